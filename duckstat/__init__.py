@@ -1,0 +1,33 @@
+"""Statistics inside DuckDB SQL. Every database opened after `import duckstat` has the functions."""
+
+from typing import Any
+
+import duckdb
+
+from duckstat import functions as _functions  # noqa: F401
+from duckstat.engine import extension as _extension
+
+__all__ = ["connect", "register"]
+__version__ = "0.1.0"
+
+_extension.install(__version__)
+
+
+def connect(*arguments: Any, **options: Any) -> duckdb.DuckDBPyConnection:
+    """Open a database with duckstat's functions. Takes the arguments of `duckdb.connect`."""
+    return register(duckdb.connect(*arguments, **options))
+
+
+def register(con: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """Return `con`, having checked that its database has duckstat's functions. It is safe to repeat."""
+    with con.cursor() as cursor:  # leaves alone any result or transaction that `con` has open
+        try:
+            cursor.execute("SELECT system.main.duckstat_number(0)")
+        except duckdb.CatalogException:
+            raise RuntimeError(
+                "This database was opened before duckstat was imported, and DuckDB cannot add functions to an "
+                "open database. Put `import duckstat` above the first duckdb.connect() or duckdb.sql() call. "
+                "In a running session, close every connection to the database and connect again; for the one "
+                "behind duckdb.sql(), run duckdb.set_default_connection(duckstat.connect())."
+            ) from None
+    return con

@@ -1,0 +1,141 @@
+"""What every accumulator has in common: a declaration, and the part of a call's state that it becomes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from duckstat.engine.aggregate import PART, set_parts
+from duckstat.engine.call import Call, WrongCall
+from duckstat.engine.columns import Column
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import DOUBLE, WORD, Address, at
+
+
+class Source(Protocol):
+    """A parameter, or a formula over parameters."""
+
+    def columns(self, call: Call) -> list[Column]: ...
+
+
+def columns_of(sources: Sequence[Source], call: Call) -> list[Column]:
+    return [column for source in sources for column in source.columns(call)]
+
+
+class Accumulator:
+    """A mergeable state, with the kernels that `engine.aggregate` describes.
+
+    A row is skipped when any argument of the call is missing, or with `requires`, when one of those is.
+    """
+
+    update: ClassVar[Kernel]
+    combine: ClassVar[Kernel]
+    destroy: ClassVar[Kernel | None] = None
+    helper: ClassVar[Kernel | None] = None  # compiled once, for the other kernels to call
+    inner: "Accumulator | None" = None
+    setting = 0
+
+    def __init__(
+        self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None
+    ) -> None:
+        self.inputs, self.weight, self.requires = inputs, weight, requires
+
+    def state_size(self, part: "Part") -> int:
+        raise NotImplementedError
+
+    def read(self, part: "Part", states: np.ndarray) -> Any:
+        """What a statistic sees of the states at these addresses."""
+        raise NotImplementedError
+
+    def past_limit(self, part: "Part", state: Address) -> WrongCall:
+        raise NotImplementedError
+
+    def bind(self, call: Call) -> "Part":
+        weight = self.weight.columns(call) if self.weight else []
+        return Part(self, call, columns_of(self.inputs, call), weight, self.inner and self.inner.bind(call))
+
+
+@dataclass
+class Part:
+    """An accumulator bound to the columns of one call."""
+
+    accumulator: Accumulator
+    call: Call
+    columns: list[Column]
+    weight: list[Column]  # one column or none
+    inner: "Part | None"
+
+    @property
+    def size(self) -> int:
+        return self.accumulator.state_size(self)
+
+    @property
+    def used(self) -> list[Column]:
+        return self.columns + self.weight + (self.inner.used if self.inner else [])
+
+    def read(self, states: np.ndarray) -> Any:
+        return self.accumulator.read(self, states)
+
+    def read_or_empty(self, states: np.ndarray) -> Any:
+        """Like `read`, with an empty state wherever the address is 0."""
+        empty = np.zeros(self.size, np.uint8)
+        return self.read(np.where(states == 0, empty.ctypes.data, states))
+
+    def record(self, required: Sequence[Column] = ()) -> np.ndarray:
+        def numbers(columns: Sequence[Column]) -> tuple[Address, int]:
+            return self.call.hold(np.array([column.index for column in columns], WORD)), len(columns)
+
+        kind, record = self.accumulator, np.zeros(1, PART)
+        record["update"], record["combine"] = kind.update.address, kind.combine.address
+        record["destroy"] = kind.destroy.address if kind.destroy else 0
+        record["helper"] = kind.helper.address if kind.helper else 0
+        record["size"], record["setting"] = self.size, kind.setting
+        record["inputs"], record["width"] = numbers(self.columns)
+        record["weight"] = self.weight[0].index if self.weight else -1
+        record["inner"] = self.call.hold(self.inner.record()) if self.inner else 0
+        record["required"], record["required_count"] = numbers(required)
+        record["used"], record["used_count"] = numbers(self.used)
+        return record
+
+
+class States:
+    """The parts of one call's state."""
+
+    def __init__(self, call: Call, accumulators: Sequence[Accumulator]) -> None:
+        arguments = list(call.columns)
+        self.parts = [accumulator.bind(call) for accumulator in accumulators]
+        self.records = np.concatenate(
+            [
+                part.record(arguments if kind.requires is None else columns_of(kind.requires, call))
+                for kind, part in zip(accumulators, self.parts, strict=True)
+            ]
+        )
+        set_parts(call, self.records)
+        call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
+
+    def read(self, states: np.ndarray) -> list[Any]:
+        return [part.read(states + offset) for part, offset in zip(self.parts, self.records["offset"], strict=True)]
+
+
+@inner
+def input_of(part: Any, columns: Address, index: int) -> Any:
+    """The values of the part's input column number `index`."""
+    return at(at(columns, WORD)[at(part.inputs, WORD)[index]], DOUBLE)
+
+
+@inner
+def weights_of(part: Any, columns: Address) -> Address:
+    """The address of the rows' weights, or 0 if each is 1."""
+    return at(columns, WORD)[part.weight] if part.weight >= 0 else 0
+
+
+@inner
+def one_state(states: Address, count: int) -> bool:
+    """Whether a batch is long enough, and all for one group, to be worth reducing on its own first."""
+    first, difference = at(states, WORD)[0], 0
+    if count < 64 or at(states, WORD)[count // 2] != first:
+        return False
+    for row in range(count):
+        difference |= at(states, WORD)[row] ^ first
+    return difference == 0

@@ -1,0 +1,147 @@
+"""The mean and the sum of squares of one column, in constant memory.
+
+Rows add their distance from a centre, which costs no division. The centre moves to the mean, and the
+running sum of squares is folded into a total, each time the weight has grown by a few square roots. So a
+large offset costs no digits, rounding grows slowly with the rows, and a constant has a variance of exactly 0.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
+from duckstat.engine.aggregate import DONE, PART
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, gather, record
+
+_STATE = record(
+    doubles="weight due center "  # the centre moves when `weight` would pass `due`
+    "sum squares folded "  # of the distances; the sum of their squares is `squares + folded`
+    "infinite"  # the sum of the values that are not finite; unless 0, only `weight` means anything
+)
+
+
+@inner
+def _absorb(state: Any, weight: float, center: float, sum: float, squares: float) -> None:
+    """Add rows that were summed about a centre of their own."""
+    own = state.weight
+    total = own + weight
+    if own == 0:
+        state.center = center
+    moved = state.center + (state.sum + sum + weight * (center - state.center)) / total
+    a, b = state.center - moved, center - moved
+    state.folded += (state.squares + a * (2 * state.sum + own * a)) + (squares + b * (2 * sum + weight * b))
+    state.sum = (state.sum + own * a) + (sum + weight * b)
+    state.weight, state.center, state.squares = total, moved, 0.0
+    state.due = total + min(7 * total, 8 * np.sqrt(total * weight))
+
+
+@inner
+def _add(state: Any, value: float, weight: float) -> None:
+    total = state.weight + weight
+    if not abs(value) < np.inf:
+        state.weight, state.infinite = total, state.infinite + value
+    elif total > state.due:
+        _absorb(state, weight, value, 0.0, 0.0)
+    else:
+        distance = value - state.center
+        state.weight = total
+        state.sum += weight * distance
+        state.squares += weight * distance * distance
+
+
+@inner
+def _sums(values: Any, weights: Address, count: int, center: float) -> tuple[float, float, float]:
+    total = sum = squares = 0.0
+    for row in range(count):
+        weight, distance = at(weights, DOUBLE)[row] if weights else 1.0, values[row] - center
+        total = add_unordered(total, weight)
+        sum = add_unordered(sum, weight * distance)
+        squares = add_unordered(squares, weight * distance * distance)
+    return total, sum, squares
+
+
+@Kernel
+def _update(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
+    values, weights = input_of(at(part, PART), columns, 0), weights_of(at(part, PART), columns)
+    if one_state(states, count):
+        first = 0
+        while weights and first < count - 1 and at(weights, DOUBLE)[first] == 0:
+            first += 1
+        total, sum, _ = _sums(values, weights, count, values[first])
+        center = values[first] + sum / total
+        total, sum, squares = _sums(values, weights, count, center)
+        if np.isfinite(squares):
+            _absorb(at(at(states, WORD)[0], _STATE), total, center, sum, squares)
+            return DONE
+    if weights:
+        for row in range(count):
+            if at(weights, DOUBLE)[row] > 0:
+                _add(at(at(states, WORD)[row], _STATE), values[row], at(weights, DOUBLE)[row])
+    else:
+        for row in range(count):
+            _add(at(at(states, WORD)[row], _STATE), values[row], 1.0)
+    return DONE
+
+
+@Kernel
+def _combine(call: Address, part: Address, source: Address, target: Address) -> int:
+    state = at(source, _STATE)
+    if state.weight > 0:
+        at(target, _STATE).infinite += state.infinite
+        _absorb(at(target, _STATE), state.weight, state.center, state.sum, state.squares + state.folded)
+    return DONE
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The moments of each group. Whatever is undefined is NaN."""
+
+    n: np.ndarray  # the total weight, where there are weights
+    center: np.ndarray  # the mean is `center + rest`, kept apart for the sake of differences
+    rest: np.ndarray
+    ss: np.ndarray  # the sum of squared deviations from the mean
+
+    def __getitem__(self, groups: Any) -> Self:
+        return type(self)(self.n[groups], self.center[groups], self.rest[groups], self.ss[groups])
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.center + self.rest
+
+    @property
+    def mean_square(self) -> np.ndarray:
+        return np.where(np.isinf(self.center), np.inf, self.ss / self.n + self.mean**2)
+
+    def mean_minus(self, other: "Summary | float") -> np.ndarray:
+        """A difference of means that loses nothing to an offset they share."""
+        center, rest = (other.center, other.rest) if isinstance(other, Summary) else (other, 0)
+        return (self.center - center) + (self.rest - rest)
+
+    def variance(self, ddof: int = 1) -> np.ndarray:
+        return np.where(self.n > ddof, self.ss / (self.n - ddof), np.nan)
+
+    def sd(self, ddof: int = 1) -> np.ndarray:
+        return np.sqrt(self.variance(ddof))
+
+
+class Moments(Accumulator):
+    """`Moments(x, weight=...)`, read as a `Summary`."""
+
+    update, combine = _update, _combine
+
+    def state_size(self, part: Part) -> int:
+        return _STATE.itemsize
+
+    def read(self, part: Part, states: np.ndarray) -> Summary:
+        state = gather(states, _STATE)
+        n, finite = state["weight"], state["infinite"] == 0
+        rest = state["sum"] / n
+        ss = np.maximum(state["squares"] + state["folded"] - state["sum"] * rest, 0)
+        return Summary(
+            n,
+            np.where(finite, state["center"], state["infinite"]),
+            np.where(finite, rest, 0),
+            np.where(finite & (ss < np.inf), ss, np.nan),
+        )

@@ -1,0 +1,219 @@
+"""Another accumulator's state for each label, or each combination of labels, met in a group.
+
+A cell is its labels followed by its state. The first two cells lie in the state itself, so a two-sample test
+allocates nothing. More move to a block that holds a hash index, then the cells.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, Part, Source, input_of
+from duckstat.accumulators.cells import Cells
+from duckstat.accumulators.factor import Factor
+from duckstat.engine.aggregate import DONE, FULL, PART
+from duckstat.engine.call import WrongCall
+from duckstat.engine.heap import allocate, deallocate, free, malloc
+from duckstat.engine.jit import Kernel, compiled, inner
+from duckstat.engine.native import DOUBLE, WORD, Address, at, bits, copy_bytes, fill_bytes, gather, invoke, mix, record
+
+MOST_CELLS = 100_000
+
+_STATE = record("count capacity block")
+_HEADER = _STATE.itemsize
+_INLINE = 2
+_SLOT = np.dtype(np.int32)  # of the index: a cell's number plus 1, or 0
+_SLOTS_PER_CELL = 4
+_INDEX_BYTES = _SLOTS_PER_CELL * _SLOT.itemsize
+
+
+@inner
+def _cells(address: Address) -> Address:
+    state = at(address, _STATE)
+    return state.block + state.capacity * _INDEX_BYTES if state.block else address + _HEADER
+
+
+@inner
+def _differs(a: Address, b: Address, width: int) -> bool:
+    difference = 0
+    for index in range(width):
+        difference |= at(a, WORD)[index] ^ at(b, WORD)[index]
+    return difference != 0
+
+
+@inner
+def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, Address]:
+    """The key's slot in the index, and its cell or 0."""
+    slot, mask = 0, state.capacity * _SLOTS_PER_CELL - 1
+    for index in range(width):
+        slot = mix(slot, at(key, WORD)[index])
+    slot >>= 24
+    cells = state.block + state.capacity * _INDEX_BYTES
+    while True:
+        number = at(state.block, _SLOT)[slot & mask]
+        cell = cells + (number - 1) * cell_size
+        if not number or not _differs(cell, key, width):
+            return slot & mask, cell if number else 0
+        slot += 1
+
+
+@inner
+def _find(address: Address, key: Address, width: int, cell_size: int) -> Address:
+    state = at(address, _STATE)
+    if state.block:
+        return _probe(state, key, width, cell_size)[1]
+    number = np.int64(_differs(address + _HEADER, key, width))  # arithmetic, as a branch would be a coin toss
+    cell = address + _HEADER + number * cell_size
+    return cell if (number < state.count) & (not _differs(cell, key, width)) else 0
+
+
+@Kernel
+def _insert(call: Address, address: Address, key: Address, width: int, cell_size: int) -> Address:
+    """Add an empty cell. The others may move."""
+    state = at(address, _STATE)
+    indexed = state.count
+    if state.count == max(state.capacity, _INLINE):
+        capacity = 2 * state.count
+        block = allocate(call, capacity * (_INDEX_BYTES + cell_size))
+        if not block:
+            return 0
+        fill_bytes(block, 0, capacity * _INDEX_BYTES)
+        copy_bytes(block + capacity * _INDEX_BYTES, _cells(address), state.count * cell_size)
+        if state.block:
+            deallocate(call, state.block)
+        state.block, state.capacity, indexed = block, capacity, 0
+    cells = _cells(address)
+    cell = cells + state.count * cell_size
+    fill_bytes(cell, 0, cell_size)
+    copy_bytes(cell, key, 8 * width)
+    state.count += 1
+    for number in range(indexed, state.count if state.block else 0):
+        at(state.block, _SLOT)[_probe(state, cells + number * cell_size, width, cell_size)[0]] = number + 1
+    return cell
+
+
+@inner
+def _cell_size(part: Any) -> int:
+    return 8 * part.width + at(part.inner, PART).size
+
+
+@inner
+def _locate(call: Address, part: Any, width: int, states: Address, keys: Address, count: int, out: Address) -> int:
+    """Find or add each row's cell, and write the address of the state in it."""
+    cell_size, moved = _cell_size(part), True
+    while moved:  # a second pass adds no cell
+        moved = False
+        for row in range(count):
+            state, key = at(states, WORD)[row], keys + 8 * width * row
+            cell = _find(state, key, width, cell_size)
+            if not cell:
+                block = at(state, _STATE).block
+                cell = invoke(part.helper, (call, state, key, width, cell_size))
+                if not cell or at(state, _STATE).count > part.setting:
+                    return state if cell else FULL
+                moved |= at(state, _STATE).block != block
+            at(out, WORD)[row] = cell + 8 * width
+    return DONE
+
+
+@Kernel
+def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
+    part = at(address, PART)
+    width = part.width
+    found = malloc(8 * count * (width + 1))
+    if not found:
+        return FULL
+    keys = found + 8 * count
+    for index in range(width):
+        labels = input_of(part, columns, index)
+        for row in range(count):
+            at(keys, WORD)[row * width + index] = bits(labels[row] + 0.0)  # -0.0 and 0.0 are one label
+    if width == 1:  # the same call, which the compiler unrolls for the usual widths
+        status = _locate(call, part, 1, states, keys, count, found)
+    elif width == 2:
+        status = _locate(call, part, 2, states, keys, count, found)
+    else:
+        status = _locate(call, part, width, states, keys, count, found)
+    if status == DONE:
+        status = invoke(at(part.inner, PART).update, (call, part.inner, found, columns, count))
+    free(found)
+    return status
+
+
+@Kernel
+def _combine(call: Address, address: Address, source: Address, target: Address) -> int:
+    part = at(address, PART)
+    width, cell_size = part.width, _cell_size(part)
+    for number in range(at(source, _STATE).count):
+        key = _cells(source) + number * cell_size
+        cell = _find(target, key, width, cell_size) or invoke(part.helper, (call, target, key, width, cell_size))
+        if not cell or not invoke(at(part.inner, PART).combine, (call, part.inner, key + 8 * width, cell + 8 * width)):
+            return FULL
+        if at(target, _STATE).count > part.setting:
+            return target
+    return DONE
+
+
+@Kernel
+def _destroy(call: Address, address: Address, state_address: Address) -> None:
+    part, state = at(address, PART), at(state_address, _STATE)
+    destroy = at(part.inner, PART).destroy
+    for number in range(state.count if destroy else 0):
+        invoke(destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width))
+    if state.block:
+        deallocate(call, state.block)
+    state.count = state.capacity = state.block = 0
+
+
+@compiled
+def _list_cells(states: np.ndarray, cell_size: int, out: np.ndarray) -> None:
+    listed = 0
+    for group in range(len(states)):
+        for number in range(at(states[group], _STATE).count):
+            out[listed] = _cells(states[group]) + number * cell_size
+            listed += 1
+
+
+class PerLabel(Accumulator):
+    """`PerLabel(grp, ..., keep=Moments(x))`, read as `Cells`. A group may have `most` cells."""
+
+    update, combine, destroy, helper = _update, _combine, _destroy, _insert
+
+    def __init__(
+        self, *labels: Source, keep: Accumulator, most: int = MOST_CELLS, requires: Sequence[Source] | None = None
+    ) -> None:
+        super().__init__(*labels, requires=requires)
+        self.inner, self.setting = keep, most
+
+    def state_size(self, part: Part) -> int:
+        return _HEADER + _INLINE * self._cell_size(part)
+
+    @staticmethod
+    def _cell_size(part: Part) -> int:
+        assert part.inner
+        return 8 * len(part.columns) + part.inner.size
+
+    def cells(self, part: Part, states: np.ndarray) -> Cells[np.ndarray]:
+        """The cells, each with the address of its state."""
+        sizes, width = gather(states, _STATE)["count"], len(part.columns)
+        cells = np.empty(sizes.sum(), WORD)
+        _list_cells(states, self._cell_size(part), cells)
+        factors = [Factor.of(column, gather(cells + 8 * index, DOUBLE)) for index, column in enumerate(part.columns)]
+        group = np.repeat(np.arange(len(states)), sizes)
+        order = np.lexsort([*(factor.codes for factor in reversed(factors)), group])
+        return Cells(sizes, [factor[order] for factor in factors], cells[order] + 8 * width)
+
+    def read(self, part: Part, states: np.ndarray) -> Any:
+        assert part.inner
+        cells = self.cells(part, states)
+        return Cells(cells.sizes, cells.factors, part.inner.read(cells.states))
+
+    def past_limit(self, part: Part, state: Address) -> WrongCall:
+        names = " and ".join(column.name for column in part.columns)
+        found = "has" if len(part.columns) == 1 else "have"
+        kind = "labels" if len(part.columns) == 1 else "combinations of labels"
+        return WrongCall(
+            f"{names} {found} more than {self.setting:,} distinct {kind} in one group, which is the limit. "
+            "Was an id or a measurement passed as a label? Bin it, or move it to GROUP BY."
+        )

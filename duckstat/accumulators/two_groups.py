@@ -1,0 +1,81 @@
+"""Another accumulator's state for each side of a comparison."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from duckstat.accumulators.base import Accumulator, Part, Source
+from duckstat.accumulators.cells import Cells
+from duckstat.accumulators.per_label import PerLabel
+from duckstat.engine import arrays
+from duckstat.engine.call import WrongCall, spell
+from duckstat.engine.native import Address
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sides(Generic[T]):
+    """For each group, the state and the label of either side. A side without rows has an empty state."""
+
+    baseline: T
+    comparison: T
+    baseline_label: pa.Array
+    comparison_label: pa.Array
+
+
+def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.ndarray, absent: int) -> np.ndarray:
+    sides = np.full((2, len(cells.sizes)), absent)
+    sides[on_second_side.astype(int), cells.group] = values
+    return sides
+
+
+class TwoGroups(PerLabel):
+    """`TwoGroups(grp, keep=Moments(x))`, read as `Sides`.
+
+    The baseline is the call's option `baseline`, or else the label that sorts first. A third label is an
+    error, and `otherwise` is its advice beyond FILTER.
+    """
+
+    def __init__(self, label: Source, *, keep: Accumulator, otherwise: str = "") -> None:
+        super().__init__(label, keep=keep, most=2)
+        self.otherwise = otherwise
+
+    def read(self, part: Part, states: np.ndarray) -> Sides:
+        assert part.inner
+        cells, chosen = self.cells(part, states), part.call.values.get("baseline")
+        factor = cells.factor
+        if chosen is None:
+            compared = np.arange(len(cells.group)) > cells.starts[cells.group]
+        else:
+            compared = factor.codes != factor.code_of(chosen)
+            if len(lacking := np.flatnonzero(cells.sums(compared) > 1)):
+                raise WrongCall(
+                    f"baseline is {spell(chosen[0].as_py())}, but must be one of the labels of {factor.name}: "
+                    f"{factor[cells.group == lacking[0]].spelled()}."
+                )
+        addresses = _by_side(cells, compared, cells.states, 0)
+        first, second = (factor.with_codes(codes).labels for codes in _by_side(cells, compared, factor.codes, -1))
+        if chosen is not None:
+            first = pc.coalesce(first, arrays.take(chosen, np.zeros(len(states))))
+        return Sides(part.inner.read_or_empty(addresses[0]), part.inner.read_or_empty(addresses[1]), first, second)
+
+    def past_limit(self, part: Part, state: Address) -> WrongCall:
+        factor = self.cells(part, np.array([state])).factor
+        return WrongCall(
+            f"{factor.name} must have two labels, but has at least three: {factor.spelled()}. "
+            f"Choose two with FILTER ({factor.name} IN (...)){self.otherwise and ', or use '}{self.otherwise}."
+        )
+
+
+class PerOutcome(PerLabel):
+    """`PerOutcome(actual, keep=...)` of an `Outcome`, read as a pair: the negatives, then the positives."""
+
+    def read(self, part: Part, states: np.ndarray) -> tuple:
+        assert part.inner
+        cells = self.cells(part, states)
+        positive = np.array([bool(level) for level in cells.factor.levels.to_pylist()], bool)[cells.factor.codes]
+        return tuple(map(part.inner.read_or_empty, _by_side(cells, positive, cells.states, 0)))

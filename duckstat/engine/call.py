@@ -1,0 +1,240 @@
+"""One use of a function in one query, from binding until DuckDB drops the plan."""
+
+import ctypes
+import math
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.engine import arrays, capi, gate, heap, vectors
+from duckstat.engine.capi import DuckDBError, Error, Handle
+from duckstat.engine.columns import ANY_NUMBER, COLUMN, Column, Domain
+from duckstat.engine.jit import Kernel
+from duckstat.engine.native import WORD, Address, add_to_counter
+from duckstat.engine.readers import reader_for
+from duckstat.engine.sqltypes import DOUBLE, Id, SqlType, quote_text, take_type
+
+
+class WrongCall(ValueError):
+    """The call, or the data it met, is at fault. The message gets the function's name put before it."""
+
+
+def spell(value: Any) -> str:
+    """A value as SQL writes it, for messages and signatures."""
+    if value is None or isinstance(value, bool):
+        return {None: "NULL", True: "true", False: "false"}[value]
+    if isinstance(value, str):
+        return quote_text(value if len(value) <= 60 else value[:57] + "...")
+    if isinstance(value, list):
+        return f"[{', '.join(map(spell, value))}]"
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+class Argument:
+    """What binding can learn of one argument. It is of use only until the bind callback returns."""
+
+    def __init__(self, info: Handle, factory: Handle, index: int) -> None:
+        self._info, self._factory, self.index = info, factory, index
+        self.type = take_type(capi.get("function_bind_get_arg_type", info, index))
+        if self.type.id == Id.UNKNOWN:  # a `?`: DuckDB binds again once it has the value
+            raise DuckDBError(Error.QUERY_PARAMETER_NOT_RESOLVED, "a parameter has no value yet")
+
+    def constant(self, cast: tuple[SqlType, ...] = ()) -> pa.Array | None:
+        """The argument's one value, cast to each type in turn; None if it may differ between rows."""
+        try:
+            value = capi.get("function_bind_get_arg_value", self._info, self.index)
+        except DuckDBError as error:
+            if "must be a constant" in str(error):
+                return None
+            raise
+        return self._read(value, self.type, cast)
+
+    def _read(self, value: Handle, type: SqlType, cast: tuple[SqlType, ...]) -> pa.Array:
+        type = cast[0] if cast else type
+        with capi.owned("value", value), make_type(self._factory, type) as handle:
+            converted = capi.get("value_cast", self._factory, value, handle)
+            if cast[1:]:
+                return self._read(converted, type, cast[1:])
+            with capi.owned("value", converted):
+                chunk = capi.get("data_chunk_create", self._factory, ctypes.byref(ctypes.c_void_p(handle)), 1)
+                with capi.owned("data_chunk", chunk):
+                    vector = capi.get("data_chunk_get_vector", chunk, 0)
+                    capi.call("vector_set_size", vector, 1)
+                    capi.call("vector_set_value", vector, 0, converted)
+                    return vectors.read(vector, type, np.zeros(1, WORD))
+
+
+def make_type(factory: Handle, type: SqlType) -> Any:
+    """A context that holds a handle for the type."""
+    return capi.owned("logical_type", capi.get("factory_create_type_from_text", factory, capi.text(type.sql)))
+
+
+def _memory_limit(context: Handle) -> tuple[int, str]:
+    value = ctypes.c_void_p()
+    config = capi.get("context_get_config", context)
+    capi.get("config_get_option_value", config, capi.text("memory_limit"), ctypes.byref(value))
+    with capi.owned("value", value.value or 0) as handle:
+        spelled = capi.get_text("value_to_string", handle)
+    size = re.fullmatch(r"([\d.]+) (bytes|[KMGT]iB)", spelled)
+    return (int(float(size[1]) * 1024 ** "bKMGT".index(size[2][0])) if size else 2**62), spelled
+
+
+@Kernel
+def _same_call(a: Address, b: Address) -> int:
+    """DuckDB compares the function and the arguments itself, and a call holds nothing else."""
+    return 1
+
+
+class Call:
+    """The arguments and options of a call, its columns, and the record that compiled code reads."""
+
+    # By address. Compiled code only marks a call as released, since it may not touch Python at that time.
+    live: dict[Address, "Call"] = capi.keep_forever({})
+
+    def __init__(self, name: str, info: Handle, context: Handle, memory_used: Address) -> None:
+        self.name = name
+        self.factory = capi.get("context_get_factory", context)
+        counts = (ctypes.c_uint64 * 4)()
+        capi.call("function_bind_get_arg_count", info, *(ctypes.byref(counts, 8 * k) for k in range(4)))
+        self.arguments = [Argument(info, self.factory, index) for index in range(sum(counts))]
+        self.argument_types: dict[str, SqlType] = {}
+        self.values: dict[str, Any] = {}  # by parameter: an option's value, or the list of its columns
+        self.columns: list[Column] = []
+        self.result_type = DOUBLE
+        self.run: Callable[..., Any]  # from a batch of states or of rows to its results
+        self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
+        self.on_release: list[Callable[[], Any]] = []
+        self.lock = threading.Lock()
+        self._column_records: list[tuple] = []
+        self._arrays: list[np.ndarray] = []
+        self.record = np.zeros((), heap.CALL)
+        self.address = self.record.ctypes.data
+        self.record["used"] = memory_used
+        self.record["limit"], self._spelled_limit = _memory_limit(context)
+        Call.sweep()
+        Call.live[self.address] = self
+
+    @staticmethod
+    def sweep() -> None:
+        """Forget the calls that DuckDB has released."""
+        for address, call in list(Call.live.items()):
+            if call.record["released"] and Call.live.pop(address, None) is call:
+                for action in call.on_release:
+                    action()
+                vars(call).clear()  # breaks the cycles through its closures
+                call.record = np.zeros((), heap.CALL)
+
+    def hold(self, array: np.ndarray) -> Address:
+        """The address of an array that now lives as long as the call."""
+        self._arrays.append(array)
+        return array.ctypes.data
+
+    def _add(self, column: Column, **fields: float) -> Column:
+        domain = column.domain
+        fields |= {"low": domain.low, "high": domain.high, "whole": domain.whole}
+        self._column_records.append(tuple(fields.get(name, 0) for name in COLUMN.names or ()))
+        self.columns.append(column)
+        return column
+
+    def add_column(
+        self,
+        name: str,
+        argument: Argument,
+        *,
+        field: int = -1,
+        as_label: bool = False,
+        domain: Domain = ANY_NUMBER,
+        match: float = math.nan,
+    ) -> Column:
+        """Have an argument, or one field of it, read for every batch."""
+        type = argument.type if field < 0 else argument.type.children[field][1]
+        return self._add(
+            Column(len(self.columns), name, type, as_label and math.isnan(match), domain),
+            reader=reader_for(type, as_label).address,
+            argument=argument.index,
+            field=field,
+            is_double=type.id == Id.DOUBLE,
+            has_nan=type.layout.kind == "f",
+            divisor=1 if as_label else 10.0**type.scale,
+            match=match,
+        )
+
+    def add_formula(self, formula: Kernel, left: Column, right: Column) -> Column:
+        """Have a column computed from two others for every batch."""
+        column = Column(len(self.columns), formula.function.__name__, DOUBLE)
+        return self._add(column, formula=formula.address, left=left.index, right=right.index)
+
+    def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
+        """The codes that these labels have in the call's columns of this type. NULL gives NaN."""
+        labels = labels.cast(type.arrow)
+        items, codes = np.ascontiguousarray(arrays.from_arrow(type, labels)), np.empty(len(labels))
+        view = np.array((items.ctypes.data, 0, 0, len(items)), vectors.VIEW)
+        if not reader_for(type, as_label=True)(self.address, view.ctypes.data, len(items), codes.ctypes.data):
+            raise MemoryError
+        return np.where(arrays.validity(labels), codes, np.nan)
+
+    def hand_over(self, setter: str, info: Handle, argument_getter: str) -> None:
+        """Make this call the bind data. DuckDB releases it from then on."""
+        self.record["get_argument"] = capi.address_of(argument_getter)
+        self.record["columns"] = self.hold(np.array(self._column_records, COLUMN))
+        self.record["column_count"] = len(self.columns)
+        capi.call(setter, info, (ctypes.c_void_p * 3)(self.address, heap.release.address, _same_call.address))
+        self.arguments = []
+
+    def charge(self, size: int) -> None:
+        """Count memory that Python holds against the limit. A negative size gives it back."""
+        used = int(self.record["used"])
+        if add_to_counter(used, size) > self.record["limit"] and size > 0:
+            add_to_counter(used, -size)
+            raise MemoryError
+
+    def reserve(self, size: int, owner: object) -> None:
+        """Count memory against the limit for as long as `owner` lives."""
+        self.charge(size)
+        weakref.finalize(owner, add_to_counter, int(self.record["used"]), -size).atexit = False
+
+    def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
+        """What the user is told of an exception."""
+        if isinstance(error, DuckDBError):
+            return DuckDBError(error.code, f"{self.name}: {error}")
+        if isinstance(error, MemoryError):
+            return DuckDBError(
+                Error.RESOURCE_OUT_OF_MEMORY,
+                f"{self.name}: the data it has to keep does not fit in memory_limit ({self._spelled_limit}). "
+                "Raise the limit with SET memory_limit, or give it fewer rows or a smaller window frame.",
+            )
+        kind = "" if isinstance(error, WrongCall) else f"{type(error).__name__}: "
+        return DuckDBError(code, f"{self.name}: {kind}{error}")
+
+    @contextmanager
+    def binding(self) -> Iterator[None]:
+        """Explain a failure to bind, and release the call unless it was handed over."""
+        try:
+            yield
+        except Exception as error:
+            raise self.failure(error, Error.QUERY_BINDER) from None
+        finally:
+            if not self.record["get_argument"]:
+                heap.release(self.address)
+
+
+def outside_domain(name: str, domain: Domain, value: Any) -> WrongCall:
+    return WrongCall(f"{name} is {spell(value)}, but must be {domain.wording}.")
+
+
+@gate.handles(gate.OUT_OF_MEMORY)
+def _out_of_memory(address: Address, _: int, __: int) -> None:
+    raise Call.live[address].failure(MemoryError())
+
+
+@gate.handles(gate.OUT_OF_DOMAIN)
+def _out_of_domain(address: Address, index: int, value_bits: int) -> None:
+    call = Call.live[address]
+    column = call.columns[index]
+    raise call.failure(outside_domain(column.name, column.domain, np.int64(value_bits).view(float).item()))

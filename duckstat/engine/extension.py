@@ -1,0 +1,126 @@
+"""Makes duckstat a static extension, which DuckDB loads into every database that it opens afterwards."""
+
+import ctypes
+import itertools
+from typing import Any
+
+from duckstat.engine import aggregate, capi, gate
+from duckstat.engine.capi import FunctionParameterKind, FunctionProperty, Handle, MacroFunctionType
+from duckstat.engine.function import Aggregate, BoundInPython, Function, Macro, registered, user_data
+from duckstat.engine.gate import LOAD, enter_python
+from duckstat.engine.jit import Kernel
+from duckstat.engine.native import Address, at, record
+from duckstat.engine.parameters import REQUIRED
+from duckstat.engine.sqltypes import Id
+
+_ENTRY_INPUT = record("get_api extension context error")
+_databases = itertools.count()
+
+# Types and values belong to no database, so each is made once and kept.
+_types: dict[str, Handle] = {}
+_defaults: dict[str, Handle] = {}
+
+
+def _type(factory: Handle, sql: str) -> Handle:
+    if sql not in _types:
+        _types[sql] = (
+            capi.get("factory_create_type_from_id", factory, Id.ANY, None, None, 0)
+            if sql == "ANY"
+            else capi.get("factory_create_type_from_text", factory, capi.text(sql))
+        )
+    return _types[sql]
+
+
+def _default(factory: Handle, value: Any) -> Handle | None:
+    if value is REQUIRED:
+        return None
+    if repr(value) not in _defaults:
+        if value is None:
+            handle = capi.get("value_create_null", factory, _type(factory, '"NULL"'))
+        else:
+            sql = {bool: "BOOLEAN", int: "INTEGER", float: "DOUBLE", str: "VARCHAR"}[type(value)]
+            with capi.owned("value", capi.get("value_create_varchar", factory, capi.text(str(value)))) as text:
+                handle = capi.get("value_cast", factory, text, _type(factory, sql))
+        _defaults[repr(value)] = handle
+    return _defaults[repr(value)]
+
+
+def _describe(kind: str, handle: Handle, function: Function, factory: Handle) -> None:
+    capi.call(f"{kind}_set_name", handle, capi.text(function.name))
+    docs = capi.get(f"{kind}_get_docs", handle)
+    capi.call("function_docs_set_description", docs, capi.text(function.description))
+    capi.call("function_docs_add_category", docs, capi.text("duckstat"))
+    capi.call("function_docs_add_category", docs, capi.text(function.topic))
+    if function.example:
+        capi.call("function_docs_add_example", docs, None, capi.text(function.example))
+    signature = capi.get(f"{kind}_get_signature", handle)
+    for parameter in function.parameters:  # all ANY: binding checks them, with better messages
+        name, default = capi.text(parameter.name), _default(factory, parameter.default)
+        passing = FunctionParameterKind.STANDARD
+        capi.call("function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing)
+    if isinstance(function, BoundInPython):
+        result = function.result_type.sql if function.result_type else "ANY"
+        capi.call("function_signature_set_return_type", signature, _type(factory, result))
+
+
+def _register(function: Function, data: int, extension: Handle, factory: Handle) -> None:
+    if isinstance(function, Macro):
+        kind = "macro_function"
+        form = MacroFunctionType.TABLE if function.returns_table else MacroFunctionType.SCALAR
+        created = capi.get("macro_function_create", factory, form)
+    else:
+        kind = "aggregate_function" if isinstance(function, Aggregate) else "scalar_function"
+        created = capi.get(f"{kind}_create", factory)
+    with capi.owned(kind, created) as handle:
+        _describe(kind, handle, function, factory)
+        if isinstance(function, Macro):
+            capi.call("macro_function_set_body", handle, capi.text(function.body))
+        else:
+            capi.call(f"{kind}_set_user_data", handle, (ctypes.c_void_p * 3)(data))
+            nulls = FunctionProperty.NULL_HANDLING, FunctionProperty.NULL_HANDLING_SPECIAL
+            capi.call(f"{kind}_set_property", handle, *nulls)
+            for callback in aggregate.CALLBACKS:
+                capi.call(f"{kind}_set_{callback.function.__name__}_callback", handle, callback.address)
+        if isinstance(function, Aggregate) and not function.ordered:
+            unordered = FunctionProperty.AGG_ORDER_DEPENDENT, FunctionProperty.AGG_ORDER_DEPENDENT_NO
+            capi.call("aggregate_function_set_property", handle, *unordered)
+        capi.call(f"extension_register_{kind}", extension, handle)
+
+
+@gate.handles(LOAD)
+def _load(extension: Handle, context: Handle, _: int) -> None:
+    factory, database = capi.get("context_get_factory", context), next(_databases)
+    for number, function in enumerate(registered):
+        _register(function, user_data(number, database), extension, factory)
+
+
+@Kernel
+def _entry(address: Address) -> None:
+    given = at(address, _ENTRY_INPUT)
+    enter_python(LOAD, given.extension, given.context, 0, given.error)
+
+
+class _Descriptor(ctypes.Structure):
+    """Layout 1 of `duckdb_extension_descriptor`."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32),
+        *((name, ctypes.c_void_p) for name in ("set_error", "internal")),
+        *((name, ctypes.c_char_p) for name in ("name", "extension_version", "api_version")),
+        *((name, ctypes.c_void_p) for name in ("entry_cpp", "entry_capi_v1", "entry_capi_v2")),
+    )
+
+
+def install(version: str) -> None:
+    """From now on, give every database that DuckDB opens the registered functions."""
+    entry, encoded_version = _entry.address, version.encode()
+
+    @ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(_Descriptor))
+    def describe(pointer: Any) -> int:
+        descriptor = pointer[0]
+        descriptor.version, descriptor.name, descriptor.api_version = 1, b"duckstat", b"v2.0.0"
+        descriptor.extension_version, descriptor.entry_capi_v2 = encoded_version, entry
+        return 0
+
+    if capi.library.duckdb_register_static_extension(capi.keep_forever(describe)):
+        raise ImportError("DuckDB refused to register duckstat as an extension.")

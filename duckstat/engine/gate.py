@@ -1,0 +1,87 @@
+"""The one door from DuckDB's threads into Python.
+
+A callback that does not finish must fail its query, or the query would go on with garbage. An ordinary
+exception is reported from Python. Ctrl-C can strike outside any `try`, so compiled code reports that one.
+The door also shuts at exit, because a thread that asks for the GIL during shutdown is killed on the spot.
+"""
+
+import atexit
+import time
+from collections.abc import Callable
+from typing import Any
+
+import cffi
+import numpy as np
+from numba import types
+
+from duckstat.engine import capi
+from duckstat.engine.capi import DuckDBError, Error
+from duckstat.engine.jit import inner
+from duckstat.engine.native import WORD, Address, add_to_counter, at, atomic_add, duckdb_function, external, stack, symbol
+
+LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE = range(6)
+OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(6, 9)
+
+Handler = Callable[[int, int, int], None]
+_handlers: dict[int, Handler] = {}
+
+
+def handles(task: int) -> Callable[[Handler], Handler]:
+    """Make the decorated function what `enter_python(task, ...)` runs."""
+    return lambda handler: _handlers.setdefault(task, handler)
+
+
+def _run(task: int, a: int, b: int, c: int, error: Address) -> int:
+    try:
+        _handlers[task](a, b, c)
+    except DuckDBError as failure:
+        capi.set_error(error, failure.code, str(failure))
+    except Exception as failure:
+        capi.set_error(error, Error.INPUT_INVALID, f"duckstat: {type(failure).__name__}: {failure}")
+    return 0
+
+
+def _say_nothing(*_: Any) -> None:
+    """In place of cffi's traceback for an exception that left `_run`, which then returns 1."""
+
+
+_ffi = cffi.FFI()
+_callback = capi.keep_forever(
+    _ffi.callback("int64_t(int64_t, int64_t, int64_t, int64_t, int64_t)", _run, error=1, onerror=_say_nothing)
+)
+_python = external("duckstat_python", 5, address=int(_ffi.cast("intptr_t", _callback)))
+_raise_keyboard_interrupt = external("PyErr_SetInterrupt", 0, types.void)
+_set_code, _set_text = duckdb_function("error_info_set_code"), duckdb_function("error_info_set_text")
+_INTERRUPT = int(Error.RUNTIME_INTERRUPT)
+
+# The number of threads inside, with _SHUT added once Python is exiting.
+_door = capi.keep_forever(np.zeros(1, WORD))
+_SHUT = 1 << 40
+external("duckstat_door", 0, address=_door.ctypes.data)
+_MESSAGE = capi.keep_forever(np.frombuffer(b"Interrupted", np.uint8))
+_MESSAGE_LENGTH = len(_MESSAGE)
+external("duckstat_interrupted", 0, address=_MESSAGE.ctypes.data)
+
+
+@inner
+def enter_python(task: int, a: int, b: int, c: int, error: Address) -> None:
+    """Run the task's handler on three words. Whatever goes wrong is left in DuckDB's `error` slot."""
+    door = symbol("duckstat_door")
+    failed = atomic_add(door, 1) >= _SHUT
+    if not failed and _python(task, a, b, c, error):
+        failed = True
+        _raise_keyboard_interrupt()
+    atomic_add(door, -1)
+    if failed:
+        message = stack()
+        at(message, WORD)[0] = symbol("duckstat_interrupted")
+        at(message, WORD)[1] = _MESSAGE_LENGTH
+        _set_code(at(error, WORD)[0], _INTERRUPT)
+        _set_text(at(error, WORD)[0], message)
+
+
+@atexit.register
+def _shut() -> None:
+    add_to_counter(_door.ctypes.data, _SHUT)
+    while _door[0] > _SHUT:
+        time.sleep(0.001)

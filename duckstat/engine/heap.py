@@ -1,0 +1,81 @@
+"""Memory that belongs to one call of a function in one query.
+
+DuckDB skips state destructors on some error paths, so every block is also on its call's list and goes when
+the call goes. Blocks count against the database's `memory_limit`, in one total for all duckstat calls.
+"""
+
+from numba import types
+
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import Address, at, atomic_add, atomic_load, atomic_swap, external, record
+
+# All that compiled code knows about a call. DuckDB hands its address to every callback as the bind data.
+CALL = record(
+    "released "  # set once DuckDB has let go of the call
+    "heap_lock blocks used limit "  # `used` is the address of the database's total
+    "label_lock labels label_count "  # see labels.py
+    "get_argument columns column_count "  # see columns.py
+    "parts part_count state_size boxed"  # see aggregate.py
+)
+_RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
+_BLOCK = record("previous next size")
+_HEADER = _BLOCK.itemsize
+_MALLOC_OVERHEAD = 16
+
+malloc, free = external("malloc", 1), external("free", 1, types.void)
+
+
+@inner
+def lock(address: Address) -> None:
+    while atomic_swap(address, 1):
+        while atomic_load(address):
+            pass
+
+
+@inner
+def unlock(address: Address) -> None:
+    atomic_swap(address, 0)
+
+
+@inner
+def allocate(call: Address, size: int) -> Address:
+    """`size` bytes, not cleared. Returns 0 past the memory limit."""
+    owner = at(call, CALL)
+    charge = size + _HEADER + _MALLOC_OVERHEAD
+    address = malloc(size + _HEADER) if atomic_add(owner.used, charge) + charge <= owner.limit else 0
+    if not address:
+        atomic_add(owner.used, -charge)
+        return 0
+    block = at(address, _BLOCK)
+    block.previous, block.size = 0, charge
+    lock(call + _HEAP_LOCK)
+    block.next = owner.blocks
+    if block.next:
+        at(block.next, _BLOCK).previous = address
+    owner.blocks = address
+    unlock(call + _HEAP_LOCK)
+    return address + _HEADER
+
+
+@inner
+def deallocate(call: Address, address: Address) -> None:
+    owner, block = at(call, CALL), at(address - _HEADER, _BLOCK)
+    lock(call + _HEAP_LOCK)
+    if block.previous:
+        at(block.previous, _BLOCK).next = block.next
+    else:
+        owner.blocks = block.next
+    if block.next:
+        at(block.next, _BLOCK).previous = block.previous
+    unlock(call + _HEAP_LOCK)
+    atomic_add(owner.used, -block.size)
+    free(address - _HEADER)
+
+
+@Kernel
+def release(call: Address) -> None:
+    """Free all that a call holds. DuckDB may run this on any thread, even after Python has exited."""
+    owner = at(call, CALL)
+    while owner.blocks:
+        deallocate(call, owner.blocks + _HEADER)
+    atomic_swap(call + _RELEASED, 1)

@@ -1,0 +1,104 @@
+"""The kinds of argument that are constant for a call. Each is read and checked at bind time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from duckstat.engine.call import Argument, Call, WrongCall, outside_domain, spell
+from duckstat.engine.capi import DuckDBError
+from duckstat.engine.columns import Domain
+from duckstat.engine.parameters import FINITE, Parameter
+from duckstat.engine.sqltypes import Id, SqlType
+
+
+@dataclass(frozen=True)
+class Option(Parameter):
+    @property
+    def allowed(self) -> str:
+        """The values it takes, in words."""
+        raise NotImplementedError
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        """The option's value, or None to refuse it."""
+        raise NotImplementedError
+
+    def read(self, argument: Argument, cast: tuple[SqlType, ...] = ()) -> pa.Array:
+        if not argument.type.is_readable:
+            raise WrongCall(f"{self.name} is {argument.type}, but must be {self.allowed}.")
+        if (constant := argument.constant(cast)) is None:
+            raise WrongCall(f"{self.name} differs between rows, but must be a constant: {self.allowed}.")
+        return constant
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        given = self.read(argument)[0].as_py()
+        if given is None and self.default is None:
+            return None
+        if given is None or (value := self.convert(given, argument.type)) is None:
+            raise outside_domain(self.name, Domain(self.allowed), given)
+        return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Constant(Option):
+    """A number. It arrives as an `int` where the domain is of whole numbers."""
+
+    domain: Domain = FINITE
+
+    @property
+    def allowed(self) -> str:
+        return self.domain.wording
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        if type.is_number and type.id != Id.BOOLEAN and float(value) in self.domain:
+            return int(value) if self.domain.whole else float(value)
+        return None
+
+
+@dataclass(frozen=True)
+class Flag(Option):
+    @property
+    def allowed(self) -> str:
+        return "true or false"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        return value if type.id == Id.BOOLEAN else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Option):
+    """One of a few words, in any letter case."""
+
+    among: tuple[str, ...]
+
+    @property
+    def allowed(self) -> str:
+        *others, last = map(spell, self.among)
+        return f"{', '.join(others)} or {last}"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        return value.lower() if isinstance(value, str) and value.lower() in self.among else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOf(Option):
+    """One label of the argument named `of`. It arrives as an Arrow array of one item, or None."""
+
+    of: str
+
+    @property
+    def allowed(self) -> str:
+        return f"a label of {self.of}"
+
+    def bind(self, call: Call, argument: Argument) -> pa.Array | None:
+        given, type = self.read(argument), call.argument_types[self.of]
+        if given.null_count or not type.is_label:  # the label's own parameter refuses its type
+            return None
+        try:
+            label = self.read(argument, cast=(type,))
+            rounded = argument.type.is_number and self.read(argument, cast=(type, argument.type)) != given
+        except DuckDBError:
+            rounded = True
+        if rounded:
+            raise WrongCall(f"{self.name} is {spell(given[0].as_py())}, but must be {self.allowed}, which is {type}.")
+        return label

@@ -1,0 +1,139 @@
+"""The kinds of argument that differ from row to row. Each checks its type and becomes columns."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+from duckstat.engine.call import Argument, Call, WrongCall, outside_domain
+from duckstat.engine.columns import ANY_NUMBER, Column, Domain
+from duckstat.engine.jit import Kernel
+from duckstat.engine.sqltypes import DOUBLE, Id, SqlType
+
+REQUIRED: Any = object()
+
+_TINY, _HUGE = math.ulp(0), sys.float_info.max
+FINITE = Domain("a finite number", -_HUGE, _HUGE)
+POSITIVE = Domain("a finite number above 0", _TINY, _HUGE)
+NOT_NEGATIVE = Domain("a finite number, 0 or more", 0, _HUGE)
+PROBABILITY = Domain("from 0 to 1", 0, 1)
+OPEN_PROBABILITY = Domain("above 0 and below 1", _TINY, math.nextafter(1, 0))
+
+
+def whole_numbers(low: int, high: int | None = None) -> Domain:
+    wording = f"a whole number, {low} or more" if high is None else f"a whole number from {low} to {high:,}"
+    return Domain(wording, low, 2**63 if high is None else high, whole=True)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    default: Any = REQUIRED
+    _: KW_ONLY
+    doc: str = ""
+
+    def but(self, **changes: Any) -> Self:
+        """The same parameter with another name, default or description."""
+        return replace(self, **changes)
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        """Check the argument, and return the option's value or the list of its columns."""
+        raise NotImplementedError
+
+    def columns(self, call: Call) -> list[Column]:
+        return call.values[self.name]
+
+    def is_left_out(self, argument: Argument) -> bool:
+        return self.default is None and argument.type.id == Id.SQLNULL
+
+
+def _require_number(name: str, type: SqlType) -> None:
+    if not type.is_number:
+        raise WrongCall(f"{name} is {type}, but must be a number or BOOLEAN. Cast it with ::DOUBLE.")
+
+
+def _require_label(name: str, type: SqlType) -> None:
+    if not type.is_label:
+        raise WrongCall(
+            f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. "
+            "Cast it with ::VARCHAR."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Parameter):
+    """A value of any numeric type or BOOLEAN. A constant outside the domain fails at bind time."""
+
+    domain: Domain = ANY_NUMBER
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if self.is_left_out(argument):
+            return []
+        _require_number(self.name, argument.type)
+        if self.domain != ANY_NUMBER:
+            value = _constant_number(argument)
+            if value is not None and not math.isnan(value) and value not in self.domain:
+                raise outside_domain(self.name, self.domain, value)
+        return [call.add_column(self.name, argument, domain=self.domain)]
+
+
+def _constant_number(argument: Argument) -> float | None:
+    constant = argument.constant(cast=(DOUBLE,))
+    return None if constant is None else constant[0].as_py()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weight(Number):
+    """How much each row counts. The constant 1 needs no column."""
+
+    domain: Domain = NOT_NEGATIVE
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        _require_number(self.name, argument.type)
+        return [] if _constant_number(argument) == 1 else super().bind(call, argument)
+
+
+@dataclass(frozen=True)
+class Label(Parameter):
+    """A value that names a group or a class."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        _require_label(self.name, argument.type)
+        return [call.add_column(self.name, argument, as_label=True)]
+
+
+@dataclass(frozen=True)
+class Outcome(Parameter):
+    """A yes or no, read as 1 or 0. With the option `positive`, yes is that label and no is any other."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        type = argument.type
+        if (positive := call.values.get("positive")) is not None:
+            match = call.encode(type, positive)[0]
+            return [call.add_column(self.name, argument, as_label=True, match=match)]
+        mend = f"Compare it with a value, as in {self.name} = 'yes'"
+        if "positive" in call.values:
+            mend = "Check the order of the arguments, or name the positive label with positive :="
+        if not type.is_number:
+            raise WrongCall(f"{self.name} is {type}, but must be BOOLEAN, or 0 or 1. {mend}.")
+        domain = ANY_NUMBER if type.id == Id.BOOLEAN else Domain(f"0 or 1. {mend}", 0, 1, whole=True)
+        return [call.add_column(self.name, argument, domain=domain)]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A number computed for each row from two arguments, before it is accumulated."""
+
+    kernel: Kernel
+    left: Parameter
+    right: Parameter
+
+    def columns(self, call: Call) -> list[Column]:
+        return [call.add_formula(self.kernel, *self.left.columns(call), *self.right.columns(call))]
+
+
+def formula(function: Callable[[float, float], float]) -> Callable[[Parameter, Parameter], Formula]:
+    """Compile a function of two floats. The result takes the two parameters to apply it to."""
+    kernel = Kernel(function)
+    return lambda left, right: Formula(kernel, left, right)

@@ -1,0 +1,113 @@
+"""Kernels that turn a vector of any accepted type into doubles. A query compiles only those it needs.
+
+Each is `reader(call, view, count, out)` and returns 0 if memory ran out. What it writes for a NULL is
+overwritten afterwards.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from duckstat.engine.jit import Kernel
+from duckstat.engine.labels import STORED, store
+from duckstat.engine.native import BYTE, DOUBLE, WORD, Address, at, mix
+from duckstat.engine.sqltypes import WIDE, Id, SqlType
+from duckstat.engine.strings import bytes_of, hash_of, length_of
+from duckstat.engine.vectors import SELECTION, VIEW, is_valid, position
+
+_UNSIGNED = np.dtype(np.uint64)
+
+
+def _variant(function: Callable[..., Any], name: str) -> Kernel:
+    function.__qualname__ += f"_{name}"  # names both its cache file and its symbol
+    return Kernel(function)
+
+
+@cache
+def _numbers(layout: np.dtype) -> Kernel:
+    def read(call: Address, address: Address, count: int, out: Address) -> int:
+        view = at(address, VIEW)
+        data, selection, values = at(view.data, layout), at(view.selection, SELECTION), at(out, DOUBLE)
+        if view.selection:
+            for row in range(count):
+                values[row] = data[selection[row]]
+        else:
+            for row in range(count):
+                values[row] = data[row]
+        return 1
+
+    return _variant(read, layout.name)
+
+
+@cache
+def _wide_numbers(high_layout: np.dtype) -> Kernel:
+    def read(call: Address, address: Address, count: int, out: Address) -> int:
+        view = at(address, VIEW)
+        for row in range(count):
+            item = view.data + 16 * position(view, row)
+            low, high = at(item, WORD)[0], at(item + 8, high_layout)[0]
+            at(out, DOUBLE)[row] = (float(high) + (low < 0)) * 2.0**64 + low  # exact for small negatives
+        return 1
+
+    return _variant(read, high_layout.name)
+
+
+@Kernel
+def _bignums(call: Address, address: Address, count: int, out: Address) -> int:
+    view = at(address, VIEW)
+    for row in range(count):
+        if is_valid(view, position(view, row)):
+            item = view.data + 16 * position(view, row)
+            digits = at(bytes_of(item), BYTE)  # a 3-byte header, then base 256; all inverted when negative
+            positive, value = digits[0] >= 128, 0.0
+            for index in range(3, length_of(item)):
+                value = value * 256 + (digits[index] if positive else 255 - digits[index])
+            at(out, DOUBLE)[row] = value if positive else -value
+    return 1
+
+
+@cache
+def _integer_labels(width: int, signed: bool) -> Kernel:
+    def read(call: Address, address: Address, count: int, out: Address) -> int:
+        view = at(address, VIEW)
+        for row in range(count):
+            item = at(view.data + width * position(view, row), WORD)
+            low = item[0]
+            high = item[1] if width == 16 else (low >> 63 if signed else 0)
+            code = float(low)
+            if not (high == low >> 63 and -STORED < low < STORED) and is_valid(view, position(view, row)):
+                code = store(call, low, high, mix(mix(0, low), high), -1)
+                if not code:
+                    return 0
+            at(out, DOUBLE)[row] = code
+        return 1
+
+    return _variant(read, f"{width}_{signed}")
+
+
+@Kernel
+def _text_labels(call: Address, address: Address, count: int, out: Address) -> int:
+    view = at(address, VIEW)
+    for row in range(count):
+        if is_valid(view, position(view, row)):
+            item = view.data + 16 * position(view, row)
+            code = store(call, at(item, WORD)[0], at(item, WORD)[1], hash_of(item), length_of(item))
+            if not code:
+                return 0
+            at(out, DOUBLE)[row] = code
+    return 1
+
+
+def reader_for(type: SqlType, as_label: bool) -> Kernel:
+    layout = type.layout
+    if type.id == Id.VARCHAR:
+        return _text_labels
+    if type.id == Id.BIGNUM:
+        return _bignums
+    if as_label and layout.kind != "f" and layout.itemsize >= 8:
+        return _integer_labels(layout.itemsize, layout.kind != "u")
+    if layout == WIDE:
+        return _wide_numbers(_UNSIGNED if type.id == Id.UHUGEINT else WORD)
+    return _numbers(layout)

@@ -1,0 +1,97 @@
+"""Tests of means
+
+t-tests, from moments alone, so memory does not grow with rows.
+"""
+
+import numpy as np
+
+from duckstat.accumulators import Moments, Sides, Summary, TwoGroups
+from duckstat.engine.options import Constant
+from duckstat.engine.parameters import formula
+from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.inference import ESTIMATE_TEST, estimate_test, ratio
+from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, CONFIDENCE, EQUAL_VAR, GRP, A, B, X
+
+MU = Constant("mu", 0, doc="The mean under the null hypothesis.")
+GROUPS = Struct(Struct(baseline=GRP, comparison=GRP), "n_baseline n_comparison mean_baseline mean_comparison")
+
+
+@formula
+def difference(a: float, b: float) -> float:
+    return a - b
+
+
+def describe_groups(groups: Sides[Summary]) -> Fields:
+    return {
+        "baseline": groups.baseline_label,
+        "comparison": groups.comparison_label,
+        "n_baseline": groups.baseline.n,
+        "n_comparison": groups.comparison.n,
+        "mean_baseline": groups.baseline.mean,
+        "mean_comparison": groups.comparison.mean,
+    }
+
+
+@aggregate(
+    X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
+    state=TwoGroups(GRP, keep=Moments(X), otherwise="ttest_ind(a, b) if each sample has its own column"),
+    returns=Struct(ESTIMATE_TEST, GROUPS),
+)  # fmt: skip
+def ttest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence: float) -> Fields:
+    """Welch's t-test of two groups' means, or with `equal_var`, Student's.
+
+    The estimate is comparison minus baseline. The effect size is Cohen's d, over the pooled standard deviation.
+
+    Example:
+        SELECT ttest(revenue, arm)
+        FROM (VALUES (10, 'a'), (12, 'a'), (9, 'a'), (14, 'b'), (17, 'b'), (13, 'b')) t(revenue, arm)
+    """
+    return ttest_ind(groups.comparison, groups.baseline, equal_var, alternative, confidence) | describe_groups(groups)
+
+
+@aggregate(
+    A, B, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
+    state=(Moments(A, requires=[A]), Moments(B, requires=[B])),
+    returns=ESTIMATE_TEST,
+)  # fmt: skip
+def ttest_ind(a: Summary, b: Summary, equal_var: bool, alternative: str, confidence: float) -> Fields:
+    """The two-sample t-test for samples in two columns, of a minus b.
+
+    Each column skips its own missing values, and `n` counts both. The effect size is Cohen's d.
+
+    Example:
+        SELECT ttest_ind(a, b) FROM (VALUES (14, 10), (17, 12), (13, 9), (16, NULL)) t(a, b)
+    """
+    estimate, n = a.mean_minus(b), a.n + b.n
+    pooled = ratio(a.ss + b.ss, n - 2)
+    if equal_var:
+        variance, df = pooled * (1 / a.n + 1 / b.n), np.where(a.n * b.n > 0, n - 2, np.nan)
+    else:
+        of_a, of_b = a.variance() / a.n, b.variance() / b.n
+        variance = of_a + of_b
+        df = 1 / ((of_a / variance) ** 2 / (a.n - 1) + (of_b / variance) ** 2 / (b.n - 1))
+    test = estimate_test(estimate, np.sqrt(variance), df, alternative, confidence)
+    return test | {"effect_size": ratio(estimate, np.sqrt(pooled)), "n": n}
+
+
+@aggregate(A, B, ALTERNATIVE, CONFIDENCE, state=Moments(difference(A, B)), returns=ESTIMATE_TEST)
+def ttest_paired(differences: Summary, alternative: str, confidence: float) -> Fields:
+    """The paired t-test, of a minus b. The effect size is the mean difference over its standard deviation.
+
+    Example:
+        SELECT ttest_paired(after, before) FROM (VALUES (14, 10), (17, 12), (13, 12), (16, 13)) t(after, before)
+    """
+    return ttest_1samp(differences, 0, alternative, confidence)
+
+
+@aggregate(X, MU, ALTERNATIVE, CONFIDENCE, state=Moments(X), returns=ESTIMATE_TEST)
+def ttest_1samp(x: Summary, mu: float, alternative: str, confidence: float) -> Fields:
+    """The one-sample t-test. The estimate and interval are of the mean; the effect size is (mean - mu) / sd.
+
+    Example:
+        SELECT ttest_1samp(x, mu := 10) FROM (VALUES (11), (14), (9), (13), (12)) t(x)
+    """
+    distance = x.mean_minus(mu)
+    test = estimate_test(x.mean, x.sd() / np.sqrt(x.n), x.n - 1, alternative, confidence, distance)
+    return test | {"effect_size": ratio(distance, x.sd()), "n": x.n}

@@ -1,0 +1,64 @@
+"""Outliers
+
+Find extreme values, or pull them in.
+"""
+
+import numpy as np
+
+from duckstat.accumulators import Samples, Values
+from duckstat.engine.call import WrongCall
+from duckstat.engine.options import Choice, Constant
+from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY
+from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, quantiles_of, tail_counts
+from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.vocabulary import X
+
+K = Constant("k", 1.5, domain=NOT_NEGATIVE, doc="How many IQRs the fences lie beyond the quartiles.")
+QUARTILE_METHOD = QUANTILE_METHOD.but(
+    among=(*METHODS, "tukey"), doc="A quantile method, named as in NumPy, or `'tukey'` for hinges."
+)
+LOWER = Constant("lower", 0.05, domain=PROBABILITY, doc="The share of values in the lower tail.")
+UPPER = Constant("upper", 0.95, domain=PROBABILITY, doc="The share of values below the upper tail.")
+WINSOR_METHOD = Choice(
+    "method", "observed", among=("observed", *METHODS), doc="`'observed'`, or a quantile method to clip at."
+)
+
+
+def check_tails(lower: float, upper: float) -> None:
+    if lower >= upper:
+        raise WrongCall(
+            f"lower is {lower} and upper is {upper}, but lower must be below upper. "
+            "Both count from the bottom: for 5% at each end, use 0.05 and 0.95."
+        )
+
+
+@aggregate(X, K, QUARTILE_METHOD, state=Values(X), returns=Struct("lower upper q1 q3 iqr"))
+def iqr_fence(x: Samples, k: float, method: str) -> Fields:
+    """Tukey's fences, q1 - k·iqr and q3 + k·iqr. Values strictly outside them are outliers.
+
+    Example:
+        SELECT iqr_fence(x, method := 'tukey')
+        FROM unnest([0, 21, 21, 31, 41, 51, 61, 71, 81, 91, 91, 200]) t(x)
+    """
+    q1, q3 = quantiles_of(x, [0.25, 0.75], method)
+    reach = k * (q3 - q1) if k else 0
+    return {"lower": q1 - reach, "upper": q3 + reach, "q1": q1, "q3": q3, "iqr": q3 - q1}
+
+
+@aggregate(X, LOWER, UPPER, WINSOR_METHOD, state=Values(X), returns=Struct("lower upper"), check=check_tails)
+def winsor_fit(x: Samples, lower: float, upper: float, method: str) -> Fields:
+    """The bounds that `winsor_apply` clips to.
+
+    With `'observed'`, they are the nearest values left once the floor(n·lower) smallest and the
+    floor(n·(1 - upper)) largest are set aside.
+
+    Example:
+        SELECT winsor_fit(x, 0.1, 0.9) FROM range(1, 11) t(x)
+    """
+    if method == "observed":
+        below, above = tail_counts(x.n, lower, upper)
+        low, high = x.order_statistics(np.column_stack([below, x.n - 1 - above])).T
+    else:
+        low, high = quantiles_of(x, [lower, upper], method)
+    return {"lower": low, "upper": high}

@@ -1,0 +1,85 @@
+"""The shapes of results, and the glossary of the fields that they share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from duckstat.engine.call import Call
+from duckstat.engine.parameters import Parameter
+from duckstat.engine.sqltypes import BIGINT, DOUBLE, VARCHAR, SqlType, list_of, map_of, struct_of
+
+Fields = dict[str, Any]  # a STRUCT result: an array for each field
+
+GLOSSARY = {
+    "n": (BIGINT, "The number of rows used, after those with a missing value are skipped."),
+    "statistic": (DOUBLE, "The test statistic."),
+    "df": (DOUBLE, "The degrees of freedom; for an F test, those of the numerator."),
+    "df_resid": (DOUBLE, "The residual degrees of freedom, those of an F test's denominator."),
+    "p_value": (DOUBLE, "The chance, under the null hypothesis, of a statistic at least this extreme."),
+    "estimate": (DOUBLE, "The quantity estimated. Between two groups, it is comparison minus baseline."),
+    "std_error": (DOUBLE, "The standard error of `estimate`."),
+    "ci_low": (DOUBLE, "The lower end of the confidence interval of `estimate`."),
+    "ci_high": (DOUBLE, "The upper end of that interval."),
+    "effect_size": (DOUBLE, "The size of the effect on a standard scale, which each function names."),
+    "term": (VARCHAR, "The name of a predictor, factor or interaction."),
+    "n_baseline": (BIGINT, "The number of rows in the baseline group."),
+    "n_comparison": (BIGINT, "The number of rows in the other group."),
+}
+
+
+class Struct:
+    """`Struct("mean sd", label=GRP)`: fields in order. Those only named are as in the glossary, or DOUBLE."""
+
+    def __init__(self, *names: "str | Struct", **typed: "Shape") -> None:
+        self.fields: dict[str, Shape] = {}
+        for each in names:
+            if isinstance(each, Struct):
+                self.fields |= each.fields
+            else:
+                self.fields |= {name: GLOSSARY.get(name, (DOUBLE,))[0] for name in each.split()}
+        self.fields |= typed
+
+
+@dataclass(frozen=True)
+class List:
+    element: "Shape"
+
+
+@dataclass(frozen=True)
+class Map:
+    key: "Shape"
+    value: "Shape"
+
+
+def Table(*names: str | Struct, **typed: "Shape") -> List:
+    """A LIST of STRUCTs."""
+    return List(Struct(*names, **typed))
+
+
+Shape = SqlType | Struct | List | Map | Parameter  # a parameter stands for the type of its argument
+
+
+class _NeedsCall(Exception):
+    pass
+
+
+def resolve(shape: Shape, call: Call | None) -> SqlType:
+    match shape:
+        case SqlType():
+            return shape
+        case Struct():
+            return struct_of({name: resolve(field, call) for name, field in shape.fields.items()})
+        case List():
+            return list_of(resolve(shape.element, call))
+        case Map():
+            return map_of(resolve(shape.key, call), resolve(shape.value, call))
+    if call is None:
+        raise _NeedsCall
+    return call.argument_types[shape.name]
+
+
+def fixed_type(shape: Shape) -> SqlType | None:
+    """The result's type, unless it depends on the arguments."""
+    try:
+        return resolve(shape, None)
+    except _NeedsCall:
+        return None

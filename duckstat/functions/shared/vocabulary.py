@@ -1,0 +1,24 @@
+"""The parameters that mean the same in every function."""
+
+from duckstat.engine.options import Choice, Constant, Flag, LabelOf
+from duckstat.engine.parameters import OPEN_PROBABILITY, Label, Number, Outcome, Weight, whole_numbers
+
+X = Number("x", doc="The measured value.")
+A = Number("a", doc="The first measurement.")
+B = Number("b", doc="The second measurement.")
+GRP = Label("grp", doc="The label of the row's group.")
+WEIGHT = Weight("weight", 1, doc="How much the row counts.")
+
+ACTUAL = Number("actual", doc="The observed value.")
+PREDICTED = Number("predicted", doc="The predicted value.")
+OUTCOME = Outcome("actual", doc="What happened: BOOLEAN, 0 or 1, or any label if `positive` is given.")
+SCORE = Number("score", doc="Higher where the positive class is likelier.")
+
+ALTERNATIVE = Choice(
+    "alternative", "two-sided", among=("two-sided", "less", "greater"), doc="The alternative hypothesis."
+)
+CONFIDENCE = Constant("confidence", 0.95, domain=OPEN_PROBABILITY, doc="The level of the interval.")
+DDOF = Constant("ddof", 0, domain=whole_numbers(0), doc="The variance divides by n - ddof.")
+EQUAL_VAR = Flag("equal_var", False, doc="Whether to pool the groups' variances.")
+BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the first in order.")
+POSITIVE = LabelOf("positive", None, of="actual", doc="The positive class. Every other label is negative.")
