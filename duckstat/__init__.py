@@ -22,7 +22,7 @@ def register(con: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """Return `con`, having checked that its database has duckstat's functions. It is safe to repeat."""
     with con.cursor() as cursor:  # leaves alone any result or transaction that `con` has open
         try:
-            cursor.execute("SELECT system.main.duckstat_number(0)")
+            cursor.execute("SELECT system.main.duckstat_loaded()")
         except duckdb.CatalogException:
             raise RuntimeError(
                 "This database was opened before duckstat was imported, and DuckDB cannot add functions to an "

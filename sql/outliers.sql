@@ -4,24 +4,9 @@
 --     SELECT x, iqr_outlier(x) OVER () FROM (VALUES (3), (4), (5), (6), (40)) t(x)
 CREATE MACRO iqr_outlier(x, k := 1.5, method := 'linear') AS iqr_outlier_apply(x, iqr_fence(x, k, method));
 
--- Whether x lies strictly outside a stored `iqr_fence`.
---
--- Example:
---     SELECT iqr_outlier_apply(12, {lower: 1, upper: 9})
-CREATE MACRO iqr_outlier_apply(x, fence) AS duckstat_number(x) NOT BETWEEN fence['lower'] AND fence['upper'];
-
 -- Winsorizes x: replaces the values in each tail with the bound that `winsor_fit` finds.
 --
 -- Example:
 --     SELECT x, winsor(x, 0.2, 0.8) OVER () FROM (VALUES (-30), (4), (5), (6), (40)) t(x)
 CREATE MACRO winsor(x, lower := 0.05, upper := 0.95, method := 'observed') AS
     winsor_apply(x, winsor_fit(x, lower, upper, method));
-
--- Clips x to the bounds of a stored `winsor_fit`.
---
--- Example:
---     SELECT winsor_apply(12, {lower: 1, upper: 9})
-CREATE MACRO winsor_apply(x, fit) AS
-    CASE WHEN duckstat_number(x) IS NOT NULL AND fit['lower'] <= fit['upper']
-        THEN least(greatest(x::DOUBLE, fit['lower']), fit['upper'])
-    END;

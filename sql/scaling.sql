@@ -3,9 +3,3 @@
 -- Example:
 --     SELECT x, zscore(x) OVER () FROM (VALUES (2), (4), (4), (6), (9)) t(x)
 CREATE MACRO zscore(x, ddof := 0) AS zscore_apply(x, zscore_fit(x, ddof));
-
--- The z-score of x under a stored `zscore_fit`.
---
--- Example:
---     SELECT zscore_apply(130, {mean: 100, sd: 15})
-CREATE MACRO zscore_apply(x, fit) AS duckstat_rescale(x, fit['mean'], fit['sd']);

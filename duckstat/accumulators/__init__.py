@@ -2,11 +2,11 @@
 
 from duckstat.accumulators.base import Accumulator
 from duckstat.accumulators.cells import Cells
-from duckstat.accumulators.count import Count
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.moments import Moments, Summary
 from duckstat.accumulators.per_label import PerLabel
 from duckstat.accumulators.samples import Samples
+from duckstat.accumulators.sums import Count, Sum
 from duckstat.accumulators.two_groups import PerOutcome, Sides, TwoGroups
 from duckstat.accumulators.values import Values
 
@@ -20,6 +20,7 @@ __all__ = [
     "PerOutcome",
     "Samples",
     "Sides",
+    "Sum",
     "Summary",
     "TwoGroups",
     "Values",

@@ -115,7 +115,10 @@ class States:
         call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
 
     def read(self, states: np.ndarray) -> list[Any]:
-        return [part.read(states + offset) for part, offset in zip(self.parts, self.records["offset"], strict=True)]
+        return [
+            part.read(states + offset)
+            for part, offset in zip(self.parts, self.records["offset"], strict=True)
+        ]
 
 
 @inner

@@ -40,15 +40,15 @@ def _absorb(state: Any, weight: float, center: float, sum: float, squares: float
 @inner
 def _add(state: Any, value: float, weight: float) -> None:
     total = state.weight + weight
-    if not abs(value) < np.inf:
-        state.weight, state.infinite = total, state.infinite + value
-    elif total > state.due:
+    if total > state.due:
         _absorb(state, weight, value, 0.0, 0.0)
     else:
-        distance = value - state.center
-        state.weight = total
-        state.sum += weight * distance
-        state.squares += weight * distance * distance
+        distance, sum, squares = value - state.center, state.sum, state.squares
+        state.weight, state.sum, state.squares = (
+            total,
+            sum + weight * distance,
+            squares + weight * distance * distance,
+        )
 
 
 @inner
@@ -75,13 +75,20 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
         if np.isfinite(squares):
             _absorb(at(at(states, WORD)[0], _STATE), total, center, sum, squares)
             return DONE
-    if weights:
-        for row in range(count):
-            if at(weights, DOUBLE)[row] > 0:
-                _add(at(at(states, WORD)[row], _STATE), values[row], at(weights, DOUBLE)[row])
-    else:
+    unusual = weights
+    for row in range(count):
+        unusual |= not abs(values[row]) < np.inf
+    if not unusual:
         for row in range(count):
             _add(at(at(states, WORD)[row], _STATE), values[row], 1.0)
+        return DONE
+    for row in range(count):
+        state, weight = at(at(states, WORD)[row], _STATE), at(weights, DOUBLE)[row] if weights else 1.0
+        if weight > 0 and abs(values[row]) < np.inf:
+            _add(state, values[row], weight)
+        elif weight > 0:
+            state.weight += weight
+            state.infinite += values[row]
     return DONE
 
 
@@ -109,10 +116,6 @@ class Summary:
     @property
     def mean(self) -> np.ndarray:
         return self.center + self.rest
-
-    @property
-    def mean_square(self) -> np.ndarray:
-        return np.where(np.isinf(self.center), np.inf, self.ss / self.n + self.mean**2)
 
     def mean_minus(self, other: "Summary | float") -> np.ndarray:
         """A difference of means that loses nothing to an offset they share."""

@@ -1,7 +1,8 @@
 """Another accumulator's state for each label, or each combination of labels, met in a group.
 
 A cell is its labels followed by its state. The first two cells lie in the state itself, so a two-sample test
-allocates nothing. More move to a block that holds a hash index, then the cells.
+allocates nothing. More move to a block that holds a hash index, then the cells. Labels are stored with their
+bits inverted, so that 0 marks an unused cell.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,19 @@ from duckstat.engine.aggregate import DONE, FULL, PART
 from duckstat.engine.call import WrongCall
 from duckstat.engine.heap import allocate, deallocate, free, malloc
 from duckstat.engine.jit import Kernel, compiled, inner
-from duckstat.engine.native import DOUBLE, WORD, Address, at, bits, copy_bytes, fill_bytes, gather, invoke, mix, record
+from duckstat.engine.native import (
+    DOUBLE,
+    WORD,
+    Address,
+    at,
+    bits,
+    copy_bytes,
+    fill_bytes,
+    gather,
+    invoke,
+    mix,
+    record,
+)
 
 MOST_CELLS = 100_000
 
@@ -26,6 +39,11 @@ _INLINE = 2
 _SLOT = np.dtype(np.int32)  # of the index: a cell's number plus 1, or 0
 _SLOTS_PER_CELL = 4
 _INDEX_BYTES = _SLOTS_PER_CELL * _SLOT.itemsize
+
+
+@inner
+def _key(label: float) -> int:
+    return ~bits(label + 0.0)  # -0.0 and 0.0 are one label
 
 
 @inner
@@ -60,17 +78,19 @@ def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, A
 
 @inner
 def _find(address: Address, key: Address, width: int, cell_size: int) -> Address:
-    state = at(address, _STATE)
-    if state.block:
-        return _probe(state, key, width, cell_size)[1]
-    number = np.int64(_differs(address + _HEADER, key, width))  # arithmetic, as a branch would be a coin toss
-    cell = address + _HEADER + number * cell_size
-    return cell if (number < state.count) & (not _differs(cell, key, width)) else 0
+    cell = address + _HEADER
+    cell += cell_size * _differs(cell, key, width)  # arithmetic, as a branch would be a coin toss
+    if not _differs(cell, key, width):
+        return cell
+    return _probe(at(address, _STATE), key, width, cell_size)[1] if at(address, _STATE).block else 0
 
 
 @Kernel
-def _insert(call: Address, address: Address, key: Address, width: int, cell_size: int) -> Address:
-    """Add an empty cell. The others may move."""
+def _find_or_add(call: Address, address: Address, key: Address, width: int, cell_size: int) -> Address:
+    """The key's cell, or 0 if memory ran out. Adding a cell may move the others."""
+    cell = _find(address, key, width, cell_size)
+    if cell:
+        return cell
     state = at(address, _STATE)
     indexed = state.count
     if state.count == max(state.capacity, _INLINE):
@@ -82,6 +102,7 @@ def _insert(call: Address, address: Address, key: Address, width: int, cell_size
         copy_bytes(block + capacity * _INDEX_BYTES, _cells(address), state.count * cell_size)
         if state.block:
             deallocate(call, state.block)
+        fill_bytes(address + _HEADER, 0, _INLINE * cell_size)
         state.block, state.capacity, indexed = block, capacity, 0
     cells = _cells(address)
     cell = cells + state.count * cell_size
@@ -99,22 +120,39 @@ def _cell_size(part: Any) -> int:
 
 
 @inner
-def _locate(call: Address, part: Any, width: int, states: Address, keys: Address, count: int, out: Address) -> int:
-    """Find or add each row's cell, and write the address of the state in it."""
-    cell_size, moved = _cell_size(part), True
-    while moved:  # a second pass adds no cell
+def _find_all(states: Address, keys: Address, width: int, cell_size: int, count: int, out: Address) -> bool:
+    """Write the address of each row's inner state, or 0 where it has no cell yet, and say if all have one."""
+    complete = True
+    for row in range(count):
+        cell = _find(at(states, WORD)[row], keys + 8 * width * row, width, cell_size)
+        at(out, WORD)[row] = cell + 8 * width
+        if not cell:
+            complete, at(out, WORD)[row] = False, 0
+    return complete
+
+
+@inner
+def _locate(call: Address, part: Any, states: Address, keys: Address, count: int, out: Address) -> int:
+    width, cell_size = part.width, _cell_size(part)
+    while True:
+        if width == 1:  # the same call, which the compiler unrolls for the usual widths
+            complete = _find_all(states, keys, 1, cell_size, count, out)
+        elif width == 2:
+            complete = _find_all(states, keys, 2, cell_size, count, out)
+        else:
+            complete = _find_all(states, keys, width, cell_size, count, out)
         moved = False
-        for row in range(count):
-            state, key = at(states, WORD)[row], keys + 8 * width * row
-            cell = _find(state, key, width, cell_size)
-            if not cell:
+        for row in range(0 if complete else count):
+            if not at(out, WORD)[row]:
+                state = at(states, WORD)[row]
                 block = at(state, _STATE).block
-                cell = invoke(part.helper, (call, state, key, width, cell_size))
+                cell = invoke(part.helper, (call, state, keys + 8 * width * row, width, cell_size))
                 if not cell or at(state, _STATE).count > part.setting:
                     return state if cell else FULL
+                at(out, WORD)[row] = cell + 8 * width
                 moved |= at(state, _STATE).block != block
-            at(out, WORD)[row] = cell + 8 * width
-    return DONE
+        if not moved:
+            return DONE
 
 
 @Kernel
@@ -127,14 +165,13 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
     keys = found + 8 * count
     for index in range(width):
         labels = input_of(part, columns, index)
-        for row in range(count):
-            at(keys, WORD)[row * width + index] = bits(labels[row] + 0.0)  # -0.0 and 0.0 are one label
-    if width == 1:  # the same call, which the compiler unrolls for the usual widths
-        status = _locate(call, part, 1, states, keys, count, found)
-    elif width == 2:
-        status = _locate(call, part, 2, states, keys, count, found)
-    else:
-        status = _locate(call, part, width, states, keys, count, found)
+        if width == 1:  # as below, but it vectorises
+            for row in range(count):
+                at(keys, WORD)[row] = _key(labels[row])
+        else:
+            for row in range(count):
+                at(keys, WORD)[row * width + index] = _key(labels[row])
+    status = _locate(call, part, states, keys, count, found)
     if status == DONE:
         status = invoke(at(part.inner, PART).update, (call, part.inner, found, columns, count))
     free(found)
@@ -147,8 +184,10 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
     width, cell_size = part.width, _cell_size(part)
     for number in range(at(source, _STATE).count):
         key = _cells(source) + number * cell_size
-        cell = _find(target, key, width, cell_size) or invoke(part.helper, (call, target, key, width, cell_size))
-        if not cell or not invoke(at(part.inner, PART).combine, (call, part.inner, key + 8 * width, cell + 8 * width)):
+        cell = invoke(part.helper, (call, target, key, width, cell_size))
+        if not cell or not invoke(
+            at(part.inner, PART).combine, (call, part.inner, key + 8 * width, cell + 8 * width)
+        ):
             return FULL
         if at(target, _STATE).count > part.setting:
             return target
@@ -160,7 +199,9 @@ def _destroy(call: Address, address: Address, state_address: Address) -> None:
     part, state = at(address, PART), at(state_address, _STATE)
     destroy = at(part.inner, PART).destroy
     for number in range(state.count if destroy else 0):
-        invoke(destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width))
+        invoke(
+            destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width)
+        )
     if state.block:
         deallocate(call, state.block)
     state.count = state.capacity = state.block = 0
@@ -178,10 +219,14 @@ def _list_cells(states: np.ndarray, cell_size: int, out: np.ndarray) -> None:
 class PerLabel(Accumulator):
     """`PerLabel(grp, ..., keep=Moments(x))`, read as `Cells`. A group may have `most` cells."""
 
-    update, combine, destroy, helper = _update, _combine, _destroy, _insert
+    update, combine, destroy, helper = _update, _combine, _destroy, _find_or_add
 
     def __init__(
-        self, *labels: Source, keep: Accumulator, most: int = MOST_CELLS, requires: Sequence[Source] | None = None
+        self,
+        *labels: Source,
+        keep: Accumulator,
+        most: int = MOST_CELLS,
+        requires: Sequence[Source] | None = None,
     ) -> None:
         super().__init__(*labels, requires=requires)
         self.inner, self.setting = keep, most
@@ -199,7 +244,10 @@ class PerLabel(Accumulator):
         sizes, width = gather(states, _STATE)["count"], len(part.columns)
         cells = np.empty(sizes.sum(), WORD)
         _list_cells(states, self._cell_size(part), cells)
-        factors = [Factor.of(column, gather(cells + 8 * index, DOUBLE)) for index, column in enumerate(part.columns)]
+        factors = [
+            Factor.of(column, (~gather(cells + 8 * index, WORD)).view(DOUBLE))
+            for index, column in enumerate(part.columns)
+        ]
         group = np.repeat(np.arange(len(states)), sizes)
         order = np.lexsort([*(factor.codes for factor in reversed(factors)), group])
         return Cells(sizes, [factor[order] for factor in factors], cells[order] + 8 * width)

@@ -166,7 +166,9 @@ class Values(Accumulator):
 
     update, combine, destroy = _update, _combine, _destroy
 
-    def __init__(self, *inputs: Source, requires: Sequence[Source] | None = None, workspace: float = 0) -> None:
+    def __init__(
+        self, *inputs: Source, requires: Sequence[Source] | None = None, workspace: float = 0
+    ) -> None:
         super().__init__(*inputs, requires=requires)
         self.workspace = workspace
 
@@ -181,4 +183,4 @@ class Values(Accumulator):
         part.call.reserve(int(8 * (width * total + self.workspace * n.max(initial=0))), reservation)
         data = np.empty((width, total))
         _copy_out(states, data.ctypes.data, width, total)
-        return Samples(data, n, part.columns, reservation)
+        return Samples(data, n, part.columns, part.call.threads, reservation)

@@ -18,9 +18,9 @@ import numpy as np
 from duckstat.engine import capi, gate, vectors
 from duckstat.engine.call import Call, make_type
 from duckstat.engine.capi import Handle
-from duckstat.engine.columns import NO_MEMORY, READ, read_columns
+from duckstat.engine.columns import NO_MEMORY, READ, read_columns, report
 from duckstat.engine.function import start_call
-from duckstat.engine.gate import BIND_AGGREGATE, FINALIZE, OUT_OF_DOMAIN, OUT_OF_MEMORY, PAST_LIMIT, enter_python
+from duckstat.engine.gate import BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
 from duckstat.engine.heap import CALL, allocate, deallocate, free, malloc
 from duckstat.engine.jit import Kernel, inner
 from duckstat.engine.native import (
@@ -29,13 +29,12 @@ from duckstat.engine.native import (
     Address,
     array_at,
     at,
-    bits,
     duckdb_function,
     fill_bytes,
     gather,
+    getter,
     invoke,
     record,
-    stack,
 )
 
 PART = record(
@@ -53,15 +52,7 @@ LARGEST_UNBOXED = 1024
 
 
 def _getter(name: str) -> Callable[[Handle], int]:
-    function = duckdb_function(f"aggregate_function_{name}")
-
-    def get(info: Handle) -> int:
-        out = stack()
-        function(info, out, 0)
-        return at(out, WORD)[0]
-
-    get.__qualname__ = name
-    return inner(get)
+    return getter(f"aggregate_function_{name}")
 
 
 _set_size = duckdb_function("aggregate_function_size_set_state_size")
@@ -73,7 +64,8 @@ _update_call, _update_count, _update_states = map(
     _getter, ("update_get_bind_data", "update_get_row_count", "update_get_states")
 )
 _combine_call, _combine_count, _sources, _targets = map(
-    _getter, ("combine_get_bind_data", "combine_get_state_count", "combine_get_sources", "combine_get_targets")
+    _getter,
+    ("combine_get_bind_data", "combine_get_state_count", "combine_get_sources", "combine_get_targets"),
 )
 _destroy_call, _destroy_count, _destroy_states = map(
     _getter, ("destroy_get_bind_data", "destroy_get_state_count", "destroy_get_states")
@@ -110,7 +102,11 @@ def _complete_rows(part: np.record, columns: Address, gaps: Address, count: int,
     for index in range(part.required_count):
         column = at(part.required, WORD)[index]
         if at(gaps, WORD)[column]:
-            values, before, first = at(at(columns, WORD)[column], DOUBLE), count if kept < 0 else kept, kept < 0
+            values, before, first = (
+                at(at(columns, WORD)[column], DOUBLE),
+                count if kept < 0 else kept,
+                kept < 0,
+            )
             kept = 0
             for place in range(before):
                 row = listed[kept] = place if first else listed[place]
@@ -179,10 +175,12 @@ def update(info: Handle, error: Address) -> None:
     gaps, values = columns + 8 * width, columns + 16 * width
     problem, value = read_columns(call, info, count, values, columns, gaps) if columns else (NO_MEMORY, 0.0)
     if problem == READ:
-        status, part = _update_parts(call, _update_states(info), count, columns, gaps, values + 8 * width * count)
+        status, part = _update_parts(
+            call, _update_states(info), count, columns, gaps, values + 8 * width * count
+        )
         _succeeded(status, call, part, error)
     else:
-        enter_python(OUT_OF_MEMORY if problem == NO_MEMORY else OUT_OF_DOMAIN, call, problem, bits(value), error)
+        report(problem, value, call, error)
     free(columns)
 
 
@@ -198,7 +196,11 @@ def combine(info: Handle, error: Address) -> None:
         for number in range(owner.part_count if source else 0):
             address = owner.parts + number * _PART_SIZE
             part = at(address, PART)
-            status = invoke(part.combine, (call, address, source + part.offset, target + part.offset)) if target else FULL
+            status = (
+                invoke(part.combine, (call, address, source + part.offset, target + part.offset))
+                if target
+                else FULL
+            )
             if not _succeeded(status, call, address, error):
                 return
 

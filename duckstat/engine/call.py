@@ -75,14 +75,21 @@ def make_type(factory: Handle, type: SqlType) -> Any:
     return capi.owned("logical_type", capi.get("factory_create_type_from_text", factory, capi.text(type.sql)))
 
 
-def _memory_limit(context: Handle) -> tuple[int, str]:
+def _setting(context: Handle, name: str) -> str:
     value = ctypes.c_void_p()
-    config = capi.get("context_get_config", context)
-    capi.get("config_get_option_value", config, capi.text("memory_limit"), ctypes.byref(value))
+    capi.get(
+        "config_get_option_value",
+        capi.get("context_get_config", context),
+        capi.text(name),
+        ctypes.byref(value),
+    )
     with capi.owned("value", value.value or 0) as handle:
-        spelled = capi.get_text("value_to_string", handle)
+        return capi.get_text("value_to_string", handle)
+
+
+def _bytes(spelled: str) -> int:
     size = re.fullmatch(r"([\d.]+) (bytes|[KMGT]iB)", spelled)
-    return (int(float(size[1]) * 1024 ** "bKMGT".index(size[2][0])) if size else 2**62), spelled
+    return int(float(size[1]) * 1024 ** "bKMGT".index(size[2][0])) if size else 2**62
 
 
 @Kernel
@@ -99,6 +106,10 @@ class Call:
 
     def __init__(self, name: str, info: Handle, context: Handle, memory_used: Address) -> None:
         self.name = name
+        self.threads, self._spelled_limit = (
+            int(_setting(context, "threads")),
+            _setting(context, "memory_limit"),
+        )
         self.factory = capi.get("context_get_factory", context)
         counts = (ctypes.c_uint64 * 4)()
         capi.call("function_bind_get_arg_count", info, *(ctypes.byref(counts, 8 * k) for k in range(4)))
@@ -116,7 +127,7 @@ class Call:
         self.record = np.zeros((), heap.CALL)
         self.address = self.record.ctypes.data
         self.record["used"] = memory_used
-        self.record["limit"], self._spelled_limit = _memory_limit(context)
+        self.record["limit"] = _bytes(self._spelled_limit)
         Call.sweep()
         Call.live[self.address] = self
 
@@ -165,10 +176,11 @@ class Call:
             match=match,
         )
 
-    def add_formula(self, formula: Kernel, left: Column, right: Column) -> Column:
-        """Have a column computed from two others for every batch."""
-        column = Column(len(self.columns), formula.function.__name__, DOUBLE)
-        return self._add(column, formula=formula.address, left=left.index, right=right.index)
+    def add_formula(self, loop: Kernel, operands: list[Column]) -> Column:
+        """Have a column computed from earlier ones for every batch."""
+        numbers = self.hold(np.array([column.index for column in operands], WORD))
+        column = Column(len(self.columns), loop.origin.__name__, DOUBLE)
+        return self._add(column, formula=loop.address, operands=numbers)
 
     def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
         """The codes that these labels have in the call's columns of this type. NULL gives NaN."""

@@ -50,13 +50,6 @@ class MacroFunctionType(IntEnum):
     TABLE = 1
 
 
-class VectorType(IntEnum):
-    OTHER = 0
-    FLAT = 1
-    CONSTANT = 2
-    DICTIONARY = 3
-
-
 class DuckDBError(Exception):
     """A failure inside DuckDB, or one that must reach it under a particular error code."""
 
@@ -72,7 +65,9 @@ class Text(ctypes.Structure):
         return ctypes.string_at(ctypes.c_void_p.from_buffer(self), self.length).decode()
 
 
-SIGNATURES = dict(re.findall(r"^(\w+)\((.*)\)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE))
+SIGNATURES = dict(
+    re.findall(r"^(\w+)\((.*)\)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE)
+)
 library = ctypes.PyDLL(_duckdb.__file__)
 
 

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.engine.capi import Handle
+from duckstat.engine.gate import OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
 from duckstat.engine.heap import CALL
 from duckstat.engine.jit import inner
 from duckstat.engine.labels import NULL_BITS
-from duckstat.engine.native import DOUBLE, WORD, Address, at, invoke, record, stack
+from duckstat.engine.native import DOUBLE, WORD, Address, at, bits, invoke, record, stack
 from duckstat.engine.sqltypes import SqlType
-from duckstat.engine.vectors import VIEW, field_of, is_valid, load_view, position
+from duckstat.engine.vectors import VIEW, child_of, is_valid, load_view, position
 
 COLUMN = record(
     "reader argument field "  # `field` is -1 unless the argument is a STRUCT of columns
     "is_double has_nan whole "
-    "formula left right",  # for a column computed from two earlier ones
+    "formula operands",  # for a column computed from earlier ones
     "divisor low high match",  # unless `match` is NaN, the column is 1 where it equals `match` and else 0
 )
 _COLUMN_SIZE = COLUMN.itemsize
@@ -93,7 +94,7 @@ def _find_outside(column: np.record, address: Address, count: int) -> int:
 def read_columns(
     call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address
 ) -> tuple[int, float]:
-    """Set each column's address, and in `gaps` whether it has a missing value.
+    """Set each column's address, and in `gaps`, unless that is 0, how many values each argument lacks.
 
     `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, or a column and its bad value.
     """
@@ -101,20 +102,20 @@ def read_columns(
     for index in range(owner.column_count):
         column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
         if column.formula:
-            left, right, formula = at(found[column.left], DOUBLE), at(found[column.right], DOUBLE), column.formula
-            for row in range(count):
-                at(out, DOUBLE)[row] = invoke(formula, (left[row], right[row]))
-            found[index], at(gaps, WORD)[index] = out, 0
+            invoke(column.formula, (addresses, column.operands, count, out))
+            found[index] = out
             continue
         invoke(owner.get_argument, (info, column.argument, view, 0))
-        vector = at(view, WORD)[0] if column.field < 0 else field_of(at(view, WORD)[0], column.field)
-        address = _convert(call, column, view, count, out) if vector and load_view(vector, view) else 0
+        vector = at(view, WORD)[0] if column.field < 0 else child_of(at(view, WORD)[0], column.field)
+        address = _convert(call, column, view, count, out) if load_view(vector, view) else 0
         if not address:
             return NO_MEMORY, 0.0
         values, missing, match = at(address, DOUBLE), 0, column.match
-        if column.has_nan or at(view, VIEW).validity:
+        if gaps and (column.has_nan or at(view, VIEW).validity):
             for row in range(count):
                 missing += np.isnan(values[row])
+        if gaps:
+            at(gaps, WORD)[index] = missing
         outside = _find_outside(column, address, count)
         if outside >= 0:
             return index, values[outside]
@@ -122,5 +123,11 @@ def read_columns(
             for row in range(count):
                 at(out, DOUBLE)[row] = values[row] if np.isnan(values[row]) else 1.0 * (values[row] == match)
             address = out
-        found[index], at(gaps, WORD)[index] = address, missing
+        found[index] = address
     return READ, 0.0
+
+
+@inner
+def report(problem: int, value: float, call: Address, error: Address) -> None:
+    """Fail the query with what `read_columns` returned."""
+    enter_python(OUT_OF_MEMORY if problem == NO_MEMORY else OUT_OF_DOMAIN, call, problem, bits(value), error)

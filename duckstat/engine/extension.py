@@ -4,9 +4,9 @@ import ctypes
 import itertools
 from typing import Any
 
-from duckstat.engine import aggregate, capi, gate
+from duckstat.engine import aggregate, capi, gate, scalar
 from duckstat.engine.capi import FunctionParameterKind, FunctionProperty, Handle, MacroFunctionType
-from duckstat.engine.function import Aggregate, BoundInPython, Function, Macro, registered, user_data
+from duckstat.engine.function import Aggregate, BoundInPython, Function, Macro, Scalar, registered, user_data
 from duckstat.engine.gate import LOAD, enter_python
 from duckstat.engine.jit import Kernel
 from duckstat.engine.native import Address, at, record
@@ -39,7 +39,9 @@ def _default(factory: Handle, value: Any) -> Handle | None:
             handle = capi.get("value_create_null", factory, _type(factory, '"NULL"'))
         else:
             sql = {bool: "BOOLEAN", int: "INTEGER", float: "DOUBLE", str: "VARCHAR"}[type(value)]
-            with capi.owned("value", capi.get("value_create_varchar", factory, capi.text(str(value)))) as text:
+            with capi.owned(
+                "value", capi.get("value_create_varchar", factory, capi.text(str(value)))
+            ) as text:
                 handle = capi.get("value_cast", factory, text, _type(factory, sql))
         _defaults[repr(value)] = handle
     return _defaults[repr(value)]
@@ -57,10 +59,18 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
     for parameter in function.parameters:  # all ANY: binding checks them, with better messages
         name, default = capi.text(parameter.name), _default(factory, parameter.default)
         passing = FunctionParameterKind.STANDARD
-        capi.call("function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing)
+        capi.call(
+            "function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing
+        )
     if isinstance(function, BoundInPython):
         result = function.result_type.sql if function.result_type else "ANY"
         capi.call("function_signature_set_return_type", signature, _type(factory, result))
+
+
+def _callbacks(function: Function) -> tuple[Kernel, ...]:
+    if not isinstance(function, Scalar):
+        return aggregate.CALLBACKS
+    return scalar.CALLBACKS if function.result_type else (*scalar.CALLBACKS, scalar.resolve_types)
 
 
 def _register(function: Function, data: int, extension: Handle, factory: Handle) -> None:
@@ -79,7 +89,7 @@ def _register(function: Function, data: int, extension: Handle, factory: Handle)
             capi.call(f"{kind}_set_user_data", handle, (ctypes.c_void_p * 3)(data))
             nulls = FunctionProperty.NULL_HANDLING, FunctionProperty.NULL_HANDLING_SPECIAL
             capi.call(f"{kind}_set_property", handle, *nulls)
-            for callback in aggregate.CALLBACKS:
+            for callback in _callbacks(function):
                 capi.call(f"{kind}_set_{callback.function.__name__}_callback", handle, callback.address)
         if isinstance(function, Aggregate) and not function.ordered:
             unordered = FunctionProperty.AGG_ORDER_DEPENDENT, FunctionProperty.AGG_ORDER_DEPENDENT_NO

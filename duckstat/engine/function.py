@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from duckstat.engine import capi
 from duckstat.engine.call import Call
 from duckstat.engine.capi import Handle
@@ -10,8 +12,6 @@ from duckstat.engine.native import WORD
 from duckstat.engine.options import Option
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import SqlType
-
-import numpy as np
 
 
 @dataclass(frozen=True, kw_only=True)

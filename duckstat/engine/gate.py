@@ -17,7 +17,17 @@ from numba import types
 from duckstat.engine import capi
 from duckstat.engine.capi import DuckDBError, Error
 from duckstat.engine.jit import inner
-from duckstat.engine.native import WORD, Address, add_to_counter, at, atomic_add, duckdb_function, external, stack, symbol
+from duckstat.engine.native import (
+    WORD,
+    Address,
+    add_to_counter,
+    at,
+    atomic_add,
+    duckdb_function,
+    external,
+    stack,
+    symbol,
+)
 
 LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE = range(6)
 OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(6, 9)

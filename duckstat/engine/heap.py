@@ -15,7 +15,8 @@ CALL = record(
     "heap_lock blocks used limit "  # `used` is the address of the database's total
     "label_lock labels label_count "  # see labels.py
     "get_argument columns column_count "  # see columns.py
-    "parts part_count state_size boxed"  # see aggregate.py
+    "parts part_count state_size boxed "  # see aggregate.py
+    "result_width"  # see scalar.py
 )
 _RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
 _BLOCK = record("previous next size")

@@ -58,22 +58,19 @@ def compiled(function: F) -> F:
 
 
 class Kernel:
-    """A function called through its C address. Parameters annotated `float` are doubles, the rest words."""
+    """A function called through its C address. It takes words, and returns a word or None."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], made_from: Callable[..., Any] | None = None) -> None:
+        """A closure over another function names it as `made_from`, and is cached as that function."""
+        self.function, self.origin = function, made_from or function
 
     @cached_property
     def _compiled(self) -> Any:
-        def c_type(annotation: Any) -> Any:
-            return {float: numba.float64, None: numba.void}.get(annotation, numba.intp)
-
         signature = inspect.signature(self.function)
-        parameters = tuple(c_type(each.annotation) for each in signature.parameters.values())
-        result = CFunc(
-            self.function, (parameters, c_type(signature.return_annotation)), {}, {"error_model": "numpy"}
-        )
-        result._cache = _cache(self.function)
+        parameters = (numba.intp,) * len(signature.parameters)
+        returns = numba.void if signature.return_annotation is None else numba.intp
+        result = CFunc(self.function, (parameters, returns), {}, {"error_model": "numpy"})
+        result._cache = _cache(self.origin)
         result.compile()
         return result
 
@@ -81,5 +78,5 @@ class Kernel:
     def address(self) -> int:
         return self._compiled.address
 
-    def __call__(self, *arguments: float) -> Any:
+    def __call__(self, *arguments: int) -> Any:
         return self._compiled.ctypes(*arguments)

@@ -3,6 +3,7 @@
 An address is a plain integer. `at(address, dtype)` views it as a record, or as a C array of numbers.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
@@ -71,22 +72,22 @@ def symbol(_: Any, name: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
         kind = ir.FunctionType(_WORD, [])
-        return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _WORD)
+        return builder.ptrtoint(
+            cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _WORD
+        )
 
     return types.intp(name), emit
 
 
 @intrinsic
 def invoke(_: Any, function: Any, arguments: Any) -> Any:
-    """Call the C function at an address with a tuple of words for a word, or of doubles for a double."""
-    kind = types.float64 if arguments[0] == types.float64 else types.intp
+    """Call the C function at an address with a tuple of words. It returns a word."""
 
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, given[1])
-        scalar = context.get_value_type(kind)
-        return builder.call(_pointer(builder, given[0], ir.FunctionType(scalar, [scalar] * len(values))), values)
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        kind = ir.FunctionType(_WORD, [_WORD] * len(arguments))
+        return builder.call(_pointer(builder, given[0], kind), cgutils.unpack_tuple(builder, given[1]))
 
-    return kind(types.intp, types.UniTuple(kind, len(arguments))), emit
+    return types.intp(types.intp, types.UniTuple(types.intp, len(arguments))), emit
 
 
 def _instruction(signature: Any, build: Any) -> Any:
@@ -99,7 +100,9 @@ def _instruction(signature: Any, build: Any) -> Any:
 def _atomic(operation: str) -> Any:
     return _instruction(
         types.intp(types.intp, types.intp),
-        lambda builder, address, value: builder.atomic_rmw(operation, _pointer(builder, address), value, "seq_cst"),
+        lambda builder, address, value: builder.atomic_rmw(
+            operation, _pointer(builder, address), value, "seq_cst"
+        ),
     )
 
 
@@ -153,6 +156,19 @@ def fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), emit
 
 
+def getter(name: str) -> Callable[[int], int]:
+    """Compile a call of a DuckDB function that reads one word from a callback's info, and cannot fail."""
+    function = duckdb_function(name)
+
+    def get(info: int) -> int:
+        out = stack()
+        function(info, out, 0)
+        return at(out, WORD)[0]
+
+    get.__qualname__ = name
+    return inner(get)
+
+
 @inner
 def mix(seed: int, word: int) -> int:
     """One step of a hash. Every bit of `word` reaches both halves of the result."""
@@ -182,7 +198,12 @@ def gather(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 class _Foreign:
     def __init__(self, address: Address, size: int) -> None:
-        self.__array_interface__ = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+        self.__array_interface__ = {
+            "data": (address, False),
+            "shape": (size,),
+            "typestr": "|u1",
+            "version": 3,
+        }
 
 
 def array_at(address: Address, count: int, dtype: np.dtype) -> np.ndarray:

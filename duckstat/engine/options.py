@@ -100,5 +100,7 @@ class LabelOf(Option):
         except DuckDBError:
             rounded = True
         if rounded:
-            raise WrongCall(f"{self.name} is {spell(given[0].as_py())}, but must be {self.allowed}, which is {type}.")
+            raise WrongCall(
+                f"{self.name} is {spell(given[0].as_py())}, but must be {self.allowed}, which is {type}."
+            )
         return label

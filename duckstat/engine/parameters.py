@@ -2,13 +2,11 @@
 
 import math
 import sys
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from duckstat.engine.call import Argument, Call, WrongCall, outside_domain
 from duckstat.engine.columns import ANY_NUMBER, Column, Domain
-from duckstat.engine.jit import Kernel
 from duckstat.engine.sqltypes import DOUBLE, Id, SqlType
 
 REQUIRED: Any = object()
@@ -121,19 +119,22 @@ class Outcome(Parameter):
         return [call.add_column(self.name, argument, domain=domain)]
 
 
-@dataclass(frozen=True)
-class Formula:
-    """A number computed for each row from two arguments, before it is accumulated."""
+@dataclass(frozen=True, kw_only=True)
+class NumberFields(Parameter):
+    """A STRUCT, such as a stored fit, whose numeric `fields` are found by name."""
 
-    kernel: Kernel
-    left: Parameter
-    right: Parameter
+    fields: tuple[str, ...]
+    made_by: str
 
-    def columns(self, call: Call) -> list[Column]:
-        return [call.add_formula(self.kernel, *self.left.columns(call), *self.right.columns(call))]
-
-
-def formula(function: Callable[[float, float], float]) -> Callable[[Parameter, Parameter], Formula]:
-    """Compile a function of two floats. The result takes the two parameters to apply it to."""
-    kernel = Kernel(function)
-    return lambda left, right: Formula(kernel, left, right)
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.id == Id.SQLNULL:
+            return [call.add_column(name, argument) for name in self.fields]
+        numbers = {
+            name.lower(): at for at, (name, type) in enumerate(argument.type.children) if type.is_number
+        }
+        if argument.type.id != Id.STRUCT or not numbers.keys() >= set(self.fields):
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be a STRUCT with the numbers "
+                f"{' and '.join(self.fields)}, as {self.made_by} returns."
+            )
+        return [call.add_column(name, argument, field=numbers[name]) for name in self.fields]

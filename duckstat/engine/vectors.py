@@ -8,19 +8,28 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine import arrays, capi
-from duckstat.engine.capi import Handle, VectorType
+from duckstat.engine.capi import Handle
 from duckstat.engine.jit import compiled, inner
-from duckstat.engine.native import WORD, Address, array_at, at, duckdb_function, record, stack
+from duckstat.engine.native import (
+    DOUBLE,
+    WORD,
+    Address,
+    array_at,
+    at,
+    copy_bytes,
+    duckdb_function,
+    record,
+    stack,
+)
 from duckstat.engine.sqltypes import Id, SqlType
 
 VIEW = record("data validity selection count")
 SELECTION = np.dtype(np.uint32)
 
-_get_kind, _get_view = duckdb_function("vector_get_vector_type"), duckdb_function("vector_get_view")
+_get_view = duckdb_function("vector_get_view")
 _get_validity = duckdb_function("vector_flat_get_validity_mutable")
 _get_data = duckdb_function("vector_get_data_mutable")
 _flatten, _get_child = duckdb_function("vector_flatten"), duckdb_function("vector_get_child")
-_FLAT = int(VectorType.FLAT)
 
 
 @inner
@@ -31,17 +40,10 @@ def load_view(vector: Handle, view: Address) -> bool:
 
 @inner
 def child_of(vector: Handle, index: int) -> Handle:
+    """A LIST's elements, or a STRUCT's field. A field always has an item for each of the STRUCT's rows."""
     out = stack()
     _get_child(vector, index, out, 0)
     return at(out, WORD)[0]
-
-
-@inner
-def field_of(struct: Handle, index: int) -> Handle:
-    """A STRUCT's field with one item for each of the STRUCT's rows, or 0 if memory ran out."""
-    kind = stack()
-    _get_kind(struct, kind, 0)
-    return 0 if at(kind, SELECTION)[0] != _FLAT and _flatten(struct, 0) else child_of(struct, index)
 
 
 @inner
@@ -97,25 +99,49 @@ class Lists:
     elements: Any
 
 
-@compiled
-def _set_nulls(vector: Handle, offset: int, valid: np.ndarray) -> None:
+@inner
+def validity_of(vector: Handle) -> Address:
+    """A result's validity mask, which is all ones if this call creates it."""
     out = stack()
     _get_validity(vector, out, 0)
-    mask = at(at(out, WORD)[0], WORD)
-    for index in range(len(valid)):
-        row = offset + index
-        mask[row >> 6] = mask[row >> 6] & ~(1 << (row & 63)) | (np.int64(valid[index]) << (row & 63))
+    return at(out, WORD)[0]
+
+
+@inner
+def data_of(vector: Handle) -> Address:
+    out = stack()
+    _get_data(vector, out, 0)
+    return at(out, WORD)[0]
+
+
+@inner
+def set_valid(validity: Address, row: int, valid: bool) -> None:
+    mask = at(validity, WORD)
+    mask[row >> 6] = mask[row >> 6] & ~(1 << (row & 63)) | (np.int64(valid) << (row & 63))
+
+
+@inner
+def mark_missing(vector: Handle, offset: int, values: Address, count: int) -> None:
+    """Make NULL each row whose double in `values` is NaN."""
+    missing = 0
+    for row in range(count):
+        missing += np.isnan(at(values, DOUBLE)[row])
+    validity = validity_of(vector) if missing else 0
+    for row in range(count if missing else 0):
+        set_valid(validity, offset + row, not np.isnan(at(values, DOUBLE)[row]))
 
 
 @compiled
-def _write_doubles(vector: Handle, offset: int, values: np.ndarray) -> bool:
-    out = stack()
-    _get_data(vector, out, 0)
-    data, any_missing = at(at(out, WORD)[0] + 8 * offset, values.dtype), False
-    for row in range(len(values)):
-        data[row] = values[row]
-        any_missing |= np.isnan(values[row])
-    return any_missing
+def _set_nulls(vector: Handle, offset: int, valid: np.ndarray) -> None:
+    validity = validity_of(vector)
+    for row in range(len(valid)):
+        set_valid(validity, offset + row, valid[row])
+
+
+@compiled
+def _write_doubles(vector: Handle, offset: int, values: np.ndarray) -> None:
+    copy_bytes(data_of(vector) + 8 * offset, values.ctypes.data, 8 * len(values))
+    mark_missing(vector, offset, values.ctypes.data, len(values))
 
 
 def write(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -> None:
@@ -139,7 +165,7 @@ def write(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -
             values = values.cast(type.arrow)
             values = np.where(arrays.validity(values), arrays.from_arrow(type, values), np.nan)
         values = np.require(values, float, "CW") if np.ndim(values) else np.full(count, values, float)
-        valid = ~np.isnan(values) if _write_doubles(vector, offset, values) else None
+        return _write_doubles(vector, offset, values)
     else:
         valid = _write_plain(vector, type, values, offset, count)
     if valid is not None and not valid.all():

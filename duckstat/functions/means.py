@@ -6,8 +6,8 @@ t-tests, from moments alone, so memory does not grow with rows.
 import numpy as np
 
 from duckstat.accumulators import Moments, Sides, Summary, TwoGroups
+from duckstat.engine.formula import formula
 from duckstat.engine.options import Constant
-from duckstat.engine.parameters import formula
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.inference import ESTIMATE_TEST, estimate_test, ratio
 from duckstat.functions.shared.results import Fields, Struct
@@ -47,7 +47,9 @@ def ttest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence:
         SELECT ttest(revenue, arm)
         FROM (VALUES (10, 'a'), (12, 'a'), (9, 'a'), (14, 'b'), (17, 'b'), (13, 'b')) t(revenue, arm)
     """
-    return ttest_ind(groups.comparison, groups.baseline, equal_var, alternative, confidence) | describe_groups(groups)
+    return ttest_ind(
+        groups.comparison, groups.baseline, equal_var, alternative, confidence
+    ) | describe_groups(groups)
 
 
 @aggregate(

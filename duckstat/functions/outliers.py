@@ -8,8 +8,9 @@ import numpy as np
 from duckstat.accumulators import Samples, Values
 from duckstat.engine.call import WrongCall
 from duckstat.engine.options import Choice, Constant
-from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY
-from duckstat.functions.shared.declare import aggregate
+from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY, NumberFields
+from duckstat.engine.sqltypes import BOOLEAN
+from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, quantiles_of, tail_counts
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.vocabulary import X
@@ -46,6 +47,18 @@ def iqr_fence(x: Samples, k: float, method: str) -> Fields:
     return {"lower": q1 - reach, "upper": q3 + reach, "q1": q1, "q3": q3, "iqr": q3 - q1}
 
 
+@rowwise(X, NumberFields("fence", fields=("lower", "upper"), made_by="iqr_fence"), returns=BOOLEAN)
+def iqr_outlier_apply(x: float, lower: float, upper: float) -> float:
+    """Whether x lies strictly outside a stored `iqr_fence`.
+
+    Example:
+        SELECT iqr_outlier_apply(12, {lower: 1, upper: 9})
+    """
+    if lower <= x <= upper:
+        return 0.0
+    return 1.0 if x < lower or x > upper else np.nan
+
+
 @aggregate(X, LOWER, UPPER, WINSOR_METHOD, state=Values(X), returns=Struct("lower upper"), check=check_tails)
 def winsor_fit(x: Samples, lower: float, upper: float, method: str) -> Fields:
     """The bounds that `winsor_apply` clips to.
@@ -62,3 +75,14 @@ def winsor_fit(x: Samples, lower: float, upper: float, method: str) -> Fields:
     else:
         low, high = quantiles_of(x, [lower, upper], method)
     return {"lower": low, "upper": high}
+
+
+@rowwise(X, NumberFields("fit", fields=("lower", "upper"), made_by="winsor_fit"))
+def winsor_apply(x: float, lower: float, upper: float) -> float:
+    """Clips x to the bounds of a stored `winsor_fit`.
+
+    Example:
+        SELECT winsor_apply(12, {lower: 1, upper: 9})
+    """
+    clipped = lower if x < lower else upper if x > upper else x
+    return clipped if lower <= upper else np.nan

@@ -5,35 +5,45 @@ How close predictions come to observed numbers.
 
 import numpy as np
 
-from duckstat.accumulators import Moments, Summary
+from duckstat.accumulators import Moments, Sum, Summary
 from duckstat.engine.call import WrongCall
+from duckstat.engine.formula import formula
 from duckstat.engine.parameters import Number, whole_numbers
 from duckstat.engine.sqltypes import DOUBLE
-from duckstat.functions.means import difference
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.inference import ratio
 from duckstat.functions.shared.vocabulary import ACTUAL, PREDICTED, WEIGHT
 
 P = Number("p", domain=whole_numbers(0), doc="The number of predictors, without the intercept.")
-RESIDUAL = difference(ACTUAL, PREDICTED)
+
+
+@formula
+def squared_error(actual: float, predicted: float) -> float:
+    return (actual - predicted) ** 2
 
 
 @aggregate(
     ACTUAL, PREDICTED, WEIGHT,
-    state=(Moments(ACTUAL, weight=WEIGHT), Moments(RESIDUAL, weight=WEIGHT)),
+    state=(Moments(ACTUAL, weight=WEIGHT), Sum(squared_error(ACTUAL, PREDICTED), weight=WEIGHT)),
     returns=DOUBLE,
 )  # fmt: skip
-def r2(actual: Summary, residual: Summary) -> np.ndarray:
+def r2(actual: Summary, rss: np.ndarray) -> np.ndarray:
     """The coefficient of determination, 1 - RSS/TSS. It is negative for predictions worse than the mean.
 
     Example:
         SELECT r2(y, fitted) FROM (VALUES (1, 1.2), (2, 1.9), (3, 3.3), (4, 3.6)) t(y, fitted)
     """
-    return 1 - ratio(residual.mean_square, actual.variance(ddof=0))
+    return 1 - ratio(rss, actual.ss)
 
 
-@aggregate(ACTUAL, PREDICTED, P, state=(Moments(ACTUAL), Moments(RESIDUAL), Moments(P)), returns=DOUBLE)
-def adj_r2(actual: Summary, residual: Summary, p: Summary) -> np.ndarray:
+@aggregate(
+    ACTUAL,
+    PREDICTED,
+    P,
+    state=(Moments(ACTUAL), Sum(squared_error(ACTUAL, PREDICTED)), Moments(P)),
+    returns=DOUBLE,
+)
+def adj_r2(actual: Summary, rss: np.ndarray, p: Summary) -> np.ndarray:
     """R² adjusted for the number of predictors, 1 - (1 - R²)(n - 1)/(n - p - 1).
 
     Example:
@@ -41,4 +51,4 @@ def adj_r2(actual: Summary, residual: Summary, p: Summary) -> np.ndarray:
     """
     if (p.ss > 0).any():
         raise WrongCall("p differs between the rows of a group, but must be one number. Add it to GROUP BY.")
-    return 1 - (1 - r2(actual, residual)) * ratio(actual.n - 1, actual.n - p.mean - 1)
+    return 1 - (1 - r2(actual, rss)) * ratio(actual.n - 1, actual.n - p.mean - 1)

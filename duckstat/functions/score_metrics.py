@@ -28,4 +28,5 @@ def auc(classes: tuple[Samples, Samples]) -> np.ndarray:
         FROM (VALUES (true, 0.9), (false, 0.6), (true, 0.6), (false, 0.2)) t(churned, score)
     """
     negatives, positives = classes
-    return ratio(pairs_in_order(negatives, positives), total_weight(negatives) * total_weight(positives))
+    pairs = total_weight(negatives) * total_weight(positives)
+    return ratio(pairs_in_order(negatives, positives), pairs)

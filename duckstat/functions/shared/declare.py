@@ -1,4 +1,4 @@
-"""The decorator that turns a Python function into a SQL function."""
+"""The decorators that turn a Python function into a SQL function."""
 
 import inspect
 import textwrap
@@ -8,8 +8,11 @@ from typing import Any, TypeVar
 from duckstat.accumulators import Accumulator
 from duckstat.accumulators.base import States
 from duckstat.engine.call import Call
-from duckstat.engine.function import Aggregate, registered
+from duckstat.engine.formula import formula
+from duckstat.engine.function import Aggregate, Scalar, registered
 from duckstat.engine.parameters import Parameter
+from duckstat.engine.scalar import return_last_column
+from duckstat.engine.sqltypes import DOUBLE, SqlType
 from duckstat.functions.shared.results import Shape, fixed_type, resolve
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,8 +58,32 @@ def aggregate(
             call.run = lambda addresses: finish(*states.read(addresses), **options)
 
         registered.append(
-            Aggregate(**_identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=prepare)
+            Aggregate(
+                **_identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=prepare
+            )
         )
         return finish
+
+    return declare
+
+
+def rowwise(*parameters: Parameter, returns: SqlType = DOUBLE) -> Callable[[F], F]:
+    """Declare a scalar that is compiled from a function of one row's floats, and returns DOUBLE or BOOLEAN.
+
+    The function gets a float for each column of the parameters. NaN is NULL, going in and coming out.
+    """
+
+    def declare(function: F) -> F:
+        result = formula(function)(*parameters)
+
+        def prepare(call: Call) -> None:
+            call.result_type = returns
+            result.columns(call)
+            return_last_column(call)
+
+        registered.append(
+            Scalar(**_identity(function), parameters=parameters, result_type=returns, prepare=prepare)
+        )
+        return function
 
     return declare

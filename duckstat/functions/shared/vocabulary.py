@@ -20,5 +20,7 @@ ALTERNATIVE = Choice(
 CONFIDENCE = Constant("confidence", 0.95, domain=OPEN_PROBABILITY, doc="The level of the interval.")
 DDOF = Constant("ddof", 0, domain=whole_numbers(0), doc="The variance divides by n - ddof.")
 EQUAL_VAR = Flag("equal_var", False, doc="Whether to pool the groups' variances.")
-BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the first in order.")
+BASELINE = LabelOf(
+    "baseline", None, of="grp", doc="The group compared against; by default the first in order."
+)
 POSITIVE = LabelOf("positive", None, of="actual", doc="The positive class. Every other label is negative.")

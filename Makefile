@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test lint docs bench check-capi
+
+demo: .venv/with-demo
+	$(BIN)/python examples/demo.py
+
+test: .venv/with-test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: .venv/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/with-demo
+	$(BIN)/python -m docs.generate
+
+bench: .venv/with-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+check-capi: .venv/with-demo
+	$(BIN)/python .ci/check_capi.py $(HEADER)
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+# Each target installs only the extra that it needs. The demo needs none.
+.venv/with-%: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	@touch $@

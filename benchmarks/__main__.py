@@ -1,0 +1,12 @@
+import sys
+
+from benchmarks import core
+from benchmarks.data import standard
+from benchmarks.race import HEADER
+
+data, words = standard(), sys.argv[1:] or [""]
+print(HEADER)
+for module in (core,):
+    for race in module.races(data):
+        if any(word in race.work for word in words):
+            race.run()

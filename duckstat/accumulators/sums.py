@@ -1,0 +1,89 @@
+"""The number of rows, and the sum of a column. Either may be weighted."""
+
+from typing import Any
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
+from duckstat.engine.aggregate import DONE, PART
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, gather, record
+
+_SUM = record(doubles="sum lost")  # `lost` is what rounding has taken from `sum`
+
+
+@Kernel
+def _update_count(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
+    weights = weights_of(at(part, PART), columns)
+    if not weights and one_state(states, count):
+        at(at(states, WORD)[0], DOUBLE)[0] += count
+        return DONE
+    for row in range(count):
+        at(at(states, WORD)[row], DOUBLE)[0] += at(weights, DOUBLE)[row] if weights else 1.0
+    return DONE
+
+
+@Kernel
+def _combine_counts(call: Address, part: Address, source: Address, target: Address) -> int:
+    at(target, DOUBLE)[0] += at(source, DOUBLE)[0]
+    return DONE
+
+
+class Count(Accumulator):
+    """`Count(weight=...)`, read as an array of floats."""
+
+    update, combine = _update_count, _combine_counts
+
+    def state_size(self, part: Part) -> int:
+        return DOUBLE.itemsize
+
+    def read(self, part: Part, states: np.ndarray) -> np.ndarray:
+        return gather(states, DOUBLE)
+
+
+@inner
+def _add(state: Any, value: float) -> None:
+    before = state.sum
+    state.sum = before + value
+    state.lost += value - (state.sum - before)
+
+
+@inner
+def _term(values: Any, weights: Address, row: int) -> float:
+    if not weights:
+        return values[row]
+    return at(weights, DOUBLE)[row] * values[row] if at(weights, DOUBLE)[row] > 0 else 0.0
+
+
+@Kernel
+def _update_sum(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
+    values, weights = input_of(at(part, PART), columns, 0), weights_of(at(part, PART), columns)
+    if one_state(states, count):
+        total = 0.0
+        for row in range(count):
+            total = add_unordered(total, _term(values, weights, row))
+        _add(at(at(states, WORD)[0], _SUM), total)
+    else:
+        for row in range(count):
+            _add(at(at(states, WORD)[row], _SUM), _term(values, weights, row))
+    return DONE
+
+
+@Kernel
+def _combine_sums(call: Address, part: Address, source: Address, target: Address) -> int:
+    _add(at(target, _SUM), at(source, _SUM).sum)
+    at(target, _SUM).lost += at(source, _SUM).lost
+    return DONE
+
+
+class Sum(Accumulator):
+    """`Sum(x, weight=...)`, read as an array."""
+
+    update, combine = _update_sum, _combine_sums
+
+    def state_size(self, part: Part) -> int:
+        return _SUM.itemsize
+
+    def read(self, part: Part, states: np.ndarray) -> np.ndarray:
+        state = gather(states, _SUM)
+        return np.where(np.isfinite(state["sum"]), state["sum"] + state["lost"], state["sum"])

@@ -1,0 +1,85 @@
+"""Builds a valid call of any registered function from its declaration, over one sample table."""
+
+import numpy as np
+
+from duckstat.engine import options, parameters
+from duckstat.engine.function import Aggregate, Macro, Scalar, registered
+from tests.support import load
+
+PUBLIC = [function for function in registered if not function.name.startswith("duckstat_")]
+BY_NAME = {function.name: function for function in registered}
+AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate)]
+SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]
+NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
+
+
+def fit_of(macro):
+    """The aggregate inside a macro, if it is a transform."""
+    inside = (f for f in registered if isinstance(f, Aggregate) and f"{f.name}(" in macro.body)
+    return None if macro.returns_table else next(inside, None)
+
+
+TRANSFORMS = [function for function in PUBLIC if isinstance(function, Macro) and fit_of(function)]
+
+
+def load_sample(con, rows=120, groups=3):
+    """Whole numbers with ties, so that they are the same in every numeric type."""
+    random = np.random.default_rng(rows)
+    load(
+        con,
+        "sample",
+        i=np.arange(rows),
+        g=random.permutation(rows) % groups,
+        **{name: random.integers(1, 100, rows).astype(float) for name in NUMBERS},
+        **{name: random.integers(1, 64, rows) / 64 for name in SHARES},
+        **{name: random.choice(["a", "b"], rows) for name in LABELS},
+        yes=random.random(rows) < 0.5,
+    )
+
+
+class SampleCall:
+    """The required arguments of a function, filled from the sample table."""
+
+    def __init__(self, function):
+        self.name, self.columns = function.name, []
+        declared = fit_of(function) if isinstance(function, Macro) else function
+        self.parameters = declared.parameters
+        self.arguments = {each.name: self._argument(each) for each in self.parameters if _is_required(each)}
+
+    def _take(self, pool):
+        self.columns.append(next(name for name in pool if name not in self.columns))
+        return self.columns[-1]
+
+    def _argument(self, parameter):
+        match parameter:
+            case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
+                return "2"
+            case options.Constant():
+                return "0.5"
+            case parameters.Number(domain=domain):
+                return self._take(NUMBERS if 99 in domain else SHARES)
+            case parameters.Label():
+                return self._take(LABELS)
+            case parameters.Outcome():
+                return self._take(["yes"])
+        made = SampleCall(BY_NAME[parameter.made_by])
+        return f"(SELECT {made} FROM sample)"
+
+    def sql(self, prefix="", **changed):
+        arguments = self.arguments | changed
+        listed = [
+            value if name in self.arguments else f'"{name}" := {value}' for name, value in arguments.items()
+        ]
+        return f"{self.name}({prefix}{', '.join(listed)})"
+
+    def __str__(self):
+        return self.sql()
+
+    def replacing(self, template, among):
+        """The sample table, with each column that the call takes from `among` put through a template."""
+        changed = [f"{template.format(name)} AS {name}" for name in self.columns if name in among]
+        return f"(SELECT * REPLACE ({', '.join(changed)}) FROM sample)" if changed else "sample"
+
+
+def _is_required(parameter):
+    return parameter.default is parameters.REQUIRED

@@ -1,0 +1,119 @@
+import os
+import re
+
+import duckdb
+import pytest
+
+import duckstat
+from duckstat.engine import capi
+from tests.support import ROOT, one, run_python
+
+R2 = "r2(i, i) FROM range(3) t(i)"
+
+
+def test_import_reaches_the_default_database_and_plain_connections():
+    result = run_python(
+        f"import duckdb, duckstat; print(duckdb.sql('SELECT {R2}').fetchall()[0], duckdb.connect().sql('SELECT {R2}').fetchall()[0])"
+    )
+    assert result.stdout == "(1.0,) (1.0,)\n"
+
+
+def test_register_says_what_to_do_about_a_database_opened_earlier():
+    result = run_python("import duckdb; con = duckdb.connect(); import duckstat; duckstat.register(con)")
+    assert "Put `import duckstat` above the first duckdb.connect()" in result.stderr
+
+
+def test_the_advice_for_the_default_database_works():
+    result = run_python(
+        "import duckdb; duckdb.sql('SELECT 1').fetchall(); import duckstat;"
+        f"duckdb.set_default_connection(duckstat.connect()); print(duckdb.sql('SELECT {R2}').fetchall()[0])"
+    )
+    assert result.stdout == "(1.0,)\n"
+
+
+def test_register_is_safe_to_repeat_and_leaves_an_open_result_alone(con):
+    con.execute("SELECT 42")
+    assert duckstat.register(duckstat.register(con)) is con
+    assert con.fetchall() == [(42,)]
+
+
+@pytest.mark.parametrize("version", ["1.4.1", "2.0.0", "2.1.0", "3.0.0.dev12"])
+def test_an_unsupported_duckdb_is_refused(version):
+    result = run_python(f"import duckdb; duckdb.__version__ = '{version}'; import duckstat")
+    assert (
+        f"ImportError: duckstat needs DuckDB 2.0.1 or a later 2.0 release, but DuckDB {version}"
+        in result.stderr
+    )
+
+
+def test_views_cursors_and_read_only_files_work_and_nothing_is_stored(tmp_path):
+    path = tmp_path / "stats.duckdb"
+    with duckstat.connect(path) as con:
+        con.execute(f"CREATE VIEW v AS SELECT {R2}")
+    with duckstat.connect(path, read_only=True, config={"threads": 1}) as con:
+        assert con.cursor().execute("FROM v").fetchall() == [(1.0,)]
+    count = "SELECT count(*) FROM duckdb_functions() WHERE NOT internal"
+    assert (
+        run_python(f"import duckdb; print(duckdb.connect({str(path)!r}).sql({count!r}).fetchall()[0])").stdout
+        == "(0,)\n"
+    )
+
+
+def test_parameters_pivot_and_prepared_statements(con):
+    con.execute("CREATE TABLE t AS SELECT i AS x, i % 2 AS g FROM range(6) r(i)")
+    assert con.execute("SELECT zscore_fit(x * ?, ddof := ?).sd FROM t WHERE g = 0", [2, 1]).fetchall() == [
+        (4,)
+    ]
+    con.execute("PREPARE fence AS SELECT iqr_fence(x, k := $1).upper FROM t WHERE g = 0")
+    assert [con.execute(f"EXECUTE fence({k})").fetchall()[0][0] for k in (0, 1, 0)] == [3, 5, 3]
+    assert con.execute("PIVOT t ON g USING r2(x, x + 1)").fetchall() == [(0.625, 0.625)]
+
+
+@pytest.mark.parametrize("type", ["BOOLEAN", "BIGNUM", "UHUGEINT", "USMALLINT", "UINTEGER", "DECIMAL(9,0)"])
+def test_rarer_numeric_types(con, type):
+    assert one(con, f"zscore_fit(x::{type})", x=[0, 1, 1, 0]) == {"mean": 0.5, "sd": 0.5}
+
+
+@pytest.mark.parametrize("type", ["BIGINT", "HUGEINT", "BIGNUM", "DECIMAL(38,5)"])
+def test_large_and_negative_integers(con, type):
+    assert one(con, f"winsor_fit(x::{type}, 0, 1)", x=[-(2**62), -3, 2**62]) == {
+        "lower": -(2.0**62),
+        "upper": 2.0**62,
+    }
+    assert one(con, f"zscore_fit(x::{type}).mean", x=[-3]) == -3
+
+
+def test_a_name_that_looks_like_sql_stays_a_name(con):
+    label = "x'), \"); DROP TABLE t; --"
+    quoted = label.replace("'", "''")
+    assert one(con, f"ttest(x, g::ENUM('{quoted}', 'z')).baseline", x=[1, 2], g=[label, "z"]) == label
+
+
+def test_options_must_be_constant(con):
+    with pytest.raises(duckdb.BinderException, match="k differs between rows, but must be a constant"):
+        one(con, "iqr_fence(x, k := x)", x=[1])
+
+
+def test_runs_without_a_writable_cache(tmp_path):
+    blocked = tmp_path / "a file, so no folder can be made under it"
+    blocked.touch()
+    environment = {
+        "NUMBA_CACHE_DIR": str(blocked / "cache"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
+    result = run_python(
+        f"import duckstat; print(duckstat.connect().sql('SELECT {R2}').fetchall()[0])", env=environment
+    )
+    assert (result.stdout, result.stderr) == ("(1.0,)\n", "")
+    assert os.listdir(tmp_path) == [blocked.name]
+
+
+def test_only_the_engine_uses_the_c_api_and_layers_import_upwards():
+    allowed = {"engine": {"engine"}, "accumulators": {"engine", "accumulators"}}
+    allowed["functions"] = {"engine", "accumulators", "functions"}
+    for layer, layers in allowed.items():
+        for path in (ROOT / "duckstat" / layer).rglob("*.py"):
+            source = path.read_text("utf-8")
+            assert set(re.findall(r"^from duckstat\.(\w+)", source, re.MULTILINE)) <= layers, path
+            assert layer == "engine" or not re.search(r"\b(capi|duckdb_function)\b", source), path
+    assert all(capi.address_of(name) for name in capi.SIGNATURES)

@@ -1,0 +1,35 @@
+import duckdb
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from sklearn import metrics
+
+from tests.support import assert_close, load, one
+
+
+@pytest.mark.parametrize("rows", [5, 3000])
+def test_r2_agrees_with_scikit_learn(con, rows):
+    y, noise, w = np.random.default_rng(rows).random((3, rows))
+    assert_close(one(con, "r2(y, p)", y=y, p=y + noise / 9, w=w), metrics.r2_score(y, y + noise / 9))
+    assert_close(one(con, "r2(y, p, weight := w)"), metrics.r2_score(y, y + noise / 9, sample_weight=w))
+
+
+def test_r2_is_not_a_squared_correlation_and_needs_variance(con):
+    assert one(con, "r2(y, p)", y=[1, 2, 3, 4], p=[11, 12, 13, 14]) == -79
+    assert one(con, "r2(y, p)", y=[0.1, 0.1, 0.1], p=[0.1, 0.2, 0.3]) is None
+
+
+def test_a_nearly_weightless_outlier_costs_no_digits(con):
+    y, w = np.array([1e9, 1, 2, 4, 7]), np.array([1e-30, 1, 1, 1, 1])
+    assert_close(one(con, "r2(y, y + 1, w)", y=y, w=w), metrics.r2_score(y, y + 1, sample_weight=w))
+
+
+def test_adj_r2_agrees_with_statsmodels(con):
+    y, *x = np.random.default_rng(0).normal(size=(4, 30))
+    fit = sm.OLS(y, sm.add_constant(np.transpose(x))).fit()
+    load(con, y=y, p=fit.fittedvalues, terms=[3] * 30)
+    assert_close(
+        one(con, "[adj_r2(y, p, 3), adj_r2(y, p, terms), adj_r2(y, p, 29)]"), [fit.rsquared_adj] * 2 + [None]
+    )
+    with pytest.raises(duckdb.InvalidInputException, match="p differs between the rows"):
+        one(con, "adj_r2(y, p, rowid)")

@@ -1,0 +1,91 @@
+"""Helpers for testing through SQL."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+ROOT = Path(__file__).parent.parent
+ALTERNATIVES = ("two-sided", "less", "greater")
+NIST = Path(os.environ.get("DUCKSTAT_NIST", ROOT.parent / "shared" / "nist"))
+
+
+def load(con, name="t", **columns):
+    """Create a table from sequences. None is NULL, and NaN stays NaN."""
+    con.execute(f"DROP TABLE IF EXISTS {name}")
+    con.from_arrow(pa.table(columns)).create(name)
+
+
+def one(con, expression, source="t", **columns):
+    """The value of an expression over `source`, which is loaded first if columns are given."""
+    if columns:
+        load(con, **columns)
+    [(value,)] = con.execute(f"SELECT {expression} {source and 'FROM'} {source}").fetchall()
+    return value
+
+
+def each(con, expression, source="t", **columns):
+    """The value of an expression for each row of a table, in order."""
+    if columns:
+        load(con, **columns)
+    return [
+        value
+        for (value,) in con.execute(f"SELECT {expression} FROM {source} ORDER BY {source}.rowid").fetchall()
+    ]
+
+
+def field(table, name):
+    """One field of a LIST of STRUCTs."""
+    return [row[name] for row in table]
+
+
+def assert_close(actual, expected, rel=1e-10, abs=0.0, where="result"):
+    """Compare nested results. An expected dict may name only some fields, and an expected NaN means NULL."""
+    if isinstance(expected, dict):
+        assert isinstance(actual, dict), f"{where}: {actual!r} is not a STRUCT"
+        for name, value in expected.items():
+            assert_close(actual[name], value, rel, abs, f"{where}.{name}")
+    elif isinstance(expected, list | tuple) or np.ndim(expected):
+        assert actual is not None, f"{where} is NULL"
+        assert len(actual) == len(expected), f"{where}: {actual!r} != {expected!r}"
+        for index, (mine, theirs) in enumerate(zip(actual, expected, strict=True)):
+            assert_close(mine, theirs, rel, abs, f"{where}[{index}]")
+    elif isinstance(expected, float | np.floating):
+        if math.isnan(expected):
+            assert actual is None, f"{where}: {actual!r} should be NULL"
+        else:
+            assert actual is not None, f"{where} is NULL, not {expected!r}"
+            assert math.isclose(actual, expected, rel_tol=rel, abs_tol=abs), (
+                f"{where}: {actual!r} != {expected!r}"
+            )
+    else:
+        assert actual == expected, f"{where}: {actual!r} != {expected!r}"
+
+
+def nist_sets(kind):
+    """Parameters (file, certified answers) for NIST's reference data, which is not part of the project."""
+    if not NIST.is_dir():
+        reason = "NIST's reference data is absent; set DUCKSTAT_NIST to its folder"
+        return [pytest.param(None, None, marks=pytest.mark.skip(reason=reason))]
+    certified = json.loads((NIST / "certified.json").read_text())[kind]
+    return [
+        pytest.param(NIST / kind / f"{name}.csv", answers, id=name) for name, answers in certified.items()
+    ]
+
+
+def correct_digits(value, certified):
+    error = abs(value - float(certified)) / (abs(float(certified)) or 1)
+    return min(-math.log10(error), 15) if error else 15
+
+
+def run_python(code, **options):
+    """Run a script in a new interpreter. The time limit only turns a hang into a failure."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT)} | options.pop("env", {})
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment, **options)
