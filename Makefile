@@ -9,7 +9,7 @@ demo: .venv/with-demo
 test: .venv/with-test
 	$(BIN)/python -m pytest -q -n auto
 
-lint: .venv/with-lint
+lint: .venv/with-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from duckstat.engine import capi, sqltypes
 
-ENUMS = (capi.Error, capi.FunctionProperty, capi.FunctionParameterKind, capi.MacroFunctionType, sqltypes.Id)
+ENUMS = (
+    capi.Error,
+    capi.FunctionProperty,
+    capi.FunctionParameterKind,
+    capi.MacroFunctionType,
+    capi.VectorType,
+    sqltypes.Id,
+)
 
 
 def read_header(path: Path) -> str:
@@ -29,9 +36,7 @@ def differences(header: str) -> list[str]:
     header = re.sub(r"/\*.*?\*/|//[^\n]*", "", header, flags=re.DOTALL)
     theirs = {
         name: ", ".join(map(parameter_type, parameters.split(",")))
-        for name, parameters in re.findall(
-            r"DUCKDB_V2_ERROR\s+duckdb_v2_(\w+)\s*\((.*?)\);", header, re.DOTALL
-        )
+        for name, parameters in re.findall(r"DUCKDB_V2_ERROR\s+duckdb_v2_(\w+)\s*\((.*?)\);", header, re.DOTALL)
     }
     theirs |= {name: str(int(value, 0)) for name, value in re.findall(r"DUCKDB_V2_(\w+) = (\w+),", header)}
     ours = dict(capi.SIGNATURES)

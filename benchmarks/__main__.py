@@ -1,12 +1,12 @@
 import sys
 
-from benchmarks import core
+from benchmarks import core, hypotheses, preparing
 from benchmarks.data import standard
 from benchmarks.race import HEADER
 
 data, words = standard(), sys.argv[1:] or [""]
 print(HEADER)
-for module in (core,):
+for module in (core, preparing, hypotheses):
     for race in module.races(data):
         if any(word in race.work for word in words):
             race.run()

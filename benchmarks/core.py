@@ -42,9 +42,7 @@ def _auc(data: Data, groups: str, by: str) -> Race:
     if not by:
         peers["rapidstats"] = lambda: rapidstats.metrics.roc_auc(data.polars["arm"], data.polars["x"])
         peers["scikit-learn"] = lambda: metrics.roc_auc_score(data["arm"], data["x"])
-    return Race(
-        f"auc, {groups}", data.sql("auc(arm, x)", by), peers, dict.fromkeys(peers, 2 if by else 3), 1e-6
-    )
+    return Race(f"auc, {groups}", data.sql("auc(arm, x)", by), peers, dict.fromkeys(peers, 2 if by else 3), 1e-6)
 
 
 def _iqr_fence(data: Data, groups: str, by: str) -> Race:
@@ -62,9 +60,7 @@ def _winsor(data: Data, groups: str, by: str) -> Race:
     clipped = X.clip(X.quantile(0.05, "linear"), X.quantile(0.95, "linear"))
     bounds = f"SELECT {by or 0} AS key, quantile_cont(x, [0.05, 0.95]) AS q FROM t GROUP BY ALL"
     peers = {
-        "SQL": data.query(
-            f"SELECT sum(least(greatest(x, q[1]), q[2])) FROM t JOIN ({bounds}) ON {by or 0} = key"
-        ),
+        "SQL": data.query(f"SELECT sum(least(greatest(x, q[1]), q[2])) FROM t JOIN ({bounds}) ON {by or 0} = key"),
         "Polars": data.polars_sum(clipped.over(by) if by else clipped),
     }
     targets = {"SQL": 2} | ({"Polars": 1} if by else {})
@@ -100,11 +96,7 @@ def races(data: Data) -> Iterator[Race]:
         for groups, by in GROUPINGS.items():
             if by != "h" or race is _ttest:
                 yield race(data, groups, by)
-    first_query = (
-        "import duckstat; duckstat.connect().sql('SELECT ttest(i, i % 2) FROM range(9) t(i)').fetchall()"
-    )
+    first_query = "import duckstat; duckstat.connect().sql('SELECT ttest(i, i % 2) FROM range(9) t(i)').fetchall()"
     imports = {"imports": lambda: _python("import duckdb, pyarrow, scipy.stats")}
     yield Race("start-up, cached", lambda: _python(first_query), imports, {"imports": 1 / 2})
-    yield Race(
-        "start-up, first ever", lambda: _python(first_query, cached=False), imports, {"imports": 1 / 20}
-    )
+    yield Race("start-up, first ever", lambda: _python(first_query, cached=False), imports, {"imports": 1 / 20})

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 
 Contender = Callable[[], float]  # does the work and returns one number that depends on all of it
 
-HEADER = (
-    "| work | duckstat, ms | peer | peer, ms | speed-up | target |\n| --- | --: | --- | --: | --: | --- |"
-)
+HEADER = "| work | duckstat, ms | peer | peer, ms | speed-up | target |\n| --- | --: | --- | --: | --: | --- |"
 
 
 def best_time(contender: Contender) -> tuple[float, float]:
@@ -40,10 +38,6 @@ class Race:
             if not math.isclose(answer, theirs, rel_tol=self.tolerance):
                 raise SystemExit(f"{self.work}: duckstat gives {answer!r}, but {name} gives {theirs!r}")
             speedup, target = their_seconds / seconds, self.targets.get(name)
-            verdict = (
-                "" if target is None else f"{target:.2g}x: {'met' if speedup >= target else '**missed**'}"
-            )
-            print(
-                f"| {label} | {name} | {their_seconds * 1000:,.0f} | {speedup:.2f}x | {verdict} |", flush=True
-            )
+            verdict = "" if target is None else f"{target:.2g}x: {'met' if speedup >= target else '**missed**'}"
+            print(f"| {label} | {name} | {their_seconds * 1000:,.0f} | {speedup:.2f}x | {verdict} |", flush=True)
             label = "|"

@@ -1,5 +1,7 @@
 """Builds a valid call of any registered function from its declaration, over one sample table."""
 
+import re
+
 import numpy as np
 
 from duckstat.engine import options, parameters
@@ -15,7 +17,7 @@ NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
 
 def fit_of(macro):
     """The aggregate inside a macro, if it is a transform."""
-    inside = (f for f in registered if isinstance(f, Aggregate) and f"{f.name}(" in macro.body)
+    inside = (f for f in registered if isinstance(f, Aggregate) and re.search(rf"\b{f.name}\(", macro.body))
     return None if macro.returns_table else next(inside, None)
 
 
@@ -54,22 +56,25 @@ class SampleCall:
         match parameter:
             case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
                 return "2"
+            case options.Constants():
+                return "[0.1, 0.5]"
             case options.Constant():
                 return "0.5"
             case parameters.Number(domain=domain):
                 return self._take(NUMBERS if 99 in domain else SHARES)
             case parameters.Label():
                 return self._take(LABELS)
+            case parameters.Columns(labels=labels):
+                pool = LABELS if labels == "all" else NUMBERS
+                return f"struct_pack({self._take(pool)}, {self._take(pool)})"
             case parameters.Outcome():
                 return self._take(["yes"])
-        made = SampleCall(BY_NAME[parameter.made_by])
+        made = SampleCall(BY_NAME[parameter.made_by.split()[0].rstrip(",")])
         return f"(SELECT {made} FROM sample)"
 
     def sql(self, prefix="", **changed):
         arguments = self.arguments | changed
-        listed = [
-            value if name in self.arguments else f'"{name}" := {value}' for name, value in arguments.items()
-        ]
+        listed = [value if name in self.arguments else f'"{name}" := {value}' for name, value in arguments.items()]
         return f"{self.name}({prefix}{', '.join(listed)})"
 
     def __str__(self):

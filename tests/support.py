@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 ROOT = Path(__file__).parent.parent
-ALTERNATIVES = ("two-sided", "less", "greater")
+STATSMODELS_SIDE = {"two-sided": "two-sided", "less": "smaller", "greater": "larger"}
+ALTERNATIVES = tuple(STATSMODELS_SIDE)
 NIST = Path(os.environ.get("DUCKSTAT_NIST", ROOT.parent / "shared" / "nist"))
 
 
@@ -34,10 +35,7 @@ def each(con, expression, source="t", **columns):
     """The value of an expression for each row of a table, in order."""
     if columns:
         load(con, **columns)
-    return [
-        value
-        for (value,) in con.execute(f"SELECT {expression} FROM {source} ORDER BY {source}.rowid").fetchall()
-    ]
+    return [value for (value,) in con.execute(f"SELECT {expression} FROM {source} ORDER BY {source}.rowid").fetchall()]
 
 
 def field(table, name):
@@ -61,9 +59,7 @@ def assert_close(actual, expected, rel=1e-10, abs=0.0, where="result"):
             assert actual is None, f"{where}: {actual!r} should be NULL"
         else:
             assert actual is not None, f"{where} is NULL, not {expected!r}"
-            assert math.isclose(actual, expected, rel_tol=rel, abs_tol=abs), (
-                f"{where}: {actual!r} != {expected!r}"
-            )
+            assert math.isclose(actual, expected, rel_tol=rel, abs_tol=abs), f"{where}: {actual!r} != {expected!r}"
     else:
         assert actual == expected, f"{where}: {actual!r} != {expected!r}"
 
@@ -74,9 +70,7 @@ def nist_sets(kind):
         reason = "NIST's reference data is absent; set DUCKSTAT_NIST to its folder"
         return [pytest.param(None, None, marks=pytest.mark.skip(reason=reason))]
     certified = json.loads((NIST / "certified.json").read_text())[kind]
-    return [
-        pytest.param(NIST / kind / f"{name}.csv", answers, id=name) for name, answers in certified.items()
-    ]
+    return [pytest.param(NIST / kind / f"{name}.csv", answers, id=name) for name, answers in certified.items()]
 
 
 def correct_digits(value, certified):
@@ -89,3 +83,13 @@ def run_python(code, **options):
     environment = os.environ | {"PYTHONPATH": str(ROOT)} | options.pop("env", {})
     command = [sys.executable, "-c", code]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment, **options)
+
+
+def load_groups(con, *samples):
+    """A table t(x, g), in which g numbers the samples from 0."""
+    load(con, x=np.concatenate(samples), g=np.repeat(np.arange(len(samples)), list(map(len, samples))))
+
+
+def result_of(test):
+    """A SciPy test result as our fields."""
+    return {"statistic": float(test.statistic), "p_value": float(test.pvalue)}

@@ -8,6 +8,7 @@ import pytest
 
 import duckstat
 from duckstat.engine import options, parameters
+from duckstat.engine.columns import ANY_NUMBER
 from duckstat.engine.function import Macro, registered
 from duckstat.functions.shared import vocabulary
 from duckstat.functions.shared.results import GLOSSARY
@@ -26,9 +27,7 @@ from tests.support import assert_close, one, run_python
 
 
 def over(functions):
-    return pytest.mark.parametrize(
-        "call", [SampleCall(each) for each in functions], ids=lambda call: call.name
-    )
+    return pytest.mark.parametrize("call", [SampleCall(each) for each in functions], ids=lambda call: call.name)
 
 
 every_function = pytest.mark.parametrize("function", PUBLIC, ids=lambda function: function.name)
@@ -51,9 +50,7 @@ def assert_same(actual, expected):
 
 def leaves(value):
     if isinstance(value, dict | list | tuple):
-        return [
-            leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in leaves(each)
-        ]
+        return [leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in leaves(each)]
     return [value]
 
 
@@ -156,7 +153,7 @@ def test_awkward_data_gives_no_nan_and_no_error(con, call):
         value
         for name, value in call.arguments.items()
         for each in call.parameters
-        if each.name == name and math.inf in getattr(each, "domain", [math.inf])
+        if each.name == name and getattr(each, "domain", ANY_NUMBER) == ANY_NUMBER
     ]
     infinite = [name for name in NUMBERS if any(name in argument for argument in open_ended)]
     for source in (
@@ -174,9 +171,7 @@ def test_awkward_data_gives_no_nan_and_no_error(con, call):
 @over(AGGREGATES)
 def test_constant_and_dictionary_vectors(con, call):
     first = call.columns[0]
-    [(literal,)] = rows(
-        con, f"SELECT printf('%s::%s', '''' || {first} || '''', typeof({first})) FROM sample LIMIT 1"
-    )
+    [(literal,)] = rows(con, f"SELECT printf('%s::%s', '''' || {first} || '''', typeof({first})) FROM sample LIMIT 1")
     constant = call.replacing(literal, [first])
     con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {constant}")
     assert_same(one(con, call, constant), one(con, call, "flat"))
@@ -188,9 +183,7 @@ def test_constant_and_dictionary_vectors(con, call):
 
 @over(AGGREGATES)
 def test_filter_distinct_and_rollup_agree_with_the_plain_call(con, call):
-    assert_same(
-        one(con, f"{call} FILTER (i % 3 > 0)", "sample"), one(con, call, "(FROM sample WHERE i % 3 > 0)")
-    )
+    assert_same(one(con, f"{call} FILTER (i % 3 > 0)", "sample"), one(con, call, "(FROM sample WHERE i % 3 > 0)"))
 
     distinct = f"(SELECT DISTINCT {', '.join(call.columns)} FROM sample)"
     assert_same(one(con, call.sql("DISTINCT "), "(FROM sample, range(2))"), one(con, call, distinct))
@@ -254,9 +247,7 @@ def test_weights_of_one_change_nothing_and_weights_of_zero_drop_the_row(con, cal
 
 @over(TRANSFORMS)
 def test_a_transform_keeps_a_null_partition(con, call):
-    partitioned = rows(
-        con, f"SELECT {call} OVER (PARTITION BY nullif(g, 1)) FROM sample QUALIFY g = 1 ORDER BY i"
-    )
+    partitioned = rows(con, f"SELECT {call} OVER (PARTITION BY nullif(g, 1)) FROM sample QUALIFY g = 1 ORDER BY i")
     assert_same(partitioned, rows(con, f"SELECT {call} OVER () FROM sample WHERE g = 1 ORDER BY i"))
     assert any(leaf is not None for leaf in leaves(partitioned))
 

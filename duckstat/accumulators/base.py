@@ -36,9 +36,7 @@ class Accumulator:
     inner: "Accumulator | None" = None
     setting = 0
 
-    def __init__(
-        self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None
-    ) -> None:
+    def __init__(self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None) -> None:
         self.inputs, self.weight, self.requires = inputs, weight, requires
 
     def state_size(self, part: "Part") -> int:
@@ -115,10 +113,7 @@ class States:
         call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
 
     def read(self, states: np.ndarray) -> list[Any]:
-        return [
-            part.read(states + offset)
-            for part, offset in zip(self.parts, self.records["offset"], strict=True)
-        ]
+        return [part.read(states + offset) for part, offset in zip(self.parts, self.records["offset"], strict=True)]
 
 
 @inner

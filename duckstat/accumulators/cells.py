@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -37,6 +37,28 @@ class Cells(Generic[T]):
 
     def slices(self) -> Iterator[slice]:
         return (slice(*ends) for ends in pairwise(self.starts.tolist()))
+
+    def where(self, kept: np.ndarray) -> Self:
+        """Only some of the cells."""
+        factors = [factor[kept] for factor in self.factors]
+        return type(self)(self.sums(kept).astype(int), factors, self.states[kept])  # type: ignore[index]
+
+    def margin(self, factor: Factor, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each cell, the sum over the cells of its group that share its label; and each group's count of labels."""
+        width = max(len(factor.levels), 1)
+        labels, which = np.unique(self.group * width + factor.codes, return_inverse=True)
+        return np.bincount(which, values)[which], np.bincount(labels // width, minlength=len(self.sizes))
+
+    def running_sums(self, values: np.ndarray) -> np.ndarray:
+        """For each cell, the sum of whole numbers over its group's cells up to it."""
+        totals = np.cumsum(values)
+        return totals - (totals - values)[self.starts[self.group]]
+
+    def maxima(self, values: np.ndarray) -> np.ndarray:
+        """Each group's largest of an array that has an item for every cell."""
+        maxima = np.full(len(self.sizes), -np.inf)
+        np.maximum.at(maxima, self.group, values)
+        return maxima
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each group's sum of an array that has an item for every cell."""

@@ -24,9 +24,7 @@ class Factor:
     def of(cls, column: Column, codes: np.ndarray) -> Self:
         """From the engine's codes for a label column."""
         codes = codes + 0.0  # -0.0 and 0.0 are one label
-        encoded = pc.dictionary_encode(
-            pa.Array.from_buffers(pa.float64(), len(codes), [None, pa.py_buffer(codes)])
-        )
+        encoded = pc.dictionary_encode(pa.Array.from_buffers(pa.float64(), len(codes), [None, pa.py_buffer(codes)]))
         distinct = arrays.numbers(encoded.dictionary)
         present = np.flatnonzero(~np.isnan(distinct))
         levels = labels.decode(column.type, distinct[present])

@@ -32,6 +32,7 @@ from duckstat.engine.native import (
 )
 
 MOST_CELLS = 100_000
+UNLIMITED = 1 << 30  # as many as the index can number; in practice the memory limit comes first
 
 _STATE = record("count capacity block")
 _HEADER = _STATE.itemsize
@@ -185,9 +186,7 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
     for number in range(at(source, _STATE).count):
         key = _cells(source) + number * cell_size
         cell = invoke(part.helper, (call, target, key, width, cell_size))
-        if not cell or not invoke(
-            at(part.inner, PART).combine, (call, part.inner, key + 8 * width, cell + 8 * width)
-        ):
+        if not cell or not invoke(at(part.inner, PART).combine, (call, part.inner, key + 8 * width, cell + 8 * width)):
             return FULL
         if at(target, _STATE).count > part.setting:
             return target
@@ -199,9 +198,7 @@ def _destroy(call: Address, address: Address, state_address: Address) -> None:
     part, state = at(address, PART), at(state_address, _STATE)
     destroy = at(part.inner, PART).destroy
     for number in range(state.count if destroy else 0):
-        invoke(
-            destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width)
-        )
+        invoke(destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width))
     if state.block:
         deallocate(call, state.block)
     state.count = state.capacity = state.block = 0

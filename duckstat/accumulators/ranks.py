@@ -3,6 +3,7 @@
 import numpy as np
 
 from duckstat.accumulators.samples import Samples, sort_together
+from duckstat.accumulators.sorting import argsort
 from duckstat.accumulators.threads import map_on_threads
 from duckstat.engine.jit import compiled, inner
 
@@ -44,8 +45,8 @@ def _count_pairs(
 def pairs_in_order(low: Samples, high: Samples) -> np.ndarray:
     """Mann and Whitney's U of `high`: the pairs in which its value is the larger, ties counting half.
 
-    A second column holds weights, and a pair counts the product of its two. Both samples are left
-    sorted, and the weights of `low` cumulated.
+    A second column holds weights, and a pair counts the product of its two. Both samples are left sorted, and
+    the weights of `low` cumulated.
     """
     threads, out = max(low.useful_threads, high.useful_threads), np.empty(len(low.n))
     sort_together(low, high)
@@ -56,3 +57,41 @@ def pairs_in_order(low: Samples, high: Samples) -> np.ndarray:
     share = -(-len(out) // threads)
     map_on_threads(count, range(0, len(out), share), threads)
     return out
+
+
+@compiled
+def _count_ties(a: np.ndarray, a_starts: np.ndarray, b: np.ndarray, b_starts: np.ndarray, out: np.ndarray) -> None:
+    for group in range(len(out)):
+        i, j, previous, run, total = a_starts[group], b_starts[group], np.nan, 0.0, 0.0
+        i_stop, j_stop = a_starts[group + 1], b_starts[group + 1]
+        while i < i_stop or j < j_stop:
+            from_a = j == j_stop or (i < i_stop and a[i] <= b[j])
+            value = a[i] if from_a else b[j]
+            run = run + 1 if value == previous else 0.0
+            i, j, previous, total = i + from_a, j + (not from_a), value, total + 3 * run * (run + 1)
+        out[group] = total
+
+
+def tie_term(a: Samples, b: Samples) -> np.ndarray:
+    """Σ(t³ - t) over the ties of t values in two sorted samples taken together."""
+    out = np.empty(len(a.n))
+    _count_ties(a.values, a.starts, b.values, b.starts, out)
+    return out
+
+
+@compiled
+def _rank(values: np.ndarray, order: np.ndarray, ordered: np.ndarray) -> float:
+    start, ties = 0, 0.0
+    for stop in range(1, len(order) + 1):
+        if stop == len(order) or ordered[stop] != ordered[start]:
+            for place in range(start, stop):
+                values[order[place]] = (start + stop + 1) / 2
+            ties += float(stop - start) ** 3 - (stop - start)
+            start = stop
+    return ties
+
+
+def replace_by_ranks(values: np.ndarray) -> float:
+    """Overwrite values with their ranks from 1, ties sharing the mean rank. Returns Σ(t³ - t) over ties of t."""
+    order = argsort(values)
+    return _rank(values, order, values[order])

@@ -51,11 +51,17 @@ class Samples:
     def factor(self, index: int) -> Factor:
         return Factor.of(self.columns[index], self.data[index])
 
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Each group's sum of an array that has an item for every row."""
-        sums = np.zeros(len(self.n))
-        sums[self.n > 0] = np.add.reduceat(values, self.starts[:-1][self.n > 0])
+    def sums(self, values: np.ndarray, skip_first: np.ndarray | int = 0, skip_last: np.ndarray | int = 0) -> np.ndarray:
+        """Each group's sum of an array that has an item for every row, leaving out some rows at either end."""
+        ends = np.column_stack([self.starts[:-1] + skip_first, self.starts[1:] - skip_last]).astype(np.int64)
+        sums, filled = np.zeros(len(self.n)), ends[:, 0] < ends[:, 1]
+        ends = ends[filled].ravel()
+        sums[filled] = np.add.reduceat(values, ends[ends < len(values)])[::2]
         return sums
+
+    def spread(self, per_group: np.ndarray) -> np.ndarray:
+        """An item for each group as an item for each row."""
+        return per_group if len(self.n) == 1 else np.repeat(per_group, self.n)
 
     @property
     def useful_threads(self) -> int:

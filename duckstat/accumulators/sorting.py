@@ -54,9 +54,7 @@ def _pack(values: np.ndarray, keys: np.ndarray, row_bits: int) -> None:
     while (highest - lowest) >> np.uint64(dropped) >> np.uint64(64 - row_bits):
         dropped += 1
     for row in range(len(values)):
-        keys[row] = (_ordered_bits(values[row]) - lowest) >> np.uint64(dropped) << np.uint64(
-            row_bits
-        ) | np.uint64(row)
+        keys[row] = (_ordered_bits(values[row]) - lowest) >> np.uint64(dropped) << np.uint64(row_bits) | np.uint64(row)
 
 
 @inner

@@ -25,9 +25,7 @@ def map_on_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
             failures.append(failure)
 
     helpers = [
-        threading.Thread(
-            target=contextvars.copy_context().run, args=(work,)
-        )  # the context has NumPy's errstate
+        threading.Thread(target=contextvars.copy_context().run, args=(work,))  # the context has NumPy's errstate
         for _ in range(min(threads, len(items)) - 1)
     ]
     for helper in helpers:

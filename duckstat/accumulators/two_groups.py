@@ -27,9 +27,7 @@ class Sides(Generic[T]):
     comparison_label: pa.Array
 
 
-def _by_side(
-    cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.ndarray, absent: int
-) -> np.ndarray:
+def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.ndarray, absent: int) -> np.ndarray:
     sides = np.full((2, len(cells.sizes)), absent)
     sides[on_second_side.astype(int), cells.group] = values
     return sides
@@ -60,14 +58,10 @@ class TwoGroups(PerLabel):
                     f"{factor[cells.group == lacking[0]].spelled()}."
                 )
         addresses = _by_side(cells, compared, cells.states, 0)
-        first, second = (
-            factor.with_codes(codes).labels for codes in _by_side(cells, compared, factor.codes, -1)
-        )
+        first, second = (factor.with_codes(codes).labels for codes in _by_side(cells, compared, factor.codes, -1))
         if chosen is not None:
             first = pc.coalesce(first, arrays.take(chosen, np.zeros(len(states))))
-        return Sides(
-            part.inner.read_or_empty(addresses[0]), part.inner.read_or_empty(addresses[1]), first, second
-        )
+        return Sides(part.inner.read_or_empty(addresses[0]), part.inner.read_or_empty(addresses[1]), first, second)
 
     def past_limit(self, part: Part, state: Address) -> WrongCall:
         factor = self.cells(part, np.array([state])).factor
@@ -83,7 +77,5 @@ class PerOutcome(PerLabel):
     def read(self, part: Part, states: np.ndarray) -> tuple:
         assert part.inner
         cells = self.cells(part, states)
-        positive = np.array([bool(level) for level in cells.factor.levels.to_pylist()], bool)[
-            cells.factor.codes
-        ]
+        positive = np.array([bool(level) for level in cells.factor.levels.to_pylist()], bool)[cells.factor.codes]
         return tuple(map(part.inner.read_or_empty, _by_side(cells, positive, cells.states, 0)))

@@ -166,9 +166,7 @@ class Values(Accumulator):
 
     update, combine, destroy = _update, _combine, _destroy
 
-    def __init__(
-        self, *inputs: Source, requires: Sequence[Source] | None = None, workspace: float = 0
-    ) -> None:
+    def __init__(self, *inputs: Source, requires: Sequence[Source] | None = None, workspace: float = 0) -> None:
         super().__init__(*inputs, requires=requires)
         self.workspace = workspace
 

@@ -57,9 +57,7 @@ def _getter(name: str) -> Callable[[Handle], int]:
 
 _set_size = duckdb_function("aggregate_function_size_set_state_size")
 _size_call = _getter("size_get_bind_data")
-_init_call, _init_count, _init_states = map(
-    _getter, ("init_get_bind_data", "init_get_state_count", "init_get_states")
-)
+_init_call, _init_count, _init_states = map(_getter, ("init_get_bind_data", "init_get_state_count", "init_get_states"))
 _update_call, _update_count, _update_states = map(
     _getter, ("update_get_bind_data", "update_get_row_count", "update_get_states")
 )
@@ -175,9 +173,7 @@ def update(info: Handle, error: Address) -> None:
     gaps, values = columns + 8 * width, columns + 16 * width
     problem, value = read_columns(call, info, count, values, columns, gaps) if columns else (NO_MEMORY, 0.0)
     if problem == READ:
-        status, part = _update_parts(
-            call, _update_states(info), count, columns, gaps, values + 8 * width * count
-        )
+        status, part = _update_parts(call, _update_states(info), count, columns, gaps, values + 8 * width * count)
         _succeeded(status, call, part, error)
     else:
         report(problem, value, call, error)
@@ -197,9 +193,7 @@ def combine(info: Handle, error: Address) -> None:
             address = owner.parts + number * _PART_SIZE
             part = at(address, PART)
             status = (
-                invoke(part.combine, (call, address, source + part.offset, target + part.offset))
-                if target
-                else FULL
+                invoke(part.combine, (call, address, source + part.offset, target + part.offset)) if target else FULL
             )
             if not _succeeded(status, call, address, error):
                 return

@@ -3,7 +3,6 @@
 import ctypes
 import math
 import re
-import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -33,7 +32,7 @@ def spell(value: Any) -> str:
         return quote_text(value if len(value) <= 60 else value[:57] + "...")
     if isinstance(value, list):
         return f"[{', '.join(map(spell, value))}]"
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return f"{value:.15g}" if isinstance(value, float) else str(value)[:200]
 
 
 class Argument:
@@ -105,7 +104,7 @@ class Call:
     live: dict[Address, "Call"] = capi.keep_forever({})
 
     def __init__(self, name: str, info: Handle, context: Handle, memory_used: Address) -> None:
-        self.name = name
+        self.name = name.removeprefix("duckstat_")  # an internal function works for the macro of that name
         self.threads, self._spelled_limit = (
             int(_setting(context, "threads")),
             _setting(context, "memory_limit"),
@@ -121,7 +120,6 @@ class Call:
         self.run: Callable[..., Any]  # from a batch of states or of rows to its results
         self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
         self.on_release: list[Callable[[], Any]] = []
-        self.lock = threading.Lock()
         self._column_records: list[tuple] = []
         self._arrays: list[np.ndarray] = []
         self.record = np.zeros((), heap.CALL)
@@ -205,6 +203,15 @@ class Call:
         if add_to_counter(used, size) > self.record["limit"] and size > 0:
             add_to_counter(used, -size)
             raise MemoryError
+
+    @contextmanager
+    def charging(self, size: int) -> Iterator[None]:
+        """Count memory against the limit within a block."""
+        self.charge(size)
+        try:
+            yield
+        finally:
+            self.charge(-size)
 
     def reserve(self, size: int, owner: object) -> None:
         """Count memory against the limit for as long as `owner` lives."""

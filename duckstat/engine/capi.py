@@ -6,6 +6,7 @@ the GIL to another thread on every call would cost more than the call.
 
 import ctypes
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -21,8 +22,6 @@ if not (2, 0, 1) <= tuple(map(int, re.findall(r"\d+", duckdb.__version__)[:3])) 
         f"duckstat needs DuckDB 2.0.1 or a later 2.0 release, but DuckDB {duckdb.__version__} is installed. "
         "Run: pip install 'duckdb>=2.0.1,<2.1'"
     )
-
-import _duckdb
 
 
 class Error(IntEnum):
@@ -50,6 +49,10 @@ class MacroFunctionType(IntEnum):
     TABLE = 1
 
 
+class VectorType(IntEnum):
+    CONSTANT = 2
+
+
 class DuckDBError(Exception):
     """A failure inside DuckDB, or one that must reach it under a particular error code."""
 
@@ -65,10 +68,8 @@ class Text(ctypes.Structure):
         return ctypes.string_at(ctypes.c_void_p.from_buffer(self), self.length).decode()
 
 
-SIGNATURES = dict(
-    re.findall(r"^(\w+)\((.*)\)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE)
-)
-library = ctypes.PyDLL(_duckdb.__file__)
+SIGNATURES = dict(re.findall(r"^(\w+)\((.*)\)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE))
+library = ctypes.PyDLL(sys.modules["_duckdb"].__file__)
 
 
 def _load(name: str, parameters: str) -> Any:

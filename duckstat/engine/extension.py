@@ -39,9 +39,7 @@ def _default(factory: Handle, value: Any) -> Handle | None:
             handle = capi.get("value_create_null", factory, _type(factory, '"NULL"'))
         else:
             sql = {bool: "BOOLEAN", int: "INTEGER", float: "DOUBLE", str: "VARCHAR"}[type(value)]
-            with capi.owned(
-                "value", capi.get("value_create_varchar", factory, capi.text(str(value)))
-            ) as text:
+            with capi.owned("value", capi.get("value_create_varchar", factory, capi.text(str(value)))) as text:
                 handle = capi.get("value_cast", factory, text, _type(factory, sql))
         _defaults[repr(value)] = handle
     return _defaults[repr(value)]
@@ -59,9 +57,7 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
     for parameter in function.parameters:  # all ANY: binding checks them, with better messages
         name, default = capi.text(parameter.name), _default(factory, parameter.default)
         passing = FunctionParameterKind.STANDARD
-        capi.call(
-            "function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing
-        )
+        capi.call("function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing)
     if isinstance(function, BoundInPython):
         result = function.result_type.sql if function.result_type else "ANY"
         capi.call("function_signature_set_return_type", signature, _type(factory, result))

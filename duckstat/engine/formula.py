@@ -37,9 +37,7 @@ def _operands(_: Any, columns: Any, numbers: Any, arity: Any) -> Any:
 def _row_of(_: Any, operands: Any, row: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
         columns = cgutils.unpack_tuple(builder, given[0])
-        return cgutils.pack_array(
-            builder, [_load(builder, each, given[1], ir.DoubleType()) for each in columns]
-        )
+        return cgutils.pack_array(builder, [_load(builder, each, given[1], ir.DoubleType()) for each in columns])
 
     return types.UniTuple(types.float64, len(operands))(operands, types.intp), emit
 
@@ -65,9 +63,7 @@ class Formula:
     operands: tuple[Parameter, ...]
 
     def columns(self, call: Call) -> list[Column]:
-        return [
-            call.add_formula(self.loop, [column for each in self.operands for column in each.columns(call)])
-        ]
+        return [call.add_formula(self.loop, [column for each in self.operands for column in each.columns(call)])]
 
 
 def formula(function: Callable[..., float]) -> Callable[..., Formula]:

@@ -17,9 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
 _SOURCES = hashlib.sha256(
     b"".join(
-        path.read_bytes()
-        for layer in ("engine", "accumulators")
-        for path in sorted((_PACKAGE / layer).glob("*.py"))
+        path.read_bytes() for layer in ("engine", "accumulators") for path in sorted((_PACKAGE / layer).glob("*.py"))
     )
 ).hexdigest()
 
@@ -45,9 +43,7 @@ def _cache(function: Callable[..., Any]) -> Any:
 
 def inner(function: F) -> F:
     """Compile a function that only other compiled functions call."""
-    return numba.njit(
-        function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
-    )
+    return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 def compiled(function: F) -> F:

@@ -72,9 +72,7 @@ def symbol(_: Any, name: Any) -> Any:
 
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
         kind = ir.FunctionType(_WORD, [])
-        return builder.ptrtoint(
-            cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _WORD
-        )
+        return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _WORD)
 
     return types.intp(name), emit
 
@@ -100,9 +98,7 @@ def _instruction(signature: Any, build: Any) -> Any:
 def _atomic(operation: str) -> Any:
     return _instruction(
         types.intp(types.intp, types.intp),
-        lambda builder, address, value: builder.atomic_rmw(
-            operation, _pointer(builder, address), value, "seq_cst"
-        ),
+        lambda builder, address, value: builder.atomic_rmw(operation, _pointer(builder, address), value, "seq_cst"),
     )
 
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from duckstat.engine.call import Argument, Call, WrongCall, outside_domain, spell
 from duckstat.engine.capi import DuckDBError
-from duckstat.engine.columns import Domain
+from duckstat.engine.columns import Column, Domain
 from duckstat.engine.parameters import FINITE, Parameter
-from duckstat.engine.sqltypes import Id, SqlType
+from duckstat.engine.sqltypes import DOUBLE, Id, SqlType, map_of
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Option(Parameter):
     def convert(self, value: Any, type: SqlType) -> Any:
         """The option's value, or None to refuse it."""
         raise NotImplementedError
+
+    def columns(self, call: Call) -> list[Column]:
+        return []
 
     def read(self, argument: Argument, cast: tuple[SqlType, ...] = ()) -> pa.Array:
         if not argument.type.is_readable:
@@ -53,6 +57,21 @@ class Constant(Option):
         if type.is_number and type.id != Id.BOOLEAN and float(value) in self.domain:
             return int(value) if self.domain.whole else float(value)
         return None
+
+
+@dataclass(frozen=True)
+class Constants(Constant):
+    """A list of numbers."""
+
+    @property
+    def allowed(self) -> str:
+        return f"a list of numbers, each {self.domain.wording}"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        if type.id != Id.LIST or not value or None in value:
+            return None
+        numbers = [Constant.convert(self, each, type.element) for each in value]
+        return None if None in numbers else numbers
 
 
 @dataclass(frozen=True)
@@ -90,10 +109,14 @@ class LabelOf(Option):
     def allowed(self) -> str:
         return f"a label of {self.of}"
 
+    def target_type(self, label: SqlType) -> SqlType:
+        return label
+
     def bind(self, call: Call, argument: Argument) -> pa.Array | None:
-        given, type = self.read(argument), call.argument_types[self.of]
-        if given.null_count or not type.is_label:  # the label's own parameter refuses its type
-            return None
+        label_type = call.argument_types[self.of]
+        given, type = self.read(argument), self.target_type(label_type)
+        if given.null_count or not label_type.is_label or label_type.id == Id.SQLNULL:
+            return None  # an argument that is no label is refused by its own parameter
         try:
             label = self.read(argument, cast=(type,))
             rounded = argument.type.is_number and self.read(argument, cast=(type, argument.type)) != given
@@ -101,6 +124,31 @@ class LabelOf(Option):
             rounded = True
         if rounded:
             raise WrongCall(
-                f"{self.name} is {spell(given[0].as_py())}, but must be {self.allowed}, which is {type}."
+                f"{self.name} is {spell(given[0].as_py())}, but must be {self.allowed}, which is {label_type}."
             )
         return label
+
+
+@dataclass(frozen=True)
+class SharesOf(LabelOf):
+    """A MAP from labels of the argument `of` to shares. It arrives as the labels and an array, or None."""
+
+    @property
+    def allowed(self) -> str:
+        return f"a MAP from each label of {self.of} to its share, with shares above 0 that add up to 1"
+
+    def target_type(self, label: SqlType) -> SqlType:
+        return map_of(label, DOUBLE)
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        if argument.type.id not in (Id.MAP, Id.SQLNULL):
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be {self.allowed}, as in MAP {{'a': 0.3, 'b': 0.7}}."
+            )
+        if (entries := super().bind(call, argument)) is None:
+            return None
+        labels, given = entries.flatten().flatten()
+        shares = np.array(given.to_pylist(), float)
+        if not (shares > 0).all() or abs(shares.sum() - 1) > 1e-6:
+            raise WrongCall(f"{self.name} has the shares {spell(shares.tolist())}, but must be {self.allowed}.")
+        return labels, shares / shares.sum()

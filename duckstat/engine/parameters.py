@@ -3,7 +3,7 @@
 import math
 import sys
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from duckstat.engine.call import Argument, Call, WrongCall, outside_domain
 from duckstat.engine.columns import ANY_NUMBER, Column, Domain
@@ -46,16 +46,20 @@ class Parameter:
         return self.default is None and argument.type.id == Id.SQLNULL
 
 
+_AS_NUMBER = dict.fromkeys((Id.DATE, Id.TIMESTAMP, Id.TIMESTAMP_TZ, Id.TIMESTAMP_NS), "Convert it with epoch()")
+
+
 def _require_number(name: str, type: SqlType) -> None:
     if not type.is_number:
-        raise WrongCall(f"{name} is {type}, but must be a number or BOOLEAN. Cast it with ::DOUBLE.")
+        raise WrongCall(
+            f"{name} is {type}, but must be a number or BOOLEAN. {_AS_NUMBER.get(type.id, 'Cast it with ::DOUBLE')}."
+        )
 
 
 def _require_label(name: str, type: SqlType) -> None:
     if not type.is_label:
         raise WrongCall(
-            f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. "
-            "Cast it with ::VARCHAR."
+            f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. Cast it with ::VARCHAR."
         )
 
 
@@ -64,6 +68,7 @@ class Number(Parameter):
     """A value of any numeric type or BOOLEAN. A constant outside the domain fails at bind time."""
 
     domain: Domain = ANY_NUMBER
+    in_rows: Domain | None = None  # a wider domain for a column, in which some values make the result NULL
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):
@@ -73,7 +78,7 @@ class Number(Parameter):
             value = _constant_number(argument)
             if value is not None and not math.isnan(value) and value not in self.domain:
                 raise outside_domain(self.name, self.domain, value)
-        return [call.add_column(self.name, argument, domain=self.domain)]
+        return [call.add_column(self.name, argument, domain=self.in_rows or self.domain)]
 
 
 def _constant_number(argument: Argument) -> float | None:
@@ -119,6 +124,35 @@ class Outcome(Parameter):
         return [call.add_column(self.name, argument, domain=domain)]
 
 
+MOST_COLUMNS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Parameter):
+    """A STRUCT of columns, which keep their names. They are numbers unless `labels` says otherwise."""
+
+    labels: Literal["none", "text", "all"] = "none"
+    spare_allowed: bool = False  # whether a field of another type is passed over rather than refused
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if self.is_left_out(argument):
+            return []
+        fields = argument.type.children
+        if argument.type.id != Id.STRUCT or not fields:
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be a STRUCT of columns, as in struct_pack(a, b)."
+            )
+        if len(fields) > MOST_COLUMNS and not self.spare_allowed:
+            raise WrongCall(f"{self.name} has {len(fields)} columns, but the limit is {MOST_COLUMNS}.")
+        columns = []
+        for field, (name, type) in enumerate(fields):
+            as_label = self.labels == "all" or (self.labels == "text" and type.id in (Id.VARCHAR, Id.ENUM))
+            if as_label or type.is_number or not self.spare_allowed:
+                (_require_label if as_label else _require_number)(f"{self.name}.{name}", type)
+                columns.append(call.add_column(name, argument, field=field, as_label=as_label))
+        return columns
+
+
 @dataclass(frozen=True, kw_only=True)
 class NumberFields(Parameter):
     """A STRUCT, such as a stored fit, whose numeric `fields` are found by name."""
@@ -129,9 +163,7 @@ class NumberFields(Parameter):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if argument.type.id == Id.SQLNULL:
             return [call.add_column(name, argument) for name in self.fields]
-        numbers = {
-            name.lower(): at for at, (name, type) in enumerate(argument.type.children) if type.is_number
-        }
+        numbers = {name.lower(): at for at, (name, type) in enumerate(argument.type.children) if type.is_number}
         if argument.type.id != Id.STRUCT or not numbers.keys() >= set(self.fields):
             raise WrongCall(
                 f"{self.name} is {argument.type}, but must be a STRUCT with the numbers "

@@ -27,10 +27,8 @@ from duckstat.engine.native import (
 )
 from duckstat.engine.vectors import data_of, mark_missing
 
-_call, _count, _result = (
-    getter(f"scalar_function_exec_get_{what}") for what in ("bind_data", "row_count", "result")
-)
-_BATCH = record("call count result values")
+_call, _count, _result = (getter(f"scalar_function_exec_get_{what}") for what in ("bind_data", "row_count", "result"))
+_BATCH = record("call count result values info")
 
 
 @inner
@@ -64,6 +62,7 @@ def exec(info: Handle, context: Handle, error: Address) -> None:
         address = stack()
         batch = at(address, _BATCH)
         batch.call, batch.count, batch.result, batch.values = call, count, _result(info), values
+        batch.info = info
         enter_python(EXECUTE, address, 0, 0, error)
     free(columns)
 
@@ -105,11 +104,11 @@ def _bind(info: Handle, result: Handle, context: Handle) -> None:
 
 @gate.handles(EXECUTE)
 def _execute(batch: Address, _: int, __: int) -> None:
-    address, count, result, values = array_at(batch, 4, WORD).tolist()
+    address, count, result, values, info = array_at(batch, 5, WORD).tolist()
     call = Call.live[address]
     try:
         with np.errstate(all="ignore"):
             columns = array_at(values, len(call.columns) * count, DOUBLE).reshape(-1, count)
-            vectors.write(result, call.result_type, call.run(columns), 0, count)
+            vectors.write(result, call.result_type, call.run(columns, info), 0, count)
     except Exception as error:
         raise call.failure(error) from None

@@ -166,9 +166,7 @@ def _parameters(handle: Handle, are_types: bool) -> list:
     found = []
     for index in range(capi.get("logical_type_get_param_count", handle)):
         name = capi.Text()
-        with capi.owned(
-            "value", capi.get("logical_type_get_param", handle, index, ctypes.byref(name))
-        ) as value:
+        with capi.owned("value", capi.get("logical_type_get_param", handle, index, ctypes.byref(name))) as value:
             if are_types:
                 found.append((str(name), take_type(capi.get("value_get_type", value))))
             else:

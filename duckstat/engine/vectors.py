@@ -1,14 +1,13 @@
 """Reading DuckDB vectors into Arrow, and writing results into them."""
 
 import ctypes
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from duckstat.engine import arrays, capi
-from duckstat.engine.capi import Handle
+from duckstat.engine.capi import Handle, VectorType
 from duckstat.engine.jit import compiled, inner
 from duckstat.engine.native import (
     DOUBLE,
@@ -21,6 +20,7 @@ from duckstat.engine.native import (
     record,
     stack,
 )
+from duckstat.engine.results import as_arrow
 from duckstat.engine.sqltypes import Id, SqlType
 
 VIEW = record("data validity selection count")
@@ -69,6 +69,10 @@ def _locate(vector: Handle, rows: np.ndarray, valid: np.ndarray) -> Address:
     return view.data
 
 
+def is_constant(vector: Handle) -> bool:
+    return capi.get("vector_get_vector_type", vector) == VectorType.CONSTANT
+
+
 def read(vector: Handle, type: SqlType, rows: np.ndarray) -> pa.Array:
     """A copy of these rows of a vector."""
     rows, valid = rows.astype(WORD), np.empty(len(rows), bool)
@@ -89,14 +93,6 @@ def read(vector: Handle, type: SqlType, rows: np.ndarray) -> pa.Array:
     elements = read(capi.get("vector_get_child", vector, 0), type.element, members)
     buffers = [arrays.bitmap(valid), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(type.arrow, len(rows), buffers, children=[elements])
-
-
-@dataclass(frozen=True)
-class Lists:
-    """A LIST or MAP result: `elements` laid end to end, and how many belong to each row. -1 makes a NULL."""
-
-    lengths: np.ndarray
-    elements: Any
 
 
 @inner
@@ -145,72 +141,40 @@ def _write_doubles(vector: Handle, offset: int, values: np.ndarray) -> None:
 
 
 def write(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -> None:
-    """Write `count` results, starting at row `offset`. NaN becomes NULL.
-
-    `values` is an Arrow array, a NumPy array, one number for all rows, a list of Python values, `Lists`,
-    or for a STRUCT a dict of these.
-    """
+    """Write `count` results, in any form that `as_arrow` takes, from row `offset` on. NaN becomes NULL."""
     if not count:
         return
-    if isinstance(values, list):
-        values = pa.array(values, type.arrow, from_pandas=True)  # reads NaN as NULL in a field of any type
-    if isinstance(values, pa.Array | np.ndarray) and len(values) != count:
-        raise ValueError(f"{len(values)} results for {count} rows")
+    if type.id == Id.DOUBLE and isinstance(values, np.ndarray) and values.shape == (count,):
+        return _write_doubles(vector, offset, np.require(values, float, "CW"))
+    array = as_arrow(type, values, count)
+    if type.id == Id.DOUBLE:
+        return _write_doubles(vector, offset, np.where(arrays.validity(array), arrays.from_arrow(type, array), np.nan))
     if type.id == Id.STRUCT:
-        valid = _write_struct(vector, type, values, offset, count)
-    elif type.is_list:
-        valid = _write_lists(vector, type, values, offset)
-    elif type.id == Id.DOUBLE:
-        if isinstance(values, pa.Array):
-            values = values.cast(type.arrow)
-            values = np.where(arrays.validity(values), arrays.from_arrow(type, values), np.nan)
-        values = np.require(values, float, "CW") if np.ndim(values) else np.full(count, values, float)
-        return _write_doubles(vector, offset, values)
+        for index, ((_, child), field) in enumerate(zip(type.children, array.flatten(), strict=True)):
+            write(capi.get("vector_get_child", vector, index), child, field, offset, count)
     else:
-        valid = _write_plain(vector, type, values, offset, count)
-    if valid is not None and not valid.all():
-        _set_nulls(vector, offset, np.require(valid, bool, "CW"))
+        items = _write_elements(vector, type, array) if type.is_list else _items(vector, type, array)
+        array_at(capi.get("vector_get_data_mutable", vector), offset + count, type.layout)[offset:] = items
+    if array.null_count:
+        _set_nulls(vector, offset, np.require(arrays.validity(array), bool, "CW"))
 
 
-def _items(vector: Handle, type: SqlType, offset: int, count: int) -> np.ndarray:
-    return array_at(capi.get("vector_get_data_mutable", vector), offset + count, type.layout)[offset:]
-
-
-def _write_plain(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -> np.ndarray:
-    if not isinstance(values, pa.Array):
-        values = np.broadcast_to(values, count)
-        if values.dtype.kind in "biuf":
-            valid = values == values
-            _items(vector, type, offset, count)[:] = np.where(valid, values, 0)
-            return valid
-        values = pa.array(values, type.arrow)
-    values, string_data = values.cast(type.arrow), None
+def _items(vector: Handle, type: SqlType, array: pa.Array) -> np.ndarray:
+    string_data = None
     if type.id == Id.VARCHAR:
-        values = pa.concat_arrays([values])  # a slice would bring all its parent's text along
-        if size := values.buffers()[2].size:
+        array = pa.concat_arrays([array])  # a slice would bring all its parent's text along
+        if size := array.buffers()[2].size:
             string_data = capi.get("arena_allocate", capi.get("vector_get_arena", vector), size)
-            ctypes.memmove(string_data, values.buffers()[2].address, size)
-    _items(vector, type, offset, count)[:] = arrays.from_arrow(type, values, string_data)
-    return arrays.validity(values)
+            ctypes.memmove(string_data, array.buffers()[2].address, size)
+    return arrays.from_arrow(type, array, string_data)
 
 
-def _write_struct(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -> np.ndarray | None:
-    valid = None
-    if isinstance(values, pa.Array):
-        valid, values = arrays.validity(values), dict(zip(values.type.names, values.flatten(), strict=True))
-    for index, (name, child) in enumerate(type.children):
-        write(capi.get("vector_get_child", vector, index), child, values[name], offset, count)
-    return valid
-
-
-def _write_lists(vector: Handle, type: SqlType, values: Any, offset: int) -> np.ndarray:
-    if isinstance(values, pa.Array):
-        values = Lists(values.value_lengths().fill_null(-1).to_numpy(), values.flatten())
-    lengths = np.maximum(values.lengths, 0).astype(WORD)
-    child = capi.get("vector_get_child", vector, 0)
-    start, total = capi.get("vector_get_size", child), int(lengths.sum())
-    capi.call("vector_set_size", child, start + total)
-    write(child, type.element, values.elements, start, total)
-    entries = _items(vector, type, offset, len(lengths))
+def _write_elements(vector: Handle, type: SqlType, array: pa.Array) -> np.ndarray:
+    """Append the lists' elements to the vector's child, and return the entries that point at them."""
+    child, elements = capi.get("vector_get_child", vector, 0), array.flatten()
+    start, lengths = capi.get("vector_get_size", child), np.diff(arrays.numbers(array.offsets)) * arrays.validity(array)
+    capi.call("vector_set_size", child, start + len(elements))
+    write(child, type.element, elements, start, len(elements))
+    entries = np.empty(len(array), type.layout)
     entries["low"], entries["high"] = start + np.cumsum(lengths) - lengths, lengths
-    return values.lengths >= 0
+    return entries

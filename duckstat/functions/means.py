@@ -1,6 +1,6 @@
 """Tests of means
 
-t-tests, from moments alone, so memory does not grow with rows.
+t-tests and z-tests, from moments alone, so memory does not grow with rows.
 """
 
 import numpy as np
@@ -9,12 +9,12 @@ from duckstat.accumulators import Moments, Sides, Summary, TwoGroups
 from duckstat.engine.formula import formula
 from duckstat.engine.options import Constant
 from duckstat.functions.shared.declare import aggregate
-from duckstat.functions.shared.inference import ESTIMATE_TEST, estimate_test, ratio
+from duckstat.functions.shared.inference import ESTIMATE_TEST, Z_TEST, estimate_test, ratio
 from duckstat.functions.shared.results import Fields, Struct
-from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, CONFIDENCE, EQUAL_VAR, GRP, A, B, X
+from duckstat.functions.shared.two_samples import MEANS, means
+from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, CONFIDENCE, EQUAL_VAR, GRP, SIGMA, A, B, X
 
 MU = Constant("mu", 0, doc="The mean under the null hypothesis.")
-GROUPS = Struct(Struct(baseline=GRP, comparison=GRP), "n_baseline n_comparison mean_baseline mean_comparison")
 
 
 @formula
@@ -22,21 +22,10 @@ def difference(a: float, b: float) -> float:
     return a - b
 
 
-def describe_groups(groups: Sides[Summary]) -> Fields:
-    return {
-        "baseline": groups.baseline_label,
-        "comparison": groups.comparison_label,
-        "n_baseline": groups.baseline.n,
-        "n_comparison": groups.comparison.n,
-        "mean_baseline": groups.baseline.mean,
-        "mean_comparison": groups.comparison.mean,
-    }
-
-
 @aggregate(
     X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
     state=TwoGroups(GRP, keep=Moments(X), otherwise="ttest_ind(a, b) if each sample has its own column"),
-    returns=Struct(ESTIMATE_TEST, GROUPS),
+    returns=Struct(ESTIMATE_TEST, MEANS),
 )  # fmt: skip
 def ttest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence: float) -> Fields:
     """Welch's t-test of two groups' means, or with `equal_var`, Student's.
@@ -47,9 +36,7 @@ def ttest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence:
         SELECT ttest(revenue, arm)
         FROM (VALUES (10, 'a'), (12, 'a'), (9, 'a'), (14, 'b'), (17, 'b'), (13, 'b')) t(revenue, arm)
     """
-    return ttest_ind(
-        groups.comparison, groups.baseline, equal_var, alternative, confidence
-    ) | describe_groups(groups)
+    return ttest_ind(groups.comparison, groups.baseline, equal_var, alternative, confidence) | means(groups)
 
 
 @aggregate(
@@ -82,7 +69,8 @@ def ttest_paired(differences: Summary, alternative: str, confidence: float) -> F
     """The paired t-test, of a minus b. The effect size is the mean difference over its standard deviation.
 
     Example:
-        SELECT ttest_paired(after, before) FROM (VALUES (14, 10), (17, 12), (13, 12), (16, 13)) t(after, before)
+        SELECT ttest_paired(after, before)
+        FROM (VALUES (14, 10), (17, 12), (13, 12), (16, 13)) t(after, before)
     """
     return ttest_1samp(differences, 0, alternative, confidence)
 
@@ -97,3 +85,30 @@ def ttest_1samp(x: Summary, mu: float, alternative: str, confidence: float) -> F
     distance = x.mean_minus(mu)
     test = estimate_test(x.mean, x.sd() / np.sqrt(x.n), x.n - 1, alternative, confidence, distance)
     return test | {"effect_size": ratio(distance, x.sd()), "n": x.n}
+
+
+@aggregate(
+    X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
+    state=TwoGroups(GRP, keep=Moments(X), otherwise="anova"),
+    returns=Struct(Z_TEST, MEANS),
+)  # fmt: skip
+def ztest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence: float) -> Fields:
+    """Like `ttest`, but takes the standard error as known, which suits large samples.
+
+    Example:
+        SELECT ztest(i % 7 + i % 2, i % 2) FROM range(100) t(i)
+    """
+    test = ttest(groups, equal_var, alternative, confidence)
+    return test | estimate_test(test["estimate"], test["std_error"], None, alternative, confidence)
+
+
+@aggregate(X, MU, SIGMA, ALTERNATIVE, CONFIDENCE, state=Moments(X), returns=Z_TEST)
+def ztest_1samp(x: Summary, mu: float, sigma: float | None, alternative: str, confidence: float) -> Fields:
+    """The one-sample z-test. The estimate and interval are of the mean; the effect size is (mean - mu) / sigma.
+
+    Example:
+        SELECT ztest_1samp(iq, mu := 100, sigma := 15) FROM (VALUES (112), (108), (96), (121)) t(iq)
+    """
+    distance, sd = x.mean_minus(mu), sigma or x.sd()
+    test = estimate_test(x.mean, ratio(sd, np.sqrt(x.n)), None, alternative, confidence, distance)
+    return test | {"effect_size": ratio(distance, sd), "n": x.n}

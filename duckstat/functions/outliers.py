@@ -5,15 +5,20 @@ Find extreme values, or pull them in.
 
 import numpy as np
 
-from duckstat.accumulators import Samples, Values
+from duckstat.accumulators import CoMoments, Products, Samples, Values
+from duckstat.accumulators.scoring import evaluate, output_counts, weighted_sums
 from duckstat.engine.call import WrongCall
+from duckstat.engine.columns import Column
+from duckstat.engine.fits import Fit, Fits, Stored
 from duckstat.engine.options import Choice, Constant
 from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY, NumberFields
-from duckstat.engine.sqltypes import BOOLEAN
-from duckstat.functions.shared.declare import aggregate, rowwise
+from duckstat.engine.sqltypes import BOOLEAN, DOUBLE, VARCHAR
+from duckstat.functions.shared.declare import aggregate, rowwise, scalar
+from duckstat.functions.shared.matrices import inverse_root, lists_of, names_of
 from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, quantiles_of, tail_counts
-from duckstat.functions.shared.results import Fields, Struct
-from duckstat.functions.shared.vocabulary import X
+from duckstat.functions.shared.results import Fields, List, Struct
+from duckstat.functions.shared.stored import column_numbers, numbers
+from duckstat.functions.shared.vocabulary import COLUMNS, NEW_COLUMNS, X
 
 K = Constant("k", 1.5, domain=NOT_NEGATIVE, doc="How many IQRs the fences lie beyond the quartiles.")
 QUARTILE_METHOD = QUANTILE_METHOD.but(
@@ -86,3 +91,39 @@ def winsor_apply(x: float, lower: float, upper: float) -> float:
     """
     clipped = lower if x < lower else upper if x > upper else x
     return clipped if lower <= upper else np.nan
+
+
+@aggregate(
+    COLUMNS,
+    state=CoMoments(COLUMNS),
+    returns=Struct(columns=List(VARCHAR), mean=List(DOUBLE), covariance=List(List(DOUBLE))),
+    shelved=True,
+)
+def mahalanobis_fit(x: Products, columns: list[Column]) -> Fields:
+    """The means and sample covariance matrix that `mahalanobis_apply` measures by.
+
+    Example:
+        SELECT mahalanobis_fit(struct_pack(a, b)) FROM (VALUES (1, 2), (2, 1), (3, 5), (6, 8)) t(a, b)
+    """
+    return {"columns": names_of(columns, len(x.n)), "mean": lists_of(x.mean), "covariance": lists_of(x.covariance())}
+
+
+def _whitening(fit: Stored, columns: list[Column]) -> np.ndarray | None:
+    inputs, whiten = column_numbers(fit["columns"], columns), inverse_root(numbers(fit["covariance"]))
+    return None if whiten is None else weighted_sums(inputs, whiten, numbers(fit["mean"]))
+
+
+@scalar(
+    NEW_COLUMNS,
+    Fit("fit", made_by="mahalanobis_fit", required=("columns", "mean", "covariance")),
+    read_fit=_whitening,
+    returns=DOUBLE,
+)
+def mahalanobis_apply(rows: np.ndarray, fits: Fits) -> np.ndarray:
+    """A row's distance from the centre of a stored `mahalanobis_fit`. NULL if the covariance is singular.
+
+    Example:
+        SELECT mahalanobis_apply({a: 3, b: 4}, {columns: ['a', 'b'], mean: [0, 0], covariance: [[1, 0], [0, 1]]})
+    """
+    whitened, counts = evaluate(fits, rows), output_counts(fits)
+    return np.sqrt(np.sum(whitened**2, axis=0, where=np.arange(len(whitened))[:, None] < np.maximum(counts, 1)))

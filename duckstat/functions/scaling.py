@@ -5,10 +5,12 @@ rows with statistics from training rows.
 """
 
 import numpy as np
+from scipy import special
 
-from duckstat.accumulators import Moments, Summary
+from duckstat.accumulators import HigherMoments, Moments, Samples, Shape, Summary, Values
 from duckstat.engine.parameters import NumberFields
 from duckstat.functions.shared.declare import aggregate, rowwise
+from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.vocabulary import DDOF, X
 
@@ -30,4 +32,71 @@ def zscore_apply(x: float, mean: float, sd: float) -> float:
     Example:
         SELECT zscore_apply(130, {mean: 100, sd: 15})
     """
-    return (x - mean) / sd if sd > 0 else np.nan
+    return (x - mean) / sd if 0 < sd < np.inf else np.nan
+
+
+@aggregate(X, state=HigherMoments(X), returns=Struct("min max"))
+def minmax_fit(x: Shape) -> Fields:
+    """The range that `minmax_apply` maps to 0 and 1.
+
+    Example:
+        SELECT minmax_fit(x) FROM (VALUES (2), (4), (10)) t(x)
+    """
+    return {"min": x.min, "max": x.max}
+
+
+@rowwise(X, NumberFields("fit", fields=("min", "max"), made_by="minmax_fit"))
+def minmax_apply(x: float, low: float, high: float) -> float:
+    """Scales x by a stored `minmax_fit`. A value beyond the fitted range falls outside 0 to 1.
+
+    Example:
+        SELECT minmax_apply(12, {min: 2, max: 10})
+    """
+    return (x - low) / (high - low) if 0 < high - low < np.inf else np.nan
+
+
+@aggregate(X, state=Values(X), returns=Struct("median iqr"))
+def robust_scale_fit(x: Samples) -> Fields:
+    """The median and interquartile range that `robust_scale_apply` scales by.
+
+    Example:
+        SELECT robust_scale_fit(x) FROM (VALUES (1), (2), (4), (7), (90)) t(x)
+    """
+    q1, median, q3 = quantiles_of(x, [0.25, 0.5, 0.75])
+    return {"median": median, "iqr": q3 - q1}
+
+
+@rowwise(X, NumberFields("fit", fields=("median", "iqr"), made_by="robust_scale_fit"))
+def robust_scale_apply(x: float, median: float, iqr: float) -> float:
+    """Scales x by a stored `robust_scale_fit`.
+
+    Example:
+        SELECT robust_scale_apply(14, {median: 4, iqr: 5})
+    """
+    return (x - median) / iqr if 0 < iqr < np.inf else np.nan
+
+
+@aggregate(X, state=Values(X), returns=Struct("median mad"))
+def robust_zscore_fit(x: Samples) -> Fields:
+    """The median, and the median absolute deviation times 1.4826, which estimates a normal's standard deviation.
+
+    Example:
+        SELECT robust_zscore_fit(x) FROM (VALUES (1), (2), (4), (7), (90)) t(x)
+    """
+    [median], distances = quantiles_of(x, [0.5]), x.values
+    distances -= x.spread(np.where(np.isfinite(median), median, 0))
+    np.abs(distances, out=distances)
+    return {
+        "median": median,
+        "mad": np.where(np.isfinite(median), quantiles_of(x, [0.5])[0] / special.ndtri(0.75), np.nan),
+    }
+
+
+@rowwise(X, NumberFields("fit", fields=("median", "mad"), made_by="robust_zscore_fit"))
+def robust_zscore_apply(x: float, median: float, mad: float) -> float:
+    """Scales x by a stored `robust_zscore_fit`.
+
+    Example:
+        SELECT robust_zscore_apply(14, {median: 4, mad: 4.4})
+    """
+    return (x - median) / mad if 0 < mad < np.inf else np.nan

@@ -40,10 +40,7 @@ def test_register_is_safe_to_repeat_and_leaves_an_open_result_alone(con):
 @pytest.mark.parametrize("version", ["1.4.1", "2.0.0", "2.1.0", "3.0.0.dev12"])
 def test_an_unsupported_duckdb_is_refused(version):
     result = run_python(f"import duckdb; duckdb.__version__ = '{version}'; import duckstat")
-    assert (
-        f"ImportError: duckstat needs DuckDB 2.0.1 or a later 2.0 release, but DuckDB {version}"
-        in result.stderr
-    )
+    assert f"ImportError: duckstat needs DuckDB 2.0.1 or a later 2.0 release, but DuckDB {version}" in result.stderr
 
 
 def test_views_cursors_and_read_only_files_work_and_nothing_is_stored(tmp_path):
@@ -61,9 +58,7 @@ def test_views_cursors_and_read_only_files_work_and_nothing_is_stored(tmp_path):
 
 def test_parameters_pivot_and_prepared_statements(con):
     con.execute("CREATE TABLE t AS SELECT i AS x, i % 2 AS g FROM range(6) r(i)")
-    assert con.execute("SELECT zscore_fit(x * ?, ddof := ?).sd FROM t WHERE g = 0", [2, 1]).fetchall() == [
-        (4,)
-    ]
+    assert con.execute("SELECT zscore_fit(x * ?, ddof := ?).sd FROM t WHERE g = 0", [2, 1]).fetchall() == [(4,)]
     con.execute("PREPARE fence AS SELECT iqr_fence(x, k := $1).upper FROM t WHERE g = 0")
     assert [con.execute(f"EXECUTE fence({k})").fetchall()[0][0] for k in (0, 1, 0)] == [3, 5, 3]
     assert con.execute("PIVOT t ON g USING r2(x, x + 1)").fetchall() == [(0.625, 0.625)]
@@ -101,9 +96,7 @@ def test_runs_without_a_writable_cache(tmp_path):
         "NUMBA_CACHE_DIR": str(blocked / "cache"),
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }
-    result = run_python(
-        f"import duckstat; print(duckstat.connect().sql('SELECT {R2}').fetchall()[0])", env=environment
-    )
+    result = run_python(f"import duckstat; print(duckstat.connect().sql('SELECT {R2}').fetchall()[0])", env=environment)
     assert (result.stdout, result.stderr) == ("(1.0,)\n", "")
     assert os.listdir(tmp_path) == [blocked.name]
 

@@ -98,9 +98,7 @@ con.fetchone()
 """
 
 
-@pytest.mark.parametrize(
-    "ending", ["", "con.close()", "del con", "con.execute('SELECT 1')", "raise SystemExit"]
-)
+@pytest.mark.parametrize("ending", ["", "con.close()", "del con", "con.execute('SELECT 1')", "raise SystemExit"])
 def test_ending_with_a_result_open(ending):
     result = script(OPEN_RESULT + ending)
     assert (result.returncode, result.stderr) == (0, "")

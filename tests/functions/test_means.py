@@ -4,8 +4,9 @@ import duckdb
 import numpy as np
 import pytest
 from scipy import stats
+from statsmodels.stats import weightstats
 
-from tests.support import ALTERNATIVES, assert_close, load, one
+from tests.support import ALTERNATIVES, STATSMODELS_SIDE, assert_close, load, one
 
 
 def fields_of(result, confidence):
@@ -34,9 +35,7 @@ def test_two_samples_agree_with_scipy(con, seed, alternative, equal_var):
     }
     options = f"equal_var := {equal_var}, alternative := '{alternative}', confidence := 0.9"
     load(con, x=np.r_[a, b], g=["treated"] * len(a) + ["control"] * len(b))
-    assert_close(
-        one(con, f"ttest_ind(if(g = 'treated', x, NULL), if(g = 'control', x, NULL), {options})"), expected
-    )
+    assert_close(one(con, f"ttest_ind(if(g = 'treated', x, NULL), if(g = 'control', x, NULL), {options})"), expected)
     expected |= {
         "baseline": "control",
         "n_baseline": len(b),
@@ -82,12 +81,8 @@ def test_the_baseline_sorts_first_in_its_own_type(con, labels, first):
 def test_a_chosen_baseline(con):
     load(con, x=[1, 2, 5, 6], g=[1, 1, 2, 2])
     assert_close(one(con, "ttest(x, g, baseline := 2)"), {"estimate": -4.0, "baseline": 2, "comparison": 1})
-    assert_close(
-        one(con, "ttest(x, g, 2) FILTER (g = 1)"), {"baseline": 2, "n_baseline": 0, "mean_comparison": 1.5}
-    )
-    with pytest.raises(
-        duckdb.InvalidInputException, match="baseline is 3, but must be one of the labels of grp: 1, 2"
-    ):
+    assert_close(one(con, "ttest(x, g, 2) FILTER (g = 1)"), {"baseline": 2, "n_baseline": 0, "mean_comparison": 1.5})
+    with pytest.raises(duckdb.InvalidInputException, match="baseline is 3, but must be one of the labels of grp: 1, 2"):
         one(con, "ttest(x, g, baseline := 3)")
     for wrong in ("1.5", "'one'"):
         with pytest.raises(duckdb.BinderException, match=f"baseline is {wrong}, but must be a label of grp"):
@@ -101,9 +96,7 @@ def test_a_third_label_is_an_error(con):
 
 def test_flat_groups(con):
     load(con, x=[3, 3, 3, 3, 3, 3, 3, 3, 4, 6, 11], g=list("aaabbaaabbb"), segment=[0] * 5 + [1] * 6)
-    flat, varied = one(
-        con, "list(r ORDER BY segment)", "(SELECT segment, ttest(x, g) AS r FROM t GROUP BY ALL)"
-    )
+    flat, varied = one(con, "list(r ORDER BY segment)", "(SELECT segment, ttest(x, g) AS r FROM t GROUP BY ALL)")
     assert_close(flat, {"statistic": None, "p_value": None, "n": 5, "mean_baseline": 3, "estimate": 0})
     assert_close(varied, {"statistic": 1.921537845661, "df": 2.0, "p_value": 0.19461273374317}, rel=1e-12)
 
@@ -119,3 +112,20 @@ def test_a_shared_offset_and_a_far_tail(con):
     expected = stats.ttest_ind(a, b, equal_var=False)
     assert expected.pvalue < 1e-100
     assert_close(one(con, "ttest_ind(1e15 + a, 1e15 + b)", a=a, b=b), fields_of(expected, 0.95))
+
+
+@pytest.mark.parametrize("alternative", ALTERNATIVES)
+def test_z_tests_agree_with_statsmodels(con, alternative):
+    a, b = np.split(np.random.default_rng(0).normal(size=100), [30])
+    load(con, x=np.r_[a, b], g=[1] * 30 + [0] * 70)
+    side = STATSMODELS_SIDE[alternative]
+    for equal_var, usevar in ((False, "unequal"), (True, "pooled")):
+        compared = weightstats.CompareMeans.from_data(a, b)
+        expected = *compared.ztest_ind(side, usevar), *compared.zconfint_diff(0.05, side, usevar)
+        found = one(con, f"ztest(x, g, equal_var := {equal_var}, alternative := '{alternative}')")
+        assert_close([found[name] for name in ("statistic", "p_value", "ci_low", "ci_high")], expected)
+    z, p = weightstats.ztest(a, value=0.2, alternative=side)
+    assert_close(
+        one(con, f"ztest_1samp(x, 0.2, alternative := '{alternative}') FILTER (g = 1)"), {"statistic": z, "p_value": p}
+    )
+    assert_close(one(con, "ztest_1samp(x, sigma := 2) FILTER (g = 1)"), {"statistic": a.mean() / 2 * 30**0.5})

@@ -1,6 +1,7 @@
 import duckdb
 import numpy as np
 import pytest
+from scipy.spatial import distance
 
 from duckstat.functions.shared.quantile import METHODS
 from tests.support import assert_close, each, load, one
@@ -55,9 +56,7 @@ def test_a_value_on_the_fence_is_no_outlier(con):
     ]
 
 
-@pytest.mark.parametrize(
-    ("n", "percent"), [(10, 10), (100, 29), (100, 7), (50, 14), (1000, 1), (7, 20), (3, 49)]
-)
+@pytest.mark.parametrize(("n", "percent"), [(10, 10), (100, 29), (100, 7), (50, 14), (1000, 1), (7, 20), (3, 49)])
 def test_winsor_counts_are_exact_for_decimal_fractions(con, n, percent):
     x, count = np.random.default_rng(n).permutation(n), n * percent // 100
     found = each(con, f"winsor(x, 0.{percent:02}, 0.{100 - percent}) OVER ()", x=x)
@@ -67,3 +66,19 @@ def test_winsor_counts_are_exact_for_decimal_fractions(con, n, percent):
 def test_winsor_refuses_tails_that_cross(con):
     with pytest.raises(duckdb.BinderException, match="lower must be below upper"):
         each(con, "winsor(x, 0.05, 0.05) OVER ()", x=[1])
+
+
+def test_mahalanobis_agrees_with_scipy_on_columns_of_any_scale(con):
+    random = np.random.default_rng(0)
+    data = random.normal(size=(300, 3)) @ random.normal(size=(3, 3))
+    load(con, a=data[:, 0] * 1e-8, b=data[:, 1], c=data[:, 2] * 1e9, g=np.arange(300) % 2)
+    found = each(con, "mahalanobis(struct_pack(a, b, c)) OVER (PARTITION BY g)")
+    for g in (0, 1):
+        rows = data[g::2]
+        inverse = np.linalg.inv(np.cov(rows.T))
+        assert_close(found[g::2], [distance.mahalanobis(row, rows.mean(axis=0), inverse) for row in rows])
+    fit = "(SELECT mahalanobis_fit(struct_pack(a, b, c)) FROM t WHERE g = 0)"
+    assert_close(each(con, f"mahalanobis_apply(struct_pack(c, g, A := a, b), {fit})")[::2], found[::2])
+    with pytest.raises(duckdb.InvalidInputException, match="needs the column 'c'"):
+        each(con, f"mahalanobis_apply(struct_pack(a, b), {fit})")
+    assert set(each(con, "mahalanobis(struct_pack(b, twice := 2 * b)) OVER ()")) == {None}

@@ -28,8 +28,6 @@ def test_adj_r2_agrees_with_statsmodels(con):
     y, *x = np.random.default_rng(0).normal(size=(4, 30))
     fit = sm.OLS(y, sm.add_constant(np.transpose(x))).fit()
     load(con, y=y, p=fit.fittedvalues, terms=[3] * 30)
-    assert_close(
-        one(con, "[adj_r2(y, p, 3), adj_r2(y, p, terms), adj_r2(y, p, 29)]"), [fit.rsquared_adj] * 2 + [None]
-    )
+    assert_close(one(con, "[adj_r2(y, p, 3), adj_r2(y, p, terms), adj_r2(y, p, 29)]"), [fit.rsquared_adj] * 2 + [None])
     with pytest.raises(duckdb.InvalidInputException, match="p differs between the rows"):
         one(con, "adj_r2(y, p, rowid)")

@@ -2,6 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn import preprocessing
 
 from tests.support import assert_close, correct_digits, each, load, nist_sets, one
 
@@ -41,11 +42,26 @@ def test_infinity_is_a_value(con):
 def test_nist_standard_deviation(con, path, certified, threads):
     con.execute(f"SET threads = {threads}")
     source = f"read_csv('{path}', types = {{x: 'DOUBLE'}})"
-    interleaved = (
-        f"(SELECT x, unnest([0, 1]) AS g FROM {source}) GROUP BY g LIMIT 1"  # row by row, not by batch
-    )
+    interleaved = f"(SELECT x, unnest([0, 1]) AS g FROM {source}) GROUP BY g LIMIT 1"  # row by row, not by batch
     for rows in (source, interleaved):
-        assert (
-            correct_digits(one(con, "zscore_fit(x, 1).sd", rows), certified["sd"])
-            >= certified["digits"]["floor"]
-        )
+        assert correct_digits(one(con, "zscore_fit(x, 1).sd", rows), certified["sd"]) >= certified["digits"]["floor"]
+
+
+def test_other_scalers_agree_with_scikit_learn_and_scipy(con):
+    x = np.random.default_rng(0).lognormal(size=500)
+    assert_close(each(con, "minmax(x) OVER ()", x=x), preprocessing.minmax_scale(x), abs=1e-15)
+    assert_close(each(con, "robust_scale(x) OVER ()"), preprocessing.robust_scale(x))
+    robust = (x - np.median(x)) / stats.median_abs_deviation(x, scale="normal")
+    assert_close(each(con, "robust_zscore(x) OVER ()"), robust)
+
+
+@pytest.mark.parametrize("name", ["minmax", "robust_scale", "robust_zscore", "boxcox", "yeo_johnson"])
+def test_no_spread_gives_null(con, name):
+    assert each(con, f"{name}(x) OVER ()", x=[0.1] * 3) == [None] * 3
+
+
+def test_a_fit_from_training_rows_survives_parquet(con, tmp_path):
+    load(con, x=[0, 10, 20, 40], train=[True, True, True, False])
+    con.execute(f"COPY (SELECT minmax_fit(x) FILTER (train) AS fit FROM t) TO '{tmp_path}/fit.parquet'")
+    assert each(con, f"minmax_apply(x, (FROM '{tmp_path}/fit.parquet'))") == [0, 0.5, 1, 2]
+    assert each(con, "minmax(x) FILTER (train) OVER ()") == [0, 0.5, 1, 2]

@@ -32,9 +32,7 @@ def test_weighted_auc_of_scores_that_differ_only_in_their_last_bits(con):
 
 
 def test_ties_one_class_and_infinity(con):
-    assert_close(
-        one(con, "auc(y, s)", y=[1, 0, 1, 0, 0, 1, 0], s=[0.8, 0.8, 0.4, 0.4, 0.1, 0.4, 0.6]), 13 / 24
-    )
+    assert_close(one(con, "auc(y, s)", y=[1, 0, 1, 0, 0, 1, 0], s=[0.8, 0.8, 0.4, 0.4, 0.1, 0.4, 0.6]), 13 / 24)
     assert one(con, "auc(y, s)", y=[1, 1, 1], s=[1, 2, 3]) is None
     assert one(con, "auc(y, s)", y=[0, 0, 1, 1], s=[-np.inf, np.inf, np.inf, 0]) == 2.5 / 4
 
@@ -45,7 +43,5 @@ def test_labels(con):
     assert one(con, "auc(y = 'cat', s, positive := false)") == 0.25
     with pytest.raises(duckdb.BinderException, match=r"actual is VARCHAR.*positive :="):
         one(con, "auc(y, s)")
-    with pytest.raises(
-        duckdb.InvalidInputException, match=r"auc: actual is 0.9, but must be 0 or 1. Check the order"
-    ):
+    with pytest.raises(duckdb.InvalidInputException, match=r"auc: actual is 0.9, but must be 0 or 1. Check the order"):
         one(con, "auc(s, y = 'cat')")

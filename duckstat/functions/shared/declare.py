@@ -3,14 +3,18 @@
 import inspect
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from duckstat.accumulators import Accumulator
 from duckstat.accumulators.base import States
 from duckstat.engine.call import Call
+from duckstat.engine.fits import TICKET, FitArgument, shelve
 from duckstat.engine.formula import formula
 from duckstat.engine.function import Aggregate, Scalar, registered
 from duckstat.engine.parameters import Parameter
+from duckstat.engine.results import as_arrow
 from duckstat.engine.scalar import return_last_column
 from duckstat.engine.sqltypes import DOUBLE, SqlType
 from duckstat.functions.shared.results import Shape, fixed_type, resolve
@@ -31,37 +35,52 @@ def _identity(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _options_for(function: Callable[..., Any], skip: int, call: Call) -> dict[str, Any]:
-    return {name: call.values[name] for name in list(inspect.signature(function).parameters)[skip:]}
+    known = call.values | {"call": call}
+    return {name: known[name] for name in list(inspect.signature(function).parameters)[skip:]}
+
+
+def _for_call(given: Any, call: Call) -> Any:
+    return given(**_options_for(given, 0, call)) if callable(given) else given
 
 
 def aggregate(
     *parameters: Parameter,
     state: State | Callable[..., State],
-    returns: Shape,
+    returns: Shape | Callable[..., Shape],
     check: Callable[..., None] | None = None,
+    shelved: bool = False,
 ) -> Callable[[F], F]:
     """Declare an aggregate with the decorated function's name and docstring.
 
     The function gets what each accumulator in `state` reads as, for a batch of groups, and then whichever
-    options it names. It returns a result for each group, in any form that `engine.vectors.write` takes.
-    `check` raises `WrongCall` for options that clash. It, and `state` if a function, name options likewise.
+    options it names. It returns a result for each group, in any form that `engine.results.as_arrow` takes.
+    `check` raises `WrongCall` for options that clash. It names options likewise, as do `state` and `returns`
+    if they are functions. A fit that may be large is `shelved`: its twin `duckstat_NAME` returns a ticket for it.
     """
 
     def declare(finish: F) -> F:
         def prepare(call: Call) -> None:
-            if check:
-                check(**_options_for(check, 0, call))
-            chosen = state(**_options_for(state, 0, call)) if callable(state) else state
+            _for_call(check, call)
+            chosen = _for_call(state, call)
             states = States(call, chosen if isinstance(chosen, tuple) else (chosen,))
             options = _options_for(finish, len(states.parts), call)
-            call.result_type = resolve(returns, call)
+            call.result_type = resolve(_for_call(returns, call), call)
             call.run = lambda addresses: finish(*states.read(addresses), **options)
 
-        registered.append(
-            Aggregate(
-                **_identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=prepare
-            )
+        def prepare_twin(call: Call) -> None:
+            prepare(call)
+            run, type, call.result_type = call.run, call.result_type, TICKET
+            call.run = lambda addresses: shelve(call, as_arrow(type, run(addresses), len(addresses)))
+
+        function = Aggregate(
+            **_identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=prepare
         )
+        registered.append(function)
+        if shelved:
+            about = {"description": f"A ticket for what {function.name} returns, good within one query.", "example": ""}
+            registered.append(
+                replace(function, name=f"duckstat_{function.name}", result_type=TICKET, prepare=prepare_twin, **about)
+            )
         return finish
 
     return declare
@@ -81,8 +100,35 @@ def rowwise(*parameters: Parameter, returns: SqlType = DOUBLE) -> Callable[[F], 
             result.columns(call)
             return_last_column(call)
 
+        registered.append(Scalar(**_identity(function), parameters=parameters, result_type=returns, prepare=prepare))
+        return function
+
+    return declare
+
+
+def scalar(
+    *parameters: Parameter, returns: Shape | Callable[..., Shape], read_fit: Callable[..., Any] | None = None
+) -> Callable[[F], F]:
+    """Declare a scalar that works on a batch of rows.
+
+    The function gets a matrix with a row for each column of the parameters, in which NaN is NULL. If a
+    parameter is a `Fit`, it next gets `Fits`: what `read_fit` made of each distinct one. Both functions then
+    get whichever options they name.
+    """
+
+    def declare(function: F) -> F:
+        def prepare(call: Call) -> None:
+            call.result_type = resolve(_for_call(returns, call), call)
+            options = _options_for(function, 2 if read_fit else 1, call)
+            if read_fit is None:
+                call.run = lambda columns, _: function(columns, **options)
+                return
+            fit = next(value for value in call.values.values() if isinstance(value, FitArgument))
+            read = partial(read_fit, **_options_for(read_fit, 1, call))
+            call.run = lambda columns, info: function(columns, fit.prepared(info, columns.shape[1], read), **options)
+
         registered.append(
-            Scalar(**_identity(function), parameters=parameters, result_type=returns, prepare=prepare)
+            Scalar(**_identity(function), parameters=parameters, result_type=fixed_type(returns), prepare=prepare)
         )
         return function
 

@@ -1,10 +1,17 @@
 """From a statistic to its p-value and interval. Tails come from survival functions, never from 1 - cdf."""
 
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from scipy import special
 
 from duckstat.functions.shared.results import Fields, Struct
 
+F_TEST = Struct("statistic df df_resid p_value")
+Z_TEST = Struct("statistic p_value estimate std_error ci_low ci_high effect_size n")
 ESTIMATE_TEST = Struct("statistic df p_value estimate std_error ci_low ci_high effect_size n")
 
 
@@ -18,7 +25,7 @@ def t_tail(t: np.ndarray, df: np.ndarray | None) -> np.ndarray:
     return special.ndtr(-t) if df is None else special.stdtr(df, -t)
 
 
-def t_critical(tail: float, df: np.ndarray | None) -> np.ndarray:
+def t_critical(tail: np.ndarray | float, df: np.ndarray | None) -> np.ndarray:
     """The value that T exceeds with probability `tail`."""
     return -special.ndtri(tail) if df is None else -special.stdtrit(df, tail)
 
@@ -34,12 +41,8 @@ def interval(
     estimate: np.ndarray, std_error: np.ndarray, df: np.ndarray | None, alternative: str, confidence: float
 ) -> Fields:
     """A one-sided interval runs to infinity on the other side."""
-    margin = t_critical((1 - confidence) / (2 if alternative == "two-sided" else 1), df) * std_error
-    endless = np.where(np.isnan(estimate + margin), np.nan, np.inf)
-    return {
-        "ci_low": -endless if alternative == "less" else estimate - margin,
-        "ci_high": endless if alternative == "greater" else estimate + margin,
-    }
+    margin = t_critical(tail_share(alternative, confidence), df) * std_error
+    return bounded(estimate - margin, estimate + margin, alternative, -np.inf, np.inf)
 
 
 def estimate_test(
@@ -51,13 +54,61 @@ def estimate_test(
     distance: np.ndarray | None = None,
 ) -> Fields:
     """The t or z test of an estimate, which lies `distance` from its null value; by default that is 0."""
-    usable_error = np.where(std_error > 0, std_error, np.nan)
+    usable_error = positive(std_error)
     statistic = (estimate if distance is None else distance) / usable_error
     return {
         "statistic": statistic,
-        "df": df if df is None else np.where(df > 0, df, np.nan),
+        "df": df if df is None else positive(df),
         "p_value": p_value(statistic, df, alternative),
         "estimate": estimate,
         "std_error": std_error,
         **interval(estimate, usable_error, df, alternative, confidence),
     }
+
+
+def either_tail(less: np.ndarray, greater: np.ndarray, alternative: str) -> np.ndarray:
+    """The p-value from a statistic's two tail probabilities."""
+    return {"less": less, "greater": greater, "two-sided": np.minimum(2 * np.minimum(less, greater), 1)}[alternative]
+
+
+def tail_share(alternative: str, confidence: float) -> float:
+    """The probability beyond each finite end of an interval."""
+    return (1 - confidence) / (2 if alternative == "two-sided" else 1)
+
+
+def bounded(low: np.ndarray, high: np.ndarray, alternative: str, least: float, most: float) -> Fields:
+    """An interval, opened to `least` or `most` on the side that a one-sided test ignores."""
+    undefined = np.isnan(low) | np.isnan(high)
+    return {
+        "ci_low": np.where(undefined, np.nan, least if alternative == "less" else np.maximum(low, least)),
+        "ci_high": np.where(undefined, np.nan, most if alternative == "greater" else np.minimum(high, most)),
+    }
+
+
+def positive(values: np.ndarray) -> np.ndarray:
+    return np.where(np.greater(values, 0), values, np.nan)
+
+
+def chi2_result(statistic: np.ndarray, df: np.ndarray) -> Fields:
+    statistic = np.where(np.greater(df, 0), np.maximum(statistic, 0), np.nan)
+    return {"statistic": statistic, "df": positive(df), "p_value": special.chdtrc(df, statistic)}
+
+
+def f_result(statistic: np.ndarray, df: np.ndarray, df_resid: np.ndarray) -> Fields:
+    df, df_resid = positive(df), positive(df_resid)
+    statistic = np.where(np.isnan(df + df_resid), np.nan, statistic)
+    return {"statistic": statistic, "df": df, "df_resid": df_resid, "p_value": special.fdtrc(df, df_resid, statistic)}
+
+
+def f_test_of_squares(ss: np.ndarray, df: np.ndarray, ss_resid: np.ndarray, df_resid: np.ndarray) -> Fields:
+    return f_result(ratio(ratio(ss, df), ratio(ss_resid, df_resid)), df, df_resid)
+
+
+_warnings_lock = threading.Lock()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence a SciPy routine whose warnings the caller has dealt with. The filters are shared by all threads."""
+    with _warnings_lock, warnings.catch_warnings(action="ignore"):
+        yield

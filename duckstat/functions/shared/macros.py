@@ -9,9 +9,7 @@ from duckstat.engine.parameters import REQUIRED, Parameter
 from duckstat.functions.shared.declare import documentation
 
 _PACKAGE = Path(__file__).parents[2]
-_FOLDER = (
-    _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
-)  # a wheel, or a checkout
+_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"  # a wheel, or a checkout
 _STATEMENT = re.compile(
     r"^(?P<comment>(?:--[^\n]*\n)+)CREATE MACRO (?P<name>\w+)\((?P<parameters>[^)]*)\) AS(?P<table> TABLE)?"
     r"\s(?P<body>.*?);$",

@@ -44,9 +44,7 @@ def _place(n: np.ndarray, p: np.ndarray, method: str) -> np.ndarray:
     return n * p + alpha + p * (1 - alpha - beta) - 1
 
 
-def quantiles_of(
-    x: Samples, probabilities: Sequence[float] | np.ndarray, method: str = "linear"
-) -> np.ndarray:
+def quantiles_of(x: Samples, probabilities: Sequence[float] | np.ndarray, method: str = "linear") -> np.ndarray:
     """A row for each probability, with an item for each group."""
     place = _place(x.n[:, None], np.asarray(probabilities, float), method)
     below, above = np.hsplit(x.order_statistics(np.hstack([np.floor(place), np.ceil(place)])), 2)

@@ -1,13 +1,17 @@
 """The shapes of results, and the glossary of the fields that they share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from duckstat.engine.call import Call
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import BIGINT, DOUBLE, VARCHAR, SqlType, list_of, map_of, struct_of
 
 Fields = dict[str, Any]  # a STRUCT result: an array for each field
+Rows = list[dict[str, Any]]  # one group's table
 
 GLOSSARY = {
     "n": (BIGINT, "The number of rows used, after those with a missing value are skipped."),
@@ -21,9 +25,16 @@ GLOSSARY = {
     "ci_high": (DOUBLE, "The upper end of that interval."),
     "effect_size": (DOUBLE, "The size of the effect on a standard scale, which each function names."),
     "term": (VARCHAR, "The name of a predictor, factor or interaction."),
+    "n_missing": (BIGINT, "The number of rows that are NULL or NaN."),
     "n_baseline": (BIGINT, "The number of rows in the baseline group."),
     "n_comparison": (BIGINT, "The number of rows in the other group."),
 }
+
+
+def rows_of(columns: dict[str, Any]) -> Rows:
+    """A table from its columns. A single value stands for a whole column."""
+    values = (each.tolist() for each in np.broadcast_arrays(*columns.values()))
+    return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 class Struct:
@@ -77,9 +88,9 @@ def resolve(shape: Shape, call: Call | None) -> SqlType:
     return call.argument_types[shape.name]
 
 
-def fixed_type(shape: Shape) -> SqlType | None:
+def fixed_type(shape: Shape | Callable[..., Shape]) -> SqlType | None:
     """The result's type, unless it depends on the arguments."""
     try:
-        return resolve(shape, None)
+        return None if callable(shape) else resolve(shape, None)
     except _NeedsCall:
         return None

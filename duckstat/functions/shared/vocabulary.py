@@ -1,12 +1,16 @@
 """The parameters that mean the same in every function."""
 
+from duckstat.engine import parameters
 from duckstat.engine.options import Choice, Constant, Flag, LabelOf
-from duckstat.engine.parameters import OPEN_PROBABILITY, Label, Number, Outcome, Weight, whole_numbers
+from duckstat.engine.parameters import OPEN_PROBABILITY, Columns, Label, Number, Outcome, Weight, whole_numbers
 
 X = Number("x", doc="The measured value.")
 A = Number("a", doc="The first measurement.")
+Y = Number("y", doc="The second measured value.")
 B = Number("b", doc="The second measurement.")
 GRP = Label("grp", doc="The label of the row's group.")
+COLUMNS = Columns("columns", doc="A STRUCT of numeric columns, as in `struct_pack(a, b)`.")
+CATEGORY = Label("x", doc="A label of any type.")
 WEIGHT = Weight("weight", 1, doc="How much the row counts.")
 
 ACTUAL = Number("actual", doc="The observed value.")
@@ -20,7 +24,11 @@ ALTERNATIVE = Choice(
 CONFIDENCE = Constant("confidence", 0.95, domain=OPEN_PROBABILITY, doc="The level of the interval.")
 DDOF = Constant("ddof", 0, domain=whole_numbers(0), doc="The variance divides by n - ddof.")
 EQUAL_VAR = Flag("equal_var", False, doc="Whether to pool the groups' variances.")
-BASELINE = LabelOf(
-    "baseline", None, of="grp", doc="The group compared against; by default the first in order."
-)
+BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the first in order.")
 POSITIVE = LabelOf("positive", None, of="actual", doc="The positive class. Every other label is negative.")
+SEED = Constant("seed", 0, domain=whole_numbers(0), doc="One seed always gives one answer.")
+NEW_COLUMNS = COLUMNS.but(spare_allowed=True, doc="A STRUCT with the fitted columns, by name. Others are ignored.")
+SUCCESS = Outcome("success", doc="BOOLEAN, or 0 or 1.")
+SIGMA = Constant(
+    "sigma", None, domain=parameters.POSITIVE, doc="The known standard deviation; by default the sample's is used."
+)

@@ -1,0 +1,127 @@
+"""The sums of products of several columns, in double-double precision.
+
+Normal equations square a problem's condition number, so they need twice the digits; with those, they match or
+beat a QR factorisation, and unlike one they merge by addition. A state sums the products of z = (1, x - origin),
+where the origin is its first row, so an offset costs nothing and a constant column is exactly 0.
+
+A state is its origin, a flag that the origin is set, then the lower triangle of the sums, each row padded to whole blocks of LANES.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, Part, input_of, weights_of
+from duckstat.accumulators.double_double import LANES, Pair, add, add_products, exact_sum, multiply
+from duckstat.accumulators.products import Products
+from duckstat.engine.aggregate import DONE, FULL, PART
+from duckstat.engine.heap import free, malloc
+from duckstat.engine.jit import Kernel, compiled, inner
+from duckstat.engine.native import DOUBLE, WORD, Address, at, copy_bytes, fill_bytes
+
+_BLOCK = 16 * LANES
+
+
+@inner
+def _blocks_before(row: int) -> int:
+    full = row // LANES
+    return LANES * full * (full + 1) // 2 + row % LANES * (full + 1)
+
+
+@inner
+def _entry(state: Address, width: int, i: int, j: int) -> Any:
+    """The high part of sum (i, j), for j <= i. Its low part is LANES further on."""
+    return at(state + 8 * (width + 1) + _BLOCK * (_blocks_before(i) + j // LANES) + 8 * (j % LANES), DOUBLE)
+
+
+@inner
+def _sum(state: Address, width: int, i: int, j: int) -> Pair:
+    entry = _entry(state, width, i, j)
+    return exact_sum(entry[0], entry[LANES])
+
+
+@Kernel
+def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
+    part = at(address, PART)
+    width, weights = part.width, weights_of(part, columns)
+    half = 8 * LANES * (width // LANES + 1)
+    rows = malloc(2 * half * count)  # each row's z: the high parts, then the low parts
+    if not rows:
+        return FULL
+    fill_bytes(rows, 0, 2 * half * count)
+    for row in range(count):
+        state, weight = at(states, WORD)[row], at(weights, DOUBLE)[row] if weights else 1.0
+        if weight > 0:
+            high, low, origin = (
+                at(rows + 2 * half * row, DOUBLE),
+                at(rows + half * (2 * row + 1), DOUBLE),
+                at(state, DOUBLE),
+            )
+            first, origin[width], high[0] = origin[width] == 0, 1.0, 1.0
+            for index in range(width):
+                value = input_of(part, columns, index)[row]
+                if first:
+                    origin[index] = value
+                high[index + 1], low[index + 1] = exact_sum(value, -origin[index])
+    for row in range(count):
+        high, low = rows + 2 * half * row, rows + half * (2 * row + 1)
+        sums, weight = at(states, WORD)[row] + 8 * (width + 1), at(weights, DOUBLE)[row] if weights else 1.0
+        for i in range(width + 1 if weight > 0 else 0):
+            a = at(high, DOUBLE)[i], at(low, DOUBLE)[i]
+            if weights:
+                a = multiply(a, (weight, 0.0))
+            for offset in range(0, 8 * (i + 1), 8 * LANES):
+                add_products(sums, a, high + offset, low + offset)
+                sums += _BLOCK
+    free(rows)
+    return DONE
+
+
+@Kernel
+def _combine(call: Address, address: Address, source: Address, target: Address) -> int:
+    width = at(address, PART).width
+    weight = _sum(source, width, 0, 0)
+    if weight[0] == 0:
+        return DONE
+    if _sum(target, width, 0, 0)[0] == 0:
+        copy_bytes(target, source, at(address, PART).size)
+        return DONE
+    for i in range(width + 1):  # Σ(zi + ai)(zj + aj), where a moves the source to the target's origin
+        a_i = exact_sum(at(source, DOUBLE)[i - 1], -at(target, DOUBLE)[i - 1]) if i else (0.0, 0.0)
+        moved_i = add(_sum(source, width, i, 0), multiply(a_i, weight))
+        for j in range(i + 1):
+            a_j = exact_sum(at(source, DOUBLE)[j - 1], -at(target, DOUBLE)[j - 1]) if j else (0.0, 0.0)
+            shift = add(multiply(a_i, _sum(source, width, j, 0)), multiply(a_j, moved_i))
+            entry = _entry(target, width, i, j)
+            entry[0], entry[LANES] = add(_sum(target, width, i, j), add(_sum(source, width, i, j), shift))
+    return DONE
+
+
+@compiled
+def _copy_out(states: np.ndarray, origin: np.ndarray, sums: np.ndarray) -> None:
+    width = origin.shape[1]
+    for group in range(len(states)):
+        for i in range(width + 1):
+            if i:
+                origin[group, i - 1] = at(states[group], DOUBLE)[i - 1]
+            for j in range(i + 1):
+                high, low = _sum(states[group], width, i, j)
+                sums[group, i, j, 0] = sums[group, j, i, 0] = high
+                sums[group, i, j, 1] = sums[group, j, i, 1] = low
+
+
+class CoMoments(Accumulator):
+    """`CoMoments(x, ..., weight=...)`, read as `Products`."""
+
+    update, combine = _update, _combine
+
+    def state_size(self, part: Part) -> int:
+        width = len(part.columns)
+        return 8 * (width + 1) + _BLOCK * sum(row // LANES + 1 for row in range(width + 1))
+
+    def read(self, part: Part, states: np.ndarray) -> Products:
+        width, origin = len(part.columns), np.empty((len(states), len(part.columns)))
+        part.call.reserve(48 * len(states) * (width + 1) ** 2, origin)  # the sums, and two working copies
+        sums = np.empty((len(states), width + 1, width + 1, 2))
+        _copy_out(states, origin, sums)
+        return Products(origin, sums)

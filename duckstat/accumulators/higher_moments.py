@@ -1,0 +1,94 @@
+"""The range and the first four moments of one column, summed about a centre as in `moments.py`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
+from duckstat.engine.aggregate import DONE, PART
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import WORD, Address, add_unordered, at, gather, record
+
+_STATE = record(doubles="n min max center s1 s2 s3 s4")  # sk is the sum of the distances' k-th powers
+
+
+@inner
+def _shifted(n: Any, sums: tuple, a: Any) -> tuple:
+    """The sums of powers once `a` is added to every distance."""
+    s1, s2, s3, s4 = sums
+    return (
+        s1 + n * a,
+        s2 + a * (2 * s1 + n * a),
+        s3 + a * (3 * s2 + a * (3 * s1 + n * a)),
+        s4 + a * (4 * s3 + a * (6 * s2 + a * (4 * s1 + n * a))),
+    )
+
+
+@inner
+def _absorb(state: Any, n: float, low: float, high: float, center: float, sums: tuple) -> None:
+    if state.n == 0:
+        state.min, state.max, state.center = low, high, center
+    moved = state.center + (state.s1 + sums[0] + n * (center - state.center)) / (state.n + n)
+    own = _shifted(state.n, (state.s1, state.s2, state.s3, state.s4), state.center - moved)
+    new = _shifted(n, sums, center - moved)
+    state.s1, state.s2, state.s3, state.s4 = own[0] + new[0], own[1] + new[1], own[2] + new[2], own[3] + new[3]
+    state.n, state.min, state.max, state.center = state.n + n, min(state.min, low), max(state.max, high), moved
+
+
+@Kernel
+def _update(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
+    values = input_of(at(part, PART), columns, 0)
+    if not one_state(states, count):
+        for row in range(count):
+            _absorb(at(at(states, WORD)[row], _STATE), 1.0, values[row], values[row], values[row], (0.0, 0.0, 0.0, 0.0))
+        return DONE
+    low = high = first = values[0]
+    total = s1 = s2 = s3 = s4 = 0.0
+    for row in range(count):
+        low, high, total = min(low, values[row]), max(high, values[row]), total + (values[row] - first)
+    center = first + total / count
+    for row in range(count):
+        d = values[row] - center
+        s1, s2 = add_unordered(s1, d), add_unordered(s2, d * d)
+        s3, s4 = add_unordered(s3, d * d * d), add_unordered(s4, (d * d) ** 2)
+    _absorb(at(at(states, WORD)[0], _STATE), float(count), low, high, center, (s1, s2, s3, s4))
+    return DONE
+
+
+@Kernel
+def _combine(call: Address, part: Address, source: Address, target: Address) -> int:
+    state = at(source, _STATE)
+    if state.n:
+        _absorb(
+            at(target, _STATE), state.n, state.min, state.max, state.center, (state.s1, state.s2, state.s3, state.s4)
+        )
+    return DONE
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Each group's range, and its skewness and excess kurtosis in the population forms."""
+
+    n: np.ndarray
+    min: np.ndarray
+    max: np.ndarray
+    skewness: np.ndarray
+    kurtosis: np.ndarray
+
+
+class HigherMoments(Accumulator):
+    """`HigherMoments(x)`, read as a `Shape`."""
+
+    update, combine = _update, _combine
+
+    def state_size(self, part: Part) -> int:
+        return _STATE.itemsize
+
+    def read(self, part: Part, states: np.ndarray) -> Shape:
+        state = gather(states, _STATE)
+        n, sums = state["n"], tuple(state[name] for name in ("s1", "s2", "s3", "s4"))
+        _, m2, m3, m4 = np.array(_shifted.py_func(n, sums, -sums[0] / n)) / n  # type: ignore[attr-defined]
+        m2[~np.isfinite(m4) | (m4 == 0)] = np.nan  # a constant, or powers out of a double's range
+        low, high = np.where(n > 0, [state["min"], state["max"]], np.nan)
+        return Shape(n, low, high, m3 / m2**1.5, m4 / m2**2 - 3)

@@ -1,0 +1,106 @@
+"""The co-moments of every pair of columns, each over the rows that have both. Summed as in `moments.py`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state
+from duckstat.engine.aggregate import DONE, PART
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import WORD, Address, add_unordered, at, gather, record
+
+_PAIR = record(doubles="n center_x center_y x y xx yy xy")  # the last five are sums over distances from the centre
+_PAIR_SIZE = _PAIR.itemsize
+
+
+@inner
+def _absorb(pair: Any, center_x: float, center_y: float, sums: tuple) -> None:
+    n, x, y, xx, yy, xy = sums
+    if pair.n == 0:
+        pair.center_x, pair.center_y = center_x, center_y
+    share = 1 / (pair.n + n)
+    moved_x = pair.center_x + (pair.x + x + n * (center_x - pair.center_x)) * share
+    moved_y = pair.center_y + (pair.y + y + n * (center_y - pair.center_y)) * share
+    a, b, c, d = pair.center_x - moved_x, pair.center_y - moved_y, center_x - moved_x, center_y - moved_y
+    pair.xx += a * (2 * pair.x + pair.n * a) + xx + c * (2 * x + n * c)
+    pair.yy += b * (2 * pair.y + pair.n * b) + yy + d * (2 * y + n * d)
+    pair.xy += a * pair.y + b * (pair.x + pair.n * a) + xy + c * y + d * (x + n * c)
+    pair.x += pair.n * a + x + n * c
+    pair.y += pair.n * b + y + n * d
+    pair.n, pair.center_x, pair.center_y = pair.n + n, moved_x, moved_y
+
+
+@inner
+def _sums(xs: Any, ys: Any, count: int, center_x: float, center_y: float) -> tuple:
+    n = x = y = xx = yy = xy = 0.0
+    for row in range(count):
+        both = (xs[row] == xs[row]) & (ys[row] == ys[row])
+        a, b = xs[row] - center_x if both else 0.0, ys[row] - center_y if both else 0.0
+        n, x, y = add_unordered(n, 1.0 if both else 0.0), add_unordered(x, a), add_unordered(y, b)
+        xx, yy, xy = add_unordered(xx, a * a), add_unordered(yy, b * b), add_unordered(xy, a * b)
+    return n, x, y, xx, yy, xy
+
+
+@Kernel
+def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
+    part, whole_batch, offset = at(address, PART), one_state(states, count), 0
+    for i in range(part.width):
+        for j in range(i + 1):
+            xs, ys = input_of(part, columns, i), input_of(part, columns, j)
+            for row in range(count):
+                if np.isnan(xs[row]) or np.isnan(ys[row]):
+                    continue
+                pair = at(at(states, WORD)[row] + offset, _PAIR)
+                if whole_batch:
+                    n, x, y, _, _, _ = _sums(xs, ys, count, xs[row], ys[row])
+                    center_x, center_y = xs[row] + x / n, ys[row] + y / n
+                    _absorb(pair, center_x, center_y, _sums(xs, ys, count, center_x, center_y))
+                    break
+                _absorb(pair, xs[row], ys[row], (1.0, 0.0, 0.0, 0.0, 0.0, 0.0))
+            offset += _PAIR_SIZE
+    return DONE
+
+
+@Kernel
+def _combine(call: Address, part: Address, source: Address, target: Address) -> int:
+    for offset in range(0, at(part, PART).size, _PAIR_SIZE):
+        pair = at(source + offset, _PAIR)
+        if pair.n:
+            sums = (pair.n, pair.x, pair.y, pair.xx, pair.yy, pair.xy)
+            _absorb(at(target + offset, _PAIR), pair.center_x, pair.center_y, sums)
+    return DONE
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A symmetric matrix for each group. Whatever is undefined is NaN."""
+
+    n: np.ndarray
+    covariance: np.ndarray
+    correlation: np.ndarray
+
+
+class Pairwise(Accumulator):
+    """`Pairwise(columns)`, read as `Pairs`."""
+
+    update, combine = _update, _combine
+
+    def __init__(self, *inputs: Source) -> None:
+        super().__init__(*inputs, requires=())
+
+    def state_size(self, part: Part) -> int:
+        return len(part.columns) * (len(part.columns) + 1) // 2 * _PAIR_SIZE
+
+    def read(self, part: Part, states: np.ndarray) -> Pairs:
+        i, j = np.indices((len(part.columns),) * 2)
+        offsets = (np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)) * _PAIR_SIZE
+        with part.call.charging(3 * _PAIR_SIZE * len(states) * offsets.size):
+            pair = gather(np.add.outer(states, offsets).ravel(), _PAIR).reshape(len(states), *offsets.shape)
+            n = pair["n"]
+            xx, yy, xy = (pair[a + b] - pair[a] * pair[b] / n for a, b in ("xx", "yy", "xy"))
+            scale = np.sqrt(xx) * np.sqrt(yy)
+            correlation = np.where(
+                (scale > 0) & (scale < np.inf), np.where(i == j, 1, np.clip(xy / scale, -1, 1)), np.nan
+            )
+            return Pairs(n, np.where((n > 1) & np.isfinite(xy), xy / (n - 1), np.nan), correlation)

@@ -1,0 +1,100 @@
+"""Distributions
+
+Each has a density (`_pdf`, or `_pmf` if discrete), `_cdf`, the upper tail `_sf`, and the quantile function `_ppf`.
+Use `_sf` for small upper tails: `1 - cdf` rounds them to 0. Parameters may be columns. A negative spread is an
+error; a spread of 0 in a column, as a group without variance has, gives NULL.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from duckstat.engine.call import WrongCall, spell
+from duckstat.engine.columns import Domain
+from duckstat.engine.parameters import FINITE, NOT_NEGATIVE, POSITIVE, PROBABILITY, REQUIRED, Number, whole_numbers
+from duckstat.engine.sqltypes import DOUBLE
+from duckstat.functions.shared.declare import scalar
+
+
+def _positive(name: str, default: float = REQUIRED) -> Number:
+    return Number(name, default, domain=POSITIVE, in_rows=NOT_NEGATIVE)
+
+
+def _location(name: str, default: float) -> Number:
+    return Number(name, default, domain=FINITE)
+
+
+def _uniform(low: np.ndarray, high: np.ndarray) -> tuple:
+    if np.any(crossed := low > high):
+        first = [np.broadcast_to(each, np.shape(crossed))[crossed].flat[0].item() for each in (low, high)]
+        raise WrongCall(f"low is {spell(first[0])} and high is {spell(first[1])}, but low must be below high.")
+    return low, high - low
+
+
+@dataclass(frozen=True)
+class Distribution:
+    name: str  # in `scipy.stats` too
+    title: str
+    parameters: tuple[Number, ...]
+    example: str  # a value, then parameters
+    to_scipy: Callable[..., tuple] = lambda *parameters: parameters
+    discrete: bool = False
+
+
+DF = _positive("df")
+T_DF = DF.but(domain=Domain("above 0", math.ulp(0)), in_rows=Domain("0 or more", 0))  # infinity is the normal
+DISTRIBUTIONS = (
+    Distribution("norm", "the normal distribution", (_location("mean", 0), _positive("sd", 1)), "130, 100, 15"),
+    Distribution("t", "Student's t distribution", (T_DF,), "2.1, 12"),
+    Distribution("chi2", "the chi-square distribution", (DF,), "7.8, 3"),
+    Distribution("f", "the F distribution", (DF, _positive("df_resid")), "3.5, 2, 20"),
+    Distribution("beta", "the beta distribution", (_positive("a"), _positive("b")), "0.3, 2, 5"),
+    Distribution(
+        "gamma", "the gamma distribution, whose mean is shape·scale", (_positive("shape"), _positive("scale", 1)),
+        "4, 3, 2", lambda shape, scale: (shape, 0, scale),
+    ),
+    Distribution(
+        "expon", "the exponential distribution, whose mean is scale", (_positive("scale", 1),),
+        "3, 2", lambda scale: (0, scale),
+    ),
+    Distribution(
+        "lognorm", "the distribution whose logarithm is normal", (_location("meanlog", 0), _positive("sdlog", 1)),
+        "2, 0, 0.5", lambda meanlog, sdlog: (sdlog, 0, np.exp(meanlog)),
+    ),
+    Distribution("uniform", "the uniform distribution", (_location("low", 0), _location("high", 1)), "3, 2, 6", _uniform),
+    Distribution(
+        "binom", "the number of successes in n trials",
+        (Number("n", domain=whole_numbers(0)), Number("p", domain=PROBABILITY)), "3, 10, 0.5", discrete=True,
+    ),
+    Distribution("poisson", "the Poisson distribution", (Number("mean", domain=NOT_NEGATIVE),), "2, 3.5", discrete=True),
+)  # fmt: skip
+
+MEANINGS = {
+    "pdf": "The density at x of {}.",
+    "pmf": "P(X = k) for {}.",
+    "cdf": "P(X ≤ {value}) for {}.",
+    "sf": "P(X > {value}) for {}.",
+    "ppf": "The least value whose cdf reaches q, for {}.",
+}
+
+
+def _declare(distribution: Distribution, method: str) -> None:
+    def function(columns: np.ndarray) -> np.ndarray:
+        values, *given = columns
+        parameters = [each[0] if (each == each[0]).all() else each for each in given]  # SciPy is quicker with scalars
+        return getattr(getattr(scipy.stats, distribution.name), method)(values, *distribution.to_scipy(*parameters))
+
+    value = Number("q", domain=PROBABILITY) if method == "ppf" else Number("k" if distribution.discrete else "x")
+    example = f"0.9,{distribution.example.partition(',')[2]}" if method == "ppf" else distribution.example
+    function.__name__ = f"{distribution.name}_{method}"
+    meaning = MEANINGS[method].format(distribution.title, value=value.name)
+    function.__doc__ = f"{meaning}\n\nExample:\n    SELECT {function.__name__}({example})"
+    scalar(value, *distribution.parameters, returns=DOUBLE)(function)
+
+
+for _distribution in DISTRIBUTIONS:
+    for _method in ("pmf" if _distribution.discrete else "pdf", "cdf", "sf", "ppf"):
+        _declare(_distribution, _method)

@@ -1,0 +1,55 @@
+"""Filling gaps
+
+Replace NULL and NaN with a typical value. To carry the previous value forward or to interpolate, use DuckDB's
+`last_value(x IGNORE NULLS)` and `fill`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckstat.accumulators import Accumulator, Cells, Moments, Samples, Summary, Values
+from duckstat.engine.call import Argument, Call, WrongCall
+from duckstat.engine.columns import Column
+from duckstat.engine.options import Choice
+from duckstat.engine.parameters import Label, Number
+from duckstat.engine.sqltypes import DOUBLE
+from duckstat.functions.describe import COUNTS
+from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.quantile import quantiles_of
+from duckstat.functions.shared.results import Fields, Struct
+
+
+@dataclass(frozen=True)
+class _NumberUnlessMode(Number):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if call.values["method"] == "mode":
+            return Label(self.name).bind(call, argument)
+        if argument.type.is_label and not argument.type.is_number:
+            raise WrongCall(f"x is {argument.type}, but must be a number unless method := 'mode'.")
+        return super().bind(call, argument)
+
+
+X = _NumberUnlessMode("x", doc="A number or, for `'mode'`, a label of any type.")
+METHOD = Choice("method", "mean", among=("mean", "median", "mode"), doc="The value to fill with.")
+
+
+def _state(method: str) -> Accumulator:
+    return {"mean": Moments(X), "median": Values(X), "mode": COUNTS}[method]
+
+
+@aggregate(X, METHOD, state=_state, returns=lambda method: Struct(value=X if method == "mode" else DOUBLE))
+def impute_fit(x: Summary | Samples | Cells[np.ndarray]) -> Fields:
+    """The value that `impute_apply` fills with. The mode keeps the type of x; of tied modes, it is the first.
+
+    Example:
+        SELECT impute_fit(x, 'median') FROM (VALUES (1), (NULL), (2), (9)) t(x)
+    """
+    if isinstance(x, Summary):
+        return {"value": x.mean}
+    if isinstance(x, Samples):
+        return {"value": quantiles_of(x, [0.5])[0]}
+    modes, codes = np.flatnonzero(x.states == x.maxima(x.states)[x.group]), np.full(len(x.sizes), -1)
+    groups, first = np.unique(x.group[modes], return_index=True)
+    codes[groups] = x.factor.codes[modes[first]]
+    return {"value": x.factor.with_codes(codes).labels}

@@ -1,0 +1,98 @@
+"""Power transforms
+
+Make a skewed column closer to normal, with the exponent that maximises the likelihood. As in SciPy, the result
+is not standardized.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import scipy
+from scipy import special
+
+from duckstat.accumulators import Samples, Values
+from duckstat.engine.columns import Domain
+from duckstat.engine.parameters import NumberFields
+from duckstat.functions.shared.declare import aggregate, rowwise
+from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.vocabulary import X
+
+POSITIVE_X = X.but(domain=Domain("above 0. For other values, use yeo_johnson", math.ulp(0)))
+_LARGEST_LOG = 350  # keeps the squares of transformed values within a double's range
+
+
+def _powers(logs: np.ndarray, exponent: float) -> np.ndarray:
+    return logs * special.exprel(exponent * logs)
+
+
+def _minimum(loss: Callable[[float], float], low: float, high: float) -> float:
+    return scipy.optimize.minimize_scalar(loss, bounds=(low, high), options={"xatol": 1e-10}).x
+
+
+def _boxcox_exponent(logs: np.ndarray) -> float:
+    """The likelihood is greatest where x over its geometric mean, once transformed, varies least."""
+    centered = logs - logs.mean()
+    reach = _LARGEST_LOG / max(np.abs(logs).max(), np.abs(centered).max())
+    return _minimum(lambda exponent: np.log(_powers(centered, exponent).var()), -reach, reach)
+
+
+def _yeo_johnson_exponent(x: np.ndarray) -> float:
+    down, up = np.log1p(-x[x < 0]), np.log1p(x[x >= 0])
+    if not down.any():
+        return _boxcox_exponent(up)
+    if not up.any():
+        return 2 - _boxcox_exponent(np.r_[down, up])
+    log_slope = (up.sum() - down.sum()) / len(x)
+
+    def loss(exponent: float) -> float:
+        transformed = np.concatenate([-_powers(down, 2 - exponent), _powers(up, exponent)])
+        return np.log(transformed.var()) - 2 * exponent * log_slope
+
+    return _minimum(loss, *sorted([2 - _LARGEST_LOG / down.max(), _LARGEST_LOG / up.max()]))
+
+
+def _exponents(x: Samples, fit: Callable[[np.ndarray], float]) -> Fields:
+    x.sort()  # a search's last digits would otherwise follow the order of the rows
+    return {"exponent": np.array(x.map(lambda v: fit(v) if len(v) and -np.inf < v[0] < v[-1] < np.inf else np.nan))}
+
+
+@aggregate(POSITIVE_X, state=Values(X, workspace=5), returns=Struct("exponent"))
+def boxcox_fit(x: Samples) -> Fields:
+    """The exponent λ of the Box-Cox transform.
+
+    Example:
+        SELECT boxcox_fit(x) FROM (VALUES (1), (2), (3), (7), (40)) t(x)
+    """
+    return _exponents(x, lambda values: _boxcox_exponent(np.log(values)))
+
+
+@rowwise(POSITIVE_X, NumberFields("fit", fields=("exponent",), made_by="boxcox_fit"))
+def boxcox_apply(x: float, exponent: float) -> float:
+    """(x^λ - 1) / λ, or ln x where λ is 0, for a stored `boxcox_fit`.
+
+    Example:
+        SELECT boxcox_apply(9, {exponent: 0.5})
+    """
+    return math.log(x) if exponent == 0 else math.expm1(exponent * math.log(x)) / exponent
+
+
+@aggregate(X, state=Values(X, workspace=5), returns=Struct("exponent"))
+def yeo_johnson_fit(x: Samples) -> Fields:
+    """The exponent λ of the Yeo-Johnson transform.
+
+    Example:
+        SELECT yeo_johnson_fit(x) FROM (VALUES (-1), (0), (3), (7), (40)) t(x)
+    """
+    return _exponents(x, _yeo_johnson_exponent)
+
+
+@rowwise(X, NumberFields("fit", fields=("exponent",), made_by="yeo_johnson_fit"))
+def yeo_johnson_apply(x: float, exponent: float) -> float:
+    """Box-Cox of 1 + x, mirrored with the exponent 2 - λ where x is negative, for a stored `yeo_johnson_fit`.
+
+    Example:
+        SELECT yeo_johnson_apply(8, {exponent: 0.5})
+    """
+    sign, power = (1.0, exponent) if x >= 0 else (-1.0, 2 - exponent)
+    return sign * (math.log1p(abs(x)) if power == 0 else math.expm1(power * math.log1p(abs(x))) / power)

@@ -1,0 +1,78 @@
+"""Profiling a table
+
+One row of statistics for each column of a table or file.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.accumulators import Accumulator, Count, Factor, HigherMoments, Moments, Samples, Shape, Summary, Values
+from duckstat.engine.call import Argument, Call
+from duckstat.engine.columns import Column
+from duckstat.engine.parameters import Label, Number, Parameter
+from duckstat.engine.sqltypes import BIGINT, Id
+from duckstat.functions.describe import SUMMARY, summary_stats
+from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.results import Fields, Struct
+
+
+@dataclass(frozen=True)
+class _NumberOrNothing(Parameter):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        return Number(self.name).bind(call, argument) if argument.type.is_number else []
+
+
+@dataclass(frozen=True)
+class _LabelOrNothing(Parameter):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        return Label(self.name).bind(call, argument) if argument.type.is_number and argument.type.is_label else []
+
+
+X, EXACT, TEXT, NOTHING = _NumberOrNothing("x"), _LabelOrNothing("exact"), Label("text"), Number("nothing")
+
+
+def _label(exact: list[Column]) -> Parameter:
+    return EXACT if exact else TEXT
+
+
+def _state(x: list[Column], exact: list[Column]) -> tuple[Accumulator, ...]:
+    number, label = X if x else NOTHING, _label(exact)
+    of_number = (kind(number, requires=[number]) for kind in (Values, Moments, HigherMoments))
+    return Values(label, requires=[label], workspace=3), *of_number, Count(requires=())
+
+
+def _returns(exact: list[Column]) -> Struct:
+    return Struct(SUMMARY, n_distinct=BIGINT, n_outliers=BIGINT, top=_label(exact), top_count=BIGINT)
+
+
+def _most_frequent(codes: np.ndarray, column: Column) -> tuple[int, pa.Array, float]:
+    """The number of distinct labels, and the first in order of those that are most frequent, with its count."""
+    codes.sort()
+    starts = np.flatnonzero(np.r_[True, codes[1:] != codes[:-1]][: len(codes)])
+    counts = np.diff(starts, append=len(codes))
+    tied = codes[starts[counts == counts.max(initial=0)]]
+    if column.type.layout.kind == "f":  # a code is the value itself, so the first is the smallest
+        tied = tied[:1]
+    top = replace(Factor.of(column, tied), codes=np.array([0 if len(tied) else -1])).labels
+    return len(starts), top, counts.max() if len(tied) else np.nan
+
+
+@aggregate(X, EXACT, TEXT, NOTHING, state=_state, returns=_returns)
+def duckstat_profile(
+    labels: Samples, values: Samples, moments: Summary, shape: Shape, rows: np.ndarray, x: list[Column]
+) -> Fields:
+    """The figures that `profile` reports for a column, given twice as it is, then as text, then a NULL."""
+    summary = summary_stats(values, moments, shape, rows)
+    lower, upper = (values.spread(summary[end] + side * 1.5 * summary["iqr"]) for end, side in (("q1", -1), ("q3", 1)))
+    outliers = values.sums((values.values < lower) | (values.values > upper))
+    distinct, top, top_count = zip(*(_most_frequent(codes, labels.columns[0]) for codes in labels), strict=True)
+    return summary | {
+        "n": labels.n,
+        "n_missing": rows - labels.n,
+        "n_distinct": np.array(distinct),
+        "n_outliers": outliers if x and x[0].type.id != Id.BOOLEAN else np.nan,
+        "top": pa.concat_arrays(top),
+        "top_count": np.array(top_count),
+    }

@@ -1,0 +1,148 @@
+"""Rank tests
+
+Compare distributions without assuming that they are normal. Each is exact for small samples where SciPy's is, and
+otherwise uses the normal or chi-square approximation with a correction for ties.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import scipy
+from scipy import special
+
+from duckstat.accumulators import Cells, PerLabel, Samples, Sides, TwoGroups, Values
+from duckstat.accumulators.ranks import pairs_in_order, replace_by_ranks, tie_term
+from duckstat.functions.means import difference
+from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.inference import chi2_result, either_tail, positive, quietly, ratio
+from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.two_samples import SIZES, sizes
+from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, GRP, A, B, X
+
+
+@lru_cache(4096)
+def _exact_u_cdf(u: int, m: int, n: int) -> float:
+    """P(U ≤ u) without ties. Its generating function is the product over i ≤ m of (1 - q^(n+i)) / (1 - q^i)."""
+    if 2 * u > m * n:
+        return 1 - _exact_u_cdf(m * n - u - 1, m, n)
+    chances = np.zeros(max(u + 1, 0))
+    chances[:1] = 1
+    for i in range(1, m + 1):
+        chances[n + i :] -= chances[: max(u + 1 - n - i, 0)]
+        for residue in range(i):
+            chances[residue::i] = np.cumsum(chances[residue::i]) * (i / (n + i))
+    return chances.sum()
+
+
+@aggregate(
+    X, GRP, BASELINE, ALTERNATIVE,
+    state=TwoGroups(GRP, keep=Values(X), otherwise="kruskal"),
+    returns=Struct("statistic p_value estimate effect_size", SIZES),
+)  # fmt: skip
+def mannwhitney(groups: Sides[Samples], alternative: str) -> Fields:
+    """The Mann-Whitney test, or Wilcoxon rank-sum test. The statistic is the comparison group's U.
+
+    The estimate is the chance that a comparison value beats a baseline value, and the effect size the rank-biserial
+    correlation. The p-value is exact if a group has at most 8 rows and nothing ties; otherwise it has a continuity
+    correction.
+
+    Example:
+        SELECT mannwhitney(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
+    """
+    a, b = groups.baseline, groups.comparison
+    u, ties = pairs_in_order(a, b), tie_term(a, b)
+    pairs, n = positive(a.n * b.n.astype(float)), (a.n + b.n).astype(float)
+    spread = (n + 1) - ties / (n * (n - 1))
+    sd = np.sqrt(pairs / 12 * np.where(spread > 1, spread, np.nan))  # it is at least 3 unless all values tie
+    less, greater = special.ndtr((u - pairs / 2 + 0.5) / sd), special.ndtr((pairs / 2 - u + 0.5) / sd)
+    for group in np.flatnonzero((np.minimum(a.n, b.n) <= 8) & (pairs > 0) & (ties == 0)):
+        small, large = sorted([int(a.n[group]), int(b.n[group])])
+        less[group] = _exact_u_cdf(int(u[group]), small, large)
+        greater[group] = _exact_u_cdf(small * large - int(u[group]), small, large)
+    return sizes(groups) | {
+        "statistic": np.where(pairs > 0, u, np.nan),
+        "p_value": either_tail(less, greater, alternative),
+        "estimate": u / pairs,
+        "effect_size": 2 * u / pairs - 1,
+    }
+
+
+def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, float]:
+    """The sum of the positive ranks, the sum of all ranks, and the two tail probabilities."""
+    nonzero = differences[differences != 0]
+    if not len(nonzero) or np.isnan(nonzero).any():
+        return (np.nan,) * 4
+    ranks, n = np.abs(nonzero), float(len(nonzero))
+    ties = replace_by_ranks(ranks)
+    above, total = ranks[nonzero > 0].sum(), n * (n + 1) / 2
+    if len(differences) > (13 if ties or n < len(differences) else 50):
+        z = (above - total / 2) / np.sqrt((n * (n + 1) * (2 * n + 1) - ties / 2) / 24)
+        return above, total, special.ndtr(z), special.ndtr(-z)
+    chances = np.zeros(int(2 * total) + 1)  # of each sum of doubled ranks, over all choices of signs
+    chances[0] = 1
+    for step in (2 * ranks).astype(int):
+        chances = (chances + np.roll(chances, step)) / 2
+    return above, total, chances[: int(2 * above) + 1].sum(), chances[int(2 * above) :].sum()
+
+
+@aggregate(
+    A, B, ALTERNATIVE, state=Values(difference(A, B), workspace=4), returns=Struct("statistic p_value effect_size n")
+)
+def wilcoxon(differences: Samples, alternative: str) -> Fields:
+    """The Wilcoxon signed-rank test of a minus b. Differences of 0 count in `n` but are not ranked.
+
+    As in SciPy, the statistic is the sum of the positive ranks or, for a two-sided test, the smaller of the two
+    sums. The p-value is exact up to 50 pairs, or 13 with ties or zeros. The effect size is the rank-biserial
+    correlation.
+
+    Example:
+        SELECT wilcoxon(after, before) FROM (VALUES (14, 10), (17, 12), (11, 12), (16, 13), (9, 7)) t(after, before)
+    """
+    above, total, less, greater = np.transpose(differences.map(_signed_rank_test))
+    return {
+        "statistic": np.minimum(above, total - above) if alternative == "two-sided" else above,
+        "p_value": either_tail(less, greater, alternative),
+        "effect_size": 2 * above / total - 1,
+        "n": differences.n,
+    }
+
+
+@aggregate(
+    X, GRP, state=PerLabel(GRP, keep=Values(X, workspace=4)), returns=Struct("statistic df p_value effect_size n")
+)
+def kruskal(cells: Cells[Samples]) -> Fields:
+    """The Kruskal-Wallis test of several groups. The effect size is epsilon squared, H / (n - 1).
+
+    Example:
+        SELECT kruskal(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
+    """
+    x, n = cells.states, cells.sums(cells.states.n)
+    pooled = Samples(x.data, n.astype(int), x.columns, x.threads)
+    spread = (n + 1) - np.array(pooled.map(replace_by_ranks)) / (n * (n - 1))
+    between = cells.sums(x.n * (x.sums(x.values) / x.n - (n[cells.group] + 1) / 2) ** 2)
+    test = chi2_result(12 * between / n / np.where(spread > 1, spread, np.nan), cells.sizes - 1)
+    return test | {"effect_size": ratio(test["statistic"], n - 1), "n": n}
+
+
+@aggregate(
+    X, GRP, BASELINE, ALTERNATIVE,
+    state=TwoGroups(GRP, keep=Values(X, workspace=8), otherwise="kruskal"),
+    returns=Struct("statistic p_value", SIZES),
+)  # fmt: skip
+def ks_test(groups: Sides[Samples], alternative: str) -> Fields:
+    """The two-sample Kolmogorov-Smirnov test, exact up to 10,000 rows a group.
+
+    As in R and SciPy, the alternative is about the cdf: `'greater'` says that the comparison group's cdf lies above
+    the baseline's, so that its values are smaller.
+
+    Example:
+        SELECT ks_test(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
+    """
+    with quietly():
+        statistic, p = np.transpose(
+            [
+                scipy.stats.ks_2samp(b, a, alternative) if len(a) and len(b) else (np.nan, np.nan)
+                for a, b in zip(groups.baseline, groups.comparison, strict=True)
+            ]
+        )
+    return {"statistic": statistic, "p_value": p} | sizes(groups)

@@ -1,0 +1,14 @@
+"""Text
+
+Words as numbers.
+"""
+
+from duckstat.engine.parameters import Number
+from duckstat.functions.shared.declare import rowwise
+from duckstat.functions.splitting import ColumnName
+
+
+@rowwise(Number("one"), ColumnName("id_column"), ColumnName("text_column"))
+def duckstat_term_matrix(one: float) -> float:
+    """Its first argument, once the others are known to be columns."""
+    return one

@@ -1,0 +1,26 @@
+-- One row for each column of a table, view or file, of whatever type.
+--
+-- Numbers get the fields of `summary_stats` and `n_outliers`, the count outside the IQR fences. `top` is the most
+-- frequent value as text; of several, the first in order. All counts are exact.
+--
+-- Example:
+--     CREATE OR REPLACE TEMP TABLE pets AS FROM (VALUES ('cat', 4), ('cat', 5), ('dog', NULL)) t(kind, kg);
+--     SELECT column_name, column_type, n, n_missing, n_distinct, mean, top FROM profile('pets')
+CREATE MACRO profile(source) AS TABLE
+    SELECT
+        column_name, c.type AS column_type, c.s.n, c.s.n_missing, c.s.n_distinct,
+        c.s.mean, c.s.sd, c.s.variance, c.s.min, c.s.q1, c.s.median, c.s.q3, c.s.max, c.s.iqr, c.s.range,
+        c.s.skewness, c.s.kurtosis, c.s.n_outliers, c.s.top, c.s.top_count
+    FROM (SELECT duckstat_profile_row(COLUMNS(*)) FROM query_table(source))
+    UNPIVOT (c FOR column_name IN (COLUMNS(*)));
+
+-- The profile of one column, in a type that is the same for all columns.
+CREATE MACRO duckstat_profile_row(x) AS {
+    type: typeof(any_value(x)),
+    s: struct_update(duckstat_profile_of(x), top := duckstat_profile_of(x).top::VARCHAR)
+};
+
+-- The profile of one column. Only what is not a plain number is turned into text.
+CREATE MACRO duckstat_profile_of(x) AS duckstat_profile(
+    x, x, CASE WHEN typeof(x) = 'BIGNUM' OR NOT can_cast_implicitly(x, 0::DOUBLE) THEN x::VARCHAR END, NULL
+);

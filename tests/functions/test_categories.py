@@ -1,0 +1,59 @@
+import duckdb
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.stats import contingency
+
+from tests.support import ALTERNATIVES, assert_close, load, one, result_of
+
+
+def load_table(con, table):
+    a, b = np.indices(np.shape(table)).reshape(2, -1)
+    load(con, a=a, b=b, count=np.ravel(table))
+    con.execute("CREATE OR REPLACE TABLE cases AS SELECT a, b FROM t, range(count)")
+
+
+@pytest.mark.parametrize(
+    "table", [[[9, 3], [4, 11]], [[5, 0], [2, 6]], [[5, 5], [5, 6]], [[3, 0, 9], [7, 8, 1], [0, 4, 4]]]
+)
+@pytest.mark.parametrize("correction", [False, True])
+def test_chi2_test_agrees_with_scipy(con, table, correction):
+    load_table(con, table)
+    result = stats.chi2_contingency(table, correction)
+    expected = result_of(result) | {"df": result.dof, "effect_size": contingency.association(table), "n": np.sum(table)}
+    assert_close(one(con, f"chi2_test(a, b, {correction})", "cases"), expected)
+    assert_close(one(con, f"chi2_test(a, b, {correction}, weight := count)"), expected)
+
+
+def test_a_tiny_p_value_is_not_zero(con):
+    load_table(con, [[90, 10], [12, 88]])
+    assert_close(one(con, "chi2_test(a, b)", "cases"), {"statistic": 121.72869147659, "p_value": 2.6466519081205e-28})
+
+
+def test_goodness_of_fit(con):
+    load(con, x=["a", "b", "c"], count=[30, 14, 0])
+    assert_close(one(con, "chi2_gof(x, weight := count)"), result_of(stats.chisquare([30, 14, 0])))
+    shares = "MAP {'b': 0.3, 'a': 0.5, 'never': 0.2}"
+    expected = result_of(stats.chisquare([30, 14, 0], 44 * np.array([0.5, 0.3, 0.2]))) | {"df": 2, "n": 44}
+    assert_close(one(con, f"chi2_gof(x, {shares}, count) FILTER (x <> 'c')"), expected)
+    with pytest.raises(duckdb.InvalidInputException, match="'c', to which expected gives no share"):
+        one(con, f"chi2_gof(x, {shares})")
+    with pytest.raises(duckdb.BinderException, match="add up to 1"):
+        one(con, "chi2_gof(x, MAP {'a': 50, 'b': 50})")
+
+
+@pytest.mark.parametrize("table", [[[8, 2], [1, 5]], [[0, 4], [3, 2]], [[6, 0], [0, 3]], [[1200, 900], [4000, 3300]]])
+@pytest.mark.parametrize("alternative", ALTERNATIVES)
+def test_fisher_exact_agrees_with_scipy(con, table, alternative):
+    load_table(con, table)
+    low, high = map(float, contingency.odds_ratio(table).confidence_interval(0.9, alternative))
+    found = one(con, f"fisher_exact(a, b, '{alternative}', 0.9, weight := count)")
+    assert_close(found, result_of(stats.fisher_exact(table, alternative)))
+    assert_close(found, {"ci_low": low, "ci_high": high}, rel=1e-8)
+
+
+def test_too_many_labels_are_refused(con):
+    with pytest.raises(duckdb.InvalidInputException, match=r"b must have two labels, but has 3.*chi2_test"):
+        one(con, "fisher_exact(i % 2, i % 3)", "range(6) t(i)")
+    with pytest.raises(duckdb.InvalidInputException, match="more than 100,000 distinct combinations"):
+        one(con, "chi2_test(i % 2, i)", "range(10_000_000_000) t(i)")

@@ -1,0 +1,60 @@
+import duckdb
+import mpmath as mp
+import numpy as np
+import pytest
+
+from tests.support import assert_close, each, one
+
+# Each density as a textbook writes it, so that a wrong mapping of parameters to SciPy's cannot pass.
+DENSITIES = {
+    "norm(mean := 2, sd := 3)": (-mp.inf, lambda x: mp.npdf(x, 2, 3)),
+    "t(df := 3)": (-mp.inf, lambda x: 6 * mp.sqrt(3) / (mp.pi * (3 + x**2) ** 2)),
+    "chi2(df := 4)": (0, lambda x: x * mp.exp(-x / 2) / 4),
+    "f(df := 2, df_resid := 6)": (0, lambda x: (1 + x / 3) ** -4),
+    "beta(a := 2, b := 3)": (0, lambda x: 12 * x * (1 - x) ** 2),
+    "gamma(shape := 3, scale := 2)": (0, lambda x: x**2 * mp.exp(-x / 2) / 16),
+    "expon(scale := 4)": (0, lambda x: mp.exp(-x / 4) / 4),
+    "lognorm(meanlog := 1, sdlog := 2)": (0, lambda x: mp.npdf(mp.log(x), 1, 2) / x),
+    "uniform(low := -1, high := 4)": (-1, lambda x: mp.mpf(1) / 5),
+}
+MASSES = {
+    "binom(n := 9, p := 0.25)": lambda k: mp.binomial(9, k) * 0.25**k * 0.75 ** (9 - k),
+    "poisson(mean := 2.5)": lambda k: mp.exp(-2.5) * 2.5**k / mp.factorial(k),
+}
+
+
+def call(con, distribution, method, value):
+    return one(con, distribution.replace("(", f"_{method}({value!r}::DOUBLE, "), "")
+
+
+@pytest.mark.parametrize("distribution", DENSITIES)
+def test_continuous(con, distribution):
+    start, density = DENSITIES[distribution]
+    below = float(mp.quad(density, [start, 0.7]))
+    found = [call(con, distribution, *each) for each in (("pdf", 0.7), ("cdf", 0.7), ("sf", 0.7), ("ppf", below))]
+    assert_close(found, [float(density(mp.mpf(0.7))), below, 1 - below, 0.7])
+
+
+@pytest.mark.parametrize("distribution", MASSES)
+def test_discrete(con, distribution):
+    below = float(sum(map(MASSES[distribution], range(4))))
+    found = [call(con, distribution, *each) for each in (("pmf", 3), ("cdf", 3), ("sf", 3), ("ppf", below - 0.01))]
+    assert_close(found, [float(MASSES[distribution](3)), below, 1 - below, 3.0])
+
+
+def test_far_tails_keep_their_digits(con):
+    assert_close(one(con, "norm_sf(30)", ""), float(mp.ncdf(-30)))
+    assert_close(one(con, "t_sf(1.5, 4e7) * 2", ""), 0.13361441043019)
+
+
+def test_parameters_may_be_columns(con):
+    found = each(con, "norm_cdf(x, 0, sd)", x=[1, 1, 1, np.inf, 1], sd=[1, 2, 0, 1, None])
+    assert_close(found, [float(mp.ncdf(1)), float(mp.ncdf(0.5)), None, 1, None])
+
+
+@pytest.mark.parametrize(
+    "wrong", ["norm_cdf(1, sd := 0)", "t_sf(1, -x)", "norm_ppf(x)", "binom_pmf(1, 2.5, 0.5)", "uniform_cdf(1, x, 1)"]
+)
+def test_values_outside_the_domain_are_errors(con, wrong):
+    with pytest.raises(duckdb.Error, match=rf"{wrong.partition('(')[0]}: \w+ is .*but .*must be"):
+        each(con, wrong, x=[2])

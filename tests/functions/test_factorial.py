@@ -1,0 +1,90 @@
+import re
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.formula.api import ols
+from statsmodels.multivariate.manova import MANOVA
+from statsmodels.stats.anova import anova_lm
+
+from tests.support import assert_close, field, load, one
+
+
+@pytest.fixture
+def frame(con):
+    random = np.random.default_rng(0)
+    a, b, c = (random.choice(k, 400, p=random.dirichlet([9] * k)) for k in (2, 3, 4))
+    u, v, *noise = random.normal(size=(5, 400))
+    columns = {"a": a, "b": b, "c": c, "u": u * 1e4 + 1e6, "v": v / 1e3}
+    columns |= {"y": a + b * c / 4 + u + noise[0], "y2": c / 5 + noise[0] + noise[1], "y3": v + noise[2]}
+    load(con, **columns)
+    return pd.DataFrame(columns).assign(u=u, v=v)
+
+
+def assert_same_table(found, expected):
+    expected = expected.rename(lambda term: re.sub(r"C\((\w), Sum\)", r"\1", term).lower()).drop(
+        "intercept", errors="ignore"
+    )
+    assert sorted(field(found, "term")) == sorted(expected.index)
+    for row in found:
+        theirs = expected.loc[row["term"]]
+        assert_close(
+            row, {"ss": theirs.sum_sq, "df": theirs.df, "statistic": theirs.F, "p_value": theirs["PR(>F)"]}, 1e-9
+        )
+
+
+@pytest.mark.parametrize("ss_type", [1, 2, 3])
+@pytest.mark.parametrize("interactions", [True, False])
+def test_anova_nway_agrees_with_statsmodels(con, frame, ss_type, interactions):
+    if ss_type == 1 and interactions:  # patsy would put a:b before c
+        formula, factors = "y ~ C(a, Sum) * C(b, Sum) + u + v", "a, b"
+    else:
+        formula, factors = (
+            f"y ~ {(' * ' if interactions else ' + ').join(f'C({f}, Sum)' for f in 'abc')} + u + v",
+            "a, b, c",
+        )
+    found = one(con, f"anova_nway(y, struct_pack({factors}), struct_pack(u, v), {ss_type}, {interactions})")
+    assert_same_table(found, anova_lm(ols(formula, frame).fit(), typ=ss_type))
+    assert found[-1]["term"] == "residual"
+
+
+def test_sums_of_squares_do_not_depend_on_the_coding(con):
+    load(con, y=[3, 4, 5, 4, 8, 9, 6, 7, 15, 13, 14], a=list("xxxxxxyyyyy"), b=list("uuuuvvuuvvv"))
+    found = [one(con, f"anova_nway(y, struct_pack(a, b), ss_type := {type})[1].ss") for type in (1, 2, 3)]
+    assert_close(found, [82.5, 38.949122807, 40.421052632])
+
+
+@pytest.mark.parametrize("ss_type", [1, 2, 3])
+def test_an_empty_cell_costs_the_interaction_a_degree_of_freedom(con, frame, ss_type):
+    found = one(con, f"anova_nway(y, struct_pack(a, b), ss_type := {ss_type}) FILTER (a + b < 3)")
+    kept = frame[frame.a + frame.b < 3]
+    assert field(found, "df") == [1, 2, 1, len(kept) - 5]
+    additive, full = (ols(formula, kept).fit().ssr for formula in ("y ~ C(a) + C(b)", "y ~ C(a * 3 + b)"))
+    assert_close(field(found, "ss")[2:], [additive - full, full])
+    if ss_type == 3:  # a is compared over the levels of b that both its levels have
+        cells = kept[kept.b < 2].groupby(["a", "b"]).y
+        assert_close(found[0]["ss"], (cells.mean() @ [-1, -1, 1, 1]) ** 2 / (1 / cells.size()).sum())
+
+
+def test_ancova(con, frame):
+    found = one(con, "ancova(y, b, struct_pack(u, v))")
+    assert field(found, "term") == ["grp", "u", "v", "residual"]
+    assert_same_table(found, anova_lm(ols("y ~ C(b) + u + v", frame).fit(), typ=2).rename({"C(b)": "grp"}))
+
+
+@pytest.mark.parametrize(
+    ("group", "covariate", "rows"), [("a", "", 400), ("c", "", 400), ("b", "u", 400), ("b", "", 7)]
+)
+def test_manova_agrees_with_statsmodels(con, frame, group, covariate, rows):
+    model = MANOVA.from_formula(f"y + y2 + y3 ~ C({group}) + {covariate or 1}", frame[:rows])
+    covariates = f"struct_pack({covariate})" if covariate else "NULL"
+    found = one(con, f"manova(struct_pack(y, y2, y3), {group}, {covariates}) FILTER (rowid < {rows})")
+    assert field(found, "method") == ["wilks", "pillai", "hotelling", "roy"]
+    names, table = ("estimate", "df", "df_resid", "statistic", "p_value"), model.mv_test()[f"C({group})"]["stat"]
+    assert_close(found, [dict(zip(names, row, strict=True)) for row in table.to_numpy(float)], rel=1e-9)
+
+
+def test_too_many_levels_are_refused(con):
+    with pytest.raises(duckdb.InvalidInputException, match="the limit is 2,000"):
+        one(con, "anova_nway(i, struct_pack(id := i, b := i % 2))", "range(5000) t(i)")

@@ -1,0 +1,73 @@
+import hashlib
+
+import duckdb
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.support import each, load, one
+
+
+def draw(purpose, key, seed):
+    return int(hashlib.md5(f"{purpose}:{seed}:{key}".encode()).hexdigest()[:13], 16) / 2**52
+
+
+@pytest.mark.parametrize("keys", [list(range(-50, 200)), [f"üser {i}" for i in range(200)]])
+def test_the_split_is_the_documented_function_of_key_and_seed(con, keys):
+    assert each(con, "is_test(k, 0.3, seed := 7)", k=keys) == [draw("test", key, 7) < 0.3 for key in keys]
+    assert each(con, "kfold(k)") == [int(draw("fold", key, 0) * 5) for key in keys]
+    assert one(con, "[is_test(NULL)::INT, kfold(NULL)]", "") == [None, None]
+
+
+def test_folds_are_even_among_training_rows(con):
+    counts = one(con, "map_values(histogram(kfold(i)))", "range(20_000) t(i) WHERE NOT is_test(i)")
+    assert len(counts) == 5
+    assert stats.chisquare(counts).pvalue > 0.001
+
+
+def test_an_instant_keeps_its_fold_in_every_time_zone(con):
+    folds = "list(kfold(to_timestamp(i), 100))", "range(20) t(i)"
+    before = one(con, *folds)
+    con.execute("SET TimeZone = 'Asia/Tokyo'")
+    assert one(con, *folds) == before
+
+
+def test_stratified_shares_are_exact_and_repeatable(con):
+    load(con, id=np.arange(1115), s=["a"] * 1000 + ["b"] * 100 + [None] * 15)
+    con.execute("CREATE TABLE shuffled AS FROM t ORDER BY hash(id)")
+    sample = "sample_stratified('{}', s, 0.1, seed := {})".format
+    assert con.execute(f"SELECT s, count(*) FROM {sample('t', 0)} GROUP BY s ORDER BY s").fetchall() == [
+        ("a", 100),
+        ("b", 10),
+        (None, 2),
+    ]
+    ids = [one(con, "list(id ORDER BY id)", sample(*each)) for each in (("t", 0), ("shuffled", 0), ("t", 1))]
+    assert ids[0] == ids[1] != ids[2]
+    assert con.sql(f"FROM {sample('t', 0)}").columns == ["id", "s"]
+
+
+def test_rows_that_are_alike_are_drawn_one_by_one(con):
+    load(con, s=[0] * 2000, heads=[True, False] * 1000)
+    assert 0.4 < one(con, "avg(heads::INT)", "sample_stratified('t', s, 0.25)") < 0.6
+
+
+def test_systematic(con):
+    load(con, x=[5, 3, 9, 1, 7, 2, 8])
+    assert con.execute("FROM sample_systematic('t', x, 3)").fetchall() == [(1,), (5,), (9,)]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ("SELECT is_test(x, 20) FROM t", "is_test: fraction is 20"),
+        ("SELECT kfold(x, 1) FROM t", "kfold: k is 1"),
+        ("SELECT kfold(x, seed := 'a') FROM t", "kfold: seed is 'a'"),
+        ("FROM sample_systematic('t', x, 0)", "step is 0"),
+        ("FROM sample_stratified('t', 'x', 0.5)", "stratum is the text 'x', but must be a column"),
+        ("FROM term_matrix('t', x, 'x')", "text_column is the text 'x', but must be a column"),
+    ],
+)
+def test_wrong_calls(con, wrong, message):
+    load(con, x=[1])
+    with pytest.raises(duckdb.BinderException, match=message):
+        con.execute(wrong)
