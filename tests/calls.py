@@ -35,6 +35,7 @@ def load_sample(con, rows=120, groups=3):
         **{name: random.integers(1, 100, rows).astype(float) for name in NUMBERS},
         **{name: random.integers(1, 64, rows) / 64 for name in SHARES},
         **{name: random.choice(["a", "b"], rows) for name in LABELS},
+        maybe=random.random(rows) < 0.5,
         yes=random.random(rows) < 0.5,
     )
 
@@ -62,6 +63,10 @@ class SampleCall:
                 return "0.5"
             case parameters.Number(domain=domain):
                 return self._take(NUMBERS if 99 in domain else SHARES)
+            case parameters.Label(name="actual") if "positive" in {each.name for each in self.parameters}:
+                return self._take(["yes"])
+            case parameters.Label(name="predicted") if self.columns == ["yes"]:
+                return self._take(["maybe"])
             case parameters.Label():
                 return self._take(LABELS)
             case parameters.Columns(labels=labels):
@@ -69,7 +74,8 @@ class SampleCall:
                 return f"struct_pack({self._take(pool)}, {self._take(pool)})"
             case parameters.Outcome():
                 return self._take(["yes"])
-        made = SampleCall(BY_NAME[parameter.made_by.split()[0].rstrip(",")])
+        made = SampleCall(BY_NAME[parameter.made_by])
+        self.columns += made.columns[:-2] if parameter.name == "model" else []  # leaves its predictors to take next
         return f"(SELECT {made} FROM sample)"
 
     def sql(self, prefix="", **changed):

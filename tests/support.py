@@ -93,3 +93,26 @@ def load_groups(con, *samples):
 def result_of(test):
     """A SciPy test result as our fields."""
     return {"statistic": float(test.statistic), "p_value": float(test.pvalue)}
+
+
+def load_predictors(con, rows=300):
+    """A table t with predictors of very different scale, and outcomes. Returns it, and its terms as a matrix."""
+    random = np.random.default_rng(0)
+    base = random.normal(size=(rows, 3)) @ [[1, 0.5, 0.2], [0, 1, 0.3], [0, 0, 1]]
+    region = random.choice(["east", "north", "west"], rows)
+    signal = base @ [1, -0.5, 0.05] + (region == "north")
+    columns = {"a": base[:, 0] / 1e3, "region": region, "b": base[:, 1], "c": 5e4 + 1e4 * base[:, 2]}
+    columns |= {"y": signal + random.normal(size=rows) * (1 + np.abs(base[:, 1])), "w": random.random(rows)}
+    columns |= {
+        "yes": signal > random.logistic(size=rows),
+        "kind": np.array(list("xyz"))[np.digitize(columns["y"], [-1, 1])],
+    }
+    load(con, **columns)
+    return columns, np.column_stack([columns["a"], region == "north", region == "west", columns["b"], columns["c"]])
+
+
+PREDICTORS = "struct_pack(a, region, b, c)"
+
+
+def predictions(con, fit, function="predict", predictors=PREDICTORS):
+    return each(con, f"{function}((SELECT {fit} FROM t), {predictors})")

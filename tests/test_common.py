@@ -237,10 +237,8 @@ def test_many_groups_row_order_and_threads_change_nothing(large, call):
 
 @over([each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)])
 def test_weights_of_one_change_nothing_and_weights_of_zero_drop_the_row(con, call):
-    assert_same(
-        floats(one(con, call.sql(weight="(i % 4 > 0)"), "sample")),
-        floats(one(con, call, "(FROM sample WHERE i % 4 > 0)")),
-    )
+    weighted = one(con, call.sql(weight="(i % 4 > 0)"), "sample")
+    assert_same(weighted, one(con, call, "(FROM sample WHERE i % 4 > 0)"))
     with pytest.raises(duckdb.InvalidInputException, match="weight is -1, but must be"):
         one(con, call.sql(weight="if(i = 9, -1, 1)"), "sample")
 
@@ -255,7 +253,7 @@ def test_a_transform_keeps_a_null_partition(con, call):
 @over(TRANSFORMS + SCALARS)
 def test_a_missing_value_gives_null(con, call):
     window = "OVER ()" if call.name in {each.name for each in TRANSFORMS} else ""
-    first = call.columns[0]
+    first = call.columns[-1]
     for missing in ["NULL", "'NaN'::DOUBLE"][: 1 + (first in NUMBERS + SHARES)]:
         source = call.replacing(f"if(i = 0, {missing}, {{}})", [first])
         results = rows(con, f"SELECT {call} {window} FROM {source} ORDER BY i")

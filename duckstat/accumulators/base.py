@@ -19,6 +19,16 @@ class Source(Protocol):
     def columns(self, call: Call) -> list[Column]: ...
 
 
+@dataclass(frozen=True)
+class Given:
+    """Some of a call's columns, as a source."""
+
+    chosen: Sequence[Column]
+
+    def columns(self, call: Call) -> list[Column]:
+        return list(self.chosen)
+
+
 def columns_of(sources: Sequence[Source], call: Call) -> list[Column]:
     return [column for source in sources for column in source.columns(call)]
 
@@ -35,6 +45,7 @@ class Accumulator:
     helper: ClassVar[Kernel | None] = None  # compiled once, for the other kernels to call
     inner: "Accumulator | None" = None
     setting = 0
+    is_read = True  # false for one that only guards a limit
 
     def __init__(self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None) -> None:
         self.inputs, self.weight, self.requires = inputs, weight, requires
@@ -113,7 +124,8 @@ class States:
         call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
 
     def read(self, states: np.ndarray) -> list[Any]:
-        return [part.read(states + offset) for part, offset in zip(self.parts, self.records["offset"], strict=True)]
+        parts = zip(self.parts, self.records["offset"], strict=True)
+        return [part.read(states + offset) for part, offset in parts if part.accumulator.is_read]
 
 
 @inner

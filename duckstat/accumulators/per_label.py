@@ -13,6 +13,7 @@ import numpy as np
 from duckstat.accumulators.base import Accumulator, Part, Source, input_of
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.factor import Factor
+from duckstat.accumulators.sums import Count
 from duckstat.engine.aggregate import DONE, FULL, PART
 from duckstat.engine.call import WrongCall
 from duckstat.engine.heap import allocate, deallocate, free, malloc
@@ -34,11 +35,13 @@ from duckstat.engine.native import (
 MOST_CELLS = 100_000
 UNLIMITED = 1 << 30  # as many as the index can number; in practice the memory limit comes first
 
-_STATE = record("count capacity block")
+_STATE = record("count capacity block multiplier shift")  # the last two make the hash function
 _HEADER = _STATE.itemsize
 _INLINE = 2
 _SLOT = np.dtype(np.int32)  # of the index: a cell's number plus 1, or 0
 _SLOTS_PER_CELL = 4
+_FIRST_SHIFT = 64 - (2 * _INLINE * _SLOTS_PER_CELL - 1).bit_length()
+_PERFECT_UP_TO = 16
 _INDEX_BYTES = _SLOTS_PER_CELL * _SLOT.itemsize
 
 
@@ -62,56 +65,78 @@ def _differs(a: Address, b: Address, width: int) -> bool:
 
 
 @inner
+def _home(state: Any, key: Address, width: int) -> int:
+    hash = 0
+    for index in range(width):
+        hash = (hash ^ at(key, WORD)[index] ^ at(key, WORD)[index] >> 32) * state.multiplier
+    return np.int64(np.uint64(hash) >> np.uint64(state.shift))  # type: ignore[return-value]
+
+
+@inner
 def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, Address]:
     """The key's slot in the index, and its cell or 0."""
-    slot, mask = 0, state.capacity * _SLOTS_PER_CELL - 1
-    for index in range(width):
-        slot = mix(slot, at(key, WORD)[index])
-    slot >>= 24
+    slot, slots = _home(state, key, width), state.capacity * _SLOTS_PER_CELL
     cells = state.block + state.capacity * _INDEX_BYTES
     while True:
-        number = at(state.block, _SLOT)[slot & mask]
+        number = at(state.block, _SLOT)[slot]
         cell = cells + (number - 1) * cell_size
         if not number or not _differs(cell, key, width):
-            return slot & mask, cell if number else 0
-        slot += 1
+            return slot, cell if number else 0
+        slot = (slot + 1) & (slots - 1)
+
+
+@inner
+def _find_inline(address: Address, key: Address, width: int, cell_size: int) -> Address:
+    cell = address + _HEADER
+    cell += cell_size * _differs(cell, key, width)  # arithmetic, as a branch would be a coin toss
+    return 0 if _differs(cell, key, width) else cell
 
 
 @inner
 def _find(address: Address, key: Address, width: int, cell_size: int) -> Address:
-    cell = address + _HEADER
-    cell += cell_size * _differs(cell, key, width)  # arithmetic, as a branch would be a coin toss
-    if not _differs(cell, key, width):
-        return cell
-    return _probe(at(address, _STATE), key, width, cell_size)[1] if at(address, _STATE).block else 0
+    state = at(address, _STATE)
+    return _probe(state, key, width, cell_size)[1] if state.block else _find_inline(address, key, width, cell_size)
+
+
+@inner
+def _index(state: Any, number: int, width: int, cell_size: int) -> bool:
+    """Enter a cell in the index. Returns whether another had taken its slot."""
+    key = state.block + state.capacity * _INDEX_BYTES + number * cell_size
+    slot = _probe(state, key, width, cell_size)[0]
+    at(state.block, _SLOT)[slot] = number + 1
+    return slot != _home(state, key, width)
 
 
 @Kernel
 def _find_or_add(call: Address, address: Address, key: Address, width: int, cell_size: int) -> Address:
     """The key's cell, or 0 if memory ran out. Adding a cell may move the others."""
-    cell = _find(address, key, width, cell_size)
+    cell, state = _find(address, key, width, cell_size), at(address, _STATE)
     if cell:
         return cell
-    state = at(address, _STATE)
-    indexed = state.count
-    if state.count == max(state.capacity, _INLINE):
+    stale = state.count == max(state.capacity, _INLINE)
+    if stale:
         capacity = 2 * state.count
         block = allocate(call, capacity * (_INDEX_BYTES + cell_size))
         if not block:
             return 0
-        fill_bytes(block, 0, capacity * _INDEX_BYTES)
         copy_bytes(block + capacity * _INDEX_BYTES, _cells(address), state.count * cell_size)
         if state.block:
             deallocate(call, state.block)
-        fill_bytes(address + _HEADER, 0, _INLINE * cell_size)
-        state.block, state.capacity, indexed = block, capacity, 0
-    cells = _cells(address)
-    cell = cells + state.count * cell_size
+        state.shift = state.shift - 1 if state.block else _FIRST_SHIFT
+        state.block, state.capacity = block, capacity
+    cell = _cells(address) + state.count * cell_size
     fill_bytes(cell, 0, cell_size)
     copy_bytes(cell, key, 8 * width)
     state.count += 1
-    for number in range(indexed, state.count if state.block else 0):
-        at(state.block, _SLOT)[_probe(state, cells + number * cell_size, width, cell_size)[0]] = number + 1
+    is_small = state.count <= _PERFECT_UP_TO
+    if state.block and (stale or (_index(state, state.count - 1, width, cell_size) and is_small)):
+        for _ in range(16 if is_small else 1):  # a collision would cost each of its rows a mispredicted branch
+            state.multiplier, collided = mix(state.multiplier, 1) | 1, False
+            fill_bytes(state.block, 0, state.capacity * _INDEX_BYTES)
+            for number in range(state.count):
+                collided |= _index(state, number, width, cell_size)
+            if not collided:
+                break
     return cell
 
 
@@ -262,3 +287,12 @@ class PerLabel(Accumulator):
             f"{names} {found} more than {self.setting:,} distinct {kind} in one group, which is the limit. "
             "Was an id or a measurement passed as a label? Bin it, or move it to GROUP BY."
         )
+
+
+class LabelLimit(PerLabel):
+    """Refuses a group in which a column has more than `most` labels. The statistic does not see it."""
+
+    is_read = False
+
+    def __init__(self, label: Source, most: int) -> None:
+        super().__init__(label, keep=Count(), most=most)

@@ -145,6 +145,14 @@ class Products:
         _add_cells(self.about(shared[group]).sums, group, sources, np.ascontiguousarray(places), sums)
         return type(self)(origin, sums)
 
+    def penalized(self, alpha: np.ndarray | float) -> Self:
+        """With `alpha`, one or for each group, added to each column's sum of squares but the last, as ridge regression has it."""
+        sums, columns = self.sums.copy(), np.arange(1, self.origin.shape[1])
+        high, low = np.moveaxis(sums[:, columns, columns], -1, 0)
+        total, lost = exact_sum.py_func(high, np.reshape(alpha, (-1, 1)))  # type: ignore[attr-defined]
+        sums[:, columns, columns] = np.stack([total, low + lost], axis=-1)
+        return type(self)(self.origin, sums)
+
     def regress(self, intercept: bool = True) -> Regression:
         """A column is left out when the earlier ones explain all but 1e-12 of it, or all but its rounding."""
         raw = self.about(np.zeros_like(self.origin)).sums
@@ -156,12 +164,13 @@ class Products:
         _sweep(sums, negligible, swept)
         if intercept:
             _restore_origin(sums, np.ascontiguousarray(self.origin), swept)
-        usable = swept & np.isfinite(self.sums).all(axis=(1, 2, 3))[:, None]
+        defined = (self.n > 0) & np.isfinite(self.sums).all(axis=(1, 2, 3))
+        usable = swept & defined[:, None]
         rss = np.where(sums[:, -1, -1, 0] > 1e-30 * self.scatter[:, -1, -1], sums[:, -1, -1, 0], 0)
         return Regression(
             np.where(usable, sums[:, -1, :-1, 0], np.nan),
             np.where(usable[:, :, None] & usable[:, None, :], -sums[:, :-1, :-1, 0], np.nan),
-            np.where((self.n > 0) & np.isfinite(self.sums).all(axis=(1, 2, 3)), rss, np.nan),
+            np.where(defined, rss, np.nan),
         )
 
 

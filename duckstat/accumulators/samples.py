@@ -11,6 +11,7 @@ import numpy as np
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.sorting import SHORT, select, sort_rows
 from duckstat.accumulators.threads import map_on_threads
+from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
 
 R = TypeVar("R")
@@ -25,7 +26,7 @@ class Samples:
     data: np.ndarray  # a row for each column
     n: np.ndarray
     columns: list[Column]
-    threads: int = 1
+    call: Call
     reservation: object = None  # counts the data against the memory limit while it lives
 
     @cached_property
@@ -48,6 +49,12 @@ class Samples:
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self.n)))
 
+    def scratch(self, *shape: int) -> np.ndarray:
+        """Zeros that count against the memory limit."""
+        zeros = np.zeros(shape)  # untouched, so it takes no memory yet
+        self.call.reserve(zeros.nbytes, zeros)
+        return zeros
+
     def factor(self, index: int) -> Factor:
         return Factor.of(self.columns[index], self.data[index])
 
@@ -65,7 +72,7 @@ class Samples:
 
     @property
     def useful_threads(self) -> int:
-        return self.threads if len(self.values) >= max(_WORTH_THREADS, 2 * SHORT * len(self.n)) else 1
+        return self.call.threads if len(self.values) >= max(_WORTH_THREADS, 2 * SHORT * len(self.n)) else 1
 
     def map(self, function: Callable[[np.ndarray], R]) -> list[R]:
         """A function of each group's values, on several threads where that pays."""

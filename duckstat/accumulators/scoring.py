@@ -12,7 +12,7 @@ from duckstat.engine.fits import Fits
 from duckstat.engine.jit import compiled, inner
 
 
-def table(keys: np.ndarray, values: np.ndarray, extra: Sequence[float] = ()) -> np.ndarray:
+def table(keys: np.ndarray, values: np.ndarray, extra: Sequence[float] | np.ndarray = ()) -> np.ndarray:
     """Laid out as: the size, the sorted keys, their values, and whatever else the caller wants at hand."""
     order = np.argsort(keys, kind="stable")[: np.count_nonzero(~np.isnan(keys))]
     return np.concatenate([[len(order)], keys[order], values[order], extra])
@@ -53,19 +53,23 @@ def weighted_sums(
     constants: np.ndarray | float = 0,
     *,
     squared: bool = False,
-    tables: Sequence[tuple[int, np.ndarray]] = (),
+    labels: Sequence[tuple[int, np.ndarray, np.ndarray]] = (),
     tags: np.ndarray | float = 0,
 ) -> np.ndarray:
     """Output j is constants[j] + Σi weights[j, i]·d, or ·d² if `squared`, for d = column inputs[i] - centers[j, i].
 
-    Each of `tables` is a column, and a `table` of what its labels add to the first output. An output's tag is
-    for the caller to read back.
+    Each of `labels` is a column, the codes of its levels, and a row for each level of what it adds to the outputs;
+    any other label makes them NaN. An output's tag is for the caller to read back.
     """
     outputs = len(weights)
     per_output = [np.broadcast_to(each, outputs) for each in (tags, constants)]
     terms = np.stack([np.broadcast_to(centers, weights.shape), weights], axis=-1)
-    lookups = [part for column, entries in tables for part in ([column], entries)]
-    return np.concatenate([[outputs, len(inputs), len(tables), squared], *per_output, inputs, terms.ravel(), *lookups])
+    lookups = [
+        part
+        for column, codes, effects in labels
+        for part in ([column, effects.size], table(codes, outputs * np.arange(len(codes)), effects.ravel()))
+    ]
+    return np.concatenate([[outputs, len(inputs), len(labels), squared], *per_output, inputs, terms.ravel(), *lookups])
 
 
 _TAGS = 4
@@ -99,9 +103,12 @@ def _evaluate(data: np.ndarray, starts: np.ndarray, columns: np.ndarray, out: np
                     out[output, np.uint64(row)] += weight * (distance * distance if squared else distance)
                 term += 2
         for _ in range(int(data[start + 2]) if start >= 0 else 0):
+            effects = term + 3 + 2 * int(data[term + 2])
             for row in range(first, stop):
-                out[0, row] += _find(data, term + 1, columns[int(data[term]), row], True)
-            term += 2 + 2 * int(data[term + 1])
+                place = _find(data, term + 2, columns[int(data[term]), row], True)
+                for output in range(outputs):
+                    out[output, row] += place if np.isnan(place) else data[effects + int(place) + output]
+            term = effects + int(data[term + 1])
         first = stop
 
 
@@ -112,10 +119,15 @@ def evaluate(fits: Fits, columns: np.ndarray) -> np.ndarray:
     return out
 
 
+def _header(fits: Fits, offsets: np.ndarray | int) -> np.ndarray:
+    return fits.data.take(fits.starts + offsets, mode="clip")
+
+
 def output_counts(fits: Fits) -> np.ndarray:
     """How many outputs each row's `weighted_sums` have."""
-    return np.where(fits.starts >= 0, fits.data[fits.starts] if len(fits.data) else 0, 0).astype(int)
+    return np.where(fits.starts >= 0, _header(fits, 0), 0).astype(int)
 
 
-def tags_of(fits: Fits, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    return fits.data[fits.starts[rows] + _TAGS + outputs]
+def tags_of(fits: Fits, outputs: np.ndarray | int) -> np.ndarray:
+    """The tag of an output of each row's `weighted_sums`. It means nothing where the row has no such output."""
+    return _header(fits, _TAGS + outputs)

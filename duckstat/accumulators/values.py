@@ -181,4 +181,4 @@ class Values(Accumulator):
         part.call.reserve(int(8 * (width * total + self.workspace * n.max(initial=0))), reservation)
         data = np.empty((width, total))
         _copy_out(states, data.ctypes.data, width, total)
-        return Samples(data, n, part.columns, part.call.threads, reservation)
+        return Samples(data, n, part.columns, part.call, reservation)

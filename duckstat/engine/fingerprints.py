@@ -92,21 +92,21 @@ def _hash_rows(address: Address, vector: Handle, rows: Address, count: int, out:
     return 1
 
 
-def _node(call: Call, type: SqlType, field: int, fields: Collection[str] | None) -> tuple:
+def _node(call: Call, type: SqlType, field: int, fields: Collection[str] | None, unread: Collection[str]) -> tuple:
     children = [
-        _node(call, child, index, None)
+        _node(call, child, index, None, unread)
         for index, (name, child) in enumerate(type.children)
-        if fields is None or name in fields
+        if name not in unread and (fields is None or name in fields)
     ]
     width = _LIST if type.is_list else {Id.VARCHAR: _STRING, Id.STRUCT: _STRUCT}.get(type.id, type.layout.itemsize)
     return _hash_rows.address, width, field, call.hold(np.array(children, _NODE)), len(children)
 
 
 class Fingerprints:
-    """Hashes some fields of a STRUCT argument, or all of an argument of another type."""
+    """Hashes an argument. Of a STRUCT only `fields` count, and at any depth those named in `unread` do not."""
 
-    def __init__(self, call: Call, type: SqlType, fields: Collection[str]) -> None:
-        self._root = call.hold(np.array([_node(call, type, 0, fields)], _NODE))
+    def __init__(self, call: Call, type: SqlType, fields: Collection[str], unread: Collection[str]) -> None:
+        self._root = call.hold(np.array([_node(call, type, 0, fields, unread)], _NODE))
 
     def of(self, vector: Handle, count: int) -> np.ndarray:
         rows, hashes = np.arange(count), np.zeros(count, WORD)

@@ -17,6 +17,7 @@ from duckstat.engine import capi, vectors
 from duckstat.engine.call import Argument, Call, WrongCall
 from duckstat.engine.capi import Handle
 from duckstat.engine.fingerprints import Fingerprints
+from duckstat.engine.function import registered
 from duckstat.engine.jit import compiled
 from duckstat.engine.native import WORD
 from duckstat.engine.parameters import Parameter
@@ -76,7 +77,7 @@ class _Bank:
     MOST_FITS, MOST_DOUBLES = 1 << 18, 1 << 23
 
     def __init__(self) -> None:
-        self.table, self.data = np.zeros((4, 2), WORD), np.empty(0)
+        self.table, self.data = np.zeros((4, 2), WORD), np.zeros(1)
         self.count = self.used = 0
 
     @property
@@ -107,7 +108,7 @@ class FitArgument:
         self._fields = {
             name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in parameter.fields
         }
-        self._fingerprints = Fingerprints(call, self.type, self._fields)
+        self._fingerprints = Fingerprints(call, self.type, self._fields, parameter.unread)
         self._banks: dict[int, _Bank] = {}
 
     def field_type(self, name: str) -> SqlType | None:
@@ -155,6 +156,7 @@ class Fit(Parameter):
     made_by: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()  # nested fields that make no difference to the result
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -166,6 +168,7 @@ class Fit(Parameter):
     def bind(self, call: Call, argument: Argument) -> FitArgument:
         type, fields = argument.type, dict(argument.type.children)
         readable = all(fields[name].is_readable for name in self.fields if name in fields)
-        if type != TICKET and type.id != Id.SQLNULL and not (readable and fields.keys() >= set(self.required)):
+        is_ticket = type == TICKET and any(f.name == f"duckstat_{self.made_by}" for f in registered)
+        if not is_ticket and type.id != Id.SQLNULL and not (readable and fields.keys() >= set(self.required)):
             raise self.refusal(type)
         return FitArgument(call, self, argument)

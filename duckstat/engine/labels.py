@@ -26,6 +26,7 @@ from duckstat.engine.strings import INLINE, same_bytes
 
 STORED = 2**53
 NULL_BITS = 0x7FF8_0000_0000_07A2  # the NaN that stands for NULL, told from others where it matters
+NULL = np.int64(NULL_BITS).view(np.float64)
 
 _ENTRY = record("head tail hash")  # a 16-byte string or integer; a long string's bytes follow
 _ENTRY_SIZE = _ENTRY.itemsize

@@ -22,12 +22,26 @@ class Lists:
     valid: np.ndarray | None = None
 
 
+@dataclass(frozen=True)
+class Blocks:
+    """Results that were computed for a few rows at a time: the number of rows of each block, and its results."""
+
+    blocks: list[tuple[int, Any]]
+
+
 def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
-    """From an Arrow or NumPy array, one value for all rows, a list of Python values, `Lists`, or a dict of these."""
+    """From an Arrow or NumPy array, one value for all rows, a list of Python values, `Lists` or `Blocks`.
+
+    A STRUCT may also be a dict of these, in which a field that is left out is NULL.
+    """
+    if values is None:
+        return pa.nulls(count, type.arrow)
     if isinstance(values, dict):
-        fields = [as_arrow(child, values[name], count) for name, child in type.children]
+        fields = [as_arrow(child, values.get(name), count) for name, child in type.children]
         return pa.Array.from_buffers(type.arrow, count, [None], children=fields)
-    if isinstance(values, Lists):
+    if isinstance(values, Blocks):
+        array = pa.concat_arrays([as_arrow(type, block, rows) for rows, block in values.blocks])
+    elif isinstance(values, Lists):
         offsets = np.concatenate([[0], np.cumsum(values.lengths)]).astype(np.int64)
         buffers = [arrays.bitmap(values.lengths > 0 if values.valid is None else values.valid), pa.py_buffer(offsets)]
         elements = as_arrow(type.element, values.elements, offsets[-1])

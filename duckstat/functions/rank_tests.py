@@ -117,7 +117,7 @@ def kruskal(cells: Cells[Samples]) -> Fields:
         SELECT kruskal(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
     x, n = cells.states, cells.sums(cells.states.n)
-    pooled = Samples(x.data, n.astype(int), x.columns, x.threads)
+    pooled = Samples(x.data, n.astype(int), x.columns, x.call)
     spread = (n + 1) - np.array(pooled.map(replace_by_ranks)) / (n * (n - 1))
     between = cells.sums(x.n * (x.sums(x.values) / x.n - (n[cells.group] + 1) / 2) ** 2)
     test = chi2_result(12 * between / n / np.where(spread > 1, spread, np.nan), cells.sizes - 1)

@@ -5,9 +5,9 @@ How close predictions come to observed numbers.
 
 import numpy as np
 
-from duckstat.accumulators import Moments, Sum, Summary
+from duckstat.accumulators import Accumulator, Count, Moments, Sum, Summary
 from duckstat.engine.call import WrongCall
-from duckstat.engine.formula import formula
+from duckstat.engine.formula import Formula, formula
 from duckstat.engine.parameters import Number, whole_numbers
 from duckstat.engine.sqltypes import DOUBLE
 from duckstat.functions.shared.declare import aggregate
@@ -52,3 +52,57 @@ def adj_r2(actual: Summary, rss: np.ndarray, p: Summary) -> np.ndarray:
     if (p.ss > 0).any():
         raise WrongCall("p differs between the rows of a group, but must be one number. Add it to GROUP BY.")
     return 1 - (1 - r2(actual, rss)) * ratio(actual.n - 1, actual.n - p.mean - 1)
+
+
+def weighted_mean_of(term: Formula) -> tuple[Accumulator, Accumulator]:
+    return Sum(term, weight=WEIGHT), Count(weight=WEIGHT)
+
+
+@aggregate(ACTUAL, PREDICTED, WEIGHT, state=weighted_mean_of(squared_error(ACTUAL, PREDICTED)), returns=DOUBLE)
+def mse(total: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The mean squared error.
+
+    Example:
+        SELECT mse(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
+    """
+    return total / n
+
+
+@aggregate(ACTUAL, PREDICTED, WEIGHT, state=weighted_mean_of(squared_error(ACTUAL, PREDICTED)), returns=DOUBLE)
+def rmse(total: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The root of the mean squared error.
+
+    Example:
+        SELECT rmse(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
+    """
+    return np.sqrt(total / n)
+
+
+@formula
+def absolute_error(actual: float, predicted: float) -> float:
+    return abs(actual - predicted)
+
+
+@aggregate(ACTUAL, PREDICTED, WEIGHT, state=weighted_mean_of(absolute_error(ACTUAL, PREDICTED)), returns=DOUBLE)
+def mae(total: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The mean absolute error.
+
+    Example:
+        SELECT mae(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
+    """
+    return total / n
+
+
+@formula
+def relative_error(actual: float, predicted: float) -> float:
+    return abs((actual - predicted) / actual) if actual != 0 else np.nan
+
+
+@aggregate(ACTUAL, PREDICTED, WEIGHT, state=weighted_mean_of(relative_error(ACTUAL, PREDICTED)), returns=DOUBLE)
+def mape(total: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The mean absolute error relative to the actual value, as a fraction. NULL if an actual value is 0.
+
+    Example:
+        SELECT mape(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
+    """
+    return total / n

@@ -31,3 +31,22 @@ def test_adj_r2_agrees_with_statsmodels(con):
     assert_close(one(con, "[adj_r2(y, p, 3), adj_r2(y, p, terms), adj_r2(y, p, 29)]"), [fit.rsquared_adj] * 2 + [None])
     with pytest.raises(duckdb.InvalidInputException, match="p differs between the rows"):
         one(con, "adj_r2(y, p, rowid)")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("mse", metrics.mean_squared_error),
+        ("rmse", metrics.root_mean_squared_error),
+        ("mae", metrics.mean_absolute_error),
+        ("mape", metrics.mean_absolute_percentage_error),
+    ],
+)
+def test_errors_agree_with_scikit_learn(con, ours, theirs):
+    y, p, w = np.random.default_rng(0).normal(size=(3, 3000))
+    load(con, y=y, p=p, w=w**2)
+    assert_close(one(con, f"[{ours}(y, p), {ours}(y, p, w)]"), [theirs(y, p), theirs(y, p, sample_weight=w**2)])
+
+
+def test_mape_of_an_actual_zero_is_undefined(con):
+    assert one(con, "mape(y, p)", y=[0, 1], p=[1, 1]) is None

@@ -1,9 +1,10 @@
 import duckdb
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics
 
-from tests.support import assert_close, load, one
+from tests.support import assert_close, field, load, one
 
 
 def scored(seed, rows, digits):
@@ -45,3 +46,41 @@ def test_labels(con):
         one(con, "auc(y, s)")
     with pytest.raises(duckdb.InvalidInputException, match=r"auc: actual is 0.9, but must be 0 or 1. Check the order"):
         one(con, "auc(s, y = 'cat')")
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_curves_agree_with_scikit_learn(con, weighted):
+    data = scored(0, 400, 1)
+    load(con, **data)
+    pair, given = (data["actual"], data["score"]), "actual, score" + ", weight := w" * weighted
+    weights = {"sample_weight": data["w"] if weighted else None}
+    fpr, tpr, thresholds = metrics.roc_curve(*pair, drop_intermediate=False, **weights)
+    assert_close([list(row.values()) for row in one(con, f"roc_curve({given})")], np.transpose([thresholds, fpr, tpr]))
+    assert one(con, f"best_threshold({given})") == thresholds[np.argmax(tpr - fpr)]
+    precision, recall, thresholds = metrics.precision_recall_curve(*pair, **weights)
+    expected = np.transpose([thresholds, precision[:-1], recall[:-1]])[::-1]
+    assert_close([list(row.values()) for row in one(con, f"pr_curve({given})")], expected)
+    assert_close(one(con, f"average_precision({given})"), metrics.average_precision_score(*pair, **weights))
+    f1 = [metrics.f1_score(pair[0], pair[1] >= threshold, **weights) for threshold in thresholds]
+    assert one(con, f"best_threshold({given}, method := 'f1')") == thresholds[np.argmax(f1)]
+
+
+def test_a_thinned_curve_keeps_its_ends_and_its_shape(con):
+    data = scored(0, 20_000, 15)
+    curve = one(con, "roc_curve(actual, score, max_points := 100)", **data)
+    assert 90 < len(curve) <= 100
+    assert [(row["fpr"], row["tpr"]) for row in (curve[0], curve[-1])] == [(0, 0), (1, 1)]
+    area = metrics.auc(field(curve, "fpr"), field(curve, "tpr"))
+    assert area == pytest.approx(metrics.roc_auc_score(data["actual"], data["score"]), abs=1e-3)
+
+
+def test_delong_agrees_with_its_definition_over_all_pairs(con):
+    data = scored(0, 200, 1)
+    load(con, **data)
+    y = data["actual"]
+    a, b = ((1 + np.sign(s[y][:, None] - s[~y])) / 2 for s in (data["score"], data["w"]))
+    for call, wins in (("auc_ci(actual, score)", a), ("auc_compare(actual, score, w)", a - b)):
+        error = np.hypot(stats.sem(wins.mean(axis=0)), stats.sem(wins.mean(axis=1)))
+        low, high = stats.norm.interval(0.95, wins.mean(), error)
+        assert_close(one(con, call), {"estimate": wins.mean(), "std_error": error, "ci_low": low, "ci_high": high})
+    assert_close(one(con, "auc_compare(actual, score, w).p_value"), 2 * stats.norm.sf(wins.mean() / error))

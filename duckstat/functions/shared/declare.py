@@ -63,7 +63,7 @@ def aggregate(
             _for_call(check, call)
             chosen = _for_call(state, call)
             states = States(call, chosen if isinstance(chosen, tuple) else (chosen,))
-            options = _options_for(finish, len(states.parts), call)
+            options = _options_for(finish, sum(part.accumulator.is_read for part in states.parts), call)
             call.result_type = resolve(_for_call(returns, call), call)
             call.run = lambda addresses: finish(*states.read(addresses), **options)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from duckstat.accumulators import Products
 from duckstat.engine.call import WrongCall
+from duckstat.functions.shared.matrices import root
 
 MOST_INDICATORS = 2000
 _TOLERANCE = 1e-9  # for a direction among columns of length 1
@@ -37,14 +38,6 @@ def _beyond(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return columns - basis @ (basis.T @ columns)
 
 
-def _root(scatter: np.ndarray) -> np.ndarray:
-    """R with R'R = scatter, in which what is only rounding is exactly 0."""
-    sd = np.sqrt(np.diagonal(scatter))
-    scale = np.where(sd > 0, sd, 1)
-    variances, directions = np.linalg.eigh(scatter / scale / scale[:, None])
-    return (directions * np.sqrt(np.where(variances > 1e-14, variances, 0))).T * sd
-
-
 class Design:
     """From one group's cells, whose columns are the covariates and then the outcomes."""
 
@@ -67,7 +60,7 @@ class Design:
             )
         starts = np.cumsum([0, *widths])
         hot = np.column_stack([np.zeros(len(means), int), *(levels for _, levels in factors)]) + starts[:-1]
-        rows = np.hstack([np.zeros((len(within), starts[-1])), _root(within)])
+        rows = np.hstack([np.zeros((len(within), starts[-1])), root(within)])
         for first in range(0, len(means), _ROWS_AT_ONCE):
             chosen = slice(first, first + _ROWS_AT_ONCE)
             block = np.hstack([np.zeros((len(means[chosen]), starts[-1])), means[chosen]])

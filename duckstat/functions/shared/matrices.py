@@ -24,6 +24,14 @@ def inverse_root(covariance: np.ndarray, drop_singular: bool = False) -> np.ndar
     return (directions[:, kept] / np.sqrt(variances[kept])).T / sd
 
 
+def root(scatter: np.ndarray) -> np.ndarray:
+    """R with R'R = scatter, for one finite matrix or a stack. What is only rounding becomes exactly 0."""
+    sd = np.sqrt(np.maximum(np.diagonal(scatter, axis1=-2, axis2=-1), 0))[..., None, :]
+    scale = np.where(sd > 0, sd, 1)
+    variances, directions = np.linalg.eigh(scatter / scale / scale.mT)
+    return (directions * np.sqrt(np.where(variances > 1e-14, variances, 0))[..., None, :]).mT * sd
+
+
 def lists_of(array: np.ndarray) -> Lists:
     """Each group's vector or matrix as a list. It is NULL where all its items are NaN."""
     filled = ~np.isnan(array).all(axis=tuple(range(1, array.ndim)))

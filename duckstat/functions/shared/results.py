@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.engine.call import Call
+from duckstat.engine.columns import Column
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import BIGINT, DOUBLE, VARCHAR, SqlType, list_of, map_of, struct_of
 
@@ -67,6 +68,11 @@ def Table(*names: str | Struct, **typed: "Shape") -> List:
 
 
 Shape = SqlType | Struct | List | Map | Parameter  # a parameter stands for the type of its argument
+
+
+def count_type(weight: list[Column]) -> SqlType:
+    """A count is whole, unless it is a sum of weights."""
+    return DOUBLE if weight else BIGINT
 
 
 class _NeedsCall(Exception):

@@ -27,6 +27,9 @@ EQUAL_VAR = Flag("equal_var", False, doc="Whether to pool the groups' variances.
 BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the first in order.")
 POSITIVE = LabelOf("positive", None, of="actual", doc="The positive class. Every other label is negative.")
 SEED = Constant("seed", 0, domain=whole_numbers(0), doc="One seed always gives one answer.")
+PREDICTORS = Columns(
+    "predictors", labels="text", doc="A STRUCT of columns. Text and ENUM are dummy-coded against their first level."
+)
 NEW_COLUMNS = COLUMNS.but(spare_allowed=True, doc="A STRUCT with the fitted columns, by name. Others are ignored.")
 SUCCESS = Outcome("success", doc="BOOLEAN, or 0 or 1.")
 SIGMA = Constant(

@@ -1,0 +1,161 @@
+"""Linear regression
+
+Least squares from co-moments kept at twice a double's precision, so memory does not grow with rows and a window
+frame makes a rolling regression. A call takes up to 200 predictors, which may make up to 1,000 terms. With text
+predictors, memory grows with the combinations of levels that occur.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from duckstat.accumulators import Accumulator, Cells, Count, Moments, Products, Samples, Summary, Values
+from duckstat.accumulators.products import Regression
+from duckstat.engine.columns import Column
+from duckstat.engine.formula import formula
+from duckstat.engine.options import Choice, Flag
+from duckstat.engine.results import Blocks, Lists
+from duckstat.engine.sqltypes import BOOLEAN, VARCHAR
+from duckstat.functions.shared.coefficients import ESTIMATES, TESTED, linear_model
+from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.inference import F_TEST, f_result, positive, ratio
+from duckstat.functions.shared.matrices import inverse_root
+from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.terms import STORED_PREDICTORS, Terms, blocks_of, dense_terms, term_products
+from duckstat.functions.shared.vocabulary import CONFIDENCE, PREDICTORS, WEIGHT, Y
+
+RESPONSE = Y.but(doc="The value to predict.")
+INTERCEPT = Flag("intercept", True, doc="Whether to fit an intercept.")
+SE = Choice(
+    "se",
+    "classic",
+    among=("classic", "hc0", "hc1", "hc2", "hc3"),
+    doc="The standard errors. The robust `'hc'` kinds allow for unequal variances, and keep the rows in memory.",
+)
+FOR_PREDICT = Struct(kind=VARCHAR, predictors=STORED_PREDICTORS)
+
+
+@formula
+def log_weight(weight: float) -> float:
+    return math.log(weight)
+
+
+@formula
+def counts(weight: float) -> float:
+    return 1.0 if weight > 0 else 0.0
+
+
+def _state(predictors: list[Column], weight: list[Column], se: str) -> tuple[Accumulator, ...]:
+    rows = Moments(log_weight(WEIGHT), weight=counts(WEIGHT)) if weight else Count()
+    kept = Count() if se == "classic" else Values(PREDICTORS, RESPONSE, WEIGHT, workspace=3 * len(predictors) + 6)
+    return *term_products(predictors, RESPONSE, weight=WEIGHT), rows, kept
+
+
+def _sandwich(x: np.ndarray, rest: np.ndarray, estimates: np.ndarray, se: str) -> np.ndarray:
+    """The robust covariance of the estimates (MacKinnon and White, 1985), from the terms' rows and y's."""
+    fitted, y = ~np.isnan(estimates), rest[0]
+    covariance, root_weight = (
+        np.full((len(fitted),) * 2, np.nan),
+        np.sqrt(rest[1]) if len(rest) > 1 else np.ones(len(y)),
+    )
+    if len(y) <= fitted.sum() or not fitted.any():
+        return covariance
+    x, to_origin = x[fitted[1:]], np.eye(fitted.sum())
+    if fitted[0]:  # centring keeps an offset out of the factorisation
+        to_origin[0, 1:] = -x.mean(axis=1)
+        x, y = np.vstack([np.ones(len(y)), x + to_origin[0, 1:, None]]), y - y.mean()
+    q, r = np.linalg.qr((x * root_weight).T)
+    residuals, unexplained = y * root_weight - q @ (q.T @ (y * root_weight)), 1 - np.einsum("ij,ij->i", q, q)
+    unexplained = np.where(unexplained > 1e-12, unexplained, np.nan)
+    inflation = {"hc0": 1, "hc1": len(y) / (len(y) - len(r)), "hc2": 1 / unexplained, "hc3": 1 / unexplained**2}[se]
+    q *= (residuals * np.sqrt(inflation))[:, None]
+    bread = to_origin @ scipy.linalg.solve_triangular(r, np.eye(len(r)))
+    covariance[np.ix_(fitted, fitted)] = bread @ (q.T @ q) @ bread.T
+    return covariance
+
+
+def _wald_f(estimates: np.ndarray, covariance: np.ndarray) -> float:
+    slopes = 1 + np.flatnonzero(~np.isnan(estimates[1:]))
+    whiten = inverse_root(covariance[np.ix_(slopes, slopes)]) if len(slopes) else None
+    return np.nan if whiten is None else np.mean((whiten @ estimates[slopes]) ** 2)
+
+
+def _goodness(fit: Regression, tss: np.ndarray, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
+    rank = np.count_nonzero(~np.isnan(fit.coefficients), axis=1)
+    df, df_resid, unexplained = rank - intercept, np.where(rank > 0, n - rank, n), ratio(fit.rss, tss)
+    minus_twice_log_likelihood = n * (np.log(2 * np.pi * positive(fit.rss) / n) + 1) - log_weights
+    return f_result(ratio(np.maximum(tss - fit.rss, 0) / df, fit.rss / df_resid), df, df_resid) | {
+        "r2": 1 - unexplained,
+        "adj_r2": 1 - unexplained * ratio(n - intercept, df_resid),
+        "residual_sd": np.sqrt(ratio(fit.rss, df_resid)),
+        "aic": minus_twice_log_likelihood + 2 * rank,
+        "bic": minus_twice_log_likelihood + np.log(n) * rank,
+        "n": n,
+        "intercept": intercept,
+    }
+
+
+@aggregate(
+    RESPONSE, PREDICTORS, INTERCEPT, WEIGHT, SE, CONFIDENCE,
+    state=_state,
+    returns=Struct(Struct(coefficients=TESTED), "r2 adj_r2 residual_sd", F_TEST, "aic bic n", FOR_PREDICT, intercept=BOOLEAN),
+)  # fmt: skip
+def ols(
+    state: Products | Cells[Products],
+    rows: Summary | np.ndarray,
+    kept: Samples | np.ndarray,
+    predictors: list[Column],
+    intercept: bool,
+    se: str,
+    confidence: float,
+) -> Blocks:
+    """Ordinary or weighted least squares. The statistic is the F test of all terms but the intercept.
+
+    A term that earlier ones explain gets NULL and the rest are fitted. A level's term is named `column=level`.
+    Without an intercept, R² is uncentred and the first text predictor has a term for every level.
+    Weights are inverse variances, as in R's `lm`. `aic` and `bic` count the
+    coefficients but not the variance, as in statsmodels. With robust errors, tests still use t, and the F is Wald's.
+
+    Example:
+        SELECT ols(y, struct_pack(x, kind)).coefficients
+        FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
+    """
+    n, log_weights = (rows.n, np.nan_to_num(rows.n * rows.mean)) if isinstance(rows, Summary) else (rows, 0 * rows)
+    samples: Iterator = iter(())
+    if isinstance(kept, Samples):
+        samples = dense_terms(kept, predictors, intercept, kept.data[-1] > 0 if isinstance(rows, Summary) else None)
+
+    def block(groups: slice, terms: Terms, products: Products) -> tuple[int, Fields]:
+        fit, y = products.regress(intercept), products.column(-1)
+        tss = y.ss if intercept else y.ss + y.n * y.mean**2
+        model = _goodness(fit, tss, n[groups], log_weights[groups], intercept)
+        covariance = fit.inverse * model["residual_sd"][:, None, None] ** 2
+        for group, (estimates, (_, x, rest)) in enumerate(zip(fit.coefficients, samples, strict=False)):
+            if model["residual_sd"][group] > 0:
+                covariance[group] = _sandwich(x, rest, estimates, se)
+                model["statistic"][group] = _wald_f(estimates, covariance[group])
+        model |= f_result(model["statistic"], model["df"], model["df_resid"])
+        errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        return len(y.n), model | linear_model("ols", terms, fit.coefficients, errors, model["df_resid"], confidence)
+
+    return Blocks([block(*each) for each in blocks_of(state, predictors, intercept)])
+
+
+@aggregate(PREDICTORS, state=lambda predictors: term_products(predictors), returns=ESTIMATES)
+def vif(state: Products | Cells[Products], predictors: list[Column]) -> Blocks:
+    """Each term's variance inflation factor, 1 / (1 - R²) on the others. A term that earlier ones explain gets NULL.
+
+    Example:
+        SELECT vif(struct_pack(a, b, c)) FROM (SELECT i AS a, i + i % 3 AS b, i % 4 AS c FROM range(12) t(i))
+    """
+
+    def block(_: slice, terms: Terms, x: Products) -> tuple[int, Lists]:
+        with_any_y = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
+        factors = np.diagonal(x.scatter * with_any_y.regress().inverse[:, 1:, 1:], axis1=1, axis2=2)[x.n > 0]
+        return len(x.n), Lists(
+            len(terms.names) * (x.n > 0), {"term": terms.names * len(factors), "estimate": factors.ravel()}
+        )
+
+    return Blocks([block(*each) for each in blocks_of(state, predictors)])

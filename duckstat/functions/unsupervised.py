@@ -1,0 +1,105 @@
+"""Components and clusters
+
+Find structure in several numeric columns.
+"""
+
+import numpy as np
+
+from duckstat.accumulators import CoMoments, Products, Samples, Values
+from duckstat.accumulators.scoring import evaluate, output_counts, weighted_sums
+from duckstat.engine.columns import Column
+from duckstat.engine.fits import Fit, Fits, Stored
+from duckstat.engine.options import Constant, Flag
+from duckstat.engine.parameters import whole_numbers
+from duckstat.engine.results import Lists
+from duckstat.engine.sqltypes import BIGINT, DOUBLE, VARCHAR
+from duckstat.functions.regression import FOR_PREDICT
+from duckstat.functions.shared import clustering
+from duckstat.functions.shared.declare import aggregate, scalar
+from duckstat.functions.shared.inference import positive, ratio
+from duckstat.functions.shared.matrices import lists_of, names_of, root
+from duckstat.functions.shared.results import Fields, List, Struct
+from duckstat.functions.shared.stored import column_numbers, numbers
+from duckstat.functions.shared.vocabulary import COLUMNS, NEW_COLUMNS, SEED
+
+STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")
+K = Constant("k", domain=whole_numbers(1, 1000), doc="How many clusters.")
+VECTOR = List(DOUBLE)
+
+
+@aggregate(
+    COLUMNS, STANDARDIZE,
+    state=CoMoments(COLUMNS),
+    returns=Struct(
+        Struct(eigenvalues=VECTOR, explained_ratio=VECTOR, components=List(VECTOR)),
+        Struct(columns=List(VARCHAR), mean=VECTOR, scale=VECTOR),
+        "n",
+    ),
+)  # fmt: skip
+def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
+    """Principal components of the sample covariance, from the largest. Memory does not grow with rows.
+
+    `components` has a row for each component and an item for each column. A component's largest item is positive.
+
+    Example:
+        SELECT pca(struct_pack(a, b)) FROM (VALUES (1, 2), (2, 1), (3, 5), (6, 8)) t(a, b)
+    """
+    covariance = x.covariance()
+    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    scale = positive(sd) if standardize else sd * 0 + 1
+    covariance = covariance / scale[:, None, :] / scale[:, :, None]
+    defined = np.isfinite(covariance).all(axis=(1, 2)) & (sd > 0).any(axis=1)
+    sizes, components = np.full(sd.shape, np.nan), np.full(covariance.shape, np.nan)
+    _, sizes[defined], components[defined] = np.linalg.svd(root(covariance[defined]))  # keeps small ones' digits
+    leading = np.argmax(np.abs(components) >= np.abs(components).max(axis=2, keepdims=True) - 1e-9, axis=2)
+    components *= np.sign(np.take_along_axis(components, leading[..., None], axis=2))
+    return {
+        "eigenvalues": lists_of(sizes**2),
+        "explained_ratio": lists_of(ratio(sizes**2, np.sum(sizes**2, axis=1, keepdims=True))),
+        "components": lists_of(components + 0.0),
+        "columns": names_of(columns, len(x.n)),
+        "mean": lists_of(x.mean),
+        "scale": lists_of(scale),
+        "n": x.n,
+    }
+
+
+def _projection(fit: Stored, columns: list[Column]) -> np.ndarray:
+    weights = numbers(fit["components"]) / numbers(fit["scale"])
+    return weighted_sums(column_numbers(fit["columns"], columns), weights, numbers(fit["mean"]))
+
+
+@scalar(
+    NEW_COLUMNS,
+    Fit("fit", made_by="pca", required=("components", "columns", "mean", "scale")),
+    read_fit=_projection,
+    returns=VECTOR,
+)
+def pca_apply(rows: np.ndarray, fits: Fits) -> Lists:
+    """A row's score on each component of a stored `pca`.
+
+    Example:
+        WITH t(a, b) AS (VALUES (1, 2), (2, 1), (3, 5), (6, 8))
+        SELECT a, b, pca_apply(struct_pack(a, b), (SELECT pca(struct_pack(a, b)) FROM t)) FROM t
+    """
+    scores = evaluate(fits, rows)
+    counts = output_counts(fits) * ~np.isnan(scores[0])
+    return Lists(counts, scores.T[np.arange(len(scores)) < counts[:, None]])
+
+
+@aggregate(
+    COLUMNS, K, SEED,
+    state=lambda columns: Values(COLUMNS, workspace=len(columns) + 5),
+    returns=Struct(Struct(centers=List(VECTOR), sizes=List(BIGINT)), "inertia n", FOR_PREDICT),
+)  # fmt: skip
+def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> list[Fields]:
+    """k-means clustering: the best of ten k-means++ starts. `predict` gives the cluster, from 0.
+
+    Clusters are numbered in the order of their centres, and `inertia` is the sum of squared distances to them. One
+    seed gives one answer, whatever the order of the rows. With fewer than k distinct rows, the centres are NULL.
+
+    Example:
+        SELECT kmeans(struct_pack(a, b), 2) FROM (VALUES (1, 1), (2, 1), (8, 9), (9, 7), (10, 8)) t(a, b)
+    """
+    about = {"kind": "kmeans", "predictors": [{"name": column.name} for column in columns]}
+    return x.map(lambda rows: clustering.k_means(np.atleast_2d(rows), k, seed) | about | {"n": rows.shape[-1]})

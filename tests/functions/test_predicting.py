@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+
+from tests.support import PREDICTORS, assert_close, each, load, load_predictors, one, predictions
+
+FIT = f"ols(y, {PREDICTORS})"
+
+
+def test_predictors_are_matched_by_name(con):
+    load_predictors(con)
+    expected = predictions(con, FIT)
+    for predictors in ("t", "struct_pack(C := c, b, spare := [1], region := region::ENUM('west', 'east', 'north'), a)"):
+        assert predictions(con, FIT, predictors=predictors) == expected
+    for wrong, message in {
+        "struct_pack(a, region, b)": "needs the column 'c'",
+        "struct_pack(a, region := 1, b, c)": "region is INTEGER, but was fitted as text",
+    }.items():
+        with pytest.raises(duckdb.InvalidInputException, match=message):
+            predictions(con, FIT, predictors=wrong)
+
+
+def test_an_unseen_level_or_a_null_model_gives_null(con):
+    load_predictors(con)
+    assert set(predictions(con, FIT, predictors="struct_pack(a, region := 'south', b, c)")) == {None}
+    assert set(each(con, f"predict((SELECT {FIT} FROM t HAVING false), t)")) == {None}
+    assert one(con, "[predict(NULL, {a: 1}), predict_proba(NULL, {a: 1})[1]]", "") == [None, None]
+
+
+@pytest.mark.parametrize("key", ["g", "'group ' || g"])
+def test_each_row_is_scored_by_its_own_groups_model(con, key):
+    random = np.random.default_rng(0)
+    g, x, slopes = np.arange(9000) % 300, random.normal(size=9000), random.normal(size=300)
+    load(con, g=g, x=x, y=g + slopes[g] * x)
+    con.execute(f"CREATE TABLE models AS SELECT {key} AS key, ols(y, struct_pack(x)) AS model FROM t GROUP BY key")
+    found = one(con, "list(predict(model, struct_pack(x)) ORDER BY t.rowid)", f"t JOIN models ON key = {key}")
+    assert_close(found, g + slopes[g] * x, abs=1e-12)
+
+
+def test_models_stored_by_the_first_release_still_score():
+    """The file's models were fitted once, and its expected values come from scikit-learn. Never regenerate it."""
+    with duckdb.connect() as con:
+        con.read_parquet(str(Path(__file__).with_name("stored_models.parquet"))).create_view("stored")
+        for kind in ("ols", "ridge", "lasso", "elastic_net", "logistic", "lda", "naive_bayes", "kmeans"):
+            assert_close(*one(con, f"(predict({kind}, new), expected.{kind})", "stored"), rel=1e-6)
+        assert_close(*one(con, "(map_values(predict_proba(naive_bayes, new)), expected.chances)", "stored"), rel=1e-6)
+        assert_close(*one(con, "(pca_apply(new, pca), expected.pca)", "stored"), rel=1e-6)
+        assert_close(*one(con, "(mahalanobis_apply(new, mahalanobis), expected.mahalanobis)", "stored"), rel=1e-6)
+        assert_close(*one(con, "(zscore_apply(new.b, zscore), expected.zscore)", "stored"))
+        assert one(con, "one_hot_apply(new.region, one_hot)", "stored") == [0, 1, 0]

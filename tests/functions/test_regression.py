@@ -1,0 +1,123 @@
+import duckdb
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+
+from tests.support import (
+    PREDICTORS,
+    assert_close,
+    correct_digits,
+    each,
+    field,
+    load,
+    load_predictors,
+    nist_sets,
+    one,
+    predictions,
+)
+
+
+def expected_of(fit, scale):
+    low, high = fit.conf_int(0.1).T
+    table = {"estimate": fit.params, "std_error": fit.bse, "ci_low": low, "ci_high": high}
+    table = {name: values / scale for name, values in table.items()} | {
+        "statistic": fit.tvalues,
+        "p_value": fit.pvalues,
+    }
+    return {
+        "coefficients": [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)],
+        **{
+            "r2": fit.rsquared,
+            "adj_r2": fit.rsquared_adj,
+            "residual_sd": fit.scale**0.5,
+            "aic": fit.aic,
+            "bic": fit.bic,
+        },
+        **{
+            "statistic": float(fit.fvalue),
+            "p_value": float(fit.f_pvalue),
+            "df": fit.df_model,
+            "df_resid": fit.df_resid,
+        },
+    }
+
+
+@pytest.mark.parametrize("se", ["classic", "hc0", "hc1", "hc2", "hc3"])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_ols_agrees_with_statsmodels(con, se, weighted, intercept):
+    data, x = load_predictors(con)
+    x, predictors = (sm.add_constant(x), PREDICTORS) if intercept else (x[:, [0, 3, 4]], "struct_pack(a, b, c)")
+    scale = np.abs(x).max(axis=0)  # for the oracle's sake
+    model = sm.WLS(data["y"], x / scale, data["w"] if weighted else 1.0)
+    fit = model.fit() if se == "classic" else model.fit(cov_type=se.upper(), use_t=True)
+    call = f"ols(y, {predictors}, {intercept}, {'w' if weighted else 1}, '{se}', 0.9)"
+    assert_close(one(con, call), expected_of(fit, scale), rel=1e-9)
+    assert_close(predictions(con, call), fit.fittedvalues, abs=1e-12)
+
+
+def test_without_an_intercept_the_first_text_predictor_keeps_all_its_levels(con):
+    data, x = load_predictors(con)
+    fit = sm.OLS(data["y"], np.column_stack([x[:, 3], data["region"] == "east", x[:, 1:3]])).fit()
+    call = "ols(y, struct_pack(b, region), intercept := false)"
+    found = one(con, f"{call}.coefficients")
+    assert field(found, "term") == ["b", "region=east", "region=north", "region=west"]
+    assert_close([field(found, "estimate"), field(found, "std_error")], [fit.params, fit.bse])
+    assert_close(predictions(con, call), fit.fittedvalues, abs=1e-12)
+
+
+def test_terms_are_named_and_vif_agrees_with_statsmodels(con):
+    _, x = load_predictors(con)
+    terms = ["a", "region=north", "region=west", "b", "c"]
+    assert field(one(con, f"ols(y, {PREDICTORS}).coefficients"), "term") == ["intercept", *terms]
+    design = sm.add_constant(x / x.std(axis=0))
+    expected = [{"term": term, "estimate": variance_inflation_factor(design, at + 1)} for at, term in enumerate(terms)]
+    assert_close(one(con, f"vif({PREDICTORS})"), expected)
+
+
+@pytest.mark.parametrize("extra", ["a * 0.1 + c / 7", "0.1::DOUBLE", "1e9 + b / 3", "region = 'east'"])
+@pytest.mark.parametrize("se", ["classic", "hc1"])
+def test_a_collinear_term_gets_null_and_the_rest_are_fitted(con, extra, se):
+    load_predictors(con)
+    plain, wider = (
+        one(con, f"ols(y, struct_pack(a, region, b, c{more}), se := '{se}')") for more in ("", f", d := {extra}")
+    )
+    assert_close(wider["coefficients"], [*plain["coefficients"], {"estimate": None, "std_error": None}], rel=1e-8)
+    assert_close(wider, {name: plain[name] for name in ("r2", "df", "df_resid", "aic")})
+
+
+def test_an_exact_fit_has_no_tests(con):
+    found = one(con, "ols(0.1 + 0.3 * x, struct_pack(x))", x=[1.0, 2.0, 4.0, 9.0])
+    assert_close(
+        found, {"r2": 1.0, "p_value": None, "coefficients": [{"estimate": 0.1}, {"estimate": 0.3, "p_value": None}]}
+    )
+
+
+def test_rolling_regression_with_a_large_offset(con):
+    x, noise = (np.random.default_rng(0).normal(size=(2, 3000)) * 64).round()
+    load(con, x=x + 1e14, y=x + noise + 1e14)
+    found = each(con, "ols(y, struct_pack(x)) OVER (ORDER BY rowid ROWS 99 PRECEDING)")
+    for row in range(99, 3000, 271):
+        rows = slice(row - 99, row + 1)
+        assert_close(found[row]["coefficients"][1]["estimate"], np.polyfit(x[rows], (x + noise)[rows], 1)[0])
+
+
+@pytest.mark.parametrize(("path", "certified"), nist_sets("regression"))
+@pytest.mark.parametrize("merged", [False, True])
+def test_nist(con, path, certified, merged):
+    con.execute(f"CREATE TABLE t AS SELECT COLUMNS(*)::DOUBLE FROM read_csv('{path}', all_varchar = true)")
+    powers = ", ".join(f"x{power} := pow(x, {power})" for power in range(1, (certified.get("degree") or 0) + 1))
+    call = f"ols(y, struct_pack({powers or 'x1, x2, x3, x4, x5, x6'}), {certified['intercept']})"
+    frame = "OVER (ORDER BY hash(y) ROWS BETWEEN 999 PRECEDING AND 999 FOLLOWING)"  # merges many partial states
+    found = each(con, f"{call} {frame}")[0] if merged else one(con, call)
+    digits = min(map(correct_digits, field(found["coefficients"], "estimate"), certified["coef"]))
+    assert digits >= max(certified["digits"]["floor"], certified["digits"]["float64_limit"] - 0.3)
+    assert correct_digits(found["r2"], certified["r2"]) >= certified["digits"]["floor"]
+
+
+def test_limits(con):
+    with pytest.raises(duckdb.InvalidInputException, match="id has more than 1,000 distinct labels"):
+        one(con, "ols(i, struct_pack(id := i::VARCHAR))", "range(10_000_000_000) t(i)")
+    with pytest.raises(duckdb.BinderException, match="predictors has 201 columns, but the limit is 200"):
+        one(con, f"ols(1, struct_pack({', '.join(f'x{k} := 1' for k in range(201))}))", "")
