@@ -15,7 +15,6 @@ ENUMS = (
     capi.FunctionProperty,
     capi.FunctionParameterKind,
     capi.MacroFunctionType,
-    capi.VectorType,
     sqltypes.Id,
 )
 

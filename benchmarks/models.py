@@ -1,5 +1,6 @@
 """Regression, prediction and class metrics."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -57,7 +58,11 @@ def _predict(data: Data) -> Iterator[Race]:
             f"CREATE OR REPLACE TABLE models AS SELECT {key} AS key, ols(y, {PREDICTORS}) AS model FROM t GROUP BY ALL"
         )
         data.con.execute(f"CREATE OR REPLACE TABLE flat AS SELECT key, {flat} FROM models")
-        peers = {"SQL formula": data.query(f"SELECT sum(b0 + {formula}) FROM t {join.format('flat')}")}
+        from_model = re.sub(r"b(\d)", lambda b: f"model.coefficients[{int(b[1]) + 1}].estimate", f"b0 + {formula}")
+        peers = {
+            "SQL on plain columns": data.query(f"SELECT sum(b0 + {formula}) FROM t {join.format('flat')}"),
+            "SQL on the model": data.query(f"SELECT sum({from_model}) FROM t {join.format('models')}"),
+        }
         ours = data.query(f"SELECT sum(predict(model, {PREDICTORS})) FROM t {join.format('models')}")
         yield Race(f"predict, {work}", ours, peers, dict.fromkeys(peers, 1 / 3))
 

@@ -43,6 +43,8 @@ def races(data: Data) -> Iterator[Race]:
         "norm_cdf(x)": lambda: stats.norm.cdf(x),
         "norm_pdf(x, five)": lambda: stats.norm.pdf(x, five),
         "t_sf(x, 7)": lambda: stats.t.sf(x, 7),
+        "chi2_sf(abs(x), 3)": lambda: stats.chi2.sf(np.abs(x), 3),
+        "binom_cdf(five, 9, 0.3)": lambda: stats.binom.cdf(five, 9, 0.3),
         "uniform_cdf(x)": lambda: stats.uniform.cdf(x),
         "poisson_pmf(five, 2)": lambda: stats.poisson.pmf(five, 2),
     }.items():

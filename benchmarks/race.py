@@ -12,9 +12,9 @@ HEADER = "| work | duckstat, ms | peer | peer, ms | speed-up | target |\n| --- |
 
 
 def best_time(contender: Contender) -> tuple[float, float]:
-    """The answer, and the best of 7 runs in seconds. Slow contenders stop after 2 runs and 6 seconds."""
+    """The answer, and the best of 7 runs in seconds. Slow contenders stop after 2 runs and 4 seconds."""
     times: list[float] = []
-    while len(times) < 7 and (len(times) < 2 or sum(times) < 6):
+    while len(times) < 7 and (len(times) < 2 or sum(times) < 4):
         gc.collect()
         start = time.perf_counter()
         answer = float(contender())

@@ -4,10 +4,10 @@ from typing import Any
 
 import duckdb
 
-from duckstat import functions as _functions  # noqa: F401
 from duckstat.engine import extension as _extension
+from duckstat.functions.user_defined import aggregate
 
-__all__ = ["connect", "register"]
+__all__ = ["aggregate", "connect", "register"]
 __version__ = "0.1.0"
 
 _extension.install(__version__)

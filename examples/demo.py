@@ -34,7 +34,7 @@ tell(
     """
     SELECT health, test.n, round(test.estimate, 2) AS extra_visits,
         round(test.ci_low, 2) AS ci_low, round(test.ci_high, 2) AS ci_high, format('{:.1g}', test.p_value) AS p
-    FROM (SELECT health, ttest(visits, coinsurance > 0) AS test FROM people GROUP BY ROLLUP (health))
+    FROM (SELECT health, ttest(visits, plan) AS test FROM people GROUP BY ROLLUP (health))
     ORDER BY test.n DESC""",
 )
 tell(

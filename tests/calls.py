@@ -8,7 +8,7 @@ from duckstat.engine import options, parameters
 from duckstat.engine.function import Aggregate, Macro, Scalar, registered
 from tests.support import load
 
-PUBLIC = [function for function in registered if not function.name.startswith("duckstat_")]
+PUBLIC = [function for function in registered if function.is_public and function.topic != "user_defined"]
 BY_NAME = {function.name: function for function in registered}
 AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate)]
 SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.accumulators.base import Accumulator, Part, input_of, weights_of
+from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
 from duckstat.accumulators.double_double import LANES, Pair, add, add_products, exact_sum, multiply
 from duckstat.accumulators.products import Products
 from duckstat.engine.aggregate import DONE, FULL, PART
 from duckstat.engine.heap import free, malloc
 from duckstat.engine.jit import Kernel, compiled, inner
-from duckstat.engine.native import DOUBLE, WORD, Address, at, copy_bytes, fill_bytes
+from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, copy_bytes, fill_bytes, invoke
 
 _BLOCK = 16 * LANES
+_SHORTEST_PLAIN_BATCH, _LEAST_UNEXPLAINED = 256, 1e-3
 
 
 @inner
@@ -41,9 +42,106 @@ def _sum(state: Address, width: int, i: int, j: int) -> Pair:
 
 
 @Kernel
+def _combine(call: Address, address: Address, source: Address, target: Address) -> int:
+    width = at(address, PART).width
+    weight = _sum(source, width, 0, 0)
+    if weight[0] == 0:
+        return DONE
+    if _sum(target, width, 0, 0)[0] == 0:
+        copy_bytes(target, source, at(address, PART).size)
+        return DONE
+    for i in range(width + 1):  # Σ(zi + ai)(zj + aj), where a moves the source to the target's origin
+        a_i = exact_sum(at(source, DOUBLE)[i - 1], -at(target, DOUBLE)[i - 1]) if i else (0.0, 0.0)
+        moved_i = add(_sum(source, width, i, 0), multiply(a_i, weight))
+        for j in range(i + 1):
+            a_j = exact_sum(at(source, DOUBLE)[j - 1], -at(target, DOUBLE)[j - 1]) if j else (0.0, 0.0)
+            shift = add(multiply(a_i, _sum(source, width, j, 0)), multiply(a_j, moved_i))
+            entry = _entry(target, width, i, j)
+            entry[0], entry[LANES] = add(_sum(target, width, i, j), add(_sum(source, width, i, j), shift))
+    return DONE
+
+
+@inner
+def _center_batch(part: Any, columns: Address, count: int, origin: Any, z: Address) -> None:
+    """Write the rows of √weight·(1, x - origin), and a row of zeros, with the origin at the batch's mean."""
+    weights, ones = weights_of(part, columns), at(z, DOUBLE)
+    for row in range(count):
+        ones[row] = np.sqrt(at(weights, DOUBLE)[row]) if weights else 1.0
+    for index in range(part.width):
+        values, out, total = input_of(part, columns, index), at(z + 8 * count * (index + 1), DOUBLE), 0.0
+        first = values[0]
+        for row in range(count):
+            total = add_unordered(total, values[row] - first)
+        center = origin[index] = first + total / count
+        for row in range(count):
+            out[row] = (values[row] - center) * ones[row]
+    fill_bytes(z + 8 * count * (part.width + 1), 0, 8 * count)
+
+
+@inner
+def _multiply_rows(z: Address, count: int, size: int, gram: Any) -> None:
+    """The lower triangle of z·z', two rows by two at a time. `size` is even."""
+    for i in range(0, size, 2):
+        for j in range(0, i + 1, 2):
+            a, b = at(z + 8 * count * i, DOUBLE), at(z + 8 * count * (i + 1), DOUBLE)
+            c, d = at(z + 8 * count * j, DOUBLE), at(z + 8 * count * (j + 1), DOUBLE)
+            ac = ad = bc = bd = 0.0
+            for row in range(count):
+                ac, ad = add_unordered(ac, a[row] * c[row]), add_unordered(ad, a[row] * d[row])
+                bc, bd = add_unordered(bc, b[row] * c[row]), add_unordered(bd, b[row] * d[row])
+            gram[i * size + j], gram[i * size + j + 1] = ac, ad
+            gram[(i + 1) * size + j], gram[(i + 1) * size + j + 1] = bc, bd
+
+
+@inner
+def _is_well_conditioned(gram: Any, size: int, state: Address, width: int) -> bool:
+    """Whether each column keeps a fair share of its squares once the earlier ones are eliminated, or is constant."""
+    for pivot in range(width + 1):
+        left, squares = gram[pivot * size + pivot], _entry(state, width, pivot, pivot)[0]
+        if not (left > _LEAST_UNEXPLAINED * squares or (pivot and squares == 0)):
+            return False
+        for i in range(pivot + 1, width + 1 if left else 0):
+            for j in range(pivot + 1, i + 1):
+                gram[i * size + j] -= gram[i * size + pivot] / left * gram[j * size + pivot]
+    return True
+
+
+@inner
+def _add_plainly(call: Address, address: Address, states: Address, columns: Address, count: int) -> bool:
+    """Sum one group's batch in plain doubles, if it is well-conditioned.
+
+    Its rounding is then small beside its own variation in every direction, and so beside the whole group's.
+    """
+    part = at(address, PART)
+    width, size = part.width, (part.width + 2) & ~1
+    state = malloc(part.size + 8 * size * size + 8 * count * (width + 2))
+    if not state:
+        return False
+    gram, z = at(state + part.size, DOUBLE), state + part.size + 8 * size * size
+    fill_bytes(state, 0, part.size)
+    at(state, DOUBLE)[width] = 1.0
+    _center_batch(part, columns, count, at(state, DOUBLE), z)
+    _multiply_rows(z, count, size, gram)
+    for i in range(width + 1):
+        for j in range(i + 1):
+            _entry(state, width, i, j)[0] = gram[i * size + j]
+    is_added = _is_well_conditioned(gram, size, state, width)
+    if is_added:
+        invoke(part.combine, (call, address, state, at(states, WORD)[0]))
+    free(state)
+    return is_added
+
+
+@Kernel
 def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
     part = at(address, PART)
     width, weights = part.width, weights_of(part, columns)
+    if (
+        count >= _SHORTEST_PLAIN_BATCH
+        and one_state(states, count)
+        and _add_plainly(call, address, states, columns, count)
+    ):
+        return DONE
     half = 8 * LANES * (width // LANES + 1)
     rows = malloc(2 * half * count)  # each row's z: the high parts, then the low parts
     if not rows:
@@ -74,26 +172,6 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
                 add_products(sums, a, high + offset, low + offset)
                 sums += _BLOCK
     free(rows)
-    return DONE
-
-
-@Kernel
-def _combine(call: Address, address: Address, source: Address, target: Address) -> int:
-    width = at(address, PART).width
-    weight = _sum(source, width, 0, 0)
-    if weight[0] == 0:
-        return DONE
-    if _sum(target, width, 0, 0)[0] == 0:
-        copy_bytes(target, source, at(address, PART).size)
-        return DONE
-    for i in range(width + 1):  # Σ(zi + ai)(zj + aj), where a moves the source to the target's origin
-        a_i = exact_sum(at(source, DOUBLE)[i - 1], -at(target, DOUBLE)[i - 1]) if i else (0.0, 0.0)
-        moved_i = add(_sum(source, width, i, 0), multiply(a_i, weight))
-        for j in range(i + 1):
-            a_j = exact_sum(at(source, DOUBLE)[j - 1], -at(target, DOUBLE)[j - 1]) if j else (0.0, 0.0)
-            shift = add(multiply(a_i, _sum(source, width, j, 0)), multiply(a_j, moved_i))
-            entry = _entry(target, width, i, j)
-            entry[0], entry[LANES] = add(_sum(target, width, i, j), add(_sum(source, width, i, j), shift))
     return DONE
 
 

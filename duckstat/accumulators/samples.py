@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.sorting import SHORT, select, sort_rows
 from duckstat.accumulators.threads import map_on_threads
+from duckstat.engine import labels
 from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
 
@@ -54,6 +56,10 @@ class Samples:
         zeros = np.zeros(shape)  # untouched, so it takes no memory yet
         self.call.reserve(zeros.nbytes, zeros)
         return zeros
+
+    def arrow(self, index: int) -> pa.Array:
+        """A label column in its own type, with NULL and NaN as they came."""
+        return labels.decode(self.columns[index].type, self.data[index], keep_nan=True)
 
     def factor(self, index: int) -> Factor:
         return Factor.of(self.columns[index], self.data[index])

@@ -1,15 +1,19 @@
 """Applying prepared fits to rows, when each row may have a different fit.
 
-A prepared fit is a run of doubles. There are two layouts, each with a function that builds it and one that
-applies it: a table to look values up in, and a set of weighted sums.
+A prepared fit is a run of doubles, in one of two layouts: a `table` to look a value up in, or `weighted_sums`.
+Each has a kernel that gives one number for each row: `kernel(data, starts, columns, count, out)`.
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from duckstat.engine.fits import Fits
-from duckstat.engine.jit import compiled, inner
+from duckstat.engine.heap import free, malloc
+from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.native import DOUBLE, WORD, Address, at
 
 
 def table(keys: np.ndarray, values: np.ndarray, extra: Sequence[float] | np.ndarray = ()) -> np.ndarray:
@@ -19,31 +23,51 @@ def table(keys: np.ndarray, values: np.ndarray, extra: Sequence[float] | np.ndar
 
 
 @inner
-def _find(data: np.ndarray, start: int, key: float, exact: bool) -> float:
+def _find(data: Any, start: int, key: float, exact: bool) -> float:
     size = left = int(data[start])
     place = start + 1
     while left > 1:  # without branches, which would be coin tosses
-        place += (left // 2) * (data[place + left // 2] <= key)
-        left -= left // 2
+        place += (left >> 1) * (data[place + (left >> 1)] <= key)
+        left -= left >> 1
     return data[place + size] if size and (data[place] == key if exact else data[place] <= key) else np.nan
 
 
-@compiled
-def _look_up(data: np.ndarray, starts: np.ndarray, keys: np.ndarray, exact: bool, out: np.ndarray) -> None:
-    for row in range(len(keys)):
-        out[row] = _find(data, starts[row], keys[row], exact) if starts[row] >= 0 else np.nan
+@inner
+def _look_up(data: Address, starts: Address, columns: Address, count: int, out: Address, exact: bool) -> int:
+    keys = at(at(columns, WORD)[0], DOUBLE)
+    for row in range(count):
+        start = at(starts, WORD)[row]
+        at(out, DOUBLE)[row] = _find(at(data, DOUBLE), start, keys[row], exact) if start >= 0 else np.nan
+    return 1
 
 
-def look_up(fits: Fits, keys: np.ndarray, exact: bool = True) -> np.ndarray:
-    """Each key's value in its row's `table`, or NaN. Unless `exact`, the value of the last key not above it."""
-    values = np.empty(len(keys))
-    _look_up(fits.data, fits.starts, keys, exact, values)
-    return values
+@Kernel
+def exact_match(data: Address, starts: Address, columns: Address, count: int, out: Address) -> int:
+    """The value that the first column has in its row's `table`."""
+    return _look_up(data, starts, columns, count, out, True)
 
 
-def extra_of(fits: Fits, rows: np.ndarray, index: int) -> np.ndarray:
-    """An item of `extra` in the `table` of each of these rows, which must have one."""
-    return fits.data[fits.starts[rows] + 1 + 2 * fits.data[fits.starts[rows]].astype(int) + index]
+@Kernel
+def last_not_above(data: Address, starts: Address, columns: Address, count: int, out: Address) -> int:
+    """The value of the last key in its row's `table` that is not above the first column."""
+    return _look_up(data, starts, columns, count, out, False)
+
+
+def extras_of(fits: Fits, rows: np.ndarray, count: int) -> list[np.ndarray]:
+    """The first items of `extra` in the `table` of each of these rows, which must have one."""
+    starts = fits.starts[rows]
+    starts += 1 + 2 * fits.data[starts].astype(int)
+    return [fits.data[starts + index] for index in range(count)]
+
+
+class Result(IntEnum):
+    """What `score` makes of the outputs of `weighted_sums`."""
+
+    FIRST, LOGISTIC, LENGTH, BEST_TAG = range(4)
+
+
+_FIRST, _LOGISTIC, _LENGTH, _BEST_TAG = map(int, Result)
+_TAGS = 5  # where they start, after the numbers of outputs, inputs and labels, `squared` and `result`
 
 
 def weighted_sums(
@@ -55,79 +79,123 @@ def weighted_sums(
     squared: bool = False,
     labels: Sequence[tuple[int, np.ndarray, np.ndarray]] = (),
     tags: np.ndarray | float = 0,
+    result: Result = Result.FIRST,
 ) -> np.ndarray:
     """Output j is constants[j] + Σi weights[j, i]·d, or ·d² if `squared`, for d = column inputs[i] - centers[j, i].
 
     Each of `labels` is a column, the codes of its levels, and a row for each level of what it adds to the outputs;
-    any other label makes them NaN. An output's tag is for the caller to read back.
+    any other label makes them NaN.
     """
     outputs = len(weights)
     per_output = [np.broadcast_to(each, outputs) for each in (tags, constants)]
-    terms = np.stack([np.broadcast_to(centers, weights.shape), weights], axis=-1)
+    terms = np.stack(np.broadcast_arrays(np.array(inputs, float), centers, weights), axis=-1)
     lookups = [
         part
         for column, codes, effects in labels
         for part in ([column, effects.size], table(codes, outputs * np.arange(len(codes)), effects.ravel()))
     ]
-    return np.concatenate([[outputs, len(inputs), len(labels), squared], *per_output, inputs, terms.ravel(), *lookups])
+    return np.concatenate([[outputs, len(inputs), len(labels), squared, result], *per_output, terms.ravel(), *lookups])
 
 
-_TAGS = 4
+@inner
+def _sum_rows(fit: Any, columns: Address, first: int, rows: int, out: Address, stride: int) -> None:
+    """Write the outputs of a run of rows that share a fit, each output `stride` doubles after the last."""
+    outputs, inputs, squared = int(fit[0]), int(fit[1]), fit[3] != 0
+    term = _TAGS + 2 * outputs
+    for output in range(outputs):
+        sums, total = at(out + 8 * stride * output, DOUBLE), fit[_TAGS + outputs + output]
+        if rows == 1:  # as below, without the cost of starting a vectorised loop
+            for place in range(term, term + 3 * inputs, 3):
+                distance = at(at(columns, WORD)[int(fit[place])], DOUBLE)[first] - fit[place + 1]
+                total += fit[place + 2] * (distance * distance if squared else distance)
+            sums[0] = total
+        else:
+            for row in range(rows):
+                sums[row] = total
+            for place in range(term, term + 3 * inputs, 3):
+                values = at(at(columns, WORD)[int(fit[place])] + 8 * first, DOUBLE)
+                center, weight = fit[place + 1], fit[place + 2]
+                for row in range(rows):
+                    distance = values[row] - center
+                    sums[row] += weight * (distance * distance if squared else distance)
+        term += 3 * inputs
+    for _ in range(int(fit[2])):
+        effects = term + 3 + 2 * int(fit[term + 2])
+        for row in range(rows):
+            found = _find(fit, term + 2, at(at(columns, WORD)[int(fit[term])], DOUBLE)[first + row], True)
+            for output in range(outputs):
+                at(out, DOUBLE)[stride * output + row] += (
+                    found if np.isnan(found) else fit[effects + int(found) + output]
+                )
+        term = effects + int(fit[term + 1])
 
 
-@compiled
-def _most_outputs(data: np.ndarray, starts: np.ndarray) -> int:
-    most = 1
-    for start in starts:
-        most = max(most, int(data[start]) if start >= 0 else 0)
-    return most
+@inner
+def _run_length(starts: Any, first: int, count: int) -> int:
+    stop = first + 1
+    while stop < count and starts[stop] == starts[first]:
+        stop += 1
+    return stop - first
 
 
-@compiled
-def _evaluate(data: np.ndarray, starts: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    first = 0
-    while first < len(starts):  # a run of rows with one fit at a time, so that the inner loops vectorise
-        start, stop = starts[first], first + 1
-        while stop < len(starts) and starts[stop] == start:
-            stop += 1
-        outputs, inputs = (int(data[start]), int(data[start + 1])) if start >= 0 else (0, 0)
-        numbers = start + _TAGS + 2 * outputs
-        term = numbers + inputs
-        for output in range(outputs):
-            for row in range(first, stop):
-                out[output, np.uint64(row)] = data[start + _TAGS + outputs + output]
-            for number in range(numbers, numbers + inputs):
-                column, center, weight, squared = int(data[number]), data[term], data[term + 1], data[start + 3] != 0
-                for row in range(first, stop):
-                    distance = columns[column, np.uint64(row)] - center
-                    out[output, np.uint64(row)] += weight * (distance * distance if squared else distance)
-                term += 2
-        for _ in range(int(data[start + 2]) if start >= 0 else 0):
-            effects = term + 3 + 2 * int(data[term + 2])
-            for row in range(first, stop):
-                place = _find(data, term + 2, columns[int(data[term]), row], True)
-                for output in range(outputs):
-                    out[output, row] += place if np.isnan(place) else data[effects + int(place) + output]
-            term = effects + int(data[term + 1])
-        first = stop
+@inner
+def _reduce(fit: Any, sums: Any, stride: int) -> float:
+    if fit[4] == _LOGISTIC:
+        return 1 / (1 + np.exp(-sums[0]))
+    best, squares = 0, 0.0
+    for output in range(int(fit[0])):
+        squares += sums[stride * output] ** 2
+        best = output if sums[stride * output] > sums[stride * best] else best
+    if fit[4] == _LENGTH:
+        return np.sqrt(squares)
+    return fit[_TAGS + best] if np.isfinite(sums[stride * best]) else np.nan
 
 
-def evaluate(fits: Fits, columns: np.ndarray) -> np.ndarray:
-    """The `weighted_sums` of each row, as a row for each output. A fit with fewer outputs leaves NaN."""
-    out = np.full((_most_outputs(fits.data, fits.starts), len(fits.starts)), np.nan)
-    _evaluate(fits.data, fits.starts, columns, out)
-    return out
+@Kernel
+def score(data: Address, starts_address: Address, columns: Address, count: int, out: Address) -> int:
+    """Each row's `result` of its `weighted_sums`. Returns 0 if memory ran out."""
+    starts, first, scratch, room = at(starts_address, WORD), 0, 0, 0
+    while first < count:
+        rows, fit = _run_length(starts, first, count), at(data + 8 * starts[first], DOUBLE)
+        if starts[first] >= 0 and fit[4] == _FIRST:
+            _sum_rows(fit, columns, first, rows, out + 8 * first, 0)
+        elif starts[first] >= 0:
+            if rows * int(fit[0]) > room:
+                free(scratch)
+                room = rows * int(fit[0])
+                scratch = malloc(8 * room)
+                if not scratch:
+                    return 0
+            _sum_rows(fit, columns, first, rows, scratch, rows)
+            for row in range(rows):
+                at(out, DOUBLE)[first + row] = _reduce(fit, at(scratch + 8 * row, DOUBLE), rows)
+        else:
+            for row in range(rows):
+                at(out, DOUBLE)[first + row] = np.nan
+        first += rows
+    free(scratch)
+    return 1
 
 
-def _header(fits: Fits, offsets: np.ndarray | int) -> np.ndarray:
-    return fits.data.take(fits.starts + offsets, mode="clip")
+@Kernel
+def _all_outputs(data: Address, starts_address: Address, columns: Address, count: int, out: Address) -> None:
+    starts, first = at(starts_address, WORD), 0
+    while first < count:
+        rows = _run_length(starts, first, count)
+        if starts[first] >= 0:
+            _sum_rows(at(data + 8 * starts[first], DOUBLE), columns, first, rows, out + 8 * first, count)
+        first += rows
 
 
-def output_counts(fits: Fits) -> np.ndarray:
-    """How many outputs each row's `weighted_sums` have."""
-    return np.where(fits.starts >= 0, _header(fits, 0), 0).astype(int)
+def outputs_of(fits: Fits, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `weighted_sums` of each row, as a row for each output, and which of those the row's fit has."""
+    counts = np.where(fits.starts >= 0, fits.data.take(fits.starts, mode="clip"), 0)
+    sums = np.full((max(int(counts.max()), 1), len(counts)), np.nan)
+    addresses = columns.ctypes.data + columns.strides[0] * np.arange(len(columns))
+    _all_outputs(fits.data.ctypes.data, fits.starts.ctypes.data, addresses.ctypes.data, len(counts), sums.ctypes.data)
+    return sums, np.arange(len(sums))[:, None] < counts
 
 
-def tags_of(fits: Fits, outputs: np.ndarray | int) -> np.ndarray:
-    """The tag of an output of each row's `weighted_sums`. It means nothing where the row has no such output."""
-    return _header(fits, _TAGS + outputs)
+def tags_of(fits: Fits, outputs: int) -> np.ndarray:
+    """The tags that go with `outputs_of`."""
+    return fits.data.take(fits.starts + _TAGS + np.arange(outputs)[:, None], mode="clip")

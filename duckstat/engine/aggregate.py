@@ -265,9 +265,6 @@ def _finalize(info: Handle, _: int, __: int) -> None:
         empty = np.zeros(call.record["state_size"], np.uint8)
         states = gather(states, WORD)
         states[states == 0] = empty.ctypes.data
-    try:
-        with np.errstate(all="ignore"):
-            if count:
-                vectors.write(result, call.result_type, call.run(states), offset, count)
-    except Exception as error:
-        raise call.failure(error) from None
+    with call.running():
+        if count:
+            vectors.write(result, call.result_type, call.run(states), offset, count)

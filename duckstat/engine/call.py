@@ -119,6 +119,7 @@ class Call:
         self.result_type = DOUBLE
         self.run: Callable[..., Any]  # from a batch of states or of rows to its results
         self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
+        self.fit: Any = None  # the `FitArgument` of a scalar that has one
         self.on_release: list[Callable[[], Any]] = []
         self._column_records: list[tuple] = []
         self._arrays: list[np.ndarray] = []
@@ -138,6 +139,9 @@ class Call:
                     action()
                 vars(call).clear()  # breaks the cycles through its closures
                 call.record = np.zeros((), heap.CALL)
+
+    def parse_type(self, sql: str) -> SqlType:
+        return take_type(capi.get("factory_create_type_from_text", self.factory, capi.text(sql)))
 
     def hold(self, array: np.ndarray) -> Address:
         """The address of an array that now lives as long as the call."""
@@ -174,10 +178,10 @@ class Call:
             match=match,
         )
 
-    def add_formula(self, loop: Kernel, operands: list[Column]) -> Column:
+    def add_formula(self, loop: Kernel, operands: list[Column], domain: Domain) -> Column:
         """Have a column computed from earlier ones for every batch."""
         numbers = self.hold(np.array([column.index for column in operands], WORD))
-        column = Column(len(self.columns), loop.origin.__name__, DOUBLE)
+        column = Column(len(self.columns), loop.origin.__name__, DOUBLE, domain=domain)
         return self._add(column, formula=loop.address, operands=numbers)
 
     def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
@@ -230,6 +234,15 @@ class Call:
             )
         kind = "" if isinstance(error, WrongCall) else f"{type(error).__name__}: "
         return DuckDBError(code, f"{self.name}: {kind}{error}")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Let undefined arithmetic give NaN in silence, and explain a failure."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except Exception as error:
+            raise self.failure(error) from None
 
     @contextmanager
     def binding(self) -> Iterator[None]:

@@ -49,10 +49,6 @@ class MacroFunctionType(IntEnum):
     TABLE = 1
 
 
-class VectorType(IntEnum):
-    CONSTANT = 2
-
-
 class DuckDBError(Exception):
     """A failure inside DuckDB, or one that must reach it under a particular error code."""
 

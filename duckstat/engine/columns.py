@@ -103,7 +103,9 @@ def read_columns(
         column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
         if column.formula:
             invoke(column.formula, (addresses, column.operands, count, out))
-            found[index] = out
+            found[index], outside = out, _find_outside(column, out, count)
+            if outside >= 0:
+                return index, at(out, DOUBLE)[outside]
             continue
         invoke(owner.get_argument, (info, column.argument, view, 0))
         vector = at(view, WORD)[0] if column.field < 0 else child_of(at(view, WORD)[0], column.field)

@@ -10,7 +10,7 @@ from duckstat.engine.function import Aggregate, BoundInPython, Function, Macro, 
 from duckstat.engine.gate import LOAD, enter_python
 from duckstat.engine.jit import Kernel
 from duckstat.engine.native import Address, at, record
-from duckstat.engine.parameters import REQUIRED
+from duckstat.engine.parameters import REQUIRED, Rest
 from duckstat.engine.sqltypes import Id
 
 _ENTRY_INPUT = record("get_api extension context error")
@@ -56,7 +56,7 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
     signature = capi.get(f"{kind}_get_signature", handle)
     for parameter in function.parameters:  # all ANY: binding checks them, with better messages
         name, default = capi.text(parameter.name), _default(factory, parameter.default)
-        passing = FunctionParameterKind.STANDARD
+        passing = FunctionParameterKind["POSITIONAL_VARIADIC" if isinstance(parameter, Rest) else "STANDARD"]
         capi.call("function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing)
     if isinstance(function, BoundInPython):
         result = function.result_type.sql if function.result_type else "ANY"
@@ -96,7 +96,7 @@ def _register(function: Function, data: int, extension: Handle, factory: Handle)
 @gate.handles(LOAD)
 def _load(extension: Handle, context: Handle, _: int) -> None:
     factory, database = capi.get("context_get_factory", context), next(_databases)
-    for number, function in enumerate(registered):
+    for number, function in enumerate(list(registered)):
         _register(function, user_data(number, database), extension, factory)
 
 

@@ -19,7 +19,6 @@ from duckstat.engine.vectors import VIEW, child_of, is_valid, load_view, positio
 _NODE = record("kernel width field children child_count")  # `width` is an item's bytes, or one of:
 _STRING, _STRUCT, _LIST = -1, -2, -3
 _NODE_SIZE = _NODE.itemsize
-_MEMO = 4096
 
 
 @inner
@@ -36,18 +35,19 @@ def _hash_item(item: Address, width: int) -> int:
 
 @inner
 def _hash_lists(node: Address, vector: Handle, view: np.record, rows: Address, count: int, out: Address) -> int:
-    scratch = malloc(8 * (_MEMO + 3 * count))
+    slots = 4096 if view.selection and count > 1 else 1  # without a selection, no list comes twice
+    scratch = malloc(8 * (slots + 3 * count))
     if not scratch:
         return 0
-    fill_bytes(scratch, 0, 8 * _MEMO)
-    memo, which = at(scratch, WORD), at(scratch + 8 * _MEMO, WORD)
-    entries, hashes = at(scratch + 8 * (_MEMO + count), WORD), at(scratch + 8 * (_MEMO + 2 * count), WORD)
+    fill_bytes(scratch, 0, 8 * slots)
+    memo, which = at(scratch, WORD), at(scratch + 8 * slots, WORD)
+    entries, hashes = at(scratch + 8 * (slots + count), WORD), at(scratch + 8 * (slots + 2 * count), WORD)
     distinct = total = 0
     for index in range(count):
         place, which[index] = position(view, at(rows, WORD)[index]), -1
         if is_valid(view, place):
             entry = view.data + 16 * place
-            slot = mix(0, at(entry, WORD)[0]) & (_MEMO - 1)
+            slot = mix(0, at(entry, WORD)[0]) & (slots - 1)
             seen = at(entries[memo[slot] - 1] if memo[slot] else entry, WORD)
             if not memo[slot] or seen[0] != at(entry, WORD)[0] or seen[1] != at(entry, WORD)[1]:
                 entries[distinct], memo[slot] = entry, distinct + 1
@@ -85,11 +85,23 @@ def _hash_rows(address: Address, vector: Handle, rows: Address, count: int, out:
         child = node.children + number * _NODE_SIZE
         if not invoke(node.kernel, (child, child_of(vector, at(child, _NODE).field), rows, count, out)):
             return 0
+    if width == 8 and not view.validity and not view.selection:  # as below, for the commonest case
+        for index in range(count):
+            at(out, WORD)[index] = mix(at(out, WORD)[index] + 1, _hash_item(view.data + 8 * at(rows, WORD)[index], 8))
+        return 1
     for index in range(count if width != _STRUCT else 0):
         place = position(view, at(rows, WORD)[index])
         item = _hash_item(view.data + place * (width if width > 0 else 16), width) if is_valid(view, place) else -1
         at(out, WORD)[index] = mix(at(out, WORD)[index] + 1, item)
     return 1
+
+
+@inner
+def fingerprint(node: Address, vector: Handle, count: int, scratch: Address, out: Address) -> bool:
+    """Write the fingerprints of the first rows. False if memory ran out."""
+    for row in range(count):
+        at(scratch, WORD)[row], at(out, WORD)[row] = row, 0
+    return invoke(at(node, _NODE).kernel, (node, vector, scratch, count, out)) != 0
 
 
 def _node(call: Call, type: SqlType, field: int, fields: Collection[str] | None, unread: Collection[str]) -> tuple:
@@ -102,14 +114,6 @@ def _node(call: Call, type: SqlType, field: int, fields: Collection[str] | None,
     return _hash_rows.address, width, field, call.hold(np.array(children, _NODE)), len(children)
 
 
-class Fingerprints:
-    """Hashes an argument. Of a STRUCT only `fields` count, and at any depth those named in `unread` do not."""
-
-    def __init__(self, call: Call, type: SqlType, fields: Collection[str], unread: Collection[str]) -> None:
-        self._root = call.hold(np.array([_node(call, type, 0, fields, unread)], _NODE))
-
-    def of(self, vector: Handle, count: int) -> np.ndarray:
-        rows, hashes = np.arange(count), np.zeros(count, WORD)
-        if not _hash_rows(self._root, vector, rows.ctypes.data, count, hashes.ctypes.data):
-            raise MemoryError
-        return hashes
+def plan(call: Call, type: SqlType, fields: Collection[str], unread: Collection[str]) -> Address:
+    """The node for `fingerprint`. Of a STRUCT only `fields` count, and at any depth those in `unread` do not."""
+    return call.hold(np.array([_node(call, type, 0, fields, unread)], _NODE))

@@ -6,7 +6,6 @@ leaves the fit on a shelf and returns a ticket, which the scalar takes in place 
 
 import itertools
 import secrets
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine import capi, vectors
+from duckstat.engine.bank import BANK, Bank, find_fits
 from duckstat.engine.call import Argument, Call, WrongCall
 from duckstat.engine.capi import Handle
-from duckstat.engine.fingerprints import Fingerprints
+from duckstat.engine.fingerprints import plan
 from duckstat.engine.function import registered
-from duckstat.engine.jit import compiled
-from duckstat.engine.native import WORD
+from duckstat.engine.jit import Kernel
+from duckstat.engine.native import Address
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import UBIGINT, Id, SqlType
 
@@ -55,51 +55,6 @@ class Fits:
     starts: np.ndarray
 
 
-@compiled
-def _look_up(table: np.ndarray, hashes: np.ndarray, starts: np.ndarray, adding: bool) -> int:
-    """Find or, if `adding`, enter each hash's start. A hash that is not there gets -2, and these are counted."""
-    mask, absent = len(table) - 1, 0
-    for row in range(len(hashes)):
-        key = hashes[row] | 1
-        slot = key >> 32 & mask
-        while table[slot, 0] and table[slot, 0] != key:
-            slot = (slot + 1) & mask
-        if adding:
-            table[slot, 0], table[slot, 1] = key, starts[row]
-        starts[row] = table[slot, 1] if table[slot, 0] else -2
-        absent += starts[row] == -2
-    return absent
-
-
-class _Bank:
-    """One thread's prepared fits. When it is full it starts afresh, as a rolling fit never comes again."""
-
-    MOST_FITS, MOST_DOUBLES = 1 << 18, 1 << 23
-
-    def __init__(self) -> None:
-        self.table, self.data = np.zeros((4, 2), WORD), np.zeros(1)
-        self.count = self.used = 0
-
-    @property
-    def is_full(self) -> bool:
-        return self.count > self.MOST_FITS or self.used > self.MOST_DOUBLES
-
-    def add(self, hashes: np.ndarray, fits: list[np.ndarray | None]) -> None:
-        self.count += len(fits)
-        if 4 * self.count > len(self.table):
-            old = self.table[self.table[:, 0] != 0].T.copy()
-            self.table = np.zeros((8 << self.count.bit_length(), 2), WORD)
-            _look_up(self.table, old[0], old[1], True)
-        starts = np.full(len(fits), -1)
-        for index, fit in enumerate(fits):
-            if fit is not None:
-                if self.used + len(fit) > len(self.data):
-                    self.data = np.resize(self.data, 2 * self.used + len(fit))
-                self.data[self.used : self.used + len(fit)] = fit
-                starts[index], self.used = self.used, self.used + len(fit)
-        _look_up(self.table, hashes, starts, True)
-
-
 class FitArgument:
     """A `Fit` bound to a call."""
 
@@ -108,8 +63,6 @@ class FitArgument:
         self._fields = {
             name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in parameter.fields
         }
-        self._fingerprints = Fingerprints(call, self.type, self._fields, parameter.unread)
-        self._banks: dict[int, _Bank] = {}
 
     def field_type(self, name: str) -> SqlType | None:
         return self._fields[name][1] if name in self._fields else None
@@ -126,27 +79,27 @@ class FitArgument:
         ]
         return [dict(zip(self._fields, fit, strict=True)) for fit in zip(*fields, strict=True)]
 
-    def prepared(self, info: Handle, count: int, prepare: Prepare) -> Fits:
-        vector = capi.get("scalar_function_exec_get_arg", info, self._index)
-        hashes = self._fingerprints.of(vector, 1 if vectors.is_constant(vector) else count)
-        thread, starts = threading.get_ident(), np.empty(len(hashes), WORD)
-        bank = self._banks.get(thread) or self._banks.setdefault(thread, _Bank())
-        if _look_up(bank.table, hashes, starts, False):
-            if bank.is_full:
-                bank, starts[:] = _Bank(), -2
-                self._banks[thread] = bank
-            absent = np.flatnonzero(starts == -2)
-            new, first = np.unique(hashes[absent], return_index=True)
-            required = self._parameter.required
-            bank.add(
-                new,
-                [
-                    prepare(fit) if fit and all(fit[name].is_valid for name in required) else None
-                    for fit in self._read(vector, absent[first])
-                ],
-            )
-            _look_up(bank.table, hashes, starts, False)
-        return Fits(bank.data, starts if len(starts) == count else np.full(count, starts[0]))
+    def apply_with(self, call: Call, prepare: Prepare, kernel: Kernel | None) -> None:
+        """Have each row's fit found and prepared, and `kernel` give the row a number from it."""
+        self._prepare, self._records = prepare, np.zeros(call.threads + 4, BANK)
+        self._banks = [Bank(self._records[index : index + 1]) for index in range(len(self._records))]
+        call.fit, record = self, call.record
+        record["banks"], record["bank_count"] = call.hold(self._records), len(self._records)
+        record["fit_node"] = plan(call, self.type, self._fields, self._parameter.unread)
+        record["fit_argument"], record["find_fits"] = self._index, find_fits.address
+        record["apply_fits"] = kernel.address if kernel else 0
+
+    def bank_at(self, address: Address) -> Bank:
+        return self._banks[(address - self._records.ctypes.data) // BANK.itemsize]
+
+    def add_fits(self, bank: Bank, vector: Handle, rows: np.ndarray, hashes: np.ndarray) -> None:
+        """Prepare the fits in these rows. A full bank is cleared instead, and then all rows come back as absent."""
+        if bank.is_full:
+            return bank.clear()
+        new, first = np.unique(hashes, return_index=True)
+        stored = self._read(vector, rows[first])
+        usable = [fit is not None and all(fit[name].is_valid for name in self._parameter.required) for fit in stored]
+        bank.add(new, [self._prepare(fit) if fit and ok else None for fit, ok in zip(stored, usable, strict=True)])
 
 
 @dataclass(frozen=True, kw_only=True)

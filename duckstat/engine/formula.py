@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from llvmlite import ir
 from numba import types
@@ -11,7 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from duckstat.engine.call import Call
-from duckstat.engine.columns import Column
+from duckstat.engine.columns import ANY_NUMBER, Column, Domain
 from duckstat.engine.jit import Kernel, inner
 from duckstat.engine.native import DOUBLE, Address, at
 from duckstat.engine.parameters import Parameter
@@ -61,9 +61,15 @@ class Formula:
 
     loop: Kernel
     operands: tuple[Parameter, ...]
+    domain: Domain = ANY_NUMBER
+
+    def within(self, domain: Domain) -> Self:
+        """The same formula, for which a result outside the domain is an error."""
+        return replace(self, domain=domain)
 
     def columns(self, call: Call) -> list[Column]:
-        return [call.add_formula(self.loop, [column for each in self.operands for column in each.columns(call)])]
+        operands = [column for each in self.operands for column in each.columns(call)]
+        return [call.add_formula(self.loop, operands, self.domain)]
 
 
 def formula(function: Callable[..., float]) -> Callable[..., Formula]:

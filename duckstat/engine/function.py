@@ -22,6 +22,14 @@ class Function:
     example: str
     topic: str
 
+    @property
+    def is_public(self) -> bool:
+        return not self.name.startswith("duckstat_")
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Macro(Function):

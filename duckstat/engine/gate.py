@@ -29,8 +29,10 @@ from duckstat.engine.native import (
     symbol,
 )
 
-LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE = range(6)
-OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(6, 9)
+LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE, ADD_FITS = range(7)
+OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(7, 10)
+
+_FINISHED, _FAILED, _INTERRUPTED = range(3)
 
 Handler = Callable[[int, int, int], None]
 _handlers: dict[int, Handler] = {}
@@ -44,20 +46,23 @@ def handles(task: int) -> Callable[[Handler], Handler]:
 def _run(task: int, a: int, b: int, c: int, error: Address) -> int:
     try:
         _handlers[task](a, b, c)
+        return _FINISHED
     except DuckDBError as failure:
         capi.set_error(error, failure.code, str(failure))
     except Exception as failure:
         capi.set_error(error, Error.INPUT_INVALID, f"duckstat: {type(failure).__name__}: {failure}")
-    return 0
+    return _FAILED
 
 
 def _say_nothing(*_: Any) -> None:
-    """In place of cffi's traceback for an exception that left `_run`, which then returns 1."""
+    """In place of cffi's traceback for an exception that left `_run`, which then returns _INTERRUPTED."""
 
 
 _ffi = cffi.FFI()
 _callback = capi.keep_forever(
-    _ffi.callback("int64_t(int64_t, int64_t, int64_t, int64_t, int64_t)", _run, error=1, onerror=_say_nothing)
+    _ffi.callback(
+        "int64_t(int64_t, int64_t, int64_t, int64_t, int64_t)", _run, error=_INTERRUPTED, onerror=_say_nothing
+    )
 )
 _python = external("duckstat_python", 5, address=int(_ffi.cast("intptr_t", _callback)))
 _raise_keyboard_interrupt = external("PyErr_SetInterrupt", 0, types.void)
@@ -74,20 +79,21 @@ external("duckstat_interrupted", 0, address=_MESSAGE.ctypes.data)
 
 
 @inner
-def enter_python(task: int, a: int, b: int, c: int, error: Address) -> None:
-    """Run the task's handler on three words. Whatever goes wrong is left in DuckDB's `error` slot."""
+def enter_python(task: int, a: int, b: int, c: int, error: Address) -> bool:
+    """Run the task's handler on three words, and say if it finished. If not, DuckDB's `error` slot says why."""
     door = symbol("duckstat_door")
-    failed = atomic_add(door, 1) >= _SHUT
-    if not failed and _python(task, a, b, c, error):
-        failed = True
+    is_open = atomic_add(door, 1) < _SHUT
+    outcome = _python(task, a, b, c, error) if is_open else _INTERRUPTED
+    if is_open and outcome == _INTERRUPTED:
         _raise_keyboard_interrupt()
     atomic_add(door, -1)
-    if failed:
+    if outcome == _INTERRUPTED:
         message = stack()
         at(message, WORD)[0] = symbol("duckstat_interrupted")
         at(message, WORD)[1] = _MESSAGE_LENGTH
         _set_code(at(error, WORD)[0], _INTERRUPT)
         _set_text(at(error, WORD)[0], message)
+    return outcome == _FINISHED
 
 
 @atexit.register

@@ -16,7 +16,7 @@ CALL = record(
     "label_lock labels label_count "  # see labels.py
     "get_argument columns column_count "  # see columns.py
     "parts part_count state_size boxed "  # see aggregate.py
-    "result_width"  # see scalar.py
+    "result_width fit_argument fit_node banks bank_count find_fits apply_fits"  # see scalar.py
 )
 _RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
 _BLOCK = record("previous next size")

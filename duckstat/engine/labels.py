@@ -26,7 +26,6 @@ from duckstat.engine.strings import INLINE, same_bytes
 
 STORED = 2**53
 NULL_BITS = 0x7FF8_0000_0000_07A2  # the NaN that stands for NULL, told from others where it matters
-NULL = np.int64(NULL_BITS).view(np.float64)
 
 _ENTRY = record("head tail hash")  # a 16-byte string or integer; a long string's bytes follow
 _ENTRY_SIZE = _ENTRY.itemsize
@@ -105,11 +104,13 @@ def store(call: Address, head: int, tail: int, hash: int, length: int) -> float:
     return float(STORED + address) if address else 0.0
 
 
-def decode(type: SqlType, codes: np.ndarray) -> pa.Array:
-    """The labels that these codes stand for."""
+def decode(type: SqlType, codes: np.ndarray, keep_nan: bool = False) -> pa.Array:
+    """The labels that these codes stand for. NaN is NULL, unless `keep_nan` and it was NaN in a float column."""
     codes = np.ascontiguousarray(codes)
     if type.layout.kind == "f":
-        return arrays.to_arrow(type, codes.astype(type.layout, copy=False), codes.view(WORD) != NULL_BITS)
+        return arrays.to_arrow(
+            type, codes.astype(type.layout, copy=False), codes.view(WORD) != NULL_BITS if keep_nan else codes == codes
+        )
     valid, stored = ~np.isnan(codes), codes >= STORED
     items = np.where(valid & ~stored, codes, 0).astype(WORD)
     if type.layout == WIDE or stored.any():

@@ -3,6 +3,8 @@
 An address is a plain integer. `at(address, dtype)` views it as a record, or as a C array of numbers.
 """
 
+import ctypes
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import get_cython_function_address, intrinsic
+from scipy.special import cython_special
 
 from duckstat.engine import capi
 from duckstat.engine.jit import compiled, inner
@@ -21,6 +24,10 @@ Address = int
 WORD = np.dtype(np.int64)
 DOUBLE = np.dtype(np.float64)
 BYTE = np.dtype(np.uint8)
+_WRITABLE = 0x200
+_view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
 _WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
 
 
@@ -40,6 +47,18 @@ def external(name: str, arity: int, returns: Any = types.intp, address: Address 
 def duckdb_function(name: str) -> Any:
     arity = len(capi.SIGNATURES[name].split(","))
     return external(f"duckdb_v2_{name}", arity, types.int32, capi.address_of(name))
+
+
+def scipy_special(name: str, arity: int) -> Any:
+    """A function of doubles from `scipy.special`. Its C form takes one more argument, which is to be 0."""
+    exported, signature = cython_special.__pyx_capi__, f'"double ({"double, " * arity}int '
+    [variant] = (
+        each
+        for each in exported
+        if re.fullmatch(rf"(__pyx_fuse_\d)?{name}", each) and signature in repr(exported[each])
+    )
+    llvmlite.binding.add_symbol(f"scipy_{name}", get_cython_function_address(cython_special.__name__, variant))
+    return types.ExternalFunction(f"scipy_{name}", types.float64(*[types.float64] * arity, types.intc))
 
 
 def _pointer(builder: Any, address: Any, to: Any = _WORD) -> Any:
@@ -192,16 +211,8 @@ def gather(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return out
 
 
-class _Foreign:
-    def __init__(self, address: Address, size: int) -> None:
-        self.__array_interface__ = {
-            "data": (address, False),
-            "shape": (size,),
-            "typestr": "|u1",
-            "version": 3,
-        }
-
-
 def array_at(address: Address, count: int, dtype: np.dtype) -> np.ndarray:
     """An array over memory that DuckDB owns. It must not outlive the callback."""
-    return np.asarray(_Foreign(address, count * dtype.itemsize)).view(dtype) if count else np.empty(0, dtype)
+    return (
+        np.frombuffer(_view_memory(address, count * dtype.itemsize, _WRITABLE), dtype) if count else np.empty(0, dtype)
+    )

@@ -84,6 +84,16 @@ class Flag(Option):
         return value if type.id == Id.BOOLEAN else None
 
 
+@dataclass(frozen=True)
+class Text(Option):
+    @property
+    def allowed(self) -> str:
+        return "text"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        return value if isinstance(value, str) else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Choice(Option):
     """One of a few words, in any letter case."""

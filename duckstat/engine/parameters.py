@@ -5,7 +5,7 @@ import sys
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
-from duckstat.engine.call import Argument, Call, WrongCall, outside_domain
+from duckstat.engine.call import Argument, Call, WrongCall, outside_domain, spell
 from duckstat.engine.columns import ANY_NUMBER, Column, Domain
 from duckstat.engine.sqltypes import DOUBLE, Id, SqlType
 
@@ -30,6 +30,9 @@ class Parameter:
     default: Any = REQUIRED
     _: KW_ONLY
     doc: str = ""
+
+    def __str__(self) -> str:
+        return self.name if self.default is REQUIRED else f"{self.name} := {spell(self.default)}"
 
     def but(self, **changes: Any) -> Self:
         """The same parameter with another name, default or description."""
@@ -122,6 +125,18 @@ class Outcome(Parameter):
             raise WrongCall(f"{self.name} is {type}, but must be BOOLEAN, or 0 or 1. {mend}.")
         domain = ANY_NUMBER if type.id == Id.BOOLEAN else Domain(f"0 or 1. {mend}", 0, 1, whole=True)
         return [call.add_column(self.name, argument, domain=domain)]
+
+
+@dataclass(frozen=True)
+class Rest(Parameter):
+    """Any number of last arguments, each kept in its own type."""
+
+    def __str__(self) -> str:
+        return f"{self.name}..."
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        rest = {f"argument {each.index + 1}": each for each in call.arguments[argument.index :]}
+        return [column for name, each in rest.items() for column in Label(name).bind(call, each)]
 
 
 MOST_COLUMNS = 200

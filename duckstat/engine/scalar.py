@@ -1,16 +1,21 @@
 """The callbacks that all scalar functions share.
 
-A scalar whose result is a formula of its columns runs without Python. Any other hands Python each batch.
+A scalar whose result is a formula of its columns, or a number from a fit, runs without Python once its fits are
+prepared. Any other hands Python each batch.
 """
+
+from typing import Any
 
 import numpy as np
 
 from duckstat.engine import capi, gate, vectors
+from duckstat.engine.bank import BANK
 from duckstat.engine.call import Call, make_type
 from duckstat.engine.capi import Handle
 from duckstat.engine.columns import NO_MEMORY, READ, read_columns, report
+from duckstat.engine.fits import Fits
 from duckstat.engine.function import start_call
-from duckstat.engine.gate import BIND_SCALAR, EXECUTE, RESOLVE_SCALAR, enter_python
+from duckstat.engine.gate import ADD_FITS, BIND_SCALAR, EXECUTE, OUT_OF_MEMORY, RESOLVE_SCALAR, enter_python
 from duckstat.engine.heap import CALL, free, malloc
 from duckstat.engine.jit import Kernel, inner
 from duckstat.engine.native import (
@@ -20,50 +25,92 @@ from duckstat.engine.native import (
     Address,
     array_at,
     at,
+    atomic_swap,
     copy_bytes,
     getter,
+    invoke,
     record,
     stack,
 )
-from duckstat.engine.vectors import data_of, mark_missing
+from duckstat.engine.vectors import data_of, is_constant, load_view, mark_missing
 
 _call, _count, _result = (getter(f"scalar_function_exec_get_{what}") for what in ("bind_data", "row_count", "result"))
-_BATCH = record("call count result values info")
+_BATCH = record("call count result values bank starts vector")
+_BANK_SIZE = BANK.itemsize
+_INTEGER = np.dtype(np.int32)
 
 
 @inner
-def _write_formula(result: Handle, width: int, values: Address, count: int) -> None:
-    """A DOUBLE or, one byte wide, a BOOLEAN."""
+def _write_numbers(result: Handle, width: int, values: Address, count: int) -> None:
+    """As DOUBLE, INTEGER or BOOLEAN, which their widths tell apart."""
     data = data_of(result)
     if width == 8:
         copy_bytes(data, values, 8 * count)
-    else:
-        for row in range(count):
-            at(data, BYTE)[row] = at(values, DOUBLE)[row] > 0
+    for row in range(count if width == 4 else 0):
+        at(data, _INTEGER)[row] = at(values, DOUBLE)[row] if at(values, DOUBLE)[row] >= 0 else 0
+    for row in range(count if width == 1 else 0):
+        at(data, BYTE)[row] = at(values, DOUBLE)[row] > 0
     mark_missing(result, 0, values, count)
+
+
+@inner
+def _take_bank(owner: Any) -> Address:
+    number = 0
+    while atomic_swap(owner.banks + number * _BANK_SIZE, 1):
+        number = (number + 1) % owner.bank_count
+    return owner.banks + number * _BANK_SIZE
+
+
+@inner
+def _apply_fits(address: Address, info: Handle, columns: Address, out: Address, error: Address) -> bool:
+    """Find each row's prepared fit, asking Python for the new ones, and run the call's kernel if it has one."""
+    batch, view = at(address, _BATCH), stack()
+    owner = at(batch.call, CALL)
+    invoke(owner.get_argument, (info, owner.fit_argument, view, 0))
+    batch.vector = at(view, WORD)[0]
+    distinct = 1 if load_view(batch.vector, view) and is_constant(view, batch.count) else batch.count
+    while True:
+        absent = invoke(owner.find_fits, (batch.bank, owner.fit_node, batch.vector, distinct, batch.starts))
+        if absent <= 0:
+            break
+        if not enter_python(ADD_FITS, address, distinct, absent, error):
+            return False
+    for row in range(distinct, batch.count):
+        at(batch.starts, WORD)[row] = at(batch.starts, WORD)[0]
+    arguments = at(batch.bank, BANK).data, batch.starts, columns, batch.count, out
+    if absent < 0 or (owner.apply_fits and not invoke(owner.apply_fits, arguments)):
+        return enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
+    return True
 
 
 @Kernel
 def exec(info: Handle, context: Handle, error: Address) -> None:
-    call, count = _call(info), _count(info)
+    address = stack()
+    batch = at(address, _BATCH)
+    call, count = batch.call, batch.count = _call(info), _count(info)
     owner = at(call, CALL)
-    width = owner.column_count
-    columns = malloc(8 * width * (count + 1) + 8)
-    values = columns + 8 * width
+    width = owner.column_count + (owner.apply_fits != 0)  # what the fits give is one more column
+    columns = malloc(8 * (width * (count + 1) + 3 * count) + 8)
+    values = batch.values = columns + 8 * width
+    batch.result, batch.starts = _result(info), values + 8 * width * count
     problem, value = read_columns(call, info, count, values, columns, 0) if columns else (NO_MEMORY, 0.0)
+    is_ready = problem == READ and count > 0
+    batch.bank = _take_bank(owner) if is_ready and owner.banks else 0
     if problem != READ:
         report(problem, value, call, error)
-    elif owner.result_width:
-        _write_formula(_result(info), owner.result_width, at(columns, WORD)[width - 1], count)
-    elif count:
+    if batch.bank:
+        if owner.apply_fits:
+            at(columns, WORD)[width - 1] = batch.starts - 8 * count
+        is_ready = _apply_fits(address, info, columns, batch.starts - 8 * count, error)
+    if is_ready and owner.result_width:
+        _write_numbers(batch.result, owner.result_width, at(columns, WORD)[width - 1], count)
+    elif is_ready:
         for index in range(width):  # into one matrix
             if at(columns, WORD)[index] != values + 8 * count * index:
                 copy_bytes(values + 8 * count * index, at(columns, WORD)[index], 8 * count)
-        address = stack()
-        batch = at(address, _BATCH)
-        batch.call, batch.count, batch.result, batch.values = call, count, _result(info), values
-        batch.info = info
-        enter_python(EXECUTE, address, 0, 0, error)
+        enter_python(EXECUTE, address, width, 0, error)
+    if batch.bank:
+        atomic_swap(batch.bank, 0)
     free(columns)
 
 
@@ -81,7 +128,7 @@ CALLBACKS = (bind, exec)
 
 
 def return_last_column(call: Call) -> None:
-    """Make the call's last column its result, which must be DOUBLE or BOOLEAN."""
+    """Make the call's last column its result, which must be DOUBLE, BOOLEAN or an INTEGER that is not negative."""
     call.record["result_width"] = call.result_type.layout.itemsize
 
 
@@ -102,13 +149,18 @@ def _bind(info: Handle, result: Handle, context: Handle) -> None:
         call.hand_over("scalar_function_bind_set_bind_data", result, "scalar_function_exec_get_arg")
 
 
+@gate.handles(ADD_FITS)
+def _add_fits(batch: Address, distinct: int, absent: int) -> None:
+    address, _, _, _, bank, starts, vector = array_at(batch, 7, WORD).tolist()
+    call, (_, rows, hashes) = Call.live[address], array_at(starts, 3 * distinct, WORD).reshape(3, -1)[:, :absent]
+    with call.running():
+        call.fit.add_fits(call.fit.bank_at(bank), vector, rows, hashes)
+
+
 @gate.handles(EXECUTE)
-def _execute(batch: Address, _: int, __: int) -> None:
-    address, count, result, values, info = array_at(batch, 5, WORD).tolist()
-    call = Call.live[address]
-    try:
-        with np.errstate(all="ignore"):
-            columns = array_at(values, len(call.columns) * count, DOUBLE).reshape(-1, count)
-            vectors.write(result, call.result_type, call.run(columns, info), 0, count)
-    except Exception as error:
-        raise call.failure(error) from None
+def _execute(batch: Address, width: int, _: int) -> None:
+    address, count, result, values, bank, starts = array_at(batch, 6, WORD).tolist()
+    call, columns = Call.live[address], array_at(values, width * count, DOUBLE).reshape(width, count)
+    with call.running():
+        fits = [Fits(call.fit.bank_at(bank).data, array_at(starts, count, WORD))] if bank else []
+        vectors.write(result, call.result_type, call.run(columns, *fits), 0, count)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine import arrays, capi
-from duckstat.engine.capi import Handle, VectorType
+from duckstat.engine.capi import Handle
 from duckstat.engine.jit import compiled, inner
 from duckstat.engine.native import (
     DOUBLE,
@@ -56,6 +56,15 @@ def is_valid(view: Any, position: int) -> bool:
     return not view.validity or (at(view.validity, WORD)[position >> 6] >> (position & 63)) & 1 == 1
 
 
+@inner
+def is_constant(address: Address, count: int) -> bool:
+    """Whether every row of a VIEW is its first item."""
+    view, others = at(address, VIEW), 0
+    for row in range(count if view.selection else 0):
+        others |= at(view.selection, SELECTION)[row]
+    return view.selection != 0 and others == 0
+
+
 @compiled
 def _locate(vector: Handle, rows: np.ndarray, valid: np.ndarray) -> Address:
     """Turn rows into positions in the vector's data, whose address is returned; -1 on failure."""
@@ -67,10 +76,6 @@ def _locate(vector: Handle, rows: np.ndarray, valid: np.ndarray) -> Address:
         rows[index] = position(view, rows[index])
         valid[index] = is_valid(view, rows[index])
     return view.data
-
-
-def is_constant(vector: Handle) -> bool:
-    return capi.get("vector_get_vector_type", vector) == VectorType.CONSTANT
 
 
 def read(vector: Handle, type: SqlType, rows: np.ndarray) -> pa.Array:

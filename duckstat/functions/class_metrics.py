@@ -10,10 +10,11 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from duckstat.accumulators import Count, PerLabel
+from duckstat.accumulators import Accumulator, Count, PerLabel, Sum
 from duckstat.accumulators.base import Part
 from duckstat.engine.call import Call, WrongCall, spell
 from duckstat.engine.columns import Column
+from duckstat.engine.formula import formula
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import Label
 from duckstat.engine.results import Lists
@@ -125,14 +126,26 @@ def classification_report(counts: Confusion) -> Lists:
     return Lists(counts.classes.sizes, {"label": counts.classes.factor.labels, **rates, "support": counts.actual})
 
 
-@aggregate(ACTUAL, PREDICTED, WEIGHT, state=CONFUSION, returns=DOUBLE)
-def accuracy(counts: Confusion) -> np.ndarray:
+@formula
+def is_hit(actual: float, predicted: float) -> float:
+    return 1.0 if actual == predicted else 0.0
+
+
+def _hits_state(actual: list[Column], predicted: list[Column]) -> tuple[Accumulator, Accumulator]:
+    """Labels of one type, if it cannot hold a score by mistake, are compared as they come."""
+    type = actual[0].type
+    is_plain = type == predicted[0].type and type.layout.kind != "f" and not type.scale
+    return Sum(is_hit(ACTUAL, PREDICTED), weight=WEIGHT) if is_plain else CONFUSION, Count(weight=WEIGHT)
+
+
+@aggregate(ACTUAL, PREDICTED, WEIGHT, state=_hits_state, returns=DOUBLE)
+def accuracy(counts: Confusion | np.ndarray, n: np.ndarray) -> np.ndarray:
     """The share of rows whose label is predicted correctly.
 
     Example:
         SELECT accuracy(y, guess) FROM (VALUES (1, 1), (1, 0), (0, 0), (0, 0), (1, 1)) t(y, guess)
     """
-    return _averaged(_recall, counts, None, "micro")
+    return (counts.classes.sums(counts.hits) if isinstance(counts, Confusion) else counts) / n
 
 
 @aggregate(ACTUAL, PREDICTED, WEIGHT, state=CONFUSION, returns=DOUBLE)

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from duckstat.engine.call import WrongCall, spell
 from duckstat.engine.columns import Domain
+from duckstat.engine.formula import Formula, formula
 from duckstat.engine.parameters import FINITE, NOT_NEGATIVE, POSITIVE, PROBABILITY, REQUIRED, Number, whole_numbers
 from duckstat.engine.sqltypes import DOUBLE
-from duckstat.functions.shared.declare import scalar
+from duckstat.functions.shared import closed_forms
+from duckstat.functions.shared.declare import rowwise, scalar
 
 
 def _positive(name: str, default: float = REQUIRED) -> Number:
@@ -27,11 +28,9 @@ def _location(name: str, default: float) -> Number:
     return Number(name, default, domain=FINITE)
 
 
-def _uniform(low: np.ndarray, high: np.ndarray) -> tuple:
-    if np.any(crossed := low > high):
-        first = [np.broadcast_to(each, np.shape(crossed))[crossed].flat[0].item() for each in (low, high)]
-        raise WrongCall(f"low is {spell(first[0])} and high is {spell(first[1])}, but low must be below high.")
-    return low, high - low
+@formula
+def width(low: float, high: float) -> float:
+    return high - low
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,12 @@ class Distribution:
     example: str  # a value, then parameters
     to_scipy: Callable[..., tuple] = lambda *parameters: parameters
     discrete: bool = False
+    check: Formula | None = None
 
 
 DF = _positive("df")
 T_DF = DF.but(domain=Domain("above 0", math.ulp(0)), in_rows=Domain("0 or more", 0))  # infinity is the normal
+LOW, HIGH = _location("low", 0), _location("high", 1)
 DISTRIBUTIONS = (
     Distribution("norm", "the normal distribution", (_location("mean", 0), _positive("sd", 1)), "130, 100, 15"),
     Distribution("t", "Student's t distribution", (T_DF,), "2.1, 12"),
@@ -64,12 +65,17 @@ DISTRIBUTIONS = (
         "lognorm", "the distribution whose logarithm is normal", (_location("meanlog", 0), _positive("sdlog", 1)),
         "2, 0, 0.5", lambda meanlog, sdlog: (sdlog, 0, np.exp(meanlog)),
     ),
-    Distribution("uniform", "the uniform distribution", (_location("low", 0), _location("high", 1)), "3, 2, 6", _uniform),
+    Distribution(
+        "uniform", "the uniform distribution", (LOW, HIGH), "3, 2, 6", lambda low, high: (low, high - low),
+        check=width(LOW, HIGH).within(Domain("above 0: high is to be above low", 0)),
+    ),
     Distribution(
         "binom", "the number of successes in n trials",
         (Number("n", domain=whole_numbers(0)), Number("p", domain=PROBABILITY)), "3, 10, 0.5", discrete=True,
     ),
-    Distribution("poisson", "the Poisson distribution", (Number("mean", domain=NOT_NEGATIVE),), "2, 3.5", discrete=True),
+    Distribution(
+        "poisson", "the Poisson distribution", (Number("mean", domain=NOT_NEGATIVE),), "2, 3.5", discrete=True
+    ),
 )  # fmt: skip
 
 MEANINGS = {
@@ -82,17 +88,22 @@ MEANINGS = {
 
 
 def _declare(distribution: Distribution, method: str) -> None:
-    def function(columns: np.ndarray) -> np.ndarray:
-        values, *given = columns
-        parameters = [each[0] if (each == each[0]).all() else each for each in given]  # SciPy is quicker with scalars
-        return getattr(getattr(scipy.stats, distribution.name), method)(values, *distribution.to_scipy(*parameters))
+    def by_scipy(columns: np.ndarray) -> np.ndarray:
+        parameters = [each[0] if (each == each[0]).all() else each for each in columns[1:]]  # scalars are quicker
+        return getattr(getattr(scipy.stats, distribution.name), method)(columns[0], *distribution.to_scipy(*parameters))
 
+    name = f"{distribution.name}_{method}"
     value = Number("q", domain=PROBABILITY) if method == "ppf" else Number("k" if distribution.discrete else "x")
     example = f"0.9,{distribution.example.partition(',')[2]}" if method == "ppf" else distribution.example
-    function.__name__ = f"{distribution.name}_{method}"
-    meaning = MEANINGS[method].format(distribution.title, value=value.name)
-    function.__doc__ = f"{meaning}\n\nExample:\n    SELECT {function.__name__}({example})"
-    scalar(value, *distribution.parameters, returns=DOUBLE)(function)
+    function = getattr(closed_forms, name, by_scipy)
+    function.__name__ = name
+    function.__doc__ = (
+        f"{MEANINGS[method].format(distribution.title, value=value.name)}\n\nExample:\n    SELECT {name}({example})"
+    )
+    if function is by_scipy:
+        scalar(value, *distribution.parameters, returns=DOUBLE)(function)
+    else:
+        rowwise(value, *distribution.parameters, check=distribution.check, topic="distributions")(function)
 
 
 for _distribution in DISTRIBUTIONS:

@@ -7,7 +7,7 @@ ordinal data its order. A level that was not seen at fit time gives NULL.
 import numpy as np
 
 from duckstat.accumulators import Accumulator, Cells, Count, HigherMoments, PerLabel, Samples, Shape, Values
-from duckstat.accumulators.scoring import extra_of, look_up, table
+from duckstat.accumulators.scoring import exact_match, extras_of, last_not_above, table
 from duckstat.engine.call import Call, WrongCall, spell
 from duckstat.engine.columns import Column
 from duckstat.engine.fits import Fit, Fits, Stored
@@ -16,16 +16,18 @@ from duckstat.engine.parameters import whole_numbers
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE, INTEGER, VARCHAR
 from duckstat.functions.describe import COUNTS
-from duckstat.functions.shared.declare import aggregate, scalar
+from duckstat.functions.shared.declare import aggregate, applies_fit
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, List, Struct
 from duckstat.functions.shared.stored import level_codes, numbers
 from duckstat.functions.shared.vocabulary import CATEGORY, X
 
 MOST_ONE_HOT_LEVELS = 10_000
-CODINGS = ("one_hot", "dummy", "effect")
 CODING = Choice(
-    "coding", "one_hot", among=CODINGS, doc="`'dummy'` drops the first level; `'effect'` also codes it as all -1."
+    "coding",
+    "one_hot",
+    among=("one_hot", "dummy", "effect"),
+    doc="`'dummy'` drops the first level; `'effect'` also codes it as all -1.",
 )
 BINS = Constant("bins", domain=whole_numbers(1, 10_000), doc="How many bins.")
 BIN_METHOD = Choice("method", "quantile", among=("quantile", "uniform"), doc="Equal counts, or equal widths.")
@@ -41,21 +43,17 @@ def label_encode_fit(cells: Cells) -> Fields:
     return {"levels": Lists(cells.sizes, cells.factor.labels)}
 
 
-def _positions(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
-    levels, coding = fit["levels"].values, fit["coding"].as_py() if "coding" in fit else CODINGS[0]
-    if coding not in CODINGS:
-        raise WrongCall(f"the fit's coding is {spell(coding)}, but must be {CODING.allowed}.")
-    return table(level_codes(call, x[0], levels), np.arange(len(levels)), extra=[len(levels), CODINGS.index(coding)])
-
-
-@scalar(CATEGORY, Fit("fit", made_by="label_encode_fit", required=("levels",)), read_fit=_positions, returns=INTEGER)
-def label_encode_apply(rows: np.ndarray, fits: Fits) -> np.ndarray:
+@applies_fit(
+    CATEGORY, Fit("fit", made_by="label_encode_fit", required=("levels",)), kernel=exact_match, returns=INTEGER
+)
+def label_encode_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
     """The position of x, from 0, among the levels of a stored `label_encode_fit`.
 
     Example:
         SELECT label_encode_apply('tea', {levels: ['coffee', 'milk', 'tea']})
     """
-    return look_up(fits, rows[0])
+    levels = fit["levels"].values
+    return table(level_codes(call, x[0], levels), np.arange(len(levels)))
 
 
 @aggregate(
@@ -73,28 +71,33 @@ def one_hot_fit(cells: Cells, coding: str) -> Fields:
     return label_encode_fit(cells) | {"coding": coding}
 
 
-@scalar(
-    CATEGORY,
-    Fit("fit", made_by="one_hot_fit", required=("levels", "coding")),
-    read_fit=_positions,
+def _indicators(columns: np.ndarray, fits: Fits) -> Lists:
+    known = ~np.isnan(columns[-1])
+    hot, widths, fill = (each.astype(np.int32) for each in (columns[-1, known], *extras_of(fits, known, 2)))
+    indicators, lengths = np.repeat(fill * (hot < 0), widths), np.zeros(len(known), int)
+    indicators[(np.cumsum(widths) - widths + hot)[hot >= 0]] = 1
+    lengths[known] = widths
+    return Lists(lengths, indicators, known)
+
+
+@applies_fit(
+    CATEGORY, Fit("fit", made_by="one_hot_fit", required=("levels", "coding")),
+    kernel=exact_match,
+    then=_indicators,
     returns=List(INTEGER),
-)
-def one_hot_apply(rows: np.ndarray, fits: Fits) -> Lists:
+)  # fmt: skip
+def one_hot_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
     """The indicators of x under a stored `one_hot_fit`.
 
     Example:
         SELECT one_hot_apply('milk', {levels: ['coffee', 'milk', 'tea'], coding: 'one_hot'})
     """
-    positions = look_up(fits, rows[0])
-    known = ~np.isnan(positions)
-    coding = extra_of(fits, known, 1)
-    dropped = coding != CODINGS.index("one_hot")
-    hot, widths = (positions[known] - dropped).astype(int), (extra_of(fits, known, 0) - dropped).astype(int)
-    indicators = np.repeat(-((coding == CODINGS.index("effect")) & (hot < 0)).astype(np.int32), widths)
-    indicators[(np.cumsum(widths) - widths + hot)[hot >= 0]] = 1
-    lengths = np.zeros(len(known), int)
-    lengths[known] = widths
-    return Lists(lengths, indicators, known)
+    levels, coding = fit["levels"].values, fit["coding"].as_py()
+    if coding not in CODING.among:
+        raise WrongCall(f"the fit's coding is {spell(coding)}, but must be {CODING.allowed}.")
+    dropped, fill_for_dropped = coding != "one_hot", -(coding == "effect")
+    hot = np.arange(len(levels)) - dropped
+    return table(level_codes(call, x[0], levels), hot, extra=[len(levels) - dropped, fill_for_dropped])
 
 
 def _bin_state(method: str) -> Accumulator:
@@ -120,16 +123,12 @@ def discretize_fit(x: Samples | Shape, bins: int) -> Fields:
     return {"edges": Lists(kept.sum(axis=1), edges[kept])}
 
 
-def _bin_table(fit: Stored) -> np.ndarray:
-    lower_edges = np.r_[-np.inf, numbers(fit["edges"])[1:-1]]
-    return table(lower_edges, np.arange(len(lower_edges)))
-
-
-@scalar(X, Fit("fit", made_by="discretize_fit", required=("edges",)), read_fit=_bin_table, returns=INTEGER)
-def discretize_apply(rows: np.ndarray, fits: Fits) -> np.ndarray:
+@applies_fit(X, Fit("fit", made_by="discretize_fit", required=("edges",)), kernel=last_not_above, returns=INTEGER)
+def discretize_apply(fit: Stored) -> np.ndarray:
     """The bin of x, from 0, under a stored `discretize_fit`. A bin holds its lower edge; the outer ones are open.
 
     Example:
         SELECT discretize_apply(5, {edges: [1, 3, 5, 7, 9]})
     """
-    return look_up(fits, rows[0], exact=False)
+    lower_edges = np.r_[-np.inf, numbers(fit["edges"])[1:-1]]
+    return table(lower_edges, np.arange(len(lower_edges)))

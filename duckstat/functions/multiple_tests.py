@@ -6,13 +6,13 @@ Among twenty tests of nothing, one is significant at 5%. Adjusted p-values allow
 import numpy as np
 
 from duckstat.accumulators import Samples, Values
-from duckstat.accumulators.scoring import look_up, table
-from duckstat.engine.fits import Fit, Fits, Stored
+from duckstat.accumulators.scoring import exact_match, table
+from duckstat.engine.fits import Fit, Stored
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import PROBABILITY, Number
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE
-from duckstat.functions.shared.declare import aggregate, scalar
+from duckstat.functions.shared.declare import aggregate, applies_fit
 from duckstat.functions.shared.results import Fields, List, Struct
 from duckstat.functions.shared.stored import numbers
 
@@ -48,15 +48,11 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
     return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
 
 
-def _adjustments(fit: Stored) -> np.ndarray:
-    return table(numbers(fit["p"]), numbers(fit["adjusted"]))
-
-
-@scalar(P, Fit("fit", made_by="p_adjust_fit", required=("p", "adjusted")), read_fit=_adjustments, returns=DOUBLE)
-def p_adjust_apply(rows: np.ndarray, fits: Fits) -> np.ndarray:
+@applies_fit(P, Fit("fit", made_by="p_adjust_fit", required=("p", "adjusted")), kernel=exact_match, returns=DOUBLE)
+def p_adjust_apply(fit: Stored) -> np.ndarray:
     """The adjusted value of p in a stored `p_adjust_fit`, or NULL if p is not in that family.
 
     Example:
         SELECT p_adjust_apply(0.01, {p: [0.01, 0.04], adjusted: [0.02, 0.04]})
     """
-    return look_up(fits, rows[0])
+    return table(numbers(fit["p"]), numbers(fit["adjusted"]))

@@ -6,14 +6,14 @@ Find extreme values, or pull them in.
 import numpy as np
 
 from duckstat.accumulators import CoMoments, Products, Samples, Values
-from duckstat.accumulators.scoring import evaluate, output_counts, weighted_sums
+from duckstat.accumulators.scoring import Result, score, weighted_sums
 from duckstat.engine.call import WrongCall
 from duckstat.engine.columns import Column
-from duckstat.engine.fits import Fit, Fits, Stored
+from duckstat.engine.fits import Fit, Stored
 from duckstat.engine.options import Choice, Constant
 from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY, NumberFields
 from duckstat.engine.sqltypes import BOOLEAN, DOUBLE, VARCHAR
-from duckstat.functions.shared.declare import aggregate, rowwise, scalar
+from duckstat.functions.shared.declare import aggregate, applies_fit, rowwise
 from duckstat.functions.shared.matrices import inverse_root, lists_of, names_of
 from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, quantiles_of, tail_counts
 from duckstat.functions.shared.results import Fields, List, Struct
@@ -108,22 +108,16 @@ def mahalanobis_fit(x: Products, columns: list[Column]) -> Fields:
     return {"columns": names_of(columns, len(x.n)), "mean": lists_of(x.mean), "covariance": lists_of(x.covariance())}
 
 
-def _whitening(fit: Stored, columns: list[Column]) -> np.ndarray | None:
-    inputs, whiten = column_numbers(fit["columns"], columns), inverse_root(numbers(fit["covariance"]))
-    return None if whiten is None else weighted_sums(inputs, whiten, numbers(fit["mean"]))
-
-
-@scalar(
-    NEW_COLUMNS,
-    Fit("fit", made_by="mahalanobis_fit", required=("columns", "mean", "covariance")),
-    read_fit=_whitening,
+@applies_fit(
+    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", required=("columns", "mean", "covariance")),
+    kernel=score,
     returns=DOUBLE,
-)
-def mahalanobis_apply(rows: np.ndarray, fits: Fits) -> np.ndarray:
+)  # fmt: skip
+def mahalanobis_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
     """A row's distance from the centre of a stored `mahalanobis_fit`. NULL if the covariance is singular.
 
     Example:
         SELECT mahalanobis_apply({a: 3, b: 4}, {columns: ['a', 'b'], mean: [0, 0], covariance: [[1, 0], [0, 1]]})
     """
-    whitened, counts = evaluate(fits, rows), output_counts(fits)
-    return np.sqrt(np.sum(whitened**2, axis=0, where=np.arange(len(whitened))[:, None] < np.maximum(counts, 1)))
+    inputs, whiten = column_numbers(fit["columns"], columns), inverse_root(numbers(fit["covariance"]))
+    return None if whiten is None else weighted_sums(inputs, whiten, numbers(fit["mean"]), result=Result.LENGTH)

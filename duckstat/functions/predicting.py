@@ -5,16 +5,17 @@ and spare fields are ignored. A missing value or an unseen level gives NULL.
 """
 
 import numpy as np
+import pyarrow as pa
 from scipy import special
 
-from duckstat.accumulators.scoring import evaluate, output_counts, tags_of, weighted_sums
+from duckstat.accumulators.scoring import Result, outputs_of, score, tags_of, weighted_sums
 from duckstat.engine import labels
 from duckstat.engine.call import Call, WrongCall
 from duckstat.engine.columns import Column
 from duckstat.engine.fits import Fit, FitArgument, Fits, Stored
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE, INTEGER, SqlType
-from duckstat.functions.shared.declare import scalar
+from duckstat.functions.shared.declare import applies_fit
 from duckstat.functions.shared.matrices import inverse_root
 from duckstat.functions.shared.results import Map
 from duckstat.functions.shared.stored import level_codes, match_columns, numbers
@@ -30,7 +31,6 @@ MODEL = Fit(
     doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.",
 )
 NEW_PREDICTORS = PREDICTORS.but(spare_allowed=True, doc="A STRUCT with the model's predictors, or a whole row.")
-_IS_LOGIT = 1  # the tag of a linear model's output
 
 
 def _linear(fit: Stored, terms: Terms) -> dict | None:
@@ -43,7 +43,7 @@ def _linear(fit: Stored, terms: Terms) -> dict | None:
     return {
         "weights": estimates[None, 1:],
         "constants": estimates[0],
-        "tags": _IS_LOGIT * (fit["kind"].as_py() == "logistic"),
+        "result": Result.LOGISTIC if fit["kind"].as_py() == "logistic" else Result.FIRST,
     }
 
 
@@ -83,6 +83,7 @@ def _scorer(fit: Stored, call: Call, model: FitArgument, predictors: list[Column
         return None
     if "classes" in fit:
         scorer["tags"] = call.encode(_class_type(model), fit["classes"].values)
+    scorer.setdefault("result", Result.BEST_TAG)
     weights = scorer.pop("weights")
     centers = np.broadcast_to(scorer.pop("centers", 0), weights.shape)
     text = [index for index, levels in enumerate(terms.levels) if levels is not None]
@@ -114,40 +115,44 @@ def _class_type(model: FitArgument) -> SqlType:
 def _prediction_type(model: FitArgument) -> SqlType:
     if model.type.children and not any(map(model.field_type, _SCORERS)):
         raise MODEL.refusal(model.type)
-    return _class_type(model) if model.field_type("classes") else INTEGER if model.field_type("centers") else DOUBLE
+    return _class_type(model) if _is_classifier(model) else INTEGER if model.field_type("centers") else DOUBLE
 
 
-@scalar(MODEL, NEW_PREDICTORS, read_fit=_scorer, returns=_prediction_type)
-def predict(rows: np.ndarray, fits: Fits, model: FitArgument) -> object:
+def _is_classifier(model: FitArgument) -> bool:
+    return model.field_type("classes") is not None
+
+
+def _labels(columns: np.ndarray, _: Fits, model: FitArgument) -> pa.Array:
+    return labels.decode(_class_type(model), columns[-1])
+
+
+@applies_fit(MODEL, NEW_PREDICTORS, kernel=score, then=_labels, when=_is_classifier, returns=_prediction_type)
+def predict(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
     """A regression's fitted value, `logistic`'s probability, a classifier's label, or `kmeans`'s cluster.
 
     Example:
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT x, predict(model, struct_pack(x)) FROM range(4, 6) new(x), fit
     """
-    outputs = evaluate(fits, rows)
-    if model.field_type("coefficients"):
-        return special.expit(outputs[0], out=outputs[0], where=tags_of(fits, 0) == _IS_LOGIT)
-    best = np.argmax(np.nan_to_num(outputs, nan=-np.inf), axis=0)
-    tags = np.where(np.isfinite(outputs[0]), tags_of(fits, best), labels.NULL)
-    return labels.decode(_class_type(model), tags) if model.field_type("classes") else tags
+    return _scorer(fit, call, model, predictors)
 
 
-@scalar(
-    MODEL.but(made_by="lda"), NEW_PREDICTORS, read_fit=_scorer, returns=lambda model: Map(_class_type(model), DOUBLE)
+def _chances(columns: np.ndarray, fits: Fits, model: FitArgument) -> Lists:
+    outputs, filled = outputs_of(fits, columns)
+    outputs[~filled] = -np.inf
+    filled &= np.isfinite(outputs.max(axis=0))
+    classes, chances = tags_of(fits, len(outputs)).T[filled.T], special.softmax(outputs, axis=0).T[filled.T]
+    return Lists(filled.sum(axis=0), {"key": labels.decode(_class_type(model), classes), "value": chances})
+
+
+@applies_fit(
+    MODEL.but(made_by="lda"), NEW_PREDICTORS, then=_chances, returns=lambda model: Map(_class_type(model), DOUBLE)
 )
-def predict_proba(rows: np.ndarray, fits: Fits, model: FitArgument) -> Lists:
+def predict_proba(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
     """A MAP from each class of an `lda` or `naive_bayes` model to its probability.
 
     Example:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
         SELECT predict_proba(lda(kind, struct_pack(kg)), {kg: 8}) FROM pets
     """
-    outputs = evaluate(fits, rows)
-    counts = output_counts(fits) * np.isfinite(outputs[0])
-    chances, filled = (
-        special.softmax(np.nan_to_num(outputs, nan=-np.inf), axis=0),
-        np.arange(len(outputs)) < counts[:, None],
-    )
-    classes = tags_of(fits, np.arange(len(outputs))[:, None]).T[filled]
-    return Lists(counts, {"key": labels.decode(_class_type(model), classes), "value": chances.T[filled]})
+    return _scorer(fit, call, model, predictors)

@@ -6,7 +6,7 @@ Find structure in several numeric columns.
 import numpy as np
 
 from duckstat.accumulators import CoMoments, Products, Samples, Values
-from duckstat.accumulators.scoring import evaluate, output_counts, weighted_sums
+from duckstat.accumulators.scoring import outputs_of, weighted_sums
 from duckstat.engine.columns import Column
 from duckstat.engine.fits import Fit, Fits, Stored
 from duckstat.engine.options import Constant, Flag
@@ -15,7 +15,7 @@ from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import BIGINT, DOUBLE, VARCHAR
 from duckstat.functions.regression import FOR_PREDICT
 from duckstat.functions.shared import clustering
-from duckstat.functions.shared.declare import aggregate, scalar
+from duckstat.functions.shared.declare import aggregate, applies_fit
 from duckstat.functions.shared.inference import positive, ratio
 from duckstat.functions.shared.matrices import lists_of, names_of, root
 from duckstat.functions.shared.results import Fields, List, Struct
@@ -64,27 +64,26 @@ def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     }
 
 
-def _projection(fit: Stored, columns: list[Column]) -> np.ndarray:
-    weights = numbers(fit["components"]) / numbers(fit["scale"])
-    return weighted_sums(column_numbers(fit["columns"], columns), weights, numbers(fit["mean"]))
+def _scores(columns: np.ndarray, fits: Fits) -> Lists:
+    scores, filled = outputs_of(fits, columns)
+    filled &= ~np.isnan(scores[0])
+    return Lists(filled.sum(axis=0), scores.T[filled.T])
 
 
-@scalar(
-    NEW_COLUMNS,
-    Fit("fit", made_by="pca", required=("components", "columns", "mean", "scale")),
-    read_fit=_projection,
+@applies_fit(
+    NEW_COLUMNS, Fit("fit", made_by="pca", required=("components", "columns", "mean", "scale")),
+    then=_scores,
     returns=VECTOR,
-)
-def pca_apply(rows: np.ndarray, fits: Fits) -> Lists:
+)  # fmt: skip
+def pca_apply(fit: Stored, columns: list[Column]) -> np.ndarray:
     """A row's score on each component of a stored `pca`.
 
     Example:
         WITH t(a, b) AS (VALUES (1, 2), (2, 1), (3, 5), (6, 8))
         SELECT a, b, pca_apply(struct_pack(a, b), (SELECT pca(struct_pack(a, b)) FROM t)) FROM t
     """
-    scores = evaluate(fits, rows)
-    counts = output_counts(fits) * ~np.isnan(scores[0])
-    return Lists(counts, scores.T[np.arange(len(scores)) < counts[:, None]])
+    weights = numbers(fit["components"]) / numbers(fit["scale"])
+    return weighted_sums(column_numbers(fit["columns"], columns), weights, numbers(fit["mean"]))
 
 
 @aggregate(

@@ -1,9 +1,13 @@
+import itertools
+
 import duckdb
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import stats
 
-from tests.support import assert_close, each, one
+from duckstat.functions.distributions import DISTRIBUTIONS
+from tests.support import assert_close, each, load, one
 
 # Each density as a textbook writes it, so that a wrong mapping of parameters to SciPy's cannot pass.
 DENSITIES = {
@@ -58,3 +62,23 @@ def test_parameters_may_be_columns(con):
 def test_values_outside_the_domain_are_errors(con, wrong):
     with pytest.raises(duckdb.Error, match=rf"{wrong.partition('(')[0]}: \w+ is .*but .*must be"):
         each(con, wrong, x=[2])
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS, ids=lambda distribution: distribution.name)
+def test_edges_of_the_support_and_of_the_parameters_agree_with_scipy(con, distribution):
+    usual = [float(each) for each in distribution.example.split(",")[1:]]
+    choices = [[value, np.nan, 0, 1] if distribution.name != "uniform" else [value, np.nan] for value in usual]
+    for method in ("pmf" if distribution.discrete else "pdf", "cdf", "sf", "ppf"):
+        values = [0, 1e-9, 0.3, 1, np.nan] + ([] if method == "ppf" else [-np.inf, -1, 2, 2.5, 6, 10, 50])
+        x, *parameters = np.array(list(itertools.product(values, *choices))).T
+        load(con, x=x, **{f"p{k}": column for k, column in enumerate(parameters)})
+        with np.errstate(all="ignore"):
+            expected = getattr(getattr(stats, distribution.name), method)(x, *distribution.to_scipy(*parameters))
+        expected[np.isnan(parameters).any(axis=0)] = np.nan
+        assert_close(each(con, f"{distribution.name}_{method}(*COLUMNS(*))"), expected)
+    at_infinity = one(
+        con,
+        f"[{', '.join(f'{distribution.name}_{m}(x, {str(usual)[1:-1]})' for m in ('cdf', 'sf'))}]",
+        "(SELECT 'Infinity'::DOUBLE AS x)",
+    )
+    assert at_infinity == [1, 0]

@@ -27,19 +27,15 @@ def expected_of(fit, scale):
     }
     return {
         "coefficients": [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)],
-        **{
-            "r2": fit.rsquared,
-            "adj_r2": fit.rsquared_adj,
-            "residual_sd": fit.scale**0.5,
-            "aic": fit.aic,
-            "bic": fit.bic,
-        },
-        **{
-            "statistic": float(fit.fvalue),
-            "p_value": float(fit.f_pvalue),
-            "df": fit.df_model,
-            "df_resid": fit.df_resid,
-        },
+        "r2": fit.rsquared,
+        "adj_r2": fit.rsquared_adj,
+        "residual_sd": fit.scale**0.5,
+        "aic": fit.aic,
+        "bic": fit.bic,
+        "statistic": float(fit.fvalue),
+        "p_value": float(fit.f_pvalue),
+        "df": fit.df_model,
+        "df_resid": fit.df_resid,
     }
 
 
@@ -114,6 +110,8 @@ def test_nist(con, path, certified, merged):
     digits = min(map(correct_digits, field(found["coefficients"], "estimate"), certified["coef"]))
     assert digits >= max(certified["digits"]["floor"], certified["digits"]["float64_limit"] - 0.3)
     assert correct_digits(found["r2"], certified["r2"]) >= certified["digits"]["floor"]
+    repeated = one(con, f"{call}.coefficients", "(FROM t, range(3000) ORDER BY hash(y, range))")  # in long batches
+    assert min(map(correct_digits, field(repeated, "estimate"), certified["coef"])) >= certified["digits"]["floor"]
 
 
 def test_limits(con):

@@ -11,8 +11,9 @@ from duckstat.accumulators import Accumulator
 from duckstat.accumulators.base import States
 from duckstat.engine.call import Call
 from duckstat.engine.fits import TICKET, FitArgument, shelve
-from duckstat.engine.formula import formula
+from duckstat.engine.formula import Formula, formula
 from duckstat.engine.function import Aggregate, Scalar, registered
+from duckstat.engine.jit import Kernel
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.results import as_arrow
 from duckstat.engine.scalar import return_last_column
@@ -20,6 +21,7 @@ from duckstat.engine.sqltypes import DOUBLE, SqlType
 from duckstat.functions.shared.results import Shape, fixed_type, resolve
 
 F = TypeVar("F", bound=Callable[..., Any])
+Returns = Shape | Callable[..., Shape]
 State = Accumulator | tuple[Accumulator, ...]
 
 
@@ -29,8 +31,8 @@ def documentation(text: str) -> dict[str, str]:
     return {"description": description.strip(), "example": textwrap.dedent(example).strip()}
 
 
-def _identity(function: Callable[..., Any]) -> dict[str, Any]:
-    topic = function.__module__.rpartition(".")[2]
+def _identity(function: Callable[..., Any], topic: str = "") -> dict[str, Any]:
+    topic = topic or function.__module__.rpartition(".")[2]
     return {"name": function.__name__, "topic": topic, **documentation(function.__doc__ or "")}
 
 
@@ -46,7 +48,7 @@ def _for_call(given: Any, call: Call) -> Any:
 def aggregate(
     *parameters: Parameter,
     state: State | Callable[..., State],
-    returns: Shape | Callable[..., Shape],
+    returns: Returns,
     check: Callable[..., None] | None = None,
     shelved: bool = False,
 ) -> Callable[[F], F]:
@@ -86,50 +88,82 @@ def aggregate(
     return declare
 
 
-def rowwise(*parameters: Parameter, returns: SqlType = DOUBLE) -> Callable[[F], F]:
+def _declare_scalar(
+    function: F, parameters: tuple[Parameter, ...], returns: Returns, prepare: Callable[[Call], None], topic: str = ""
+) -> F:
+    def prepare_with_type(call: Call) -> None:
+        call.result_type = resolve(_for_call(returns, call), call)
+        prepare(call)
+
+    about = _identity(function, topic)
+    registered.append(
+        Scalar(**about, parameters=parameters, result_type=fixed_type(returns), prepare=prepare_with_type)
+    )
+    return function
+
+
+def rowwise(
+    *parameters: Parameter, returns: SqlType = DOUBLE, check: Formula | None = None, topic: str = ""
+) -> Callable[[F], F]:
     """Declare a scalar that is compiled from a function of one row's floats, and returns DOUBLE or BOOLEAN.
 
     The function gets a float for each column of the parameters. NaN is NULL, going in and coming out.
+    `check` is a formula whose domain relates several parameters.
     """
 
     def declare(function: F) -> F:
         result = formula(function)(*parameters)
 
         def prepare(call: Call) -> None:
-            call.result_type = returns
-            result.columns(call)
+            for each in filter(None, (check, result)):
+                each.columns(call)
             return_last_column(call)
 
-        registered.append(Scalar(**_identity(function), parameters=parameters, result_type=returns, prepare=prepare))
-        return function
+        return _declare_scalar(function, parameters, returns, prepare, topic)
 
     return declare
 
 
-def scalar(
-    *parameters: Parameter, returns: Shape | Callable[..., Shape], read_fit: Callable[..., Any] | None = None
-) -> Callable[[F], F]:
+def scalar(*parameters: Parameter, returns: Returns) -> Callable[[F], F]:
     """Declare a scalar that works on a batch of rows.
 
-    The function gets a matrix with a row for each column of the parameters, in which NaN is NULL. If a
-    parameter is a `Fit`, it next gets `Fits`: what `read_fit` made of each distinct one. Both functions then
-    get whichever options they name.
+    The function gets a matrix with a row for each column of the parameters, in which NaN is NULL, and then whichever
+    options it names.
     """
 
     def declare(function: F) -> F:
         def prepare(call: Call) -> None:
-            call.result_type = resolve(_for_call(returns, call), call)
-            options = _options_for(function, 2 if read_fit else 1, call)
-            if read_fit is None:
-                call.run = lambda columns, _: function(columns, **options)
-                return
-            fit = next(value for value in call.values.values() if isinstance(value, FitArgument))
-            read = partial(read_fit, **_options_for(read_fit, 1, call))
-            call.run = lambda columns, info: function(columns, fit.prepared(info, columns.shape[1], read), **options)
+            call.run = partial(function, **_options_for(function, 1, call))
 
-        registered.append(
-            Scalar(**_identity(function), parameters=parameters, result_type=fixed_type(returns), prepare=prepare)
-        )
-        return function
+        return _declare_scalar(function, parameters, returns, prepare)
+
+    return declare
+
+
+def applies_fit(
+    *parameters: Parameter,
+    returns: Returns,
+    kernel: Kernel | None = None,
+    then: Callable[..., Any] | None = None,
+    when: bool | Callable[..., Any] = True,
+) -> Callable[[F], F]:
+    """Declare a scalar that has a `Fit` among its parameters.
+
+    The function gets each distinct stored fit once, and whichever options it names. It lays the fit out for `kernel`,
+    from `accumulators.scoring`, which gives each row a number. That is the result, as a DOUBLE or an INTEGER, unless
+    there is a function `then`, and `when` says so for the call. It gets the matrix of columns with those numbers last,
+    the `Fits`, and whichever options it names.
+    """
+
+    def declare(function: F) -> F:
+        def prepare(call: Call) -> None:
+            fit = next(value for value in call.values.values() if isinstance(value, FitArgument))
+            fit.apply_with(call, partial(function, **_options_for(function, 1, call)), kernel)
+            if then and _for_call(when, call):
+                call.run = partial(then, **_options_for(then, 2, call))
+            else:
+                return_last_column(call)
+
+        return _declare_scalar(function, parameters, returns, prepare)
 
     return declare

@@ -1,0 +1,5 @@
+import sys
+
+from duckstat.cli import main
+
+sys.exit(main())

@@ -1,0 +1,17 @@
+"""Matplotlib pictures of a DuckDB relation. SQL reduces the rows, so only what is drawn enters Python.
+
+Each function takes a relation, column names, optionally a column `by` to split on and the Axes `ax` to draw in, and
+returns the Axes.
+"""
+
+from importlib.util import find_spec
+
+if find_spec("matplotlib") is None:
+    raise ImportError("duckstat.plot needs Matplotlib. Run: pip install matplotlib")
+
+from duckstat.plot.curves import calibration, pr, roc
+from duckstat.plot.distributions import box, hist, qq
+from duckstat.plot.estimates import intervals, scatter
+from duckstat.plot.matrices import confusion, corr
+
+__all__ = ["box", "calibration", "confusion", "corr", "hist", "intervals", "pr", "qq", "roc", "scatter"]

@@ -1,0 +1,72 @@
+"""What all pictures share: reducing a relation by group, and labelling the Axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from duckstat.sqltext import quote_name
+
+Relation = duckdb.DuckDBPyRelation
+MOST_SERIES, MOST_ROWS = 20, 100  # groups told apart by colour, and groups along an axis
+GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
+
+
+def pick(relation: Relation, by: str | None, most: int, **columns: str) -> Relation:
+    """These expressions, and the group as `g`."""
+    chosen = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
+    rows = relation.project(f"{quote_name(by) if by else 'NULL::INT'} AS g, {chosen}")
+    if by and len(reduce(rows, f"SELECT DISTINCT g FROM t LIMIT {most + 1}")) > most:
+        raise ValueError(f"by={by!r} has more than {most} groups, which is too many to draw. Filter or bin it first.")
+    return rows
+
+
+def reduce(rows: Relation, sql: str) -> list[tuple]:
+    """Run a query in which the rows are `t`."""
+    result = rows.query("t", sql)
+    assert result is not None
+    return result.fetchall()
+
+
+def per_group(rows: Relation, aggregates: str) -> list[tuple]:
+    """For each group in order: its name, then the aggregates."""
+    return reduce(rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), {aggregates} FROM t GROUP BY g ORDER BY g")
+
+
+def plain(text: object) -> str:
+    """Text that Matplotlib will not take for mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # only now, since it picks a window system
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.set(xlabel=plain(x_label), ylabel=plain(y_label))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def legend(ax: Axes, by: str | None, series: Sequence[tuple[Artist, str, str]]) -> Axes:
+    """Of each series' artist, group and note. Without `by`, only notes are shown."""
+    entries = [(artist, ": ".join(filter(None, [name if by else "", note]))) for artist, name, note in series]
+    if by or any(label for _, label in entries):
+        ax.legend(
+            [artist for artist, _ in entries],
+            [plain(label) for _, label in entries],
+            title=by and plain(by),
+            fontsize="small",
+            edgecolor="none",
+            framealpha=0.85,
+        )
+    return ax
+
+
+def name_rows(ax: Axes, by: str | None, names: Sequence[str]) -> Axes:
+    """Label positions 0, 1, ... from the top down."""
+    ax.set_yticks(range(len(names)), [plain(name) if by else "" for name in names])
+    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    return ax

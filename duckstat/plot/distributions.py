@@ -1,0 +1,78 @@
+"""Pictures of one numeric column."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from duckstat.plot.common import (
+    GUIDE,
+    MOST_ROWS,
+    MOST_SERIES,
+    Relation,
+    axes,
+    legend,
+    name_rows,
+    per_group,
+    pick,
+    reduce,
+)
+from duckstat.sqltext import finite
+
+_MOST_OUTLIERS, _MOST_QUANTILES = 200, 400
+
+
+def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """A histogram with about `bins` bins, which for whole numbers have a whole width. Groups share the bins."""
+    if bins < 1:
+        raise ValueError(f"bins is {bins}, but must be 1 or more.")
+    rows, series = pick(relation, by, MOST_SERIES, x=finite(x)).filter("x IS NOT NULL"), []
+    ax, [(low, high, whole)] = axes(ax, x, "rows"), reduce(rows, "SELECT min(x), max(x), bool_and(x = round(x)) FROM t")
+    if low is None:
+        return ax
+    width = (high - low) / bins
+    if whole or not width:
+        width = float(np.ceil((high - low + 1) / bins))
+        low, bins = low - 0.5, int((high - low) // width) + 1
+    number = f"least(floor((x - '{low!r}'::DOUBLE) / '{width!r}'::DOUBLE), {bins - 1})::INT"
+    for name, counts in per_group(rows, f"histogram({number})"):
+        heights, edges = [counts.get(each, 0) for each in range(bins)], low + width * np.arange(bins + 1)
+        series.append((ax.stairs(heights, edges, fill=not by, linewidth=1.5 if by else 0), name, ""))
+    return legend(ax, by, series)
+
+
+def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """Box plots, with whiskers to the last values inside the IQR fences, and the 200 farthest outliers on each side."""
+    rows = pick(relation, by, MOST_ROWS, x=finite(x)).filter("x IS NOT NULL")
+    boxes = reduce(
+        rows,
+        f"""SELECT coalesce(t.g::VARCHAR, 'NULL'), {{
+            q1: any_value(q[1]), med: any_value(q[2]), q3: any_value(q[3]),
+            whislo: min(x) FILTER (x >= lower), whishi: max(x) FILTER (x <= upper),
+            fliers: list_concat(min(x, {_MOST_OUTLIERS}) FILTER (x < lower), max(x, {_MOST_OUTLIERS}) FILTER (x > upper), [])
+        }}
+        FROM t JOIN (
+            SELECT g, quantiles(x, [0.25, 0.5, 0.75]) AS q,
+                q[1] - 1.5 * (q[3] - q[1]) AS lower, q[3] + 1.5 * (q[3] - q[1]) AS upper
+            FROM t GROUP BY g
+        ) AS fences ON t.g IS NOT DISTINCT FROM fences.g
+        GROUP BY t.g ORDER BY t.g""",
+    )
+    ax = axes(ax, x, by or "")
+    if boxes:
+        style = {"flierprops": {"marker": ".", "alpha": 0.4}, "medianprops": {"color": "C0", "linewidth": 2}}
+        ax.bxp([stats for _, stats in boxes], range(len(boxes)), widths=0.6, orientation="horizontal", **style)  # type: ignore[arg-type]
+    return name_rows(ax, by, [name for name, _ in boxes])
+
+
+def qq(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """Up to 400 quantiles against the normal distribution's, with a line through the quartiles."""
+    rows, series = pick(relation, by, MOST_SERIES, x=finite(x)).filter("x IS NOT NULL"), []
+    ax, sizes = axes(ax, "normal quantile", x), per_group(rows, "count(*)")
+    count = min(max((n for _, n in sizes), default=1), _MOST_QUANTILES)
+    shares = [0.25, 0.75, *((np.arange(count) + 0.5) / count).tolist()]
+    both = f"quantiles(x, {shares}, 'hazen'), [norm_ppf(share) FOR share IN {shares}]"
+    for (name, sample, normal), (_, n) in zip(per_group(rows, both), sizes, strict=True):
+        kept = 2 + ((np.arange(min(n, count)) + 0.5) * count / min(n, count)).astype(int)
+        [points] = ax.plot(np.take(normal, kept), np.take(sample, kept), ".", markersize=4)
+        ax.axline((normal[0], sample[0]), (normal[1], sample[1]), **GUIDE | {"color": points.get_color()})
+        series.append((points, name, ""))
+    return legend(ax, by, series)

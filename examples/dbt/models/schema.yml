@@ -1,0 +1,18 @@
+version: 2
+
+models:
+  - name: clean_visits
+    columns:
+      - name: spend
+        data_tests:
+          - not_null
+          - no_iqr_outliers:
+              arguments: {k: 3, by: [country]}
+          - zscore_within:
+              arguments: {limit: 5, by: [country, arm]}
+      - name: churn_score
+        data_tests:
+          - min_auc:
+              arguments: {actual: churned, at_least: 0.6, by: [day]}
+          - max_drift:
+              arguments: {period: day, at_most: 0.35, by: [country]}
