@@ -5,7 +5,12 @@ from typing import Any
 
 from duckstat.engine.sqltypes import quote_name, quote_text
 
-__all__ = ["finite", "is_number", "quote_name", "quote_text"]
+__all__ = ["finite", "is_number", "quote_name", "quote_path", "quote_text"]
+
+
+def quote_path(path: str) -> str:
+    """A path that DuckDB will not take for a glob."""
+    return quote_text(re.sub(r"[*?\[]", r"[\g<0>]", path))
 
 
 def is_number(type: Any) -> bool:

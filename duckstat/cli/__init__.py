@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import duckstat
-from duckstat.cli import catalog, files, output, report, running
+from duckstat.cli import catalog, csv_files, files, output, report, running
 from duckstat.cli.errors import UserError, explain
 from duckstat.cli.progress import progress_bar
 
@@ -73,7 +73,7 @@ def _profile(arguments: Sequence[str]) -> None:
     _add_output_options(parser)
     options = parser.parse_args(arguments)
     destination = output.Destination(options.format, options.output, options.verbatim)
-    csv_options = files.CsvOptions(options.encoding, options.decimal, options.thousands, options.skip)
+    csv_options = csv_files.CsvOptions(options.encoding, options.decimal, options.thousands, options.skip)
     with running.connect(":memory:") as con:
         with progress_bar(con):
             files.open_as_view(con, "data", options.file, csv_options, written=[options.output, options.html])

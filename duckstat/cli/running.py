@@ -1,5 +1,9 @@
 """Running a script of SQL statements."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import duckdb
 
 import duckstat
@@ -8,10 +12,21 @@ from duckstat.cli.output import Destination
 from duckstat.cli.progress import progress_bar, track_progress
 
 
-def connect(database: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    con = duckstat.connect(database, read_only=read_only)
-    track_progress(con)
-    return con
+@contextmanager
+def connect(database: str, read_only: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection whose query Ctrl-C stops at once. Left to itself, DuckDB waits for its other threads' tasks."""
+
+    def stop(*_: object) -> None:
+        con.interrupt()
+        raise KeyboardInterrupt
+
+    with duckstat.connect(database, read_only=read_only) as con:
+        track_progress(con)
+        before = signal.signal(signal.SIGINT, stop)
+        try:
+            yield con
+        finally:
+            signal.signal(signal.SIGINT, before)
 
 
 def _is_receipt(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:

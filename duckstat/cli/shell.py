@@ -60,7 +60,7 @@ def _answer(con: duckdb.DuckDBPyConnection, text: str, destination: Destination)
 def interact(con: duckdb.DuckDBPyConnection, destination: Destination) -> None:
     signatures = {each.name: each.signature for each in catalog.public_functions()}
     built_in = con.execute(
-        "SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name ~ '[a-z]\\w+'"
+        "SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name GLOB '[a-z]*'"
     ).fetchall()
     names = sorted(signatures) + sorted(
         name for (name,) in built_in if name not in signatures and not name.startswith("duckstat_")

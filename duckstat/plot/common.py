@@ -24,8 +24,8 @@ def pick(relation: Relation, by: str | None, most: int, **columns: str) -> Relat
 
 
 def reduce(rows: Relation, sql: str) -> list[tuple]:
-    """Run a query in which the rows are `t`."""
-    result = rows.query("t", sql)
+    """Run a query in which the rows are `t`, whatever tables the database has."""
+    result = rows.query("duckstat_rows", f"WITH t AS NOT MATERIALIZED (FROM duckstat_rows) {sql}")
     assert result is not None
     return result.fetchall()
 

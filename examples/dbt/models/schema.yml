@@ -9,7 +9,7 @@ models:
           - no_iqr_outliers:
               arguments: {k: 3, by: [country]}
           - zscore_within:
-              arguments: {limit: 5, by: [country, arm]}
+              arguments: {at_most: 4, by: [country, arm]}
       - name: churn_score
         data_tests:
           - min_auc:

@@ -1,0 +1,46 @@
+"""Builds the example project with real dbt."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+from sklearn import metrics
+
+from tests.support import ROOT, assert_close, run_python
+
+
+def dbt(project, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "DO_NOT_TRACK": "1"}
+    command = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", *arguments]
+    return subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True).stdout
+
+
+def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
+    project = shutil.copytree(
+        ROOT / "examples" / "dbt", tmp_path / "shop", ignore=shutil.ignore_patterns("target", "*.duckdb")
+    )
+    seed = project / "seeds" / "visits.csv"
+    visits = pd.read_csv(seed)
+    for rows in (visits[:800], visits):  # the second run completes one day and adds another
+        rows.to_csv(seed, index=False)
+        output = dbt(project, "build")
+        assert "Concurrency: 4 threads" in output
+        assert "PASS=10 WARN=0 ERROR=0 SKIP=0" in output, output
+
+    without_duckstat = run_python(
+        "import duckdb; con = duckdb.connect('shop.duckdb');"
+        "print(*con.sql('FROM daily_monitoring ORDER BY day').df().auc, len(con.sql('FROM spend_drivers').fetchall()));"
+        "con.sql('FROM clean_visits')",
+        cwd=project,
+    )
+    expected = [metrics.roc_auc_score(day.churned, day.churn_score) for _, day in visits.groupby("day")]
+    assert_close(list(map(float, without_duckstat.stdout.split())), [*expected, 6.0])
+    assert "does not exist" in without_duckstat.stderr
+
+    schema = project / "models" / "schema.yml"
+    strict = schema.read_text().replace("k: 3", "k: 0").replace("at_most: 4", "at_most: 1")
+    schema.write_text(strict.replace("at_least: 0.6", "at_least: 0.99").replace("at_most: 0.35", "at_most: 0"))
+    output = dbt(project, "test")
+    assert output.count(" FAIL ") == 4, output

@@ -1,0 +1,97 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib import cbook
+from matplotlib.figure import Figure
+from scipy import stats
+from sklearn import calibration, metrics
+
+from duckstat import plot
+from tests.support import assert_close, load
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_t(3, 300)
+P = stats.norm.cdf(X)
+YES = RANDOM.random(300) < P
+GROUP = np.array(["$\\oops$", "_b"])[np.arange(300) % 2]
+ODD = 'the "x" $^$'
+COLUMNS = {"hist": [ODD], "box": [ODD], "qq": [ODD], "intervals": [ODD], "scatter": [ODD, "p"], "corr": [ODD, "p"]}
+
+
+@pytest.fixture
+def rows(con):
+    load(con, **{ODD: X, "p": P, "yes": YES, "guess": P > 0.5, "g": GROUP})
+    return con.table("t")
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.mark.parametrize("name", plot.__all__)
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("kept", ["true", "false", "p = (SELECT max(p) FROM t)"])
+def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, kept):
+    columns = COLUMNS.get(name, ["yes", "guess" if name == "confusion" else "p"])
+    assert getattr(plot, name)(rows.filter(kept), *columns, by=by, ax=ax) is ax
+    ax.figure.savefig(picture := io.BytesIO(), format="svg")
+    assert kept != "true" or not by or b"_b" in picture.getvalue()
+
+
+def test_hist(rows, ax):
+    heights, edges, _ = plot.hist(rows, ODD, bins=12, ax=ax).patches[0].get_data()
+    assert_close([heights, edges], np.histogram(X, 12))
+
+
+def test_box(rows, ax):
+    [expected] = cbook.boxplot_stats(X)
+    drawn = np.concatenate([line.get_xdata() for line in plot.box(rows, ODD, ax=ax).lines])
+    assert_close(
+        np.unique(drawn), np.unique([*expected["fliers"], *map(expected.get, ("q1", "med", "q3", "whislo", "whishi"))])
+    )
+
+
+def test_qq(rows, ax):
+    assert_close(
+        plot.qq(rows, ODD, ax=ax).lines[0].get_data(),
+        [stats.norm.ppf((np.arange(300) + 0.5) / 300), np.sort(X)],
+        abs=1e-12,
+    )
+
+
+def test_scatter_draws_a_sample_but_fits_all_rows(rows, ax):
+    ends, fitted = plot.scatter(rows, ODD, "p", points=50, ax=ax).lines[0].get_data()
+    assert_close(fitted, np.polyval(np.polyfit(X, P, 1), ends))
+    assert len(ax.collections[0].get_offsets()) == 50
+
+
+def test_curves(rows, ax):
+    assert_close(
+        plot.roc(rows, "yes", "p", ax=ax).lines[0].get_data(), metrics.roc_curve(YES, P, drop_intermediate=False)[:2]
+    )
+    assert (
+        plot.pr(rows, "yes", "p", positive=False, ax=ax).get_legend().texts[0].get_text()
+        == f"AP {metrics.average_precision_score(~YES, P):.3f}"
+    )
+    assert_close(
+        plot.calibration(rows, "yes", "p", bins=4, ax=ax).lines[-2].get_data(),
+        calibration.calibration_curve(YES, P, n_bins=4)[::-1],
+    )
+
+
+def test_matrices(rows, ax):
+    assert_close(
+        plot.confusion(rows, "yes", "guess", ax=ax).images[0].get_array(), metrics.confusion_matrix(YES, P > 0.5)
+    )
+    assert_close(plot.corr(rows, ax=ax).images[1].get_array(), np.corrcoef(X, P))
+
+
+def test_intervals(rows, ax):
+    expected = [stats.ttest_1samp(X[start::2], 0).confidence_interval() for start in (0, 1)]
+    assert_close(
+        [line[:, 0] for line in plot.intervals(rows, ODD, by="g", ax=ax).collections[0].get_segments()], expected
+    )
+    with pytest.raises(ValueError, match="more than 100 groups"):
+        plot.intervals(rows, ODD, by="p", ax=ax)
