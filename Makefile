@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint docs bench check-capi
+.PHONY: demo test lint docs bench bench-memory check-capi
 
 demo: .venv/with-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ docs: .venv/with-demo
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+bench-memory: .venv/with-demo
+	$(BIN)/python -m benchmarks.memory
 
 check-capi: .venv/with-demo
 	$(BIN)/python .ci/check_capi.py $(HEADER)

@@ -62,7 +62,7 @@ class Accumulator:
 
     def bind(self, call: Call) -> "Part":
         weight = self.weight.columns(call) if self.weight else []
-        return Part(self, call, columns_of(self.inputs, call), weight, self.inner and self.inner.bind(call))
+        return Part(self, call, columns_of(self.inputs, call), weight, self.inner.bind(call) if self.inner else None)
 
 
 @dataclass

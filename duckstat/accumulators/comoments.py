@@ -4,7 +4,8 @@ Normal equations square a problem's condition number, so they need twice the dig
 beat a QR factorisation, and unlike one they merge by addition. A state sums the products of z = (1, x - origin),
 where the origin is its first row, so an offset costs nothing and a constant column is exactly 0.
 
-A state is its origin, a flag that the origin is set, then the lower triangle of the sums, each row padded to whole blocks of LANES.
+A state is its origin, a flag that the origin is set, then the lower triangle of the sums, each row padded to
+whole blocks of LANES.
 """
 
 from typing import Any

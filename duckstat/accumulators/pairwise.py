@@ -98,7 +98,7 @@ class Pairwise(Accumulator):
         with part.call.charging(3 * _PAIR_SIZE * len(states) * offsets.size):
             pair = gather(np.add.outer(states, offsets).ravel(), _PAIR).reshape(len(states), *offsets.shape)
             n = pair["n"]
-            xx, yy, xy = (pair[a + b] - pair[a] * pair[b] / n for a, b in ("xx", "yy", "xy"))
+            xx, yy, xy = (pair[a + b] - pair[a] * pair[b] / n for a, b in (("x", "x"), ("y", "y"), ("x", "y")))
             scale = np.sqrt(xx) * np.sqrt(yy)
             correlation = np.where(
                 (scale > 0) & (scale < np.inf), np.where(i == j, 1, np.clip(xy / scale, -1, 1)), np.nan

@@ -146,7 +146,7 @@ class Products:
         return type(self)(origin, sums)
 
     def penalized(self, alpha: np.ndarray | float) -> Self:
-        """With `alpha`, one or for each group, added to each column's sum of squares but the last, as ridge regression has it."""
+        """With `alpha`, one or for each group, added to each column's sum of squares but the last, for a ridge."""
         sums, columns = self.sums.copy(), np.arange(1, self.origin.shape[1])
         high, low = np.moveaxis(sums[:, columns, columns], -1, 0)
         total, lost = exact_sum.py_func(high, np.reshape(alpha, (-1, 1)))  # type: ignore[attr-defined]

@@ -89,10 +89,14 @@ def _numbers_if_possible(con: duckdb.DuckDBPyConnection, table: str, name: str, 
         rf"""SELECT
             count(*),
             bool_and(regexp_full_match(number, '[-+]?\d{{1,18}}')),
-            bool_and(regexp_full_match(text, '{_WITH_MARKS}')) AND bool_or(NOT is_plain AND regexp_full_match(text, '.*,.*|[^.]*\.[^.]*')),
-            avg((is_plain OR regexp_full_match(text, '{_WITH_UNIT}'))::INT) > 0.5 AND NOT bool_and(regexp_full_match(text, '\d+')),
+            bool_and(regexp_full_match(text, '{_WITH_MARKS}'))
+                AND bool_or(NOT is_plain AND regexp_full_match(text, '.*,.*|[^.]*\.[^.]*')),
+            avg((is_plain OR regexp_full_match(text, '{_WITH_UNIT}'))::INT) > 0.5
+                AND NOT bool_and(regexp_full_match(text, '\d+')),
             min(text) FILTER (NOT is_plain)
-        FROM (SELECT {text} AS text, {number} AS number, regexp_full_match({number}, '{_PLAIN}') AS is_plain FROM {table})
+        FROM (
+            SELECT {text} AS text, {number} AS number, regexp_full_match({number}, '{_PLAIN}') AS is_plain FROM {table}
+        )
         WHERE text NOT IN {_MISSING}"""
     ).fetchall()
     if odd is None:
@@ -129,9 +133,11 @@ def read(con: duckdb.DuckDBPyConnection, paths: list[str], options: CsvOptions) 
     if len(names) > 1:  # in a single column, an empty row is a missing value
         con.execute(f"DELETE FROM csv WHERE trim(concat({', '.join(map(quote_name, names))})) = ''")
     [counts] = con.execute("SELECT count(COLUMNS(*)) FROM csv").fetchall()
-    columns = (
-        f"{_numbers_if_possible(con, 'csv', name, options) if type.id == 'varchar' else quote_name(name)} AS {quote_name(name)}"
+    columns = [
+        f"{_numbers_if_possible(con, 'csv', name, options)} AS {quote_name(name)}"
+        if type.id == "varchar"
+        else quote_name(name)
         for name, type, count in zip(names, types, counts, strict=True)
         if count or not _is_unnamed(name) or not any(counts)  # a separator at the end of each line makes no column
-    )
+    ]
     return f"SELECT {', '.join(columns)} FROM csv"

@@ -46,7 +46,7 @@ def _flat_columns(relation: Relation) -> list[tuple[str, str, Any]]:
 
 def _with_table_opened(relation: Relation) -> Relation:
     """If one column is a LIST of STRUCTs, as table-like results are, give each STRUCT a row."""
-    is_table = [type.id == "list" and type.children[0][1].id == "struct" for type in relation.types]
+    is_table = [bool(re.fullmatch(r"STRUCT\(.*\)\[\]", str(type), re.DOTALL)) for type in relation.types]
     if sum(is_table) != 1:
         return relation
     columns = (
@@ -98,7 +98,8 @@ def _csv(con: duckdb.DuckDBPyConnection, relation: Relation, verbatim: bool) -> 
         text = f"{sql}::VARCHAR"
         if not verbatim:
             text = f"if(regexp_matches({text}, '{_FORMULA}', 's'), '''' || {text}, {text})"
-        return f"""coalesce(if(regexp_matches({text}, '[",\\r\\n]|^$'), '"' || replace({text}, '"', '""') || '"', {text}), '')"""
+        quoted = f"""'"' || replace({text}, '"', '""') || '"'"""
+        return f"""coalesce(if(regexp_matches({text}, '[",\r\n]|^$'), {quoted}, {text}), '')"""
 
     columns = _flat_columns(relation)
     [header] = _lines(con.sql("SELECT 1"), " || ',' || ".join(field(quote_text(name), True) for name, _, _ in columns))

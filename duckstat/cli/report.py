@@ -54,7 +54,8 @@ def _meter(share: float, kind: str = "bar") -> str:
 def _top_values(con: duckdb.DuckDBPyConnection, source: str, column: Column) -> str:
     value = f"{quote_name(column['column_name'])}::VARCHAR"
     top = con.execute(
-        f"SELECT {value}, count(*) FROM {source} WHERE {value} IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {_TOP_VALUES}"
+        f"SELECT {value}, count(*) FROM {source} WHERE {value} IS NOT NULL "
+        f"GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {_TOP_VALUES}"
     ).fetchall()
     rows = (
         f"<tr><th>{_text(value[:80])}</th><td>{_meter(count / top[0][1])}</td><td>{count:,}</td></tr>"

@@ -220,7 +220,7 @@ class Call:
     def reserve(self, size: int, owner: object) -> None:
         """Count memory against the limit for as long as `owner` lives."""
         self.charge(size)
-        weakref.finalize(owner, add_to_counter, int(self.record["used"]), -size).atexit = False
+        weakref.finalize(owner, add_to_counter, int(self.record["used"]), -size).atexit = False  # type: ignore[misc]
 
     def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
         """What the user is told of an exception."""

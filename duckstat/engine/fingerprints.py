@@ -4,6 +4,7 @@ The cost follows the distinct lists in a batch, not the rows that refer to them.
 """
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def _hash_item(item: Address, width: int) -> int:
 
 
 @inner
-def _hash_lists(node: Address, vector: Handle, view: np.record, rows: Address, count: int, out: Address) -> int:
+def _hash_lists(node: Address, vector: Handle, view: Any, rows: Address, count: int, out: Address) -> int:
     slots = 4096 if view.selection and count > 1 else 1  # without a selection, no list comes twice
     scratch = malloc(8 * (slots + 3 * count))
     if not scratch:

@@ -4,6 +4,7 @@ import ctypes
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -49,7 +50,7 @@ class LogicalTypeId(IntEnum):
 Id = LogicalTypeId
 WIDE = np.dtype([("low", np.uint64), ("high", np.int64)])  # a 128-bit integer, a string or a list entry
 
-_NUMBERS = {
+_NUMBERS: dict[LogicalTypeId, tuple[Any, pa.DataType]] = {
     Id.SQLNULL: (np.int32, pa.int32()),
     Id.BOOLEAN: (np.uint8, pa.bool_()),
     Id.TINYINT: (np.int8, pa.int8()),
@@ -122,7 +123,7 @@ class SqlType:
     def layout(self) -> np.dtype:
         """One item of a vector of this type."""
         if self.id == Id.DECIMAL:
-            widths = ((4, np.int16), (9, np.int32), (18, np.int64), (38, WIDE))
+            widths: Any = ((4, np.int16), (9, np.int32), (18, np.int64), (38, WIDE))
             return next(np.dtype(layout) for digits, layout in widths if self.digits <= digits)
         if self.id == Id.ENUM:
             return np.min_scalar_type(len(self.levels))
@@ -163,7 +164,7 @@ def map_of(key: SqlType, value: SqlType) -> SqlType:
 
 
 def _parameters(handle: Handle, are_types: bool) -> list:
-    found = []
+    found: list = []
     for index in range(capi.get("logical_type_get_param_count", handle)):
         name = capi.Text()
         with capi.owned("value", capi.get("logical_type_get_param", handle, index, ctypes.byref(name))) as value:

@@ -150,7 +150,7 @@ def write(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -
     if not count:
         return
     if type.id == Id.DOUBLE and isinstance(values, np.ndarray) and values.shape == (count,):
-        return _write_doubles(vector, offset, np.require(values, float, "CW"))
+        return _write_doubles(vector, offset, np.require(values, float, ["C", "W"]))
     array = as_arrow(type, values, count)
     if type.id == Id.DOUBLE:
         return _write_doubles(vector, offset, np.where(arrays.validity(array), arrays.from_arrow(type, array), np.nan))
@@ -161,7 +161,7 @@ def write(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -
         items = _write_elements(vector, type, array) if type.is_list else _items(vector, type, array)
         array_at(capi.get("vector_get_data_mutable", vector), offset + count, type.layout)[offset:] = items
     if array.null_count:
-        _set_nulls(vector, offset, np.require(arrays.validity(array), bool, "CW"))
+        _set_nulls(vector, offset, np.require(arrays.validity(array), bool, ["C", "W"]))
 
 
 def _items(vector: Handle, type: SqlType, array: pa.Array) -> np.ndarray:

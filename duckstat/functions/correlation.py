@@ -64,7 +64,7 @@ def kendall(pairs: Samples) -> np.ndarray:
 
 
 def _matrix_rows(columns: list[Column], estimate: np.ndarray, n: np.ndarray) -> Lists:
-    names, filled = np.array([column.name for column in columns]), n.any(axis=(1, 2))
+    names, filled = np.array([column.name for column in columns]), n.sum(axis=(1, 2)) > 0
     x, y = (np.broadcast_to(each, n[filled].shape).ravel() for each in (names[:, None], names))
     return Lists(
         len(names) ** 2 * filled, {"x": x, "y": y, "estimate": estimate[filled].ravel(), "n": n[filled].ravel()}

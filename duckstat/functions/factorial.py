@@ -87,7 +87,7 @@ def anova_nway(cells: Cells[Products], covariates: list[Column], ss_type: int, i
         SELECT anova_nway(y, struct_pack(a, b))
         FROM (SELECT i % 2 AS a, i % 3 AS b, i % 5 + 2 * a + b AS y FROM range(20) t(i))
     """
-    return [design and _anova_table(design, ss_type) for design in _designs(cells, covariates, interactions)]
+    return [_anova_table(design, ss_type) if design else None for design in _designs(cells, covariates, interactions)]
 
 
 @aggregate(
@@ -148,4 +148,4 @@ def manova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None
     Example:
         SELECT manova(struct_pack(u, v), g) FROM (SELECT i % 3 AS g, i % 5 + g AS u, i % 7 - g AS v FROM range(30) t(i))
     """
-    return [design and _multivariate_tests(design) for design in _designs(cells, covariates)]
+    return [_multivariate_tests(design) if design else None for design in _designs(cells, covariates)]

@@ -80,7 +80,7 @@ def _independent(gram: np.ndarray) -> np.ndarray:
 
 def _fit(terms: Terms, x: np.ndarray, y: np.ndarray, alpha: float, confidence: float) -> Fields:
     estimates, std_errors = np.full((2, 1, len(x) + 1), np.nan)
-    model = {"converged": False, "n": len(y)}
+    model: Fields = {"converged": False, "n": len(y)}
     if len(y) and 0 < y.mean() < 1:
         first = x[:, 0].copy()
         x -= first[:, None]  # so that a constant becomes exactly 0

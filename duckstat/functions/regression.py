@@ -7,6 +7,7 @@ predictors, memory grows with the combinations of levels that occur.
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import scipy
@@ -69,7 +70,9 @@ def _sandwich(x: np.ndarray, rest: np.ndarray, estimates: np.ndarray, se: str) -
     q, r = np.linalg.qr((x * root_weight).T)
     residuals, unexplained = y * root_weight - q @ (q.T @ (y * root_weight)), 1 - np.einsum("ij,ij->i", q, q)
     unexplained = np.where(unexplained > 1e-12, unexplained, np.nan)
-    inflation = {"hc0": 1, "hc1": len(y) / (len(y) - len(r)), "hc2": 1 / unexplained, "hc3": 1 / unexplained**2}[se]
+    inflation: Any = {"hc0": 1, "hc1": len(y) / (len(y) - len(r)), "hc2": 1 / unexplained, "hc3": 1 / unexplained**2}[
+        se
+    ]
     q *= (residuals * np.sqrt(inflation))[:, None]
     bread = to_origin @ scipy.linalg.solve_triangular(r, np.eye(len(r)))
     covariance[np.ix_(fitted, fitted)] = bread @ (q.T @ q) @ bread.T
@@ -100,7 +103,9 @@ def _goodness(fit: Regression, tss: np.ndarray, n: np.ndarray, log_weights: np.n
 @aggregate(
     RESPONSE, PREDICTORS, INTERCEPT, WEIGHT, SE, CONFIDENCE,
     state=_state,
-    returns=Struct(Struct(coefficients=TESTED), "r2 adj_r2 residual_sd", F_TEST, "aic bic n", FOR_PREDICT, intercept=BOOLEAN),
+    returns=Struct(
+        Struct(coefficients=TESTED), "r2 adj_r2 residual_sd", F_TEST, "aic bic n", FOR_PREDICT, intercept=BOOLEAN
+    ),
 )  # fmt: skip
 def ols(
     state: Products | Cells[Products],
@@ -114,9 +119,9 @@ def ols(
     """Ordinary or weighted least squares. The statistic is the F test of all terms but the intercept.
 
     A term that earlier ones explain gets NULL and the rest are fitted. A level's term is named `column=level`.
-    Without an intercept, R² is uncentred and the first text predictor has a term for every level.
-    Weights are inverse variances, as in R's `lm`. `aic` and `bic` count the
-    coefficients but not the variance, as in statsmodels. With robust errors, tests still use t, and the F is Wald's.
+    Without an intercept, R² is uncentred and the first text predictor has a term for every level. Weights are inverse
+    variances, as in R's `lm`. `aic` and `bic` count the coefficients but not the variance, as in statsmodels. With
+    robust errors, tests still use t, and the F is Wald's.
 
     Example:
         SELECT ols(y, struct_pack(x, kind)).coefficients

@@ -47,7 +47,9 @@ def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = 
         f"""SELECT coalesce(t.g::VARCHAR, 'NULL'), {{
             q1: any_value(q[1]), med: any_value(q[2]), q3: any_value(q[3]),
             whislo: min(x) FILTER (x >= lower), whishi: max(x) FILTER (x <= upper),
-            fliers: list_concat(min(x, {_MOST_OUTLIERS}) FILTER (x < lower), max(x, {_MOST_OUTLIERS}) FILTER (x > upper), [])
+            fliers: list_concat(
+                min(x, {_MOST_OUTLIERS}) FILTER (x < lower), max(x, {_MOST_OUTLIERS}) FILTER (x > upper), []
+            )
         }}
         FROM t JOIN (
             SELECT g, quantiles(x, [0.25, 0.5, 0.75]) AS q,

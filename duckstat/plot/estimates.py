@@ -21,7 +21,9 @@ def scatter(
         intercept, slope = (np.nan if row["estimate"] is None else row["estimate"] for row in model["coefficients"])
         [line] = ax.plot(ends, intercept + slope * np.array(ends), linewidth=2, zorder=3)
         shown = np.reshape([row[1:] for row in sample if row[0] == name], (-1, 2))
-        ax.scatter(*shown.T, s=8, alpha=0.3 if len(sample) > 300 else 0.8, color=line.get_color(), linewidths=0)
+        ax.scatter(
+            shown[:, 0], shown[:, 1], s=8, alpha=0.3 if len(sample) > 300 else 0.8, color=line.get_color(), linewidths=0
+        )
         series.append((line, name, f"slope {slope:.3g}"))
     return legend(ax, by, series)
 

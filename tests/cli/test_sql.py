@@ -59,7 +59,8 @@ def test_json_is_strict_json(cli):
 
 
 def test_text_stays_text(cli):
-    query = r"""SELECT unnest(['=1+1', '@SUM(A1)', '-5', '@user', 'a,"b"', e'x\ny', '<b>|', chr(27) || '[2J']) AS "=name" """
+    query = r"""SELECT unnest(['=1+1', '@SUM(A1)', '-5', '@user', 'a,"b"', e'x\ny', '<b>|',
+        chr(27) || '[2J']) AS "=name" """
     rows = [row[0] for row in csv.reader(io.StringIO(cli("-c", query, "--format", "csv")[1]))]
     assert rows == ["'=name", "'=1+1", "'@SUM(A1)", "-5", "@user", 'a,"b"', "x\ny", "<b>|", "\x1b[2J"]
     assert cli("-c", query, "--format", "csv", "--verbatim")[1].startswith("=name\n=1+1\n")

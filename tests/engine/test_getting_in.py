@@ -13,7 +13,8 @@ R2 = "r2(i, i) FROM range(3) t(i)"
 
 def test_import_reaches_the_default_database_and_plain_connections():
     result = run_python(
-        f"import duckdb, duckstat; print(duckdb.sql('SELECT {R2}').fetchall()[0], duckdb.connect().sql('SELECT {R2}').fetchall()[0])"
+        f"import duckdb, duckstat; print(duckdb.sql('SELECT {R2}').fetchall()[0],"
+        f"duckdb.connect().sql('SELECT {R2}').fetchall()[0])"
     )
     assert result.stdout == "(1.0,) (1.0,)\n"
 

@@ -13,9 +13,13 @@ Replicates = tuple[float, np.ndarray, np.ndarray]
 
 
 def _of_moments(x: np.ndarray, statistic: str, resamples: int, random: np.random.Generator) -> Replicates:
-    n, of_rows = len(x), {"mean": np.mean, "sd": lambda rows, axis: np.std(rows, axis, ddof=1)}[statistic]
+    def of_resamples(count: int) -> np.ndarray:
+        rows = x.take(random.integers(n, size=(count, n)))
+        return rows.mean(axis=1) if statistic == "mean" else rows.std(axis=1, ddof=1)
+
+    n = len(x)
     batches = np.array_split(np.arange(resamples), min(resamples, -(-n * resamples // _DRAWS_AT_ONCE)))
-    draws = np.concatenate([of_rows(x.take(random.integers(n, size=(len(batch), n))), 1) for batch in batches])
+    draws = np.concatenate([of_resamples(len(batch)) for batch in batches])
     deviations = x - x.mean()
     if statistic == "mean":
         return x.mean(), draws, -deviations

@@ -19,7 +19,7 @@ def linear_model(
     df: np.ndarray | None = None,
     confidence: float = 0.95,
 ) -> Fields:
-    """The fields that `predict` reads. `estimates` has a row for each group, which starts with the intercept's place."""
+    """The fields that `predict` reads. `estimates` has a row for each group, with the intercept's place first."""
     groups, shown = len(estimates), slice(not terms.intercept, None)
     names, estimates = ["intercept", *terms.names][shown], estimates[:, shown]
     table = {"term": names * groups, "estimate": estimates.ravel()}

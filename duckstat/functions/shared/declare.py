@@ -79,7 +79,10 @@ def aggregate(
         )
         registered.append(function)
         if shelved:
-            about = {"description": f"A ticket for what {function.name} returns, good within one query.", "example": ""}
+            about: dict[str, Any] = {
+                "description": f"A ticket for what {function.name} returns, good within one query.",
+                "example": "",
+            }
             registered.append(
                 replace(function, name=f"duckstat_{function.name}", result_type=TICKET, prepare=prepare_twin, **about)
             )

@@ -7,6 +7,7 @@ variation within cells. Factors are coded with an indicator for every level, so 
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from duckstat.accumulators import Products
 from duckstat.engine.call import WrongCall
@@ -67,7 +68,7 @@ class Design:
             np.put_along_axis(block, hot[chosen], 1, axis=1)
             rows = np.vstack([rows, block * np.sqrt(cells.n[chosen, None])])
             if len(rows) > rows.shape[1]:
-                rows = np.linalg.qr(rows, mode="r")
+                rows = scipy.linalg.qr(rows, mode="r")[0][: rows.shape[1]]
         self.intercept, *blocks, self.outcomes = np.hsplit(
             rows, [*starts[1:], *(starts[-1] + 1 + np.arange(len(covariates)))]
         )

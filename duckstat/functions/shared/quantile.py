@@ -1,6 +1,6 @@
 """Sample quantiles by each of NumPy's methods (Hyndman and Fan, 1996), and Tukey's hinges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _ALPHA_BETA = {
     "median_unbiased": (1 / 3, 1 / 3),
     "normal_unbiased": (3 / 8, 3 / 8),
 }
-_FROM_LINEAR = {
+_FROM_LINEAR: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda place: place,
     "lower": np.floor,
     "higher": np.ceil,

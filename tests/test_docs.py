@@ -1,0 +1,56 @@
+"""The docs' examples run, and what they show is what they give."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from docs import generate
+from duckstat.cli import main
+from tests.support import ROOT, assert_close
+
+
+def words(page):
+    """Numbers as numbers, since their last digit may differ between machines."""
+    number = r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
+    return [float(each) if re.fullmatch(number, each) else each for each in re.findall(rf"{number}|\w+", page)]
+
+
+def assert_current(path, text):
+    assert_close(words(path.read_text("utf-8")), words(text), rel=1e-4, abs=1e-9, where=f"run `make docs`: {path.name}")
+
+
+def test_the_reference_is_current():
+    pages = generate.reference()
+    assert set(pages) == set(generate.REFERENCE.iterdir())
+    for path, text in pages.items():
+        assert_current(path, text)
+
+
+@pytest.mark.parametrize("path", generate.guides(), ids=lambda path: path.name)
+def test_a_guide_is_current_and_its_links_work(path):
+    text = path.read_text("utf-8")
+    assert_current(path, generate.with_outputs(text))
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (path.parent / target).exists(), target
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("ab_readout", "p_adjusted"), ("cross_validation", "NULL  20190"), ("monitoring", "true")]
+)
+def test_sql_examples(monkeypatch, capfd, name, shown):
+    monkeypatch.chdir(ROOT)
+    assert main(["-f", f"examples/{name}.sql"]) == 0
+    assert shown in capfd.readouterr().out
+
+
+def test_python_examples(tmp_path):
+    def run(*arguments):
+        return subprocess.run(
+            [sys.executable, "-X", "utf8", *arguments], cwd=ROOT, capture_output=True, check=True
+        ).stdout
+
+    assert b"adj_r2" in run("-m", "examples.demo")
+    run("-m", "examples.pictures", tmp_path / "pictures.png")
+    assert (tmp_path / "pictures.png").read_bytes().startswith(b"\x89PNG")
