@@ -53,5 +53,5 @@ CREATE MACRO sample_stratified(source, stratum, fraction, seed := 0) AS TABLE
 --     FROM sample_systematic('readings', minute, 4)
 CREATE MACRO sample_systematic(source, order_column, step) AS TABLE
     FROM query_table(source) AS duckstat_row
-    QUALIFY duckstat_sample_systematic(row_number() OVER (ORDER BY order_column, duckstat_row), order_column, step)
-    ORDER BY order_column, duckstat_row;
+    QUALIFY duckstat_sample_systematic(row_number() OVER (ORDER BY (order_column, duckstat_row)), order_column, step)
+    ORDER BY (order_column, duckstat_row);

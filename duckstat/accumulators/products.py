@@ -82,6 +82,7 @@ class Regression:
     coefficients: np.ndarray
     inverse: np.ndarray  # of X'WX
     rss: np.ndarray
+    aliases: np.ndarray  # for each column that is not fitted, its coefficients on those that are; else 0
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,7 @@ class Products:
             np.where(usable, sums[:, -1, :-1, 0], np.nan),
             np.where(usable[:, :, None] & usable[:, None, :], -sums[:, :-1, :-1, 0], np.nan),
             np.where(defined, rss, np.nan),
+            np.where(~swept[:, :, None] & usable[:, None, :], sums[:, :-1, :-1, 0], 0),
         )
 
 

@@ -1,8 +1,8 @@
 """The rows themselves, for statistics that need them all.
 
-A state is a list of pieces. Merging shares a large source's pieces instead of copying them: a piece is only
-ever appended to, so the stretch that another state points at never changes. A value takes its 8 bytes here
-and 8 more in the array that a statistic is given to sort.
+A state is a list of pieces. Merging refers to a large source's list instead of copying it: a list is only ever
+appended to, so the stretch that another state refers to never changes. A value takes its 8 bytes here and 8 more
+in the array that a statistic is given to sort.
 """
 
 from collections.abc import Sequence
@@ -21,39 +21,46 @@ _STATE = record(
     "cursor end "  # the free room in the last piece
     "first last "
     "rows "  # the size of the last piece that it allocated
-    "sealed"  # the bytes in all pieces but the last
+    "size"  # the bytes in all pieces, with that free room
 )
 _PIECE = record(
-    "users "  # of the data that follows this header
-    "next owner stop"  # the data is that of the piece `owner`, up to the address `stop`
+    "users "  # of the list, in its first piece
+    "next size "
+    "shared"  # the list whose first `size` bytes this piece stands for, or 0 if they follow this header
 )
 _HEADER = _PIECE.itemsize
 _LARGEST_PIECE = 1 << 16
-_SMALLEST_SHARED = 1 << 11
+_SMALLEST_SHARED = 1 << 9
 
 
 @inner
-def _append_piece(call: Address, state: Any, room: int) -> Address:
+def _size(state: Any) -> int:
+    return state.size - (state.end - state.cursor)
+
+
+@inner
+def _append_piece(call: Address, state: Any, size: int, shared: Address) -> bool:
+    room = 0 if shared else size
     address = allocate(call, _HEADER + room)
     if not address:
-        return 0
+        return False
     piece = at(address, _PIECE)
-    piece.users, piece.next, piece.owner = 1, 0, address
+    piece.users, piece.next, piece.size, piece.shared = 1, 0, size, shared
     if state.last:
-        last = at(state.last, _PIECE)
-        last.next, last.stop = address, state.cursor
-        state.sealed += state.cursor - last.owner - _HEADER
+        at(state.last, _PIECE).next = address
+        at(state.last, _PIECE).size -= state.end - state.cursor
     else:
         state.first = address
+    state.size = _size(state) + size
     state.last, state.cursor, state.end = address, address + _HEADER, address + _HEADER + room
-    return address
+    return True
 
 
 @inner
 def _grow(call: Address, state: Any, row_size: int, wanted_rows: int) -> bool:
     """Each piece is an eighth larger than the last, which keeps the unused room small."""
     state.rows = max(min(max(state.rows + state.rows // 8 + 8, wanted_rows), _LARGEST_PIECE // row_size), 1)
-    return _append_piece(call, state, state.rows * row_size) != 0
+    return _append_piece(call, state, state.rows * row_size, 0)
 
 
 @inner
@@ -65,17 +72,6 @@ def _append(call: Address, state: Any, row_size: int, start: Address, stop: Addr
         copy_bytes(state.cursor, start, size)
         state.cursor, start, expected = state.cursor + size, start + size, expected - size
     return True
-
-
-@inner
-def _extent(state: Any, address: Address) -> tuple[Address, Address]:
-    piece = at(address, _PIECE)
-    return piece.owner + _HEADER, state.cursor if address == state.last else piece.stop
-
-
-@inner
-def _size(state: Any) -> int:
-    return state.sealed + state.cursor - at(state.last, _PIECE).owner - _HEADER if state.last else 0
 
 
 @inner
@@ -108,30 +104,32 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
 def _combine(call: Address, part: Address, source_address: Address, target_address: Address) -> int:
     source, target = at(source_address, _STATE), at(target_address, _STATE)
     address, left = source.first, _size(source)
-    share = left >= _SMALLEST_SHARED
-    while address:
-        start, stop = _extent(source, address)
-        if share:
-            if not _append_piece(call, target, 0):
-                return FULL
-            at(target.last, _PIECE).owner, target.cursor, target.end = start - _HEADER, stop, stop
-            atomic_add(start - _HEADER, 1)
-        elif not _append(call, target, 8 * at(part, PART).width, start, stop, left):
+    if left >= _SMALLEST_SHARED:
+        if not _append_piece(call, target, left, address):
             return FULL
-        address, left = at(address, _PIECE).next, left - (stop - start)
+        atomic_add(address, 1)
+        return DONE
+    while left:  # so small a list refers to no other
+        start, size = address + _HEADER, min(at(address, _PIECE).size, left)
+        if not _append(call, target, 8 * at(part, PART).width, start, start + size, left):
+            return FULL
+        address, left = at(address, _PIECE).next, left - size
     return DONE
 
 
 @Kernel
 def _destroy(call: Address, part: Address, state_address: Address) -> None:
     state = at(state_address, _STATE)
-    while state.first:
-        address = state.first
-        owner, state.first = at(address, _PIECE).owner, at(address, _PIECE).next
-        if owner != address:
+    unused = state.first if state.first and atomic_add(state.first, -1) == 1 else 0
+    state.first = 0
+    while unused:  # a stack of lists to free, linked through `users`
+        address, unused = unused, at(unused, _PIECE).users
+        while address:
+            shared, following = at(address, _PIECE).shared, at(address, _PIECE).next
+            if shared and atomic_add(shared, -1) == 1:
+                at(shared, _PIECE).users, unused = unused, shared
             deallocate(call, address)
-        if atomic_add(owner, -1) == 1:
-            deallocate(call, owner)
+            address = following
 
 
 @compiled
@@ -142,19 +140,25 @@ def _count_bytes(states: np.ndarray, sizes: np.ndarray) -> None:
 
 @compiled
 def _copy_out(states: np.ndarray, out: Address, width: int, total: int) -> None:
+    waiting = [(out, out, out)][:0]  # lists still to copy: their first piece, their bytes, and where they go
     for group in range(len(states)):
         state = at(states[group], _STATE)
-        address = state.first
-        while address:
-            start, stop = _extent(state, address)
-            rows = (stop - start) // (8 * width)
-            if width == 1:
-                copy_bytes(out, start, stop - start)
-            else:
-                for column in range(width):
-                    for row in range(rows):
-                        at(out, DOUBLE)[column * total + row] = at(start, DOUBLE)[row * width + column]
-            address, out = at(address, _PIECE).next, out + 8 * rows
+        waiting.append((state.first, _size(state), out))
+        out += _size(state) // width
+        while waiting:
+            address, left, place = waiting.pop()
+            while left:
+                piece = at(address, _PIECE)
+                size, values = min(piece.size, left), at(address + _HEADER, DOUBLE)
+                if piece.shared:
+                    waiting.append((piece.shared, size, place))
+                elif width == 1:
+                    copy_bytes(place, address + _HEADER, size)
+                else:
+                    for column in range(width):
+                        for row in range(size // (8 * width)):
+                            at(place, DOUBLE)[column * total + row] = values[row * width + column]
+                address, left, place = piece.next, left - size, place + size // width
 
 
 class Values(Accumulator):

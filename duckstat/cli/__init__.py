@@ -69,11 +69,16 @@ def _profile(arguments: Sequence[str]) -> None:
     parser.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark of a CSV file: . or ,")
     parser.add_argument("--thousands", metavar="MARK", help="the thousands separator of a CSV file")
     parser.add_argument("--skip", type=int, metavar="N", help="the number of lines above a CSV file's header")
+    parser.add_argument(
+        "--no-header", dest="header", action="store_false", default=None, help="a CSV file has no header"
+    )
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a self-contained report with charts")
     _add_output_options(parser)
     options = parser.parse_args(arguments)
     destination = output.Destination(options.format, options.output, options.verbatim)
-    csv_options = csv_files.CsvOptions(options.encoding, options.decimal, options.thousands, options.skip)
+    csv_options = csv_files.CsvOptions(
+        options.encoding, options.decimal, options.thousands, options.skip, options.header
+    )
     with running.connect(":memory:") as con:
         with progress_bar(con):
             files.open_as_view(con, "data", options.file, csv_options, written=[options.output, options.html])

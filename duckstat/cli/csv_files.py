@@ -24,6 +24,7 @@ class CsvOptions:
     decimal_separator: str | None = None
     thousands: str | None = None
     skip: int | None = None
+    header: bool | None = None
     null_padding: bool | None = None
     delim: str | None = None
 
@@ -40,13 +41,15 @@ def _is_unnamed(name: str) -> bool:
 
 def _sniff(con: duckdb.DuckDBPyConnection, path: str, options: CsvOptions) -> tuple[str, dict[str, str], int]:
     """The arguments of `read_csv`, the type of each column that it would find, and the lines that it would skip."""
-    given = f"{quote_path(path)}, sample_size = -1{options.sql}"
+    given = f"{quote_path(path)}, sample_size = -1, comment = ''{options.sql}"
     [(columns, skipped)] = con.execute(f"SELECT Columns, SkipRows FROM sniff_csv({given})").fetchall()
     return given, {column["name"]: column["type"] for column in columns}, skipped
 
 
 def _reader(con: duckdb.DuckDBPyConnection, path: str, options: CsvOptions) -> str:
     """The SQL that reads one file from its header on. A spreadsheet pads a title line to look like a header."""
+    if options.skip is not None and options.header is None:
+        options = replace(options, header=True)
     if not Path(path).stat().st_size:
         raise UserError(f"{path} is empty.")
     for skip in [None, *range(1, _MOST_TITLE_LINES)] if options.skip is None else [options.skip]:
@@ -60,18 +63,23 @@ def _reader(con: duckdb.DuckDBPyConnection, path: str, options: CsvOptions) -> s
         if len(columns) == 1 and not options.null_padding and _has_separators(con, given):
             return _reader(con, path, replace(options, null_padding=True))  # one short line hid the separator
         has_header = 2 * sum(named) > len(named) or named == [False, True]
-        needs_none = not any(named) and not skipped and set(columns.values()) != {"VARCHAR"}
+        if options.header is None and any(re.fullmatch(r"[-+\d.,]+", name) for name in columns) and skipped:
+            has_header = False  # a row of data, below lines that DuckDB passed over for having fewer fields
+        if options.header is None and not any(named) and not skipped and set(columns.values()) != {"VARCHAR"}:
+            break
         if has_header and skipped:  # DuckDB may take a header below an empty line for a row, so skip those too
             with suppress(duckdb.InvalidInputException):
                 while (further := _sniff(con, path, replace(options, skip=skipped + 1)))[1].keys() == columns.keys():
                     given, skipped = further[0], skipped + 1
-        if has_header or needs_none or options.skip is not None:
+        if has_header or options.header is not None:
+            if skipped and options.skip is None:
+                print(f"duckstat: {path} is read from line {skipped + 1}. To choose, pass --skip.", file=sys.stderr)
             return f"read_csv({given})"
     if options.decimal_separator == "," and not options.delim:  # a single column has no separator to find
         return _reader(con, path, replace(options, delim=";"))
     raise UserError(
-        f"cannot find the header of {path}. Say how many lines are above it with --skip, "
-        "or if it is one column with decimal commas, pass --decimal ,"
+        f"cannot find the header of {path}. Say how many lines are above it with --skip, which may be 0, or pass "
+        "--no-header. Otherwise look for a line with a stray separator, or decimal commas, which need --decimal ,"
     )
 
 
@@ -108,7 +116,7 @@ def _numbers_if_possible(con: duckdb.DuckDBPyConnection, table: str, name: str, 
             advice = "If points or spaces group its digits, name that with --thousands; if not, leave out --decimal."
         raise UserError(f"{problem} {advice}")
     if mostly_numbers:
-        print(f"duckstat: {problem}", file=sys.stderr)
+        print(f"duckstat: {problem} If that is part of the header, pass --skip.", file=sys.stderr)
     return quote_name(name)
 
 

@@ -47,7 +47,7 @@ def open_as_view(
     if others:
         raise UserError(f"the files are a mix of {kind} and {others[0]}. Profile one kind at a time.")
     if kind != "csv" and options.sql:
-        raise UserError("--encoding, --decimal, --thousands and --skip are only for CSV files.")
+        raise UserError("--encoding, --decimal, --thousands, --skip and --no-header are only for CSV files.")
     listed, whole = ", ".join(map(quote_path, paths)), ", sample_size = -1" * (kind == "json")
     query = (
         csv_files.read(con, paths, options)

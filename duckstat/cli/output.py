@@ -126,6 +126,15 @@ def _json(relation: Relation) -> Iterator[str]:
     yield from (previous, "]")
 
 
+def _exact_for_parquet(relation: Relation) -> Relation:
+    """DuckDB would write a HUGEINT, which any sum of integers is, as a DOUBLE."""
+    columns = (
+        f"#{number}{'::DECIMAL(38, 0)' * type.id.endswith('hugeint')} AS {quote_name(name)}"
+        for number, (name, type) in enumerate(zip(relation.columns, relation.types, strict=True), 1)
+    )
+    return relation.project(", ".join(columns))
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A path to write to. What is written there replaces `path` if the block ends well, and otherwise vanishes."""
@@ -154,7 +163,10 @@ class Destination:
     verbatim: bool = False
 
     def __post_init__(self) -> None:
-        self.format = self.format or (_BY_SUFFIX.get(self.path.suffix.lower()) if self.path else "table")
+        implied = _BY_SUFFIX.get(self.path.suffix.lower()) if self.path else self.format or "table"
+        if implied and self.format not in (None, implied):
+            raise UserError(f"--format {self.format} does not match {self.path}. Leave it out, or rename the file.")
+        self.format = self.format or implied
         if not self.format:
             raise UserError(
                 f"cannot tell the format of {self.path}. End it in {', '.join(_BY_SUFFIX)}, or pass --format."
@@ -178,7 +190,7 @@ class Destination:
             return
         with whole_file(self.path) as draft, progress_bar(con):
             if self.format == "parquet":
-                relation.to_parquet(str(draft), use_tmp_file=False)
+                _exact_for_parquet(relation).to_parquet(str(draft), use_tmp_file=False)
             else:
                 with draft.open("wb") as file:
                     _write_lines(lines, file)

@@ -68,3 +68,8 @@ def from_arrow(type: SqlType, array: pa.Array, string_data: Address | None = Non
 def numbers(array: pa.Array) -> np.ndarray:
     """A view of a numeric array that has no NULLs. Unlike `to_numpy`, it does not import pandas."""
     return np.from_dlpack(array)
+
+
+def representable(type: SqlType, array: pa.Array) -> np.ndarray:
+    """Which items are values of the type: not NULL, and for an ENUM, among its levels."""
+    return validity(pc.index_in(array, type.arrow_levels) if type.id == Id.ENUM else array)

@@ -137,8 +137,7 @@ class Call:
             if call.record["released"] and Call.live.pop(address, None) is call:
                 for action in call.on_release:
                     action()
-                vars(call).clear()  # breaks the cycles through its closures
-                call.record = np.zeros((), heap.CALL)
+                call.__dict__ = {"record": call.record}  # breaks its cycles; other threads may yet read `record`
 
     def parse_type(self, sql: str) -> SqlType:
         return take_type(capi.get("factory_create_type_from_text", self.factory, capi.text(sql)))
@@ -185,13 +184,13 @@ class Call:
         return self._add(column, formula=loop.address, operands=numbers)
 
     def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
-        """The codes that these labels have in the call's columns of this type. NULL gives NaN."""
+        """The codes that these labels have in the call's columns of this type. What it cannot hold gives NaN."""
         labels = labels.cast(type.arrow)
         items, codes = np.ascontiguousarray(arrays.from_arrow(type, labels)), np.empty(len(labels))
         view = np.array((items.ctypes.data, 0, 0, len(items)), vectors.VIEW)
         if not reader_for(type, as_label=True)(self.address, view.ctypes.data, len(items), codes.ctypes.data):
             raise MemoryError
-        return np.where(arrays.validity(labels), codes, np.nan)
+        return np.where(arrays.representable(type, labels), codes, np.nan)
 
     def hand_over(self, setter: str, info: Handle, argument_getter: str) -> None:
         """Make this call the bind data. DuckDB releases it from then on."""

@@ -50,6 +50,7 @@ class Parameter:
 
 
 _AS_NUMBER = dict.fromkeys((Id.DATE, Id.TIMESTAMP, Id.TIMESTAMP_TZ, Id.TIMESTAMP_NS), "Convert it with epoch()")
+_AS_NUMBER[Id.ENUM] = "Take its position with enum_code()"
 
 
 def _require_number(name: str, type: SqlType) -> None:

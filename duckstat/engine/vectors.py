@@ -166,6 +166,8 @@ def write(vector: Handle, type: SqlType, values: Any, offset: int, count: int) -
 
 def _items(vector: Handle, type: SqlType, array: pa.Array) -> np.ndarray:
     string_data = None
+    if type.id == Id.ENUM and (strange := arrays.validity(array) & ~arrays.representable(type, array)).any():
+        raise ValueError(f"{array[int(strange.argmax())].as_py()!r} is not a value of {type}")
     if type.id == Id.VARCHAR:
         array = pa.concat_arrays([array])  # a slice would bring all its parent's text along
         if size := array.buffers()[2].size:

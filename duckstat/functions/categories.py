@@ -59,6 +59,7 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
         k, share = counts.sizes, 1 / counts.sizes[counts.group]
     else:
         labels, shares = expected
+        counts = counts.where(counts.states > 0)
         places = pc.index_in(counts.factor.labels, labels).fill_null(-1).to_numpy()
         if (places < 0).any():
             raise WrongCall(

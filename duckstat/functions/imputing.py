@@ -42,6 +42,8 @@ def _state(method: str) -> Accumulator:
 def impute_fit(x: Summary | Samples | Cells[np.ndarray]) -> Fields:
     """The value that `impute_apply` fills with. The mode keeps the type of x; of tied modes, it is the first.
 
+    Text and BOOLEAN columns take `'mode'`.
+
     Example:
         SELECT impute_fit(x, 'median') FROM (VALUES (1), (NULL), (2), (9)) t(x)
     """

@@ -42,7 +42,7 @@ def _evaluate(x: np.ndarray, y: np.ndarray, penalty: np.ndarray, estimates: np.n
         rows = np.vstack([np.ones(len(sign)), x[:, first : first + _ROWS_AT_ONCE]])
         margin = sign * (estimates @ rows)
         miss = special.expit(-margin)
-        log_likelihood += np.sum(np.minimum(margin, 0) + np.log(np.maximum(miss, 1 - miss)))
+        log_likelihood += np.sum(np.minimum(margin, 0) + np.log1p(-np.minimum(miss, 1 - miss)))
         gradient += rows @ (sign * miss)
         rows *= np.sqrt(miss * (1 - miss))
         hessian += rows @ rows.T
@@ -55,11 +55,13 @@ def _newton(x: np.ndarray, y: np.ndarray, penalty: np.ndarray) -> tuple[np.ndarr
     if len(y) > 100_000 and 0 < y[::20].mean() < 1 and (rough := _newton(x[:, ::20], y[::20], penalty / 20)):
         start = rough[0]
     point = _evaluate(x, y, penalty, start)
-    for _ in range(_MOST_STEPS):
-        if (whiten := inverse_root(point.hessian)) is None:
+    is_penalized = bool(penalty.any())  # then there is a maximum, however flat or far
+    for _ in range(_MOST_STEPS * (4 if is_penalized else 1)):
+        if (whiten := inverse_root(point.hessian, drop_singular=is_penalized)) is None:
             return None
         step = whiten.T @ (whiten @ point.gradient)
-        if np.all(np.abs(step) <= 1e-9 * np.maximum(np.abs(point.estimates), 1)):
+        gains_nothing = is_penalized and step @ point.gradient <= 1e-15 * abs(point.objective)
+        if gains_nothing or np.all(np.abs(step) <= 1e-9 * np.maximum(np.abs(point.estimates), 1)):
             return point.estimates + step, whiten.T @ whiten, point.log_likelihood
         worst = point.objective - 1e-12 * abs(point.objective)
         while not (trial := _evaluate(x, y, penalty, point.estimates + step)).objective >= worst:

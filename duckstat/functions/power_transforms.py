@@ -1,7 +1,8 @@
 """Power transforms
 
 Make a skewed column closer to normal, with the exponent that maximises the likelihood. As in SciPy, the result
-is not standardized.
+is not standardized. For values that vary little beside their size, the exponent stops short of where the results
+would overflow or all round to one number.
 """
 
 import math
@@ -20,6 +21,7 @@ from duckstat.functions.shared.vocabulary import X
 
 POSITIVE_X = X.but(domain=Domain("above 0. For other values, use yeo_johnson", math.ulp(0)))
 _LARGEST_LOG = 350  # keeps the squares of transformed values within a double's range
+_SMALLEST_LOG = -27  # keeps x^λ from vanishing beside the 1 that is taken from it
 
 
 def _powers(logs: np.ndarray, exponent: float) -> np.ndarray:
@@ -30,11 +32,13 @@ def _minimum(loss: Callable[[float], float], low: float, high: float) -> float:
     return scipy.optimize.minimize_scalar(loss, bounds=(low, high), options={"xatol": 1e-10}).x
 
 
-def _boxcox_exponent(logs: np.ndarray) -> float:
+def _boxcox_exponent(logs: np.ndarray, largest_log: float = _LARGEST_LOG) -> float:
     """The likelihood is greatest where x over its geometric mean, once transformed, varies least."""
     centered = logs - logs.mean()
-    reach = _LARGEST_LOG / max(np.abs(logs).max(), np.abs(centered).max())
-    return _minimum(lambda exponent: np.log(_powers(centered, exponent).var()), -reach, reach)
+    reach = min(largest_log / np.abs(logs).max(), _LARGEST_LOG / np.abs(centered).max())
+    low = max(-reach, _SMALLEST_LOG / logs.min()) if logs.min() > 0 else -reach
+    high = min(reach, _SMALLEST_LOG / logs.max()) if logs.max() < 0 else reach
+    return _minimum(lambda exponent: np.log(_powers(centered, exponent).var()), low, high)
 
 
 def _yeo_johnson_exponent(x: np.ndarray) -> float:
@@ -64,7 +68,7 @@ def boxcox_fit(x: Samples) -> Fields:
     Example:
         SELECT boxcox_fit(x) FROM (VALUES (1), (2), (3), (7), (40)) t(x)
     """
-    return _exponents(x, lambda values: _boxcox_exponent(np.log(values)))
+    return _exponents(x, lambda values: _boxcox_exponent(np.log(values), 2 * _LARGEST_LOG))
 
 
 @rowwise(POSITIVE_X, NumberFields("fit", fields=("exponent",), made_by="boxcox_fit"))

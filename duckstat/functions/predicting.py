@@ -76,10 +76,13 @@ _SCORERS = {"coefficients": _linear, "centers": _clusters, "variances": _naive_b
 
 
 def _scorer(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
-    stored, field = fit["predictors"].as_py(), next(name for name in _SCORERS if name in fit)
+    stored, field = (
+        fit["predictors"].as_py(),
+        next((name for name in _SCORERS if name in fit and fit[name].is_valid), None),
+    )
     intercept = "intercept" not in fit or fit["intercept"].as_py() is not False
     terms = Terms([each["name"] for each in stored], [each["levels"] for each in stored], intercept)
-    if not fit[field].is_valid or (scorer := _SCORERS[field](fit, terms)) is None:
+    if field is None or (scorer := _SCORERS[field](fit, terms)) is None:
         return None
     if "classes" in fit:
         scorer["tags"] = call.encode(_class_type(model), fit["classes"].values)
@@ -102,7 +105,16 @@ def _scorer(fit: Stored, call: Call, model: FitArgument, predictors: list[Column
     return weighted_sums(inputs, weights[:, terms.numeric], centers[:, terms.numeric], labels=dummies, **scorer)
 
 
+def _refuse_mixtures(model: FitArgument) -> None:
+    if sum(model.field_type(name) is not None for name in ("coefficients", "centers", "classes")) > 1:
+        raise WrongCall(
+            "model mixes regressions, classifiers or clusterings, whose predictions differ in type. "
+            "Keep each family in a column of its own."
+        )
+
+
 def _class_type(model: FitArgument) -> SqlType:
+    _refuse_mixtures(model)
     if (classes := model.field_type("classes")) is None:
         if model.type.children:
             raise WrongCall(
@@ -115,6 +127,7 @@ def _class_type(model: FitArgument) -> SqlType:
 def _prediction_type(model: FitArgument) -> SqlType:
     if model.type.children and not any(map(model.field_type, _SCORERS)):
         raise MODEL.refusal(model.type)
+    _refuse_mixtures(model)
     return _class_type(model) if _is_classifier(model) else INTEGER if model.field_type("centers") else DOUBLE
 
 

@@ -150,7 +150,7 @@ def ols(
 
 @aggregate(PREDICTORS, state=lambda predictors: term_products(predictors), returns=ESTIMATES)
 def vif(state: Products | Cells[Products], predictors: list[Column]) -> Blocks:
-    """Each term's variance inflation factor, 1 / (1 - R²) on the others. A term that earlier ones explain gets NULL.
+    """Each term's variance inflation factor, 1 / (1 - R²) on the others. It is infinite for collinear terms.
 
     Example:
         SELECT vif(struct_pack(a, b, c)) FROM (SELECT i AS a, i + i % 3 AS b, i % 4 AS c FROM range(12) t(i))
@@ -158,7 +158,10 @@ def vif(state: Products | Cells[Products], predictors: list[Column]) -> Blocks:
 
     def block(_: slice, terms: Terms, x: Products) -> tuple[int, Lists]:
         with_any_y = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
-        factors = np.diagonal(x.scatter * with_any_y.regress().inverse[:, 1:, 1:], axis1=1, axis2=2)[x.n > 0]
+        fit, ss = with_any_y.regress(), positive(np.diagonal(x.scatter, axis1=1, axis2=2))
+        takes_part = fit.aliases[:, 1:, 1:] ** 2 * ss[:, None, :] > 1e-14 * ss[:, :, None]
+        is_collinear = takes_part.any(axis=1) | takes_part.any(axis=2)
+        factors = np.where(is_collinear, np.inf, ss * np.diagonal(fit.inverse, axis1=1, axis2=2)[:, 1:])[x.n > 0]
         return len(x.n), Lists(
             len(terms.names) * (x.n > 0), {"term": terms.names * len(factors), "estimate": factors.ravel()}
         )

@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from typing import Any, TypeVar
 
@@ -40,10 +41,15 @@ def _plain(value: Any, type: SqlType) -> Any:
     """A result as the plain Python values that Arrow can build the type from."""
     if isinstance(value, pa.Scalar):
         value = value.as_py()
-    elif isinstance(value, pa.Array | np.ndarray | np.number | np.bool_):
+    elif isinstance(value, np.datetime64):
+        value = value.astype("datetime64[D]" if type.id == Id.DATE else "datetime64[us]").tolist()
+    elif isinstance(value, pa.Array | np.number | np.bool_):
         value = value.tolist()
+    is_whole = pa.types.is_integer(type.arrow)
+    if (is_whole and isinstance(value, float) and value % 1 > 0) or (type.is_list and isinstance(value, str)):
+        raise WrongCall(f"it returned {spell(value)}, which is no {type}.")
     if value is None or not type.children:
-        return value
+        return float(value) if type.id == Id.DOUBLE and isinstance(value, int | Decimal) else value
     if type.id == Id.MAP:
         value = [{"key": key, "value": item} for key, item in dict(value).items()]
     if type.is_list:
@@ -57,15 +63,16 @@ def _plain(value: Any, type: SqlType) -> Any:
 def _results(function: Callable[..., Any], samples: Samples, type: SqlType) -> pa.Array:
     columns = [samples.arrow(index) for index in range(len(samples.columns))]
     columns = [each.cast(pa.string()) if each.type == pa.large_string() else each for each in columns]
-    results = [
-        _plain(function(*[column.slice(start, n) for column in columns]), type) if n else None
-        for start, n in zip(samples.starts.tolist(), samples.n.tolist(), strict=False)
-    ]
     try:
-        if pa.types.is_integer(type.arrow) or type.id == Id.DOUBLE:  # by way of a cast, which refuses to truncate
-            return pa.array(results, from_pandas=True).cast(type.arrow, safe=type.id != Id.DOUBLE)
+        results = [
+            _plain(function(*[column.slice(start, n) for column in columns]), type) if n else None
+            for start, n in zip(samples.starts.tolist(), samples.n.tolist(), strict=False)
+        ]
+    except SystemExit as error:
+        raise WrongCall(f"it called sys.exit({error}).") from None
+    try:
         return pa.array(results, type.arrow, from_pandas=True)
-    except (pa.ArrowException, OverflowError) as error:
+    except (pa.ArrowException, OverflowError, TypeError) as error:
         raise WrongCall(f"its results do not fit returns={type.sql!r}: {error}") from None
 
 

@@ -7,11 +7,19 @@ import duckdb
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from duckstat.sqltext import quote_name
+from duckstat.sqltext import finite, is_number, quote_name
 
 Relation = duckdb.DuckDBPyRelation
 MOST_SERIES, MOST_ROWS = 20, 100  # groups told apart by colour, and groups along an axis
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
+
+
+def number(relation: Relation, name: str) -> str:
+    """A column of numbers or BOOLEANs, with NULL for what cannot be drawn."""
+    [type] = relation.project(quote_name(name)).types
+    if not is_number(type) and type.id != "boolean":
+        raise TypeError(f"The column {name!r} is {type}, but must be a number.")
+    return finite(name)
 
 
 def pick(relation: Relation, by: str | None, most: int, **columns: str) -> Relation:

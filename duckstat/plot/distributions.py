@@ -11,11 +11,11 @@ from duckstat.plot.common import (
     axes,
     legend,
     name_rows,
+    number,
     per_group,
     pick,
     reduce,
 )
-from duckstat.sqltext import finite
 
 _MOST_OUTLIERS, _MOST_QUANTILES = 200, 400
 
@@ -24,7 +24,7 @@ def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, a
     """A histogram with about `bins` bins, which for whole numbers have a whole width. Groups share the bins."""
     if bins < 1:
         raise ValueError(f"bins is {bins}, but must be 1 or more.")
-    rows, series = pick(relation, by, MOST_SERIES, x=finite(x)).filter("x IS NOT NULL"), []
+    rows, series = pick(relation, by, MOST_SERIES, x=number(relation, x)).filter("x IS NOT NULL"), []
     ax, [(low, high, whole)] = axes(ax, x, "rows"), reduce(rows, "SELECT min(x), max(x), bool_and(x = round(x)) FROM t")
     if low is None:
         return ax
@@ -32,8 +32,8 @@ def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, a
     if whole or not width:
         width = float(np.ceil((high - low + 1) / bins))
         low, bins = low - 0.5, int((high - low) // width) + 1
-    number = f"least(floor((x - '{low!r}'::DOUBLE) / '{width!r}'::DOUBLE), {bins - 1})::INT"
-    for name, counts in per_group(rows, f"histogram({number})"):
+    bin_number = f"least(floor((x - '{low!r}'::DOUBLE) / '{width!r}'::DOUBLE), {bins - 1})::INT"
+    for name, counts in per_group(rows, f"histogram({bin_number})"):
         heights, edges = [counts.get(each, 0) for each in range(bins)], low + width * np.arange(bins + 1)
         series.append((ax.stairs(heights, edges, fill=not by, linewidth=1.5 if by else 0), name, ""))
     return legend(ax, by, series)
@@ -41,7 +41,7 @@ def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, a
 
 def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
     """Box plots, with whiskers to the last values inside the IQR fences, and the 200 farthest outliers on each side."""
-    rows = pick(relation, by, MOST_ROWS, x=finite(x)).filter("x IS NOT NULL")
+    rows = pick(relation, by, MOST_ROWS, x=number(relation, x)).filter("x IS NOT NULL")
     boxes = reduce(
         rows,
         f"""SELECT coalesce(t.g::VARCHAR, 'NULL'), {{
@@ -67,7 +67,7 @@ def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = 
 
 def qq(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
     """Up to 400 quantiles against the normal distribution's, with a line through the quartiles."""
-    rows, series = pick(relation, by, MOST_SERIES, x=finite(x)).filter("x IS NOT NULL"), []
+    rows, series = pick(relation, by, MOST_SERIES, x=number(relation, x)).filter("x IS NOT NULL"), []
     ax, sizes = axes(ax, "normal quantile", x), per_group(rows, "count(*)")
     count = min(max((n for _, n in sizes), default=1), _MOST_QUANTILES)
     shares = [0.25, 0.75, *((np.arange(count) + 0.5) / count).tolist()]

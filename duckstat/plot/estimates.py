@@ -3,15 +3,28 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from duckstat.plot.common import MOST_ROWS, MOST_SERIES, Relation, axes, legend, name_rows, per_group, pick, reduce
-from duckstat.sqltext import finite, quote_name
+from duckstat.plot.common import (
+    MOST_ROWS,
+    MOST_SERIES,
+    Relation,
+    axes,
+    legend,
+    name_rows,
+    number,
+    per_group,
+    pick,
+    reduce,
+)
+from duckstat.sqltext import quote_name
 
 
 def scatter(
     relation: Relation, x: str, y: str, *, points: int = 3000, by: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """A random sample of `points` rows, with the least-squares line of all rows."""
-    rows = pick(relation, by, MOST_SERIES, x=finite(x), y=finite(y)).filter("x IS NOT NULL AND y IS NOT NULL")
+    rows = pick(relation, by, MOST_SERIES, x=number(relation, x), y=number(relation, y)).filter(
+        "x IS NOT NULL AND y IS NOT NULL"
+    )
     sample = reduce(
         rows,
         f"SELECT coalesce(g::VARCHAR, 'NULL'), x, y FROM t USING SAMPLE reservoir({int(points)} ROWS) REPEATABLE (0)",
@@ -24,7 +37,7 @@ def scatter(
         ax.scatter(
             shown[:, 0], shown[:, 1], s=8, alpha=0.3 if len(sample) > 300 else 0.8, color=line.get_color(), linewidths=0
         )
-        series.append((line, name, f"slope {slope:.3g}"))
+        series.append((line, name, "" if np.isnan(slope) else f"slope {slope:.3g}"))
     return legend(ax, by, series)
 
 
@@ -43,7 +56,14 @@ def intervals(
     With the columns `low` and `high`, each row is an estimate `x` that already has its interval, and `by` names it.
     """
     if low and high:
-        rows = pick(relation, by, MOST_ROWS, estimate=finite(x), low=finite(low), high=finite(high))
+        rows = pick(
+            relation,
+            by,
+            MOST_ROWS,
+            estimate=number(relation, x),
+            low=number(relation, low),
+            high=number(relation, high),
+        )
         found, title = (
             reduce(rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), * EXCLUDE (g) FROM t LIMIT {MOST_ROWS + 1}"),
             x,
@@ -55,7 +75,8 @@ def intervals(
     else:
         is_rate = relation.project(quote_name(x)).types[0].id == "boolean"
         groups = per_group(
-            pick(relation, by, MOST_ROWS, x=finite(x)), f"{'prop' if is_rate else 'mean'}_ci(x, {float(confidence)})"
+            pick(relation, by, MOST_ROWS, x=number(relation, x)),
+            f"{'prop' if is_rate else 'mean'}_ci(x, {float(confidence)})",
         )
         found = [(name, result["estimate"], result["ci_low"], result["ci_high"]) for name, result in groups]
         title = f"{'rate' if is_rate else 'mean'} of {x}, with {confidence * 100:g}% interval"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from duckstat.plot.common import MOST_ROWS, MOST_SERIES, Relation, axes, per_group, pick, plain, reduce
-from duckstat.sqltext import finite, is_number, quote_name, quote_text
+from duckstat.plot.common import MOST_ROWS, MOST_SERIES, Relation, axes, number, per_group, pick, plain, reduce
+from duckstat.sqltext import is_number, quote_name, quote_text
 
 _MOST_WRITTEN = 24  # columns of cells that still have room for their numbers
 
@@ -89,7 +89,7 @@ def corr(
     ]
     if not names:
         raise ValueError("There are no numeric columns to correlate.")
-    fields = ", ".join(f"c{number} := {finite(name)}" for number, name in enumerate(names))
+    fields = ", ".join(f"c{at} := {number(relation, name)}" for at, name in enumerate(names))
     groups = per_group(
         pick(relation, by, MOST_SERIES, x=f"struct_pack({fields})"), f"corr_matrix(x, {quote_text(method)})"
     )

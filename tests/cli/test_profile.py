@@ -77,8 +77,19 @@ def test_one_column_with_decimal_commas_is_not_cut_in_two(profile):
 
 def test_skip_no_header_and_codes(profile):
     assert profile("a,b,c\n" + CLEAN, "--skip", "1") == profile(CLEAN)
-    assert [row["n"] for row in profile("1,2\n3,4\n")] == [2, 2]
+    assert [row["n"] for row in profile("1,2\n3,4\n", "--no-header")] == [2, 2]
     assert [row["column_type"] for row in profile("zip,version\n01234,1.2.3\n99999,1.10.0\n")] == ["VARCHAR"] * 2
+
+
+def test_a_header_of_years_is_not_taken_for_data(profile):
+    years = "country,2023,2024\nDE,1.5,2.5\nFR,4.5,5.5\n"
+    assert "--skip, which may be 0" in profile(years)
+    assert [row["mean"] for row in profile(years, "--skip", "0")] == [None, 3, 4]
+
+
+def test_no_row_is_dropped_in_silence(profile):
+    assert profile("name,score\nAnn,1\n# of rows,3\nCy,4\n#5 team\nDi,7\n")[0]["n"] == 5
+    assert "stray separator" in profile("name,score\nAnn,1\nBob,2\nSmith, John,3\nCy,4,5\n")
 
 
 def test_a_dirty_cell_is_named(cli):
@@ -96,7 +107,7 @@ def test_other_formats_and_globs(cli, suffix):
 def test_wrong_files(cli, profile):
     assert "no file matches" in cli("profile", "absent.csv")[2]
     assert "is empty" in profile("")
-    assert "cannot also be the output" in profile(CLEAN, "-o", "data [1].csv")
+    assert "cannot also be the output" in profile(CLEAN, "--html", "data [1].csv")
 
 
 def test_the_report_is_self_contained_and_text_stays_text(profile):

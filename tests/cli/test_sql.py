@@ -165,3 +165,8 @@ def test_the_shell_completes_survives_errors_and_remembers(tmp_path):
 )
 def test_a_statement_ends_at_a_semicolon_outside_quotes(text, complete):
     assert is_complete(text) == complete
+
+
+def test_parquet_keeps_a_sum_of_integers_exact(cli):
+    cli("-c", "SELECT sum(9007199254740993)", "-o", "sum.parquet")
+    assert duckdb.execute("FROM 'sum.parquet'").fetchall() == [(9007199254740993,)]

@@ -156,3 +156,19 @@ def test_long_frames_share_their_values_without_changing_them(con):
     found = each(con, "iqr_fence(x) OVER (ORDER BY rowid ROWS 4500 PRECEDING)", x=x)
     for row in range(0, 6000, 97):
         assert_close(found[row]["q1"], np.quantile(x[max(row - 4500, 0) : row + 1], 0.25))
+
+
+def test_distinct_in_a_moving_frame_does_not_take_quadratic_memory(con):
+    x = np.random.default_rng(0).integers(0, 1000, 20_000)
+    con.execute("SET memory_limit = '200MB'")
+    found = each(con, "iqr_fence(DISTINCT x) OVER (ORDER BY rowid ROWS 300 PRECEDING)", x=x)
+    for row in range(300, len(x), 997):
+        assert_close(found[row]["q3"], np.quantile(np.unique(x[row - 300 : row + 1]), 0.75))
+
+
+def test_an_index_on_a_scalar_is_refused_and_a_constraint_works(con):
+    con.execute("CREATE TABLE t (x DOUBLE CHECK (norm_cdf(x) < 0.99)); INSERT INTO t VALUES (1)")
+    with pytest.raises(duckdb.BinderException):
+        con.execute("CREATE INDEX i ON t (norm_cdf(x))")
+    with pytest.raises(duckdb.ConstraintException):
+        con.execute("INSERT INTO t VALUES (9)")

@@ -57,3 +57,11 @@ def test_a_far_tail_of_tukey_lies_between_one_pair_and_bonferroni(con):
 def test_an_id_as_the_factor_is_refused(con):
     with pytest.raises(duckdb.InvalidInputException, match=r"anova: grp has more than 100,000 distinct labels.*an id"):
         one(con, "anova(i, i::VARCHAR)", "range(10_000_000_000) t(i)")
+
+
+def test_tukey_with_one_degree_of_freedom(con):
+    load_groups(con, [1, 2], [4], [7])
+    scale, null = np.sqrt(0.5 * 1.5 / 2), stats.studentized_range(3, 1)
+    assert_close(
+        one(con, "tukey_hsd(x, g)[1]"), {"p_value": null.sf(2.5 / scale), "ci_high": 2.5 + null.isf(0.05) * scale}, 1e-8
+    )

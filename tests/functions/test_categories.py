@@ -35,7 +35,7 @@ def test_goodness_of_fit(con):
     assert_close(one(con, "chi2_gof(x, weight := count)"), result_of(stats.chisquare([30, 14, 0])))
     shares = "MAP {'b': 0.3, 'a': 0.5, 'never': 0.2}"
     expected = result_of(stats.chisquare([30, 14, 0], 44 * np.array([0.5, 0.3, 0.2]))) | {"df": 2, "n": 44}
-    assert_close(one(con, f"chi2_gof(x, {shares}, count) FILTER (x <> 'c')"), expected)
+    assert_close(one(con, f"chi2_gof(x, {shares}, count)"), expected)
     with pytest.raises(duckdb.InvalidInputException, match="'c', to which expected gives no share"):
         one(con, f"chi2_gof(x, {shares})")
     with pytest.raises(duckdb.BinderException, match="add up to 1"):

@@ -86,3 +86,7 @@ def test_undefined_rates(con):
 def test_wrong_calls(con, wrong, message):
     with pytest.raises(duckdb.Error, match=message):
         one(con, wrong, y=[1, 2])
+
+
+def test_large_integer_labels_of_two_types_are_compared_exactly(con):
+    assert one(con, "accuracy(i, i::HUGEINT) + accuracy(i, i::UBIGINT)", f"range({2**53}, {2**53 + 8}) t(i)") == 2

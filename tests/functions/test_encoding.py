@@ -63,3 +63,7 @@ def test_bins_agree_with_scikit_learn(con, method):
             each(con, f"discretize(x, 5, '{method}') OVER ()", x=x) == binner.fit_transform(x[:, None]).ravel().tolist()
         )
     assert each(con, "discretize_apply(x, {edges: [0, 1, 2]})", x=[-np.inf, 1, 9]) == [0, 1, 1]
+
+
+def test_a_fitted_level_that_the_enum_lacks_is_not_taken_for_another(con):
+    assert each(con, "label_encode_apply(x::ENUM('b', 'c'), {levels: ['a', 'b', 'z']})", x=["b", "c"]) == [1, None]

@@ -50,3 +50,13 @@ def test_a_collinear_term_gets_null(con):
         one(con, f"logistic(yes, struct_pack(a, b{more})).coefficients") for more in ("", ", d := a + b, e := 0.1")
     )
     assert_close(wider, [*plain, {"estimate": None}, {"estimate": None}])
+
+
+@pytest.mark.parametrize(
+    "call", ["b > 0, struct_pack(x := b * 1e6)", "yes, struct_pack(x := b * 1e6, c, total := b * 1e6 + c)"]
+)
+def test_a_penalty_that_is_slight_beside_the_scale_still_converges(con, call):
+    load_predictors(con)
+    found = one(con, f"logistic({call}, alpha := 1)")
+    unpenalized = one(con, "logistic(yes, struct_pack(b, c)).log_likelihood") if call.startswith("yes") else 0.0
+    assert_close(found, {"converged": True, "log_likelihood": unpenalized}, abs=1e-4)

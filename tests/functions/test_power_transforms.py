@@ -28,3 +28,8 @@ def test_stored_exponents(con, exponent):
 def test_boxcox_of_zero_is_an_error(con):
     with pytest.raises(duckdb.InvalidInputException, match=r"x is 0, but must be above 0.*yeo_johnson"):
         each(con, "boxcox(x) OVER ()", x=[1, 0, 2])
+
+
+@pytest.mark.parametrize("call", ["boxcox(x)", "yeo_johnson(x)", "-yeo_johnson(-x)", "-boxcox(1 / x)"])
+def test_distinct_values_stay_distinct(con, call):
+    assert np.all(np.diff(each(con, f"{call} OVER ()", x=[36.5, 36.6, 36.7, 36.8, 37.0, 37.4, 38.9])) > 0)

@@ -50,3 +50,24 @@ def test_models_stored_by_the_first_release_still_score():
         assert_close(*one(con, "(mahalanobis_apply(new, mahalanobis), expected.mahalanobis)", "stored"), rel=1e-6)
         assert_close(*one(con, "(zscore_apply(new.b, zscore), expected.zscore)", "stored"))
         assert one(con, "one_hot_apply(new.region, one_hot)", "stored") == [0, 1, 0]
+
+
+def test_a_column_may_mix_models_of_one_family_only(con):
+    load_predictors(con)
+
+    def mixed(*fits):
+        models = " UNION ALL ".join(f"SELECT {at} AS k, {fit} AS model FROM t" for at, fit in enumerate(fits))
+        return f"({models}), t WHERE rowid = 0"
+
+    for fits in ([FIT, f"ridge(y, {PREDICTORS})"], [f"{name}(kind, {PREDICTORS})" for name in ("lda", "naive_bayes")]):
+        assert_close(
+            one(con, "list(predict(model, t) ORDER BY k)", mixed(*fits)), [predictions(con, fit)[0] for fit in fits]
+        )
+    with pytest.raises(duckdb.BinderException, match="model mixes"):
+        one(con, "predict(model, t)", mixed(FIT, "kmeans(struct_pack(b), 2)"))
+
+
+def test_a_null_literal_is_a_missing_label(con):
+    load_predictors(con)
+    assert set(predictions(con, FIT, predictors="struct_pack(a, region := NULL, b, c)")) == {None}
+    assert one(con, "label_encode_apply(NULL, label_encode_fit(region))") is None

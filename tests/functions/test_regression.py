@@ -119,3 +119,9 @@ def test_limits(con):
         one(con, "ols(i, struct_pack(id := i::VARCHAR))", "range(10_000_000_000) t(i)")
     with pytest.raises(duckdb.BinderException, match="predictors has 201 columns, but the limit is 200"):
         one(con, f"ols(1, struct_pack({', '.join(f'x{k} := 1' for k in range(201))}))", "")
+
+
+def test_vif_shows_every_term_of_an_exact_dependence(con):
+    load_predictors(con)
+    found = field(one(con, "vif(struct_pack(a, b, c, total := b + c, flat := 0.1))"), "estimate")
+    assert_close(found, [one(con, "vif(struct_pack(a, b, c))[1].estimate"), np.inf, np.inf, np.inf, None])

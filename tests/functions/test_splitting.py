@@ -64,6 +64,7 @@ def test_systematic(con):
         ("SELECT kfold(x, seed := 'a') FROM t", "kfold: seed is 'a'"),
         ("FROM sample_systematic('t', x, 0)", "step is 0"),
         ("FROM sample_stratified('t', 'x', 0.5)", "stratum is the text 'x', but must be a column"),
+        ("FROM sample_systematic('t', 'x', 2)", "order_column is the text 'x', but must be a column"),
         ("FROM term_matrix('t', x, 'x')", "text_column is the text 'x', but must be a column"),
     ],
 )

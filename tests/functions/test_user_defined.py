@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import sys
 
 import duckdb
 import numpy as np
@@ -76,7 +77,12 @@ def test_it_can_be_defined_and_redefined_in_an_open_database(con):
     ("returns", "function", "call", "message"),
     [
         ("DOUBLE", lambda x: 1 / 0, "'faulty', 1", "faulty: ZeroDivisionError: division by zero"),
-        ("BIGINT", lambda x: 1.5, "'faulty', 1", "do not fit returns='BIGINT'"),
+        ("BIGINT", lambda x: 1.5, "'faulty', 1", "returned 1.5, which is no BIGINT"),
+        ("DOUBLE", lambda x: "one", "'faulty', 1", "do not fit returns='DOUBLE'"),
+        ("STRUCT(a INT[])", lambda x: {"a": [1.5]}, "'faulty', 1", "returned 1.5, which is no INTEGER"),
+        ("VARCHAR[]", lambda x: "abc", "'faulty', 1", "returned 'abc'"),
+        ("ENUM('a', 'b')", lambda x: "z", "'faulty', 1", "'z' is not a value of ENUM"),
+        ("DOUBLE", lambda x: sys.exit(3), "'faulty', 1", r"it called sys.exit\(3\)"),
         ("STRUCT(a INT)", lambda x: {"b": 1}, "'faulty', 1", "must return a dict with keys among"),
         ("DOUBLE", lambda x: 1, "'faulty', 1, 2", r"given 2 arguments, but takes \(x\)"),
         ("DOUBLE", lambda x: 1, "'faulty'", "given no arguments"),
@@ -99,3 +105,11 @@ def test_a_name_that_clashes_is_refused(name):
 def test_an_unknown_type_is_refused():
     with pytest.raises(ValueError, match="must be a SQL type"):
         duckstat.aggregate(returns="FLOAT64", name="mistyped")(len)
+
+
+def test_numpy_results(con):
+    duckstat.aggregate(returns="STRUCT(day DATE, n INT, x DOUBLE[])", name="from_numpy")(
+        lambda day: {"day": day.to_numpy(zero_copy_only=False).max(), "n": np.float64(2), "x": np.arange(2)}
+    )
+    expected = {"day": datetime.date(2024, 1, 2), "n": 2, "x": [0, 1]}
+    assert one(con, "py_aggregate('from_numpy', DATE '2024-01-02')", "") == expected

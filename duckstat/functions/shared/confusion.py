@@ -37,9 +37,10 @@ def _as_classes(factor: Factor, type: SqlType) -> pa.Array:
     if levels.type == type.arrow:
         return levels
     try:
-        classes = levels.cast(pa.float64()).cast(type.arrow) if type.is_number else levels.cast(type.arrow)
-        if type.id != Id.BOOLEAN or classes.cast(pa.float64()) == levels.cast(pa.float64()):
-            return levels.cast(type.arrow) if pa.types.is_integer(levels.type) else classes
+        if not (pa.types.is_boolean(levels.type) or type.id == Id.BOOLEAN):
+            return levels.cast(pa.decimal128(38, 0) if type.is_number else type.arrow).cast(type.arrow)
+        if (numbers := levels.cast(pa.float64())).cast(type.arrow).cast(pa.float64()) == numbers:
+            return numbers.cast(type.arrow)
     except pa.ArrowException:
         pass
     raise WrongCall(f"{factor.name} has the labels {factor.spelled()}, which must all fit the type of actual, {type}.")

@@ -8,7 +8,7 @@ import pyarrow as pa
 from duckstat.engine import arrays
 from duckstat.engine.call import Call, WrongCall, spell
 from duckstat.engine.columns import Column
-from duckstat.engine.sqltypes import DOUBLE
+from duckstat.engine.sqltypes import DOUBLE, Id
 
 
 def numbers(field: pa.Scalar) -> np.ndarray:
@@ -22,6 +22,8 @@ def numbers(field: pa.Scalar) -> np.ndarray:
 
 def level_codes(call: Call, column: Column, levels: pa.Array) -> np.ndarray:
     """The codes by which the column's labels will arrive; NaN for a level that its ENUM lacks."""
+    if column.type.id == Id.SQLNULL:
+        return np.full(len(levels), np.nan)
     try:
         return call.encode(column.type, levels)
     except pa.ArrowException:
@@ -40,7 +42,7 @@ def match_columns(names: Sequence[str], given: list[Column], as_labels: bool = F
                 f"the fit needs the column {spell(name)}, but was given {spell([column.name for column in given])}. "
                 f"Columns are matched by name; add it as in struct_pack({name} := ...)."
             )
-        if (column := by_name[name.lower()]).is_label != as_labels:
+        if (column := by_name[name.lower()]).is_label != as_labels and column.type.id != Id.SQLNULL:
             raise WrongCall(
                 f"{name} is {column.type}, but was fitted as {'text' if as_labels else 'a number'}. Cast it."
             )

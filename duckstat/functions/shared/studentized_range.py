@@ -18,7 +18,7 @@ def _range_tail(w: np.ndarray, k: int) -> np.ndarray:
     """P(range > w): the largest value is z, and not all the others lie within w of it."""
     z = w[:, None] / 2 + _OFFSETS
     below = special.ndtr(z)
-    some_lower = -np.expm1((k - 1) * np.log1p(-special.ndtr(z - w[:, None]) / below))
+    some_lower = -np.expm1((k - 1) * np.log1p(-np.minimum(special.ndtr(z - w[:, None]) / below, 1)))
     return k * _STEP / np.sqrt(2 * np.pi) * np.sum(np.exp(-(z**2) / 2) * below ** (k - 1) * some_lower, axis=1)
 
 
