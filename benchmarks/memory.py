@@ -21,7 +21,7 @@ def megabytes(field: str) -> float:
 
 def peak(expression: str, rows: int, tail: str = "") -> float:
     """The peak above what the process held after the same query on a few rows."""
-    con = duckstat.connect()
+    con = duckstat.connect().execute("SET enable_progress_bar = false")
     con.execute(f"SELECT {expression} FROM {ROWS.format(500_000)} {tail}").fetchall()
     Path("/proc/self/clear_refs").write_text("5")
     before = megabytes("VmRSS")
