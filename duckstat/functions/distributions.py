@@ -87,10 +87,17 @@ MEANINGS = {
 }
 
 
+def _t_quantile(q: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Far out, where SciPy's search overflows, the tail is a power law to the last digit."""
+    log_ratio = -np.log(np.minimum(q, 1 - q) * df) / df - scipy.special.betaln(df / 2, 0.5) / df  # of |t| / sqrt(df)
+    return np.where(log_ratio > 20, np.sign(q - 0.5) * np.sqrt(df) * np.exp(log_ratio), scipy.stats.t.ppf(q, df))
+
+
 def _declare(distribution: Distribution, method: str) -> None:
     def by_scipy(columns: np.ndarray) -> np.ndarray:
         parameters = [each[0] if (each == each[0]).all() else each for each in columns[1:]]  # scalars are quicker
-        return getattr(getattr(scipy.stats, distribution.name), method)(columns[0], *distribution.to_scipy(*parameters))
+        compute = _t_quantile if name == "t_ppf" else getattr(getattr(scipy.stats, distribution.name), method)
+        return compute(columns[0], *distribution.to_scipy(*parameters))
 
     name = f"{distribution.name}_{method}"
     value = Number("q", domain=PROBABILITY) if method == "ppf" else Number("k" if distribution.discrete else "x")

@@ -82,3 +82,13 @@ def test_edges_of_the_support_and_of_the_parameters_agree_with_scipy(con, distri
         "(SELECT 'Infinity'::DOUBLE AS x)",
     )
     assert at_infinity == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("q", "df"), [(1e-100, 0.5), (1 - 2**-40, 0.5), (1e-9, 1), (1e-200, 3), (1e-300, 5), (1e-300, 30), (1e-300, 1000)]
+)
+def test_t_quantiles_far_out(con, q, df):
+    t = one(con, f"t_ppf({q!r}::DOUBLE, {df})", "")
+    tail = mp.betainc(df / 2, 0.5, 0, df / (df + mp.mpf(t) ** 2), regularized=True) / 2
+    assert (t > 0) == (q > 0.5)
+    assert_close(float(tail), min(q, 1 - q), rel=1e-10, abs=0)
