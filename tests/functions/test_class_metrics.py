@@ -28,7 +28,7 @@ def test_several_classes_agree_with_scikit_learn(con, weighted):
         assert_close(one(con, f"{name}({given}, positive := 'cat')"), expected)
 
     labels, names = sorted({*y, *guess}), ("label", "precision", "recall", "f1", "support")
-    report = metrics.precision_recall_fscore_support(y, guess, zero_division=np.nan, **weights)
+    report = metrics.precision_recall_fscore_support(y, guess, average=None, zero_division=np.nan, **weights)
     expected = [dict(zip(names, row, strict=True)) for row in zip(labels, *report, strict=True)]
     assert_close(one(con, f"classification_report({given})"), expected)
     matrix = metrics.confusion_matrix(y, guess, **weights)

@@ -18,7 +18,8 @@ def test_agree_with_scikit_learn(con):
     for bins in (10, 7):
         curve = one(con, f"calibration_curve(y, p, bins := {bins})")
         assert_close(
-            [field(curve, "observed"), field(curve, "predicted")], calibration.calibration_curve(y, p, n_bins=bins)
+            [field(curve, "observed"), field(curve, "predicted")],
+            calibration.calibration_curve(y, p, n_bins=bins, strategy="uniform"),
         )
         assert (field(curve, "bin"), sum(field(curve, "count"))) == (list(range(bins)), 1000)
 
