@@ -11,7 +11,6 @@ from duckstat.sqltext import finite, quote_name
 
 Column = dict[str, Any]  # a row of `profile`
 _BINS, _TOP_VALUES, _MOST_CORRELATED = 30, 6, 25
-_STYLE = Path(__file__).with_name("report.css").read_text("utf-8")
 
 
 def _text(value: Any) -> str:
@@ -126,7 +125,7 @@ def page(con: duckdb.DuckDBPyConnection, source: str, profile: str, title: str) 
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Profile of {_text(title)}</title>
-<style>{_STYLE}</style>
+<style>{Path(__file__).with_name("report.css").read_text("utf-8")}</style>
 <h1>{_text(title)}</h1>
 <p>{rows:,} rows, {len(columns):,} columns</p>
 <h2>Columns</h2>

@@ -155,6 +155,10 @@ def downside_dev(squares: np.ndarray, n: np.ndarray, ddof: int) -> np.ndarray:
     return np.sqrt(ratio(squares, n - ddof))
 
 
+def most_frequent(counts: Cells[np.ndarray]) -> Cells[np.ndarray]:
+    return counts.where(counts.states == counts.maxima(counts.states)[counts.group])
+
+
 @aggregate(CATEGORY, state=COUNTS, returns=List(CATEGORY))
 def modes(counts: Cells[np.ndarray]) -> Lists:
     """All the values that tie for most frequent, in order.
@@ -162,8 +166,8 @@ def modes(counts: Cells[np.ndarray]) -> Lists:
     Example:
         SELECT modes(x) FROM unnest(['tea', 'milk', 'tea', 'coffee', 'coffee']) t(x)
     """
-    is_mode = counts.states == counts.maxima(counts.states)[counts.group]
-    return Lists(counts.sums(is_mode), counts.factor[is_mode].labels)
+    tied = most_frequent(counts)
+    return Lists(tied.sizes, tied.factor.labels)
 
 
 @aggregate(CATEGORY, state=COUNTS, returns=Table(value=CATEGORY, count=BIGINT, relative=DOUBLE, cumulative=DOUBLE))

@@ -7,7 +7,7 @@ error; a spread of 0 in a column, as a group without variance has, gives NULL.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy
@@ -33,6 +33,12 @@ def width(low: float, high: float) -> float:
     return high - low
 
 
+def _t_quantile(q: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Far out, where SciPy's search overflows, the tail is a power law to the last digit."""
+    log_ratio = -np.log(np.minimum(q, 1 - q) * df) / df - scipy.special.betaln(df / 2, 0.5) / df  # of |t| / sqrt(df)
+    return np.where(log_ratio > 20, np.sign(q - 0.5) * np.sqrt(df) * np.exp(log_ratio), scipy.stats.t.ppf(q, df))
+
+
 @dataclass(frozen=True)
 class Distribution:
     name: str  # in `scipy.stats` too
@@ -42,6 +48,7 @@ class Distribution:
     to_scipy: Callable[..., tuple] = lambda *parameters: parameters
     discrete: bool = False
     check: Formula | None = None
+    instead_of_scipy: dict[str, Callable[..., np.ndarray]] = field(default_factory=dict)  # by method
 
 
 DF = _positive("df")
@@ -49,7 +56,7 @@ T_DF = DF.but(domain=Domain("above 0", math.ulp(0)), in_rows=Domain("0 or more",
 LOW, HIGH = _location("low", 0), _location("high", 1)
 DISTRIBUTIONS = (
     Distribution("norm", "the normal distribution", (_location("mean", 0), _positive("sd", 1)), "130, 100, 15"),
-    Distribution("t", "Student's t distribution", (T_DF,), "2.1, 12"),
+    Distribution("t", "Student's t distribution", (T_DF,), "2.1, 12", instead_of_scipy={"ppf": _t_quantile}),
     Distribution("chi2", "the chi-square distribution", (DF,), "7.8, 3"),
     Distribution("f", "the F distribution", (DF, _positive("df_resid")), "3.5, 2, 20"),
     Distribution("beta", "the beta distribution", (_positive("a"), _positive("b")), "0.3, 2, 5"),
@@ -87,16 +94,10 @@ MEANINGS = {
 }
 
 
-def _t_quantile(q: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """Far out, where SciPy's search overflows, the tail is a power law to the last digit."""
-    log_ratio = -np.log(np.minimum(q, 1 - q) * df) / df - scipy.special.betaln(df / 2, 0.5) / df  # of |t| / sqrt(df)
-    return np.where(log_ratio > 20, np.sign(q - 0.5) * np.sqrt(df) * np.exp(log_ratio), scipy.stats.t.ppf(q, df))
-
-
 def _declare(distribution: Distribution, method: str) -> None:
     def by_scipy(columns: np.ndarray) -> np.ndarray:
         parameters = [each[0] if (each == each[0]).all() else each for each in columns[1:]]  # scalars are quicker
-        compute = _t_quantile if name == "t_ppf" else getattr(getattr(scipy.stats, distribution.name), method)
+        compute = distribution.instead_of_scipy.get(method) or getattr(getattr(scipy.stats, distribution.name), method)
         return compute(columns[0], *distribution.to_scipy(*parameters))
 
     name = f"{distribution.name}_{method}"

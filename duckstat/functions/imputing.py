@@ -14,7 +14,7 @@ from duckstat.engine.columns import Column
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import Label, Number
 from duckstat.engine.sqltypes import DOUBLE
-from duckstat.functions.describe import COUNTS
+from duckstat.functions.describe import COUNTS, most_frequent
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, Struct
@@ -51,7 +51,6 @@ def impute_fit(x: Summary | Samples | Cells[np.ndarray]) -> Fields:
         return {"value": x.mean}
     if isinstance(x, Samples):
         return {"value": quantiles_of(x, [0.5])[0]}
-    modes, codes = np.flatnonzero(x.states == x.maxima(x.states)[x.group]), np.full(len(x.sizes), -1)
-    groups, first = np.unique(x.group[modes], return_index=True)
-    codes[groups] = x.factor.codes[modes[first]]
+    tied, filled, codes = most_frequent(x), x.sizes > 0, np.full(len(x.sizes), -1)
+    codes[filled] = tied.factor.codes[tied.starts[:-1][filled]]
     return {"value": x.factor.with_codes(codes).labels}

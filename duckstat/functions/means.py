@@ -22,6 +22,20 @@ def difference(a: float, b: float) -> float:
     return a - b
 
 
+def _gap(a: Summary, b: Summary, equal_var: bool) -> tuple[Fields, np.ndarray]:
+    """The difference of two means, a minus b, and the degrees of freedom of its standard error."""
+    estimate, n = a.mean_minus(b), a.n + b.n
+    pooled = ratio(a.ss + b.ss, n - 2)
+    if equal_var:
+        variance, df = pooled * (1 / a.n + 1 / b.n), np.where(a.n * b.n > 0, n - 2, np.nan)
+    else:
+        of_a, of_b = a.variance() / a.n, b.variance() / b.n
+        variance = of_a + of_b
+        df = 1 / ((of_a / variance) ** 2 / (a.n - 1) + (of_b / variance) ** 2 / (b.n - 1))
+    effect_size = ratio(estimate, np.sqrt(pooled))
+    return {"estimate": estimate, "std_error": np.sqrt(variance), "effect_size": effect_size, "n": n}, df
+
+
 @aggregate(
     X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
     state=TwoGroups(GRP, keep=Moments(X), otherwise="ttest_ind(a, b) if each sample has its own column"),
@@ -52,16 +66,8 @@ def ttest_ind(a: Summary, b: Summary, equal_var: bool, alternative: str, confide
     Example:
         SELECT ttest_ind(a, b) FROM (VALUES (14, 10), (17, 12), (13, 9), (16, NULL)) t(a, b)
     """
-    estimate, n = a.mean_minus(b), a.n + b.n
-    pooled = ratio(a.ss + b.ss, n - 2)
-    if equal_var:
-        variance, df = pooled * (1 / a.n + 1 / b.n), np.where(a.n * b.n > 0, n - 2, np.nan)
-    else:
-        of_a, of_b = a.variance() / a.n, b.variance() / b.n
-        variance = of_a + of_b
-        df = 1 / ((of_a / variance) ** 2 / (a.n - 1) + (of_b / variance) ** 2 / (b.n - 1))
-    test = estimate_test(estimate, np.sqrt(variance), df, alternative, confidence)
-    return test | {"effect_size": ratio(estimate, np.sqrt(pooled)), "n": n}
+    gap, df = _gap(a, b, equal_var)
+    return gap | estimate_test(gap["estimate"], gap["std_error"], df, alternative, confidence)
 
 
 @aggregate(A, B, ALTERNATIVE, CONFIDENCE, state=Moments(difference(A, B)), returns=ESTIMATE_TEST)
@@ -98,8 +104,8 @@ def ztest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence:
     Example:
         SELECT ztest(i % 7 + i % 2, i % 2) FROM range(100) t(i)
     """
-    test = ttest(groups, equal_var, alternative, confidence)
-    return test | estimate_test(test["estimate"], test["std_error"], None, alternative, confidence)
+    gap, _ = _gap(groups.comparison, groups.baseline, equal_var)
+    return gap | estimate_test(gap["estimate"], gap["std_error"], None, alternative, confidence) | means(groups)
 
 
 @aggregate(X, MU, SIGMA, ALTERNATIVE, CONFIDENCE, state=Moments(X), returns=Z_TEST)

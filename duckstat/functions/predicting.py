@@ -76,10 +76,8 @@ _SCORERS = {"coefficients": _linear, "centers": _clusters, "variances": _naive_b
 
 
 def _scorer(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
-    stored, field = (
-        fit["predictors"].as_py(),
-        next((name for name in _SCORERS if name in fit and fit[name].is_valid), None),
-    )
+    stored = fit["predictors"].as_py()
+    field = next((name for name in _SCORERS if name in fit and fit[name].is_valid), None)
     intercept = "intercept" not in fit or fit["intercept"].as_py() is not False
     terms = Terms([each["name"] for each in stored], [each["levels"] for each in stored], intercept)
     if field is None or (scorer := _SCORERS[field](fit, terms)) is None:
@@ -92,10 +90,8 @@ def _scorer(fit: Stored, call: Call, model: FitArgument, predictors: list[Column
     text = [index for index, levels in enumerate(terms.levels) if levels is not None]
     dummies = []
     for index, (start, skipped) in zip(text, terms.dummies, strict=True):
-        [column], levels = (
-            match_columns([terms.predictors[index]], predictors, True),
-            fit["predictors"][index]["levels"].values,
-        )
+        [column] = match_columns([terms.predictors[index]], predictors, True)
+        levels = fit["predictors"][index]["levels"].values
         own = slice(start, start + len(levels) - skipped)
         distances = np.eye(len(levels))[:, None, skipped:] - centers[:, own]
         effects = np.sum(weights[:, own] * distances ** (2 if scorer.get("squared") else 1), axis=2)

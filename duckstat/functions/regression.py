@@ -57,10 +57,8 @@ def _state(predictors: list[Column], weight: list[Column], se: str) -> tuple[Acc
 def _sandwich(x: np.ndarray, rest: np.ndarray, estimates: np.ndarray, se: str) -> np.ndarray:
     """The robust covariance of the estimates (MacKinnon and White, 1985), from the terms' rows and y's."""
     fitted, y = ~np.isnan(estimates), rest[0]
-    covariance, root_weight = (
-        np.full((len(fitted),) * 2, np.nan),
-        np.sqrt(rest[1]) if len(rest) > 1 else np.ones(len(y)),
-    )
+    covariance = np.full((len(fitted),) * 2, np.nan)
+    root_weight = np.sqrt(rest[1]) if len(rest) > 1 else np.ones(len(y))
     if len(y) <= fitted.sum() or not fitted.any():
         return covariance
     x, to_origin = x[fitted[1:]], np.eye(fitted.sum())

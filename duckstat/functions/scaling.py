@@ -8,11 +8,17 @@ import numpy as np
 from scipy import special
 
 from duckstat.accumulators import HigherMoments, Moments, Samples, Shape, Summary, Values
+from duckstat.engine.jit import inner
 from duckstat.engine.parameters import NumberFields
 from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.vocabulary import DDOF, X
+
+
+@inner
+def _rescaled(x: float, center: float, scale: float) -> float:
+    return (x - center) / scale if 0 < scale < np.inf else np.nan
 
 
 @aggregate(X, DDOF, state=Moments(X), returns=Struct("mean sd"))
@@ -32,7 +38,7 @@ def zscore_apply(x: float, mean: float, sd: float) -> float:
     Example:
         SELECT zscore_apply(130, {mean: 100, sd: 15})
     """
-    return (x - mean) / sd if 0 < sd < np.inf else np.nan
+    return _rescaled(x, mean, sd)
 
 
 @aggregate(X, state=HigherMoments(X), returns=Struct("min max"))
@@ -52,7 +58,7 @@ def minmax_apply(x: float, low: float, high: float) -> float:
     Example:
         SELECT minmax_apply(12, {min: 2, max: 10})
     """
-    return (x - low) / (high - low) if 0 < high - low < np.inf else np.nan
+    return _rescaled(x, low, high - low)
 
 
 @aggregate(X, state=Values(X), returns=Struct("median iqr"))
@@ -73,7 +79,7 @@ def robust_scale_apply(x: float, median: float, iqr: float) -> float:
     Example:
         SELECT robust_scale_apply(14, {median: 4, iqr: 5})
     """
-    return (x - median) / iqr if 0 < iqr < np.inf else np.nan
+    return _rescaled(x, median, iqr)
 
 
 @aggregate(X, state=Values(X), returns=Struct("median mad"))
@@ -99,4 +105,4 @@ def robust_zscore_apply(x: float, median: float, mad: float) -> float:
     Example:
         SELECT robust_zscore_apply(14, {median: 4, mad: 4.4})
     """
-    return (x - median) / mad if 0 < mad < np.inf else np.nan
+    return _rescaled(x, median, mad)

@@ -3,7 +3,7 @@
 How well a score ranks two classes. A row is called positive when its score is at or above the threshold.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -112,8 +112,11 @@ def _counts(classes: tuple[Samples, Samples]) -> Iterator[tuple[np.ndarray, np.n
         yield scores[::-1], false, true
 
 
-def _thinned(curves: list[np.ndarray], names: tuple[str, str, str], most: int) -> Lists:
-    """Of curves as rows of thresholds, x and y, at most `most` points each, evenly spread along the line."""
+def _curves(
+    classes: tuple[Samples, Samples], trace: Callable[..., np.ndarray], names: tuple[str, str, str], most: int
+) -> Lists:
+    """`trace` turns a group's counts into rows of thresholds, x and y. At most `most` points stay, evenly spread."""
+    curves = [trace(*counts) if counts else np.empty((3, 0)) for counts in _counts(classes)]
     for group, curve in enumerate(curves):
         if curve.shape[1] > most:
             along = np.r_[0, np.cumsum(np.abs(np.diff(curve[1])) + np.abs(np.diff(curve[2])))]
@@ -133,8 +136,7 @@ def roc_curve(classes: tuple[Samples, Samples], max_points: int) -> Lists:
     def curve(scores: np.ndarray, false: np.ndarray, true: np.ndarray) -> np.ndarray:
         return np.hstack([[[np.inf], [0], [0]], [scores, false / false[-1], true / true[-1]]])
 
-    curves = [curve(*counts) if counts else np.empty((3, 0)) for counts in _counts(classes)]
-    return _thinned(curves, ("threshold", "fpr", "tpr"), max_points)
+    return _curves(classes, curve, ("threshold", "fpr", "tpr"), max_points)
 
 
 @aggregate(OUTCOME, SCORE, MAX_POINTS, POSITIVE, WEIGHT, state=CURVES, returns=Table("threshold precision recall"))
@@ -148,8 +150,7 @@ def pr_curve(classes: tuple[Samples, Samples], max_points: int) -> Lists:
     def curve(scores: np.ndarray, false: np.ndarray, true: np.ndarray) -> np.ndarray:
         return np.array([scores, true / (true + false), true / true[-1]])
 
-    curves = [curve(*counts) if counts else np.empty((3, 0)) for counts in _counts(classes)]
-    return _thinned(curves, ("threshold", "precision", "recall"), max_points)
+    return _curves(classes, curve, ("threshold", "precision", "recall"), max_points)
 
 
 @aggregate(OUTCOME, SCORE, POSITIVE, WEIGHT, state=CURVES, returns=DOUBLE)

@@ -20,11 +20,15 @@ from duckstat.plot.common import (
 _MOST_OUTLIERS, _MOST_QUANTILES = 200, 400
 
 
+def _values(relation: Relation, x: str, by: str | None, most: int) -> Relation:
+    return pick(relation, by, most, x=number(relation, x)).filter("x IS NOT NULL")
+
+
 def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, ax: Axes | None = None) -> Axes:
     """A histogram with about `bins` bins, which for whole numbers have a whole width. Groups share the bins."""
     if bins < 1:
         raise ValueError(f"bins is {bins}, but must be 1 or more.")
-    rows, series = pick(relation, by, MOST_SERIES, x=number(relation, x)).filter("x IS NOT NULL"), []
+    rows, series = _values(relation, x, by, MOST_SERIES), []
     ax, [(low, high, whole)] = axes(ax, x, "rows"), reduce(rows, "SELECT min(x), max(x), bool_and(x = round(x)) FROM t")
     if low is None:
         return ax
@@ -41,7 +45,7 @@ def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, a
 
 def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
     """Box plots, with whiskers to the last values inside the IQR fences, and the 200 farthest outliers on each side."""
-    rows = pick(relation, by, MOST_ROWS, x=number(relation, x)).filter("x IS NOT NULL")
+    rows = _values(relation, x, by, MOST_ROWS)
     boxes = reduce(
         rows,
         f"""SELECT coalesce(t.g::VARCHAR, 'NULL'), {{
@@ -67,7 +71,7 @@ def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = 
 
 def qq(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
     """Up to 400 quantiles against the normal distribution's, with a line through the quartiles."""
-    rows, series = pick(relation, by, MOST_SERIES, x=number(relation, x)).filter("x IS NOT NULL"), []
+    rows, series = _values(relation, x, by, MOST_SERIES), []
     ax, sizes = axes(ax, "normal quantile", x), per_group(rows, "count(*)")
     count = min(max((n for _, n in sizes), default=1), _MOST_QUANTILES)
     shares = [0.25, 0.75, *((np.arange(count) + 0.5) / count).tolist()]
