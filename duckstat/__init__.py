@@ -15,7 +15,12 @@ _extension.install(__version__)
 
 def connect(*arguments: Any, **options: Any) -> duckdb.DuckDBPyConnection:
     """Open a database with duckstat's functions. Takes the arguments of `duckdb.connect`."""
-    return register(duckdb.connect(*arguments, **options))
+    con = duckdb.connect(*arguments, **options)
+    try:
+        return register(con)
+    except BaseException:
+        con.close()  # a notebook keeps the traceback, which would keep the database open
+        raise
 
 
 def register(con: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:

@@ -69,6 +69,10 @@ class Text(ctypes.Structure):
 SIGNATURES = dict(re.findall(r"^(\w+)\((.*)\)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE))
 library = ctypes.PyDLL(sys.modules["_duckdb"].__file__)
 
+# DuckDB opens no more databases once an extension has been registered twice, so a second copy must not get that far.
+if hasattr(sys.modules["_duckdb"], "has_duckstat"):
+    raise ImportError("duckstat is already part of DuckDB in this process, and cannot be replaced. Restart Python.")
+
 
 def _load(name: str, parameters: str) -> Any:
     try:

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import sys
 from typing import Any
 
 from duckstat.engine import aggregate, capi, gate, scalar
@@ -122,6 +123,9 @@ class _Descriptor(ctypes.Structure):
 
 def install(version: str) -> None:
     """From now on, give every database that DuckDB opens the registered functions."""
+    module = sys.modules["_duckdb"]
+    if hasattr(module, "has_duckstat"):  # as after `importlib.reload(duckstat)`
+        return
     entry, encoded_version = _entry.address, version.encode()
 
     @ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(_Descriptor))
@@ -133,3 +137,4 @@ def install(version: str) -> None:
 
     if capi.library.duckdb_register_static_extension(capi.keep_forever(describe)):
         raise ImportError("DuckDB refused to register duckstat as an extension.")
+    module.has_duckstat = True  # type: ignore[attr-defined]

@@ -6,6 +6,7 @@ The door also shuts at exit, because a thread that asks for the GIL during shutd
 """
 
 import atexit
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -94,6 +95,15 @@ def enter_python(task: int, a: int, b: int, c: int, error: Address) -> bool:
         _set_code(at(error, WORD)[0], _INTERRUPT)
         _set_text(at(error, WORD)[0], message)
     return outcome == _FINISHED
+
+
+def _forget_other_threads() -> None:
+    """A forked child has none of the threads that were inside, so it must not wait for them at exit."""
+    _door[0] = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @atexit.register

@@ -32,6 +32,43 @@ def test_the_advice_for_the_default_database_works():
     assert result.stdout == "(1.0,)\n"
 
 
+def test_the_advice_works_while_a_notebook_keeps_the_error(tmp_path):
+    result = run_python(
+        f"""
+import duckdb
+early = duckdb.connect("a.duckdb")
+import duckstat
+try:
+    duckstat.connect("a.duckdb")
+except RuntimeError as error:
+    kept = error
+early.close()
+print(duckstat.connect("a.duckdb").sql("SELECT {R2}").fetchall())
+""",
+        cwd=tmp_path,
+    )
+    assert result.stdout == "[(1.0,)]\n"
+
+
+def test_reloading_works_and_a_second_copy_is_refused_without_harm():
+    result = run_python(f"""
+import importlib, sys, duckdb, duckstat
+print(importlib.reload(duckstat).connect().sql("SELECT {R2}").fetchall())
+first_copy = [sys.modules.pop(name) for name in list(sys.modules) if name.startswith("duckstat")]
+try:
+    import duckstat
+except ImportError as error:
+    print(str(error).endswith("Restart Python."))
+print(duckdb.connect().sql("SELECT {R2}").fetchall())
+""")
+    assert (result.stdout, result.stderr) == ("[(1.0,)]\nTrue\n[(1.0,)]\n", "")
+
+
+def test_compiling_cannot_be_turned_off():
+    result = run_python("import duckstat", env={"NUMBA_DISABLE_JIT": "1"})
+    assert result.stderr.endswith("NUMBA_DISABLE_JIT is set. Unset it.\n")
+
+
 def test_register_is_safe_to_repeat_and_leaves_an_open_result_alone(con):
     con.execute("SELECT 42")
     assert duckstat.register(duckstat.register(con)) is con

@@ -1,6 +1,7 @@
 """Nothing crashes, hangs, leaks or returns half an answer."""
 
 import gc
+import os
 import textwrap
 import threading
 
@@ -113,6 +114,26 @@ def test_a_thread_may_go_on_querying_after_the_main_thread_ends():
         threading.Thread(target=work).start()
     """)
     assert (result.stdout, result.stderr) == ("[(1.0,)]\n", "")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_was_forked_during_a_fit_can_exit():
+    result = script("""
+        import atexit, os, threading
+        inside, done = threading.Event(), threading.Event()
+        @duckstat.aggregate(returns="BOOLEAN")
+        def slow(x):
+            inside.set()
+            return done.wait()
+        threading.Thread(target=lambda: con.execute("SELECT py_aggregate('slow', 1)").fetchall()).start()
+        inside.wait()
+        if not os.fork():
+            atexit._run_exitfuncs()
+            os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        done.set()
+    """)
+    assert result.stdout == "7\n"
 
 
 @pytest.mark.parametrize(
