@@ -1,11 +1,10 @@
 """Builds a valid call of any registered function from its declaration, over one sample table."""
 
-import re
-
 import numpy as np
 
 from duckstat.engine import options, parameters
-from duckstat.engine.function import Aggregate, Macro, Scalar, registered
+from duckstat.engine.function import Aggregate, Scalar, registered
+from duckstat.functions.shared.transforms import Transform
 from tests.support import load
 
 PUBLIC = [function for function in registered if function.is_public and function.topic != "user_defined"]
@@ -13,15 +12,7 @@ BY_NAME = {function.name: function for function in registered}
 AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate)]
 SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]
 NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
-
-
-def fit_of(macro):
-    """The aggregate inside a macro, if it is a transform."""
-    inside = (f for f in registered if isinstance(f, Aggregate) and re.search(rf"\b{f.name}\(", macro.body))
-    return None if macro.returns_table else next(inside, None)
-
-
-TRANSFORMS = [function for function in PUBLIC if isinstance(function, Macro) and fit_of(function)]
+TRANSFORMS = [function for function in PUBLIC if isinstance(function, Transform)]
 
 
 def load_sample(con, rows=120, groups=3):
@@ -45,8 +36,7 @@ class SampleCall:
 
     def __init__(self, function):
         self.name, self.columns = function.name, []
-        declared = fit_of(function) if isinstance(function, Macro) else function
-        self.parameters = declared.parameters
+        self.parameters = function.parameters
         self.arguments = {each.name: self._argument(each) for each in self.parameters if _is_required(each)}
 
     def _take(self, pool):

@@ -9,7 +9,7 @@ import pytest
 import duckstat
 from duckstat.engine import options, parameters
 from duckstat.engine.columns import ANY_NUMBER
-from duckstat.engine.function import Macro, registered
+from duckstat.engine.function import registered
 from duckstat.functions.shared import vocabulary
 from duckstat.functions.shared.results import GLOSSARY
 from tests.calls import (
@@ -88,12 +88,6 @@ def test_speaks_the_shared_vocabulary(function):
     for name, type in (result.element if result and result.is_list else result).children if result else ():
         assert re.fullmatch(r"[a-z][a-z0-9_]*", name)
         assert type == GLOSSARY.get(name, (type,))[0]
-
-
-@pytest.mark.parametrize("macro", TRANSFORMS, ids=lambda macro: macro.name)
-def test_a_transform_has_the_parameters_of_its_fit(macro: Macro):
-    declared = [(each.name, each.default) for each in SampleCall(macro).parameters]
-    assert [(each.name, each.default) for each in macro.parameters] == declared
 
 
 @over(AGGREGATES + SCALARS)

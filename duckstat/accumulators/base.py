@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from duckstat.engine.aggregate import PART, set_parts
-from duckstat.engine.call import Call, WrongCall
+from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
 from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.native import DOUBLE, WORD, Address, at
 
 

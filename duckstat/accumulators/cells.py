@@ -9,6 +9,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from duckstat.accumulators.factor import Factor
+from duckstat.engine.interrupts import interruptible
 
 T = TypeVar("T")
 
@@ -36,12 +37,18 @@ class Cells(Generic[T]):
         return np.concatenate([[0], np.cumsum(self.sizes)])
 
     def slices(self) -> Iterator[slice]:
-        return (slice(*ends) for ends in pairwise(self.starts.tolist()))
+        return (slice(*ends) for ends in interruptible(pairwise(self.starts.tolist())))
 
     def where(self, kept: np.ndarray) -> Self:
         """Only some of the cells."""
         factors = [factor[kept] for factor in self.factors]
         return type(self)(self.sums(kept).astype(int), factors, self.states[kept])  # type: ignore[index]
+
+    def baseline_first(self) -> Self:
+        """With each group's cells in the order of `Factor.baseline_first`."""
+        factors = [factor.baseline_first() for factor in self.factors]
+        order = np.lexsort([*(factor.codes for factor in reversed(factors)), self.group])
+        return type(self)(self.sizes, [factor[order] for factor in factors], self.states[order])  # type: ignore[index]
 
     def margin(self, factor: Factor, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each cell, the sum over the cells of its group that share its label; and each group's count of labels."""

@@ -200,7 +200,6 @@ class CoMoments(Accumulator):
 
     def read(self, part: Part, states: np.ndarray) -> Products:
         width, origin = len(part.columns), np.empty((len(states), len(part.columns)))
-        part.call.reserve(48 * len(states) * (width + 1) ** 2, origin)  # the sums, and two working copies
         sums = np.empty((len(states), width + 1, width + 1, 2))
         _copy_out(states, origin, sums)
         return Products(origin, sums)

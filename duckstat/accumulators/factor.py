@@ -1,6 +1,6 @@
 """Labels as a statistic sees them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckstat.engine import arrays, labels
-from duckstat.engine.call import spell
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import spell
+from duckstat.engine.sqltypes import Id, SqlType
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Factor:
     name: str
     codes: np.ndarray
     levels: pa.Array
+    type: SqlType
 
     @classmethod
     def of(cls, column: Column, codes: np.ndarray) -> Self:
@@ -31,20 +33,30 @@ class Factor:
         if labels.sorts_by_code(column.type, distinct):
             order = np.argsort(distinct[present])
         else:
-            order = arrays.numbers(pc.sort_indices(levels))
+            order = arrays.sort_order(column.type, levels)
         rank = np.full(len(distinct), -1)
         rank[present[order]] = np.arange(len(order))
-        return cls(column.name, rank[arrays.numbers(encoded.indices)], arrays.take(levels, order))
+        return cls(column.name, rank[arrays.numbers(encoded.indices)], arrays.take(levels, order), column.type)
 
     def __getitem__(self, rows: Any) -> Self:
         return self.with_codes(self.codes[rows])
 
     def with_codes(self, codes: np.ndarray) -> Self:
-        return type(self)(self.name, codes, self.levels)
+        return replace(self, codes=codes)
 
     @property
     def labels(self) -> pa.Array:
+        if self.type.id == Id.VARCHAR:
+            return arrays.repeat_text(self.levels, self.codes)
         return arrays.take(self.levels, self.codes)
+
+    def baseline_first(self) -> Self:
+        """The same labels, with text in the order that ignores letter case, in which the first is the baseline."""
+        if self.type.id != Id.VARCHAR:
+            return self
+        order = arrays.numbers(pc.sort_indices(pc.utf8_lower(self.levels)))  # stable, so 'A' stays before 'a'
+        codes = np.argsort(order)[self.codes]
+        return replace(self, codes=codes, levels=arrays.take(self.levels, order))
 
     def code_of(self, label: pa.Array) -> int:
         """The code of an option's label, or -1 if no row has it."""
@@ -53,5 +65,5 @@ class Factor:
     def spelled(self, most: int = 5) -> str:
         """The distinct labels, for a message."""
         codes = np.unique(self.codes)
-        words = [spell(label) for label in self.with_codes(codes[:most]).labels.to_pylist()]
+        words = map(spell, arrays.take(self.levels, codes[:most]))
         return ", ".join(words) + (", ..." if len(codes) > most else "")

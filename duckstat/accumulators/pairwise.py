@@ -95,12 +95,9 @@ class Pairwise(Accumulator):
     def read(self, part: Part, states: np.ndarray) -> Pairs:
         i, j = np.indices((len(part.columns),) * 2)
         offsets = (np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)) * _PAIR_SIZE
-        with part.call.charging(3 * _PAIR_SIZE * len(states) * offsets.size):
-            pair = gather(np.add.outer(states, offsets).ravel(), _PAIR).reshape(len(states), *offsets.shape)
-            n = pair["n"]
-            xx, yy, xy = (pair[a + b] - pair[a] * pair[b] / n for a, b in (("x", "x"), ("y", "y"), ("x", "y")))
-            scale = np.sqrt(xx) * np.sqrt(yy)
-            correlation = np.where(
-                (scale > 0) & (scale < np.inf), np.where(i == j, 1, np.clip(xy / scale, -1, 1)), np.nan
-            )
-            return Pairs(n, np.where((n > 1) & np.isfinite(xy), xy / (n - 1), np.nan), correlation)
+        pair = gather(np.add.outer(states, offsets).ravel(), _PAIR).reshape(len(states), *offsets.shape)
+        n = pair["n"]
+        xx, yy, xy = (pair[a + b] - pair[a] * pair[b] / n for a, b in (("x", "x"), ("y", "y"), ("x", "y")))
+        scale = np.sqrt(xx) * np.sqrt(yy)
+        correlation = np.where((scale > 0) & (scale < np.inf), np.where(i == j, 1, np.clip(xy / scale, -1, 1)), np.nan)
+        return Pairs(n, np.where((n > 1) & np.isfinite(xy), xy / (n - 1), np.nan), correlation)

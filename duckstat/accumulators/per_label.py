@@ -15,9 +15,9 @@ from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.sums import Count
 from duckstat.engine.aggregate import DONE, FULL, PART
-from duckstat.engine.call import WrongCall
 from duckstat.engine.heap import allocate, deallocate, free, malloc
 from duckstat.engine.jit import Kernel, compiled, inner
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.native import (
     DOUBLE,
     WORD,

@@ -4,7 +4,7 @@ import numpy as np
 
 from duckstat.accumulators.samples import Samples, sort_together
 from duckstat.accumulators.sorting import argsort
-from duckstat.accumulators.threads import map_on_threads
+from duckstat.engine.interrupts import map_on_threads
 from duckstat.engine.jit import compiled, inner
 
 
@@ -54,7 +54,7 @@ def pairs_in_order(low: Samples, high: Samples) -> np.ndarray:
     def count(first: int) -> None:
         _count_pairs(low.data, low.starts[first:], high.data, high.starts[first:], out[first : first + share])
 
-    share = -(-len(out) // threads)
+    share = -(-len(out) // max(threads, 1))
     map_on_threads(count, range(0, len(out), share), threads)
     return out
 

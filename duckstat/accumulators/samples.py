@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.sorting import SHORT, select, sort_rows
-from duckstat.accumulators.threads import map_on_threads
 from duckstat.engine import labels
-from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
+from duckstat.engine.interrupts import interruptible, map_on_threads
 
 R = TypeVar("R")
 
@@ -28,8 +27,7 @@ class Samples:
     data: np.ndarray  # a row for each column
     n: np.ndarray
     columns: list[Column]
-    call: Call
-    reservation: object = None  # counts the data against the memory limit while it lives
+    threads: int  # DuckDB's setting
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -41,7 +39,7 @@ class Samples:
         return self.data[0]
 
     def slices(self) -> Iterator[slice]:
-        return (slice(*ends) for ends in pairwise(self.starts.tolist()))
+        return (slice(*ends) for ends in interruptible(pairwise(self.starts.tolist())))
 
     def __getitem__(self, group: int) -> np.ndarray:
         """A group's values: a vector, or with several columns, a row for each."""
@@ -49,13 +47,7 @@ class Samples:
         return self.values[rows] if len(self.data) == 1 else self.data[:, rows]
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self.__getitem__, range(len(self.n)))
-
-    def scratch(self, *shape: int) -> np.ndarray:
-        """Zeros that count against the memory limit."""
-        zeros = np.zeros(shape)  # untouched, so it takes no memory yet
-        self.call.reserve(zeros.nbytes, zeros)
-        return zeros
+        return map(self.__getitem__, interruptible(range(len(self.n))))
 
     def arrow(self, index: int) -> pa.Array:
         """A label column in its own type, with NULL and NaN as they came."""
@@ -78,7 +70,8 @@ class Samples:
 
     @property
     def useful_threads(self) -> int:
-        return self.call.threads if len(self.values) >= max(_WORTH_THREADS, 2 * SHORT * len(self.n)) else 1
+        """For `map_on_threads`: none, unless there is much work in long groups."""
+        return self.threads if len(self.values) >= max(_WORTH_THREADS, 2 * SHORT * len(self.n)) else 0
 
     def map(self, function: Callable[[np.ndarray], R]) -> list[R]:
         """A function of each group's values, on several threads where that pays."""

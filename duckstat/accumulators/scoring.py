@@ -53,6 +53,19 @@ def last_not_above(data: Address, starts: Address, columns: Address, count: int,
     return _look_up(data, starts, columns, count, out, False)
 
 
+@Kernel
+def exact_or_nearby(data: Address, starts: Address, columns: Address, count: int, out: Address) -> int:
+    """As `exact_match`. But where the second column is 1, a value that is no key is taken for a key next to it."""
+    _look_up(data, starts, columns, count, out, True)
+    keys, is_inexact = at(at(columns, WORD)[0], DOUBLE), at(at(columns, WORD)[1], DOUBLE)
+    for row in range(count):
+        start = at(starts, WORD)[row]
+        if is_inexact[row] and start >= 0 and not np.isnan(keys[row]):
+            first_key = at(data, DOUBLE)[start + 1]
+            at(out, DOUBLE)[row] = _find(at(data, DOUBLE), start, max(keys[row], first_key), False)
+    return 1
+
+
 def extras_of(fits: Fits, rows: np.ndarray, count: int) -> list[np.ndarray]:
     """The first items of `extra` in the `table` of each of these rows, which must have one."""
     starts = fits.starts[rows]

@@ -1,17 +1,15 @@
 """Another accumulator's state for each side of a comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckstat.accumulators.base import Accumulator, Part, Source
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.per_label import PerLabel
-from duckstat.engine import arrays
-from duckstat.engine.call import WrongCall, spell
+from duckstat.engine.messages import WrongCall, spell
 from duckstat.engine.native import Address
 
 T = TypeVar("T")
@@ -36,8 +34,8 @@ def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.nd
 class TwoGroups(PerLabel):
     """`TwoGroups(grp, keep=Moments(x))`, read as `Sides`.
 
-    The baseline is the call's option `baseline`, or else the label that sorts first. A third label is an
-    error, and `otherwise` is its advice beyond FILTER.
+    The baseline is the call's option `baseline`, or else the label that sorts first, whatever its letter case. A third
+    label is an error, and `otherwise` is its advice beyond FILTER.
     """
 
     def __init__(self, label: Source, *, keep: Accumulator, otherwise: str = "") -> None:
@@ -46,7 +44,7 @@ class TwoGroups(PerLabel):
 
     def read(self, part: Part, states: np.ndarray) -> Sides:
         assert part.inner
-        cells, chosen = self.cells(part, states), part.call.values.get("baseline")
+        cells, chosen = self.cells(part, states).baseline_first(), part.call.values.get("baseline")
         factor = cells.factor
         if chosen is None:
             compared = np.arange(len(cells.group)) > cells.starts[cells.group]
@@ -54,13 +52,13 @@ class TwoGroups(PerLabel):
             compared = factor.codes != factor.code_of(chosen)
             if len(lacking := np.flatnonzero(cells.sums(compared) > 1)):
                 raise WrongCall(
-                    f"baseline is {spell(chosen[0].as_py())}, but must be one of the labels of {factor.name}: "
+                    f"baseline is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
                     f"{factor[cells.group == lacking[0]].spelled()}."
                 )
         addresses = _by_side(cells, compared, cells.states, 0)
         first, second = (factor.with_codes(codes).labels for codes in _by_side(cells, compared, factor.codes, -1))
-        if chosen is not None:
-            first = pc.coalesce(first, arrays.take(chosen, np.zeros(len(states))))
+        if chosen is not None:  # also in a group that lacks it
+            first = replace(factor, codes=np.zeros(len(states), int), levels=chosen).labels
         return Sides(part.inner.read_or_empty(addresses[0]), part.inner.read_or_empty(addresses[1]), first, second)
 
     def past_limit(self, part: Part, state: Address) -> WrongCall:

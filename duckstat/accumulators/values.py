@@ -5,12 +5,11 @@ appended to, so the stretch that another state refers to never changes. A value 
 in the array that a statistic is given to sort.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state
+from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
 from duckstat.accumulators.samples import Samples
 from duckstat.engine.aggregate import DONE, FULL, PART
 from duckstat.engine.heap import allocate, deallocate
@@ -162,17 +161,9 @@ def _copy_out(states: np.ndarray, out: Address, width: int, total: int) -> None:
 
 
 class Values(Accumulator):
-    """`Values(x, ...)`, read as `Samples`.
-
-    `workspace` is how many doubles for each row the statistic allocates on top. They count against the
-    memory limit for the largest group, since groups are worked through one at a time.
-    """
+    """`Values(x, ...)`, read as `Samples`."""
 
     update, combine, destroy = _update, _combine, _destroy
-
-    def __init__(self, *inputs: Source, requires: Sequence[Source] | None = None, workspace: float = 0) -> None:
-        super().__init__(*inputs, requires=requires)
-        self.workspace = workspace
 
     def state_size(self, part: Part) -> int:
         return _STATE.itemsize
@@ -181,8 +172,7 @@ class Values(Accumulator):
         width, sizes = len(part.columns), np.empty(len(states), WORD)
         _count_bytes(states, sizes)
         n = sizes // (8 * width)
-        total, reservation = int(n.sum()), np.empty(0)
-        part.call.reserve(int(8 * (width * total + self.workspace * n.max(initial=0))), reservation)
+        total = int(n.sum())
         data = np.empty((width, total))
         _copy_out(states, data.ctypes.data, width, total)
-        return Samples(data, n, part.columns, part.call, reservation)
+        return Samples(data, n, part.columns, part.call.client.threads)

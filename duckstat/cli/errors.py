@@ -1,5 +1,7 @@
 """What the user is told when something fails."""
 
+import re
+
 import duckdb
 
 from duckstat.cli.tables import printable
@@ -18,4 +20,6 @@ def explain(error: BaseException) -> tuple[str, int]:
         message = f"{error.filename}: {error.strerror}"
     elif isinstance(error, UnicodeDecodeError):
         message = "the SQL is not UTF-8. Save it as UTF-8."
+    elif transform := re.search(r'"duckstat_(\w+): add OVER', message):
+        message = f"{transform[1]} compares each row with the others, so add OVER () after {transform[1]}(...)."
     return "duckstat: " + "\n".join(map(printable, message.strip().expandtabs(4).splitlines())), 1

@@ -12,17 +12,19 @@ out, or the address of a state that has grown past the part's limit.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from duckstat.engine import capi, gate, vectors
+from duckstat.engine import capi, gate
 from duckstat.engine.call import Call, make_type
 from duckstat.engine.capi import Handle
-from duckstat.engine.columns import NO_MEMORY, READ, read_columns, report
+from duckstat.engine.columns import NO_MEMORY, READ, may_go_on, read_columns, report
 from duckstat.engine.function import start_call
 from duckstat.engine.gate import BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
 from duckstat.engine.heap import CALL, allocate, deallocate, free, malloc
 from duckstat.engine.jit import Kernel, inner
+from duckstat.engine.labels import count_states, may_be_stored
 from duckstat.engine.native import (
     DOUBLE,
     WORD,
@@ -80,17 +82,33 @@ def _unbox(call: Address, box: Address) -> Address:
     return at(box, WORD)[0]
 
 
+@inner
+def _size_in_duckdb(owner: np.record) -> int:
+    return 8 if owner.boxed else owner.state_size
+
+
+@inner
+def _is_live(owner: np.record, state: Address) -> Any:
+    """A word that follows the state if the call frees its labels. With it, no state is counted out twice."""
+    return at(state + _size_in_duckdb(owner), WORD)
+
+
 @Kernel
 def size(info: Handle, error: Address) -> None:
     owner = at(_size_call(info), CALL)
-    _set_size(info, 8 if owner.boxed else owner.state_size, 0)
+    _set_size(info, _size_in_duckdb(owner) + (8 if owner.frees_labels else 0), 0)
 
 
 @Kernel
 def init(info: Handle, error: Address) -> None:
-    owner, states = at(_init_call(info), CALL), at(_init_states(info), WORD)
-    for index in range(_init_count(info)):
-        fill_bytes(states[index], 0, 8 if owner.boxed else owner.state_size)
+    call, states, count = _init_call(info), at(_init_states(info), WORD), _init_count(info)
+    owner = at(call, CALL)
+    for index in range(count):
+        fill_bytes(states[index], 0, _size_in_duckdb(owner))
+    if owner.frees_labels:
+        for index in range(count):
+            _is_live(owner, states[index])[0] = 1
+        count_states(call, count)
 
 
 @inner
@@ -167,7 +185,7 @@ def _update_parts(
 def update(info: Handle, error: Address) -> None:
     call, count = _update_call(info), _update_count(info)
     width = at(call, CALL).column_count
-    if not count:
+    if not count or not may_go_on(call, count, error):
         return
     columns = malloc(8 * (3 * width + (2 * width + 2) * count))
     gaps, values = columns + 8 * width, columns + 16 * width
@@ -214,6 +232,12 @@ def destroy(info: Handle, error: Address) -> None:
             if owner.boxed:
                 deallocate(call, state)
                 at(states[index], WORD)[0] = 0
+    if owner.frees_labels:
+        ended = 0
+        for index in range(_destroy_count(info)):
+            ended += _is_live(owner, states[index])[0]
+            _is_live(owner, states[index])[0] = 0
+        count_states(call, -ended)
 
 
 @Kernel
@@ -235,6 +259,8 @@ def set_parts(call: Call, parts: np.ndarray) -> None:
     total = parts["size"].sum()
     call.record["parts"], call.record["part_count"] = call.hold(parts), len(parts)
     call.record["state_size"], call.record["boxed"] = total, total > LARGEST_UNBOXED
+    stores_labels = any(column.is_label and may_be_stored(column.type) for column in call.columns)
+    call.record["frees_labels"] = stores_labels and not call.record["labels"]  # an option's label has to stay
 
 
 @gate.handles(BIND_AGGREGATE)
@@ -266,5 +292,6 @@ def _finalize(info: Handle, _: int, __: int) -> None:
         states = gather(states, WORD)
         states[states == 0] = empty.ctypes.data
     with call.running():
-        if count:
-            vectors.write(result, call.result_type, call.run(states), offset, count)
+        call.refresh_settings()
+        call.write_results(result, offset, count, lambda groups: call.run(states[groups]))
+    call.record["until_checkpoint"] = 0  # a prepared statement may be run again, under other settings

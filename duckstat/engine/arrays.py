@@ -5,8 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckstat.engine import strings
-from duckstat.engine.native import Address
-from duckstat.engine.sqltypes import WIDE, Id, SqlType
+from duckstat.engine.sqltypes import BIGINT, VARCHAR, WIDE, Id, SqlType
 
 
 def bitmap(flags: np.ndarray) -> pa.Buffer:
@@ -22,10 +21,32 @@ def validity(array: pa.Array) -> np.ndarray:
     return _flags(array.buffers()[0], array) if array.null_count else np.ones(len(array), bool)
 
 
+def _indices(rows: np.ndarray) -> pa.Array:
+    rows = np.ascontiguousarray(rows, np.int64)
+    return pa.Array.from_buffers(pa.int64(), len(rows), [bitmap(rows >= 0), pa.py_buffer(rows)])
+
+
 def take(array: pa.Array, rows: np.ndarray) -> pa.Array:
     """The array's items at these rows, and NULL where a row is negative."""
-    rows = np.ascontiguousarray(rows, np.int64)
-    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [bitmap(rows >= 0), pa.py_buffer(rows)]))
+    return array.take(_indices(rows))
+
+
+def repeat_text(texts: pa.Array, rows: np.ndarray) -> pa.DictionaryArray:
+    """Like `take`, without a copy of the text for each row."""
+    return pa.DictionaryArray.from_arrays(_indices(rows), texts, safe=False)
+
+
+def distinct_texts(array: pa.DictionaryArray) -> tuple[pa.Array, np.ndarray]:
+    """The texts that are used in an array from `repeat_text`, with a NULL if one is, and which of them each row has."""
+    rows = np.where(validity(array), from_arrow(BIGINT, array.indices), -1)
+    used, which = np.unique(rows, return_inverse=True)
+    return take(array.dictionary, used), which
+
+
+def copy_text(array: pa.DictionaryArray) -> pa.Array:
+    """An array from `repeat_text` as plain text. Unlike Arrow's own cast, this counts against the memory limit."""
+    texts, which = distinct_texts(array)
+    return to_arrow(VARCHAR, strings.pack(texts)[which], validity(array))
 
 
 def widen(items: np.ndarray) -> np.ndarray:
@@ -50,10 +71,10 @@ def to_arrow(type: SqlType, items: np.ndarray, valid: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(type.arrow, len(items), [None if valid.all() else bitmap(valid), *buffers])
 
 
-def from_arrow(type: SqlType, array: pa.Array, string_data: Address | None = None) -> np.ndarray:
-    """Long strings point into the array, or into the copy of its data at `string_data`."""
+def from_arrow(type: SqlType, array: pa.Array) -> np.ndarray:
+    """Long strings point into the array."""
     if type.id == Id.VARCHAR:
-        return strings.pack(array, string_data)
+        return strings.pack(array)
     if type.id == Id.ENUM:
         array = pc.index_in(array, type.arrow_levels)
     if not len(array):
@@ -73,3 +94,11 @@ def numbers(array: pa.Array) -> np.ndarray:
 def representable(type: SqlType, array: pa.Array) -> np.ndarray:
     """Which items are values of the type: not NULL, and for an ENUM, among its levels."""
     return validity(pc.index_in(array, type.arrow_levels) if type.id == Id.ENUM else array)
+
+
+def sort_order(type: SqlType, array: pa.Array) -> np.ndarray:
+    """The positions that sort an array without NULLs as DuckDB would."""
+    if type.id == Id.UHUGEINT:  # which Arrow takes for a signed decimal
+        items = from_arrow(type, array)
+        return np.lexsort([items["low"], items["high"].astype(np.uint64)])
+    return numbers(pc.sort_indices(pc.index_in(array, type.arrow_levels) if type.id == Id.ENUM else array))

@@ -55,10 +55,10 @@ def _enter(address: Address, pairs: np.ndarray) -> None:
 class Bank:
     """Owns the arrays behind one BANK record. When full it starts afresh, as a rolling fit never comes again."""
 
-    MOST_FITS, MOST_DOUBLES = 1 << 18, 1 << 23
+    MOST_FITS, MOST_BYTES = 1 << 18, 1 << 26
 
-    def __init__(self, record: np.ndarray) -> None:
-        self._record = record
+    def __init__(self, record: np.ndarray, most_bytes: int) -> None:
+        self._record, self._most_bytes = record, min(most_bytes, self.MOST_BYTES)
         self.clear()
 
     def clear(self) -> None:
@@ -71,7 +71,7 @@ class Bank:
 
     @property
     def is_full(self) -> bool:
-        return self.count > self.MOST_FITS or self.used > self.MOST_DOUBLES
+        return self.count > self.MOST_FITS or (self.count > 0 and 8 * self.used + self.table.nbytes > self._most_bytes)
 
     def add(self, hashes: np.ndarray, fits: list[np.ndarray | None]) -> None:
         lengths = np.array([0 if fit is None else len(fit) for fit in fits])

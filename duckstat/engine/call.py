@@ -2,8 +2,6 @@
 
 import ctypes
 import math
-import re
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,26 +11,16 @@ import pyarrow as pa
 
 from duckstat.engine import arrays, capi, gate, heap, vectors
 from duckstat.engine.capi import DuckDBError, Error, Handle
+from duckstat.engine.client import Client
 from duckstat.engine.columns import ANY_NUMBER, COLUMN, Column, Domain
+from duckstat.engine.interrupts import Watch
 from duckstat.engine.jit import Kernel
-from duckstat.engine.native import WORD, Address, add_to_counter
+from duckstat.engine.memory import Memory
+from duckstat.engine.messages import WrongCall, spell
+from duckstat.engine.native import WORD, Address
 from duckstat.engine.readers import reader_for
-from duckstat.engine.sqltypes import DOUBLE, Id, SqlType, quote_text, take_type
-
-
-class WrongCall(ValueError):
-    """The call, or the data it met, is at fault. The message gets the function's name put before it."""
-
-
-def spell(value: Any) -> str:
-    """A value as SQL writes it, for messages and signatures."""
-    if value is None or isinstance(value, bool):
-        return {None: "NULL", True: "true", False: "false"}[value]
-    if isinstance(value, str):
-        return quote_text(value if len(value) <= 60 else value[:57] + "...")
-    if isinstance(value, list):
-        return f"[{', '.join(map(spell, value))}]"
-    return f"{value:.15g}" if isinstance(value, float) else str(value)[:200]
+from duckstat.engine.sqltypes import DOUBLE, Id, SqlType, take_type
+from duckstat.engine.writing import Writer
 
 
 class Argument:
@@ -74,23 +62,6 @@ def make_type(factory: Handle, type: SqlType) -> Any:
     return capi.owned("logical_type", capi.get("factory_create_type_from_text", factory, capi.text(type.sql)))
 
 
-def _setting(context: Handle, name: str) -> str:
-    value = ctypes.c_void_p()
-    capi.get(
-        "config_get_option_value",
-        capi.get("context_get_config", context),
-        capi.text(name),
-        ctypes.byref(value),
-    )
-    with capi.owned("value", value.value or 0) as handle:
-        return capi.get_text("value_to_string", handle)
-
-
-def _bytes(spelled: str) -> int:
-    size = re.fullmatch(r"([\d.]+) (bytes|[KMGT]iB)", spelled)
-    return int(float(size[1]) * 1024 ** "bKMGT".index(size[2][0])) if size else 2**62
-
-
 @Kernel
 def _same_call(a: Address, b: Address) -> int:
     """DuckDB compares the function and the arguments itself, and a call holds nothing else."""
@@ -103,12 +74,11 @@ class Call:
     # By address. Compiled code only marks a call as released, since it may not touch Python at that time.
     live: dict[Address, "Call"] = capi.keep_forever({})
 
-    def __init__(self, name: str, info: Handle, context: Handle, memory_used: Address) -> None:
-        self.name = name.removeprefix("duckstat_")  # an internal function works for the macro of that name
-        self.threads, self._spelled_limit = (
-            int(_setting(context, "threads")),
-            _setting(context, "memory_limit"),
-        )
+    def __init__(self, name: str, info: Handle, context: Handle, memory: Memory) -> None:
+        self.name = name.removeprefix("duckstat_").partition(":")[0]  # an internal function speaks for its macro
+        self.client, self.memory = Client(context), memory
+        self._watch = Watch(self.client)
+        memory.set_limit(self.client.memory_limit)
         self.factory = capi.get("context_get_factory", context)
         counts = (ctypes.c_uint64 * 4)()
         capi.call("function_bind_get_arg_count", info, *(ctypes.byref(counts, 8 * k) for k in range(4)))
@@ -125,8 +95,7 @@ class Call:
         self._arrays: list[np.ndarray] = []
         self.record = np.zeros((), heap.CALL)
         self.address = self.record.ctypes.data
-        self.record["used"] = memory_used
-        self.record["limit"] = _bytes(self._spelled_limit)
+        self.record["budget"] = memory.needed.address
         Call.sweep()
         Call.live[self.address] = self
 
@@ -200,45 +169,38 @@ class Call:
         capi.call(setter, info, (ctypes.c_void_p * 3)(self.address, heap.release.address, _same_call.address))
         self.arguments = []
 
-    def charge(self, size: int) -> None:
-        """Count memory that Python holds against the limit. A negative size gives it back."""
-        used = int(self.record["used"])
-        if add_to_counter(used, size) > self.record["limit"] and size > 0:
-            add_to_counter(used, -size)
-            raise MemoryError
+    def refresh_settings(self) -> None:
+        self.client.refresh()
+        self.memory.set_limit(self.client.memory_limit)
 
-    @contextmanager
-    def charging(self, size: int) -> Iterator[None]:
-        """Count memory against the limit within a block."""
-        self.charge(size)
-        try:
-            yield
-        finally:
-            self.charge(-size)
+    def write_results(self, vector: Handle, offset: int, count: int, compute: Callable[[slice], Any]) -> None:
+        """Compute a batch's results within the memory limit, and write them from row `offset` on."""
+        with Writer(self.memory.needed) as writer:
 
-    def reserve(self, size: int, owner: object) -> None:
-        """Count memory against the limit for as long as `owner` lives."""
-        self.charge(size)
-        weakref.finalize(owner, add_to_counter, int(self.record["used"]), -size).atexit = False  # type: ignore[misc]
+            def write(piece: slice, results: Any) -> None:
+                writer.write(vector, self.result_type, results, offset + piece.start, piece.stop - piece.start)
+
+            self.memory.in_pieces(count, compute, write)
 
     def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
         """What the user is told of an exception."""
+        self.record["until_checkpoint"] = 0  # a prepared statement may be run again, under other settings
         if isinstance(error, DuckDBError):
             return DuckDBError(error.code, f"{self.name}: {error}")
         if isinstance(error, MemoryError):
             return DuckDBError(
                 Error.RESOURCE_OUT_OF_MEMORY,
-                f"{self.name}: the data it has to keep does not fit in memory_limit ({self._spelled_limit}). "
-                "Raise the limit with SET memory_limit, or give it fewer rows or a smaller window frame.",
+                f"{self.name}: what it has to keep does not fit in memory_limit ({self.client.spelled_memory_limit}). "
+                "Raise the limit with SET memory_limit, or give it fewer rows, fewer labels or a smaller window frame.",
             )
         kind = "" if isinstance(error, WrongCall) else f"{type(error).__name__}: "
         return DuckDBError(code, f"{self.name}: {kind}{error}")
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Let undefined arithmetic give NaN in silence, and explain a failure."""
+        """Heed interrupts, let undefined arithmetic give NaN in silence, and explain a failure."""
         try:
-            with np.errstate(all="ignore"):
+            with self._watch.watching(), np.errstate(all="ignore"):
                 yield
         except Exception as error:
             raise self.failure(error) from None
@@ -257,6 +219,13 @@ class Call:
 
 def outside_domain(name: str, domain: Domain, value: Any) -> WrongCall:
     return WrongCall(f"{name} is {spell(value)}, but must be {domain.wording}.")
+
+
+@gate.handles(gate.CHECKPOINT)
+def _checkpoint(address: Address, _: int, __: int) -> None:
+    call = Call.live[address]
+    with call.running():
+        call.refresh_settings()
 
 
 @gate.handles(gate.OUT_OF_MEMORY)

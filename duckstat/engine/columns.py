@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.engine.capi import Handle
-from duckstat.engine.gate import OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
+from duckstat.engine.gate import CHECKPOINT, OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
 from duckstat.engine.heap import CALL
 from duckstat.engine.jit import inner
 from duckstat.engine.labels import NULL_BITS
@@ -24,6 +24,9 @@ _COLUMN_SIZE = COLUMN.itemsize
 
 # What `read_columns` returns unless it is the number of a column with a value outside its domain.
 READ, NO_MEMORY = -1, -2
+
+# Work is counted in bytes of state that rows are added to. This is at most half a million rows.
+_WORK_BETWEEN_CHECKPOINTS, _LEAST_WORK_PER_ROW = 1 << 27, 256
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,17 @@ def read_columns(
             address = out
         found[index] = address
     return READ, 0.0
+
+
+@inner
+def may_go_on(call: Address, count: int, error: Address) -> bool:
+    """Before a call's first batch, and now and then, have Python read the settings and look for an interrupt."""
+    owner = at(call, CALL)
+    owner.until_checkpoint -= count * max(owner.state_size, _LEAST_WORK_PER_ROW)
+    if owner.until_checkpoint >= 0:
+        return True
+    owner.until_checkpoint = _WORK_BETWEEN_CHECKPOINTS
+    return enter_python(CHECKPOINT, call, 0, 0, error)
 
 
 @inner

@@ -91,9 +91,9 @@ def _register(function: Function, data: int, extension: Handle, factory: Handle)
         if isinstance(function, Aggregate) and not function.ordered:
             unordered = FunctionProperty.AGG_ORDER_DEPENDENT, FunctionProperty.AGG_ORDER_DEPENDENT_NO
             capi.call("aggregate_function_set_property", handle, *unordered)
-        if isinstance(function, Scalar):  # keeps it out of indexes, where DuckDB cannot run it and fails fatally
-            stability = FunctionProperty.STABILITY, FunctionProperty.STABILITY_CONSISTENT_WITHIN_QUERY
-            capi.call("scalar_function_set_property", handle, *stability)
+        if isinstance(function, Scalar):  # either keeps it out of indexes, where DuckDB cannot run it and fails fatally
+            stability = "STABILITY_VOLATILE" if function.volatile else "STABILITY_CONSISTENT_WITHIN_QUERY"
+            capi.call("scalar_function_set_property", handle, FunctionProperty.STABILITY, FunctionProperty[stability])
         capi.call(f"extension_register_{kind}", extension, handle)
 
 

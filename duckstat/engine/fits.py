@@ -14,11 +14,11 @@ import pyarrow as pa
 
 from duckstat.engine import capi, vectors
 from duckstat.engine.bank import BANK, Bank, find_fits
-from duckstat.engine.call import Argument, Call, WrongCall
+from duckstat.engine.call import Argument, Call
 from duckstat.engine.capi import Handle
 from duckstat.engine.fingerprints import plan
-from duckstat.engine.function import registered
 from duckstat.engine.jit import Kernel
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.native import Address
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import UBIGINT, Id, SqlType
@@ -35,11 +35,12 @@ _TICKET_BYTES = 200
 def shelve(call: Call, fits: pa.Array) -> np.ndarray:
     """Tickets for a batch of fits, good for as long as the call lives."""
     size, tickets = fits.nbytes + _TICKET_BYTES * len(fits), list(itertools.islice(_tickets, len(fits)))
-    call.charge(size)
+    call.memory.needed.charge(size)
+    fits = pa.concat_arrays([fits])  # a copy in Arrow's own memory, which NumPy's allocator does not count again
     _shelf.update((ticket, (fits, row)) for row, ticket in enumerate(tickets))
 
     def clear() -> None:
-        call.charge(-size)
+        call.memory.needed.charge(-size)
         for ticket in tickets:
             del _shelf[ticket]
 
@@ -81,8 +82,9 @@ class FitArgument:
 
     def apply_with(self, call: Call, prepare: Prepare, kernel: Kernel | None) -> None:
         """Have each row's fit found and prepared, and `kernel` give the row a number from it."""
-        self._prepare, self._records = prepare, np.zeros(call.threads + 4, BANK)
-        self._banks = [Bank(self._records[index : index + 1]) for index in range(len(self._records))]
+        self._prepare, self._records = prepare, np.zeros(call.client.threads + 4, BANK)
+        share = call.client.memory_limit // (8 * call.client.threads)
+        self._banks = [Bank(self._records[index : index + 1], share) for index in range(len(self._records))]
         call.fit, record = self, call.record
         record["banks"], record["bank_count"] = call.hold(self._records), len(self._records)
         record["fit_node"] = plan(call, self.type, self._fields, self._parameter.unread)
@@ -110,6 +112,7 @@ class Fit(Parameter):
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # nested fields that make no difference to the result
+    takes_ticket: bool = False
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -121,7 +124,7 @@ class Fit(Parameter):
     def bind(self, call: Call, argument: Argument) -> FitArgument:
         type, fields = argument.type, dict(argument.type.children)
         readable = all(fields[name].is_readable for name in self.fields if name in fields)
-        is_ticket = type == TICKET and any(f.name == f"duckstat_{self.made_by}" for f in registered)
+        is_ticket = type == TICKET and self.takes_ticket
         if not is_ticket and type.id != Id.SQLNULL and not (readable and fields.keys() >= set(self.required)):
             raise self.refusal(type)
         return FitArgument(call, self, argument)

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from duckstat.engine import capi
 from duckstat.engine.call import Call
 from duckstat.engine.capi import Handle
-from duckstat.engine.native import WORD
+from duckstat.engine.memory import DATABASES, Memory
 from duckstat.engine.options import Option
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import SqlType
@@ -57,22 +55,19 @@ class Aggregate(BoundInPython):
 
 @dataclass(frozen=True, kw_only=True)
 class Scalar(BoundInPython):
-    pass
+    volatile: bool = False  # whether the same arguments may give another result
 
 
 registered: list[Function] = []
 
-# The bytes held by each database's calls. Databases take these counters in turn, so none needs freeing.
-_memory_used = capi.keep_forever(np.zeros(4096, WORD))
-
 
 def user_data(function_number: int, database_number: int) -> int:
     """What DuckDB keeps for a function in place of a pointer. It is never 0."""
-    return (function_number + 1) * len(_memory_used) + database_number % len(_memory_used)
+    return (function_number + 1) * DATABASES + database_number % DATABASES
 
 
 def start_call(info: Handle, context: Handle) -> tuple[BoundInPython, Call]:
-    number, database = divmod(capi.get("function_bind_get_user_data", info), len(_memory_used))
+    number, database = divmod(capi.get("function_bind_get_user_data", info), DATABASES)
     function = registered[number - 1]
     assert isinstance(function, BoundInPython)
-    return function, Call(function.name, info, context, _memory_used[database:].ctypes.data)
+    return function, Call(function.name, info, context, Memory(database))

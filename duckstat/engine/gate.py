@@ -21,9 +21,9 @@ from duckstat.engine.jit import inner
 from duckstat.engine.native import (
     WORD,
     Address,
-    add_to_counter,
     at,
     atomic_add,
+    atomic_load,
     duckdb_function,
     external,
     stack,
@@ -31,7 +31,7 @@ from duckstat.engine.native import (
 )
 
 LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE, ADD_FITS = range(7)
-OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(7, 10)
+CHECKPOINT, OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(7, 11)
 
 _FINISHED, _FAILED, _INTERRUPTED = range(3)
 
@@ -70,10 +70,9 @@ _raise_keyboard_interrupt = external("PyErr_SetInterrupt", 0, types.void)
 _set_code, _set_text = duckdb_function("error_info_set_code"), duckdb_function("error_info_set_text")
 _INTERRUPT = int(Error.RUNTIME_INTERRUPT)
 
-# The number of threads inside, with _SHUT added once Python is exiting.
-_door = capi.keep_forever(np.zeros(1, WORD))
-_SHUT = 1 << 40
-external("duckstat_door", 0, address=_door.ctypes.data)
+_threads_inside, _is_shut = capi.keep_forever((np.zeros(1, WORD), np.zeros(1, WORD)))
+external("duckstat_threads_inside", 0, address=_threads_inside.ctypes.data)
+external("duckstat_is_shut", 0, address=_is_shut.ctypes.data)
 _MESSAGE = capi.keep_forever(np.frombuffer(b"Interrupted", np.uint8))
 _MESSAGE_LENGTH = len(_MESSAGE)
 external("duckstat_interrupted", 0, address=_MESSAGE.ctypes.data)
@@ -82,12 +81,12 @@ external("duckstat_interrupted", 0, address=_MESSAGE.ctypes.data)
 @inner
 def enter_python(task: int, a: int, b: int, c: int, error: Address) -> bool:
     """Run the task's handler on three words, and say if it finished. If not, DuckDB's `error` slot says why."""
-    door = symbol("duckstat_door")
-    is_open = atomic_add(door, 1) < _SHUT
+    atomic_add(symbol("duckstat_threads_inside"), 1)
+    is_open = not atomic_load(symbol("duckstat_is_shut"))
     outcome = _python(task, a, b, c, error) if is_open else _INTERRUPTED
     if is_open and outcome == _INTERRUPTED:
         _raise_keyboard_interrupt()
-    atomic_add(door, -1)
+    atomic_add(symbol("duckstat_threads_inside"), -1)
     if outcome == _INTERRUPTED:
         message = stack()
         at(message, WORD)[0] = symbol("duckstat_interrupted")
@@ -99,15 +98,21 @@ def enter_python(task: int, a: int, b: int, c: int, error: Address) -> bool:
 
 def _forget_other_threads() -> None:
     """A forked child has none of the threads that were inside, so it must not wait for them at exit."""
-    _door[0] = 0
+    _threads_inside[0] = 0
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_other_threads)
 
 
+def is_shut() -> bool:
+    return bool(_is_shut[0])
+
+
 @atexit.register
 def _shut() -> None:
-    add_to_counter(_door.ctypes.data, _SHUT)
-    while _door[0] > _SHUT:
-        time.sleep(0.001)
+    _is_shut[0] = 1
+    while True:
+        time.sleep(0.001)  # also before the first look, so that every core has seen the flag
+        if _threads_inside[0] <= 0:
+            return

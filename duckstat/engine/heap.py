@@ -7,13 +7,15 @@ the call goes. Blocks count against the database's `memory_limit`, in one total 
 from numba import types
 
 from duckstat.engine.jit import Kernel, inner
-from duckstat.engine.native import Address, at, atomic_add, atomic_load, atomic_swap, external, record
+from duckstat.engine.memory import give_back, take
+from duckstat.engine.native import Address, at, atomic_load, atomic_swap, external, record
 
 # All that compiled code knows about a call. DuckDB hands its address to every callback as the bind data.
 CALL = record(
     "released "  # set once DuckDB has let go of the call
-    "heap_lock blocks used limit "  # `used` is the address of the database's total
-    "label_lock labels label_count "  # see labels.py
+    "heap_lock blocks budget "
+    "until_checkpoint "  # see columns.py
+    "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
     "parts part_count state_size boxed "  # see aggregate.py
     "result_width fit_argument fit_node banks bank_count find_fits apply_fits"  # see scalar.py
@@ -43,9 +45,11 @@ def allocate(call: Address, size: int) -> Address:
     """`size` bytes, not cleared. Returns 0 past the memory limit."""
     owner = at(call, CALL)
     charge = size + _HEADER + _MALLOC_OVERHEAD
-    address = malloc(size + _HEADER) if atomic_add(owner.used, charge) + charge <= owner.limit else 0
+    if not take(owner.budget, charge):
+        return 0
+    address = malloc(size + _HEADER)
     if not address:
-        atomic_add(owner.used, -charge)
+        give_back(owner.budget, charge)
         return 0
     block = at(address, _BLOCK)
     block.previous, block.size = 0, charge
@@ -69,14 +73,19 @@ def deallocate(call: Address, address: Address) -> None:
     if block.next:
         at(block.next, _BLOCK).previous = block.previous
     unlock(call + _HEAP_LOCK)
-    atomic_add(owner.used, -block.size)
+    give_back(owner.budget, block.size)
     free(address - _HEADER)
+
+
+@inner
+def deallocate_all(call: Address) -> None:
+    owner = at(call, CALL)
+    while owner.blocks:
+        deallocate(call, owner.blocks + _HEADER)
 
 
 @Kernel
 def release(call: Address) -> None:
     """Free all that a call holds. DuckDB may run this on any thread, even after Python has exited."""
-    owner = at(call, CALL)
-    while owner.blocks:
-        deallocate(call, owner.blocks + _HEADER)
+    deallocate_all(call)
     atomic_swap(call + _RELEASED, 1)

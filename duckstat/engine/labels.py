@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine import arrays
-from duckstat.engine.heap import CALL, allocate, lock, unlock
+from duckstat.engine.heap import CALL, allocate, deallocate_all, lock, unlock
 from duckstat.engine.jit import inner
 from duckstat.engine.native import (
     WORD,
@@ -102,6 +102,23 @@ def store(call: Address, head: int, tail: int, hash: int, length: int) -> float:
         address = _insert(call, head, tail, hash, length)
         unlock(call + _LOCK)
     return float(STORED + address) if address else 0.0
+
+
+@inner
+def count_states(call: Address, change: int) -> None:
+    """Free an aggregate's labels with its last state, or a prepared statement would keep those of every run."""
+    owner = at(call, CALL)
+    lock(call + _LOCK)
+    owner.live_states += change
+    if not owner.live_states:
+        deallocate_all(call)
+        owner.labels = owner.label_count = 0
+    unlock(call + _LOCK)
+
+
+def may_be_stored(type: SqlType) -> bool:
+    """Whether a label of this type may be too large to be its own code."""
+    return type.layout.kind != "f" and type.layout.itemsize >= 8
 
 
 def decode(type: SqlType, codes: np.ndarray, keep_nan: bool = False) -> pa.Array:

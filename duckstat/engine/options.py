@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from duckstat.engine.call import Argument, Call, WrongCall, outside_domain, spell
+from duckstat.engine.call import Argument, Call, outside_domain
 from duckstat.engine.capi import DuckDBError
 from duckstat.engine.columns import Column, Domain
+from duckstat.engine.messages import WrongCall, plain, spell
 from duckstat.engine.parameters import FINITE, Parameter
 from duckstat.engine.sqltypes import DOUBLE, Id, SqlType, map_of
 
@@ -35,7 +36,7 @@ class Option(Parameter):
         return constant
 
     def bind(self, call: Call, argument: Argument) -> Any:
-        given = self.read(argument)[0].as_py()
+        given = plain(self.read(argument)[0])
         if given is None and self.default is None:
             return None
         if given is None or (value := self.convert(given, argument.type)) is None:
@@ -91,7 +92,7 @@ class Text(Option):
         return "text"
 
     def convert(self, value: Any, type: SqlType) -> Any:
-        return value if isinstance(value, str) else None
+        return value if type.id in (Id.VARCHAR, Id.ENUM) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,9 +134,7 @@ class LabelOf(Option):
         except DuckDBError:
             rounded = True
         if rounded:
-            raise WrongCall(
-                f"{self.name} is {spell(given[0].as_py())}, but must be {self.allowed}, which is {label_type}."
-            )
+            raise WrongCall(f"{self.name} is {spell(given[0])}, but must be {self.allowed}, which is {label_type}.")
         return label
 
 

@@ -5,8 +5,9 @@ import sys
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
-from duckstat.engine.call import Argument, Call, WrongCall, outside_domain, spell
+from duckstat.engine.call import Argument, Call, outside_domain
 from duckstat.engine.columns import ANY_NUMBER, Column, Domain
+from duckstat.engine.messages import WrongCall, spell
 from duckstat.engine.sqltypes import DOUBLE, Id, SqlType
 
 REQUIRED: Any = object()

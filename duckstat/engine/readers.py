@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.engine.jit import Kernel
-from duckstat.engine.labels import STORED, store
+from duckstat.engine.labels import STORED, may_be_stored, store
 from duckstat.engine.native import BYTE, DOUBLE, WORD, Address, at, mix
 from duckstat.engine.sqltypes import WIDE, Id, SqlType
 from duckstat.engine.strings import bytes_of, hash_of, length_of
@@ -106,7 +106,7 @@ def reader_for(type: SqlType, as_label: bool) -> Kernel:
         return _text_labels
     if type.id == Id.BIGNUM:
         return _bignums
-    if as_label and layout.kind != "f" and layout.itemsize >= 8:
+    if as_label and may_be_stored(type):
         return _integer_labels(layout.itemsize, layout.kind != "u")
     if layout == WIDE:
         return _wide_numbers(_UNSIGNED if type.id == Id.UHUGEINT else WORD)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.engine import capi, gate, vectors
+from duckstat.engine import capi, gate
 from duckstat.engine.bank import BANK
 from duckstat.engine.call import Call, make_type
 from duckstat.engine.capi import Handle
-from duckstat.engine.columns import NO_MEMORY, READ, read_columns, report
+from duckstat.engine.columns import NO_MEMORY, READ, may_go_on, read_columns, report
 from duckstat.engine.fits import Fits
 from duckstat.engine.function import start_call
 from duckstat.engine.gate import ADD_FITS, BIND_SCALAR, EXECUTE, OUT_OF_MEMORY, RESOLVE_SCALAR, enter_python
@@ -32,7 +32,8 @@ from duckstat.engine.native import (
     record,
     stack,
 )
-from duckstat.engine.vectors import data_of, is_constant, load_view, mark_missing
+from duckstat.engine.vectors import is_constant, load_view
+from duckstat.engine.writing import data_of, mark_missing
 
 _call, _count, _result = (getter(f"scalar_function_exec_get_{what}") for what in ("bind_data", "row_count", "result"))
 _BATCH = record("call count result values bank starts vector")
@@ -88,6 +89,8 @@ def exec(info: Handle, context: Handle, error: Address) -> None:
     address = stack()
     batch = at(address, _BATCH)
     call, count = batch.call, batch.count = _call(info), _count(info)
+    if not may_go_on(call, count, error):
+        return
     owner = at(call, CALL)
     width = owner.column_count + (owner.apply_fits != 0)  # what the fits give is one more column
     columns = malloc(8 * (width * (count + 1) + 3 * count) + 8)
@@ -153,7 +156,7 @@ def _bind(info: Handle, result: Handle, context: Handle) -> None:
 def _add_fits(batch: Address, distinct: int, absent: int) -> None:
     address, _, _, _, bank, starts, vector = array_at(batch, 7, WORD).tolist()
     call, (_, rows, hashes) = Call.live[address], array_at(starts, 3 * distinct, WORD).reshape(3, -1)[:, :absent]
-    with call.running():
+    with call.running(), call.memory.needed.counting():
         call.fit.add_fits(call.fit.bank_at(bank), vector, rows, hashes)
 
 
@@ -161,6 +164,11 @@ def _add_fits(batch: Address, distinct: int, absent: int) -> None:
 def _execute(batch: Address, width: int, _: int) -> None:
     address, count, result, values, bank, starts = array_at(batch, 6, WORD).tolist()
     call, columns = Call.live[address], array_at(values, width * count, DOUBLE).reshape(width, count)
+
+    def compute(rows: slice) -> Any:
+        if not bank:
+            return call.run(columns[:, rows])
+        return call.run(columns[:, rows], Fits(call.fit.bank_at(bank).data, array_at(starts, count, WORD)[rows]))
+
     with call.running():
-        fits = [Fits(call.fit.bank_at(bank).data, array_at(starts, count, WORD))] if bank else []
-        vectors.write(result, call.result_type, call.run(columns, *fits), 0, count)
+        call.write_results(result, 0, count, compute)

@@ -8,6 +8,7 @@ import itertools
 import numpy as np
 
 from duckstat.accumulators import Cells, Moments, PerLabel, Summary
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.results import Lists
 from duckstat.functions.shared import studentized_range
 from duckstat.functions.shared.declare import aggregate
@@ -67,6 +68,7 @@ def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
     Example:
         SELECT tukey_hsd(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
+    cells = cells.baseline_first()
     pairs = [pair for rows in cells.slices() for pair in itertools.combinations(range(rows.start, rows.stop), 2)]
     first, second = np.array(pairs, int).reshape(-1, 2).T
     x, group = cells.states, cells.group[first]
@@ -74,7 +76,7 @@ def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
     estimate = x[second].mean_minus(x[first])
     scale = positive(np.sqrt(ratio(cells.sums(x.ss)[group], df) * (1 / x.n[first] + 1 / x.n[second]) / 2))
     p, margin = np.full((2, len(pairs)), np.nan)
-    for pair in np.flatnonzero(scale > 0):
+    for pair in interruptible(np.flatnonzero(scale > 0)):
         p[pair] = studentized_range.upper_tail(abs(estimate[pair]) / scale[pair], k[pair], df[pair])
         margin[pair] = studentized_range.critical_value(1 - confidence, k[pair], df[pair]) * scale[pair]
     labels = {"baseline": cells.factor[first].labels, "comparison": cells.factor[second].labels}

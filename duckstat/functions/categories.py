@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 import scipy
 
 from duckstat.accumulators import Cells, Count, Factor, PerLabel
-from duckstat.engine.call import WrongCall
+from duckstat.engine import arrays
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.options import Flag, SharesOf
 from duckstat.engine.parameters import Label, whole_numbers
 from duckstat.functions.shared.declare import aggregate
@@ -60,7 +61,7 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
     else:
         labels, shares = expected
         counts = counts.where(counts.states > 0)
-        places = pc.index_in(counts.factor.labels, labels).fill_null(-1).to_numpy()
+        places = arrays.numbers(pc.index_in(counts.factor.levels, labels).fill_null(-1))[counts.factor.codes]
         if (places < 0).any():
             raise WrongCall(
                 f"x has the label {counts.factor[places < 0].spelled()}, to which expected gives no share. "
@@ -116,7 +117,7 @@ def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) 
         SELECT fisher_exact(treated, cured, weight := patients)
         FROM (VALUES (false, false, 8), (false, true, 2), (true, false, 1), (true, true, 5)) t(treated, cured, patients)
     """
-    cells, tail = cells.where(cells.states > 0), tail_share(alternative, confidence)
+    cells, tail = cells.where(cells.states > 0).baseline_first(), tail_share(alternative, confidence)
     odds_ratio, p, low, high = results = np.full((4, len(cells.sizes)), np.nan)
     for group, rows in enumerate(cells.slices()):
         table = np.zeros((2, 2))

@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from duckstat.accumulators import Accumulator, Count, PerLabel, Sum
 from duckstat.accumulators.base import Part
-from duckstat.engine.call import Call, WrongCall, spell
+from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
 from duckstat.engine.formula import formula
+from duckstat.engine.messages import WrongCall, plain, spell
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import Label
 from duckstat.engine.results import Lists
@@ -64,7 +65,7 @@ def _f1(hits: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -> np.ndarr
 def _positive_counts(counts: Confusion, positive: pa.Array | None) -> list[np.ndarray]:
     factor = counts.classes.factor
     if positive is None:
-        labels = factor.levels.to_pylist()
+        labels = [plain(level) for level in factor.levels]
         if not all(labels[code] in (0, 1) for code in np.unique(factor.codes)):
             raise WrongCall(
                 f"the labels are {factor.spelled()}, but must be BOOLEAN, or 0 and 1. "

@@ -11,8 +11,8 @@ import scipy
 
 from duckstat.accumulators import Accumulator, Pairs, Pairwise, Samples, Values
 from duckstat.accumulators.ranks import replace_by_ranks
-from duckstat.accumulators.threads import map_on_threads
 from duckstat.engine.columns import Column
+from duckstat.engine.interrupts import map_on_threads
 from duckstat.engine.options import Choice
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE, VARCHAR
@@ -29,7 +29,7 @@ def varies(pair: np.ndarray) -> bool:
     return pair.shape[1] > 1 and bool((pair.min(axis=1) < pair.max(axis=1)).all())
 
 
-def rho(pair: np.ndarray, threads: int = 1) -> float:
+def rho(pair: np.ndarray, threads: int = 0) -> float:
     """Spearman's correlation of two rows of values, which are overwritten."""
     if not varies(pair):
         return np.nan
@@ -43,17 +43,17 @@ def tau(pair: np.ndarray) -> float:
     return scipy.stats.kendalltau(*pair).statistic if varies(pair) else np.nan
 
 
-@aggregate(X, Y, state=Values(X, Y, workspace=4), returns=DOUBLE)
+@aggregate(X, Y, state=Values(X, Y), returns=DOUBLE)
 def spearman(pairs: Samples) -> np.ndarray:
     """Spearman's rank correlation. Ties share their mean rank.
 
     Example:
         SELECT spearman(x, y) FROM (VALUES (1, 10), (2, 30), (3, 20), (4, 900)) t(x, y)
     """
-    return np.array(pairs.map(lambda pair: rho(pair, pairs.useful_threads if len(pairs.n) == 1 else 1)))
+    return np.array(pairs.map(lambda pair: rho(pair, pairs.useful_threads if len(pairs.n) == 1 else 0)))
 
 
-@aggregate(X, Y, state=Values(X, Y, workspace=8), returns=DOUBLE)
+@aggregate(X, Y, state=Values(X, Y), returns=DOUBLE)
 def kendall(pairs: Samples) -> np.ndarray:
     """Kendall's tau-b, which allows for ties. It takes n log n time.
 
@@ -81,7 +81,7 @@ def _rank_matrix(data: np.ndarray, correlate: Callable[[np.ndarray], float]) -> 
 
 
 def _matrix_state(method: str) -> Accumulator:
-    return Pairwise(COLUMNS) if method == "pearson" else Values(COLUMNS, requires=(), workspace=12)
+    return Pairwise(COLUMNS) if method == "pearson" else Values(COLUMNS, requires=())
 
 
 @aggregate(COLUMNS, METHOD, state=_matrix_state, returns=MATRIX)
@@ -108,7 +108,7 @@ def cov_matrix(pairs: Pairs, columns: list[Column]) -> Lists:
 
 
 def _test_state(method: str) -> Accumulator:
-    return Pairwise(X, Y) if method == "pearson" else Values(X, Y, workspace=8)
+    return Pairwise(X, Y) if method == "pearson" else Values(X, Y)
 
 
 @aggregate(

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from duckstat.accumulators import Cells, CoMoments, PerLabel, Products
-from duckstat.engine.call import WrongCall
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.options import Constant, Flag
 from duckstat.engine.parameters import Columns, whole_numbers
 from duckstat.engine.sqltypes import VARCHAR
@@ -55,9 +55,8 @@ def _anova_table(design: Design, ss_type: int) -> Rows:
     rss = np.sum(design.residuals**2)
     tests = f_test_of_squares(ss, df, rss, design.df_resid)
     eta_squared = np.where(df > 0, ratio(ss, ss + rss), np.nan)
-    terms = rows_of(
-        tests | {"term": [term.name for term in design.terms], "ss": ss, "df": df, "effect_size": eta_squared}
-    )
+    columns = {"term": [term.name for term in design.terms], "ss": ss, "df": df, "effect_size": eta_squared}
+    terms = rows_of(columns | {"statistic": tests["statistic"], "p_value": tests["p_value"]})
     return [*terms, {"term": "residual", "ss": rss, "df": design.df_resid}]
 
 

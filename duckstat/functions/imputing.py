@@ -9,15 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.accumulators import Accumulator, Cells, Moments, Samples, Summary, Values
-from duckstat.engine.call import Argument, Call, WrongCall
+from duckstat.engine.call import Argument, Call
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import Label, Number
 from duckstat.engine.sqltypes import DOUBLE
 from duckstat.functions.describe import COUNTS, most_frequent
-from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.transforms import transform
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,18 @@ def impute_fit(x: Summary | Samples | Cells[np.ndarray]) -> Fields:
     tied, filled, codes = most_frequent(x), x.sizes > 0, np.full(len(x.sizes), -1)
     codes[filled] = tied.factor.codes[tied.starts[:-1][filled]]
     return {"value": x.factor.with_codes(codes).labels}
+
+
+@rowwise(Number("x"))
+def duckstat_nan_to_null(x: float) -> float:
+    """x itself, with NULL for NaN."""
+    return x
+
+
+@transform(impute_fit, "impute_apply")
+def impute() -> None:
+    """Fills NULL and NaN with the mean, the median or the mode. With `'mode'`, x may be any label and keeps its type.
+
+    Example:
+        SELECT x, impute(x, 'median') OVER () FROM (VALUES (1), (NULL), (2), (9)) t(x)
+    """

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators import Moments, Samples, Summary, Values
-from duckstat.engine.call import WrongCall
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.options import Choice, Constant, Option
 from duckstat.engine.parameters import whole_numbers
 from duckstat.engine.sqltypes import Id, SqlType
@@ -67,7 +67,7 @@ def prop_ci(outcomes: Summary, confidence: float) -> Fields:
     return {"estimate": k / n, "std_error": np.sqrt(k * (n - k) / n**3), **ends, "margin": margin, "n": outcomes.n}
 
 
-@aggregate(X, STATISTIC, RESAMPLES, METHOD, CONFIDENCE, SEED, state=Values(X, workspace=4), returns=INTERVAL)
+@aggregate(X, STATISTIC, RESAMPLES, METHOD, CONFIDENCE, SEED, state=Values(X), returns=INTERVAL)
 def bootstrap_ci(
     x: Samples, statistic: str | float, resamples: int, method: str, confidence: float, seed: int
 ) -> Fields:

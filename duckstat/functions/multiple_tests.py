@@ -6,7 +6,7 @@ Among twenty tests of nothing, one is significant at 5%. Adjusted p-values allow
 import numpy as np
 
 from duckstat.accumulators import Samples, Values
-from duckstat.accumulators.scoring import exact_match, table
+from duckstat.accumulators.scoring import exact_match, exact_or_nearby, table
 from duckstat.engine.fits import Fit, Stored
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import PROBABILITY, Number
@@ -15,6 +15,7 @@ from duckstat.engine.sqltypes import DOUBLE
 from duckstat.functions.shared.declare import aggregate, applies_fit
 from duckstat.functions.shared.results import Fields, List, Struct
 from duckstat.functions.shared.stored import numbers
+from duckstat.functions.shared.transforms import REDRAWN, Needs, transform
 
 P = Number("p", domain=PROBABILITY, doc="A p-value.")
 METHOD = Choice(
@@ -23,6 +24,7 @@ METHOD = Choice(
     among=("holm", "bonferroni", "bh", "by"),
     doc="The first two bound the chance of any false finding; the last two, the expected share of false ones.",
 )
+FAMILY = Fit("fit", made_by="p_adjust_fit", required=("p", "adjusted"))
 
 
 def _adjust(p: np.ndarray, method: str) -> np.ndarray:
@@ -36,7 +38,7 @@ def _adjust(p: np.ndarray, method: str) -> np.ndarray:
     return np.minimum.accumulate((p * m / rank * dependence)[::-1])[::-1]
 
 
-@aggregate(P, METHOD, state=Values(P, workspace=4), returns=Struct(p=List(DOUBLE), adjusted=List(DOUBLE)), shelved=True)
+@aggregate(P, METHOD, state=Values(P), returns=Struct(p=List(DOUBLE), adjusted=List(DOUBLE)))
 def p_adjust_fit(p: Samples, method: str) -> Fields:
     """A family's p-values in order, and the adjusted value of each.
 
@@ -48,7 +50,7 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
     return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
 
 
-@applies_fit(P, Fit("fit", made_by="p_adjust_fit", required=("p", "adjusted")), kernel=exact_match, returns=DOUBLE)
+@applies_fit(P, FAMILY, kernel=exact_match, returns=DOUBLE)
 def p_adjust_apply(fit: Stored) -> np.ndarray:
     """The adjusted value of p in a stored `p_adjust_fit`, or NULL if p is not in that family.
 
@@ -56,3 +58,20 @@ def p_adjust_apply(fit: Stored) -> np.ndarray:
         SELECT p_adjust_apply(0.01, {p: [0.01, 0.04], adjusted: [0.02, 0.04]})
     """
     return table(numbers(fit["p"]), numbers(fit["adjusted"]))
+
+
+@applies_fit(P, FAMILY.but(takes_ticket=True), REDRAWN, kernel=exact_or_nearby, returns=DOUBLE)
+def duckstat_p_adjust(fit: Stored) -> np.ndarray:
+    """As `p_adjust_apply`, but a redrawn value is taken for its neighbour in the family."""
+    return p_adjust_apply(fit)
+
+
+@transform(p_adjust_fit, "duckstat_p_adjust", Needs.WHOLE_PARTITION, large=True)
+def p_adjust() -> None:
+    """Adjusts each p-value for the others in its partition. A missing p-value is not counted as a test.
+
+    The method is Holm's, Bonferroni's, Benjamini and Hochberg's (`'bh'`) or Benjamini and Yekutieli's (`'by'`).
+
+    Example:
+        SELECT p, p_adjust(p, 'bh') OVER () FROM (VALUES (0.04), (0.01), (0.3)) t(p)
+    """

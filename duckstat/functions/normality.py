@@ -28,7 +28,7 @@ def _standardize(values: np.ndarray) -> bool:
     return True
 
 
-@aggregate(X, state=Values(X, workspace=3), returns=TEST)
+@aggregate(X, state=Values(X), returns=TEST)
 def shapiro(x: Samples) -> Fields:
     """The Shapiro-Wilk test. Past 5,000 rows its approximation is not valid, so the p-value is NULL.
 
@@ -46,7 +46,7 @@ def _anderson_darling(z: np.ndarray) -> float:
     return -len(z) - np.arange(1, 2 * len(z), 2) @ (special.log_ndtr(z) + special.log_ndtr(-z[::-1])) / len(z)
 
 
-@aggregate(X, state=Values(X, workspace=3), returns=TEST)
+@aggregate(X, state=Values(X), returns=TEST)
 def anderson(x: Samples) -> Fields:
     """The Anderson-Darling test. The p-value is D'Agostino and Stephens's approximation, which needs 8 rows.
 

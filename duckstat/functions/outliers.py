@@ -7,9 +7,9 @@ import numpy as np
 
 from duckstat.accumulators import CoMoments, Products, Samples, Values
 from duckstat.accumulators.scoring import Result, score, weighted_sums
-from duckstat.engine.call import WrongCall
 from duckstat.engine.columns import Column
 from duckstat.engine.fits import Fit, Stored
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.options import Choice, Constant
 from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY, NumberFields
 from duckstat.engine.sqltypes import BOOLEAN, DOUBLE, VARCHAR
@@ -18,6 +18,7 @@ from duckstat.functions.shared.matrices import inverse_root, lists_of, names_of
 from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, quantiles_of, tail_counts
 from duckstat.functions.shared.results import Fields, List, Struct
 from duckstat.functions.shared.stored import column_numbers, numbers
+from duckstat.functions.shared.transforms import Needs, transform
 from duckstat.functions.shared.vocabulary import COLUMNS, NEW_COLUMNS, X
 
 K = Constant("k", 1.5, domain=NOT_NEGATIVE, doc="How many IQRs the fences lie beyond the quartiles.")
@@ -97,7 +98,6 @@ def winsor_apply(x: float, lower: float, upper: float) -> float:
     COLUMNS,
     state=CoMoments(COLUMNS),
     returns=Struct(columns=List(VARCHAR), mean=List(DOUBLE), covariance=List(List(DOUBLE))),
-    shelved=True,
 )
 def mahalanobis_fit(x: Products, columns: list[Column]) -> Fields:
     """The means and sample covariance matrix that `mahalanobis_apply` measures by.
@@ -109,7 +109,7 @@ def mahalanobis_fit(x: Products, columns: list[Column]) -> Fields:
 
 
 @applies_fit(
-    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", required=("columns", "mean", "covariance")),
+    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", required=("columns", "mean", "covariance"), takes_ticket=True),
     kernel=score,
     returns=DOUBLE,
 )  # fmt: skip
@@ -121,3 +121,31 @@ def mahalanobis_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
     """
     inputs, whiten = column_numbers(fit["columns"], columns), inverse_root(numbers(fit["covariance"]))
     return None if whiten is None else weighted_sums(inputs, whiten, numbers(fit["mean"]), result=Result.LENGTH)
+
+
+@transform(winsor_fit, "winsor_apply")
+def winsor() -> None:
+    """Winsorizes x: replaces the values in each tail with the bound that `winsor_fit` finds.
+
+    Example:
+        SELECT x, winsor(x, 0.2, 0.8) OVER () FROM (VALUES (-30), (4), (5), (6), (40)) t(x)
+    """
+
+
+@transform(iqr_fence, "iqr_outlier_apply", Needs.THE_SAME)
+def iqr_outlier() -> None:
+    """Whether x lies strictly outside the fences of `iqr_fence`.
+
+    Example:
+        SELECT x, iqr_outlier(x) OVER () FROM (VALUES (3), (4), (5), (6), (40)) t(x)
+    """
+
+
+@transform(mahalanobis_fit, "mahalanobis_apply", large=True)
+def mahalanobis() -> None:
+    """A row's distance from the centre under the sample covariance. It finds rows that are odd only in combination.
+
+    Example:
+        SELECT a, b, mahalanobis(struct_pack(a, b)) OVER ()
+        FROM (VALUES (1, 1), (2, 2), (3, 3), (4, 4), (1, 4)) t(a, b)
+    """

@@ -17,6 +17,7 @@ from duckstat.engine.columns import Domain
 from duckstat.engine.parameters import NumberFields
 from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.transforms import transform
 from duckstat.functions.shared.vocabulary import X
 
 POSITIVE_X = X.but(domain=Domain("above 0. For other values, use yeo_johnson", math.ulp(0)))
@@ -61,7 +62,7 @@ def _exponents(x: Samples, fit: Callable[[np.ndarray], float]) -> Fields:
     return {"exponent": np.array(x.map(lambda v: fit(v) if len(v) and -np.inf < v[0] < v[-1] < np.inf else np.nan))}
 
 
-@aggregate(POSITIVE_X, state=Values(X, workspace=5), returns=Struct("exponent"))
+@aggregate(POSITIVE_X, state=Values(X), returns=Struct("exponent"))
 def boxcox_fit(x: Samples) -> Fields:
     """The exponent λ of the Box-Cox transform.
 
@@ -81,7 +82,7 @@ def boxcox_apply(x: float, exponent: float) -> float:
     return math.log(x) if exponent == 0 else math.expm1(exponent * math.log(x)) / exponent
 
 
-@aggregate(X, state=Values(X, workspace=5), returns=Struct("exponent"))
+@aggregate(X, state=Values(X), returns=Struct("exponent"))
 def yeo_johnson_fit(x: Samples) -> Fields:
     """The exponent λ of the Yeo-Johnson transform.
 
@@ -100,3 +101,21 @@ def yeo_johnson_apply(x: float, exponent: float) -> float:
     """
     sign, power = (1.0, exponent) if x >= 0 else (-1.0, 2 - exponent)
     return sign * (math.log1p(abs(x)) if power == 0 else math.expm1(power * math.log1p(abs(x))) / power)
+
+
+@transform(boxcox_fit, "boxcox_apply")
+def boxcox() -> None:
+    """The Box-Cox transform, for values above 0.
+
+    Example:
+        SELECT x, boxcox(x) OVER () FROM (VALUES (1), (2), (3), (7), (40)) t(x)
+    """
+
+
+@transform(yeo_johnson_fit, "yeo_johnson_apply")
+def yeo_johnson() -> None:
+    """The Yeo-Johnson transform, for values of any sign.
+
+    Example:
+        SELECT x, yeo_johnson(x) OVER () FROM (VALUES (-1), (0), (3), (7), (40)) t(x)
+    """

@@ -10,9 +10,10 @@ from scipy import special
 
 from duckstat.accumulators.scoring import Result, outputs_of, score, tags_of, weighted_sums
 from duckstat.engine import labels
-from duckstat.engine.call import Call, WrongCall
+from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
 from duckstat.engine.fits import Fit, FitArgument, Fits, Stored
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE, INTEGER, SqlType
 from duckstat.functions.shared.declare import applies_fit

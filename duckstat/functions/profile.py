@@ -3,12 +3,13 @@
 One row of statistics for each column of a table or file.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from duckstat.accumulators import Accumulator, Count, Factor, HigherMoments, Moments, Samples, Shape, Summary, Values
+from duckstat.engine import arrays
 from duckstat.engine.call import Argument, Call
 from duckstat.engine.columns import Column
 from duckstat.engine.parameters import Label, Number, Parameter
@@ -40,7 +41,7 @@ def _label(exact: list[Column]) -> Parameter:
 def _state(x: list[Column], exact: list[Column]) -> tuple[Accumulator, ...]:
     number, label = X if x else NOTHING, _label(exact)
     of_number = (kind(number, requires=[number]) for kind in (Values, Moments, HigherMoments))
-    return Values(label, requires=[label], workspace=3), *of_number, Count(requires=())
+    return Values(label, requires=[label]), *of_number, Count(requires=())
 
 
 def _returns(exact: list[Column]) -> Struct:
@@ -55,7 +56,7 @@ def _most_frequent(codes: np.ndarray, column: Column) -> tuple[int, pa.Array, fl
     tied = codes[starts[counts == counts.max(initial=0)]]
     if column.type.layout.kind == "f":  # a code is the value itself, so the first is the smallest
         tied = tied[:1]
-    top = replace(Factor.of(column, tied), codes=np.array([0 if len(tied) else -1])).labels
+    top = arrays.take(Factor.of(column, tied).levels, np.array([0 if len(tied) else -1]))
     return len(starts), top, counts.max() if len(tied) else np.nan
 
 

@@ -85,9 +85,7 @@ def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, flo
     return above, total, chances[: int(2 * above) + 1].sum(), chances[int(2 * above) :].sum()
 
 
-@aggregate(
-    A, B, ALTERNATIVE, state=Values(difference(A, B), workspace=4), returns=Struct("statistic p_value effect_size n")
-)
+@aggregate(A, B, ALTERNATIVE, state=Values(difference(A, B)), returns=Struct("statistic p_value effect_size n"))
 def wilcoxon(differences: Samples, alternative: str) -> Fields:
     """The Wilcoxon signed-rank test of a minus b. Differences of 0 count in `n` but are not ranked.
 
@@ -107,9 +105,7 @@ def wilcoxon(differences: Samples, alternative: str) -> Fields:
     }
 
 
-@aggregate(
-    X, GRP, state=PerLabel(GRP, keep=Values(X, workspace=4)), returns=Struct("statistic df p_value effect_size n")
-)
+@aggregate(X, GRP, state=PerLabel(GRP, keep=Values(X)), returns=Struct("statistic df p_value effect_size n"))
 def kruskal(cells: Cells[Samples]) -> Fields:
     """The Kruskal-Wallis test of several groups. The effect size is epsilon squared, H / (n - 1).
 
@@ -117,7 +113,7 @@ def kruskal(cells: Cells[Samples]) -> Fields:
         SELECT kruskal(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
     x, n = cells.states, cells.sums(cells.states.n)
-    pooled = Samples(x.data, n.astype(int), x.columns, x.call)
+    pooled = Samples(x.data, n.astype(int), x.columns, x.threads)
     spread = (n + 1) - np.array(pooled.map(replace_by_ranks)) / (n * (n - 1))
     between = cells.sums(x.n * (x.sums(x.values) / x.n - (n[cells.group] + 1) / 2) ** 2)
     test = chi2_result(12 * between / n / np.where(spread > 1, spread, np.nan), cells.sizes - 1)
@@ -126,7 +122,7 @@ def kruskal(cells: Cells[Samples]) -> Fields:
 
 @aggregate(
     X, GRP, BASELINE, ALTERNATIVE,
-    state=TwoGroups(GRP, keep=Values(X, workspace=8), otherwise="kruskal"),
+    state=TwoGroups(GRP, keep=Values(X), otherwise="kruskal"),
     returns=Struct("statistic p_value", SIZES),
 )  # fmt: skip
 def ks_test(groups: Sides[Samples], alternative: str) -> Fields:

@@ -50,7 +50,7 @@ def counts(weight: float) -> float:
 
 def _state(predictors: list[Column], weight: list[Column], se: str) -> tuple[Accumulator, ...]:
     rows = Moments(log_weight(WEIGHT), weight=counts(WEIGHT)) if weight else Count()
-    kept = Count() if se == "classic" else Values(PREDICTORS, RESPONSE, WEIGHT, workspace=3 * len(predictors) + 6)
+    kept = Count() if se == "classic" else Values(PREDICTORS, RESPONSE, WEIGHT)
     return *term_products(predictors, RESPONSE, weight=WEIGHT), rows, kept
 
 

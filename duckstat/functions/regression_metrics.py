@@ -6,8 +6,8 @@ How close predictions come to observed numbers.
 import numpy as np
 
 from duckstat.accumulators import Accumulator, Count, Moments, Sum, Summary
-from duckstat.engine.call import WrongCall
 from duckstat.engine.formula import Formula, formula
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.parameters import Number, whole_numbers
 from duckstat.engine.sqltypes import DOUBLE
 from duckstat.functions.shared.declare import aggregate

@@ -13,7 +13,10 @@ from duckstat.engine.parameters import NumberFields
 from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.transforms import REDRAWN, Needs, transform
 from duckstat.functions.shared.vocabulary import DDOF, X
+
+RANGE = NumberFields("fit", fields=("min", "max"), made_by="minmax_fit")
 
 
 @inner
@@ -51,7 +54,7 @@ def minmax_fit(x: Shape) -> Fields:
     return {"min": x.min, "max": x.max}
 
 
-@rowwise(X, NumberFields("fit", fields=("min", "max"), made_by="minmax_fit"))
+@rowwise(X, RANGE)
 def minmax_apply(x: float, low: float, high: float) -> float:
     """Scales x by a stored `minmax_fit`. A value beyond the fitted range falls outside 0 to 1.
 
@@ -106,3 +109,49 @@ def robust_zscore_apply(x: float, median: float, mad: float) -> float:
         SELECT robust_zscore_apply(14, {median: 4, mad: 4.4})
     """
     return _rescaled(x, median, mad)
+
+
+@rowwise(X, RANGE, REDRAWN)
+def duckstat_minmax(x: float, low: float, high: float, redrawn: float) -> float:
+    """As `minmax_apply`, but a redrawn value stays within the range."""
+    if redrawn and x < low:
+        x = low
+    if redrawn and x > high:
+        x = high
+    return _rescaled(x, low, high - low)
+
+
+@transform(zscore_fit, "zscore_apply")
+def zscore() -> None:
+    """How many standard deviations x lies from the mean. NULL where the values do not vary.
+
+    Example:
+        SELECT x, zscore(x) OVER () FROM (VALUES (2), (4), (4), (6), (9)) t(x)
+    """
+
+
+@transform(minmax_fit, "duckstat_minmax", Needs.THE_SAME)
+def minmax() -> None:
+    """Maps the least value to 0 and the greatest to 1. NULL where the values do not vary.
+
+    Example:
+        SELECT x, minmax(x) OVER () FROM (VALUES (2), (4), (10)) t(x)
+    """
+
+
+@transform(robust_scale_fit, "robust_scale_apply")
+def robust_scale() -> None:
+    """How many interquartile ranges x lies from the median.
+
+    Example:
+        SELECT x, robust_scale(x) OVER () FROM (VALUES (1), (2), (4), (7), (90)) t(x)
+    """
+
+
+@transform(robust_zscore_fit, "robust_zscore_apply")
+def robust_zscore() -> None:
+    """A z-score from the median and the scaled median absolute deviation, which outliers cannot inflate.
+
+    Example:
+        SELECT x, robust_zscore(x) OVER () FROM (VALUES (1), (2), (4), (7), (90)) t(x)
+    """

@@ -20,7 +20,7 @@ from duckstat.functions.shared.results import Fields, Struct, Table
 from duckstat.functions.shared.vocabulary import ALTERNATIVE, CONFIDENCE, OUTCOME, POSITIVE, SCORE, WEIGHT
 
 SCORES_BY_CLASS = PerOutcome(OUTCOME, keep=Values(SCORE, WEIGHT))
-CURVES = PerOutcome(OUTCOME, keep=Values(SCORE, WEIGHT, workspace=8))
+CURVES = PerOutcome(OUTCOME, keep=Values(SCORE, WEIGHT))
 SCORE_A, SCORE_B = SCORE.but(name="score_a"), SCORE.but(name="score_b")
 MAX_POINTS = Constant("max_points", 1000, domain=whole_numbers(2), doc="A longer curve is thinned to this many.")
 CRITERION = Choice("method", "youden", among=("youden", "f1"), doc="Maximise tpr - fpr, or the F1 score.")
@@ -65,7 +65,7 @@ def _delong(classes: tuple[Samples, Samples]) -> tuple[np.ndarray, np.ndarray]:
 
 @aggregate(
     OUTCOME, SCORE, POSITIVE, CONFIDENCE,
-    state=PerOutcome(OUTCOME, keep=Values(SCORE, workspace=5)),
+    state=PerOutcome(OUTCOME, keep=Values(SCORE)),
     returns=Struct("estimate std_error ci_low ci_high n"),
 )  # fmt: skip
 def auc_ci(classes: tuple[Samples, Samples], confidence: float) -> Fields:
@@ -82,7 +82,7 @@ def auc_ci(classes: tuple[Samples, Samples], confidence: float) -> Fields:
 
 @aggregate(
     OUTCOME, SCORE_A, SCORE_B, POSITIVE, ALTERNATIVE, CONFIDENCE,
-    state=PerOutcome(OUTCOME, keep=Values(SCORE_A, SCORE_B, workspace=6)),
+    state=PerOutcome(OUTCOME, keep=Values(SCORE_A, SCORE_B)),
     returns=Struct("statistic p_value estimate std_error ci_low ci_high n"),
 )  # fmt: skip
 def auc_compare(classes: tuple[Samples, Samples], alternative: str, confidence: float) -> Fields:

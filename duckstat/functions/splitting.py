@@ -6,8 +6,9 @@ Assign rows to training, test and validation folds, or draw a sample.
 import math
 from dataclasses import dataclass
 
-from duckstat.engine.call import Argument, Call, WrongCall, spell
+from duckstat.engine.call import Argument, Call
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import WrongCall, spell
 from duckstat.engine.parameters import PROBABILITY, Number, Parameter, whole_numbers
 from duckstat.engine.sqltypes import BOOLEAN, Id
 from duckstat.functions.shared.declare import rowwise
@@ -23,7 +24,7 @@ class ColumnName(Parameter):
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if argument.type.id == Id.VARCHAR and (text := argument.constant()) is not None:
-            raise WrongCall(f"{self.name} is the text {spell(text[0].as_py())}, but must be a column. Drop the quotes.")
+            raise WrongCall(f"{self.name} is the text {spell(text[0])}, but must be a column. Drop the quotes.")
         return []
 
 

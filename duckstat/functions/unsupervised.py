@@ -88,7 +88,7 @@ def pca_apply(fit: Stored, columns: list[Column]) -> np.ndarray:
 
 @aggregate(
     COLUMNS, K, SEED,
-    state=lambda columns: Values(COLUMNS, workspace=len(columns) + 5),
+    state=Values(COLUMNS),
     returns=Struct(Struct(centers=List(VECTOR), sizes=List(BIGINT)), "inertia n", FOR_PREDICT),
 )  # fmt: skip
 def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> list[Fields]:

@@ -17,8 +17,10 @@ import pyarrow as pa
 
 from duckstat.accumulators import Samples, Values
 from duckstat.accumulators.base import States
-from duckstat.engine.call import Call, WrongCall, spell
+from duckstat.engine.call import Call
 from duckstat.engine.function import Aggregate, registered
+from duckstat.engine.memory import uncounted
+from duckstat.engine.messages import WrongCall, spell
 from duckstat.engine.options import Text
 from duckstat.engine.parameters import Parameter, Rest
 from duckstat.engine.sqltypes import Id, SqlType
@@ -64,10 +66,11 @@ def _results(function: Callable[..., Any], samples: Samples, type: SqlType) -> p
     columns = [samples.arrow(index) for index in range(len(samples.columns))]
     columns = [each.cast(pa.string()) if each.type == pa.large_string() else each for each in columns]
     try:
-        results = [
-            _plain(function(*[column.slice(start, n) for column in columns]), type) if n else None
-            for start, n in zip(samples.starts.tolist(), samples.n.tolist(), strict=False)
-        ]
+        with uncounted():  # or running out of memory would call the function again, with fewer groups
+            results = [
+                _plain(function(*[column[rows] for column in columns]), type) if rows.stop > rows.start else None
+                for rows in samples.slices()
+            ]
     except SystemExit as error:
         raise WrongCall(f"it called sys.exit({error}).") from None
     try:
@@ -93,7 +96,7 @@ def _prepare(call: Call, name: str) -> None:
     type = call.result_type = call.parse_type(definition.returns)
     if not type.is_readable:
         raise WrongCall(f"returns is {type}, but must be made of numbers, text, BOOLEAN, dates and timestamps.")
-    states = States(call, [Values(ARGUMENTS, requires=(), workspace=len(arguments))])
+    states = States(call, [Values(ARGUMENTS, requires=())])
     call.run = lambda addresses: _results(definition.function, states.read(addresses)[0], type)
 
 

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from duckstat.accumulators import Cells, Factor
 from duckstat.engine import arrays
-from duckstat.engine.call import WrongCall, spell
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import WrongCall, spell
 from duckstat.engine.sqltypes import VARCHAR, Id, SqlType
 
 
@@ -65,9 +65,9 @@ def confusion(cells: Cells[np.ndarray], actual: list[Column], predicted: list[Co
     type, cells = class_type(actual, predicted), cells.where(cells.states > 0)
     sides = [_as_classes(factor, type) for factor in cells.factors]
     levels = pc.unique(pa.concat_arrays(sides))
-    levels = levels.take(pc.sort_indices(pc.index_in(levels, type.arrow_levels) if type.id == Id.ENUM else levels))
+    levels = arrays.take(levels, arrays.sort_order(type, levels))
     truth, guess = (
-        Factor(factor.name, arrays.numbers(pc.index_in(side, levels))[factor.codes], levels)
+        Factor(factor.name, arrays.numbers(pc.index_in(side, levels))[factor.codes], levels, type)
         for side, factor in zip(sides, cells.factors, strict=True)
     )
     width, counts = max(len(levels), 1), cells.states

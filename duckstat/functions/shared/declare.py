@@ -3,19 +3,20 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
+
+import numpy as np
 
 from duckstat.accumulators import Accumulator
 from duckstat.accumulators.base import States
 from duckstat.engine.call import Call
-from duckstat.engine.fits import TICKET, FitArgument, shelve
+from duckstat.engine.fits import FitArgument
 from duckstat.engine.formula import Formula, formula
 from duckstat.engine.function import Aggregate, Scalar, registered
 from duckstat.engine.jit import Kernel
 from duckstat.engine.parameters import Parameter
-from duckstat.engine.results import as_arrow
 from duckstat.engine.scalar import return_last_column
 from duckstat.engine.sqltypes import DOUBLE, SqlType
 from duckstat.functions.shared.results import Shape, fixed_type, resolve
@@ -31,7 +32,7 @@ def documentation(text: str) -> dict[str, str]:
     return {"description": description.strip(), "example": textwrap.dedent(example).strip()}
 
 
-def _identity(function: Callable[..., Any], topic: str = "") -> dict[str, Any]:
+def identity(function: Callable[..., Any], topic: str = "") -> dict[str, Any]:
     topic = topic or function.__module__.rpartition(".")[2]
     return {"name": function.__name__, "topic": topic, **documentation(function.__doc__ or "")}
 
@@ -45,47 +46,58 @@ def _for_call(given: Any, call: Call) -> Any:
     return given(**_options_for(given, 0, call)) if callable(given) else given
 
 
+@dataclass(frozen=True)
+class Statistic:
+    """What `@aggregate` was given."""
+
+    finish: Callable[..., Any]
+    parameters: tuple[Parameter, ...]
+    state: State | Callable[..., State]
+    returns: Returns
+    check: Callable[..., None] | None
+
+    def prepare(self, call: Call, guard: tuple[Accumulator, Callable[[Any], None]] | None = None) -> None:
+        """A `guard` is one more accumulator, and a function that raises if what that reads as is wrong."""
+        _for_call(self.check, call)
+        chosen = _for_call(self.state, call)
+        accumulators = chosen if isinstance(chosen, tuple) else (chosen,)
+        options = _options_for(self.finish, sum(each.is_read for each in accumulators), call)
+        states = States(call, (*accumulators, guard[0]) if guard else accumulators)
+        call.result_type = resolve(_for_call(self.returns, call), call)
+
+        def run(addresses: np.ndarray) -> Any:
+            read = states.read(addresses)
+            if guard:
+                guard[1](read.pop())
+            return self.finish(*read, **options)
+
+        call.run = run
+
+
+statistics: dict[str, Statistic] = {}  # by name
+
+
 def aggregate(
     *parameters: Parameter,
     state: State | Callable[..., State],
     returns: Returns,
     check: Callable[..., None] | None = None,
-    shelved: bool = False,
 ) -> Callable[[F], F]:
     """Declare an aggregate with the decorated function's name and docstring.
 
     The function gets what each accumulator in `state` reads as, for a batch of groups, and then whichever
     options it names. It returns a result for each group, in any form that `engine.results.as_arrow` takes.
     `check` raises `WrongCall` for options that clash. It names options likewise, as do `state` and `returns`
-    if they are functions. A fit that may be large is `shelved`: its twin `duckstat_NAME` returns a ticket for it.
+    if they are functions.
     """
 
     def declare(finish: F) -> F:
-        def prepare(call: Call) -> None:
-            _for_call(check, call)
-            chosen = _for_call(state, call)
-            states = States(call, chosen if isinstance(chosen, tuple) else (chosen,))
-            options = _options_for(finish, sum(part.accumulator.is_read for part in states.parts), call)
-            call.result_type = resolve(_for_call(returns, call), call)
-            call.run = lambda addresses: finish(*states.read(addresses), **options)
-
-        def prepare_twin(call: Call) -> None:
-            prepare(call)
-            run, type, call.result_type = call.run, call.result_type, TICKET
-            call.run = lambda addresses: shelve(call, as_arrow(type, run(addresses), len(addresses)))
-
-        function = Aggregate(
-            **_identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=prepare
-        )
-        registered.append(function)
-        if shelved:
-            about: dict[str, Any] = {
-                "description": f"A ticket for what {function.name} returns, good within one query.",
-                "example": "",
-            }
-            registered.append(
-                replace(function, name=f"duckstat_{function.name}", result_type=TICKET, prepare=prepare_twin, **about)
+        statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check)
+        registered.append(
+            Aggregate(
+                **identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare
             )
+        )
         return finish
 
     return declare
@@ -98,7 +110,7 @@ def _declare_scalar(
         call.result_type = resolve(_for_call(returns, call), call)
         prepare(call)
 
-    about = _identity(function, topic)
+    about = identity(function, topic)
     registered.append(
         Scalar(**about, parameters=parameters, result_type=fixed_type(returns), prepare=prepare_with_type)
     )

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from duckstat.accumulators import Products
-from duckstat.engine.call import WrongCall
+from duckstat.engine.messages import WrongCall
 from duckstat.functions.shared.matrices import root
 
 MOST_INDICATORS = 2000

@@ -56,9 +56,8 @@ def estimate_test(
     """The t or z test of an estimate, which lies `distance` from its null value; by default that is 0."""
     usable_error = positive(std_error)
     statistic = (estimate if distance is None else distance) / usable_error
-    return {
+    return ({} if df is None else {"df": positive(df)}) | {
         "statistic": statistic,
-        "df": df if df is None else positive(df),
         "p_value": p_value(statistic, df, alternative),
         "estimate": estimate,
         "std_error": std_error,

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine import arrays
-from duckstat.engine.call import Call, WrongCall, spell
+from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import WrongCall, spell
 from duckstat.engine.sqltypes import DOUBLE, Id
 
 
@@ -28,7 +29,7 @@ def level_codes(call: Call, column: Column, levels: pa.Array) -> np.ndarray:
         return call.encode(column.type, levels)
     except pa.ArrowException:
         raise WrongCall(
-            f"{column.name} is {column.type}, but the fit has levels such as {spell(levels[0].as_py())}. "
+            f"{column.name} is {column.type}, but the fit has levels such as {spell(levels[0])}. "
             "Cast it to the type that was fitted."
         ) from None
 

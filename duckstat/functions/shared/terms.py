@@ -10,8 +10,8 @@ import numpy as np
 from duckstat.accumulators import Accumulator, Cells, CoMoments, Factor, PerLabel, Products, Samples
 from duckstat.accumulators.base import Given, Source
 from duckstat.accumulators.per_label import UNLIMITED, LabelLimit
-from duckstat.engine.call import WrongCall
 from duckstat.engine.columns import Column
+from duckstat.engine.messages import WrongCall
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import VARCHAR
 from duckstat.functions.shared.results import List, Table
@@ -135,7 +135,7 @@ def dense_terms(
         terms, hot = Terms.of(predictors, [factor[rows] for factor in factors], intercept)
         values = data[: len(predictors)]
         if factors:
-            values = samples.scratch(len(terms.names) + 1, data.shape[1])
+            values = np.zeros((len(terms.names) + 1, data.shape[1]))
             values[terms.numeric] = data[numeric]
             values[hot.T, np.arange(data.shape[1])] = 1  # -1 lands in a spare last row
             values = values[:-1]

@@ -1,0 +1,25 @@
+"""A scalar that gives each row a number of its own. They rise within a batch."""
+
+import numpy as np
+
+from duckstat.engine import capi
+from duckstat.engine.call import Call
+from duckstat.engine.columns import ANY_NUMBER
+from duckstat.engine.jit import Kernel
+from duckstat.engine.native import DOUBLE, WORD, Address, at, atomic_add, external, symbol
+from duckstat.engine.scalar import return_last_column
+
+_rows_numbered = capi.keep_forever(np.zeros(1, WORD))
+external("duckstat_rows_numbered", 0, address=_rows_numbered.ctypes.data)
+
+
+@Kernel
+def _row_number(columns: Address, operands: Address, count: int, out: Address) -> None:
+    first = atomic_add(symbol("duckstat_rows_numbered"), count)
+    for row in range(count):
+        at(out, DOUBLE)[row] = first + row
+
+
+def number_rows(call: Call) -> None:
+    call.add_formula(_row_number, [], ANY_NUMBER)
+    return_last_column(call)
