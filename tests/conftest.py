@@ -1,11 +1,29 @@
+import re
+
 import pytest
 
 import duckstat
+from duckstat.engine import capi
 
 pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture
 def con():
-    with duckstat.connect() as connection:
+    with duckstat.connect(config={"autoinstall_known_extensions": False}) as connection:
         yield connection
+
+
+@pytest.fixture(autouse=True)
+def no_error_names_a_python_exception(request, monkeypatch):
+    """duckstat words each error that it foresees. One that shows Python's own is a fault, in whichever test."""
+    messages, set_error = [], capi.set_error
+
+    def note(slot, code, message):
+        messages.append(message)
+        set_error(slot, code, message)
+
+    monkeypatch.setattr(capi, "set_error", note)
+    yield
+    if not request.node.get_closest_marker("raises_in_python"):
+        assert not [each for each in messages if re.search(r"\b([A-Z]\w+(Error|Exception|Warning)|Arrow\w+):", each)]

@@ -11,10 +11,17 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import duckstat
+
 ROOT = Path(__file__).parent.parent
 STATSMODELS_SIDE = {"two-sided": "two-sided", "less": "smaller", "greater": "larger"}
 ALTERNATIVES = tuple(STATSMODELS_SIDE)
 NIST = Path(os.environ.get("DUCKSTAT_NIST", ROOT.parent / "shared" / "nist"))
+OFFLINE = {"autoinstall_known_extensions": False}
+
+
+def connect(database=":memory:"):
+    return duckstat.connect(database, config=OFFLINE)
 
 
 def load(con, name="t", **columns):
@@ -85,6 +92,11 @@ def run_python(code, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=300, env=environment, **options)
 
 
+def run_connected(code):
+    """Run a script that has `duckdb`, `duckstat` and a connection `con`."""
+    return run_python(f"import duckdb, duckstat\ncon = duckstat.connect(config={OFFLINE})\n{code}")
+
+
 def load_groups(con, *samples):
     """A table t(x, g), in which g numbers the samples from 0."""
     load(con, x=np.concatenate(samples), g=np.repeat(np.arange(len(samples)), list(map(len, samples))))
@@ -116,3 +128,13 @@ PREDICTORS = "struct_pack(a, region, b, c)"
 
 def predictions(con, fit, function="predict", predictors=PREDICTORS):
     return each(con, f"{function}((SELECT {fit} FROM t), {predictors})")
+
+
+def leaves(value):
+    if isinstance(value, dict | list | tuple):
+        return [leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in leaves(each)]
+    return [value]
+
+
+def floats(value):
+    return [leaf for leaf in leaves(value) if isinstance(leaf, float)]

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
-from duckstat.accumulators.double_double import LANES, Pair, add, add_products, exact_sum, multiply
 from duckstat.accumulators.products import Products
 from duckstat.engine.aggregate import DONE, FULL, PART
+from duckstat.engine.double_double import LANES, Pair, add, add_products, exact_sum, multiply
 from duckstat.engine.heap import free, malloc
 from duckstat.engine.jit import Kernel, compiled, inner
 from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, copy_bytes, fill_bytes, invoke

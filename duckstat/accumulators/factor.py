@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from duckstat.engine import arrays, labels
 from duckstat.engine.columns import Column
-from duckstat.engine.messages import spell
+from duckstat.engine.messages import refuse_near_miss, spell
 from duckstat.engine.sqltypes import Id, SqlType
 
 
@@ -58,9 +58,12 @@ class Factor:
         codes = np.argsort(order)[self.codes]
         return replace(self, codes=codes, levels=arrays.take(self.levels, order))
 
-    def code_of(self, label: pa.Array) -> int:
+    def code_of(self, option: str, label: pa.Array) -> int:
         """The code of an option's label, or -1 if no row has it."""
-        return pc.index(self.levels, label[0]).as_py()
+        code = pc.index(self.levels, label[0]).as_py()
+        if code < 0:
+            refuse_near_miss(option, label, self.levels)
+        return code
 
     def spelled(self, most: int = 5) -> str:
         """The distinct labels, for a message."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
+from duckstat.accumulators.moments import within_range
 from duckstat.engine.aggregate import DONE, PART
 from duckstat.engine.jit import Kernel, inner
 from duckstat.engine.native import WORD, Address, add_unordered, at, gather, record
@@ -89,6 +90,6 @@ class HigherMoments(Accumulator):
         state = gather(states, _STATE)
         n, sums = state["n"], tuple(state[name] for name in ("s1", "s2", "s3", "s4"))
         _, m2, m3, m4 = np.array(_shifted.py_func(n, sums, -sums[0] / n)) / n  # type: ignore[attr-defined]
-        m2[~np.isfinite(m4) | (m4 == 0)] = np.nan  # a constant, or powers out of a double's range
+        m2[~(within_range(m4) > 0)] = np.nan  # a constant, or powers out of a double's range
         low, high = np.where(n > 0, [state["min"], state["max"]], np.nan)
         return Shape(n, low, high, m3 / m2**1.5, m4 / m2**2 - 3)

@@ -101,6 +101,16 @@ def _combine(call: Address, part: Address, source: Address, target: Address) -> 
     return DONE
 
 
+def within_range(ss: np.ndarray, n: np.ndarray | float = 1, mean: np.ndarray | float = 0) -> np.ndarray:
+    """Sums of squares, with NaN for each that has lost digits at either end of a double's range, or soon would.
+
+    Around a tiny mean, a sum of 0 over several rows may be squares that vanished.
+    """
+    has_vanished = (ss == 0) & (n > 1) & (mean != 0) & (np.abs(mean) < 1e-120)
+    is_extreme = ((ss > 0) & (ss < 1e-270)) | (ss > 1e290)
+    return np.where(has_vanished | is_extreme, np.nan, ss)
+
+
 @dataclass(frozen=True)
 class Summary:
     """The moments of each group. Whatever is undefined is NaN."""
@@ -146,5 +156,5 @@ class Moments(Accumulator):
             n,
             np.where(finite, state["center"], state["infinite"]),
             np.where(finite, rest, 0),
-            np.where(finite & (ss < np.inf), ss, np.nan),
+            np.where(finite, within_range(ss, n, state["center"]), np.nan),
         )

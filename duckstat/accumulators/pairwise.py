@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state
+from duckstat.accumulators.moments import within_range
 from duckstat.engine.aggregate import DONE, PART
 from duckstat.engine.jit import Kernel, inner
 from duckstat.engine.native import WORD, Address, add_unordered, at, gather, record
@@ -98,6 +99,6 @@ class Pairwise(Accumulator):
         pair = gather(np.add.outer(states, offsets).ravel(), _PAIR).reshape(len(states), *offsets.shape)
         n = pair["n"]
         xx, yy, xy = (pair[a + b] - pair[a] * pair[b] / n for a, b in (("x", "x"), ("y", "y"), ("x", "y")))
-        scale = np.sqrt(xx) * np.sqrt(yy)
-        correlation = np.where((scale > 0) & (scale < np.inf), np.where(i == j, 1, np.clip(xy / scale, -1, 1)), np.nan)
-        return Pairs(n, np.where((n > 1) & np.isfinite(xy), xy / (n - 1), np.nan), correlation)
+        scale = np.sqrt(within_range(xx, n, pair["center_x"])) * np.sqrt(within_range(yy, n, pair["center_y"]))
+        correlation = np.where(scale > 0, np.where(i == j, 1, np.clip(xy / scale, -1, 1)), np.nan)
+        return Pairs(n, np.where((n > 1) & (scale >= 0), xy / (n - 1), np.nan), correlation)

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.accumulators.double_double import Pair, add, divide, exact_sum, multiply, negate
-from duckstat.accumulators.moments import Summary
+from duckstat.accumulators.moments import Summary, within_range
+from duckstat.engine.double_double import Pair, add, divide, exact_sum, multiply, negate
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.jit import compiled, inner
 
 
@@ -39,13 +40,17 @@ def _eliminate(matrix: np.ndarray, pivot: int) -> None:
 
 
 @compiled
+def _sweep_column(sums: np.ndarray, pivot: int, negligible: np.ndarray, swept: np.ndarray) -> None:
+    for group in range(len(sums)):
+        swept[group, pivot] = sums[group, pivot, pivot, 0] > negligible[group, pivot]
+        if swept[group, pivot]:
+            _eliminate(sums[group], pivot)
+
+
 def _sweep(sums: np.ndarray, negligible: np.ndarray, swept: np.ndarray) -> None:
     """Sweep each leading column, unless what is left of its sum of squares is negligible."""
-    for group in range(len(sums)):
-        for pivot in range(swept.shape[1]):
-            swept[group, pivot] = sums[group, pivot, pivot, 0] > negligible[group, pivot]
-            if swept[group, pivot]:
-                _eliminate(sums[group], pivot)
+    for pivot in interruptible(range(swept.shape[1])):
+        _sweep_column(sums, pivot, negligible, swept)
 
 
 @compiled
@@ -111,10 +116,12 @@ class Products:
 
     @cached_property
     def scatter(self) -> np.ndarray:
-        """The sums of products of deviations from the means: 0 without rows, NaN where they are not finite."""
+        """The sums of products of deviations from the means: 0 without rows, NaN past a double's range."""
         sums = self.sums.copy()
         _sweep(sums, np.zeros((len(sums), 1)), np.empty((len(sums), 1), bool))
-        return np.where(np.isfinite(sums[:, 1:, 1:, 0]), sums[:, 1:, 1:, 0], np.nan)
+        scatter = sums[:, 1:, 1:, 0]
+        is_usable = np.isfinite(within_range(np.diagonal(scatter, axis1=1, axis2=2), self.n[:, None], self.origin))
+        return np.where(is_usable[:, :, None] & is_usable[:, None, :] & np.isfinite(scatter), scatter, np.nan)
 
     def covariance(self, ddof: int = 1) -> np.ndarray:
         return self.scatter / np.where(self.n > ddof, self.n - ddof, np.nan)[:, None, None]
@@ -165,7 +172,7 @@ class Products:
         _sweep(sums, negligible, swept)
         if intercept:
             _restore_origin(sums, np.ascontiguousarray(self.origin), swept)
-        defined = (self.n > 0) & np.isfinite(self.sums).all(axis=(1, 2, 3))
+        defined = (self.n > 0) & np.isfinite(self.scatter).all(axis=(1, 2))
         usable = swept & defined[:, None]
         rss = np.where(sums[:, -1, -1, 0] > 1e-30 * self.scatter[:, -1, -1], sums[:, -1, -1, 0], 0)
         return Regression(

@@ -49,7 +49,7 @@ class TwoGroups(PerLabel):
         if chosen is None:
             compared = np.arange(len(cells.group)) > cells.starts[cells.group]
         else:
-            compared = factor.codes != factor.code_of(chosen)
+            compared = factor.codes != factor.code_of("baseline", chosen)
             if len(lacking := np.flatnonzero(cells.sums(compared) > 1)):
                 raise WrongCall(
                     f"baseline is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "

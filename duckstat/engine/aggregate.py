@@ -185,11 +185,11 @@ def _update_parts(
 def update(info: Handle, error: Address) -> None:
     call, count = _update_call(info), _update_count(info)
     width = at(call, CALL).column_count
-    if not count or not may_go_on(call, count, error):
+    if not count or not may_go_on(call, error):
         return
     columns = malloc(8 * (3 * width + (2 * width + 2) * count))
     gaps, values = columns + 8 * width, columns + 16 * width
-    problem, value = read_columns(call, info, count, values, columns, gaps) if columns else (NO_MEMORY, 0.0)
+    problem, value = read_columns(call, info, count, values, columns, gaps, error) if columns else (NO_MEMORY, 0.0)
     if problem == READ:
         status, part = _update_parts(call, _update_states(info), count, columns, gaps, values + 8 * width * count)
         _succeeded(status, call, part, error)
@@ -294,4 +294,4 @@ def _finalize(info: Handle, _: int, __: int) -> None:
     with call.running():
         call.refresh_settings()
         call.write_results(result, offset, count, lambda groups: call.run(states[groups]))
-    call.record["until_checkpoint"] = 0  # a prepared statement may be run again, under other settings
+    call.record["last_checkpoint"] = 0  # a prepared statement may be run again, under other settings

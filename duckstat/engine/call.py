@@ -90,6 +90,7 @@ class Call:
         self.run: Callable[..., Any]  # from a batch of states or of rows to its results
         self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
         self.fit: Any = None  # the `FitArgument` of a scalar that has one
+        self.before_results: list[Callable[[], None]] = []  # checks of the data, which raise WrongCall
         self.on_release: list[Callable[[], Any]] = []
         self._column_records: list[tuple] = []
         self._arrays: list[np.ndarray] = []
@@ -132,6 +133,7 @@ class Call:
         as_label: bool = False,
         domain: Domain = ANY_NUMBER,
         match: float = math.nan,
+        seen: np.ndarray | None = None,
     ) -> Column:
         """Have an argument, or one field of it, read for every batch."""
         type = argument.type if field < 0 else argument.type.children[field][1]
@@ -142,22 +144,25 @@ class Call:
             field=field,
             is_double=type.id == Id.DOUBLE,
             has_nan=type.layout.kind == "f",
-            divisor=1 if as_label else 10.0**type.scale,
+            scale=type.scale,
             match=match,
+            seen=0 if seen is None else self.hold(seen),
         )
 
-    def add_formula(self, loop: Kernel, operands: list[Column], domain: Domain) -> Column:
+    def add_formula(
+        self, loop: Kernel, operands: list[Column], domain: Domain, name: str = "", is_slow: bool = False
+    ) -> Column:
         """Have a column computed from earlier ones for every batch."""
         numbers = self.hold(np.array([column.index for column in operands], WORD))
-        column = Column(len(self.columns), loop.origin.__name__, DOUBLE, domain=domain)
-        return self._add(column, formula=loop.address, operands=numbers)
+        column = Column(len(self.columns), name or loop.origin.__name__, DOUBLE, domain=domain)
+        return self._add(column, formula=loop.address, operands=numbers, is_slow=is_slow)
 
     def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
         """The codes that these labels have in the call's columns of this type. What it cannot hold gives NaN."""
         labels = labels.cast(type.arrow)
         items, codes = np.ascontiguousarray(arrays.from_arrow(type, labels)), np.empty(len(labels))
         view = np.array((items.ctypes.data, 0, 0, len(items)), vectors.VIEW)
-        if not reader_for(type, as_label=True)(self.address, view.ctypes.data, len(items), codes.ctypes.data):
+        if not reader_for(type, as_label=True)(self.address, view.ctypes.data, len(items), codes.ctypes.data, 0):
             raise MemoryError
         return np.where(arrays.representable(type, labels), codes, np.nan)
 
@@ -175,6 +180,8 @@ class Call:
 
     def write_results(self, vector: Handle, offset: int, count: int, compute: Callable[[slice], Any]) -> None:
         """Compute a batch's results within the memory limit, and write them from row `offset` on."""
+        for check in self.before_results:
+            check()
         with Writer(self.memory.needed) as writer:
 
             def write(piece: slice, results: Any) -> None:
@@ -184,7 +191,7 @@ class Call:
 
     def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
         """What the user is told of an exception."""
-        self.record["until_checkpoint"] = 0  # a prepared statement may be run again, under other settings
+        self.record["last_checkpoint"] = 0  # a prepared statement may be run again, under other settings
         if isinstance(error, DuckDBError):
             return DuckDBError(error.code, f"{self.name}: {error}")
         if isinstance(error, MemoryError):

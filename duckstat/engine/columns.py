@@ -4,29 +4,36 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numba import types
 
 from duckstat.engine.capi import Handle
 from duckstat.engine.gate import CHECKPOINT, OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
 from duckstat.engine.heap import CALL
 from duckstat.engine.jit import inner
 from duckstat.engine.labels import NULL_BITS
-from duckstat.engine.native import DOUBLE, WORD, Address, at, bits, invoke, record, stack
+from duckstat.engine.native import DOUBLE, WORD, Address, at, bits, external, invoke, record, stack
 from duckstat.engine.sqltypes import SqlType
 from duckstat.engine.vectors import VIEW, child_of, is_valid, load_view, position
 
 COLUMN = record(
     "reader argument field "  # `field` is -1 unless the argument is a STRUCT of columns
-    "is_double has_nan whole "
-    "formula operands",  # for a column computed from earlier ones
-    "divisor low high match",  # unless `match` is NaN, the column is 1 where it equals `match` and else 0
+    "is_double has_nan whole scale "
+    "seen "  # a SEEN, or 0
+    "formula operands is_slow",  # for a column computed from earlier ones
+    "low high match",  # unless `match` is NaN, the column is 1 where it equals `match` and else 0
 )
 _COLUMN_SIZE = COLUMN.itemsize
 
-# What `read_columns` returns unless it is the number of a column with a value outside its domain.
-READ, NO_MEMORY = -1, -2
+# What a column has held: whether its `match` and, until then, the codes of its first few other labels.
+MOST_SEEN = 16
+SEEN = np.dtype([("has_match", WORD), ("others", DOUBLE, MOST_SEEN)], align=True)
 
-# Work is counted in bytes of state that rows are added to. This is at most half a million rows.
-_WORK_BETWEEN_CHECKPOINTS, _LEAST_WORK_PER_ROW = 1 << 27, 256
+# What `read_columns` returns unless it is the number of a column with a value outside its domain.
+READ, NO_MEMORY, STOPPED = -1, -2, -3
+
+_SLOW_ROWS_AT_ONCE = 8
+_TIME = record("seconds nanoseconds")
+_get_time = external("timespec_get", 2, types.int32)
 
 
 @dataclass(frozen=True)
@@ -56,15 +63,11 @@ class Column:
 
 @inner
 def _convert(call: Address, column: np.record, view_address: Address, count: int, out: Address) -> Address:
-    view, values = at(view_address, VIEW), at(out, DOUBLE)
+    view = at(view_address, VIEW)
     if column.is_double and not view.selection and not view.validity:
         return view.data
-    if not invoke(column.reader, (call, view_address, count, out)):
+    if not invoke(column.reader, (call, view_address, count, out, column.scale)):
         return 0
-    divisor = column.divisor
-    if divisor != 1:
-        for row in range(count):
-            values[row] /= divisor
     if view.validity:
         for row in range(count):
             word = at(out, WORD)[row]
@@ -94,18 +97,57 @@ def _find_outside(column: np.record, address: Address, count: int) -> int:
 
 
 @inner
+def _note_labels(seen: np.record, codes: np.ndarray, count: int, match: float) -> None:
+    for row in range(count):
+        if codes[row] == match:
+            seen.has_match = 1
+            return
+        for place in range(MOST_SEEN):
+            if seen.others[place] == 0 and not np.isnan(codes[row]):
+                seen.others[place] = codes[row]
+            if seen.others[place] == codes[row]:
+                break
+
+
+@inner
+def may_go_on(call: Address, error: Address) -> bool:
+    """Before a call's first batch, and four times a second, have Python read the settings and look for an interrupt."""
+    owner, now = at(call, CALL), stack()
+    _get_time(now, 1)
+    quarter_second = 4 * at(now, _TIME).seconds + (at(now, _TIME).nanoseconds & 0xFFFFFFFF) // 250_000_000
+    if quarter_second == owner.last_checkpoint:
+        return True
+    owner.last_checkpoint = quarter_second
+    return enter_python(CHECKPOINT, call, 0, 0, error)
+
+
+@inner
+def _compute(call: Address, column: np.record, addresses: Address, count: int, out: Address, error: Address) -> bool:
+    """Run a column's formula. False if it was interrupted."""
+    if not column.is_slow:
+        invoke(column.formula, (addresses, column.operands, 0, count, out))
+        return True
+    for start in range(0, count, _SLOW_ROWS_AT_ONCE):
+        invoke(column.formula, (addresses, column.operands, start, min(start + _SLOW_ROWS_AT_ONCE, count), out))
+        if not may_go_on(call, error):
+            return False
+    return True
+
+
+@inner
 def read_columns(
-    call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address
+    call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address, error: Address
 ) -> tuple[int, float]:
     """Set each column's address, and in `gaps`, unless that is 0, how many values each argument lacks.
 
-    `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, or a column and its bad value.
+    `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, STOPPED, or a column and its bad value.
     """
     owner, found, view = at(call, CALL), at(addresses, WORD), stack()
     for index in range(owner.column_count):
         column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
         if column.formula:
-            invoke(column.formula, (addresses, column.operands, count, out))
+            if not _compute(call, column, addresses, count, out, error):
+                return STOPPED, 0.0
             found[index], outside = out, _find_outside(column, out, count)
             if outside >= 0:
                 return index, at(out, DOUBLE)[outside]
@@ -124,6 +166,8 @@ def read_columns(
         outside = _find_outside(column, address, count)
         if outside >= 0:
             return index, values[outside]
+        if column.seen and not at(column.seen, SEEN).has_match:
+            _note_labels(at(column.seen, SEEN), values, count, match)
         if not np.isnan(match):
             for row in range(count):
                 at(out, DOUBLE)[row] = values[row] if np.isnan(values[row]) else 1.0 * (values[row] == match)
@@ -133,17 +177,7 @@ def read_columns(
 
 
 @inner
-def may_go_on(call: Address, count: int, error: Address) -> bool:
-    """Before a call's first batch, and now and then, have Python read the settings and look for an interrupt."""
-    owner = at(call, CALL)
-    owner.until_checkpoint -= count * max(owner.state_size, _LEAST_WORK_PER_ROW)
-    if owner.until_checkpoint >= 0:
-        return True
-    owner.until_checkpoint = _WORK_BETWEEN_CHECKPOINTS
-    return enter_python(CHECKPOINT, call, 0, 0, error)
-
-
-@inner
 def report(problem: int, value: float, call: Address, error: Address) -> None:
     """Fail the query with what `read_columns` returned."""
-    enter_python(OUT_OF_MEMORY if problem == NO_MEMORY else OUT_OF_DOMAIN, call, problem, bits(value), error)
+    if problem != STOPPED:  # which has failed it already
+        enter_python(OUT_OF_MEMORY if problem == NO_MEMORY else OUT_OF_DOMAIN, call, problem, bits(value), error)

@@ -17,14 +17,15 @@ from duckstat.engine.bank import BANK, Bank, find_fits
 from duckstat.engine.call import Argument, Call
 from duckstat.engine.capi import Handle
 from duckstat.engine.fingerprints import plan
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.jit import Kernel
 from duckstat.engine.messages import WrongCall
 from duckstat.engine.native import Address
 from duckstat.engine.parameters import Parameter
 from duckstat.engine.sqltypes import UBIGINT, Id, SqlType
+from duckstat.engine.stored import Stored
 
 TICKET = UBIGINT
-Stored = dict[str, pa.Scalar]  # the fields of one fit
 Prepare = Callable[[Stored], np.ndarray | None]  # None for a fit that is undefined
 
 _shelf: dict[int, tuple[pa.Array, int]] = {}
@@ -62,18 +63,18 @@ class FitArgument:
     def __init__(self, call: Call, parameter: "Fit", argument: Argument) -> None:
         self.type, self._index, self._parameter = argument.type, argument.index, parameter
         self._fields = {
-            name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in parameter.fields
+            name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in parameter.all_fields
         }
 
     def field_type(self, name: str) -> SqlType | None:
         return self._fields[name][1] if name in self._fields else None
 
-    def _read(self, vector: Handle, rows: np.ndarray) -> list[Stored | None]:
+    def _read(self, vector: Handle, rows: np.ndarray) -> list[dict[str, pa.Scalar]]:
         if self.type.id != Id.STRUCT:
             tickets = vectors.read(vector, self.type, rows).to_pylist()
             if unknown := [ticket for ticket in tickets if ticket is not None and ticket not in _shelf]:
                 raise self._parameter.refusal(unknown.pop())
-            return [ticket and dict(_shelf[ticket][0][_shelf[ticket][1]]) for ticket in tickets]
+            return [dict(_shelf[ticket][0][_shelf[ticket][1]]) if ticket else {} for ticket in tickets]
         fields = [
             vectors.read(capi.get("vector_get_child", vector, index), type, rows)
             for index, type in self._fields.values()
@@ -99,32 +100,39 @@ class FitArgument:
         if bank.is_full:
             return bank.clear()
         new, first = np.unique(hashes, return_index=True)
-        stored = self._read(vector, rows[first])
-        usable = [fit is not None and all(fit[name].is_valid for name in self._parameter.required) for fit in stored]
-        bank.add(new, [self._prepare(fit) if fit and ok else None for fit, ok in zip(stored, usable, strict=True)])
+        bank.add(new, [self._prepared(fields) for fields in interruptible(self._read(vector, rows[first]))])
+
+    def _prepared(self, fields: dict[str, pa.Scalar]) -> np.ndarray | None:
+        is_null = not any(field.is_valid for field in fields.values())
+        return None if is_null else self._prepare(Stored(self._parameter.name, fields))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Parameter):
-    """A STRUCT as the aggregate `made_by` returns it. If a `required` field is NULL, so is the result."""
+    """A STRUCT as the aggregate `made_by` returns it. It must have the `fields`, and may have the `optional` ones."""
 
     made_by: str
-    required: tuple[str, ...]
+    fields: tuple[str, ...]
     optional: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # nested fields that make no difference to the result
     takes_ticket: bool = False
 
     @property
-    def fields(self) -> tuple[str, ...]:
-        return self.required + self.optional
+    def all_fields(self) -> tuple[str, ...]:
+        return self.fields + self.optional
 
     def refusal(self, given: object) -> WrongCall:
         return WrongCall(f"{self.name} is {given}, but must be a STRUCT such as {self.made_by} returns.")
 
     def bind(self, call: Call, argument: Argument) -> FitArgument:
         type, fields = argument.type, dict(argument.type.children)
-        readable = all(fields[name].is_readable for name in self.fields if name in fields)
-        is_ticket = type == TICKET and self.takes_ticket
-        if not is_ticket and type.id != Id.SQLNULL and not (readable and fields.keys() >= set(self.required)):
+        if type.id == Id.SQLNULL or (type == TICKET and self.takes_ticket):
+            return FitArgument(call, self, argument)
+        if type.id != Id.STRUCT:
             raise self.refusal(type)
+        for name in self.all_fields:
+            if name in self.fields and name not in fields:
+                raise self.refusal(f"a STRUCT without the field {name}")
+            if name in fields and not fields[name].is_readable:
+                raise self.refusal(f"a STRUCT whose field {name} is {fields[name]}")
         return FitArgument(call, self, argument)

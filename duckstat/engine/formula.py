@@ -43,12 +43,12 @@ def _row_of(_: Any, operands: Any, row: Any) -> Any:
 
 
 def as_loop(function: Callable[..., float]) -> Kernel:
-    """The kernel `loop(columns, operand numbers, count, out)` that applies `function` to each row."""
+    """The kernel `loop(columns, operand numbers, start, stop, out)` that applies `function` to each row."""
     arity, of_row = len(inspect.signature(function).parameters), inner(function)
 
-    def loop(columns: Address, numbers: Address, count: int, out: Address) -> None:
+    def loop(columns: Address, numbers: Address, start: int, stop: int, out: Address) -> None:
         operands = _operands(columns, numbers, arity)
-        for row in range(count):
+        for row in range(start, stop):
             at(out, DOUBLE)[row] = of_row(*_row_of(operands, row))
 
     loop.__qualname__ = f"loop_{function.__qualname__}"
@@ -62,6 +62,7 @@ class Formula:
     loop: Kernel
     operands: tuple[Parameter, ...]
     domain: Domain = ANY_NUMBER
+    is_slow: bool = False  # whether a batch of rows may take seconds
 
     def within(self, domain: Domain) -> Self:
         """The same formula, for which a result outside the domain is an error."""
@@ -69,7 +70,7 @@ class Formula:
 
     def columns(self, call: Call) -> list[Column]:
         operands = [column for each in self.operands for column in each.columns(call)]
-        return [call.add_formula(self.loop, operands, self.domain)]
+        return [call.add_formula(self.loop, operands, self.domain, is_slow=self.is_slow)]
 
 
 def formula(function: Callable[..., float]) -> Callable[..., Formula]:

@@ -8,6 +8,7 @@ The door also shuts at exit, because a thread that asks for the GIL during shutd
 import atexit
 import os
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -44,12 +45,20 @@ def handles(task: int) -> Callable[[Handler], Handler]:
     return lambda handler: _handlers.setdefault(task, handler)
 
 
+def _free_variables(failure: BaseException | None) -> None:
+    """Tracebacks form cycles, in which a failed query's arrays would count against the next one's memory limit."""
+    while failure:
+        traceback.clear_frames(failure.__traceback__)
+        failure = failure.__context__
+
+
 def _run(task: int, a: int, b: int, c: int, error: Address) -> int:
     try:
         _handlers[task](a, b, c)
         return _FINISHED
     except DuckDBError as failure:
         capi.set_error(error, failure.code, str(failure))
+        _free_variables(failure)
     except Exception as failure:
         capi.set_error(error, Error.INPUT_INVALID, f"duckstat: {type(failure).__name__}: {failure}")
     return _FAILED

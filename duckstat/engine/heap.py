@@ -14,7 +14,7 @@ from duckstat.engine.native import Address, at, atomic_load, atomic_swap, extern
 CALL = record(
     "released "  # set once DuckDB has let go of the call
     "heap_lock blocks budget "
-    "until_checkpoint "  # see columns.py
+    "last_checkpoint "  # see columns.py
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
     "parts part_count state_size boxed "  # see aggregate.py

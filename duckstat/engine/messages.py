@@ -37,3 +37,12 @@ def spell(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(spell, value[:20]))}{', ...' if len(value) > 20 else ''}]"
     return f"{value:.15g}" if isinstance(value, float) else str(value)[:200]
+
+
+def refuse_near_miss(option: str, given: pa.Array, labels: pa.Array) -> None:
+    """For an option's label that no row has. That may be so, but not if a row has it in another case or with spaces."""
+    if pa.types.is_large_string(labels.type):
+        wanted = given[0].as_py().strip().casefold()
+        for label in labels.to_pylist():
+            if label.strip().casefold() == wanted:
+                raise WrongCall(f"{option} is {spell(given[0])}, but the data spells it {spell(label)}. Use that.")

@@ -5,9 +5,13 @@ import sys
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
+import numpy as np
+import pyarrow as pa
+
+from duckstat.engine import labels
 from duckstat.engine.call import Argument, Call, outside_domain
-from duckstat.engine.columns import ANY_NUMBER, Column, Domain
-from duckstat.engine.messages import WrongCall, spell
+from duckstat.engine.columns import ANY_NUMBER, SEEN, Column, Domain
+from duckstat.engine.messages import WrongCall, refuse_near_miss, spell
 from duckstat.engine.sqltypes import DOUBLE, Id, SqlType
 
 REQUIRED: Any = object()
@@ -87,8 +91,8 @@ class Number(Parameter):
 
 
 def _constant_number(argument: Argument) -> float | None:
-    constant = argument.constant(cast=(DOUBLE,))
-    return None if constant is None else constant[0].as_py()
+    constant = argument.constant(cast=() if argument.type.id == Id.DECIMAL else (DOUBLE,))  # DuckDB would round twice
+    return None if constant is None or constant.null_count else float(constant[0].as_py())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,8 +122,7 @@ class Outcome(Parameter):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         type = argument.type
         if (positive := call.values.get("positive")) is not None:
-            match = call.encode(type, positive)[0]
-            return [call.add_column(self.name, argument, as_label=True, match=match)]
+            return [self._matching(call, argument, positive)]
         mend = f"Compare it with a value, as in {self.name} = 'yes'"
         if "positive" in call.values:
             mend = "Check the order of the arguments, or name the positive label with positive :="
@@ -127,6 +130,19 @@ class Outcome(Parameter):
             raise WrongCall(f"{self.name} is {type}, but must be BOOLEAN, or 0 or 1. {mend}.")
         domain = ANY_NUMBER if type.id == Id.BOOLEAN else Domain(f"0 or 1. {mend}", 0, 1, whole=True)
         return [call.add_column(self.name, argument, domain=domain)]
+
+    def _matching(self, call: Call, argument: Argument, positive: pa.Array) -> Column:
+        type, seen = argument.type, np.zeros((), SEEN)
+
+        def check() -> None:
+            if not seen["has_match"]:
+                refuse_near_miss("positive", positive, labels.decode(type, seen["others"][seen["others"] != 0]))
+
+        match = call.encode(type, positive)[0]
+        if type.id != Id.VARCHAR:
+            return call.add_column(self.name, argument, as_label=True, match=match)
+        call.before_results.append(check)
+        return call.add_column(self.name, argument, as_label=True, match=match, seen=seen)
 
 
 @dataclass(frozen=True)
@@ -168,22 +184,3 @@ class Columns(Parameter):
                 (_require_label if as_label else _require_number)(f"{self.name}.{name}", type)
                 columns.append(call.add_column(name, argument, field=field, as_label=as_label))
         return columns
-
-
-@dataclass(frozen=True, kw_only=True)
-class NumberFields(Parameter):
-    """A STRUCT, such as a stored fit, whose numeric `fields` are found by name."""
-
-    fields: tuple[str, ...]
-    made_by: str
-
-    def bind(self, call: Call, argument: Argument) -> list[Column]:
-        if argument.type.id == Id.SQLNULL:
-            return [call.add_column(name, argument) for name in self.fields]
-        numbers = {name.lower(): at for at, (name, type) in enumerate(argument.type.children) if type.is_number}
-        if argument.type.id != Id.STRUCT or not numbers.keys() >= set(self.fields):
-            raise WrongCall(
-                f"{self.name} is {argument.type}, but must be a STRUCT with the numbers "
-                f"{' and '.join(self.fields)}, as {self.made_by} returns."
-            )
-        return [call.add_column(name, argument, field=numbers[name]) for name in self.fields]

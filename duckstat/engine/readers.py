@@ -1,7 +1,7 @@
 """Kernels that turn a vector of any accepted type into doubles. A query compiles only those it needs.
 
-Each is `reader(call, view, count, out)` and returns 0 if memory ran out. What it writes for a NULL is
-overwritten afterwards.
+Each is `reader(call, view, count, out, scale)`, where `scale` is a DECIMAL's, and returns 0 if memory ran out. What
+it writes for a NULL is overwritten afterwards.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.engine.jit import Kernel
+from duckstat.engine.double_double import Pair, add, divide, exact_sum, multiply
+from duckstat.engine.jit import Kernel, inner
 from duckstat.engine.labels import STORED, may_be_stored, store
 from duckstat.engine.native import BYTE, DOUBLE, WORD, Address, at, mix
 from duckstat.engine.sqltypes import WIDE, Id, SqlType
@@ -18,6 +19,7 @@ from duckstat.engine.strings import bytes_of, hash_of, length_of
 from duckstat.engine.vectors import SELECTION, VIEW, is_valid, position
 
 _UNSIGNED = np.dtype(np.uint64)
+_EXACT = 2**53  # a double holds every whole number up to here
 
 
 def _variant(function: Callable[..., Any], name: str) -> Kernel:
@@ -27,7 +29,7 @@ def _variant(function: Callable[..., Any], name: str) -> Kernel:
 
 @cache
 def _numbers(layout: np.dtype) -> Kernel:
-    def read(call: Address, address: Address, count: int, out: Address) -> int:
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
         view = at(address, VIEW)
         data, selection, values = at(view.data, layout), at(view.selection, SELECTION), at(out, DOUBLE)
         if view.selection:
@@ -43,7 +45,7 @@ def _numbers(layout: np.dtype) -> Kernel:
 
 @cache
 def _wide_numbers(high_layout: np.dtype) -> Kernel:
-    def read(call: Address, address: Address, count: int, out: Address) -> int:
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
         view = at(address, VIEW)
         for row in range(count):
             item = view.data + 16 * position(view, row)
@@ -54,8 +56,37 @@ def _wide_numbers(high_layout: np.dtype) -> Kernel:
     return _variant(read, high_layout.name)
 
 
+@inner
+def _as_pair(low: int, high: int) -> Pair:
+    """A 128-bit integer to about 32 digits, from four parts that a double holds exactly."""
+    total = exact_sum((high >> 32) * 2.0**96, (high & 0xFFFFFFFF) * 2.0**64)
+    total = add(total, (((low >> 32) & 0xFFFFFFFF) * 2.0**32, 0.0))
+    return add(total, (float(low & 0xFFFFFFFF), 0.0))
+
+
+@cache
+def _decimals(word: np.dtype, words: int) -> Kernel:
+    """Each becomes the nearest double. Rounding its digits first and their quotient again would miss that."""
+
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+        view, power = at(address, VIEW), (1.0, 0.0)
+        for _ in range(scale):
+            power = add((0.0, 0.0), multiply(power, (10.0, 0.0)))
+        for row in range(count):
+            item = words * position(view, row)
+            low: Any = np.int64(at(view.data, word)[item])
+            high: Any = np.int64(at(view.data, word)[item + 1]) if words == 2 else low >> 63
+            if high == low >> 63 and -_EXACT <= low <= _EXACT and power[1] == 0:
+                at(out, DOUBLE)[row] = low / power[0]
+            else:
+                at(out, DOUBLE)[row] = divide(_as_pair(low, high), power)[0]
+        return 1
+
+    return _variant(read, f"{word.name}_{words}")
+
+
 @Kernel
-def _bignums(call: Address, address: Address, count: int, out: Address) -> int:
+def _bignums(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
     view = at(address, VIEW)
     for row in range(count):
         if is_valid(view, position(view, row)):
@@ -70,7 +101,7 @@ def _bignums(call: Address, address: Address, count: int, out: Address) -> int:
 
 @cache
 def _integer_labels(width: int, signed: bool) -> Kernel:
-    def read(call: Address, address: Address, count: int, out: Address) -> int:
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
         view = at(address, VIEW)
         for row in range(count):
             item = at(view.data + width * position(view, row), WORD)
@@ -88,7 +119,7 @@ def _integer_labels(width: int, signed: bool) -> Kernel:
 
 
 @Kernel
-def _text_labels(call: Address, address: Address, count: int, out: Address) -> int:
+def _text_labels(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
     view = at(address, VIEW)
     for row in range(count):
         if is_valid(view, position(view, row)):
@@ -108,6 +139,8 @@ def reader_for(type: SqlType, as_label: bool) -> Kernel:
         return _bignums
     if as_label and may_be_stored(type):
         return _integer_labels(layout.itemsize, layout.kind != "u")
+    if type.scale and not as_label:
+        return _decimals(WORD, 2) if layout == WIDE else _decimals(layout, 1)
     if layout == WIDE:
         return _wide_numbers(_UNSIGNED if type.id == Id.UHUGEINT else WORD)
     return _numbers(layout)

@@ -21,6 +21,7 @@ class Lists:
     lengths: np.ndarray
     elements: Any
     valid: np.ndarray | None = None
+    reservation: object = None  # from `memory.reserve`, for elements that are Python objects
 
     @property
     def is_valid(self) -> np.ndarray:

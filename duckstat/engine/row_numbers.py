@@ -14,9 +14,9 @@ external("duckstat_rows_numbered", 0, address=_rows_numbered.ctypes.data)
 
 
 @Kernel
-def _row_number(columns: Address, operands: Address, count: int, out: Address) -> None:
-    first = atomic_add(symbol("duckstat_rows_numbered"), count)
-    for row in range(count):
+def _row_number(columns: Address, operands: Address, start: int, stop: int, out: Address) -> None:
+    first = atomic_add(symbol("duckstat_rows_numbered"), stop)
+    for row in range(start, stop):
         at(out, DOUBLE)[row] = first + row
 
 

@@ -89,14 +89,14 @@ def exec(info: Handle, context: Handle, error: Address) -> None:
     address = stack()
     batch = at(address, _BATCH)
     call, count = batch.call, batch.count = _call(info), _count(info)
-    if not may_go_on(call, count, error):
+    if not may_go_on(call, error):
         return
     owner = at(call, CALL)
     width = owner.column_count + (owner.apply_fits != 0)  # what the fits give is one more column
     columns = malloc(8 * (width * (count + 1) + 3 * count) + 8)
     values = batch.values = columns + 8 * width
     batch.result, batch.starts = _result(info), values + 8 * width * count
-    problem, value = read_columns(call, info, count, values, columns, 0) if columns else (NO_MEMORY, 0.0)
+    problem, value = read_columns(call, info, count, values, columns, 0, error) if columns else (NO_MEMORY, 0.0)
     is_ready = problem == READ and count > 0
     batch.bank = _take_bank(owner) if is_ready and owner.banks else 0
     if problem != READ:

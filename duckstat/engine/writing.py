@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from duckstat.engine import arrays, capi, strings
 from duckstat.engine.capi import Handle
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.jit import compiled, inner
 from duckstat.engine.memory import Budget
 from duckstat.engine.native import DOUBLE, WORD, Address, array_at, at, copy_bytes, duckdb_function, stack
@@ -99,7 +100,7 @@ class Writer:
         if not count:
             return
         if isinstance(values, Blocks):
-            for rows, block in values.blocks:
+            for rows, block in interruptible(values.blocks):
                 self.write(vector, type, block, offset, rows)
                 offset += rows
         elif isinstance(values, dict):

@@ -11,20 +11,21 @@ import scipy
 
 from duckstat.accumulators import Accumulator, Cells, Products
 from duckstat.engine.columns import Column
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.options import Constant
 from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY
 from duckstat.engine.results import Blocks
-from duckstat.functions.regression import FOR_PREDICT, RESPONSE
+from duckstat.functions.regression import RESPONSE
 from duckstat.functions.shared.coefficients import ESTIMATES, linear_model
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.matrices import root
 from duckstat.functions.shared.results import Struct
-from duckstat.functions.shared.terms import blocks_of, term_products
+from duckstat.functions.shared.terms import FOR_PREDICT, VERSION, blocks_of, term_products
 from duckstat.functions.shared.vocabulary import PREDICTORS
 
 ALPHA = Constant("alpha", 1, domain=NOT_NEGATIVE, doc="The strength of the penalty.")
 L1_RATIO = Constant("l1_ratio", 0.5, domain=PROBABILITY, doc="The lasso's share of the penalty.")
-MODEL = Struct(Struct(coefficients=ESTIMATES), "n", FOR_PREDICT)
+MODEL = Struct(Struct(coefficients=ESTIMATES), "n", FOR_PREDICT, VERSION)
 State = Products | Cells[Products]
 
 
@@ -58,7 +59,7 @@ def _elastic_net(x: Products, l1: float, l2: float) -> np.ndarray:
     if not l1:
         return x.penalized(l2 * x.n).regress().coefficients
     estimates, covariance = np.full((len(x.n), x.origin.shape[1]), np.nan), x.covariance(ddof=0)
-    for group in np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2))):
+    for group in interruptible(np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2)))):
         matrix, mean = covariance[group], x.mean[group]
         slopes = _lasso_slopes(matrix[:-1, :-1] + l2 * np.eye(len(matrix) - 1), matrix[-1, :-1], matrix[-1, -1], l1)
         estimates[group] = np.r_[mean[-1] - mean[:-1] @ slopes, slopes]

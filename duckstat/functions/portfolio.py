@@ -8,6 +8,7 @@ import scipy
 
 from duckstat.accumulators import CoMoments, Products
 from duckstat.engine.columns import Column
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.options import Constant, Flag
 from duckstat.engine.parameters import Columns
 from duckstat.engine.results import Lists
@@ -62,7 +63,7 @@ def portfolio(x: Products, returns: list[Column], target_return: float | None, l
     """
     mean, covariance = x.mean, x.covariance()
     weights = np.full(mean.shape, np.nan)
-    for group in np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2))):
+    for group in interruptible(np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2)))):
         weights[group] = _weights(mean[group], covariance[group], target_return, long_only)
     found = ~np.isnan(weights[:, 0])
     entries = {"key": [column.name for column in returns] * found.sum(), "value": weights[found].ravel()}

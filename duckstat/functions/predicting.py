@@ -8,98 +8,47 @@ import numpy as np
 import pyarrow as pa
 from scipy import special
 
-from duckstat.accumulators.scoring import Result, outputs_of, score, tags_of, weighted_sums
+from duckstat.accumulators.scoring import outputs_of, score, tags_of
 from duckstat.engine import labels
 from duckstat.engine.call import Call
 from duckstat.engine.columns import Column
-from duckstat.engine.fits import Fit, FitArgument, Fits, Stored
+from duckstat.engine.fits import Fit, FitArgument, Fits
 from duckstat.engine.messages import WrongCall
+from duckstat.engine.parameters import whole_numbers
 from duckstat.engine.results import Lists
-from duckstat.engine.sqltypes import DOUBLE, INTEGER, SqlType
+from duckstat.engine.sqltypes import DOUBLE, INTEGER, Id, SqlType
+from duckstat.engine.stored import Stored
 from duckstat.functions.shared.declare import applies_fit
-from duckstat.functions.shared.matrices import inverse_root
+from duckstat.functions.shared.model_kinds import KINDS
 from duckstat.functions.shared.results import Map
-from duckstat.functions.shared.stored import level_codes, match_columns, numbers
-from duckstat.functions.shared.terms import Terms
+from duckstat.functions.shared.terms import FORMAT_VERSION
 from duckstat.functions.shared.vocabulary import PREDICTORS
 
 MODEL = Fit(
     "model",
     made_by="ols",
-    required=("kind", "predictors"),
-    optional=("coefficients", "intercept", "centers", "classes", "priors", "means", "variances", "covariance"),
-    unread=("term", "std_error", "statistic", "p_value", "ci_low", "ci_high"),
+    fields=("kind", "predictors"),
+    optional=("version", *dict.fromkeys(name for kind in KINDS.values() for name in kind.fields)),
+    unread=("std_error", "statistic", "p_value", "ci_low", "ci_high"),
     doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.",
 )
 NEW_PREDICTORS = PREDICTORS.but(spare_allowed=True, doc="A STRUCT with the model's predictors, or a whole row.")
 
 
-def _linear(fit: Stored, terms: Terms) -> dict | None:
-    estimates = np.array(fit["coefficients"].values.field("estimate").to_pylist(), float)
-    if np.isnan(estimates).all():
+def _load(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
+    if fit.has("version") and fit.number("version", whole_numbers(1)) > FORMAT_VERSION:
+        raise WrongCall(f"model.version is {fit.number('version'):.0f}, so a later duckstat made it. Upgrade duckstat.")
+    name = fit.text("kind", KINDS)
+    kind = KINDS[name]
+    for field in MODEL.optional[1:]:
+        if fit.has(field) and field not in kind.fields:
+            raise fit.wrong("kind", f"that of a model which has the field {field}")
+    if model.field_type(kind.fields[0]) is None:
+        raise fit.wrong("kind", f"that of a model which lacks the field {kind.fields[0]}")
+    if (scores := kind.load(fit)) is None:
         return None
-    if len(estimates) != len(terms.names) + terms.intercept:
-        raise WrongCall(f"model has {len(estimates)} coefficients, but its predictors make {len(terms.names)} terms.")
-    estimates = np.r_[0, np.nan_to_num(estimates)][-len(terms.names) - 1 :]  # a collinear term adds nothing
-    return {
-        "weights": estimates[None, 1:],
-        "constants": estimates[0],
-        "result": Result.LOGISTIC if fit["kind"].as_py() == "logistic" else Result.FIRST,
-    }
-
-
-def _clusters(fit: Stored, terms: Terms) -> dict | None:
-    centers = numbers(fit["centers"])
-    return {"weights": -np.ones_like(centers), "centers": centers, "squared": True, "tags": np.arange(len(centers))}
-
-
-def _naive_bayes(fit: Stored, terms: Terms) -> dict | None:
-    if not (variances := numbers(fit["variances"])).all():
-        return None
-    constants = np.log(numbers(fit["priors"])) - np.log(variances).sum(axis=1) / 2
-    return {"weights": -0.5 / variances, "centers": numbers(fit["means"]), "constants": constants, "squared": True}
-
-
-def _discriminants(fit: Stored, terms: Terms) -> dict | None:
-    if (whiten := inverse_root(numbers(fit["covariance"]), drop_singular=True)) is None:
-        return None
-    priors, means = numbers(fit["priors"]), numbers(fit["means"])
-    whitened = (means - priors @ means) @ whiten.T
-    return {
-        "weights": whitened @ whiten,
-        "centers": priors @ means,
-        "constants": np.log(priors) - np.sum(whitened**2, axis=1) / 2,
-    }
-
-
-# By the field that tells each kind of model apart. A classifier's outputs are log-probabilities, up to a constant.
-_SCORERS = {"coefficients": _linear, "centers": _clusters, "variances": _naive_bayes, "covariance": _discriminants}
-
-
-def _scorer(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
-    stored = fit["predictors"].as_py()
-    field = next((name for name in _SCORERS if name in fit and fit[name].is_valid), None)
-    intercept = "intercept" not in fit or fit["intercept"].as_py() is not False
-    terms = Terms([each["name"] for each in stored], [each["levels"] for each in stored], intercept)
-    if field is None or (scorer := _SCORERS[field](fit, terms)) is None:
-        return None
-    if "classes" in fit:
-        scorer["tags"] = call.encode(_class_type(model), fit["classes"].values)
-    scorer.setdefault("result", Result.BEST_TAG)
-    weights = scorer.pop("weights")
-    centers = np.broadcast_to(scorer.pop("centers", 0), weights.shape)
-    text = [index for index, levels in enumerate(terms.levels) if levels is not None]
-    dummies = []
-    for index, (start, skipped) in zip(text, terms.dummies, strict=True):
-        [column] = match_columns([terms.predictors[index]], predictors, True)
-        levels = fit["predictors"][index]["levels"].values
-        own = slice(start, start + len(levels) - skipped)
-        distances = np.eye(len(levels))[:, None, skipped:] - centers[:, own]
-        effects = np.sum(weights[:, own] * distances ** (2 if scorer.get("squared") else 1), axis=2)
-        dummies.append((column.index, level_codes(call, column, levels), effects))
-    names = [name for name, levels in zip(terms.predictors, terms.levels, strict=True) if levels is None]
-    inputs = [column.index for column in match_columns(names, predictors)]
-    return weighted_sums(inputs, weights[:, terms.numeric], centers[:, terms.numeric], labels=dummies, **scorer)
+    tags = call.encode(_class_type(model), fit.labels("classes")) if "classes" in kind.fields else None
+    return scores.laid_out(call, predictors, tags)
 
 
 def _refuse_mixtures(model: FitArgument) -> None:
@@ -118,12 +67,14 @@ def _class_type(model: FitArgument) -> SqlType:
                 "model is no classifier, but must be one from lda or naive_bayes. For the others, use predict."
             )
         return INTEGER
+    if classes.id != Id.LIST or not classes.element.is_label:
+        raise MODEL.refusal(f"a STRUCT whose field classes is {classes}")
     return classes.element
 
 
 def _prediction_type(model: FitArgument) -> SqlType:
-    if model.type.children and not any(map(model.field_type, _SCORERS)):
-        raise MODEL.refusal(model.type)
+    if model.type.children and not any(map(model.field_type, ("coefficients", "centers", "classes"))):
+        raise MODEL.refusal("a STRUCT without the field coefficients, centers or classes")
     _refuse_mixtures(model)
     return _class_type(model) if _is_classifier(model) else INTEGER if model.field_type("centers") else DOUBLE
 
@@ -144,7 +95,7 @@ def predict(fit: Stored, call: Call, model: FitArgument, predictors: list[Column
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT x, predict(model, struct_pack(x)) FROM range(4, 6) new(x), fit
     """
-    return _scorer(fit, call, model, predictors)
+    return _load(fit, call, model, predictors)
 
 
 def _chances(columns: np.ndarray, fits: Fits, model: FitArgument) -> Lists:
@@ -165,4 +116,4 @@ def predict_proba(fit: Stored, call: Call, model: FitArgument, predictors: list[
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
         SELECT predict_proba(lda(kind, struct_pack(kg)), {kg: 8}) FROM pets
     """
-    return _scorer(fit, call, model, predictors)
+    return _load(fit, call, model, predictors)

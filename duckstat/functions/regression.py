@@ -7,10 +7,8 @@ predictors, memory grows with the combinations of levels that occur.
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-import scipy
 
 from duckstat.accumulators import Accumulator, Cells, Count, Moments, Products, Samples, Summary, Values
 from duckstat.accumulators.products import Regression
@@ -18,13 +16,13 @@ from duckstat.engine.columns import Column
 from duckstat.engine.formula import formula
 from duckstat.engine.options import Choice, Flag
 from duckstat.engine.results import Blocks, Lists
-from duckstat.engine.sqltypes import BOOLEAN, VARCHAR
+from duckstat.engine.sqltypes import BOOLEAN
 from duckstat.functions.shared.coefficients import ESTIMATES, TESTED, linear_model
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.inference import F_TEST, f_result, positive, ratio
-from duckstat.functions.shared.matrices import inverse_root
 from duckstat.functions.shared.results import Fields, Struct
-from duckstat.functions.shared.terms import STORED_PREDICTORS, Terms, blocks_of, dense_terms, term_products
+from duckstat.functions.shared.sandwich import sandwich
+from duckstat.functions.shared.terms import FOR_PREDICT, VERSION, Terms, blocks_of, term_matrices, term_products
 from duckstat.functions.shared.vocabulary import CONFIDENCE, PREDICTORS, WEIGHT, Y
 
 RESPONSE = Y.but(doc="The value to predict.")
@@ -35,7 +33,6 @@ SE = Choice(
     among=("classic", "hc0", "hc1", "hc2", "hc3"),
     doc="The standard errors. The robust `'hc'` kinds allow for unequal variances, and keep the rows in memory.",
 )
-FOR_PREDICT = Struct(kind=VARCHAR, predictors=STORED_PREDICTORS)
 
 
 @formula
@@ -54,38 +51,9 @@ def _state(predictors: list[Column], weight: list[Column], se: str) -> tuple[Acc
     return *term_products(predictors, RESPONSE, weight=WEIGHT), rows, kept
 
 
-def _sandwich(x: np.ndarray, rest: np.ndarray, estimates: np.ndarray, se: str) -> np.ndarray:
-    """The robust covariance of the estimates (MacKinnon and White, 1985), from the terms' rows and y's."""
-    fitted, y = ~np.isnan(estimates), rest[0]
-    covariance = np.full((len(fitted),) * 2, np.nan)
-    root_weight = np.sqrt(rest[1]) if len(rest) > 1 else np.ones(len(y))
-    if len(y) <= fitted.sum() or not fitted.any():
-        return covariance
-    x, to_origin = x[fitted[1:]], np.eye(fitted.sum())
-    if fitted[0]:  # centring keeps an offset out of the factorisation
-        to_origin[0, 1:] = -x.mean(axis=1)
-        x, y = np.vstack([np.ones(len(y)), x + to_origin[0, 1:, None]]), y - y.mean()
-    q, r = np.linalg.qr((x * root_weight).T)
-    residuals, unexplained = y * root_weight - q @ (q.T @ (y * root_weight)), 1 - np.einsum("ij,ij->i", q, q)
-    unexplained = np.where(unexplained > 1e-12, unexplained, np.nan)
-    inflation: Any = {"hc0": 1, "hc1": len(y) / (len(y) - len(r)), "hc2": 1 / unexplained, "hc3": 1 / unexplained**2}[
-        se
-    ]
-    q *= (residuals * np.sqrt(inflation))[:, None]
-    bread = to_origin @ scipy.linalg.solve_triangular(r, np.eye(len(r)))
-    covariance[np.ix_(fitted, fitted)] = bread @ (q.T @ q) @ bread.T
-    return covariance
-
-
-def _wald_f(estimates: np.ndarray, covariance: np.ndarray) -> float:
-    slopes = 1 + np.flatnonzero(~np.isnan(estimates[1:]))
-    whiten = inverse_root(covariance[np.ix_(slopes, slopes)]) if len(slopes) else None
-    return np.nan if whiten is None else np.mean((whiten @ estimates[slopes]) ** 2)
-
-
 def _goodness(fit: Regression, tss: np.ndarray, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
     rank = np.count_nonzero(~np.isnan(fit.coefficients), axis=1)
-    df, df_resid, unexplained = rank - intercept, np.where(rank > 0, n - rank, n), ratio(fit.rss, tss)
+    df, df_resid, unexplained = rank - intercept, np.where(np.isnan(fit.rss), np.nan, n - rank), ratio(fit.rss, tss)
     minus_twice_log_likelihood = n * (np.log(2 * np.pi * positive(fit.rss) / n) + 1) - log_weights
     return f_result(ratio(np.maximum(tss - fit.rss, 0) / df, fit.rss / df_resid), df, df_resid) | {
         "r2": 1 - unexplained,
@@ -102,7 +70,8 @@ def _goodness(fit: Regression, tss: np.ndarray, n: np.ndarray, log_weights: np.n
     RESPONSE, PREDICTORS, INTERCEPT, WEIGHT, SE, CONFIDENCE,
     state=_state,
     returns=Struct(
-        Struct(coefficients=TESTED), "r2 adj_r2 residual_sd", F_TEST, "aic bic n", FOR_PREDICT, intercept=BOOLEAN
+        Struct(coefficients=TESTED), "r2 adj_r2 residual_sd", F_TEST, "aic bic n", FOR_PREDICT,
+        Struct(intercept=BOOLEAN), VERSION,
     ),
 )  # fmt: skip
 def ols(
@@ -121,6 +90,9 @@ def ols(
     variances, as in R's `lm`. `aic` and `bic` count the coefficients but not the variance, as in statsmodels. With
     robust errors, tests still use t, and the F is Wald's.
 
+    A row that fits itself, such as the only one of its level, leaves `'hc2'` and `'hc3'` undefined for the terms that
+    depend on it. The other errors and the F are as without that row.
+
     Example:
         SELECT ols(y, struct_pack(x, kind)).coefficients
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
@@ -128,19 +100,19 @@ def ols(
     n, log_weights = (rows.n, np.nan_to_num(rows.n * rows.mean)) if isinstance(rows, Summary) else (rows, 0 * rows)
     samples: Iterator = iter(())
     if isinstance(kept, Samples):
-        samples = dense_terms(kept, predictors, intercept, kept.data[-1] > 0 if isinstance(rows, Summary) else None)
+        samples = term_matrices(kept, predictors, intercept, kept.data[-1] > 0 if isinstance(rows, Summary) else None)
 
     def block(groups: slice, terms: Terms, products: Products) -> tuple[int, Fields]:
         fit, y = products.regress(intercept), products.column(-1)
         tss = y.ss if intercept else y.ss + y.n * y.mean**2
         model = _goodness(fit, tss, n[groups], log_weights[groups], intercept)
-        covariance = fit.inverse * model["residual_sd"][:, None, None] ** 2
+        errors = np.sqrt(np.diagonal(fit.inverse, axis1=1, axis2=2)) * model["residual_sd"][:, None]
         for group, (estimates, (_, x, rest)) in enumerate(zip(fit.coefficients, samples, strict=False)):
             if model["residual_sd"][group] > 0:
-                covariance[group] = _sandwich(x, rest, estimates, se)
-                model["statistic"][group] = _wald_f(estimates, covariance[group])
+                y_values, weights = rest[0], rest[1] if len(rest) > 1 else np.ones(len(x))
+                robust = sandwich(x, y_values, weights, estimates, se)
+                errors[group], model["statistic"][group], model["df"][group] = robust.std_errors, robust.f, robust.df
         model |= f_result(model["statistic"], model["df"], model["df_resid"])
-        errors = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
         return len(y.n), model | linear_model("ols", terms, fit.coefficients, errors, model["df_resid"], confidence)
 
     return Blocks([block(*each) for each in blocks_of(state, predictors, intercept)])

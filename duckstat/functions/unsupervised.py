@@ -8,18 +8,20 @@ import numpy as np
 from duckstat.accumulators import CoMoments, Products, Samples, Values
 from duckstat.accumulators.scoring import outputs_of, weighted_sums
 from duckstat.engine.columns import Column
-from duckstat.engine.fits import Fit, Fits, Stored
+from duckstat.engine.fits import Fit, Fits
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.options import Constant, Flag
-from duckstat.engine.parameters import whole_numbers
+from duckstat.engine.parameters import POSITIVE, whole_numbers
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import BIGINT, DOUBLE, VARCHAR
-from duckstat.functions.regression import FOR_PREDICT
+from duckstat.engine.stored import Stored
 from duckstat.functions.shared import clustering
 from duckstat.functions.shared.declare import aggregate, applies_fit
-from duckstat.functions.shared.inference import positive, ratio
+from duckstat.functions.shared.inference import ratio
 from duckstat.functions.shared.matrices import lists_of, names_of, root
 from duckstat.functions.shared.results import Fields, List, Struct
-from duckstat.functions.shared.stored import column_numbers, numbers
+from duckstat.functions.shared.stored import column_numbers
+from duckstat.functions.shared.terms import FOR_PREDICT, FORMAT_VERSION, VERSION
 from duckstat.functions.shared.vocabulary import COLUMNS, NEW_COLUMNS, SEED
 
 STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")
@@ -40,17 +42,19 @@ def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     """Principal components of the sample covariance, from the largest. Memory does not grow with rows.
 
     `components` has a row for each component and an item for each column. A component's largest item is positive.
+    A constant column keeps a scale of 1, and gets a last component to itself.
 
     Example:
         SELECT pca(struct_pack(a, b)) FROM (VALUES (1, 2), (2, 1), (3, 5), (6, 8)) t(a, b)
     """
     covariance = x.covariance()
     sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    scale = positive(sd) if standardize else sd * 0 + 1
+    scale = np.where(sd == 0, 1, sd) if standardize else np.where(np.isnan(sd), np.nan, 1)
     covariance = covariance / scale[:, None, :] / scale[:, :, None]
     defined = np.isfinite(covariance).all(axis=(1, 2)) & (sd > 0).any(axis=1)
     sizes, components = np.full(sd.shape, np.nan), np.full(covariance.shape, np.nan)
-    _, sizes[defined], components[defined] = np.linalg.svd(root(covariance[defined]))  # keeps small ones' digits
+    for some in interruptible(np.array_split(np.flatnonzero(defined), 1 + defined.sum() * len(columns) ** 3 // 10**7)):
+        _, sizes[some], components[some] = np.linalg.svd(root(covariance[some]))  # keeps small ones' digits
     leading = np.argmax(np.abs(components) >= np.abs(components).max(axis=2, keepdims=True) - 1e-9, axis=2)
     components *= np.sign(np.take_along_axis(components, leading[..., None], axis=2))
     return {
@@ -71,25 +75,28 @@ def _scores(columns: np.ndarray, fits: Fits) -> Lists:
 
 
 @applies_fit(
-    NEW_COLUMNS, Fit("fit", made_by="pca", required=("components", "columns", "mean", "scale")),
+    NEW_COLUMNS, Fit("fit", made_by="pca", fields=("components", "columns", "mean", "scale")),
     then=_scores,
     returns=VECTOR,
 )  # fmt: skip
-def pca_apply(fit: Stored, columns: list[Column]) -> np.ndarray:
+def pca_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
     """A row's score on each component of a stored `pca`.
 
     Example:
         WITH t(a, b) AS (VALUES (1, 2), (2, 1), (3, 5), (6, 8))
         SELECT a, b, pca_apply(struct_pack(a, b), (SELECT pca(struct_pack(a, b)) FROM t)) FROM t
     """
-    weights = numbers(fit["components"]) / numbers(fit["scale"])
-    return weighted_sums(column_numbers(fit["columns"], columns), weights, numbers(fit["mean"]))
+    if not fit.has("components"):
+        return None
+    names = fit.names("columns")
+    weights = fit.matrix("components", None, len(names)) / fit.vector("scale", len(names), POSITIVE)
+    return weighted_sums(column_numbers(names, columns), weights, fit.vector("mean", len(names)))
 
 
 @aggregate(
     COLUMNS, K, SEED,
     state=Values(COLUMNS),
-    returns=Struct(Struct(centers=List(VECTOR), sizes=List(BIGINT)), "inertia n", FOR_PREDICT),
+    returns=Struct(Struct(centers=List(VECTOR), sizes=List(BIGINT)), "inertia n", FOR_PREDICT, VERSION),
 )  # fmt: skip
 def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> list[Fields]:
     """k-means clustering: the best of ten k-means++ starts. `predict` gives the cluster, from 0.
@@ -100,5 +107,5 @@ def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> list[Fields]
     Example:
         SELECT kmeans(struct_pack(a, b), 2) FROM (VALUES (1, 1), (2, 1), (8, 9), (9, 7), (10, 8)) t(a, b)
     """
-    about = {"kind": "kmeans", "predictors": [{"name": column.name} for column in columns]}
+    about = {"kind": "kmeans", "predictors": [{"name": column.name} for column in columns], "version": FORMAT_VERSION}
     return x.map(lambda rows: clustering.k_means(np.atleast_2d(rows), k, seed) | about | {"n": rows.shape[-1]})

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy import optimize
 from sklearn.linear_model import LogisticRegression
 
-from tests.support import PREDICTORS, assert_close, field, load_predictors, one, predictions
+from tests.support import PREDICTORS, assert_close, field, load, load_predictors, one, predictions
 
 
 @pytest.mark.parametrize("rows", [300, 120_000])
@@ -27,13 +28,66 @@ def test_a_penalty_agrees_with_scikit_learn(con, outcome):
     assert set(field(found, "p_value")) == {None}
 
 
-@pytest.mark.parametrize("outcome", ["b > 0", "yes OR region = 'west'", "yes AND region <> 'east'", "true"])
+@pytest.mark.parametrize("outcome", ["b > 0", "true"])
 @pytest.mark.parametrize("rows", [40, 5000])
-def test_complete_and_quasi_separation(con, outcome, rows):
+def test_nothing_can_be_estimated_if_all_rows_are_separated(con, outcome, rows):
     load_predictors(con, rows)
     found = one(con, f"logistic({outcome}, {PREDICTORS})")
     assert (found["converged"], set(field(found["coefficients"], "estimate"))) == (False, {None})
+    assert ("b" in found["separated"]) == (outcome == "b > 0")
     assert set(predictions(con, f"logistic({outcome}, {PREDICTORS})")) == {None}
+
+
+# R 4.5: f <- glm(y ~ x + g, binomial, control = list(epsilon = 1e-14)); coef(summary(f)); fitted(f); logLik(f)
+@pytest.mark.parametrize(("rare", "separated"), [("z", ["g=z"]), ("A", ["intercept", "g=a", "g=b"])])
+def test_one_rare_level_leaves_the_rest_as_in_r(con, rare, separated):
+    i = np.arange(200)
+    load(con, y=i * 5 % 13 + i % 9 > 10, x=i % 9, g=np.where(i == 0, rare, np.where(i % 4 == 0, "b", "a")))
+    found = one(con, "logistic(y, struct_pack(x, g))")
+    assert_close(found, {"separated": separated, "converged": True, "log_likelihood": -121.049876254146, "n": 200})
+    assert_close(found["coefficients"][1], {"estimate": 0.334454845158875, "std_error": 0.0642099146411927})
+    assert [row["term"] for row in found["coefficients"] if row["estimate"] is None] == separated
+    expected = [0.0, 0.225311699222319, 0.288943415263514, 0.362145001959453, 0.429530672337031]
+    assert_close(predictions(con, "logistic(y, struct_pack(x, g))", predictors="t")[:5], expected, abs=1e-12)
+
+
+def separated_rows(x, y):
+    """By linear programming: the most rows that some direction moves to their own side, moving none the other way."""
+    (rows, width), signed = x.shape, (2 * y[:, None] - 1) * x
+    bounds = [(None, None)] * width + [(0, 1)] * rows
+    gains = np.r_[np.zeros(width), -np.ones(rows)]
+    return optimize.linprog(gains, np.hstack([-signed, np.eye(rows)]), np.zeros(rows), bounds=bounds).x[width:] > 0.5
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_separation_agrees_with_linear_programming(con, seed):
+    random = np.random.default_rng(seed)
+    rows = random.choice([15, 40, 200])
+    g = random.permutation(9)[np.minimum(random.geometric(0.4, rows), 8)]
+    x, rare = random.integers(0, 6, rows), (random.random(rows) < 0.15) * random.integers(1, 5, rows)
+    y = np.r_[False, True, (x / 2 - 1 + random.normal(0, 2, 9)[g] + 3 * rare > random.logistic(size=rows))[2:]]
+    load(con, y=y, x=x + 1e6, g=g.astype(str), rare=rare, twin=2 * rare + 1)
+    design = np.column_stack([x, rare, *(g == level for level in np.unique(g))]).astype(float)
+    is_separated, call = separated_rows(design, y), "logistic(y, struct_pack(x, g, rare, twin))"
+    found, chances = one(con, call), np.array(predictions(con, call, predictors="t"), float)
+    assert (found["converged"], bool(found["separated"])) == (not is_separated.all(), is_separated.any())
+    if found["converged"]:
+        assert np.abs(y - chances)[is_separated].max(initial=0) < 1e-9
+        assert np.abs((y - chances) @ design).max() < 1e-6  # the score equations, which only the maximum solves
+
+
+@pytest.mark.parametrize("wild", [5e9, 1e38])
+def test_one_wild_value_does_not_stop_the_climb(con, wild):
+    x, y = np.r_[1:9, wild], np.array([0, 0, 1, 0, 1, 0, 1, 1, 1])
+    load(con, x=x, y=y)
+    plain = sm.Logit(y[:8], sm.add_constant(x[:8])).fit(disp=False, tol=1e-14)
+    found = one(con, "logistic(y, struct_pack(x))")
+    assert_close(found, {"converged": True, "separated": []})
+    assert_close(found["coefficients"][1], {"estimate": 0.594084360, "std_error": plain.bse[1]}, rel=1e-8)
+    penalized = LogisticRegression(solver="newton-cholesky", tol=1e-13).fit(x[:8, None], y[:8])
+    assert_close(one(con, "logistic(y, struct_pack(x), 1).coefficients[2].estimate"), penalized.coef_[0, 0], rel=1e-8)
+    against = np.array(predictions(con, "logistic(y, {x: if(x > 9, -x, x)})", predictors="{x: if(x > 9, -x, x)}"))
+    assert_close(against[:8], [0.5] * 8, rel=1e-6)  # a wild row on the wrong side flattens the slope
 
 
 def test_a_single_overlap_is_enough_to_converge(con):

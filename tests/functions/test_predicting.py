@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from tests.support import PREDICTORS, assert_close, each, load, load_predictors, one, predictions
+from tests.support import PREDICTORS, assert_close, connect, each, load, load_predictors, one, predictions
 
 FIT = f"ols(y, {PREDICTORS})"
 
@@ -41,7 +41,7 @@ def test_each_row_is_scored_by_its_own_groups_model(con, key):
 
 def test_models_stored_by_the_first_release_still_score():
     """The file's models were fitted once, and its expected values come from scikit-learn. Never regenerate it."""
-    with duckdb.connect() as con:
+    with connect() as con:
         con.read_parquet(str(Path(__file__).with_name("stored_models.parquet"))).create_view("stored")
         for kind in ("ols", "ridge", "lasso", "elastic_net", "logistic", "lda", "naive_bayes", "kmeans"):
             assert_close(*one(con, f"(predict({kind}, new), expected.{kind})", "stored"), rel=1e-6)
@@ -50,6 +50,25 @@ def test_models_stored_by_the_first_release_still_score():
         assert_close(*one(con, "(mahalanobis_apply(new, mahalanobis), expected.mahalanobis)", "stored"), rel=1e-6)
         assert_close(*one(con, "(zscore_apply(new.b, zscore), expected.zscore)", "stored"))
         assert one(con, "one_hot_apply(new.region, one_hot)", "stored") == [0, 1, 0]
+
+
+def test_models_stored_in_format_2_still_score(con):
+    """Its `logistic` is separated. Expected values are scikit-learn's and statsmodels'. Never regenerate it."""
+    con.read_parquet(str(Path(__file__).with_name("stored_models_2.parquet"))).create_view("stored")
+    for kind in ("ols", "ridge", "lasso", "elastic_net", "logistic", "kmeans"):
+        assert_close(*one(con, f"(predict({kind}, new), expected.{kind})", "stored"), rel=1e-6)
+    for kind in ("lda", "naive_bayes"):
+        assert_close(*one(con, f"(map_values(predict_proba({kind}, new)), expected.{kind})", "stored"), rel=1e-6)
+    assert one(con, "predict(logistic, struct_update(new, region := 'east'))", "stored") < 1e-9
+
+
+@pytest.mark.parametrize("kind", ["logistic", "naive_bayes"])
+def test_a_model_that_lost_fields_in_a_table_of_format_1_is_refused(con, kind):
+    old, new = (Path(__file__).with_name(f"stored_models{suffix}.parquet") for suffix in ("", "_2"))
+    con.execute(f"CREATE TABLE t AS SELECT {kind} AS model, new FROM '{old}'")
+    con.execute(f"INSERT INTO t SELECT {kind}, new FROM '{new}'")
+    with pytest.raises(duckdb.InvalidInputException, match=r"predict: model\."):
+        one(con, "list(predict(model, new))")
 
 
 def test_a_column_may_mix_models_of_one_family_only(con):

@@ -1,3 +1,5 @@
+import re
+
 import duckdb
 import numpy as np
 import pytest
@@ -125,3 +127,33 @@ def test_vif_shows_every_term_of_an_exact_dependence(con):
     load_predictors(con)
     found = field(one(con, "vif(struct_pack(a, b, c, total := b + c, flat := 0.1))"), "estimate")
     assert_close(found, [one(con, "vif(struct_pack(a, b, c))[1].estimate"), np.inf, np.inf, np.inf, None])
+
+
+@pytest.mark.parametrize("se", ["hc2", "hc3"])
+@pytest.mark.parametrize("rare", ["zzz", "aaa"])
+def test_a_level_with_one_row_leaves_the_other_robust_errors_alone(con, se, rare):
+    data, x = load_predictors(con)
+    con.execute(f"UPDATE t SET region = '{rare}' WHERE rowid = 0")
+    fit = sm.OLS(data["y"][1:], sm.add_constant(x[1:])).fit(cov_type=se.upper(), use_t=True)
+    found = one(con, f"ols(y, {PREDICTORS}, se := '{se}')")
+    assert_close(found, {"statistic": float(fit.fvalue), "df": 5, "p_value": float(fit.f_pvalue)}, rel=1e-8)
+    intercept, a, north, west, b, c = fit.bse
+    expected = [intercept, a, north, west, None, b, c] if rare == "zzz" else [None, a, None, None, None, b, c]
+    assert_close(field(found["coefficients"], "std_error"), expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("fit", ["ols(i % 7, {})", "logistic(i % 2, {})", "lda(i % 2, {})", "vif({})"])
+@pytest.mark.parametrize(("mark", "distinct"), [("NA", 97), ("?", 97), ("", 3), ("NA", 4999)])
+def test_numbers_that_were_read_as_text_are_refused(con, fit, mark, distinct):
+    load(con, i=range(5000), v=[mark if i % 50 == 0 else str(i % distinct / 2) for i in range(5000)])
+    with pytest.raises(
+        duckdb.InvalidInputException, match=rf"v is text, but holds only numbers and '{re.escape(mark)}'"
+    ):
+        one(con, fit.format("struct_pack(v)"))
+    assert one(con, fit.format("struct_pack(v := TRY_CAST(v AS DOUBLE))")) is not None
+
+
+def test_labels_that_look_like_numbers_can_still_be_fitted(con):
+    load(con, i=range(60), v=["1", "2", "3", "NA"] * 15)
+    for labels in ("'#' || v", "replace(v, 'NA', '4+')", "replace(v, 'NA', '4')", "v::ENUM('1', '2', '3', 'NA')"):
+        assert len(one(con, f"ols(i, struct_pack(v := {labels})).coefficients")) == 4

@@ -42,3 +42,11 @@ def test_kmeans_agrees_with_scikit_learn(con, rows, width):
 def test_kmeans_needs_k_distinct_rows(con):
     assert one(con, "kmeans(struct_pack(x), 3).centers", x=[1, 1, 2, 2]) is None
     assert one(con, "kmeans(struct_pack(x := i = 7), 2).sizes", "range(300_000) t(i)") == [299_999, 1]
+
+
+def test_a_constant_column_leaves_standardized_components_alone(con):
+    _, x = load_predictors(con)
+    expected = np.linalg.eigvalsh(np.corrcoef(x[:, [0, 3]].T))[::-1]
+    found = one(con, "pca(struct_pack(a, constant := 0.1, b), standardize := true)")
+    assert_close(found["eigenvalues"], [*expected, 0.0])
+    assert_close(np.abs(found["components"]), [[0.5**0.5, 0.0, 0.5**0.5]] * 2 + [[0.0, 1.0, 0.0]], abs=1e-12)

@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from duckstat.accumulators.sorting import argsort
+from duckstat.engine.interrupts import check_interrupt, interruptible
 from duckstat.functions.shared.results import Fields
 
 _STARTS, _MOST_STEPS = 10, 300
@@ -14,6 +15,7 @@ def _start(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarra
     chosen = [random.integers(len(points))]
     nearest = scipy.spatial.distance.cdist(points[chosen], points, "sqeuclidean")[0]
     while len(chosen) < k:
+        check_interrupt()
         if not (running := np.cumsum(nearest))[-1]:
             return None
         candidates = np.searchsorted(running, (1 - random.random(2 + int(np.log(k)))) * running[-1])
@@ -26,7 +28,7 @@ def _start(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarra
 def _lloyd(points: np.ndarray, centers: np.ndarray, tolerance: float) -> tuple[float, np.ndarray, np.ndarray]:
     """The inertia, the centres and their sizes, once the centres' squared moves add up to at most `tolerance`."""
     moved = np.inf
-    for step in range(_MOST_STEPS + 1):
+    for step in interruptible(range(_MOST_STEPS + 1)):
         clusters, distances = scipy.cluster.vq.vq(points, centers, check_finite=False)
         sizes = np.bincount(clusters, minlength=len(centers))
         if moved <= tolerance or step == _MOST_STEPS:

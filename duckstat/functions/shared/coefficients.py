@@ -28,4 +28,4 @@ def linear_model(
             estimates, std_errors[:, shown], df if df is None else df[:, None], "two-sided", confidence
         )
         table |= {name: values.ravel() for name, values in tests.items() if name != "df"}
-    return {"coefficients": Lists(np.full(groups, len(names)), table), "kind": kind, "predictors": terms.stored(groups)}
+    return {"coefficients": Lists(np.full(groups, len(names)), table)} | terms.stored(kind, groups)

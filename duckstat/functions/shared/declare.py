@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -118,16 +118,21 @@ def _declare_scalar(
 
 
 def rowwise(
-    *parameters: Parameter, returns: SqlType = DOUBLE, check: Formula | None = None, topic: str = ""
+    *parameters: Parameter,
+    returns: SqlType = DOUBLE,
+    check: Formula | None = None,
+    topic: str = "",
+    is_slow: bool = False,
 ) -> Callable[[F], F]:
     """Declare a scalar that is compiled from a function of one row's floats, and returns DOUBLE or BOOLEAN.
 
     The function gets a float for each column of the parameters. NaN is NULL, going in and coming out.
-    `check` is a formula whose domain relates several parameters.
+    `check` is a formula whose domain relates several parameters. If a row may take a millisecond, say `is_slow`, so
+    that a batch can be interrupted.
     """
 
     def declare(function: F) -> F:
-        result = formula(function)(*parameters)
+        result = replace(formula(function)(*parameters), is_slow=is_slow)
 
         def prepare(call: Call) -> None:
             for each in filter(None, (check, result)):

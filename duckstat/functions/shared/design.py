@@ -4,12 +4,15 @@ Every inner product of the full data is kept: a cell's row is √n times its mea
 variation within cells. Factors are coded with an indicator for every level, so no result depends on a coding.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
-import scipy
 
 from duckstat.accumulators import Products
+from duckstat.engine.interrupts import map_on_threads
 from duckstat.engine.messages import WrongCall
 from duckstat.functions.shared.matrices import root
 
@@ -25,8 +28,13 @@ class Term:
     columns: np.ndarray
 
 
+def _factored(factorisation: Callable[[np.ndarray], Any], matrix: np.ndarray) -> Any:
+    """A large one takes seconds, so it gets a thread that an interrupt need not wait for."""
+    return map_on_threads(factorisation, [matrix], threads=1 if matrix.size > 250_000 else 0)[0]
+
+
 def _basis(columns: np.ndarray) -> np.ndarray:
-    left, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    left, sizes, _ = _factored(partial(np.linalg.svd, full_matrices=False), columns)
     return left[:, sizes > _TOLERANCE]
 
 
@@ -68,7 +76,7 @@ class Design:
             np.put_along_axis(block, hot[chosen], 1, axis=1)
             rows = np.vstack([rows, block * np.sqrt(cells.n[chosen, None])])
             if len(rows) > rows.shape[1]:
-                rows = scipy.linalg.qr(rows, mode="r")[0][: rows.shape[1]]
+                rows = _factored(partial(np.linalg.qr, mode="r"), rows)
         self.intercept, *blocks, self.outcomes = np.hsplit(
             rows, [*starts[1:], *(starts[-1] + 1 + np.arange(len(covariates)))]
         )

@@ -1,24 +1,15 @@
-"""Reading the fields of a stored fit, and matching them to the columns of the call that applies it."""
+"""Matching a stored fit to the columns of the call that applies it."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from duckstat.engine import arrays
 from duckstat.engine.call import Call
-from duckstat.engine.columns import Column
+from duckstat.engine.columns import ANY_NUMBER, Column
 from duckstat.engine.messages import WrongCall, spell
-from duckstat.engine.sqltypes import DOUBLE, Id
-
-
-def numbers(field: pa.Scalar) -> np.ndarray:
-    """A list of numbers, or of such lists, with NaN for NULL."""
-    if pa.types.is_floating(field.values.type):
-        return np.where(
-            arrays.validity(field.values), arrays.from_arrow(DOUBLE, field.values.cast(pa.float64())), np.nan
-        )
-    return np.array(field.as_py(), float)
+from duckstat.engine.sqltypes import Id
+from duckstat.engine.stored import Stored
 
 
 def level_codes(call: Call, column: Column, levels: pa.Array) -> np.ndarray:
@@ -50,5 +41,18 @@ def match_columns(names: Sequence[str], given: list[Column], as_labels: bool = F
     return [by_name[name.lower()] for name in names]
 
 
-def column_numbers(names: pa.Scalar, given: list[Column]) -> list[int]:
-    return [column.index for column in match_columns(names.as_py(), given)]
+def column_numbers(names: Sequence[str], given: list[Column]) -> list[int]:
+    return [column.index for column in match_columns(names, given)]
+
+
+def covariance_of(fit: Stored, size: int) -> np.ndarray | None:
+    """The field `covariance`, or None if the data had infinities, which leave gaps in it."""
+    covariance = fit.matrix("covariance", size, size, ANY_NUMBER, gaps=True)
+    variances = np.diagonal(covariance)
+    if not np.isfinite(variances).all():
+        return None
+    sd = np.where(variances > 0, np.sqrt(np.abs(variances)), 1)
+    scaled = covariance / sd / sd[:, None]
+    if (variances < 0).any() or not np.allclose(scaled, scaled.T, atol=1e-6) or np.linalg.eigvalsh(scaled)[0] < -1e-6:
+        raise fit.wrong("covariance", "symmetric, with no negative variance in any direction")
+    return covariance

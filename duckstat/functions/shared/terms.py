@@ -1,5 +1,6 @@
 """From predictors to the terms of a model: a term for each number, and one for each level of text but the first."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,16 +9,53 @@ from typing import Self
 import numpy as np
 
 from duckstat.accumulators import Accumulator, Cells, CoMoments, Factor, PerLabel, Products, Samples
-from duckstat.accumulators.base import Given, Source
+from duckstat.accumulators.base import Given, Part, Source
 from duckstat.accumulators.per_label import UNLIMITED, LabelLimit
+from duckstat.engine import arrays
 from duckstat.engine.columns import Column
-from duckstat.engine.messages import WrongCall
+from duckstat.engine.memory import reserve
+from duckstat.engine.messages import WrongCall, spell
+from duckstat.engine.native import Address
 from duckstat.engine.results import Lists
-from duckstat.engine.sqltypes import VARCHAR
-from duckstat.functions.shared.results import List, Table
+from duckstat.engine.sqltypes import INTEGER, VARCHAR, Id
+from duckstat.functions.shared.results import Fields, List, Struct, Table
+from duckstat.functions.shared.term_matrix import TermMatrix
 
 MOST_TERMS = 1000
 STORED_PREDICTORS = Table(name=VARCHAR, levels=List(VARCHAR))  # `levels` is NULL for a number
+FOR_PREDICT = Struct(kind=VARCHAR, predictors=STORED_PREDICTORS)
+FORMAT_VERSION = 2  # of stored models. Those of version 1 have no field for it.
+VERSION = Struct(version=INTEGER)
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+_MISSING_MARKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", "."}
+
+
+def _refuse_numbers_with_marks(factor: Factor, levels: list[str]) -> None:
+    """A reader takes a column of numbers for text once it meets `NA`. Each number would then get a term of its own."""
+    marks = [level for level in levels if level.strip().lower() in _MISSING_MARKS]
+    others = [level.strip().lower() for level in levels if level not in marks]
+    if factor.type.id == Id.VARCHAR and marks and len(others) > 2 and all(map(_NUMBER.fullmatch, others)):
+        name = factor.name
+        raise WrongCall(
+            f"{name} is text, but holds only numbers and {spell(marks[0])}. If they are measurements, pass "
+            f"{name} := TRY_CAST({name} AS DOUBLE), or read the file with nullstr = {spell(marks[0])}. "
+            f"If they are labels, say so with {name} := '#' || {name}."
+        )
+
+
+class _LevelLimit(LabelLimit):
+    """The limit on a text predictor's levels, which numbers that were read as text soon pass."""
+
+    def past_limit(self, part: Part, state: Address) -> WrongCall:
+        factor = self.cells(part, np.array([state])).factor
+        try:
+            _refuse_numbers_with_marks(factor, factor.levels.to_pylist())
+        except WrongCall as refusal:
+            return refusal
+        return WrongCall(
+            f"{super().past_limit(part, state)} If it is numbers read as text, use TRY_CAST(... AS DOUBLE)."
+        )
 
 
 @dataclass(frozen=True)
@@ -27,21 +65,23 @@ class Terms:
     predictors: list[str]
     levels: list[list[str] | None]
     intercept: bool = True  # without one, the first text predictor has a term for every level, as in R
+    reservation: object = None  # counts Python's copies of the levels against the memory limit
 
     @classmethod
     def of(cls, predictors: list[Column], factors: Sequence[Factor], intercept: bool = True) -> tuple[Self, np.ndarray]:
         """Also gives, for each item of the factors, the dummy term that is 1 for each factor, or -1."""
         distinct = [np.unique(factor.codes, return_inverse=True) for factor in factors]
-        labels = (f.with_codes(codes).labels.to_pylist() for f, (codes, _) in zip(factors, distinct, strict=True))
-        terms = cls(
-            [each.name for each in predictors],
-            [next(labels) if each.is_label else None for each in predictors],
-            intercept,
-        )
+        texts = [arrays.take(factor.levels, codes) for factor, (codes, _) in zip(factors, distinct, strict=True)]
+        reservation = reserve(sum(2 * text.nbytes + 200 * len(text) for text in texts))  # the levels and terms' names
+        levels = {factor.name: text.to_pylist() for factor, text in zip(factors, texts, strict=True)}
+        for factor in factors:
+            _refuse_numbers_with_marks(factor, levels[factor.name])
+        names = [each.name for each in predictors]
+        terms = cls(names, [levels.get(name) for name in names], intercept, reservation)
         if len(terms.names) > MOST_TERMS:
             raise WrongCall(
                 f"the predictors make {len(terms.names):,} terms, but the limit is {MOST_TERMS:,}. "
-                "Was an id passed as text? Leave it out, or merge rare levels."
+                "Leave out an id, merge rare levels, and cast numbers that were read as text with TRY_CAST."
             )
         hot = [
             np.where(level >= skipped, start + level - skipped, -1)
@@ -78,10 +118,11 @@ class Terms:
         """For each text predictor, its first term, and how many of its first levels have none."""
         return self._layout[2]
 
-    def stored(self, groups: int) -> Lists:
-        """As the field `predictors` of so many models."""
+    def stored(self, kind: str, groups: int) -> Fields:
+        """The fields that so many models of any kind have."""
         rows = [{"name": name, "levels": levels} for name, levels in zip(self.predictors, self.levels, strict=True)]
-        return Lists(np.full(groups, len(rows)), rows * groups)
+        predictors = Lists(np.full(groups, len(rows)), rows * groups, reservation=self.reservation)
+        return {"kind": kind, "predictors": predictors, "version": FORMAT_VERSION}
 
 
 def term_products(
@@ -92,7 +133,8 @@ def term_products(
     products = CoMoments(Given([column for column in predictors if not column.is_label]), *outcomes, weight=weight)
     if not text and not by:
         return (products,)
-    limits = (LabelLimit(source, MOST_TERMS) for source in (*by, *(Given([column]) for column in text)))
+    limits = [LabelLimit(source, MOST_TERMS) for source in by]
+    limits += [_LevelLimit(Given([column]), MOST_TERMS) for column in text]
     return *limits, PerLabel(*by, Given(text), keep=products, most=UNLIMITED)
 
 
@@ -123,9 +165,9 @@ def blocks_of(
         )
 
 
-def dense_terms(
+def term_matrices(
     samples: Samples, predictors: list[Column], intercept: bool = True, kept: np.ndarray | None = None
-) -> Iterator[tuple[Terms, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[Terms, TermMatrix, np.ndarray]]:
     """For each group of kept rows that start with the predictors: its terms, their values, and the other columns."""
     factors = [samples.factor(index) for index, column in enumerate(predictors) if column.is_label]
     numeric = [index for index, column in enumerate(predictors) if not column.is_label]
@@ -133,10 +175,5 @@ def dense_terms(
         rows = span if kept is None else span.start + np.flatnonzero(kept[span])
         data = samples.data[:, rows]
         terms, hot = Terms.of(predictors, [factor[rows] for factor in factors], intercept)
-        values = data[: len(predictors)]
-        if factors:
-            values = np.zeros((len(terms.names) + 1, data.shape[1]))
-            values[terms.numeric] = data[numeric]
-            values[hot.T, np.arange(data.shape[1])] = 1  # -1 lands in a spare last row
-            values = values[:-1]
-        yield terms, values, data[len(predictors) :]
+        numbers = data[numeric] if factors else data[: len(predictors)]
+        yield terms, TermMatrix.of(len(terms.names), terms.numeric, numbers, hot), data[len(predictors) :]

@@ -1,0 +1,111 @@
+"""An edited fit gives what the original gave, NULL, or an error that names the field. It never gives another answer."""
+
+import duckdb
+import pytest
+
+from tests.support import PREDICTORS, assert_close, connect, load_predictors, one
+
+NUMBERS = "struct_pack(a, b, c)"
+# A fit, and how it is applied.
+CASES = {
+    f"ols(y, {PREDICTORS})": "predict({}, t)",
+    f"ols(y, {PREDICTORS}, intercept := false)": "predict({}, t)",
+    f"lasso(y, {PREDICTORS}, 0.01)": "predict({}, t)",
+    f"logistic(yes AND region <> 'east', {PREDICTORS})": "predict({}, t)",
+    f"lda(kind, {PREDICTORS})": "predict_proba({}, t)",
+    f"naive_bayes(kind, {PREDICTORS})": "predict_proba({}, t)",
+    f"kmeans({NUMBERS}, 2)": "predict({}, t)",
+    f"pca({NUMBERS})": "pca_apply(t, {})",
+    f"mahalanobis_fit({NUMBERS})": "mahalanobis_apply(t, {})",
+    "label_encode_fit(region)": "label_encode_apply(region, {})",
+    "one_hot_fit(region)": "one_hot_apply(region, {})",
+    "discretize_fit(b, 4)": "discretize_apply(b, {})",
+    "p_adjust_fit(w)": "p_adjust_apply(w, {})",
+    "zscore_fit(b)": "zscore_apply(b, {})",
+    "iqr_fence(b)": "iqr_outlier_apply(b, {})",
+}
+REPLACEMENTS = [
+    "NULL",
+    "'probit'",
+    "[]",
+    "[NULL]",
+    "['x', 'x']",
+    "[[1, 2], [3]]",
+    "[{k: 1}]",
+    "{k: 1}",
+    "DATE 'infinity'",
+    "'x'::BLOB",
+    "MAP {1: 2}",
+]
+LIST_EDITS = ["{0}[1]", "[{0}]", "{0}[:0]", "{0} || [NULL]", "list_transform({0}, lambda item: if(false, item, NULL))"]
+RESIZINGS = ["{0}[2:]", "{0} || {0}"]
+# These alone say how many there are, so that with more or fewer the fit is another good one.
+SET_THEIR_OWN_LENGTH = {"levels", "centers", "components", "edges"}
+
+
+@pytest.fixture(scope="module")
+def con():
+    with connect() as connection:
+        load_predictors(connection, rows=60)
+        yield connection
+
+
+def edits(name, type):
+    value = f'fit."{name}"'
+    yield from REPLACEMENTS
+    yield f"if(false, {value}, NULL)"
+    if type.id == "list":
+        yield from (edit.format(value) for edit in LIST_EDITS + ([] if name in SET_THEIR_OWN_LENGTH else RESIZINGS))
+        if type.child.id == "list":
+            yield from (
+                f"list_transform({value}, lambda items: {edit.format('items')})" for edit in LIST_EDITS + RESIZINGS
+            )
+        if type.child.id == "struct":
+            if name == "coefficients":  # other lists do not name their items twice, so a new order makes a new fit
+                yield f"list_reverse({value})"
+            for inner, _ in type.child.children:
+                for new in ["NULL::INT", "['x', 'x']", "'x'"]:
+                    if (inner, new) != ("estimate", "NULL::INT"):
+                        yield f'list_transform({value}, lambda item: struct_update(item, "{inner}" := {new}))'
+
+
+@pytest.mark.parametrize("fit", CASES)
+def test_no_edit_gives_another_answer(con, fit):
+    con.execute(f"CREATE OR REPLACE TABLE stored AS SELECT {fit} AS fit FROM t")
+
+    def apply(edited):
+        return one(con, f"list({CASES[fit].format(edited)} ORDER BY t.rowid)", "t, stored")
+
+    expected = apply("fit")
+    assert None not in expected
+    for name, type in con.table("stored").types[0].children:
+        for edit in edits(name, type):
+            try:
+                found = apply(f'struct_update(fit, "{name}" := {edit})')
+            except (duckdb.BinderException, duckdb.InvalidInputException) as error:
+                found = str(error)
+            if isinstance(found, str):
+                assert any(word in found for word in (name, "model.", "fit.", "the fit", "was fitted")), (name, edit)
+            elif set(map(repr, found)) != {"None"}:
+                assert_close(found, expected, where=f"{name} := {edit}")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("predict(struct_update(model, kind := 'probit'), t)", "model.kind is 'probit'"),
+        ("predict(struct_update(model, kind := 'logistic'), t)", "model.kind is 'logistic'"),
+        ("predict(struct_update(model, kind := 'kmeans'), t)", "model.kind is 'kmeans'"),
+        ("predict(struct_update(model, version := 3), t)", "a later duckstat made it"),
+        ("predict(struct_update(model, coefficients := list_sort(model.coefficients)), t)", "model.coefficients.term"),
+        ("mahalanobis_apply(t, {columns: ['a'], mean: [0, 1], covariance: [[1]]})", "fit.mean is"),
+        ("mahalanobis_apply(t, {columns: ['a', 'b'], mean: [0, 1], covariance: [[1, 2], [2, 1]]})", "fit.covariance"),
+        ("discretize_apply(a, {edges: [3, 2, 1]})", "fit.edges is"),
+        ("p_adjust_apply(w, {p: [0.2, 0.1], adjusted: [0.2, 0.2]})", "fit.p is"),
+        ("zscore_apply(a, {mean: 0, sd: -1})", "fit.sd is -1"),
+        ("iqr_outlier_apply(a, {lower: 9, upper: 1})", "fence.upper - fence.lower is -8"),
+    ],
+)
+def test_an_edit_that_keeps_the_shape_is_refused(con, call, message):
+    with pytest.raises(duckdb.InvalidInputException, match=message):
+        one(con, call, f"t, (SELECT ols(y, {PREDICTORS}) AS model FROM t)")
