@@ -4,6 +4,7 @@ Rank correlations, matrices, and their tests. For Pearson's r alone, use DuckDB'
 """
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,11 +13,12 @@ import scipy
 from duckstat.accumulators import Accumulator, Pairs, Pairwise, Samples, Values
 from duckstat.accumulators.ranks import replace_by_ranks
 from duckstat.engine.columns import Column
-from duckstat.engine.interrupts import map_on_threads
+from duckstat.engine.interrupts import interruptible, map_on_threads
 from duckstat.engine.options import Choice
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE, VARCHAR
 from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.exact import spearman_tail
 from duckstat.functions.shared.inference import bounded, interval, p_value, positive, ratio
 from duckstat.functions.shared.results import Fields, Struct, Table
 from duckstat.functions.shared.vocabulary import ALTERNATIVE, COLUMNS, CONFIDENCE, X, Y
@@ -74,7 +76,7 @@ def _matrix_rows(columns: list[Column], estimate: np.ndarray, n: np.ndarray) -> 
 def _rank_matrix(data: np.ndarray, correlate: Callable[[np.ndarray], float]) -> np.ndarray:
     data = np.atleast_2d(data)
     result, present = np.empty((2, len(data), len(data))), ~np.isnan(data)
-    for i, j in itertools.combinations_with_replacement(range(len(data)), 2):
+    for i, j in interruptible(itertools.combinations_with_replacement(range(len(data)), 2)):
         pair = np.compress(present[i] & present[j], data[[i, j]], axis=1)
         result[:, i, j] = result[:, j, i] = correlate(pair), pair.shape[1]
     return result
@@ -107,6 +109,24 @@ def cov_matrix(pairs: Pairs, columns: list[Column]) -> Lists:
     return _matrix_rows(columns, pairs.covariance, pairs.n)
 
 
+def _has_ties(pair: np.ndarray) -> bool:
+    return any(len(np.unique(values)) < len(values) for values in pair)
+
+
+def _kendall_test(pair: np.ndarray, alternative: str) -> tuple[float, float]:
+    if not varies(pair):
+        return np.nan, np.nan
+    method = "exact" if pair.shape[1] < 50 and not _has_ties(pair) else "auto"
+    return tuple(scipy.stats.kendalltau(*pair, method=method, alternative=alternative))
+
+
+def _spearman_p(r: float, n: int, alternative: str, from_t: float) -> float:
+    """Where R's series gives 0, this is the t approximation, but at least the chance of one order of the rows."""
+    tails, tested = (2, -abs(r)) if alternative == "two-sided" else (1, r if alternative == "less" else -r)
+    tail = spearman_tail(tested, n)
+    return max(from_t, tails / math.factorial(n)) if np.isnan(tail) else min(tails * tail, 1)
+
+
 def _test_state(method: str) -> Accumulator:
     return Pairwise(X, Y) if method == "pearson" else Values(X, Y)
 
@@ -119,28 +139,28 @@ def _test_state(method: str) -> Accumulator:
 def corr_test(pairs: Pairs | Samples, method: str, alternative: str, confidence: float) -> Fields:
     """Tests whether a correlation, the estimate, is 0.
 
-    For Pearson's and Spearman's, the statistic is t. For Kendall's it is tau itself, and the p-value is exact
-    up to 33 rows without ties. The interval is Fisher's z, with the variance 1/(n - 3) for Pearson's,
-    (1 + r²/2)/(n - 3) for Spearman's (Bonett and Wright) and 0.437/(n - 4) for Kendall's (Fieller).
+    For Pearson's and Spearman's, the statistic is t, and for Kendall's it is tau itself. Without ties, the p-value is
+    as in R: Spearman's is exact up to 9 rows and from a series up to 1,290, and Kendall's is exact under 50.
+
+    The interval is Fisher's z, with the variance 1/(n - 3) for Pearson's, (1 + r²/2)/(n - 3) for Spearman's (Bonett
+    and Wright) and 0.437/(n - 4) for Kendall's (Fieller).
 
     Example:
         SELECT corr_test(x, y) FROM (VALUES (1, 2), (2, 1), (3, 4), (4, 3), (5, 7), (6, 8)) t(x, y)
     """
-
-    def kendall_test(pair: np.ndarray) -> tuple[float, float]:
-        if not varies(pair):
-            return np.nan, np.nan
-        return tuple(scipy.stats.kendalltau(*pair, alternative=alternative))
-
     n = pairs.n[:, 0, 1] if isinstance(pairs, Pairs) else pairs.n
     if isinstance(pairs, Samples) and method == "kendall":
-        r, p = np.transpose(pairs.map(kendall_test))
+        r, p = np.transpose(pairs.map(lambda pair: _kendall_test(pair, alternative)))
         test, variance = {"statistic": r, "df": np.nan, "p_value": p}, ratio(0.437, n - 4)
     else:
         r, df = pairs.correlation[:, 0, 1] if isinstance(pairs, Pairs) else spearman(pairs), positive(n - 2)
         r = np.where(np.abs(r) > 1 - 1e-15, np.sign(r), r)  # a perfect fit, but for rounding
         t = r * np.sqrt(df / ((1 - r) * (1 + r)))
         test = {"statistic": t, "df": df, "p_value": p_value(t, df, alternative)}
+        if isinstance(pairs, Samples):
+            for group in interruptible(np.flatnonzero((n > 2) & (n <= 1290) & ~np.isnan(r)).tolist()):
+                if not _has_ties(pairs[group]):
+                    test["p_value"][group] = _spearman_p(r[group], int(n[group]), alternative, test["p_value"][group])
         variance = ratio(1 if method == "pearson" else 1 + r**2 / 2, n - 3)
     low, high = np.tanh(list(interval(np.arctanh(r), np.sqrt(variance), None, alternative, confidence).values()))
     return test | bounded(low, high, alternative, -1, 1) | {"estimate": r, "n": n}

@@ -18,6 +18,7 @@ from duckstat.engine.parameters import FINITE, NOT_NEGATIVE, POSITIVE, PROBABILI
 from duckstat.engine.sqltypes import DOUBLE
 from duckstat.functions.shared import closed_forms
 from duckstat.functions.shared.declare import rowwise, scalar
+from duckstat.functions.shared.inference import t_quantile
 
 
 def _positive(name: str, default: float = REQUIRED) -> Number:
@@ -33,10 +34,10 @@ def width(low: float, high: float) -> float:
     return high - low
 
 
-def _t_quantile(q: np.ndarray, df: np.ndarray) -> np.ndarray:
-    """Far out, where SciPy's search overflows, the tail is a power law to the last digit."""
-    log_ratio = -np.log(np.minimum(q, 1 - q) * df) / df - scipy.special.betaln(df / 2, 0.5) / df  # of |t| / sqrt(df)
-    return np.where(log_ratio > 20, np.sign(q - 0.5) * np.sqrt(df) * np.exp(log_ratio), scipy.stats.t.ppf(q, df))
+def _t_tail(x: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """P(T > x), which is a power law where x² would overflow."""
+    far = np.exp(-df * np.log(x / np.sqrt(df)) - scipy.special.betaln(df / 2, 0.5)) / df
+    return np.where((x > 1e150) & (df < 3), far, scipy.special.stdtr(df, -x))
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,10 @@ T_DF = DF.but(domain=Domain("above 0", math.ulp(0)), in_rows=Domain("0 or more",
 LOW, HIGH = _location("low", 0), _location("high", 1)
 DISTRIBUTIONS = (
     Distribution("norm", "the normal distribution", (_location("mean", 0), _positive("sd", 1)), "130, 100, 15"),
-    Distribution("t", "Student's t distribution", (T_DF,), "2.1, 12", instead_of_scipy={"ppf": _t_quantile}),
+    Distribution(
+        "t", "Student's t distribution", (T_DF,), "2.1, 12",
+        instead_of_scipy={"ppf": t_quantile, "sf": _t_tail, "cdf": lambda x, df: _t_tail(-x, df)},
+    ),
     Distribution("chi2", "the chi-square distribution", (DF,), "7.8, 3"),
     Distribution("f", "the F distribution", (DF, _positive("df_resid")), "3.5, 2, 20"),
     Distribution("beta", "the beta distribution", (_positive("a"), _positive("b")), "0.3, 2, 5"),
@@ -111,7 +115,9 @@ def _declare(distribution: Distribution, method: str) -> None:
     if function is by_scipy:
         scalar(value, *distribution.parameters, returns=DOUBLE)(function)
     else:
-        rowwise(value, *distribution.parameters, check=distribution.check, topic="distributions")(function)
+        is_slow = distribution.name in ("beta", "f", "binom")  # the incomplete beta function, at huge parameters
+        parameters = (value, *distribution.parameters)
+        rowwise(*parameters, check=distribution.check, topic="distributions", is_slow=is_slow)(function)
 
 
 for _distribution in DISTRIBUTIONS:

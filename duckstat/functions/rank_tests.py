@@ -1,10 +1,8 @@
 """Rank tests
 
-Compare distributions without assuming that they are normal. Each is exact for small samples where SciPy's is, and
-otherwise uses the normal or chi-square approximation with a correction for ties.
+Compare distributions without assuming that they are normal. Each is exact wherever R's or SciPy's is, and otherwise
+uses the normal or chi-square approximation with a correction for ties.
 """
-
-from functools import lru_cache
 
 import numpy as np
 import scipy
@@ -12,26 +10,14 @@ from scipy import special
 
 from duckstat.accumulators import Cells, PerLabel, Samples, Sides, TwoGroups, Values
 from duckstat.accumulators.ranks import pairs_in_order, replace_by_ranks, tie_term
+from duckstat.engine.interrupts import interruptible, map_on_threads
 from duckstat.functions.means import difference
 from duckstat.functions.shared.declare import aggregate
+from duckstat.functions.shared.exact import mann_whitney_cdf, smirnov_tail
 from duckstat.functions.shared.inference import chi2_result, either_tail, positive, quietly, ratio
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.two_samples import SIZES, sizes
 from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, GRP, A, B, X
-
-
-@lru_cache(4096)
-def _exact_u_cdf(u: int, m: int, n: int) -> float:
-    """P(U ≤ u) without ties. Its generating function is the product over i ≤ m of (1 - q^(n+i)) / (1 - q^i)."""
-    if 2 * u > m * n:
-        return 1 - _exact_u_cdf(m * n - u - 1, m, n)
-    chances = np.zeros(max(u + 1, 0))
-    chances[:1] = 1
-    for i in range(1, m + 1):
-        chances[n + i :] -= chances[: max(u + 1 - n - i, 0)]
-        for residue in range(i):
-            chances[residue::i] = np.cumsum(chances[residue::i]) * (i / (n + i))
-    return chances.sum()
 
 
 @aggregate(
@@ -43,8 +29,8 @@ def mannwhitney(groups: Sides[Samples], alternative: str) -> Fields:
     """The Mann-Whitney test, or Wilcoxon rank-sum test. The statistic is the comparison group's U.
 
     The estimate is the chance that a comparison value beats a baseline value, and the effect size the rank-biserial
-    correlation. The p-value is exact if a group has at most 8 rows and nothing ties; otherwise it has a continuity
-    correction.
+    correlation. Without ties, the p-value is exact if both groups have under 50 rows or one has at most 8. Otherwise it
+    has a continuity correction.
 
     Example:
         SELECT mannwhitney(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
@@ -55,10 +41,10 @@ def mannwhitney(groups: Sides[Samples], alternative: str) -> Fields:
     spread = (n + 1) - ties / (n * (n - 1))
     sd = np.sqrt(pairs / 12 * np.where(spread > 1, spread, np.nan))  # it is at least 3 unless all values tie
     less, greater = special.ndtr((u - pairs / 2 + 0.5) / sd), special.ndtr((pairs / 2 - u + 0.5) / sd)
-    for group in np.flatnonzero((np.minimum(a.n, b.n) <= 8) & (pairs > 0) & (ties == 0)):
-        small, large = sorted([int(a.n[group]), int(b.n[group])])
-        less[group] = _exact_u_cdf(int(u[group]), small, large)
-        greater[group] = _exact_u_cdf(small * large - int(u[group]), small, large)
+    is_small = (np.maximum(a.n, b.n) < 50) | (np.minimum(a.n, b.n) <= 8)
+    for group in interruptible(np.flatnonzero(is_small & (pairs > 0) & (ties == 0))):
+        own_u, m, k = int(u[group]), int(a.n[group]), int(b.n[group])
+        less[group], greater[group] = mann_whitney_cdf(own_u, m, k), mann_whitney_cdf(m * k - own_u, m, k)
     return sizes(groups) | {
         "statistic": np.where(pairs > 0, u, np.nan),
         "p_value": either_tail(less, greater, alternative),
@@ -120,13 +106,29 @@ def kruskal(cells: Cells[Samples]) -> Fields:
     return test | {"effect_size": ratio(test["statistic"], n - 1), "n": n}
 
 
+def _smirnov_test(a: np.ndarray, b: np.ndarray, alternative: str) -> tuple[float, float]:
+    m, n = len(a), len(b)
+    if not m or not n:
+        return np.nan, np.nan
+    if m * n >= 10_000:
+        return tuple(scipy.stats.ks_2samp(a, b, alternative))
+    pooled = np.sort(np.concatenate([a, b]))
+    gaps = n * np.searchsorted(np.sort(a), pooled, "right") - m * np.searchsorted(np.sort(b), pooled, "right")
+    gap = float({"two-sided": np.abs(gaps), "greater": gaps, "less": -gaps}[alternative].max())
+    above, below = np.inf if alternative == "less" else gap, np.inf if alternative == "greater" else gap
+    return gap / (m * n), smirnov_tail(pooled, m, n, above, below)
+
+
 @aggregate(
     X, GRP, BASELINE, ALTERNATIVE,
     state=TwoGroups(GRP, keep=Values(X), otherwise="kruskal"),
     returns=Struct("statistic p_value", SIZES),
 )  # fmt: skip
 def ks_test(groups: Sides[Samples], alternative: str) -> Fields:
-    """The two-sample Kolmogorov-Smirnov test, exact up to 10,000 rows a group.
+    """The two-sample Kolmogorov-Smirnov test.
+
+    The p-value is exact up to 10,000 rows a group. It allows for ties if the product of the groups' sizes is under
+    10,000, as in R. With more rows, ties make it too large.
 
     As in R and SciPy, the alternative is about the cdf: `'greater'` says that the comparison group's cdf lies above
     the baseline's, so that its values are smaller.
@@ -134,11 +136,8 @@ def ks_test(groups: Sides[Samples], alternative: str) -> Fields:
     Example:
         SELECT ks_test(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
     """
+    pairs = list(zip(groups.comparison, groups.baseline, strict=True))
+    threads = max(groups.baseline.useful_threads, groups.comparison.useful_threads)
     with quietly():
-        statistic, p = np.transpose(
-            [
-                scipy.stats.ks_2samp(b, a, alternative) if len(a) and len(b) else (np.nan, np.nan)
-                for a, b in zip(groups.baseline, groups.comparison, strict=True)
-            ]
-        )
+        statistic, p = np.transpose(map_on_threads(lambda pair: _smirnov_test(*pair, alternative), pairs, threads))
     return {"statistic": statistic, "p_value": p} | sizes(groups)

@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import duckdb
 import mpmath as mp
@@ -92,3 +93,52 @@ def test_t_quantiles_far_out(con, q, df):
     tail = mp.betainc(df / 2, 0.5, 0, df / (df + mp.mpf(t) ** 2), regularized=True) / 2
     assert (t > 0) == (q > 0.5)
     assert_close(float(tail), min(q, 1 - q), rel=1e-10, abs=0)
+
+
+# R 4.5, by the call beside each.
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("poisson_sf(400110000, 4e8)", 1.90131326677725e-08),  # ppois(400110000, 4e8, lower.tail = FALSE)
+        ("poisson_cdf(399890000, 4e8)", 1.89660149625347e-08),  # ppois
+        ("poisson_pmf(400110000, 4e8)", 5.39160878684346e-12),  # dpois
+        ("poisson_ppf(1e-9, 4e8)", 399880050.0),  # qpois
+        ("gamma_cdf(3.999e8, 4e8)", 2.86057388721899e-07),  # pgamma
+        ("gamma_pdf(4.001e8, 4e8)", 7.44723565874201e-11),  # dgamma
+        ("gamma_ppf(1e-9, 4e8)", 399880055.517355),  # qgamma
+        ("chi2_cdf(7.998e8, 8e8)", 2.86057388721899e-07),  # pchisq
+        ("chi2_ppf(1e-9, 8e8)", 799760111.03471),  # qchisq
+        ("beta_ppf(1e-100, 3, 20)", 4.01938640946979e-35),  # qbeta
+        ("binom_pmf(3e8 + 1e4, 1e9, 0.3)", 2.16966903441563e-05),  # dbinom
+        ("binom_ppf(1e-9, 1e13, 0.3)", 2999991308354.0),  # qbinom
+        ("f_pdf(1.001, 4e8, 4e8)", 8.08067486687234e-19),  # df
+        ("t_cdf(-1e199, 0.5)", 1.01414553014664e-100),  # pt
+        ("binom_pmf(49008::DECIMAL(38, 18), 100000, 0.5)", 7.14483703e-12),  # dbinom, to nine digits
+    ],
+)
+def test_large_parameters_agree_with_r(con, call, expected):
+    assert_close(one(con, call, ""), expected, rel=1e-9 if "DECIMAL" in call else 1e-10)
+
+
+def test_the_ends_of_double(con):
+    calls = "beta_pdf(0, 1, 1e-310), binom_pmf(0, 1e9, 1e-305), beta_pdf(1e-320, 0.5, 2), binom_ppf(0.3, 1e17, 0.3)"
+    expected = [1e-310, 1.0, 0.75 / math.sqrt(1e-320), 3e16 + stats.norm.ppf(0.3) * math.sqrt(2.1e16)]
+    assert_close(one(con, f"[{calls}]", ""), expected, rel=1e-12)
+
+
+def test_a_discrete_quantile_at_a_step_means_what_was_typed(con):
+    assert one(con, "[binom_ppf(0.9, 1, 0.1), binom_ppf(0.81, 2, 0.1), binom_ppf(0.49, 2, 0.3)]", "") == [0, 0, 0]
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS, ids=lambda distribution: distribution.name)
+def test_no_accepted_argument_hangs_or_leaves_the_range(con, distribution):
+    extremes = [-1e300, 0, 5e-324, 1e-305, 1e-20, 0.3, 1, 7, 1e9, 9e18, 1.7e308, np.inf]
+    parameters = [[value for value in extremes if value in each.domain] for each in distribution.parameters]
+    for method in ("pmf" if distribution.discrete else "pdf", "cdf", "sf", "ppf"):
+        values = [value for value in extremes if method != "ppf" or 0 <= value <= 1]
+        rows = np.array(list(itertools.product(values, *parameters)))
+        rows = rows[rows[:, 1] < rows[:, 2]] if distribution.name == "uniform" else rows
+        load(con, **{f"c{k}": column for k, column in enumerate(rows.T)})
+        found = np.array(each(con, f"{distribution.name}_{method}(*COLUMNS(*))"), float)
+        assert np.isnan(found).mean() < 0.5
+        assert method == "ppf" or not ((found < 0) | (found > (np.inf if method == "pdf" else 1))).any()

@@ -25,9 +25,16 @@ def t_tail(t: np.ndarray, df: np.ndarray | None) -> np.ndarray:
     return special.ndtr(-t) if df is None else special.stdtr(df, -t)
 
 
+def t_quantile(q: np.ndarray | float, df: np.ndarray) -> np.ndarray:
+    """Far out, where SciPy's search overflows, the tail is a power law to the last digit."""
+    log_ratio = -np.log(np.minimum(q, 1 - q) * df) / df - special.betaln(df / 2, 0.5) / df  # of |t| / sqrt(df)
+    size = np.where(log_ratio > 20, np.sqrt(df) * np.exp(log_ratio), np.abs(special.stdtrit(df, q)))
+    return np.sign(q - 0.5) * size
+
+
 def t_critical(tail: np.ndarray | float, df: np.ndarray | None) -> np.ndarray:
     """The value that T exceeds with probability `tail`."""
-    return -special.ndtri(tail) if df is None else -special.stdtrit(df, tail)
+    return -special.ndtri(tail) if df is None else -t_quantile(tail, df)
 
 
 def p_value(statistic: np.ndarray, df: np.ndarray | None, alternative: str) -> np.ndarray:
