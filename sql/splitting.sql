@@ -1,7 +1,8 @@
--- Whether a row belongs to the test set. It depends only on the key's text and the seed, so a row keeps its side on
+-- Whether a row belongs to the test set. It depends only on the key's value and the seed, so a row keeps its side on
 -- any machine and as data grows. A larger fraction only adds rows.
 --
--- The draw is the first 13 hex digits of the MD5 of `test:SEED:KEY`, over 2^52.
+-- The draw is the first 13 hex digits of the MD5 of `test:SEED:KEY`, over 2^52. The key is spelled the same in any
+-- type: 7.0 as 7, 1.50 as 1.5, and a TIMESTAMP at midnight as its DATE.
 --
 -- Example:
 --     SELECT is_test(id) AS test, count(*) FROM range(1000) t(id) GROUP BY test ORDER BY test
@@ -16,15 +17,47 @@ CREATE MACRO is_test(key, fraction := 0.2, seed := 0) AS
 --     SELECT kfold(id, 3) AS fold, count(*) FROM range(1000) t(id) GROUP BY fold ORDER BY fold
 CREATE MACRO kfold(key, k := 5, seed := 0) AS duckstat_kfold(duckstat_draw('fold', key, seed), k, seed)::INTEGER;
 
--- A number from 0 up to 1 that is fixed by its arguments. An instant is spelled the same in every time zone.
-CREATE MACRO duckstat_draw(purpose, key, seed) AS (
-    '0x' || md5(
-        purpose || ':' || TRY_CAST(seed AS BIGINT) || ':' || CASE
-            WHEN typeof(key) = 'TIMESTAMP WITH TIME ZONE' THEN epoch_us(TRY_CAST(key AS TIMESTAMPTZ))::VARCHAR
-            ELSE key::VARCHAR
-        END
-    )[:13]
-)::BIGINT / 4503599627370496;
+-- A number from 0 up to 1 that is fixed by its arguments.
+CREATE MACRO duckstat_draw(purpose, key, seed) AS
+    ('0x' || md5(purpose || ':' || TRY_CAST(seed AS BIGINT) || ':' || duckstat_key_text(key))[:13])::BIGINT
+        / 4503599627370496;
+
+-- A key as text that depends on neither its type nor any setting.
+CREATE MACRO duckstat_key_text(key) AS CASE
+    WHEN typeof(key) = 'TIMESTAMP WITH TIME ZONE' THEN epoch_us(TRY_CAST(key AS TIMESTAMPTZ))::VARCHAR
+    WHEN regexp_full_match(typeof(key), 'FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)') THEN duckstat_number_text(key::VARCHAR)
+    WHEN regexp_matches(typeof(key), '\b(FLOAT|DOUBLE|DECIMAL|TIMESTAMP)') AND typeof(key) NOT LIKE 'ENUM(%'
+        THEN duckstat_without_zeros(duckstat_text_in_utc(key))
+    ELSE key::VARCHAR
+END;
+
+-- A whole number in digits, and any other as DuckDB spells a DOUBLE.
+CREATE MACRO duckstat_number_text(text) AS coalesce(
+    CASE WHEN TRY_CAST(text AS DOUBLE) % 1 = 0 THEN TRY_CAST(text AS HUGEINT)::VARCHAR END,
+    TRY_CAST(text AS DOUBLE)::VARCHAR
+);
+
+-- A timestamp's or a tuple's text, without the time of each midnight or the trailing zeros of each number.
+CREATE MACRO duckstat_without_zeros(text) AS regexp_replace(
+    regexp_replace(text, '^([\d-]+) 00:00:00$|''([\d-]+) 00:00:00''', '\1\2', 'g'),
+    '([ (\[]-?\d+)(?:\.0+|(\.\d*[1-9])0+)([,)\]}])', '\1\2\3', 'g'
+);
+
+-- A value as text, with each instant inside it spelled as in the time zone UTC.
+CREATE MACRO duckstat_text_in_utc(value) AS CASE
+    WHEN regexp_matches(typeof(value), 'TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ') THEN array_to_string(
+        list_transform(
+            string_split(value::VARCHAR, ''''),
+            lambda part: CASE
+                WHEN regexp_full_match(part, '\d+-\d\d-\d\d( \(BC\))? [\d:.]+[+-][\d:]+')
+                    THEN coalesce(make_timestamp(epoch_us(TRY_CAST(part AS TIMESTAMPTZ))) || '+00', part)
+                ELSE part
+            END
+        ),
+        ''''
+    )
+    ELSE value::VARCHAR
+END;
 
 -- A random sample with the same share of every stratum: n·fraction rows of each, rounded. NULL is a stratum.
 --
@@ -35,7 +68,8 @@ CREATE MACRO duckstat_draw(purpose, key, seed) AS (
 --     SELECT member, count(*) FROM sample_stratified('shoppers', member, 0.1) GROUP BY member ORDER BY member
 CREATE MACRO sample_stratified(source, stratum, fraction, seed := 0) AS TABLE
     WITH duckstat_rows AS (
-        SELECT *, md5(duckstat_row::VARCHAR) AS duckstat_content FROM query_table(source) AS duckstat_row
+        SELECT *, md5(duckstat_text_in_utc(duckstat_row)) AS duckstat_content
+        FROM query_table(source) AS duckstat_row
     ),
     duckstat_numbered AS (
         -- so that rows which are alike are drawn one by one
@@ -43,7 +77,7 @@ CREATE MACRO sample_stratified(source, stratum, fraction, seed := 0) AS TABLE
     )
     SELECT * EXCLUDE (duckstat_content, duckstat_copy)
     FROM duckstat_numbered
-    QUALIFY row_number() OVER (PARTITION BY stratum ORDER BY md5(seed || ':' || duckstat_content || duckstat_copy))
+    QUALIFY row_number() OVER (PARTITION BY stratum ORDER BY md5(seed || ':' || duckstat_content || duckstat_copy) ASC)
         <= duckstat_sample_stratified(count(*) OVER (PARTITION BY stratum), stratum, fraction, seed);
 
 -- The first row in the order of a column, and every step-th row after it. The other columns break ties.
@@ -53,5 +87,7 @@ CREATE MACRO sample_stratified(source, stratum, fraction, seed := 0) AS TABLE
 --     FROM sample_systematic('readings', minute, 4)
 CREATE MACRO sample_systematic(source, order_column, step) AS TABLE
     FROM query_table(source) AS duckstat_row
-    QUALIFY duckstat_sample_systematic(row_number() OVER (ORDER BY (order_column, duckstat_row)), order_column, step)
-    ORDER BY (order_column, duckstat_row);
+    QUALIFY duckstat_sample_systematic(
+        row_number() OVER (ORDER BY (order_column, duckstat_row) ASC NULLS LAST), order_column, step
+    )
+    ORDER BY (order_column, duckstat_row) ASC NULLS LAST;

@@ -72,3 +72,35 @@ def test_wrong_calls(con, wrong, message):
     load(con, x=[1])
     with pytest.raises(duckdb.BinderException, match=message):
         con.execute(wrong)
+
+
+@pytest.mark.parametrize(
+    ("key", "same"),
+    [
+        ("i", "i::DOUBLE"),
+        ("i", "i::FLOAT"),
+        ("i", "i::DECIMAL(38, 18)"),
+        ("i * 10_000_000_000_000_000::HUGEINT", "i * 1e16"),
+        ("i / 8", "(i / 8)::DECIMAL(12, 5)"),
+        ("(i, 'a', i / 4)", "(i::DOUBLE, 'a', (i / 4)::DECIMAL(9, 3))"),
+        ("DATE '2020-01-01' + i::INT", "(DATE '2020-01-01' + i::INT)::TIMESTAMP"),
+    ],
+)
+def test_a_split_does_not_depend_on_the_type(con, key, same):
+    assert one(con, f"bool_and(is_test({key}) = is_test({same}) AND kfold({key}) = kfold({same}))", "range(1000) t(i)")
+
+
+def test_a_tuple_of_whole_numbers_and_text_keeps_its_side(con):
+    assert each(con, "is_test((k, '1.0'))", k=range(100)) == [draw("test", f"({k}, 1.0)", 0) < 0.2 for k in range(100)]
+
+
+@pytest.mark.parametrize(
+    "setting", ["TimeZone = 'Asia/Kolkata'", "default_order = 'desc'", "default_null_order = 'nulls_first'"]
+)
+def test_splits_and_samples_do_not_depend_on_settings(con, setting):
+    con.execute("SET TimeZone = 'UTC'")
+    con.execute("CREATE TABLE t AS SELECT i, to_timestamp(i * 5000) AS ts, nullif(i % 3, 0) AS s FROM range(200) r(i)")
+    sources = ["sample_stratified('t', s, 0.3)", "sample_systematic('t', s, 7)", "t WHERE is_test((i, ts))"]
+    before = [sorted(one(con, "list(i)", source)) for source in sources]
+    con.execute(f"SET {setting}")
+    assert [sorted(one(con, "list(i)", source)) for source in sources] == before
