@@ -13,10 +13,12 @@ from duckstat.engine import arrays
 from duckstat.engine.call import Argument, Call
 from duckstat.engine.columns import Column
 from duckstat.engine.parameters import Label, Number, Parameter
-from duckstat.engine.sqltypes import BIGINT, Id
-from duckstat.functions.describe import SUMMARY, summary_stats
+from duckstat.engine.results import Lists
+from duckstat.engine.sqltypes import DOUBLE, VARCHAR, Id
+from duckstat.functions.describe import summary_stats
 from duckstat.functions.shared.declare import aggregate
-from duckstat.functions.shared.results import Fields, Struct
+from duckstat.functions.shared.quantile import fences
+from duckstat.functions.shared.results import Fields, Map, Struct
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def _state(x: list[Column], exact: list[Column]) -> tuple[Accumulator, ...]:
 
 
 def _returns(exact: list[Column]) -> Struct:
-    return Struct(SUMMARY, n_distinct=BIGINT, n_outliers=BIGINT, top=_label(exact), top_count=BIGINT)
+    """DuckDB sets aside 16 kB for each field of a STRUCT, so on a wide table, a MAP takes far less memory."""
+    return Struct(figures=Map(VARCHAR, DOUBLE), top=_label(exact))
 
 
 def _most_frequent(codes: np.ndarray, column: Column) -> tuple[int, pa.Array, float]:
@@ -66,14 +69,16 @@ def duckstat_profile(
 ) -> Fields:
     """The figures that `profile` reports for a column, given twice as it is, then as text, then a NULL."""
     summary = summary_stats(values, moments, shape, rows)
-    lower, upper = (values.spread(summary[end] + side * 1.5 * summary["iqr"]) for end, side in (("q1", -1), ("q3", 1)))
+    lower, upper = map(values.spread, fences(summary["q1"], summary["q3"]))
     outliers = values.sums((values.values < lower) | (values.values > upper))
     distinct, top, top_count = zip(*(_most_frequent(codes, labels.columns[0]) for codes in labels), strict=True)
-    return summary | {
+    figures = summary | {
         "n": labels.n,
         "n_missing": rows - labels.n,
         "n_distinct": np.array(distinct),
         "n_outliers": outliers if x and x[0].type.id != Id.BOOLEAN else np.nan,
-        "top": pa.concat_arrays(top),
         "top_count": np.array(top_count),
     }
+    by_group = np.column_stack(np.broadcast_arrays(*figures.values()))
+    entries = {"key": list(figures) * len(rows), "value": by_group.ravel()}
+    return {"figures": Lists(np.full(len(rows), len(figures)), entries), "top": pa.concat_arrays(top)}

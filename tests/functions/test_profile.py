@@ -54,3 +54,9 @@ def test_a_file(con, tmp_path, name):
 def test_an_empty_table(con):
     con.execute("CREATE TABLE t (x INT, y TEXT)")
     assert_close(profile(con, "t"), {"x": {"n": 0, "mean": None}, "y": {"column_type": "VARCHAR", "n_missing": 0}})
+
+
+def test_a_wide_table_needs_no_more_memory_than_summarize_does(con):
+    columns = ", ".join(f"i + {k} AS c{k}" for k in range(400))
+    con.execute(f"CREATE TABLE wide AS SELECT {columns} FROM range(1001) t(i); SET memory_limit = '150MB'")
+    assert [row["median"] for row in profile(con, "wide").values()] == list(range(500, 900))
