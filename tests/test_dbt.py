@@ -10,6 +10,8 @@ from sklearn import metrics
 
 from tests.support import ROOT, assert_close, run_python
 
+UNWANTED = shutil.ignore_patterns("target", "*.duckdb")
+
 
 def dbt(project, *arguments):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "DO_NOT_TRACK": "1"}
@@ -18,9 +20,7 @@ def dbt(project, *arguments):
 
 
 def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
-    project = shutil.copytree(
-        ROOT / "examples" / "dbt", tmp_path / "shop", ignore=shutil.ignore_patterns("target", "*.duckdb")
-    )
+    project = shutil.copytree(ROOT / "examples" / "dbt", tmp_path / "shop", ignore=UNWANTED)
     seed = project / "seeds" / "visits.csv"
     visits = pd.read_csv(seed)
     for rows in (visits[:800], visits):  # the second run completes one day and adds another
@@ -44,3 +44,11 @@ def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
     schema.write_text(strict.replace("at_least: 0.6", "at_least: 0.99").replace("at_most: 0.35", "at_most: 0"))
     output = dbt(project, "test")
     assert output.count(" FAIL ") == 4, output
+
+
+def test_its_tests_fail_on_a_column_without_values(tmp_path):
+    project = shutil.copytree(ROOT / "examples" / "dbt", tmp_path / "shop", ignore=UNWANTED)
+    blank = "select * replace (null::double as spend, null::double as churn_score) from {{ ref('visits') }}"
+    (project / "models" / "clean_visits.sql").write_text(blank)
+    output = dbt(project, "build", "--select", "+clean_visits")
+    assert output.count(" FAIL ") == 5, output

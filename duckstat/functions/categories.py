@@ -13,6 +13,7 @@ from duckstat.engine import arrays
 from duckstat.engine.messages import WrongCall
 from duckstat.engine.options import Flag, SharesOf
 from duckstat.engine.parameters import Label, whole_numbers
+from duckstat.engine.sqltypes import Id
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.inference import bounded, chi2_result, ratio, tail_share
 from duckstat.functions.shared.results import Fields, Struct
@@ -20,7 +21,7 @@ from duckstat.functions.shared.vocabulary import ALTERNATIVE, CATEGORY, CONFIDEN
 
 A, B = Label("a", doc="The label of the table's row."), Label("b", doc="The label of the table's column.")
 CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
-EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default equal among those seen.")
+EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default they are equal.")
 CHI2_TEST = Struct("statistic df p_value effect_size n")
 TABLE = PerLabel(A, B, keep=Count(weight=WEIGHT))
 
@@ -50,14 +51,18 @@ def chi2_test(table: Cells[np.ndarray], correction: bool) -> Fields:
 
 @aggregate(CATEGORY, EXPECTED, WEIGHT, state=PerLabel(CATEGORY, keep=Count(weight=WEIGHT)), returns=CHI2_TEST)
 def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | None) -> Fields:
-    """The chi-square test of goodness of fit. An expected label that never occurs counts. The effect size is Cohen's w.
+    """The chi-square test of goodness of fit. The effect size is Cohen's w.
+
+    A label that never occurs still counts if it is in `expected` or, without that, is a value of x's ENUM or BOOLEAN.
 
     Example:
         SELECT chi2_gof(arm, MAP {'a': 0.5, 'b': 0.5}, weight := users)
         FROM (VALUES ('a', 5120), ('b', 4880)) t(arm, users)
     """
     if expected is None:
-        k, share = counts.sizes, 1 / counts.sizes[counts.group]
+        type = counts.factor.type
+        k = np.maximum(counts.sizes, 2 if type.id == Id.BOOLEAN else len(type.levels))
+        share = 1 / k[counts.group]
     else:
         labels, shares = expected
         counts = counts.where(counts.states > 0)

@@ -73,7 +73,7 @@ def _positive_counts(counts: Confusion, positive: pa.Array | None) -> list[np.nd
             )
         is_positive = np.array([label == 1 for label in labels], bool)[factor.codes]
     else:
-        is_positive = factor.codes == factor.code_of(positive)
+        is_positive = factor.codes == factor.code_of("positive", positive)
     return [counts.classes.sums(each * is_positive) for each in (counts.hits, counts.actual, counts.predicted)]
 
 

@@ -20,6 +20,7 @@ from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.inference import ratio
 from duckstat.functions.shared.quantile import QUANTILE_METHOD, quantiles_of, tail_counts
 from duckstat.functions.shared.results import Fields, List, Struct, Table
+from duckstat.functions.shared.squares import mean_square, square
 from duckstat.functions.shared.vocabulary import CATEGORY, DDOF, X
 
 PROBABILITIES = Constants("probabilities", domain=PROBABILITY, doc="Which quantiles.")
@@ -142,7 +143,7 @@ def geometric_return(growth: np.ndarray, n: np.ndarray) -> np.ndarray:
 
 @formula
 def squared_shortfall(x: float, target: float) -> float:
-    return min(x - target, 0.0) ** 2
+    return square(min(x - target, 0.0))
 
 
 @aggregate(X, TARGET, DDOF, state=(Sum(squared_shortfall(X, TARGET)), Count()), returns=DOUBLE)
@@ -152,7 +153,7 @@ def downside_dev(squares: np.ndarray, n: np.ndarray, ddof: int) -> np.ndarray:
     Example:
         SELECT downside_dev(r) FROM (VALUES (0.1), (-0.03), (0.02), (-0.04)) t(r)
     """
-    return np.sqrt(ratio(squares, n - ddof))
+    return np.sqrt(mean_square(squares, n - ddof))
 
 
 def most_frequent(counts: Cells[np.ndarray]) -> Cells[np.ndarray]:

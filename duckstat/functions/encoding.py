@@ -9,18 +9,20 @@ import numpy as np
 from duckstat.accumulators import Accumulator, Cells, Count, HigherMoments, PerLabel, Samples, Shape, Values
 from duckstat.accumulators.scoring import exact_match, exact_or_nearby, extras_of, last_not_above, table
 from duckstat.engine.call import Call
-from duckstat.engine.columns import Column
-from duckstat.engine.fits import Fit, Fits, Stored
-from duckstat.engine.messages import WrongCall, spell
+from duckstat.engine.columns import ANY_NUMBER, Column
+from duckstat.engine.fits import Fit, Fits
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.options import Choice, Constant
 from duckstat.engine.parameters import whole_numbers
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE, INTEGER, VARCHAR
+from duckstat.engine.stored import Stored
 from duckstat.functions.describe import COUNTS
+from duckstat.functions.shared.decimals import as_typed
 from duckstat.functions.shared.declare import aggregate, applies_fit
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, List, Struct
-from duckstat.functions.shared.stored import level_codes, numbers
+from duckstat.functions.shared.stored import level_codes
 from duckstat.functions.shared.transforms import REDRAWN, Needs, transform
 from duckstat.functions.shared.vocabulary import CATEGORY, X
 
@@ -33,8 +35,8 @@ CODING = Choice(
 )
 BINS = Constant("bins", domain=whole_numbers(1, 10_000), doc="How many bins.")
 BIN_METHOD = Choice("method", "quantile", among=("quantile", "uniform"), doc="Equal counts, or equal widths.")
-LEVELS = Fit("fit", made_by="label_encode_fit", required=("levels",))
-CODED_LEVELS = Fit("fit", made_by="one_hot_fit", required=("levels", "coding"))
+LEVELS = Fit("fit", made_by="label_encode_fit", fields=("levels",))
+CODED_LEVELS = Fit("fit", made_by="one_hot_fit", fields=("levels", "coding"))
 
 
 @aggregate(CATEGORY, state=COUNTS, returns=Struct(levels=List(CATEGORY)))
@@ -54,7 +56,7 @@ def label_encode_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
     Example:
         SELECT label_encode_apply('tea', {levels: ['coffee', 'milk', 'tea']})
     """
-    levels = fit["levels"].values
+    levels = fit.labels("levels")
     return table(level_codes(call, x[0], levels), np.arange(len(levels)))
 
 
@@ -87,15 +89,16 @@ def _indicators(columns: np.ndarray, fits: Fits) -> Lists:
     then=_indicators,
     returns=List(INTEGER),
 )  # fmt: skip
-def one_hot_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
+def one_hot_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray | None:
     """The indicators of x under a stored `one_hot_fit`.
 
     Example:
         SELECT one_hot_apply('milk', {levels: ['coffee', 'milk', 'tea'], coding: 'one_hot'})
     """
-    levels, coding = fit["levels"].values, fit["coding"].as_py()
-    if coding not in CODING.among:
-        raise WrongCall(f"the fit's coding is {spell(coding)}, but must be {CODING.allowed}.")
+    coding = fit.text("coding", CODING.among)
+    if not fit.has("levels"):
+        return None
+    levels = fit.labels("levels")
     dropped, fill_for_dropped = coding != "one_hot", -(coding == "effect")
     hot = np.arange(len(levels)) - dropped
     return table(level_codes(call, x[0], levels), hot, extra=[len(levels) - dropped, fill_for_dropped])
@@ -105,28 +108,48 @@ def _bin_state(method: str) -> Accumulator:
     return Values(X) if method == "quantile" else HigherMoments(X)
 
 
+def _uniform_edges(x: Shape, bins: int) -> np.ndarray:
+    low, high = x.min[:, None], x.max[:, None]
+    inner = as_typed(low + (high - low) * (np.arange(1, bins) / bins), np.maximum(np.abs(low), np.abs(high)))
+    return np.where(np.isfinite(high - low), np.hstack([low, np.clip(inner, low, high), high]), np.nan)
+
+
+def _with_bins_for_ties(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The distinct edges, and for each that was repeated, one that ends its bin before the next value."""
+    tied, values = np.unique(edges[1:][edges[1:] == edges[:-1]]), np.sort(values)
+    edges, top = np.unique(edges[~np.isnan(edges)]), values[-1]
+    if values[0] == top:
+        return edges
+    tied_below_top = tied[tied < top]
+    next_values = values[np.searchsorted(values, tied_below_top, "right")]
+    lacks_an_end = next_values <= edges[np.searchsorted(edges, tied_below_top, "right")]
+    starts = np.union1d(edges[:-1], next_values[lacks_an_end])
+    if top in tied and starts[-1] <= values[values < top][-1]:
+        starts = np.append(starts, top)
+    return np.append(starts, top)
+
+
 @aggregate(X, BINS, BIN_METHOD, state=_bin_state, returns=Struct(edges=List(DOUBLE)))
 def discretize_fit(x: Samples | Shape, bins: int) -> Fields:
-    """The edges of the bins, from the least value to the greatest. Edges that coincide are merged.
+    """The edges of the bins, from the least value to the greatest.
+
+    A value so common that several quantiles fall on it gets one bin to itself, so there may be fewer bins.
 
     Example:
         SELECT discretize_fit(x, 4) FROM range(1, 10) t(x)
     """
+    edges = quantiles_of(x, np.arange(bins + 1) / bins).T if isinstance(x, Samples) else _uniform_edges(x, bins)
+    is_repeat = np.pad(edges[:, 1:] == edges[:, :-1], [(0, 0), (1, 0)])
+    of_groups = [row[kept] for row, kept in zip(edges, ~np.isnan(edges) & ~is_repeat, strict=True)]
     if isinstance(x, Samples):
-        edges = quantiles_of(x, np.arange(bins + 1) / bins).T
-    else:
-        edges = np.where(
-            np.isfinite(x.max - x.min), x.min + np.arange(bins + 1)[:, None] * ((x.max - x.min) / bins), np.nan
-        ).T
-        edges[:, -1] = np.where(np.isnan(edges[:, 0]), np.nan, x.max)
-    kept = ~np.isnan(edges)
-    kept[:, 1:] &= edges[:, 1:] != edges[:, :-1]
-    return {"edges": Lists(kept.sum(axis=1), edges[kept])}
+        for group in interruptible(np.flatnonzero(is_repeat.any(axis=1)).tolist()):
+            of_groups[group] = _with_bins_for_ties(edges[group], x[group])
+    return {"edges": Lists(np.array([len(each) for each in of_groups]), np.concatenate(of_groups))}
 
 
 @applies_fit(
     X,
-    Fit("fit", made_by="discretize_fit", required=("edges",), takes_ticket=True),
+    Fit("fit", made_by="discretize_fit", fields=("edges",), takes_ticket=True),
     kernel=last_not_above,
     returns=INTEGER,
 )
@@ -136,7 +159,10 @@ def discretize_apply(fit: Stored) -> np.ndarray:
     Example:
         SELECT discretize_apply(5, {edges: [1, 3, 5, 7, 9]})
     """
-    lower_edges = np.r_[-np.inf, numbers(fit["edges"])[1:-1]]
+    edges = fit.vector("edges", None, ANY_NUMBER)
+    if (edges[1:] < edges[:-1]).any():
+        raise fit.wrong("edges", "in rising order")
+    lower_edges = np.r_[-np.inf, edges[1:-1]]
     return table(lower_edges, np.arange(len(lower_edges)))
 
 
@@ -152,7 +178,7 @@ def duckstat_label_encode(fit: Stored, call: Call, x: list[Column]) -> np.ndarra
     then=_indicators,
     returns=List(INTEGER),
 )  # fmt: skip
-def duckstat_one_hot(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
+def duckstat_one_hot(fit: Stored, call: Call, x: list[Column]) -> np.ndarray | None:
     """As `one_hot_apply`, but a redrawn label is taken for one that was fitted."""
     return one_hot_apply(fit, call, x)
 

@@ -3,29 +3,41 @@
 Size an A/B test, and read it out.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from duckstat.accumulators import Accumulator, CoMoments, Moments, Products, Sides, Summary, TwoGroups
-from duckstat.engine.columns import Column
-from duckstat.engine.parameters import FINITE, NOT_NEGATIVE, OPEN_PROBABILITY, POSITIVE, Number
+from duckstat.engine.columns import Column, Domain
+from duckstat.engine.interrupts import check_interrupt
+from duckstat.engine.parameters import FINITE, NOT_NEGATIVE, POSITIVE, Number
 from duckstat.engine.sqltypes import BIGINT, DOUBLE
 from duckstat.functions.means import ttest
 from duckstat.functions.shared.declare import aggregate, scalar
 from duckstat.functions.shared.inference import ESTIMATE_TEST, interval, positive, ratio, t_critical
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.two_samples import MEANS
-from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, CONFIDENCE, GRP, X
+from duckstat.functions.shared.vocabulary import ALTERNATIVE, BASELINE, CONFIDENCE, GRP, LEVEL, X
 
 COVARIATE = Number("covariate", None, doc="A measure from before the experiment, such as last month's x.")
 EFFECT_SIZE = Number(
     "effect_size", domain=FINITE, doc="Cohen's d: the difference of means over the standard deviation."
 )
 N = Number("n", domain=POSITIVE, in_rows=NOT_NEGATIVE, doc="The number of rows in each group.")
-ALPHA = Number("alpha", 0.05, domain=OPEN_PROBABILITY, doc="The significance level.")
-POWER = Number("power", 0.8, domain=OPEN_PROBABILITY, doc="The wanted chance of finding the effect.")
+ALPHA = Number(
+    "alpha",
+    0.05,
+    domain=Domain("above 0 and below 0.8: for a confidence of 0.95, use 0.05", math.ulp(0), math.nextafter(0.8, 0)),
+    doc="The significance level.",
+)
+POWER = Number(
+    "power",
+    0.8,
+    domain=replace(LEVEL, wording="above 0.2 and below 1. The significance level is alpha"),
+    doc="The wanted chance of finding the effect.",
+)
 
 
 def _cuped(groups: Sides[Products]) -> Sides[Summary]:
@@ -78,7 +90,8 @@ def _power(effect_size: np.ndarray, n: np.ndarray, alpha: np.ndarray, alternativ
     df, shift = positive(2 * n - 2), effect_size * np.sqrt(n / 2)
     directions = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}[alternative]
     critical = t_critical(alpha / len(directions), df)
-    return np.sum([scipy.stats.nct.sf(critical, df, np.clip(sign * shift, -1e4, 1e4)) for sign in directions], axis=0)
+    tails = [scipy.stats.nct.sf(critical, df, np.clip(sign * shift, -1e4, 1e4)) for sign in directions]
+    return np.minimum(np.sum(tails, axis=0), 1)
 
 
 @scalar(EFFECT_SIZE, N, ALPHA, ALTERNATIVE, returns=DOUBLE)
@@ -104,6 +117,7 @@ def ttest_sample_size(columns: np.ndarray, alternative: str) -> np.ndarray:
     too_few, enough = np.ones_like(guess), np.ceil(np.minimum(2 * guess + 1000, 1e15))
     enough[~(_power(effect_size, enough, alpha, alternative) >= power)] = np.nan
     while (enough - too_few > 1).any():
+        check_interrupt()
         middle = np.ceil((too_few + enough) / 2)
         reaches = _power(effect_size, middle, alpha, alternative) >= power
         too_few, enough = np.where(reaches, too_few, middle), np.where(reaches, middle, enough)

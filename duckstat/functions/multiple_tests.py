@@ -7,14 +7,14 @@ import numpy as np
 
 from duckstat.accumulators import Samples, Values
 from duckstat.accumulators.scoring import exact_match, exact_or_nearby, table
-from duckstat.engine.fits import Fit, Stored
+from duckstat.engine.fits import Fit
 from duckstat.engine.options import Choice
 from duckstat.engine.parameters import PROBABILITY, Number
 from duckstat.engine.results import Lists
 from duckstat.engine.sqltypes import DOUBLE
+from duckstat.engine.stored import Stored
 from duckstat.functions.shared.declare import aggregate, applies_fit
 from duckstat.functions.shared.results import Fields, List, Struct
-from duckstat.functions.shared.stored import numbers
 from duckstat.functions.shared.transforms import REDRAWN, Needs, transform
 
 P = Number("p", domain=PROBABILITY, doc="A p-value.")
@@ -24,7 +24,7 @@ METHOD = Choice(
     among=("holm", "bonferroni", "bh", "by"),
     doc="The first two bound the chance of any false finding; the last two, the expected share of false ones.",
 )
-FAMILY = Fit("fit", made_by="p_adjust_fit", required=("p", "adjusted"))
+FAMILY = Fit("fit", made_by="p_adjust_fit", fields=("p", "adjusted"))
 
 
 def _adjust(p: np.ndarray, method: str) -> np.ndarray:
@@ -57,7 +57,13 @@ def p_adjust_apply(fit: Stored) -> np.ndarray:
     Example:
         SELECT p_adjust_apply(0.01, {p: [0.01, 0.04], adjusted: [0.02, 0.04]})
     """
-    return table(numbers(fit["p"]), numbers(fit["adjusted"]))
+    p = fit.vector("p", None, PROBABILITY)
+    adjusted = fit.vector("adjusted", len(p), PROBABILITY)
+    if (np.diff(p) < 0).any():
+        raise fit.wrong("p", "in rising order")
+    if (np.diff(adjusted) < 0).any():
+        raise fit.wrong("adjusted", "in rising order")
+    return table(p, adjusted)
 
 
 @applies_fit(P, FAMILY.but(takes_ticket=True), REDRAWN, kernel=exact_or_nearby, returns=DOUBLE)

@@ -3,21 +3,27 @@
 Find extreme values, or pull them in.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from duckstat.accumulators import CoMoments, Products, Samples, Values
 from duckstat.accumulators.scoring import Result, score, weighted_sums
+from duckstat.engine.call import Argument, Call
 from duckstat.engine.columns import Column
-from duckstat.engine.fits import Fit, Stored
+from duckstat.engine.fits import Fit
 from duckstat.engine.messages import WrongCall
+from duckstat.engine.number_fields import NumberFields
 from duckstat.engine.options import Choice, Constant
-from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY, NumberFields
+from duckstat.engine.parameters import NOT_NEGATIVE, PROBABILITY
 from duckstat.engine.sqltypes import BOOLEAN, DOUBLE, VARCHAR
+from duckstat.engine.stored import Stored
+from duckstat.functions.shared.decimals import complement
 from duckstat.functions.shared.declare import aggregate, applies_fit, rowwise
 from duckstat.functions.shared.matrices import inverse_root, lists_of, names_of
-from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, quantiles_of, tail_counts
+from duckstat.functions.shared.quantile import METHODS, QUANTILE_METHOD, fences, quantiles_of, tail_counts
 from duckstat.functions.shared.results import Fields, List, Struct
-from duckstat.functions.shared.stored import column_numbers, numbers
+from duckstat.functions.shared.stored import column_numbers, covariance_of
 from duckstat.functions.shared.transforms import Needs, transform
 from duckstat.functions.shared.vocabulary import COLUMNS, NEW_COLUMNS, X
 
@@ -26,7 +32,16 @@ QUARTILE_METHOD = QUANTILE_METHOD.but(
     among=(*METHODS, "tukey"), doc="A quantile method, named as in NumPy, or `'tukey'` for hinges."
 )
 LOWER = Constant("lower", 0.05, domain=PROBABILITY, doc="The share of values in the lower tail.")
-UPPER = Constant("upper", 0.95, domain=PROBABILITY, doc="The share of values below the upper tail.")
+
+
+@dataclass(frozen=True)
+class _Upper(Constant):
+    def bind(self, call: Call, argument: Argument) -> float:
+        upper = super().bind(call, argument)
+        return complement(call.values["lower"]) if upper is None else upper
+
+
+UPPER = _Upper("upper", None, domain=PROBABILITY, doc="The share of values below the upper tail; by default 1 - lower.")
 WINSOR_METHOD = Choice(
     "method", "observed", among=("observed", *METHODS), doc="`'observed'`, or a quantile method to clip at."
 )
@@ -36,7 +51,7 @@ def check_tails(lower: float, upper: float) -> None:
     if lower >= upper:
         raise WrongCall(
             f"lower is {lower} and upper is {upper}, but lower must be below upper. "
-            "Both count from the bottom: for 5% at each end, use 0.05 and 0.95."
+            "Both count from the bottom: for 5% at each end, use 0.05 alone, or 0.05 and 0.95."
         )
 
 
@@ -49,11 +64,11 @@ def iqr_fence(x: Samples, k: float, method: str) -> Fields:
         FROM unnest([0, 21, 21, 31, 41, 51, 61, 71, 81, 91, 91, 200]) t(x)
     """
     q1, q3 = quantiles_of(x, [0.25, 0.75], method)
-    reach = k * (q3 - q1) if k else 0
-    return {"lower": q1 - reach, "upper": q3 + reach, "q1": q1, "q3": q3, "iqr": q3 - q1}
+    lower, upper = fences(q1, q3, k)
+    return {"lower": lower, "upper": upper, "q1": q1, "q3": q3, "iqr": q3 - q1}
 
 
-@rowwise(X, NumberFields("fence", fields=("lower", "upper"), made_by="iqr_fence"), returns=BOOLEAN)
+@rowwise(X, NumberFields("fence", fields=("lower", "upper"), made_by="iqr_fence", ordered=True), returns=BOOLEAN)
 def iqr_outlier_apply(x: float, lower: float, upper: float) -> float:
     """Whether x lies strictly outside a stored `iqr_fence`.
 
@@ -83,7 +98,7 @@ def winsor_fit(x: Samples, lower: float, upper: float, method: str) -> Fields:
     return {"lower": low, "upper": high}
 
 
-@rowwise(X, NumberFields("fit", fields=("lower", "upper"), made_by="winsor_fit"))
+@rowwise(X, NumberFields("fit", fields=("lower", "upper"), made_by="winsor_fit", ordered=True))
 def winsor_apply(x: float, lower: float, upper: float) -> float:
     """Clips x to the bounds of a stored `winsor_fit`.
 
@@ -109,7 +124,7 @@ def mahalanobis_fit(x: Products, columns: list[Column]) -> Fields:
 
 
 @applies_fit(
-    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", required=("columns", "mean", "covariance"), takes_ticket=True),
+    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", fields=("columns", "mean", "covariance"), takes_ticket=True),
     kernel=score,
     returns=DOUBLE,
 )  # fmt: skip
@@ -119,8 +134,14 @@ def mahalanobis_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
     Example:
         SELECT mahalanobis_apply({a: 3, b: 4}, {columns: ['a', 'b'], mean: [0, 0], covariance: [[1, 0], [0, 1]]})
     """
-    inputs, whiten = column_numbers(fit["columns"], columns), inverse_root(numbers(fit["covariance"]))
-    return None if whiten is None else weighted_sums(inputs, whiten, numbers(fit["mean"]), result=Result.LENGTH)
+    names = fit.names("columns")
+    inputs, covariance = (
+        column_numbers(names, columns),
+        covariance_of(fit, len(names)) if fit.has("covariance") else None,
+    )
+    if covariance is None or (whiten := inverse_root(covariance)) is None:
+        return None
+    return weighted_sums(inputs, whiten, fit.vector("mean", len(names)), result=Result.LENGTH)
 
 
 @transform(winsor_fit, "winsor_apply")

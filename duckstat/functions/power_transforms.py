@@ -14,7 +14,7 @@ from scipy import special
 
 from duckstat.accumulators import Samples, Values
 from duckstat.engine.columns import Domain
-from duckstat.engine.parameters import NumberFields
+from duckstat.engine.number_fields import NumberFields
 from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.transforms import transform
@@ -22,6 +22,7 @@ from duckstat.functions.shared.vocabulary import X
 
 POSITIVE_X = X.but(domain=Domain("above 0. For other values, use yeo_johnson", math.ulp(0)))
 _LARGEST_LOG = 350  # keeps the squares of transformed values within a double's range
+_UNCHANGED = 1e-100  # no exponent of a sensible size makes Yeo-Johnson change values so small
 _SMALLEST_LOG = -27  # keeps x^λ from vanishing beside the 1 that is taken from it
 
 
@@ -43,6 +44,8 @@ def _boxcox_exponent(logs: np.ndarray, largest_log: float = _LARGEST_LOG) -> flo
 
 
 def _yeo_johnson_exponent(x: np.ndarray) -> float:
+    if np.abs(x).max() < _UNCHANGED:
+        return np.nan
     down, up = np.log1p(-x[x < 0]), np.log1p(x[x >= 0])
     if not down.any():
         return _boxcox_exponent(up)
@@ -54,7 +57,8 @@ def _yeo_johnson_exponent(x: np.ndarray) -> float:
         transformed = np.concatenate([-_powers(down, 2 - exponent), _powers(up, exponent)])
         return np.log(transformed.var()) - 2 * exponent * log_slope
 
-    return _minimum(loss, *sorted([2 - _LARGEST_LOG / down.max(), _LARGEST_LOG / up.max()]))
+    reach_down, reach_up = (_LARGEST_LOG / max(logs.max(), _UNCHANGED) for logs in (down, up))
+    return _minimum(loss, *sorted([2 - reach_down, reach_up]))
 
 
 def _exponents(x: Samples, fit: Callable[[np.ndarray], float]) -> Fields:

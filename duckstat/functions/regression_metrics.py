@@ -12,6 +12,7 @@ from duckstat.engine.parameters import Number, whole_numbers
 from duckstat.engine.sqltypes import DOUBLE
 from duckstat.functions.shared.declare import aggregate
 from duckstat.functions.shared.inference import ratio
+from duckstat.functions.shared.squares import mean_square, square
 from duckstat.functions.shared.vocabulary import ACTUAL, PREDICTED, WEIGHT
 
 P = Number("p", domain=whole_numbers(0), doc="The number of predictors, without the intercept.")
@@ -19,7 +20,7 @@ P = Number("p", domain=whole_numbers(0), doc="The number of predictors, without 
 
 @formula
 def squared_error(actual: float, predicted: float) -> float:
-    return (actual - predicted) ** 2
+    return square(actual - predicted)
 
 
 @aggregate(
@@ -65,7 +66,7 @@ def mse(total: np.ndarray, n: np.ndarray) -> np.ndarray:
     Example:
         SELECT mse(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
     """
-    return total / n
+    return mean_square(total, n)
 
 
 @aggregate(ACTUAL, PREDICTED, WEIGHT, state=weighted_mean_of(squared_error(ACTUAL, PREDICTED)), returns=DOUBLE)
@@ -75,7 +76,7 @@ def rmse(total: np.ndarray, n: np.ndarray) -> np.ndarray:
     Example:
         SELECT rmse(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
     """
-    return np.sqrt(total / n)
+    return np.sqrt(mean_square(total, n))
 
 
 @formula

@@ -9,14 +9,14 @@ from scipy import special
 
 from duckstat.accumulators import HigherMoments, Moments, Samples, Shape, Summary, Values
 from duckstat.engine.jit import inner
-from duckstat.engine.parameters import NumberFields
+from duckstat.engine.number_fields import NumberFields
 from duckstat.functions.shared.declare import aggregate, rowwise
 from duckstat.functions.shared.quantile import quantiles_of
 from duckstat.functions.shared.results import Fields, Struct
 from duckstat.functions.shared.transforms import REDRAWN, Needs, transform
 from duckstat.functions.shared.vocabulary import DDOF, X
 
-RANGE = NumberFields("fit", fields=("min", "max"), made_by="minmax_fit")
+RANGE = NumberFields("fit", fields=("min", "max"), made_by="minmax_fit", ordered=True)
 
 
 @inner
@@ -34,7 +34,7 @@ def zscore_fit(x: Summary, ddof: int) -> Fields:
     return {"mean": x.mean, "sd": x.sd(ddof)}
 
 
-@rowwise(X, NumberFields("fit", fields=("mean", "sd"), made_by="zscore_fit"))
+@rowwise(X, NumberFields("fit", fields=("mean", "sd"), made_by="zscore_fit", spread="sd"))
 def zscore_apply(x: float, mean: float, sd: float) -> float:
     """The z-score of x under a stored `zscore_fit`.
 
@@ -75,7 +75,7 @@ def robust_scale_fit(x: Samples) -> Fields:
     return {"median": median, "iqr": q3 - q1}
 
 
-@rowwise(X, NumberFields("fit", fields=("median", "iqr"), made_by="robust_scale_fit"))
+@rowwise(X, NumberFields("fit", fields=("median", "iqr"), made_by="robust_scale_fit", spread="iqr"))
 def robust_scale_apply(x: float, median: float, iqr: float) -> float:
     """Scales x by a stored `robust_scale_fit`.
 
@@ -101,7 +101,7 @@ def robust_zscore_fit(x: Samples) -> Fields:
     }
 
 
-@rowwise(X, NumberFields("fit", fields=("median", "mad"), made_by="robust_zscore_fit"))
+@rowwise(X, NumberFields("fit", fields=("median", "mad"), made_by="robust_zscore_fit", spread="mad"))
 def robust_zscore_apply(x: float, median: float, mad: float) -> float:
     """Scales x by a stored `robust_zscore_fit`.
 

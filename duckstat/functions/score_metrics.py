@@ -10,6 +10,7 @@ import numpy as np
 from duckstat.accumulators import PerOutcome, Samples, Values
 from duckstat.accumulators.ranks import pairs_in_order, replace_by_ranks
 from duckstat.accumulators.samples import sort_together
+from duckstat.engine.interrupts import interruptible
 from duckstat.engine.options import Choice, Constant
 from duckstat.engine.parameters import whole_numbers
 from duckstat.engine.results import Lists
@@ -55,7 +56,7 @@ def _placements(negatives: np.ndarray, positives: np.ndarray) -> tuple[np.ndarra
 def _delong(classes: tuple[Samples, Samples]) -> tuple[np.ndarray, np.ndarray]:
     """The AUC of one score, or the first of two's less the second's, and its standard error (DeLong et al., 1988)."""
     results = np.full((2, len(classes[0].n)), np.nan)
-    for group in np.flatnonzero(classes[0].n * classes[1].n).tolist():
+    for group in interruptible(np.flatnonzero(classes[0].n * classes[1].n).tolist()):
         first, *second = map(_placements, *(np.atleast_2d(each[group]) for each in classes))
         shares = [a - b for a, b in zip(first, *second, strict=True)] if second else first
         variances = [(each - each[0]).var(ddof=1) / len(each) if len(each) > 1 else np.nan for each in shares]

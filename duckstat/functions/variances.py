@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from duckstat.accumulators import Cells, Moments, PerLabel, Samples, Sides, Summary, TwoGroups, Values
+from duckstat.accumulators.moments import within_range
 from duckstat.engine.options import Choice
 from duckstat.functions.anova import sums_of_squares
 from duckstat.functions.shared.declare import aggregate
@@ -61,6 +62,7 @@ def levene(cells: Cells[Samples], center: str) -> Fields:
     mean = x.sums(np.abs(distances, out=distances)) / x.n
     distances -= x.spread(mean)
     ss = x.sums(np.square(distances, out=distances))
+    ss = within_range(ss, x.n, mean)
     ss[ss < 1e-28 * x.n * mean**2] = 0  # distances that differ only by rounding
     between, within = sums_of_squares(Cells(cells.sizes, cells.factors, Summary(x.n, mean, 0 * mean, ss)))
     n = cells.sums(x.n)

@@ -40,7 +40,9 @@ def reduce(rows: Relation, sql: str) -> list[tuple]:
 
 def per_group(rows: Relation, aggregates: str) -> list[tuple]:
     """For each group in order: its name, then the aggregates."""
-    return reduce(rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), {aggregates} FROM t GROUP BY g ORDER BY g")
+    return reduce(
+        rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), {aggregates} FROM t GROUP BY g ORDER BY g ASC NULLS LAST"
+    )
 
 
 def plain(text: object) -> str:

@@ -60,7 +60,7 @@ def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = 
                 q[1] - 1.5 * (q[3] - q[1]) AS lower, q[3] + 1.5 * (q[3] - q[1]) AS upper
             FROM t GROUP BY g
         ) AS fences ON t.g IS NOT DISTINCT FROM fences.g
-        GROUP BY t.g ORDER BY t.g""",
+        GROUP BY t.g ORDER BY t.g ASC NULLS LAST""",
     )
     ax = axes(ax, x, by or "")
     if boxes:

@@ -57,3 +57,9 @@ def test_too_many_labels_are_refused(con):
         one(con, "fisher_exact(i % 2, i % 3)", "range(6) t(i)")
     with pytest.raises(duckdb.InvalidInputException, match="more than 100,000 distinct combinations"):
         one(con, "chi2_test(i % 2, i)", "range(10_000_000_000) t(i)")
+
+
+def test_a_level_that_never_occurs_counts_in_goodness_of_fit(con):
+    load(con, x=["a", "b"] * 15)
+    assert_close(one(con, "chi2_gof(x::ENUM('a', 'b', 'c'))"), result_of(stats.chisquare([15, 15, 0])) | {"df": 2})
+    assert_close(one(con, "chi2_gof(x < 'z')"), result_of(stats.chisquare([30, 0])))

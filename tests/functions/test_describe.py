@@ -76,3 +76,24 @@ def test_frequency_of_many_texts_on_several_threads(con):
     load(con, x=[f"label number {i * i % 20_011}" for i in range(300_000)])
     found = con.execute("SELECT value, count FROM (SELECT unnest(frequency(x), recursive := true) FROM t)").fetchall()
     assert found == con.execute("SELECT x, count(*) FROM t GROUP BY x ORDER BY x").fetchall()
+
+
+def test_a_decimal_probability_lands_on_its_step(con):
+    load(con, x=range(1, 101))
+    percent = np.arange(1, 100)
+    quantiles = f"quantiles(x, {(percent / 100).tolist()}, '{{}}')".format
+    assert one(con, quantiles("averaged_inverted_cdf")) == (percent + 0.5).tolist()
+    assert one(con, quantiles("inverted_cdf")) == percent.tolist()
+    load(con, x=range(101))
+    for method in ("linear", "lower", "higher", "nearest", "midpoint"):
+        assert one(con, quantiles(method)) == percent.tolist()
+
+
+def test_one_share_trims_both_tails(con):
+    x = np.random.default_rng(0).lognormal(size=100)
+    for share in (0, 0.07, 0.2):
+        assert_close(one(con, f"trimmed_mean(x, {share})", x=x), stats.trim_mean(x, share))
+        assert (
+            list(one(con, f"winsor_fit(x, {share})").values())
+            == np.sort(x)[[round(100 * share), -1 - round(100 * share)]].tolist()
+        )

@@ -1,9 +1,17 @@
+import duckdb
 import numpy as np
 import pytest
 from scipy import stats
 from statsmodels.stats.power import TTestIndPower
 
-from tests.support import ALTERNATIVES, STATSMODELS_SIDE, assert_close, load, one, result_of
+from tests.support import (
+    ALTERNATIVES,
+    STATSMODELS_SIDE,
+    assert_close,
+    load,
+    one,
+    result_of,
+)
 
 
 @pytest.mark.parametrize("cuped", [False, True])
@@ -41,3 +49,18 @@ def test_extreme_effects(con):
     sizes = "ttest_sample_size(0), ttest_sample_size(-1, alternative := 'greater'), ttest_sample_size(50)"
     assert one(con, f"[{sizes}]", "") == [None, None, 2]
     assert one(con, "ttest_power(3, 1e6)", "") == 1
+
+
+@pytest.mark.parametrize(
+    "slip",
+    ["ttest_sample_size(0.1, 0.05)", "ttest_sample_size(0.1, 0.2)", "ttest_power(0.5, 64, 0.95)", "mean_ci(1, 0.05)"],
+)
+def test_a_level_in_the_wrong_place_is_refused(con, slip):
+    with pytest.raises(duckdb.BinderException, match=r"is 0\.\d+, but must be above"):
+        one(con, slip, "")
+
+
+def test_the_power_at_a_tiny_alpha_is_tiny(con):
+    assert one(con, "[ttest_power(0.5, 10, 5e-324), ttest_power(0.5, 10, 1e-300)]", "") == pytest.approx(
+        [0, 0], abs=1e-200
+    )

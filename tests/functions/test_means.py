@@ -129,3 +129,15 @@ def test_z_tests_agree_with_statsmodels(con, alternative):
         one(con, f"ztest_1samp(x, 0.2, alternative := '{alternative}') FILTER (g = 1)"), {"statistic": z, "p_value": p}
     )
     assert_close(one(con, "ztest_1samp(x, sigma := 2) FILTER (g = 1)"), {"statistic": a.mean() / 2 * 30**0.5})
+
+
+def test_the_default_baseline_ignores_letter_case(con):
+    load(con, x=[1, 2, 3, 5, 6, 10], g=["control"] * 3 + ["Variant"] * 3)
+    for call in ("ttest(x, g)", "ab_test(x, g)", "tukey_hsd(x, g)[1]"):
+        assert_close(one(con, call), {"baseline": "control", "comparison": "Variant", "estimate": 5.0})
+    assert one(con, "fisher_exact(g, x > 2).estimate") > 1
+
+
+def test_a_third_label_is_named_even_if_python_cannot_hold_it(con):
+    with pytest.raises(duckdb.InvalidInputException, match="at least three: '2020-01-01', '2020-01-02', 'infinity'"):
+        one(con, "ttest(1, g::DATE)", g=["2020-01-01", "2020-01-02", "infinity"])

@@ -82,3 +82,9 @@ def test_mahalanobis_agrees_with_scipy_on_columns_of_any_scale(con):
     with pytest.raises(duckdb.InvalidInputException, match="needs the column 'c'"):
         each(con, f"mahalanobis_apply(struct_pack(a, b), {fit})")
     assert set(each(con, "mahalanobis(struct_pack(b, twice := 2 * b)) OVER ()")) == {None}
+
+
+def test_a_value_on_a_fence_is_not_outside_it(con):
+    for q1, q3 in [(1, 3), (1, 7), (7, 11), (23, 29), (1001, 1003)]:
+        reach = 3 * (q3 - q1) // 2
+        assert each(con, "iqr_outlier(x / 10) OVER ()", x=[q1 - reach, q1, q1, q3, q3 + reach]) == [False] * 5

@@ -33,3 +33,7 @@ def test_boxcox_of_zero_is_an_error(con):
 @pytest.mark.parametrize("call", ["boxcox(x)", "yeo_johnson(x)", "-yeo_johnson(-x)", "-boxcox(1 / x)"])
 def test_distinct_values_stay_distinct(con, call):
     assert np.all(np.diff(each(con, f"{call} OVER ()", x=[36.5, 36.6, 36.7, 36.8, 37.0, 37.4, 38.9])) > 0)
+
+
+def test_values_too_small_to_transform_give_null(con):
+    assert one(con, "yeo_johnson_fit(x)", x=[-1e-310, 0, 1e-310]) == {"exponent": None}

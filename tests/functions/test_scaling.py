@@ -65,3 +65,14 @@ def test_a_fit_from_training_rows_survives_parquet(con, tmp_path):
     con.execute(f"COPY (SELECT minmax_fit(x) FILTER (train) AS fit FROM t) TO '{tmp_path}/fit.parquet'")
     assert each(con, f"minmax_apply(x, (FROM '{tmp_path}/fit.parquet'))") == [0, 0.5, 1, 2]
     assert each(con, "minmax(x) FILTER (train) OVER ()") == [0, 0.5, 1, 2]
+
+
+def test_minmax_stays_within_its_range_in_any_plan(con):
+    con.execute("CREATE TABLE t AS SELECT sin(i) AS x, i % 50 AS e, i % 7 AS metric FROM range(600_000) r(i)")
+    scaled = "(SELECT e, minmax(avg(x)) OVER (PARTITION BY e) AS m FROM t GROUP BY e, metric)"
+    assert set(con.execute(f"SELECT min(m), max(m) FROM {scaled} GROUP BY e").fetchall()) == {(0, 1)}
+    assert one(
+        con,
+        "bool_and(m BETWEEN 0 AND 1)",
+        "(SELECT minmax(random()) OVER (PARTITION BY i // 3) AS m FROM range(300) t(i))",
+    )

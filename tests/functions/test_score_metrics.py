@@ -84,3 +84,22 @@ def test_delong_agrees_with_its_definition_over_all_pairs(con):
         low, high = stats.norm.interval(0.95, wins.mean(), error)
         assert_close(one(con, call), {"estimate": wins.mean(), "std_error": error, "ci_low": low, "ci_high": high})
     assert_close(one(con, "auc_compare(actual, score, w).p_value"), 2 * stats.norm.sf(wins.mean() / error))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "auc(y, x, {})",
+        "log_loss(y, x, {})",
+        "f1_score(y, y, {})",
+        "logistic(y, struct_pack(x), positive := {}).log_likelihood",
+    ],
+)
+def test_a_positive_label_in_another_case_is_refused(con, call):
+    load(con, y=["No", "Yes", "No", "Yes", "No", "Maybe"], x=[0.1, 0.2, 0.3, 0.4, 0.5, 0.6], g=[0, 0, 0, 0, 1, 1])
+    with pytest.raises(duckdb.InvalidInputException, match="positive is 'yes', but the data spells it 'Yes'"):
+        one(con, call.format("'yes'"))
+    with pytest.raises(duckdb.BinderException, match="positive is 'yes', but must be a label of"):
+        one(con, call.format("'yes'"), "(SELECT y::ENUM('No', 'Yes', 'Maybe') AS y, x FROM t)")
+    lacking = one(con, call.format("'Yes'"), "t WHERE g = 1")
+    assert (lacking is None) != call.startswith("log_loss")

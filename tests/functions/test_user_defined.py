@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pytest
 
 import duckstat
-from tests.support import assert_close, each, load, one
+from tests.support import assert_close, connect, each, load, one
 
 
 @duckstat.aggregate(returns="DOUBLE")
@@ -63,7 +63,7 @@ def test_it_can_be_defined_and_redefined_in_an_open_database(con):
     load(con, x=[1, 2, 3])
     duckstat.aggregate(returns="BIGINT", name="changing")(len)
     assert one(con, "py_aggregate('changing', x)") == 3
-    later = duckstat.connect()
+    later = connect()
 
     @duckstat.aggregate(returns="STRUCT(total DOUBLE, seen INTEGER[], note VARCHAR)")
     def changing(x, y):
@@ -73,6 +73,7 @@ def test_it_can_be_defined_and_redefined_in_an_open_database(con):
     assert one(later, "changing(2, 4).total", "") == 8
 
 
+@pytest.mark.raises_in_python
 @pytest.mark.parametrize(
     ("returns", "function", "call", "message"),
     [

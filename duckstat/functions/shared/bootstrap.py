@@ -8,6 +8,8 @@ import zlib
 import numpy as np
 from scipy import special
 
+from duckstat.engine.interrupts import interruptible
+
 _DRAWS_AT_ONCE = 1 << 18
 Replicates = tuple[float, np.ndarray, np.ndarray]
 
@@ -19,7 +21,7 @@ def _of_moments(x: np.ndarray, statistic: str, resamples: int, random: np.random
 
     n = len(x)
     batches = np.array_split(np.arange(resamples), min(resamples, -(-n * resamples // _DRAWS_AT_ONCE)))
-    draws = np.concatenate([of_resamples(len(batch)) for batch in batches])
+    draws = np.concatenate([of_resamples(len(batch)) for batch in interruptible(batches)])
     deviations = x - x.mean()
     if statistic == "mean":
         return x.mean(), draws, -deviations

@@ -6,6 +6,7 @@ import numpy as np
 
 from duckstat.accumulators import Samples
 from duckstat.engine.options import Choice
+from duckstat.functions.shared.decimals import as_typed, snapped
 
 # Continuous methods, by the plotting position (k - alpha) / (n + 1 - alpha - beta) of the k-th value.
 _ALPHA_BETA = {
@@ -37,11 +38,11 @@ def _place(n: np.ndarray, p: np.ndarray, method: str) -> np.ndarray:
         depth = (n - 1) // 2 / 2
         return np.where(p < 0.5, depth, n - 1 - depth)
     if method in _FROM_LINEAR:
-        return _FROM_LINEAR[method]((n - 1) * p)
+        return _FROM_LINEAR[method](snapped((n - 1) * p, 0.5))
     if method in _FROM_COUNT:
-        return _FROM_COUNT[method](n * p)
+        return _FROM_COUNT[method](snapped(n * p, 0.5))
     alpha, beta = _ALPHA_BETA[method]
-    return n * p + alpha + p * (1 - alpha - beta) - 1
+    return snapped(n * p + alpha + p * (1 - alpha - beta), 1) - 1
 
 
 def quantiles_of(x: Samples, probabilities: Sequence[float] | np.ndarray, method: str = "linear") -> np.ndarray:
@@ -53,7 +54,14 @@ def quantiles_of(x: Samples, probabilities: Sequence[float] | np.ndarray, method
     return np.where(below == above, below, between).T
 
 
+def fences(q1: np.ndarray, q3: np.ndarray, k: float = 1.5) -> tuple[np.ndarray, np.ndarray]:
+    """Tukey's fences. A value that lies on one, by the decimals that were typed, is not outside it."""
+    if not k:
+        return q1, q3
+    reach, size = k * (q3 - q1), (1 + k) * np.maximum(np.abs(q1), np.abs(q3))
+    return np.minimum(as_typed(q1 - reach, size), q1), np.maximum(as_typed(q3 + reach, size), q3)
+
+
 def tail_counts(n: np.ndarray, lower: float, upper: float) -> tuple[np.ndarray, np.ndarray]:
     """floor(n * lower) and floor(n * (1 - upper)), as if the decimal fractions were stored exactly."""
-    slack = 2 * np.finfo(float).eps
-    return np.floor(n * lower * (1 + slack)), n - np.ceil(n * upper * (1 - slack))
+    return np.floor(snapped(n * lower, 1)), n - np.ceil(snapped(n * upper, 1))

@@ -1,6 +1,9 @@
 """The parameters that mean the same in every function."""
 
+import math
+
 from duckstat.engine import parameters
+from duckstat.engine.columns import Domain
 from duckstat.engine.options import Choice, Constant, Flag, LabelOf
 from duckstat.engine.parameters import OPEN_PROBABILITY, Columns, Label, Number, Outcome, Weight, whole_numbers
 
@@ -21,10 +24,14 @@ SCORE = Number("score", doc="Higher where the positive class is likelier.")
 ALTERNATIVE = Choice(
     "alternative", "two-sided", among=("two-sided", "less", "greater"), doc="The alternative hypothesis."
 )
-CONFIDENCE = Constant("confidence", 0.95, domain=OPEN_PROBABILITY, doc="The level of the interval.")
+# A level of 0.2 or less is a significance level in the wrong place.
+LEVEL = Domain(
+    "above 0.2 and below 1: for a significance level of 0.05, use 0.95", math.nextafter(0.2, 1), OPEN_PROBABILITY.high
+)
+CONFIDENCE = Constant("confidence", 0.95, domain=LEVEL, doc="The level of the interval.")
 DDOF = Constant("ddof", 0, domain=whole_numbers(0), doc="The variance divides by n - ddof.")
 EQUAL_VAR = Flag("equal_var", False, doc="Whether to pool the groups' variances.")
-BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the first in order.")
+BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the one that sorts first.")
 POSITIVE = LabelOf("positive", None, of="actual", doc="The positive class. Every other label is negative.")
 SEED = Constant("seed", 0, domain=whole_numbers(0), doc="One seed always gives one answer.")
 PREDICTORS = Columns(

@@ -1,8 +1,10 @@
-{# Fails for each group in which the column's PSI, from the first value of `period` to the last, is too high. #}
+{# Fails for each group in which the column's PSI, from the first value of `period` to the last, is too high,
+   or in which either period has rows but no values. #}
 {% test max_drift(model, column_name, period, at_most=0.25, by=[]) %}
 select {% for key in by %}{{ key }}, {% endfor %}psi({{ column_name }}, {{ period }}) as measured_drift
 from {{ model }}
 where {{ period }} in ((select min({{ period }}) from {{ model }}), (select max({{ period }}) from {{ model }}))
 group by all
 having measured_drift > {{ at_most }}
+    or count(distinct {{ period }}) filter (not isnan({{ column_name }}::double)) < count(distinct {{ period }})
 {% endtest %}
