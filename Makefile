@@ -20,8 +20,8 @@ docs: .venv/with-demo
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks $(ONLY)
 
-bench-memory: .venv/with-demo
-	$(BIN)/python -m benchmarks.memory
+bench-memory: .venv/with-test
+	$(BIN)/python -m benchmarks.memory $(ONLY)
 
 check-capi: .venv/with-demo
 	$(BIN)/python .ci/check_capi.py $(HEADER)

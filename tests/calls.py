@@ -1,6 +1,7 @@
 """Builds a valid call of any registered function from its declaration, over one sample table."""
 
 import numpy as np
+import pytest
 
 from duckstat.engine import options, parameters
 from duckstat.engine.function import Aggregate, Scalar, registered
@@ -32,12 +33,32 @@ def load_sample(con, rows=120, groups=3):
 
 
 class SampleCall:
-    """The required arguments of a function, filled from the sample table."""
+    """The required arguments of a function, filled from the sample table.
 
-    def __init__(self, function):
-        self.name, self.columns = function.name, []
-        self.parameters = function.parameters
+    With `options`, each choice and flag is changed from its default, each optional column is given, and one predictor
+    is text.
+    """
+
+    def __init__(self, function, options=False):
+        self.name, self.columns, self.has_options = function.name, [], options
+        self.id, self.parameters = self.name + "-options" * options, function.parameters
         self.arguments = {each.name: self._argument(each) for each in self.parameters if _is_required(each)}
+        given = {each.name: self._option(each) for each in self.parameters if options and not _is_required(each)}
+        self.options = {name: value for name, value in given.items() if value}
+
+    def _option(self, parameter):
+        match parameter:
+            case options.Choice(name="alternative"):
+                return "'greater'"
+            case options.Choice(among=among):
+                return repr([each for each in among if each != parameter.default][-1])
+            case options.Flag():
+                return str(not parameter.default)
+            case parameters.Weight():
+                return self._take(NUMBERS)
+            case parameters.Number(default=None) | parameters.Columns():
+                return self._argument(parameter)
+        return None
 
     def _take(self, pool):
         self.columns.append(next(name for name in pool if name not in self.columns))
@@ -47,6 +68,10 @@ class SampleCall:
         match parameter:
             case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
                 return "2"
+            case parameters.Number(name="effect_size"):
+                return self._take(SHARES)
+            case parameters.Number(name="n"):
+                return f"{self._take(NUMBERS)} + 1"
             case options.Constants():
                 return "[0.1, 0.5]"
             case options.Constant():
@@ -59,17 +84,20 @@ class SampleCall:
                 return self._take(["maybe"])
             case parameters.Label():
                 return self._take(LABELS)
+            case parameters.Columns(labels="text") if self.has_options:
+                return f"struct_pack({self._take(NUMBERS)}, {self._take(LABELS)})"
             case parameters.Columns(labels=labels):
                 pool = LABELS if labels == "all" else NUMBERS
                 return f"struct_pack({self._take(pool)}, {self._take(pool)})"
             case parameters.Outcome():
                 return self._take(["yes"])
-        made = SampleCall(BY_NAME[parameter.made_by])
-        self.columns += made.columns[:-2] if parameter.name == "model" else []  # leaves its predictors to take next
+        made = SampleCall(BY_NAME[parameter.made_by], self.has_options)
+        if parameter.name == "model":
+            self.columns.append(made.columns[0])  # its outcome, which leaves its predictors to be taken next
         return f"(SELECT {made} FROM sample)"
 
     def sql(self, prefix="", **changed):
-        arguments = self.arguments | changed
+        arguments = self.arguments | self.options | changed
         listed = [value if name in self.arguments else f'"{name}" := {value}' for name, value in arguments.items()]
         return f"{self.name}({prefix}{', '.join(listed)})"
 
@@ -80,6 +108,16 @@ class SampleCall:
         """The sample table, with each column that the call takes from `among` put through a template."""
         changed = [f"{template.format(name)} AS {name}" for name in self.columns if name in among]
         return f"(SELECT * REPLACE ({', '.join(changed)}) FROM sample)" if changed else "sample"
+
+
+def calls_of(functions):
+    """The plain call of each function and, if that differs, the call with options."""
+    both = ((SampleCall(each), SampleCall(each, options=True)) for each in functions)
+    return list({str(call): call for pair in both for call in reversed(pair)}.values())
+
+
+def over(functions):
+    return pytest.mark.parametrize("call", calls_of(functions), ids=lambda call: call.id)
 
 
 def _is_required(parameter):

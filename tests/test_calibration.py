@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-import duckstat
-from tests.support import load, one
+from tests.support import connect, load, one
 
 TRIALS, ROWS = 1000, 120
 SLACK = 3.3 * np.sqrt(0.05 * 0.95 / TRIALS)
@@ -49,7 +48,7 @@ INTERVALS = {
 @pytest.fixture(scope="module")
 def con():
     random, size = np.random.default_rng(0), TRIALS * ROWS
-    with duckstat.connect() as connection:
+    with connect() as connection:
         load(
             connection,
             trial=np.arange(size) // ROWS,

@@ -6,7 +6,6 @@ import re
 import duckdb
 import pytest
 
-import duckstat
 from duckstat.engine import options, parameters
 from duckstat.engine.columns import ANY_NUMBER
 from duckstat.engine.function import registered
@@ -20,22 +19,17 @@ from tests.calls import (
     SCALARS,
     SHARES,
     TRANSFORMS,
-    SampleCall,
     load_sample,
+    over,
 )
-from tests.support import assert_close, one, run_python
-
-
-def over(functions):
-    return pytest.mark.parametrize("call", [SampleCall(each) for each in functions], ids=lambda call: call.name)
-
+from tests.support import assert_close, connect, floats, leaves, one, run_python
 
 every_function = pytest.mark.parametrize("function", PUBLIC, ids=lambda function: function.name)
 
 
 @pytest.fixture(scope="module")
 def con():
-    with duckstat.connect() as connection:
+    with connect() as connection:
         load_sample(connection)
         yield connection
 
@@ -45,17 +39,8 @@ def rows(con, sql):
 
 
 def assert_same(actual, expected):
+    assert any(leaf is not None for leaf in leaves(expected)), "two NULLs agree on nothing"
     assert_close(actual, expected, rel=1e-6, abs=1e-7)
-
-
-def leaves(value):
-    if isinstance(value, dict | list | tuple):
-        return [leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in leaves(each)]
-    return [value]
-
-
-def floats(value):
-    return [leaf for leaf in leaves(value) if isinstance(leaf, float)]
 
 
 @every_function
@@ -98,6 +83,43 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
             con.execute(f"SELECT {call.sql(**{parameter.name: wrong})} FROM sample WHERE false")
 
 
+# Fields that are NULL by design in some ordinary results.
+MAY_BE_NULL = {"levels", "stand_ins"}
+
+
+def null_fields(value, name="result"):
+    if isinstance(value, dict):
+        fields = {"term": "residual"} if value.get("term") == "residual" else value
+        return {found for key, item in fields.items() for found in null_fields(item, key)}
+    if isinstance(value, list):
+        return {found for item in value for found in null_fields(item, name)}
+    return {name} - MAY_BE_NULL if value is None else set()
+
+
+def other_values(parameter, call):
+    match parameter:
+        case options.Choice() if call.name == "ttest_sample_size":  # no size finds an effect on the other side
+            return []
+        case options.Choice(among=among):
+            return list(map(repr, among))
+        case options.LabelOf(name="baseline"):
+            return ["'b'"]
+        case options.LabelOf(name="positive") if "average" not in call.options:
+            return ["false"]
+        case options.Constant(name="confidence" | "seed" | "sigma" | "mu" | "ddof" | "ss_type", domain=domain):
+            return ["3" if domain.whole else "0.8"]
+    return []
+
+
+@over(AGGREGATES + TRANSFORMS + SCALARS)
+def test_ordinary_data_gives_no_null_under_any_option(con, call):
+    window = "OVER ()" if call.name in {each.name for each in TRANSFORMS} else ""
+    for changed in [{}, *({each.name: value} for each in call.parameters for value in other_values(each, call))]:
+        sql = call.sql(**changed)
+        undefined = {"df"} if call.name == "corr_test" and "kendall" in sql else set()
+        assert null_fields([value for (value,) in rows(con, f"SELECT {sql} {window} FROM sample")]) == undefined, sql
+
+
 @over(AGGREGATES)
 def test_any_numeric_type_gives_the_same_result(con, call):
     expected = one(con, call, "sample")
@@ -108,7 +130,11 @@ def test_any_numeric_type_gives_the_same_result(con, call):
 
 @over(AGGREGATES)
 def test_any_label_type_gives_the_same_numbers(con, call):
-    expected = floats(one(con, call, "sample"))
+    def numbers(source):
+        result = one(con, call, source)
+        return floats(result) or [len(leaves(result))]
+
+    labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
     for template in (
         "{} = 'b'",
         "ascii({})",
@@ -117,7 +143,8 @@ def test_any_label_type_gives_the_same_numbers(con, call):
         "DATE '2020-01-01' + ascii({})",
         "'a label too long to be inlined: ' || {}",
     ):
-        assert_same(floats(one(con, call, call.replacing(template, LABELS))), expected)
+        is_text = "ENUM" in template or "label" in template  # which is all that a predictor may be
+        assert_same(numbers(call.replacing(template, LABELS if is_text else labels)), numbers("sample"))
 
 
 @over(AGGREGATES)
@@ -149,15 +176,16 @@ def test_awkward_data_gives_no_nan_and_no_error(con, call):
         for each in call.parameters
         if each.name == name and getattr(each, "domain", ANY_NUMBER) == ANY_NUMBER
     ]
+    measured = [name for name in NUMBERS if name != call.options.get("weight")]
     infinite = [name for name in NUMBERS if any(name in argument for argument in open_ended)]
     for source in (
         *(f"(FROM sample WHERE i < {count})" for count in (1, 2, 3, 4)),
-        call.replacing("0.1::DOUBLE", NUMBERS + SHARES),
+        call.replacing("0.1::DOUBLE", measured + SHARES),
         call.replacing("'a'", LABELS),
         call.replacing("true", ["yes"]),
         call.replacing("if(i = 5, 'Infinity'::DOUBLE, {})", infinite),
         call.replacing("if(i % 2 = 0, 'Infinity'::DOUBLE, '-Infinity'::DOUBLE)", infinite),
-        call.replacing("{} * 1e300", NUMBERS),
+        call.replacing("{} * 1e300", measured),
     ):
         assert not any(map(math.isnan, floats(one(con, call, source))))
 
@@ -168,7 +196,7 @@ def test_constant_and_dictionary_vectors(con, call):
     [(literal,)] = rows(con, f"SELECT printf('%s::%s', '''' || {first} || '''', typeof({first})) FROM sample LIMIT 1")
     constant = call.replacing(literal, [first])
     con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {constant}")
-    assert_same(one(con, call, constant), one(con, call, "flat"))
+    assert_close(one(con, call, constant), one(con, call, "flat"), rel=1e-6, abs=1e-7)  # which may rightly be NULL
 
     joined = "(SELECT sample.* FROM range(300) r(k) JOIN sample ON i = k * k % 120 WHERE k % 3 > 0)"
     con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {joined}")
@@ -212,7 +240,7 @@ def test_window_frames_agree_with_the_plain_call(con, call, frame, members):
 @pytest.fixture(scope="module")
 def large():
     """Rows in several row groups, which DuckDB shares among threads."""
-    with duckstat.connect() as connection:
+    with connect() as connection:
         load_sample(connection, rows=2 * 122_880 + 1000, groups=12_000)
         yield connection
 
@@ -232,7 +260,7 @@ def test_many_groups_row_order_and_threads_change_nothing(large, call):
 @over([each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)])
 def test_weights_of_one_change_nothing_and_weights_of_zero_drop_the_row(con, call):
     weighted = one(con, call.sql(weight="(i % 4 > 0)"), "sample")
-    assert_same(weighted, one(con, call, "(FROM sample WHERE i % 4 > 0)"))
+    assert_same(weighted, one(con, call.sql(weight="1"), "(FROM sample WHERE i % 4 > 0)"))
     with pytest.raises(duckdb.InvalidInputException, match="weight is -1, but must be"):
         one(con, call.sql(weight="if(i = 9, -1, 1)"), "sample")
 
@@ -242,6 +270,40 @@ def test_a_transform_keeps_a_null_partition(con, call):
     partitioned = rows(con, f"SELECT {call} OVER (PARTITION BY nullif(g, 1)) FROM sample QUALIFY g = 1 ORDER BY i")
     assert_same(partitioned, rows(con, f"SELECT {call} OVER () FROM sample WHERE g = 1 ORDER BY i"))
     assert any(leaf is not None for leaf in leaves(partitioned))
+
+
+@over(TRANSFORMS)
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(SELECT g % 5 AS part, {averages}, min(l1) AS l1 FROM sample GROUP BY g % 600, part)",
+        "(SELECT g % 5 AS part, * FROM sample USING SAMPLE 3000)",
+        "(SELECT i % 5 AS part, {draws}, (random() * 999)::INT::VARCHAR AS l1 FROM range(3000) t(i))",
+    ],
+    ids=["aggregated", "sampled", "random"],
+)
+def test_a_transform_sees_the_very_rows_that_it_is_applied_to(large, call, source):
+    averages = ", ".join(f"avg({name} / 7) AS {name}" for name in NUMBERS + SHARES)
+    source = source.format(averages=averages, draws=", ".join(f"random() AS {name}" for name in NUMBERS + SHARES))
+    large.execute("SET threads = 4")
+    large.execute(f"CREATE OR REPLACE TABLE seen AS SELECT *, {call} OVER (PARTITION BY part) AS result FROM {source}")
+    found, expected = zip(*rows(large, f"SELECT result, {call} OVER (PARTITION BY part) FROM seen"), strict=True)
+    assert None not in found
+    assert_close(found, expected, rel=1e-4 if call.name in ("boxcox", "yeo_johnson") else 1e-9, abs=1e-9)
+
+
+@over(TRANSFORMS)
+def test_a_transform_of_a_volatile_argument_gives_every_row_a_result(con, call):
+    first = call.parameters[0].name
+    drawn = "{a: random(), b: random()}" if first == "columns" else "random()"
+    assert None not in [value for (value,) in rows(con, f"SELECT {call.sql(**{first: drawn})} OVER () FROM sample")]
+
+
+@over(TRANSFORMS)
+@pytest.mark.parametrize("grouping", ["", "GROUP BY g", "GROUP BY i, g, {}"])
+def test_a_transform_without_over_is_refused(con, call, grouping):
+    with pytest.raises(duckdb.Error, match=rf"add OVER \(\) after {call.name}"):
+        con.execute(f"SELECT g, {call} FROM sample {grouping.format(', '.join(call.columns))}")
 
 
 @over(TRANSFORMS + SCALARS)

@@ -102,9 +102,16 @@ def test_an_error_is_one_message(cli, arguments, message):
     assert message in errors
 
 
+@pytest.mark.parametrize("ending", ["", "GROUP BY x"])
+def test_a_transform_without_over_is_told_to_add_it(cli, ending):
+    status, _, errors = cli("-c", f"SELECT x, winsor(x) FROM range(9) t(x) {ending}")
+    assert status == 1
+    assert "add OVER () after winsor(...)" in errors
+
+
 def test_functions(cli):
     assert cli("functions", "WINSOR_FIT")[1].startswith(
-        "winsor_fit(x, lower := 0.05, upper := 0.95, method := 'observed')"
+        "winsor_fit(x, lower := 0.05, upper := NULL, method := 'observed')"
     )
     assert "SELECT ttest(" in cli("functions", "welch")[1]
     assert "\n    norm_cdf(x, mean := 0, sd := 1)\n" in cli("functions")[1]

@@ -2,11 +2,15 @@ import os
 import re
 
 import duckdb
+import numpy as np
 import pytest
 
 import duckstat
 from duckstat.engine import capi
-from tests.support import ROOT, one, run_python
+from duckstat.engine.results import as_arrow
+from duckstat.engine.sqltypes import DOUBLE, struct_of
+from duckstat.functions.shared.macros import parse_macros
+from tests.support import ROOT, each, one, run_python
 
 R2 = "r2(i, i) FROM range(3) t(i)"
 
@@ -148,3 +152,30 @@ def test_only_the_engine_uses_the_c_api_and_layers_import_upwards():
             assert set(re.findall(r"^from duckstat\.(\w+)", source, re.MULTILINE)) <= layers, path
             assert layer == "engine" or not re.search(r"\b(capi|duckdb_function)\b", source), path
     assert all(capi.address_of(name) for name in capi.SIGNATURES)
+
+
+@pytest.mark.parametrize(("digits", "scale"), [(4, 2), (9, 5), (18, 17), (38, 18), (38, 30)])
+def test_a_decimal_becomes_the_nearest_double(con, digits, scale):
+    random = np.random.default_rng(digits)
+    typed = [f"{random.integers(-9, 10)}.{random.integers(10 ** min(scale, places))}" for places in [1, 3, 17] * 300]
+    assert each(con, f"zscore_apply(x::DECIMAL({digits}, {scale}), {{mean: 0, sd: 1}})", x=typed) == list(
+        map(float, typed)
+    )
+
+
+def test_a_macro_that_fails_to_parse_is_an_error(tmp_path):
+    good = "-- One.\nCREATE MACRO one() AS 1;\n"
+    for bad in (
+        "CREATE MACRO two() AS 2;\n",
+        "-- Two.\nCREATE MACRO two() AS 2\n",
+        "-- Two.\nCREATE MACRO two AS 2;\n",
+    ):
+        (tmp_path / "a.sql").write_text(f"{bad}\n{good}")
+        with pytest.raises(ValueError, match="CREATE MACRO two"):
+            parse_macros(tmp_path / "a.sql")
+
+
+@pytest.mark.parametrize("result", [{"maen": 1.0}, [{"maen": 1.0}]])
+def test_a_result_key_that_no_field_declares_is_an_error(result):
+    with pytest.raises(ValueError, match="maen"):
+        as_arrow(struct_of({"mean": DOUBLE}), result, 1)

@@ -9,22 +9,22 @@ import duckdb
 import numpy as np
 import pytest
 
-import duckstat
 from duckstat.accumulators import Moments
 from duckstat.engine import memory
 from duckstat.engine.call import Call
 from duckstat.engine.parameters import Number
-from tests.support import assert_close, each, load, one, run_python
+from tests.support import assert_close, connect, each, load, one, run_connected
 
 
 def script(body):
-    return run_python("import duckdb, duckstat\ncon = duckstat.connect()\n" + textwrap.dedent(body))
+    return run_connected(textwrap.dedent(body))
 
 
 def fail(*_):
     raise ZeroDivisionError("on purpose")
 
 
+@pytest.mark.raises_in_python
 @pytest.mark.parametrize(("owner", "method"), [(Number, "bind"), (Moments, "state_size"), (Moments, "read")])
 def test_an_exception_in_a_callback_fails_only_its_query(con, monkeypatch, owner, method):
     with monkeypatch.context() as patch:
@@ -154,7 +154,7 @@ def test_all_memory_is_given_back_even_by_failed_queries():
     gc.collect()
     Call.sweep()
     calls, used = set(Call.live), memory._budgets["used"].sum()
-    with duckstat.connect() as con:
+    with connect() as con:
         load(con, x=np.arange(5000.0), g=[f"a label that is long {i % 3}" for i in range(5000)])
         one(con, "iqr_fence(x).q1 + auc(g, x, positive := 'other')")
         each(con, "iqr_fence(x) OVER (ORDER BY x ROWS 600 PRECEDING)")

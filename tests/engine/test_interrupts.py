@@ -1,0 +1,80 @@
+"""Long fits stop when told to. Each would run for many minutes, so one that goes on fails on the time limit."""
+
+import textwrap
+import threading
+
+import duckdb
+import pytest
+
+from duckstat.engine import client, interrupts
+from tests.support import one, run_connected
+
+ENDLESS = {
+    "many groups": "SELECT bootstrap_ci(sin(i), resamples := 1_000_000) FROM range({}) t(i) GROUP BY i % 1000",
+    "one group": "SELECT kmeans({{a: sin(i), b: cos(i * i)}}, least({0} // 1000, 1000)) FROM range({0}) t(i)",
+    "slow rows": "SELECT max(beta_cdf(0.5, 1e16 + i, 1e16)) FROM range({}) t(i)",
+    "window": "SELECT max(q) FROM (SELECT iqr_fence(sin(i)) OVER (ORDER BY i) AS q FROM range({}) t(i))",
+}
+WARM_UP = "SELECT bootstrap_ci(sin(i)), kmeans({a: sin(i)}, 2), iqr_fence(i) FROM range(300) t(i)"
+
+
+def script(body):
+    return run_connected("import os, signal, threading, time\n" + textwrap.dedent(body))
+
+
+@pytest.mark.parametrize("threads", ["threads = 1", "threads = 4", "external_threads = 0"])
+@pytest.mark.parametrize("work", ENDLESS)
+def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
+    result = script(f"""
+        con.execute("SET {threads}; SET memory_limit = '1GB'; {WARM_UP}").fetchall()
+        threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            try:
+                con.execute({ENDLESS[work].format(2_000_000)!r}).fetchall()
+            except (duckdb.InterruptException, RuntimeError):
+                time.sleep(0.2)  # lets a pending KeyboardInterrupt arrive
+        except KeyboardInterrupt:
+            pass
+        print(con.execute("SELECT bootstrap_ci(i).n FROM range(5) t(i)").fetchall())
+    """)
+    assert (result.stdout, result.stderr) == ("[(5,)]\n", "")
+
+
+@pytest.mark.parametrize("work", ENDLESS)
+def test_interrupt_ends_a_fit(con, work):
+    assert client.OUTLIVES_BINDING, "check engine/client.py against this release of DuckDB"
+    con.execute(f"SET memory_limit = '1GB'; {WARM_UP}").fetchall()
+    threading.Timer(1, con.interrupt).start()
+    with pytest.raises(duckdb.InterruptException):
+        con.execute(ENDLESS[work].format(2_000_000)).fetchall()
+    assert one(con, "bootstrap_ci(i).n", "range(5) t(i)") == 5
+
+
+def test_a_signal_that_does_not_raise_or_came_earlier_stops_nothing():
+    result = script("""
+        @duckstat.aggregate(returns="INTEGER")
+        def pressing(x):
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.05)
+            return 1
+        con.execute("PREPARE fence AS SELECT iqr_fence(i).q1 FROM range(5) t(i)")
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            time.sleep(1.1)
+        print(con.execute("EXECUTE fence").fetchall(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+        signal.signal(signal.SIGINT, lambda *_: None)
+        print(con.execute("SELECT py_aggregate('pressing', i) FROM range(3) t(i) GROUP BY i").fetchall())
+    """)
+    assert (result.stdout, result.stderr) == ("[(1.0,)] True\n[(1,), (1,), (1,)]\n", "")
+
+
+def test_work_that_cannot_look_for_an_interrupt_is_left_behind(monkeypatch):
+    def interrupt():
+        raise interrupts.Interrupted
+
+    started, release = threading.Event(), threading.Event()
+    monkeypatch.setattr(interrupts, "check_interrupt", lambda: started.is_set() and interrupt())
+    with pytest.raises(interrupts.Interrupted):
+        interrupts.map_on_threads(lambda _: (started.set(), release.wait()), [0], threads=1)
+    release.set()
