@@ -17,9 +17,11 @@ from duckstat.engine.function import Aggregate, Function, Macro
 from duckstat.engine.options import Option
 from duckstat.engine.parameters import Parameter
 from duckstat.functions.shared.results import GLOSSARY
+from duckstat.functions.shared.transforms import Transform
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "reference"
+OFFLINE = {"autoinstall_known_extensions": False}
 NOTICE = "<!-- Generated from the declarations by `make docs`. -->"
 # A block of code, and the output that follows it.
 BLOCK = re.compile(r"^```(sql|python)\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.MULTILINE | re.DOTALL)
@@ -37,14 +39,16 @@ def with_outputs(page: str) -> str:
         table = "" if result is None else as_table(result, width=110)
         return f"```sql\n{code}```\n" + (f"\n```text\n{table}\n```\n" if output else "")
 
-    with duckstat.connect() as con, contextlib.chdir(ROOT):
+    with duckstat.connect(config=OFFLINE) as con, contextlib.chdir(ROOT):
         names = {"con": con}
         return BLOCK.sub(run, page)
 
 
 def _kind(function: Function) -> str:
+    if isinstance(function, Transform):
+        return "Transform"
     if isinstance(function, Macro):
-        return "Table macro" if function.returns_table else "Transform" if "OVER (" in function.example else "Scalar"
+        return "Table macro" if function.returns_table else "Scalar"
     return "Aggregate" if isinstance(function, Aggregate) else "Scalar"
 
 
@@ -70,7 +74,7 @@ def _entry(con: duckdb.DuckDBPyConnection, function: Function) -> Iterator[str]:
 def reference() -> dict[Path, str]:
     pages, index = {}, []
     functions = (each for each in public_functions() if each.example)
-    with duckstat.connect() as con:
+    with duckstat.connect(config=OFFLINE) as con:
         for topic, group in groupby(functions, key=lambda each: each.topic):
             members, name = list(group), f"{topic.replace('_', '-')}.md"
             title, _, introduction = importlib.import_module(f"duckstat.functions.{topic}").__doc__.partition("\n\n")
