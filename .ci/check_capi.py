@@ -8,7 +8,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-from duckstat.engine import capi, sqltypes
+from duckstat.engine.api import capi, sqltypes
 
 ENUMS = (
     capi.Error,

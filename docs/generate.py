@@ -12,12 +12,11 @@ import duckdb
 import duckstat
 from duckstat.cli.catalog import public_functions
 from duckstat.cli.output import as_table
-from duckstat.engine.columns import ANY_NUMBER
-from duckstat.engine.function import Aggregate, Function, Macro
-from duckstat.engine.options import Option
-from duckstat.engine.parameters import Parameter
-from duckstat.functions.shared.results import GLOSSARY
-from duckstat.functions.shared.transforms import Transform
+from duckstat.declare.options import Option
+from duckstat.declare.shapes import GLOSSARY
+from duckstat.declare.transforms import Transform
+from duckstat.engine.calls.domains import ANY_NUMBER
+from duckstat.engine.calls.function import Aggregate, Function, Macro, Parameter
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "reference"
@@ -59,11 +58,9 @@ def _parameter_row(parameter: Parameter) -> str:
 
 
 def _entry(con: duckdb.DuckDBPyConnection, function: Function) -> Iterator[str]:
-    yield f"## {function.name}\n\n{_kind(function)}: `{function.signature}`\n\n{function.description}"
+    yield f"### {function.name}\n\n{_kind(function)}: `{function.signature}`\n\n{function.description}"
     if rows := "\n".join(filter(None, map(_parameter_row, function.parameters))):
         yield f"| parameter | meaning | must be |\n| --- | --- | --- |\n{rows}"
-    if function.topic == "user_defined":
-        return
     result = con.sql(function.example)
     if isinstance(function, Aggregate):
         returned = function.result_type.sql if function.result_type else str(result.types[-1])
@@ -71,22 +68,37 @@ def _entry(con: duckdb.DuckDBPyConnection, function: Function) -> Iterator[str]:
     yield f"```sql\n{function.example}\n```\n\n```text\n{as_table(result, width=110)}\n```"
 
 
+def _title_and_introduction(module: str) -> tuple[str, str]:
+    title, _, introduction = importlib.import_module(module).__doc__.partition("\n\n")
+    return title.strip(), introduction.strip()
+
+
+def _chapter_page(con: duckdb.DuckDBPyConnection, chapter: str, functions: list[Function]) -> str:
+    """A section for each module, whose docstring has the section's title and introduction."""
+    title, introduction = _title_and_introduction(chapter)
+    parts = [NOTICE, f"# {title}", introduction]
+    for module, members in groupby(functions, key=lambda each: each.module):
+        title, introduction = _title_and_introduction(module)
+        parts += [f"## {title}", introduction, *(part for function in members for part in _entry(con, function))]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
 def reference() -> dict[Path, str]:
     pages, index = {}, []
-    functions = (each for each in public_functions() if each.example)
+    functions = [each for each in public_functions() if each.module.startswith("duckstat.functions.")]
     with duckstat.connect(config=OFFLINE) as con:
-        for topic, group in groupby(functions, key=lambda each: each.topic):
-            members, name = list(group), f"{topic.replace('_', '-')}.md"
-            title, _, introduction = importlib.import_module(f"duckstat.functions.{topic}").__doc__.partition("\n\n")
-            entries = [part for function in members for part in _entry(con, function)]
-            pages[REFERENCE / name] = "\n\n".join([NOTICE, f"# {title}", introduction.strip(), *entries]) + "\n"
-            index.append(f"| [{title}]({name}) | {', '.join(f'`{each.name}`' for each in members)} |")
+        for chapter, group in groupby(functions, key=lambda each: each.module.rpartition(".")[0]):
+            members, name = list(group), f"{chapter.rpartition('.')[2]}.md"
+            pages[REFERENCE / name] = _chapter_page(con, chapter, members)
+            links = ", ".join(f"[`{each.name}`]({name}#{each.name})" for each in members)
+            index.append(f"| [{_title_and_introduction(chapter)[0]}]({name}) | {links} |")
+    index.append("| [Aggregates in Python](../python-aggregates.md) | `py_aggregate` |")
     glossary = [f"| `{name}` | {type} | {meaning} |" for name, (type, meaning) in GLOSSARY.items()]
     pages[REFERENCE / "README.md"] = "\n".join(
         [
             f"{NOTICE}\n\n# Reference\n\n[What every function promises](../conventions.md) applies throughout.\n",
-            "| topic | functions |\n| --- | --- |",
-            *sorted(index),
+            "| chapter | functions |\n| --- | --- |",
+            *index,
             "\n## Fields\n\nThese mean the same in every result.\n\n| field | type | meaning |\n| --- | --- | --- |",
             *glossary,
             "",

@@ -4,8 +4,9 @@ from typing import Any
 
 import duckdb
 
+from duckstat import functions as _functions  # noqa: F401, as importing it declares them
+from duckstat.declare.python_aggregates import python_aggregate as aggregate
 from duckstat.engine import extension as _extension
-from duckstat.functions.user_defined import aggregate
 
 __all__ = ["aggregate", "connect", "register"]
 __version__ = "0.1.0"

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from duckstat.engine.sqltypes import quote_name, quote_text
+from duckstat.engine.api.sqltypes import quote_name, quote_text
 
 __all__ = ["finite", "is_number", "quote_name", "quote_path", "quote_text"]
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from duckstat.engine import options, parameters
-from duckstat.engine.function import Aggregate, Scalar, registered
-from duckstat.functions.shared.transforms import Transform
+from duckstat.declare import options, parameters
+from duckstat.declare.transforms import Transform
+from duckstat.engine.calls.function import Aggregate, Scalar, registered
 from tests.support import load
 
-PUBLIC = [function for function in registered if function.is_public and function.topic != "user_defined"]
+PUBLIC = [function for function in registered if function.is_public and function.topic != "python_aggregates"]
 BY_NAME = {function.name: function for function in registered}
 AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate)]
 SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]

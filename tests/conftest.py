@@ -3,7 +3,7 @@ import re
 import pytest
 
 import duckstat
-from duckstat.engine import capi
+from duckstat.engine.api import capi
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from duckstat.engine.aggregate import PART, set_parts
-from duckstat.engine.call import Call
-from duckstat.engine.columns import Column
-from duckstat.engine.jit import Kernel, inner
-from duckstat.engine.messages import WrongCall
-from duckstat.engine.native import DOUBLE, WORD, Address, at
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at
+from duckstat.engine.calls.aggregates import PART, set_parts
+from duckstat.engine.calls.call import Call
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.runtime.jit import Kernel, inlined
 
 
 class Source(Protocol):
@@ -129,19 +129,19 @@ class States:
         return [part.read(states + offset) for part, offset in parts if part.accumulator.is_read]
 
 
-@inner
+@inlined
 def input_of(part: Any, columns: Address, index: int) -> Any:
     """The values of the part's input column number `index`."""
-    return at(at(columns, WORD)[at(part.inputs, WORD)[index]], DOUBLE)
+    return at(at(columns, WORD)[at(part.inputs, WORD)[index]], FLOAT64)
 
 
-@inner
+@inlined
 def weights_of(part: Any, columns: Address) -> Address:
     """The address of the rows' weights, or 0 if each is 1."""
     return at(columns, WORD)[part.weight] if part.weight >= 0 else 0
 
 
-@inner
+@inlined
 def one_state(states: Address, count: int) -> bool:
     """Whether a batch is long enough, and all for one group, to be worth reducing on its own first."""
     first, difference = at(states, WORD)[0], 0

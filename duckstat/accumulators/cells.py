@@ -9,7 +9,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from duckstat.accumulators.factor import Factor
-from duckstat.engine.interrupts import interruptible
+from duckstat.runtime.threads import interruptible
 
 T = TypeVar("T")
 
@@ -43,6 +43,10 @@ class Cells(Generic[T]):
         """Only some of the cells."""
         factors = [factor[kept] for factor in self.factors]
         return type(self)(self.sums(kept).astype(int), factors, self.states[kept])  # type: ignore[index]
+
+    def where_largest(self, values: np.ndarray) -> Self:
+        """The cells that tie for the largest value in their group."""
+        return self.where(values == self.maxima(values)[self.group])
 
     def baseline_first(self) -> Self:
         """With each group's cells in the order of `Factor.baseline_first`."""

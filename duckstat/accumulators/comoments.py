@@ -13,30 +13,31 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
-from duckstat.accumulators.products import Products
-from duckstat.engine.aggregate import DONE, FULL, PART
-from duckstat.engine.double_double import LANES, Pair, add, add_products, exact_sum, multiply
-from duckstat.engine.heap import free, malloc
-from duckstat.engine.jit import Kernel, compiled, inner
-from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, copy_bytes, fill_bytes, invoke
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, fill_bytes, invoke
+from duckstat.engine.calls.aggregates import DONE, FULL, PART
+from duckstat.engine.memory.heap import free, malloc
+from duckstat.numerics.double_double import LANES, Pair, add, add_products, exact_sum, multiply
+from duckstat.numerics.products import Products
+from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.jit import Kernel, compiled, inlined
 
 _BLOCK = 16 * LANES
 _SHORTEST_PLAIN_BATCH, _LEAST_UNEXPLAINED = 256, 1e-3
 
 
-@inner
+@inlined
 def _blocks_before(row: int) -> int:
     full = row // LANES
     return LANES * full * (full + 1) // 2 + row % LANES * (full + 1)
 
 
-@inner
+@inlined
 def _entry(state: Address, width: int, i: int, j: int) -> Any:
     """The high part of sum (i, j), for j <= i. Its low part is LANES further on."""
-    return at(state + 8 * (width + 1) + _BLOCK * (_blocks_before(i) + j // LANES) + 8 * (j % LANES), DOUBLE)
+    return at(state + 8 * (width + 1) + _BLOCK * (_blocks_before(i) + j // LANES) + 8 * (j % LANES), FLOAT64)
 
 
-@inner
+@inlined
 def _sum(state: Address, width: int, i: int, j: int) -> Pair:
     entry = _entry(state, width, i, j)
     return exact_sum(entry[0], entry[LANES])
@@ -52,24 +53,24 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
         copy_bytes(target, source, at(address, PART).size)
         return DONE
     for i in range(width + 1):  # Σ(zi + ai)(zj + aj), where a moves the source to the target's origin
-        a_i = exact_sum(at(source, DOUBLE)[i - 1], -at(target, DOUBLE)[i - 1]) if i else (0.0, 0.0)
+        a_i = exact_sum(at(source, FLOAT64)[i - 1], -at(target, FLOAT64)[i - 1]) if i else (0.0, 0.0)
         moved_i = add(_sum(source, width, i, 0), multiply(a_i, weight))
         for j in range(i + 1):
-            a_j = exact_sum(at(source, DOUBLE)[j - 1], -at(target, DOUBLE)[j - 1]) if j else (0.0, 0.0)
+            a_j = exact_sum(at(source, FLOAT64)[j - 1], -at(target, FLOAT64)[j - 1]) if j else (0.0, 0.0)
             shift = add(multiply(a_i, _sum(source, width, j, 0)), multiply(a_j, moved_i))
             entry = _entry(target, width, i, j)
             entry[0], entry[LANES] = add(_sum(target, width, i, j), add(_sum(source, width, i, j), shift))
     return DONE
 
 
-@inner
+@inlined
 def _center_batch(part: Any, columns: Address, count: int, origin: Any, z: Address) -> None:
     """Write the rows of √weight·(1, x - origin), and a row of zeros, with the origin at the batch's mean."""
-    weights, ones = weights_of(part, columns), at(z, DOUBLE)
+    weights, ones = weights_of(part, columns), at(z, FLOAT64)
     for row in range(count):
-        ones[row] = np.sqrt(at(weights, DOUBLE)[row]) if weights else 1.0
+        ones[row] = np.sqrt(at(weights, FLOAT64)[row]) if weights else 1.0
     for index in range(part.width):
-        values, out, total = input_of(part, columns, index), at(z + 8 * count * (index + 1), DOUBLE), 0.0
+        values, out, total = input_of(part, columns, index), at(z + 8 * count * (index + 1), FLOAT64), 0.0
         first = values[0]
         for row in range(count):
             total = add_unordered(total, values[row] - first)
@@ -79,13 +80,13 @@ def _center_batch(part: Any, columns: Address, count: int, origin: Any, z: Addre
     fill_bytes(z + 8 * count * (part.width + 1), 0, 8 * count)
 
 
-@inner
+@inlined
 def _multiply_rows(z: Address, count: int, size: int, gram: Any) -> None:
     """The lower triangle of z·z', two rows by two at a time. `size` is even."""
     for i in range(0, size, 2):
         for j in range(0, i + 1, 2):
-            a, b = at(z + 8 * count * i, DOUBLE), at(z + 8 * count * (i + 1), DOUBLE)
-            c, d = at(z + 8 * count * j, DOUBLE), at(z + 8 * count * (j + 1), DOUBLE)
+            a, b = at(z + 8 * count * i, FLOAT64), at(z + 8 * count * (i + 1), FLOAT64)
+            c, d = at(z + 8 * count * j, FLOAT64), at(z + 8 * count * (j + 1), FLOAT64)
             ac = ad = bc = bd = 0.0
             for row in range(count):
                 ac, ad = add_unordered(ac, a[row] * c[row]), add_unordered(ad, a[row] * d[row])
@@ -94,7 +95,7 @@ def _multiply_rows(z: Address, count: int, size: int, gram: Any) -> None:
             gram[(i + 1) * size + j], gram[(i + 1) * size + j + 1] = bc, bd
 
 
-@inner
+@inlined
 def _is_well_conditioned(gram: Any, size: int, state: Address, width: int) -> bool:
     """Whether each column keeps a fair share of its squares once the earlier ones are eliminated, or is constant."""
     for pivot in range(width + 1):
@@ -107,7 +108,7 @@ def _is_well_conditioned(gram: Any, size: int, state: Address, width: int) -> bo
     return True
 
 
-@inner
+@inlined
 def _add_plainly(call: Address, address: Address, states: Address, columns: Address, count: int) -> bool:
     """Sum one group's batch in plain doubles, if it is well-conditioned.
 
@@ -118,10 +119,10 @@ def _add_plainly(call: Address, address: Address, states: Address, columns: Addr
     state = malloc(part.size + 8 * size * size + 8 * count * (width + 2))
     if not state:
         return False
-    gram, z = at(state + part.size, DOUBLE), state + part.size + 8 * size * size
+    gram, z = at(state + part.size, FLOAT64), state + part.size + 8 * size * size
     fill_bytes(state, 0, part.size)
-    at(state, DOUBLE)[width] = 1.0
-    _center_batch(part, columns, count, at(state, DOUBLE), z)
+    at(state, FLOAT64)[width] = 1.0
+    _center_batch(part, columns, count, at(state, FLOAT64), z)
     _multiply_rows(z, count, size, gram)
     for i in range(width + 1):
         for j in range(i + 1):
@@ -149,12 +150,12 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
         return FULL
     fill_bytes(rows, 0, 2 * half * count)
     for row in range(count):
-        state, weight = at(states, WORD)[row], at(weights, DOUBLE)[row] if weights else 1.0
+        state, weight = at(states, WORD)[row], at(weights, FLOAT64)[row] if weights else 1.0
         if weight > 0:
             high, low, origin = (
-                at(rows + 2 * half * row, DOUBLE),
-                at(rows + half * (2 * row + 1), DOUBLE),
-                at(state, DOUBLE),
+                at(rows + 2 * half * row, FLOAT64),
+                at(rows + half * (2 * row + 1), FLOAT64),
+                at(state, FLOAT64),
             )
             first, origin[width], high[0] = origin[width] == 0, 1.0, 1.0
             for index in range(width):
@@ -164,9 +165,9 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
                 high[index + 1], low[index + 1] = exact_sum(value, -origin[index])
     for row in range(count):
         high, low = rows + 2 * half * row, rows + half * (2 * row + 1)
-        sums, weight = at(states, WORD)[row] + 8 * (width + 1), at(weights, DOUBLE)[row] if weights else 1.0
+        sums, weight = at(states, WORD)[row] + 8 * (width + 1), at(weights, FLOAT64)[row] if weights else 1.0
         for i in range(width + 1 if weight > 0 else 0):
-            a = at(high, DOUBLE)[i], at(low, DOUBLE)[i]
+            a = at(high, FLOAT64)[i], at(low, FLOAT64)[i]
             if weights:
                 a = multiply(a, (weight, 0.0))
             for offset in range(0, 8 * (i + 1), 8 * LANES):
@@ -182,7 +183,7 @@ def _copy_out(states: np.ndarray, origin: np.ndarray, sums: np.ndarray) -> None:
     for group in range(len(states)):
         for i in range(width + 1):
             if i:
-                origin[group, i - 1] = at(states[group], DOUBLE)[i - 1]
+                origin[group, i - 1] = at(states[group], FLOAT64)[i - 1]
             for j in range(i + 1):
                 high, low = _sum(states[group], width, i, j)
                 sums[group, i, j, 0] = sums[group, j, i, 0] = high

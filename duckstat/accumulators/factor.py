@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.engine import arrays, labels
-from duckstat.engine.columns import Column
-from duckstat.engine.messages import refuse_near_miss, spell
-from duckstat.engine.sqltypes import Id, SqlType
+from duckstat.engine.api import arrays
+from duckstat.engine.api.sqltypes import Id, SqlType
+from duckstat.engine.calls import labels
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.messages import refuse_near_miss, spell
 
 
 @dataclass(frozen=True)

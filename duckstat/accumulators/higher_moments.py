@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
-from duckstat.accumulators.moments import within_range
-from duckstat.engine.aggregate import DONE, PART
-from duckstat.engine.jit import Kernel, inner
-from duckstat.engine.native import WORD, Address, add_unordered, at, gather, record
+from duckstat.engine.api.native import WORD, Address, at, gather, record
+from duckstat.engine.calls.aggregates import DONE, PART
+from duckstat.numerics.summary import within_range
+from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.jit import Kernel, inlined
 
 _STATE = record(doubles="n min max center s1 s2 s3 s4")  # sk is the sum of the distances' k-th powers
 
 
-@inner
+@inlined
 def _shifted(n: Any, sums: tuple, a: Any) -> tuple:
     """The sums of powers once `a` is added to every distance."""
     s1, s2, s3, s4 = sums
@@ -26,7 +27,7 @@ def _shifted(n: Any, sums: tuple, a: Any) -> tuple:
     )
 
 
-@inner
+@inlined
 def _absorb(state: Any, n: float, low: float, high: float, center: float, sums: tuple) -> None:
     if state.n == 0:
         state.min, state.max, state.center = low, high, center
@@ -68,7 +69,7 @@ def _combine(call: Address, part: Address, source: Address, target: Address) -> 
 
 
 @dataclass(frozen=True)
-class Shape:
+class HigherSummary:
     """Each group's range, and its skewness and excess kurtosis in the population forms."""
 
     n: np.ndarray
@@ -79,17 +80,17 @@ class Shape:
 
 
 class HigherMoments(Accumulator):
-    """`HigherMoments(x)`, read as a `Shape`."""
+    """`HigherMoments(x)`, read as a `HigherSummary`."""
 
     update, combine = _update, _combine
 
     def state_size(self, part: Part) -> int:
         return _STATE.itemsize
 
-    def read(self, part: Part, states: np.ndarray) -> Shape:
+    def read(self, part: Part, states: np.ndarray) -> HigherSummary:
         state = gather(states, _STATE)
         n, sums = state["n"], tuple(state[name] for name in ("s1", "s2", "s3", "s4"))
         _, m2, m3, m4 = np.array(_shifted.py_func(n, sums, -sums[0] / n)) / n  # type: ignore[attr-defined]
         m2[~(within_range(m4) > 0)] = np.nan  # a constant, or powers out of a double's range
         low, high = np.where(n > 0, [state["min"], state["max"]], np.nan)
-        return Shape(n, low, high, m3 / m2**1.5, m4 / m2**2 - 3)
+        return HigherSummary(n, low, high, m3 / m2**1.5, m4 / m2**2 - 3)

@@ -5,15 +5,16 @@ running sum of squares is folded into a total, each time the weight has grown by
 large offset costs no digits, rounding grows slowly with the rows, and a constant has a variance of exactly 0.
 """
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
-from duckstat.engine.aggregate import DONE, PART
-from duckstat.engine.jit import Kernel, inner
-from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, gather, record
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, record
+from duckstat.engine.calls.aggregates import DONE, PART
+from duckstat.numerics.summary import Summary, within_range
+from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.jit import Kernel, inlined
 
 _STATE = record(
     doubles="weight due center "  # the centre moves when `weight` would pass `due`
@@ -22,7 +23,7 @@ _STATE = record(
 )
 
 
-@inner
+@inlined
 def _absorb(state: Any, weight: float, center: float, sum: float, squares: float) -> None:
     """Add rows that were summed about a centre of their own."""
     own = state.weight
@@ -37,7 +38,7 @@ def _absorb(state: Any, weight: float, center: float, sum: float, squares: float
     state.due = total + min(7 * total, 8 * np.sqrt(total * weight))
 
 
-@inner
+@inlined
 def _add(state: Any, value: float, weight: float) -> None:
     total = state.weight + weight
     if total > state.due:
@@ -51,11 +52,11 @@ def _add(state: Any, value: float, weight: float) -> None:
         )
 
 
-@inner
+@inlined
 def _sums(values: Any, weights: Address, count: int, center: float) -> tuple[float, float, float]:
     total = sum = squares = 0.0
     for row in range(count):
-        weight, distance = at(weights, DOUBLE)[row] if weights else 1.0, values[row] - center
+        weight, distance = at(weights, FLOAT64)[row] if weights else 1.0, values[row] - center
         total = add_unordered(total, weight)
         sum = add_unordered(sum, weight * distance)
         squares = add_unordered(squares, weight * distance * distance)
@@ -67,7 +68,7 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
     values, weights = input_of(at(part, PART), columns, 0), weights_of(at(part, PART), columns)
     if one_state(states, count):
         first = 0
-        while weights and first < count - 1 and at(weights, DOUBLE)[first] == 0:
+        while weights and first < count - 1 and at(weights, FLOAT64)[first] == 0:
             first += 1
         total, sum, _ = _sums(values, weights, count, values[first])
         center = values[first] + sum / total
@@ -83,7 +84,7 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
             _add(at(at(states, WORD)[row], _STATE), values[row], 1.0)
         return DONE
     for row in range(count):
-        state, weight = at(at(states, WORD)[row], _STATE), at(weights, DOUBLE)[row] if weights else 1.0
+        state, weight = at(at(states, WORD)[row], _STATE), at(weights, FLOAT64)[row] if weights else 1.0
         if weight > 0 and abs(values[row]) < np.inf:
             _add(state, values[row], weight)
         elif weight > 0:
@@ -99,44 +100,6 @@ def _combine(call: Address, part: Address, source: Address, target: Address) -> 
         at(target, _STATE).infinite += state.infinite
         _absorb(at(target, _STATE), state.weight, state.center, state.sum, state.squares + state.folded)
     return DONE
-
-
-def within_range(ss: np.ndarray, n: np.ndarray | float = 1, mean: np.ndarray | float = 0) -> np.ndarray:
-    """Sums of squares, with NaN for each that has lost digits at either end of a double's range, or soon would.
-
-    Around a tiny mean, a sum of 0 over several rows may be squares that vanished.
-    """
-    has_vanished = (ss == 0) & (n > 1) & (mean != 0) & (np.abs(mean) < 1e-120)
-    is_extreme = ((ss > 0) & (ss < 1e-270)) | (ss > 1e290)
-    return np.where(has_vanished | is_extreme, np.nan, ss)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The moments of each group. Whatever is undefined is NaN."""
-
-    n: np.ndarray  # the total weight, where there are weights
-    center: np.ndarray  # the mean is `center + rest`, kept apart for the sake of differences
-    rest: np.ndarray
-    ss: np.ndarray  # the sum of squared deviations from the mean
-
-    def __getitem__(self, groups: Any) -> Self:
-        return type(self)(self.n[groups], self.center[groups], self.rest[groups], self.ss[groups])
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self.center + self.rest
-
-    def mean_minus(self, other: "Summary | float") -> np.ndarray:
-        """A difference of means that loses nothing to an offset they share."""
-        center, rest = (other.center, other.rest) if isinstance(other, Summary) else (other, 0)
-        return (self.center - center) + (self.rest - rest)
-
-    def variance(self, ddof: int = 1) -> np.ndarray:
-        return np.where(self.n > ddof, self.ss / (self.n - ddof), np.nan)
-
-    def sd(self, ddof: int = 1) -> np.ndarray:
-        return np.sqrt(self.variance(ddof))
 
 
 class Moments(Accumulator):

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state
-from duckstat.accumulators.moments import within_range
-from duckstat.engine.aggregate import DONE, PART
-from duckstat.engine.jit import Kernel, inner
-from duckstat.engine.native import WORD, Address, add_unordered, at, gather, record
+from duckstat.engine.api.native import WORD, Address, at, gather, record
+from duckstat.engine.calls.aggregates import DONE, PART
+from duckstat.numerics.summary import within_range
+from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.jit import Kernel, inlined
 
 _PAIR = record(doubles="n center_x center_y x y xx yy xy")  # the last five are sums over distances from the centre
 _PAIR_SIZE = _PAIR.itemsize
 
 
-@inner
+@inlined
 def _absorb(pair: Any, center_x: float, center_y: float, sums: tuple) -> None:
     n, x, y, xx, yy, xy = sums
     if pair.n == 0:
@@ -32,7 +33,7 @@ def _absorb(pair: Any, center_x: float, center_y: float, sums: tuple) -> None:
     pair.n, pair.center_x, pair.center_y = pair.n + n, moved_x, moved_y
 
 
-@inner
+@inlined
 def _sums(xs: Any, ys: Any, count: int, center_x: float, center_y: float) -> tuple:
     n = x = y = xx = yy = xy = 0.0
     for row in range(count):

@@ -14,23 +14,12 @@ from duckstat.accumulators.base import Accumulator, Part, Source, input_of
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.sums import Count
-from duckstat.engine.aggregate import DONE, FULL, PART
-from duckstat.engine.heap import allocate, deallocate, free, malloc
-from duckstat.engine.jit import Kernel, compiled, inner
-from duckstat.engine.messages import WrongCall
-from duckstat.engine.native import (
-    DOUBLE,
-    WORD,
-    Address,
-    at,
-    bits,
-    copy_bytes,
-    fill_bytes,
-    gather,
-    invoke,
-    mix,
-    record,
-)
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, fill_bytes, gather, invoke, mix, record
+from duckstat.engine.calls.aggregates import DONE, FULL, PART
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.memory.heap import allocate, deallocate, free, malloc
+from duckstat.runtime.intrinsics import bits
+from duckstat.runtime.jit import Kernel, compiled, inlined
 
 MOST_CELLS = 100_000
 UNLIMITED = 1 << 30  # as many as the index can number; in practice the memory limit comes first
@@ -45,18 +34,18 @@ _PERFECT_UP_TO = 16
 _INDEX_BYTES = _SLOTS_PER_CELL * _SLOT.itemsize
 
 
-@inner
+@inlined
 def _key(label: float) -> int:
     return ~bits(label + 0.0)  # -0.0 and 0.0 are one label
 
 
-@inner
+@inlined
 def _cells(address: Address) -> Address:
     state = at(address, _STATE)
     return state.block + state.capacity * _INDEX_BYTES if state.block else address + _HEADER
 
 
-@inner
+@inlined
 def _differs(a: Address, b: Address, width: int) -> bool:
     difference = 0
     for index in range(width):
@@ -64,7 +53,7 @@ def _differs(a: Address, b: Address, width: int) -> bool:
     return difference != 0
 
 
-@inner
+@inlined
 def _home(state: Any, key: Address, width: int) -> int:
     hash = 0
     for index in range(width):
@@ -72,7 +61,7 @@ def _home(state: Any, key: Address, width: int) -> int:
     return np.int64(np.uint64(hash) >> np.uint64(state.shift))  # type: ignore[return-value]
 
 
-@inner
+@inlined
 def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, Address]:
     """The key's slot in the index, and its cell or 0."""
     slot, slots = _home(state, key, width), state.capacity * _SLOTS_PER_CELL
@@ -85,20 +74,20 @@ def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, A
         slot = (slot + 1) & (slots - 1)
 
 
-@inner
+@inlined
 def _find_inline(address: Address, key: Address, width: int, cell_size: int) -> Address:
     cell = address + _HEADER
     cell += cell_size * _differs(cell, key, width)  # arithmetic, as a branch would be a coin toss
     return 0 if _differs(cell, key, width) else cell
 
 
-@inner
+@inlined
 def _find(address: Address, key: Address, width: int, cell_size: int) -> Address:
     state = at(address, _STATE)
     return _probe(state, key, width, cell_size)[1] if state.block else _find_inline(address, key, width, cell_size)
 
 
-@inner
+@inlined
 def _index(state: Any, number: int, width: int, cell_size: int) -> bool:
     """Enter a cell in the index. Returns whether another had taken its slot."""
     key = state.block + state.capacity * _INDEX_BYTES + number * cell_size
@@ -140,12 +129,12 @@ def _find_or_add(call: Address, address: Address, key: Address, width: int, cell
     return cell
 
 
-@inner
+@inlined
 def _cell_size(part: Any) -> int:
     return 8 * part.width + at(part.inner, PART).size
 
 
-@inner
+@inlined
 def _find_all(states: Address, keys: Address, width: int, cell_size: int, count: int, out: Address) -> bool:
     """Write the address of each row's inner state, or 0 where it has no cell yet, and say if all have one."""
     complete = True
@@ -157,7 +146,7 @@ def _find_all(states: Address, keys: Address, width: int, cell_size: int, count:
     return complete
 
 
-@inner
+@inlined
 def _locate(call: Address, part: Any, states: Address, keys: Address, count: int, out: Address) -> int:
     width, cell_size = part.width, _cell_size(part)
     while True:
@@ -267,7 +256,7 @@ class PerLabel(Accumulator):
         cells = np.empty(sizes.sum(), WORD)
         _list_cells(states, self._cell_size(part), cells)
         factors = [
-            Factor.of(column, (~gather(cells + 8 * index, WORD)).view(DOUBLE))
+            Factor.of(column, (~gather(cells + 8 * index, WORD)).view(FLOAT64))
             for index, column in enumerate(part.columns)
         ]
         group = np.repeat(np.arange(len(states)), sizes)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
-from duckstat.engine.aggregate import DONE, PART
-from duckstat.engine.jit import Kernel, inner
-from duckstat.engine.native import DOUBLE, WORD, Address, add_unordered, at, gather, record
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, record
+from duckstat.engine.calls.aggregates import DONE, PART
+from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.jit import Kernel, inlined
 
 _SUM = record(doubles="sum lost")  # `lost` is what rounding has taken from `sum`
 
@@ -16,16 +17,16 @@ _SUM = record(doubles="sum lost")  # `lost` is what rounding has taken from `sum
 def _update_count(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
     weights = weights_of(at(part, PART), columns)
     if not weights and one_state(states, count):
-        at(at(states, WORD)[0], DOUBLE)[0] += count
+        at(at(states, WORD)[0], FLOAT64)[0] += count
         return DONE
     for row in range(count):
-        at(at(states, WORD)[row], DOUBLE)[0] += at(weights, DOUBLE)[row] if weights else 1.0
+        at(at(states, WORD)[row], FLOAT64)[0] += at(weights, FLOAT64)[row] if weights else 1.0
     return DONE
 
 
 @Kernel
 def _combine_counts(call: Address, part: Address, source: Address, target: Address) -> int:
-    at(target, DOUBLE)[0] += at(source, DOUBLE)[0]
+    at(target, FLOAT64)[0] += at(source, FLOAT64)[0]
     return DONE
 
 
@@ -35,24 +36,24 @@ class Count(Accumulator):
     update, combine = _update_count, _combine_counts
 
     def state_size(self, part: Part) -> int:
-        return DOUBLE.itemsize
+        return FLOAT64.itemsize
 
     def read(self, part: Part, states: np.ndarray) -> np.ndarray:
-        return gather(states, DOUBLE)
+        return gather(states, FLOAT64)
 
 
-@inner
+@inlined
 def _add(state: Any, value: float) -> None:
     before = state.sum
     state.sum = before + value
     state.lost += value - (state.sum - before)
 
 
-@inner
+@inlined
 def _term(values: Any, weights: Address, row: int) -> float:
     if not weights:
         return values[row]
-    return at(weights, DOUBLE)[row] * values[row] if at(weights, DOUBLE)[row] > 0 else 0.0
+    return at(weights, FLOAT64)[row] * values[row] if at(weights, FLOAT64)[row] > 0 else 0.0
 
 
 @Kernel

@@ -9,8 +9,9 @@ import pyarrow as pa
 from duckstat.accumulators.base import Accumulator, Part, Source
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.per_label import PerLabel
-from duckstat.engine.messages import WrongCall, spell
-from duckstat.engine.native import Address
+from duckstat.engine.api.native import Address
+from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.messages import WrongCall, spell
 
 T = TypeVar("T")
 
@@ -32,27 +33,27 @@ def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.nd
 
 
 class TwoGroups(PerLabel):
-    """`TwoGroups(grp, keep=Moments(x))`, read as `Sides`.
+    """`TwoGroups(grp, baseline, keep=Moments(x))`, read as `Sides`.
 
-    The baseline is the call's option `baseline`, or else the label that sorts first, whatever its letter case. A third
+    The baseline is the label in the option `baseline`, or else the label that sorts first, whatever its letter case. A third
     label is an error, and `otherwise` is its advice beyond FILTER.
     """
 
-    def __init__(self, label: Source, *, keep: Accumulator, otherwise: str = "") -> None:
+    def __init__(self, label: Source, baseline: Parameter, *, keep: Accumulator, otherwise: str = "") -> None:
         super().__init__(label, keep=keep, most=2)
-        self.otherwise = otherwise
+        self.baseline, self.otherwise = baseline, otherwise
 
     def read(self, part: Part, states: np.ndarray) -> Sides:
         assert part.inner
-        cells, chosen = self.cells(part, states).baseline_first(), part.call.values.get("baseline")
+        cells, chosen = self.cells(part, states).baseline_first(), part.call.values[self.baseline.name]
         factor = cells.factor
         if chosen is None:
             compared = np.arange(len(cells.group)) > cells.starts[cells.group]
         else:
-            compared = factor.codes != factor.code_of("baseline", chosen)
+            compared = factor.codes != factor.code_of(self.baseline.name, chosen)
             if len(lacking := np.flatnonzero(cells.sums(compared) > 1)):
                 raise WrongCall(
-                    f"baseline is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
+                    f"{self.baseline.name} is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
                     f"{factor[cells.group == lacking[0]].spelled()}."
                 )
         addresses = _by_side(cells, compared, cells.states, 0)
@@ -63,9 +64,10 @@ class TwoGroups(PerLabel):
 
     def past_limit(self, part: Part, state: Address) -> WrongCall:
         factor = self.cells(part, np.array([state])).factor
+        other_mend = f", or use {self.otherwise}" if self.otherwise else ""
         return WrongCall(
             f"{factor.name} must have two labels, but has at least three: {factor.spelled()}. "
-            f"Choose two with FILTER ({factor.name} IN (...)){self.otherwise and ', or use '}{self.otherwise}."
+            f"Choose two with FILTER ({factor.name} IN (...)){other_mend}."
         )
 
 

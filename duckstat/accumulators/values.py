@@ -11,10 +11,10 @@ import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
 from duckstat.accumulators.samples import Samples
-from duckstat.engine.aggregate import DONE, FULL, PART
-from duckstat.engine.heap import allocate, deallocate
-from duckstat.engine.jit import Kernel, compiled, inner
-from duckstat.engine.native import DOUBLE, WORD, Address, at, atomic_add, copy_bytes, record
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, atomic_add, copy_bytes, record
+from duckstat.engine.calls.aggregates import DONE, FULL, PART
+from duckstat.engine.memory.heap import allocate, deallocate
+from duckstat.runtime.jit import Kernel, compiled, inlined
 
 _STATE = record(
     "cursor end "  # the free room in the last piece
@@ -32,12 +32,12 @@ _LARGEST_PIECE = 1 << 16
 _SMALLEST_SHARED = 1 << 9
 
 
-@inner
+@inlined
 def _size(state: Any) -> int:
     return state.size - (state.end - state.cursor)
 
 
-@inner
+@inlined
 def _append_piece(call: Address, state: Any, size: int, shared: Address) -> bool:
     room = 0 if shared else size
     address = allocate(call, _HEADER + room)
@@ -55,14 +55,14 @@ def _append_piece(call: Address, state: Any, size: int, shared: Address) -> bool
     return True
 
 
-@inner
+@inlined
 def _grow(call: Address, state: Any, row_size: int, wanted_rows: int) -> bool:
     """Each piece is an eighth larger than the last, which keeps the unused room small."""
     state.rows = max(min(max(state.rows + state.rows // 8 + 8, wanted_rows), _LARGEST_PIECE // row_size), 1)
     return _append_piece(call, state, state.rows * row_size, 0)
 
 
-@inner
+@inlined
 def _append(call: Address, state: Any, row_size: int, start: Address, stop: Address, expected: int) -> bool:
     while start < stop:
         if state.cursor == state.end and not _grow(call, state, row_size, expected // row_size):
@@ -73,14 +73,14 @@ def _append(call: Address, state: Any, row_size: int, start: Address, stop: Addr
     return True
 
 
-@inner
+@inlined
 def _scatter(call: Address, part: Any, width: int, states: Address, columns: Address, count: int) -> int:
     first = input_of(part, columns, 0)
     for row in range(count):
         state = at(at(states, WORD)[row], _STATE)
         if state.cursor == state.end and not _grow(call, state, 8 * width, 0):
             return FULL
-        out = at(state.cursor, DOUBLE)
+        out = at(state.cursor, FLOAT64)
         state.cursor += 8 * width
         out[0] = first[row]
         for column in range(1, width):
@@ -148,7 +148,7 @@ def _copy_out(states: np.ndarray, out: Address, width: int, total: int) -> None:
             address, left, place = waiting.pop()
             while left:
                 piece = at(address, _PIECE)
-                size, values = min(piece.size, left), at(address + _HEADER, DOUBLE)
+                size, values = min(piece.size, left), at(address + _HEADER, FLOAT64)
                 if piece.shared:
                     waiting.append((piece.shared, size, place))
                 elif width == 1:
@@ -156,7 +156,7 @@ def _copy_out(states: np.ndarray, out: Address, width: int, total: int) -> None:
                 else:
                     for column in range(width):
                         for row in range(size // (8 * width)):
-                            at(place, DOUBLE)[column * total + row] = values[row * width + column]
+                            at(place, FLOAT64)[column * total + row] = values[row * width + column]
                 address, left, place = piece.next, left - size, place + size // width
 
 
@@ -175,4 +175,4 @@ class Values(Accumulator):
         total = int(n.sum())
         data = np.empty((width, total))
         _copy_out(states, data.ctypes.data, width, total)
-        return Samples(data, n, part.columns, part.call.client.threads)
+        return Samples(data, n, part.call.client.threads, part.columns)

@@ -4,13 +4,13 @@ import textwrap
 from itertools import groupby
 
 from duckstat.cli.errors import UserError
-from duckstat.engine.function import Function, registered
+from duckstat.engine.calls.function import Function, registered
 
 _MOST_IN_FULL = 12
 
 
 def public_functions() -> list[Function]:
-    return sorted((each for each in registered if each.is_public), key=lambda each: (each.topic, each.name))
+    return sorted((each for each in registered if each.is_public), key=lambda each: (each.module, each.name))
 
 
 def _in_full(function: Function) -> str:

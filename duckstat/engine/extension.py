@@ -5,14 +5,23 @@ import itertools
 import sys
 from typing import Any
 
-from duckstat.engine import aggregate, capi, gate, scalar
-from duckstat.engine.capi import FunctionParameterKind, FunctionProperty, Handle, MacroFunctionType
-from duckstat.engine.function import Aggregate, BoundInPython, Function, Macro, Scalar, registered, user_data
-from duckstat.engine.gate import LOAD, enter_python
-from duckstat.engine.jit import Kernel
-from duckstat.engine.native import Address, at, record
-from duckstat.engine.parameters import REQUIRED, Rest
-from duckstat.engine.sqltypes import Id
+from duckstat.engine.api import capi
+from duckstat.engine.api.capi import FunctionParameterKind, FunctionProperty, Handle, MacroFunctionType
+from duckstat.engine.api.native import Address, at, record
+from duckstat.engine.api.sqltypes import Id
+from duckstat.engine.calls import aggregates, gate, scalars
+from duckstat.engine.calls.function import (
+    REQUIRED,
+    Aggregate,
+    BoundInPython,
+    Function,
+    Macro,
+    Scalar,
+    registered,
+    user_data,
+)
+from duckstat.engine.calls.gate import LOAD, enter_python
+from duckstat.runtime.jit import Kernel
 
 _ENTRY_INPUT = record("get_api extension context error")
 _databases = itertools.count()
@@ -57,7 +66,7 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
     signature = capi.get(f"{kind}_get_signature", handle)
     for parameter in function.parameters:  # all ANY: binding checks them, with better messages
         name, default = capi.text(parameter.name), _default(factory, parameter.default)
-        passing = FunctionParameterKind["POSITIONAL_VARIADIC" if isinstance(parameter, Rest) else "STANDARD"]
+        passing = FunctionParameterKind["POSITIONAL_VARIADIC" if parameter.takes_the_rest else "STANDARD"]
         capi.call("function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing)
     if isinstance(function, BoundInPython):
         result = function.result_type.sql if function.result_type else "ANY"
@@ -66,8 +75,8 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
 
 def _callbacks(function: Function) -> tuple[Kernel, ...]:
     if not isinstance(function, Scalar):
-        return aggregate.CALLBACKS
-    return scalar.CALLBACKS if function.result_type else (*scalar.CALLBACKS, scalar.resolve_types)
+        return aggregates.CALLBACKS
+    return scalars.CALLBACKS if function.result_type else (*scalars.CALLBACKS, scalars.resolve_types)
 
 
 def _register(function: Function, data: int, extension: Handle, factory: Handle) -> None:

@@ -1,16 +1,14 @@
 import os
-import re
 
 import duckdb
 import numpy as np
 import pytest
 
 import duckstat
-from duckstat.engine import capi
-from duckstat.engine.results import as_arrow
-from duckstat.engine.sqltypes import DOUBLE, struct_of
-from duckstat.functions.shared.macros import parse_macros
-from tests.support import ROOT, each, one, run_python
+from duckstat.engine.api import capi
+from duckstat.engine.api.sqltypes import DOUBLE, struct_of
+from duckstat.engine.calls.results import as_arrow
+from tests.support import each, one, run_python
 
 R2 = "r2(i, i) FROM range(3) t(i)"
 
@@ -143,14 +141,7 @@ def test_runs_without_a_writable_cache(tmp_path):
     assert os.listdir(tmp_path) == [blocked.name]
 
 
-def test_only_the_engine_uses_the_c_api_and_layers_import_upwards():
-    allowed = {"engine": {"engine"}, "accumulators": {"engine", "accumulators"}}
-    allowed["functions"] = {"engine", "accumulators", "functions"}
-    for layer, layers in allowed.items():
-        for path in (ROOT / "duckstat" / layer).rglob("*.py"):
-            source = path.read_text("utf-8")
-            assert set(re.findall(r"^from duckstat\.(\w+)", source, re.MULTILINE)) <= layers, path
-            assert layer == "engine" or not re.search(r"\b(capi|duckdb_function)\b", source), path
+def test_every_listed_c_function_exists():
     assert all(capi.address_of(name) for name in capi.SIGNATURES)
 
 
@@ -161,18 +152,6 @@ def test_a_decimal_becomes_the_nearest_double(con, digits, scale):
     assert each(con, f"zscore_apply(x::DECIMAL({digits}, {scale}), {{mean: 0, sd: 1}})", x=typed) == list(
         map(float, typed)
     )
-
-
-def test_a_macro_that_fails_to_parse_is_an_error(tmp_path):
-    good = "-- One.\nCREATE MACRO one() AS 1;\n"
-    for bad in (
-        "CREATE MACRO two() AS 2;\n",
-        "-- Two.\nCREATE MACRO two() AS 2\n",
-        "-- Two.\nCREATE MACRO two AS 2;\n",
-    ):
-        (tmp_path / "a.sql").write_text(f"{bad}\n{good}")
-        with pytest.raises(ValueError, match="CREATE MACRO two"):
-            parse_macros(tmp_path / "a.sql")
 
 
 @pytest.mark.parametrize("result", [{"maen": 1.0}, [{"maen": 1.0}]])

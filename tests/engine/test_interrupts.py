@@ -6,7 +6,7 @@ import threading
 import duckdb
 import pytest
 
-from duckstat.engine import client, interrupts
+from duckstat.engine.api import client
 from tests.support import one, run_connected
 
 ENDLESS = {
@@ -42,7 +42,7 @@ def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
 
 @pytest.mark.parametrize("work", ENDLESS)
 def test_interrupt_ends_a_fit(con, work):
-    assert client.OUTLIVES_BINDING, "check engine/client.py against this release of DuckDB"
+    assert client.OUTLIVES_BINDING, "check engine/api/client.py against this release of DuckDB"
     con.execute(f"SET memory_limit = '1GB'; {WARM_UP}").fetchall()
     threading.Timer(1, con.interrupt).start()
     with pytest.raises(duckdb.InterruptException):
@@ -67,14 +67,3 @@ def test_a_signal_that_does_not_raise_or_came_earlier_stops_nothing():
         print(con.execute("SELECT py_aggregate('pressing', i) FROM range(3) t(i) GROUP BY i").fetchall())
     """)
     assert (result.stdout, result.stderr) == ("[(1.0,)] True\n[(1,), (1,), (1,)]\n", "")
-
-
-def test_work_that_cannot_look_for_an_interrupt_is_left_behind(monkeypatch):
-    def interrupt():
-        raise interrupts.Interrupted
-
-    started, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(interrupts, "check_interrupt", lambda: started.is_set() and interrupt())
-    with pytest.raises(interrupts.Interrupted):
-        interrupts.map_on_threads(lambda _: (started.set(), release.wait()), [0], threads=1)
-    release.set()

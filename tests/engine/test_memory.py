@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from duckstat.engine import memory
+from duckstat.engine.memory import budgets
 from tests.support import assert_close, one
 
 CLASSES = "(SELECT i % 100 AS y, 'level ' || hash(i) % 500 AS c, sin(i) AS x FROM range(20_000) t(i))"
@@ -14,7 +14,7 @@ GROUPS = "range(40_000) t(i) GROUP BY i % 4000"
 
 
 def counted():
-    return memory._budgets["used"].sum()
+    return budgets._budgets["used"].sum()
 
 
 @pytest.mark.parametrize(

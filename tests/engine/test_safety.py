@@ -9,10 +9,10 @@ import duckdb
 import numpy as np
 import pytest
 
-from duckstat.accumulators import Moments
-from duckstat.engine import memory
-from duckstat.engine.call import Call
-from duckstat.engine.parameters import Number
+from duckstat.accumulators.moments import Moments
+from duckstat.declare.parameters import Number
+from duckstat.engine.calls.call import Call
+from duckstat.engine.memory import budgets
 from tests.support import assert_close, connect, each, load, one, run_connected
 
 
@@ -38,7 +38,7 @@ def test_an_exception_in_a_callback_fails_only_its_query(con, monkeypatch, owner
 def test_ctrl_c_inside_a_callback_stops_the_query(method):
     result = script(f"""
         import signal
-        from duckstat.accumulators import Moments
+        from duckstat.declare import Moments
         original = Moments.{method}
         def interrupted(*arguments):
             signal.raise_signal(signal.SIGINT)
@@ -153,7 +153,7 @@ def test_kept_values_respect_the_memory_limit(con, query):
 def test_all_memory_is_given_back_even_by_failed_queries():
     gc.collect()
     Call.sweep()
-    calls, used = set(Call.live), memory._budgets["used"].sum()
+    calls, used = set(Call.live), budgets._budgets["used"].sum()
     with connect() as con:
         load(con, x=np.arange(5000.0), g=[f"a label that is long {i % 3}" for i in range(5000)])
         one(con, "iqr_fence(x).q1 + auc(g, x, positive := 'other')")
@@ -168,7 +168,7 @@ def test_all_memory_is_given_back_even_by_failed_queries():
     gc.collect()
     Call.sweep()
     assert set(Call.live) <= calls
-    assert memory._budgets["used"].sum() <= used
+    assert budgets._budgets["used"].sum() <= used
 
 
 def test_long_frames_share_their_values_without_changing_them(con):

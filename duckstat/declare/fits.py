@@ -1,0 +1,86 @@
+"""The kinds of argument that take a stored fit."""
+
+from dataclasses import dataclass
+
+from duckstat.engine.api.sqltypes import Id
+from duckstat.engine.calls.call import Argument, Call
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.derived import as_loop
+from duckstat.engine.calls.domains import ANY_NUMBER, Domain
+from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.fits.argument import TICKET, FitArgument
+
+_NOT_NEGATIVE = Domain("0 or more", 0)
+
+
+@as_loop
+def _second_less_first(first: float, second: float) -> float:
+    return second - first
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberFields(Parameter):
+    """A fit so small that a compiled scalar reads its numeric `fields` as columns."""
+
+    fields: tuple[str, ...]
+    made_by: str
+    spread: str = ""  # the field that cannot be negative
+    ordered: bool = False  # whether there are two fields, and the first cannot be above the second
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.id == Id.SQLNULL:
+            return [call.add_column(name, argument) for name in self.fields]
+        numbers = {
+            name.lower(): index
+            for index, (name, type) in enumerate(argument.type.children)
+            if type.is_number and type.id != Id.BOOLEAN
+        }
+        if argument.type.id != Id.STRUCT or not numbers.keys() >= set(self.fields):
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be a STRUCT with the numbers "
+                f"{' and '.join(self.fields)}, as {self.made_by} returns."
+            )
+        columns = [
+            call.add_column(
+                f"{self.name}.{name}",
+                argument,
+                field=numbers[name],
+                domain=_NOT_NEGATIVE if name == self.spread else ANY_NUMBER,
+            )
+            for name in self.fields
+        ]
+        if self.ordered:
+            call.add_derived(_second_less_first, columns, _NOT_NEGATIVE, f"{columns[1].name} - {columns[0].name}")
+        return columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(Parameter):
+    """A STRUCT as the aggregate `made_by` returns it. It must have the `fields`, and may have the `optional` ones."""
+
+    made_by: str
+    fields: tuple[str, ...]
+    optional: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()  # nested fields that make no difference to the result
+    takes_ticket: bool = False
+
+    @property
+    def all_fields(self) -> tuple[str, ...]:
+        return self.fields + self.optional
+
+    def refusal(self, given: object) -> WrongCall:
+        return WrongCall(f"{self.name} is {given}, but must be a STRUCT such as {self.made_by} returns.")
+
+    def bind(self, call: Call, argument: Argument) -> FitArgument:
+        type, fields = argument.type, dict(argument.type.children)
+        if type.id == Id.SQLNULL or (type == TICKET and self.takes_ticket):
+            return FitArgument(call, self, argument)
+        if type.id != Id.STRUCT:
+            raise self.refusal(type)
+        for name in self.all_fields:
+            if name in self.fields and name not in fields:
+                raise self.refusal(f"a STRUCT without the field {name}")
+            if name in fields and not fields[name].is_readable:
+                raise self.refusal(f"a STRUCT whose field {name} is {fields[name]}")
+        return FitArgument(call, self, argument)

@@ -1,0 +1,149 @@
+"""The kinds of argument that differ from row to row. Each checks its type and becomes columns."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType
+from duckstat.engine.calls import labels
+from duckstat.engine.calls.call import Argument, Call, outside_domain
+from duckstat.engine.calls.columns import SEEN, Column
+from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
+from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.messages import WrongCall, refuse_near_miss
+
+_AS_NUMBER = dict.fromkeys((Id.DATE, Id.TIMESTAMP, Id.TIMESTAMP_TZ, Id.TIMESTAMP_NS), "Convert it with epoch()")
+_AS_NUMBER[Id.ENUM] = "Take its position with enum_code()"
+
+
+def _require_number(name: str, type: SqlType) -> None:
+    if not type.is_number:
+        raise WrongCall(
+            f"{name} is {type}, but must be a number or BOOLEAN. {_AS_NUMBER.get(type.id, 'Cast it with ::DOUBLE')}."
+        )
+
+
+def _require_label(name: str, type: SqlType) -> None:
+    if not type.is_label:
+        raise WrongCall(
+            f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. Cast it with ::VARCHAR."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Parameter):
+    """A value of any numeric type or BOOLEAN. A constant outside the domain fails at bind time."""
+
+    domain: Domain = ANY_NUMBER
+    in_rows: Domain | None = None  # a wider domain for a column, in which some values make the result NULL
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if self.is_left_out(argument):
+            return []
+        _require_number(self.name, argument.type)
+        if self.domain != ANY_NUMBER:
+            value = _constant_number(argument)
+            if value is not None and not math.isnan(value) and value not in self.domain:
+                raise outside_domain(self.name, self.domain, value)
+        return [call.add_column(self.name, argument, domain=self.in_rows or self.domain)]
+
+
+def _constant_number(argument: Argument) -> float | None:
+    constant = argument.constant(cast=() if argument.type.id == Id.DECIMAL else (DOUBLE,))  # DuckDB would round twice
+    return None if constant is None or constant.null_count else float(constant[0].as_py())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weight(Number):
+    """How much each row counts. The constant 1 needs no column."""
+
+    domain: Domain = NOT_NEGATIVE
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        _require_number(self.name, argument.type)
+        return [] if _constant_number(argument) == 1 else super().bind(call, argument)
+
+
+@dataclass(frozen=True)
+class Label(Parameter):
+    """A value that names a group or a class."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        _require_label(self.name, argument.type)
+        return [call.add_column(self.name, argument, as_label=True)]
+
+
+@dataclass(frozen=True)
+class Outcome(Parameter):
+    """A yes or no, read as 1 or 0. With the option `positive`, yes is that label and no is any other."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        type = argument.type
+        if (positive := call.values.get("positive")) is not None:
+            return [self._matching(call, argument, positive)]
+        mend = f"Compare it with a value, as in {self.name} = 'yes'"
+        if "positive" in call.values:
+            mend = "Check the order of the arguments, or name the positive label with positive :="
+        if not type.is_number:
+            raise WrongCall(f"{self.name} is {type}, but must be BOOLEAN, or 0 or 1. {mend}.")
+        domain = ANY_NUMBER if type.id == Id.BOOLEAN else Domain(f"0 or 1. {mend}", 0, 1, whole=True)
+        return [call.add_column(self.name, argument, domain=domain)]
+
+    def _matching(self, call: Call, argument: Argument, positive: pa.Array) -> Column:
+        type, seen = argument.type, np.zeros((), SEEN)
+
+        def check() -> None:
+            if not seen["has_match"]:
+                refuse_near_miss("positive", positive, labels.decode(type, seen["others"][seen["others"] != 0]))
+
+        match = call.encode(type, positive)[0]
+        if type.id != Id.VARCHAR:
+            return call.add_column(self.name, argument, as_label=True, match=match)
+        call.before_results.append(check)
+        return call.add_column(self.name, argument, as_label=True, match=match, seen=seen)
+
+
+@dataclass(frozen=True)
+class Rest(Parameter):
+    """Any number of last arguments, each kept in its own type."""
+
+    takes_the_rest = True
+
+    def __str__(self) -> str:
+        return f"{self.name}..."
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        rest = {f"argument {each.index + 1}": each for each in call.arguments[argument.index :]}
+        return [column for name, each in rest.items() for column in Label(name).bind(call, each)]
+
+
+MOST_COLUMNS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Parameter):
+    """A STRUCT of columns, which keep their names. They are numbers unless `labels` says otherwise."""
+
+    labels: Literal["none", "text", "all"] = "none"
+    spare_allowed: bool = False  # whether a field of another type is passed over rather than refused
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if self.is_left_out(argument):
+            return []
+        fields = argument.type.children
+        if argument.type.id != Id.STRUCT or not fields:
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be a STRUCT of columns, as in struct_pack(a, b)."
+            )
+        if len(fields) > MOST_COLUMNS and not self.spare_allowed:
+            raise WrongCall(f"{self.name} has {len(fields)} columns, but the limit is {MOST_COLUMNS}.")
+        columns = []
+        for field, (name, type) in enumerate(fields):
+            as_label = self.labels == "all" or (self.labels == "text" and type.id in (Id.VARCHAR, Id.ENUM))
+            if as_label or type.is_number or not self.spare_allowed:
+                (_require_label if as_label else _require_number)(f"{self.name}.{name}", type)
+                columns.append(call.add_column(name, argument, field=field, as_label=as_label))
+        return columns

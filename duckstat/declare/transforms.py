@@ -1,0 +1,131 @@
+"""Declares transforms. Each is a macro, `NAME_apply(x, NAME_fit(x))`, and DuckDB pushes `OVER` into its one aggregate.
+
+That aggregate is a twin of `NAME_fit` which guards against three things that DuckDB does:
+
+- It accepts the macro without `OVER` if x is in GROUP BY, and then fits each row alone. The twin is marked
+  EXPORT_STATE, which DuckDB drops in a window and refuses elsewhere. The refusal quotes the twin's name, so that name
+  is the advice.
+- It turns a plain PARTITION BY into a join that runs the input twice, and sums may round differently the second
+  time. A volatile argument, the row's number, prevents that.
+- It evaluates x once for the fit and again for the row, which matters if x is volatile, as `random()` is.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeVar
+
+import numpy as np
+
+from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
+from duckstat.declare.decorators import Statistic, identity, statistics
+from duckstat.declare.parameters import Number
+from duckstat.engine.api.sqltypes import DOUBLE, quote_name
+from duckstat.engine.calls.call import Call
+from duckstat.engine.calls.function import Aggregate, Macro, Scalar, registered
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.calls.results import as_arrow
+from duckstat.engine.calls.row_numbers import number_rows
+from duckstat.engine.fits.argument import TICKET, shelve
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+ROW_NUMBER = Number("row_number", None)
+# An `apply` with this last parameter is told for each row whether x came out differently when evaluated again.
+REDRAWN = Number("redrawn")
+
+
+class Needs(Enum):
+    """What a transform needs of the rows that its fit is given."""
+
+    NEARLY_THE_SAME = "a difference in the last digit of x changes only the last digit of the result"
+    THE_SAME = "x is compared with bounds or edges"
+    WHOLE_PARTITION = "x is looked up, and results from different frames cannot be compared"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform(Macro):
+    fit: str
+
+
+def _refuse_overlaps(name: str) -> Callable[[HigherSummary], None]:
+    """Frames that overlap, as growing and moving ones do, include two that differ but share a first or last row."""
+    frame_of_row: dict[float, tuple] = {}
+
+    def check(rows: HigherSummary) -> None:
+        for frame in np.column_stack([rows.min, rows.max, rows.n])[rows.n > 0].tolist():
+            if any(frame_of_row.setdefault(row, frame) != frame for row in frame[:2]):
+                raise WrongCall(
+                    "its window has ORDER BY or a frame, so that each row would see only some of the others. "
+                    f"Drop ORDER BY and the frame, as in {name}(...) OVER () or OVER (PARTITION BY ...)."
+                )
+
+    return check
+
+
+def _declare_twin(name: str, fit: Statistic, needs: Needs, large: bool) -> Aggregate:
+    def prepare(call: Call) -> None:
+        if needs == Needs.WHOLE_PARTITION:
+            fit.prepare(call, guard=(HigherMoments(ROW_NUMBER), _refuse_overlaps(name)))
+        else:
+            fit.prepare(call)
+        if large:
+            run, type, call.result_type = call.run, call.result_type, TICKET
+            call.run = lambda states: shelve(call, as_arrow(type, run(states), len(states)))
+
+    twin = Aggregate(
+        name=f"duckstat_{name}: add OVER () after {name}(...)",
+        parameters=(*fit.parameters, ROW_NUMBER),
+        description=f"The fit inside {name}.",
+        example="",
+        module=__name__,
+        result_type=None,
+        prepare=prepare,
+    )
+    registered.append(twin)
+    return twin
+
+
+def transform(
+    fit: Callable[..., Any], apply: str, needs: Needs = Needs.NEARLY_THE_SAME, large: bool = False
+) -> Callable[[F], F]:
+    """Declare a transform with the decorated function's name and docstring, and the parameters of the aggregate `fit`.
+
+    `apply` names a scalar or a macro of x and the fit. A fit that may be `large` reaches it as a ticket.
+    """
+
+    def declare(function: F) -> F:
+        statistic = statistics[fit.__name__]
+        twin = _declare_twin(function.__name__, statistic, needs, large)
+        x, *options = (quote_name(parameter.name) for parameter in statistic.parameters)
+        row_number = {
+            Needs.NEARLY_THE_SAME: "NULL",
+            Needs.THE_SAME: "duckstat_row_number() < 0",  # the same in every row, so that DISTINCT still works
+            Needs.WHOLE_PARTITION: "duckstat_row_number()",
+        }[needs]
+        arguments = [x, f"{quote_name(twin.name)}({', '.join([x, *options, row_number])}) EXPORT_STATE"]
+        if any(each.name == apply and REDRAWN in each.parameters for each in registered):
+            arguments.append(f"{x} IS DISTINCT FROM {x}")
+        body = f"{apply}({', '.join(arguments)})"
+        registered.append(
+            Transform(
+                **identity(function), parameters=statistic.parameters, body=body, returns_table=False, fit=fit.__name__
+            )
+        )
+        return function
+
+    return declare
+
+
+registered.append(
+    Scalar(
+        name="duckstat_row_number",
+        parameters=(),
+        description="A number that no other row in this process gets.",
+        example="",
+        module=__name__,
+        result_type=DOUBLE,
+        prepare=number_rows,
+        volatile=True,
+    )
+)

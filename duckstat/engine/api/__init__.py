@@ -1,0 +1,1 @@
+"""DuckDB's C API: its functions, types and vectors."""

@@ -1,0 +1,178 @@
+"""What compiled code needs and Python lacks: raw memory, atomics and calls to C.
+
+An address is a plain integer. `at(address, dtype)` views it as a record, or as a C array of numbers.
+"""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from duckstat.engine.api import capi
+from duckstat.runtime.jit import compiled, inlined
+
+Address = int
+
+WORD = np.dtype(np.int64)
+FLOAT64 = np.dtype(np.float64)
+BYTE = np.dtype(np.uint8)
+_WRITABLE = 0x200
+_view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+_WORD = ir.IntType(64)
+
+
+def record(words: str = "", doubles: str = "") -> np.dtype:
+    """The layout of a C struct with these 64-bit integer fields, then these doubles."""
+    fields = [(name, WORD) for name in words.split()] + [(name, FLOAT64) for name in doubles.split()]
+    return np.dtype(fields, align=True)
+
+
+def external(name: str, arity: int, returns: Any = types.intp, address: Address = 0) -> Any:
+    """A C function of words. Compiled code links to it by name, so the disk cache holds no address."""
+    if address:
+        llvmlite.binding.add_symbol(name, address)
+    return types.ExternalFunction(name, returns(*[types.intp] * arity))
+
+
+def duckdb_function(name: str) -> Any:
+    arity = len(capi.SIGNATURES[name].split(","))
+    return external(f"duckdb_v2_{name}", arity, types.int32, capi.address_of(name))
+
+
+def _pointer(builder: Any, address: Any, to: Any = _WORD) -> Any:
+    return builder.inttoptr(address, to.as_pointer())
+
+
+@intrinsic
+def at(_: Any, address: Any, dtype: Any) -> Any:
+    view = dtype.dtype if isinstance(dtype.dtype, types.Record) else types.CPointer(dtype.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(view))
+
+    return view(types.intp, dtype), emit
+
+
+@intrinsic
+def stack(_: Any) -> Any:
+    """The address of eight words in the calling function's frame."""
+
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, size=8), _WORD)
+
+    return types.intp(), emit
+
+
+@intrinsic(prefer_literal=True)
+def symbol(_: Any, name: Any) -> Any:
+    """The address that was given to `external` under this name."""
+
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
+        kind = ir.FunctionType(_WORD, [])
+        return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _WORD)
+
+    return types.intp(name), emit
+
+
+@intrinsic
+def invoke(_: Any, function: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of words. It returns a word."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        kind = ir.FunctionType(_WORD, [_WORD] * len(arguments))
+        return builder.call(_pointer(builder, given[0], kind), cgutils.unpack_tuple(builder, given[1]))
+
+    return types.intp(types.intp, types.UniTuple(types.intp, len(arguments))), emit
+
+
+def _atomic(operation: str) -> Any:
+    def define(_: Any, address: Any, value: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+            return builder.atomic_rmw(operation, _pointer(builder, given[0]), given[1], "seq_cst")
+
+        return types.intp(types.intp, types.intp), emit
+
+    return intrinsic(define)
+
+
+def _memory(operation: str) -> Any:
+    def define(_: Any, target: Any, source: Any, size: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
+            target = _pointer(builder, given[0], ir.IntType(8))
+            if operation == "fill":
+                cgutils.memset(builder, target, given[2], builder.trunc(given[1], ir.IntType(8)))
+            else:
+                cgutils.raw_memcpy(builder, target, _pointer(builder, given[1], ir.IntType(8)), given[2], 1)
+
+        return types.void(types.intp, types.intp, types.intp), emit
+
+    return intrinsic(define)
+
+
+atomic_add = _atomic("add")  # both return the word that was there before
+atomic_swap = _atomic("xchg")
+copy_bytes = _memory("copy")  # (target, source, size)
+fill_bytes = _memory("fill")  # (target, byte, size)
+
+
+@intrinsic
+def atomic_load(_: Any, address: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        return builder.load_atomic(_pointer(builder, given[0]), "acquire", 8, typ=_WORD)
+
+    return types.intp(types.intp), emit
+
+
+def getter(name: str) -> Callable[[int], int]:
+    """Compile a call of a DuckDB function that reads one word from a callback's info, and cannot fail."""
+    function = duckdb_function(name)
+
+    def get(info: int) -> int:
+        out = stack()
+        function(info, out, 0)
+        return at(out, WORD)[0]
+
+    get.__qualname__ = name
+    return inlined(get)
+
+
+@inlined
+def mix(seed: int, word: int) -> int:
+    """One step of a hash. Every bit of `word` reaches both halves of the result."""
+    value = np.uint64(seed ^ word)
+    value = (value ^ (value >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return np.int64(value ^ (value >> np.uint64(32)))  # type: ignore[return-value]
+
+
+@compiled
+def add_to_counter(address: Address, amount: int) -> int:
+    """Add, from Python, to a word that compiled code updates too. Returns the sum."""
+    return atomic_add(address, amount) + amount
+
+
+@compiled
+def _gather(addresses: np.ndarray, size: int, out: Address) -> None:
+    for row in range(len(addresses)):
+        copy_bytes(out + row * size, addresses[row], size)
+
+
+def gather(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A copy of the item of `dtype` at each address."""
+    out = np.empty(len(addresses), dtype)
+    _gather(np.ascontiguousarray(addresses), dtype.itemsize, out.ctypes.data)
+    return out
+
+
+def array_at(address: Address, count: int, dtype: np.dtype) -> np.ndarray:
+    """An array over memory that DuckDB owns. It must not outlive the callback."""
+    return (
+        np.frombuffer(_view_memory(address, count * dtype.itemsize, _WRITABLE), dtype) if count else np.empty(0, dtype)
+    )

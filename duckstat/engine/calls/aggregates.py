@@ -1,0 +1,298 @@
+"""The callbacks that all aggregates share.
+
+A state is the states of the call's parts, side by side; all zeros is the empty state. These callbacks read
+the arguments, drop rows with missing values and leave the rest to each part's kernels:
+
+    update(call, part, states, columns, count)    add row i to the state at states[i]
+    combine(call, part, source, target)           add one state to another, leaving the source whole
+    destroy(call, part, state)                    free what the state allocated; optional
+
+`columns` holds the address of each column of the call. The first two return DONE, or FULL if memory ran
+out, or the address of a state that has grown past the part's limit.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckstat.engine.api import capi
+from duckstat.engine.api.capi import Handle
+from duckstat.engine.api.native import (
+    FLOAT64,
+    WORD,
+    Address,
+    array_at,
+    at,
+    duckdb_function,
+    fill_bytes,
+    gather,
+    getter,
+    invoke,
+    record,
+)
+from duckstat.engine.calls import gate
+from duckstat.engine.calls.call import Call, make_type
+from duckstat.engine.calls.columns import NO_MEMORY, READ, may_go_on, read_columns, report
+from duckstat.engine.calls.function import start_call
+from duckstat.engine.calls.gate import BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
+from duckstat.engine.calls.labels import count_states, may_be_stored
+from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc
+from duckstat.runtime.jit import Kernel, inlined
+
+PART = record(
+    "update combine destroy helper size offset "
+    "inputs width weight "  # the numbers of its `width` input columns, and of its weight column or -1
+    "inner setting "  # the PART that it keeps per label, and a number whose meaning is its own
+    "required required_count "  # a row missing in one of these columns is dropped...
+    "used used_count"  # ...from these
+)
+_PART_SIZE = PART.itemsize
+FULL, DONE = 0, 1
+
+# A larger state is boxed: DuckDB, which sets aside thousands of states at a time, holds only its address.
+LARGEST_UNBOXED = 1024
+
+
+def _getter(name: str) -> Callable[[Handle], int]:
+    return getter(f"aggregate_function_{name}")
+
+
+_set_size = duckdb_function("aggregate_function_size_set_state_size")
+_size_call = _getter("size_get_bind_data")
+_init_call, _init_count, _init_states = map(_getter, ("init_get_bind_data", "init_get_state_count", "init_get_states"))
+_update_call, _update_count, _update_states = map(
+    _getter, ("update_get_bind_data", "update_get_row_count", "update_get_states")
+)
+_combine_call, _combine_count, _sources, _targets = map(
+    _getter,
+    ("combine_get_bind_data", "combine_get_state_count", "combine_get_sources", "combine_get_targets"),
+)
+_destroy_call, _destroy_count, _destroy_states = map(
+    _getter, ("destroy_get_bind_data", "destroy_get_state_count", "destroy_get_states")
+)
+
+
+@inlined
+def _unbox(call: Address, box: Address) -> Address:
+    if not at(box, WORD)[0]:
+        size = at(call, CALL).state_size
+        state = at(box, WORD)[0] = allocate(call, size)
+        if state:
+            fill_bytes(state, 0, size)
+    return at(box, WORD)[0]
+
+
+@inlined
+def _size_in_duckdb(owner: np.record) -> int:
+    return 8 if owner.boxed else owner.state_size
+
+
+@inlined
+def _is_live(owner: np.record, state: Address) -> Any:
+    """A word that follows the state if the call frees its labels. With it, no state is counted out twice."""
+    return at(state + _size_in_duckdb(owner), WORD)
+
+
+@Kernel
+def size(info: Handle, error: Address) -> None:
+    owner = at(_size_call(info), CALL)
+    _set_size(info, _size_in_duckdb(owner) + (8 if owner.frees_labels else 0), 0)
+
+
+@Kernel
+def init(info: Handle, error: Address) -> None:
+    call, states, count = _init_call(info), at(_init_states(info), WORD), _init_count(info)
+    owner = at(call, CALL)
+    for index in range(count):
+        fill_bytes(states[index], 0, _size_in_duckdb(owner))
+    if owner.frees_labels:
+        for index in range(count):
+            _is_live(owner, states[index])[0] = 1
+        count_states(call, count)
+
+
+@inlined
+def _complete_rows(part: np.record, columns: Address, gaps: Address, count: int, rows: Address) -> int:
+    """List the rows that have every column the part requires, and count them. -1 means all rows."""
+    kept, listed = -1, at(rows, WORD)
+    for index in range(part.required_count):
+        column = at(part.required, WORD)[index]
+        if at(gaps, WORD)[column]:
+            values, before, first = (
+                at(at(columns, WORD)[column], FLOAT64),
+                count if kept < 0 else kept,
+                kept < 0,
+            )
+            kept = 0
+            for place in range(before):
+                row = listed[kept] = place if first else listed[place]
+                kept += not np.isnan(values[row])
+    return kept
+
+
+@inlined
+def _select(source: Address, rows: Address, count: int, out: Address) -> Address:
+    for place in range(count):
+        at(out, WORD)[place] = at(source, WORD)[at(rows, WORD)[place]]
+    return out
+
+
+@inlined
+def _succeeded(status: int, call: Address, part: Address, error: Address) -> bool:
+    if status != DONE:
+        enter_python(OUT_OF_MEMORY if status == FULL else PAST_LIMIT, call, part, status, error)
+    return status == DONE
+
+
+@inlined
+def _update_parts(
+    call: Address, states: Address, count: int, columns: Address, gaps: Address, spare: Address
+) -> tuple[int, Address]:
+    owner = at(call, CALL)
+    rows, own_states, own_columns = spare, spare + 8 * count, spare + 16 * count
+    own_values = own_columns + 8 * owner.column_count
+    for number in range(owner.part_count):
+        address = owner.parts + number * _PART_SIZE
+        part, part_states, part_columns = at(address, PART), states, columns
+        kept = _complete_rows(part, columns, gaps, count, rows)
+        if kept < 0:
+            kept = count
+        else:
+            part_states, part_columns = _select(states, rows, kept, own_states), own_columns
+            for index in range(part.used_count):
+                column = at(part.used, WORD)[index]
+                out = own_values + 8 * count * column
+                at(own_columns, WORD)[column] = _select(at(columns, WORD)[column], rows, kept, out)
+        offset = part.offset
+        if owner.boxed:
+            for row in range(kept):
+                state = _unbox(call, at(part_states, WORD)[row])
+                if not state:
+                    return FULL, address
+                at(own_states, WORD)[row] = state + offset
+            part_states = own_states
+        elif offset:
+            for row in range(kept):
+                at(own_states, WORD)[row] = at(part_states, WORD)[row] + offset
+            part_states = own_states
+        status = invoke(part.update, (call, address, part_states, part_columns, kept)) if kept else DONE
+        if status != DONE:
+            return status, address
+    return DONE, 0
+
+
+@Kernel
+def update(info: Handle, error: Address) -> None:
+    call, count = _update_call(info), _update_count(info)
+    width = at(call, CALL).column_count
+    if not count or not may_go_on(call, error):
+        return
+    columns = malloc(8 * (3 * width + (2 * width + 2) * count))
+    gaps, values = columns + 8 * width, columns + 16 * width
+    problem, value = read_columns(call, info, count, values, columns, gaps, error) if columns else (NO_MEMORY, 0.0)
+    if problem == READ:
+        status, part = _update_parts(call, _update_states(info), count, columns, gaps, values + 8 * width * count)
+        _succeeded(status, call, part, error)
+    else:
+        report(problem, value, call, error)
+    free(columns)
+
+
+@Kernel
+def combine(info: Handle, error: Address) -> None:
+    call, sources, targets = _combine_call(info), at(_sources(info), WORD), at(_targets(info), WORD)
+    owner = at(call, CALL)
+    for index in range(_combine_count(info)):
+        source, target = sources[index], targets[index]
+        if owner.boxed:
+            source = at(source, WORD)[0]
+            target = _unbox(call, target) if source else 0
+        for number in range(owner.part_count if source else 0):
+            address = owner.parts + number * _PART_SIZE
+            part = at(address, PART)
+            status = (
+                invoke(part.combine, (call, address, source + part.offset, target + part.offset)) if target else FULL
+            )
+            if not _succeeded(status, call, address, error):
+                return
+
+
+@Kernel
+def destroy(info: Handle, error: Address) -> None:
+    call, states = _destroy_call(info), at(_destroy_states(info), WORD)
+    owner = at(call, CALL)
+    for index in range(_destroy_count(info)):
+        state = at(states[index], WORD)[0] if owner.boxed else states[index]
+        if state:
+            for number in range(owner.part_count):
+                address = owner.parts + number * _PART_SIZE
+                part = at(address, PART)
+                if part.destroy:
+                    invoke(part.destroy, (call, address, state + part.offset))
+            if owner.boxed:
+                deallocate(call, state)
+                at(states[index], WORD)[0] = 0
+    if owner.frees_labels:
+        ended = 0
+        for index in range(_destroy_count(info)):
+            ended += _is_live(owner, states[index])[0]
+            _is_live(owner, states[index])[0] = 0
+        count_states(call, -ended)
+
+
+@Kernel
+def bind(info: Handle, result: Handle, context: Handle, error: Address) -> None:
+    enter_python(BIND_AGGREGATE, info, result, context, error)
+
+
+@Kernel
+def finalize(info: Handle, error: Address) -> None:
+    enter_python(FINALIZE, info, 0, 0, error)
+
+
+CALLBACKS = (bind, size, init, update, combine, finalize, destroy)
+
+
+def set_parts(call: Call, parts: np.ndarray) -> None:
+    """Lay out the call's state from an array of PART."""
+    parts["offset"] = np.cumsum(parts["size"]) - parts["size"]
+    total = parts["size"].sum()
+    call.record["parts"], call.record["part_count"] = call.hold(parts), len(parts)
+    call.record["state_size"], call.record["boxed"] = total, total > LARGEST_UNBOXED
+    stores_labels = any(column.is_label and may_be_stored(column.type) for column in call.columns)
+    call.record["frees_labels"] = stores_labels and not call.record["labels"]  # an option's label has to stay
+
+
+@gate.handles(BIND_AGGREGATE)
+def _bind(info: Handle, result: Handle, context: Handle) -> None:
+    function, call = start_call(info, context)
+    with call.binding():
+        function.bind(call)
+        if function.result_type is None:
+            with make_type(call.factory, call.result_type) as handle:
+                capi.call("aggregate_function_bind_set_return_type", result, handle)
+        call.hand_over("function_bind_set_bind_data", info, "aggregate_function_update_get_arg")
+
+
+@gate.handles(PAST_LIMIT)
+def _past_limit(address: Address, part: Address, state: Address) -> None:
+    call = Call.live[address]
+    raise call.failure(call.past_limit((part - int(call.record["parts"])) // _PART_SIZE, state))
+
+
+@gate.handles(FINALIZE)
+def _finalize(info: Handle, _: int, __: int) -> None:
+    address, count, states_address, result, offset = (
+        capi.get(f"aggregate_function_finalize_get_{what}", info)
+        for what in ("bind_data", "state_count", "states", "result", "result_offset")
+    )
+    call, states = Call.live[address], array_at(states_address, count, WORD).copy()
+    if call.record["boxed"]:
+        empty = np.zeros(call.record["state_size"], np.uint8)
+        states = gather(states, WORD)
+        states[states == 0] = empty.ctypes.data
+    with call.running():
+        call.refresh_settings()
+        call.write_results(result, offset, count, lambda groups: call.run(states[groups]))
+    call.record["last_checkpoint"] = 0  # a prepared statement may be run again, under other settings

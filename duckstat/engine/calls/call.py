@@ -1,0 +1,253 @@
+"""One use of a function in one query, from binding until DuckDB drops the plan."""
+
+import ctypes
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.engine.api import arrays, capi, vectors
+from duckstat.engine.api.capi import DuckDBError, Error, Handle
+from duckstat.engine.api.client import Client
+from duckstat.engine.api.native import WORD, Address
+from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, take_type
+from duckstat.engine.calls import gate
+from duckstat.engine.calls.columns import COLUMN, Column
+from duckstat.engine.calls.domains import ANY_NUMBER, Domain
+from duckstat.engine.calls.interrupts import Watch
+from duckstat.engine.calls.messages import WrongCall, spell
+from duckstat.engine.calls.readers import reader_for
+from duckstat.engine.calls.writing import Writer
+from duckstat.engine.memory import heap
+from duckstat.engine.memory.budgets import Memory
+from duckstat.runtime.jit import Kernel
+from duckstat.runtime.threads import Interrupted
+
+
+class Argument:
+    """What binding can learn of one argument. It is of use only until the bind callback returns."""
+
+    def __init__(self, info: Handle, factory: Handle, index: int) -> None:
+        self._info, self._factory, self.index = info, factory, index
+        self.type = take_type(capi.get("function_bind_get_arg_type", info, index))
+        if self.type.id == Id.UNKNOWN:  # a `?`: DuckDB binds again once it has the value
+            raise DuckDBError(Error.QUERY_PARAMETER_NOT_RESOLVED, "a parameter has no value yet")
+
+    def constant(self, cast: tuple[SqlType, ...] = ()) -> pa.Array | None:
+        """The argument's one value, cast to each type in turn; None if it may differ between rows."""
+        try:
+            value = capi.get("function_bind_get_arg_value", self._info, self.index)
+        except DuckDBError as error:
+            if "must be a constant" in str(error):
+                return None
+            raise
+        return self._read(value, self.type, cast)
+
+    def _read(self, value: Handle, type: SqlType, cast: tuple[SqlType, ...]) -> pa.Array:
+        type = cast[0] if cast else type
+        with capi.owned("value", value), make_type(self._factory, type) as handle:
+            converted = capi.get("value_cast", self._factory, value, handle)
+            if cast[1:]:
+                return self._read(converted, type, cast[1:])
+            with capi.owned("value", converted):
+                chunk = capi.get("data_chunk_create", self._factory, ctypes.byref(ctypes.c_void_p(handle)), 1)
+                with capi.owned("data_chunk", chunk):
+                    vector = capi.get("data_chunk_get_vector", chunk, 0)
+                    capi.call("vector_set_size", vector, 1)
+                    capi.call("vector_set_value", vector, 0, converted)
+                    return vectors.read(vector, type, np.zeros(1, WORD))
+
+
+def make_type(factory: Handle, type: SqlType) -> Any:
+    """A context that holds a handle for the type."""
+    return capi.owned("logical_type", capi.get("factory_create_type_from_text", factory, capi.text(type.sql)))
+
+
+@Kernel
+def _same_call(a: Address, b: Address) -> int:
+    """DuckDB compares the function and the arguments itself, and a call holds nothing else."""
+    return 1
+
+
+class Call:
+    """The arguments and options of a call, its columns, and the record that compiled code reads."""
+
+    # By address. Compiled code only marks a call as released, since it may not touch Python at that time.
+    live: dict[Address, "Call"] = capi.keep_forever({})
+
+    def __init__(self, name: str, info: Handle, context: Handle, memory: Memory) -> None:
+        self.name = name.removeprefix("duckstat_").partition(":")[0]  # an internal function speaks for its macro
+        self.client, self.memory = Client(context), memory
+        self._watch = Watch(self.client)
+        memory.set_limit(self.client.memory_limit)
+        self.factory = capi.get("context_get_factory", context)
+        counts = (ctypes.c_uint64 * 4)()
+        capi.call("function_bind_get_arg_count", info, *(ctypes.byref(counts, 8 * k) for k in range(4)))
+        self.arguments = [Argument(info, self.factory, index) for index in range(sum(counts))]
+        self.argument_types: dict[str, SqlType] = {}
+        self.values: dict[str, Any] = {}  # by parameter: an option's value, or the list of its columns
+        self.columns: list[Column] = []
+        self.result_type = DOUBLE
+        self.run: Callable[..., Any]  # from a batch of states or of rows to its results
+        self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
+        self.fit: Any = None  # the `FitArgument` of a scalar that has one
+        self.before_results: list[Callable[[], None]] = []  # checks of the data, which raise WrongCall
+        self.on_release: list[Callable[[], Any]] = []
+        self._column_records: list[tuple] = []
+        self._arrays: list[np.ndarray] = []
+        self.record = np.zeros((), heap.CALL)
+        self.address = self.record.ctypes.data
+        self.record["budget"] = memory.needed.address
+        Call.sweep()
+        Call.live[self.address] = self
+
+    @staticmethod
+    def sweep() -> None:
+        """Forget the calls that DuckDB has released."""
+        for address, call in list(Call.live.items()):
+            if call.record["released"] and Call.live.pop(address, None) is call:
+                for action in call.on_release:
+                    action()
+                call.__dict__ = {"record": call.record}  # breaks its cycles; other threads may yet read `record`
+
+    def parse_type(self, sql: str) -> SqlType:
+        return take_type(capi.get("factory_create_type_from_text", self.factory, capi.text(sql)))
+
+    def hold(self, array: np.ndarray) -> Address:
+        """The address of an array that now lives as long as the call."""
+        self._arrays.append(array)
+        return array.ctypes.data
+
+    def _add(self, column: Column, **fields: float) -> Column:
+        domain = column.domain
+        fields |= {"low": domain.low, "high": domain.high, "whole": domain.whole}
+        self._column_records.append(tuple(fields.get(name, 0) for name in COLUMN.names or ()))
+        self.columns.append(column)
+        return column
+
+    def add_column(
+        self,
+        name: str,
+        argument: Argument,
+        *,
+        field: int = -1,
+        as_label: bool = False,
+        domain: Domain = ANY_NUMBER,
+        match: float = math.nan,
+        seen: np.ndarray | None = None,
+    ) -> Column:
+        """Have an argument, or one field of it, read for every batch."""
+        type = argument.type if field < 0 else argument.type.children[field][1]
+        return self._add(
+            Column(len(self.columns), name, type, as_label and math.isnan(match), domain),
+            reader=reader_for(type, as_label).address,
+            argument=argument.index,
+            field=field,
+            is_double=type.id == Id.DOUBLE,
+            has_nan=type.layout.kind == "f",
+            scale=type.scale,
+            match=match,
+            seen=0 if seen is None else self.hold(seen),
+        )
+
+    def add_derived(
+        self, loop: Kernel, operands: list[Column], domain: Domain, name: str = "", is_slow: bool = False
+    ) -> Column:
+        """Have a column computed from earlier ones for every batch."""
+        numbers = self.hold(np.array([column.index for column in operands], WORD))
+        column = Column(len(self.columns), name or loop.origin.__name__, DOUBLE, domain=domain)
+        return self._add(column, loop=loop.address, operands=numbers, is_slow=is_slow)
+
+    def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
+        """The codes that these labels have in the call's columns of this type. What it cannot hold gives NaN."""
+        labels = labels.cast(type.arrow)
+        items, codes = np.ascontiguousarray(arrays.from_arrow(type, labels)), np.empty(len(labels))
+        view = np.array((items.ctypes.data, 0, 0, len(items)), vectors.VIEW)
+        if not reader_for(type, as_label=True)(self.address, view.ctypes.data, len(items), codes.ctypes.data, 0):
+            raise MemoryError
+        return np.where(arrays.representable(type, labels), codes, np.nan)
+
+    def hand_over(self, setter: str, info: Handle, argument_getter: str) -> None:
+        """Make this call the bind data. DuckDB releases it from then on."""
+        self.record["get_argument"] = capi.address_of(argument_getter)
+        self.record["columns"] = self.hold(np.array(self._column_records, COLUMN))
+        self.record["column_count"] = len(self.columns)
+        capi.call(setter, info, (ctypes.c_void_p * 3)(self.address, heap.release.address, _same_call.address))
+        self.arguments = []
+
+    def refresh_settings(self) -> None:
+        self.client.refresh()
+        self.memory.set_limit(self.client.memory_limit)
+
+    def write_results(self, vector: Handle, offset: int, count: int, compute: Callable[[slice], Any]) -> None:
+        """Compute a batch's results within the memory limit, and write them from row `offset` on."""
+        for check in self.before_results:
+            check()
+        with Writer(self.memory.needed) as writer:
+
+            def write(piece: slice, results: Any) -> None:
+                writer.write(vector, self.result_type, results, offset + piece.start, piece.stop - piece.start)
+
+            self.memory.in_pieces(count, compute, write)
+
+    def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
+        """What the user is told of an exception."""
+        self.record["last_checkpoint"] = 0  # a prepared statement may be run again, under other settings
+        if isinstance(error, DuckDBError):
+            return DuckDBError(error.code, f"{self.name}: {error}")
+        if isinstance(error, Interrupted):
+            return DuckDBError(Error.RUNTIME_INTERRUPT, f"{self.name}: Interrupted")
+        if isinstance(error, MemoryError):
+            return DuckDBError(
+                Error.RESOURCE_OUT_OF_MEMORY,
+                f"{self.name}: what it has to keep does not fit in memory_limit ({self.client.spelled_memory_limit}). "
+                "Raise the limit with SET memory_limit, or give it fewer rows, fewer labels or a smaller window frame.",
+            )
+        kind = "" if isinstance(error, WrongCall) else f"{type(error).__name__}: "
+        return DuckDBError(code, f"{self.name}: {kind}{error}")
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Heed interrupts, let undefined arithmetic give NaN in silence, and explain a failure."""
+        try:
+            with self._watch.watching(), np.errstate(all="ignore"):
+                yield
+        except Exception as error:
+            raise self.failure(error) from None
+
+    @contextmanager
+    def binding(self) -> Iterator[None]:
+        """Explain a failure to bind, and release the call unless it was handed over."""
+        try:
+            yield
+        except Exception as error:
+            raise self.failure(error, Error.QUERY_BINDER) from None
+        finally:
+            if not self.record["get_argument"]:
+                heap.release(self.address)
+
+
+def outside_domain(name: str, domain: Domain, value: Any) -> WrongCall:
+    return WrongCall(f"{name} is {spell(value)}, but must be {domain.wording}.")
+
+
+@gate.handles(gate.CHECKPOINT)
+def _checkpoint(address: Address, _: int, __: int) -> None:
+    call = Call.live[address]
+    with call.running():
+        call.refresh_settings()
+
+
+@gate.handles(gate.OUT_OF_MEMORY)
+def _out_of_memory(address: Address, _: int, __: int) -> None:
+    raise Call.live[address].failure(MemoryError())
+
+
+@gate.handles(gate.OUT_OF_DOMAIN)
+def _out_of_domain(address: Address, index: int, value_bits: int) -> None:
+    call = Call.live[address]
+    column = call.columns[index]
+    raise call.failure(outside_domain(column.name, column.domain, np.int64(value_bits).view(float).item()))

@@ -1,0 +1,168 @@
+"""A batch of a call's arguments as columns of doubles, in which NaN means missing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import types
+
+from duckstat.engine.api.capi import Handle
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, external, invoke, record, stack
+from duckstat.engine.api.sqltypes import SqlType
+from duckstat.engine.api.vectors import VIEW, child_of, is_valid, load_view, position
+from duckstat.engine.calls.domains import ANY_NUMBER, Domain
+from duckstat.engine.calls.gate import CHECKPOINT, OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
+from duckstat.engine.calls.labels import NULL_BITS
+from duckstat.engine.memory.heap import CALL
+from duckstat.runtime.intrinsics import bits
+from duckstat.runtime.jit import inlined
+
+COLUMN = record(
+    "reader argument field "  # `field` is -1 unless the argument is a STRUCT of columns
+    "is_double has_nan whole scale "
+    "seen "  # a SEEN, or 0
+    "loop operands is_slow",  # for a column computed from earlier ones
+    "low high match",  # unless `match` is NaN, the column is 1 where it equals `match` and else 0
+)
+_COLUMN_SIZE = COLUMN.itemsize
+
+# What a column has held: whether its `match` and, until then, the codes of its first few other labels.
+MOST_SEEN = 16
+SEEN = np.dtype([("has_match", WORD), ("others", FLOAT64, MOST_SEEN)], align=True)
+
+# What `read_columns` returns unless it is the number of a column with a value outside its domain.
+READ, NO_MEMORY, STOPPED = -1, -2, -3
+
+_SLOW_ROWS_AT_ONCE = 8
+_TIME = record("seconds nanoseconds")
+_get_time = external("timespec_get", 2, types.int32)
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    name: str
+    type: SqlType
+    is_label: bool = False
+    domain: Domain = ANY_NUMBER
+
+
+@inlined
+def _convert(call: Address, column: np.record, view_address: Address, count: int, out: Address) -> Address:
+    view = at(view_address, VIEW)
+    if column.is_double and not view.selection and not view.validity:
+        return view.data
+    if not invoke(column.reader, (call, view_address, count, out, column.scale)):
+        return 0
+    if view.validity:
+        for row in range(count):
+            word = at(out, WORD)[row]
+            at(out, WORD)[row] = word if is_valid(view, position(view, row)) else NULL_BITS
+    return out
+
+
+@inlined
+def _is_outside(value: float, low: float, high: float, whole: bool) -> bool:
+    return (value < low) | (value > high) | (whole & (value > np.floor(value)))
+
+
+@inlined
+def _find_outside(column: np.record, address: Address, count: int) -> int:
+    """The first row whose value is outside the column's domain, or -1."""
+    values, low, high, whole = at(address, FLOAT64), column.low, column.high, column.whole != 0
+    if low == -np.inf and high == np.inf and not whole:
+        return -1
+    found = 0
+    for row in range(count):  # with no early exit, so that it vectorises
+        found += _is_outside(values[row], low, high, whole)
+    if found:
+        for row in range(count):
+            if _is_outside(values[row], low, high, whole):
+                return row
+    return -1
+
+
+@inlined
+def _note_labels(seen: np.record, codes: np.ndarray, count: int, match: float) -> None:
+    for row in range(count):
+        if codes[row] == match:
+            seen.has_match = 1
+            return
+        for place in range(MOST_SEEN):
+            if seen.others[place] == 0 and not np.isnan(codes[row]):
+                seen.others[place] = codes[row]
+            if seen.others[place] == codes[row]:
+                break
+
+
+@inlined
+def may_go_on(call: Address, error: Address) -> bool:
+    """Before a call's first batch, and four times a second, have Python read the settings and look for an interrupt."""
+    owner, now = at(call, CALL), stack()
+    _get_time(now, 1)
+    quarter_second = 4 * at(now, _TIME).seconds + (at(now, _TIME).nanoseconds & 0xFFFFFFFF) // 250_000_000
+    if quarter_second == owner.last_checkpoint:
+        return True
+    owner.last_checkpoint = quarter_second
+    return enter_python(CHECKPOINT, call, 0, 0, error)
+
+
+@inlined
+def _compute(call: Address, column: np.record, addresses: Address, count: int, out: Address, error: Address) -> bool:
+    """Run a column's formula. False if it was interrupted."""
+    if not column.is_slow:
+        invoke(column.loop, (addresses, column.operands, 0, count, out))
+        return True
+    for start in range(0, count, _SLOW_ROWS_AT_ONCE):
+        invoke(column.loop, (addresses, column.operands, start, min(start + _SLOW_ROWS_AT_ONCE, count), out))
+        if not may_go_on(call, error):
+            return False
+    return True
+
+
+@inlined
+def read_columns(
+    call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address, error: Address
+) -> tuple[int, float]:
+    """Set each column's address, and in `gaps`, unless that is 0, how many values each argument lacks.
+
+    `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, STOPPED, or a column and its bad value.
+    """
+    owner, found, view = at(call, CALL), at(addresses, WORD), stack()
+    for index in range(owner.column_count):
+        column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
+        if column.loop:
+            if not _compute(call, column, addresses, count, out, error):
+                return STOPPED, 0.0
+            found[index], outside = out, _find_outside(column, out, count)
+            if outside >= 0:
+                return index, at(out, FLOAT64)[outside]
+            continue
+        invoke(owner.get_argument, (info, column.argument, view, 0))
+        vector = at(view, WORD)[0] if column.field < 0 else child_of(at(view, WORD)[0], column.field)
+        address = _convert(call, column, view, count, out) if load_view(vector, view) else 0
+        if not address:
+            return NO_MEMORY, 0.0
+        values, missing, match = at(address, FLOAT64), 0, column.match
+        if gaps and (column.has_nan or at(view, VIEW).validity):
+            for row in range(count):
+                missing += np.isnan(values[row])
+        if gaps:
+            at(gaps, WORD)[index] = missing
+        outside = _find_outside(column, address, count)
+        if outside >= 0:
+            return index, values[outside]
+        if column.seen and not at(column.seen, SEEN).has_match:
+            _note_labels(at(column.seen, SEEN), values, count, match)
+        if not np.isnan(match):
+            for row in range(count):
+                at(out, FLOAT64)[row] = values[row] if np.isnan(values[row]) else 1.0 * (values[row] == match)
+            address = out
+        found[index] = address
+    return READ, 0.0
+
+
+@inlined
+def report(problem: int, value: float, call: Address, error: Address) -> None:
+    """Fail the query with what `read_columns` returned."""
+    if problem != STOPPED:  # which has failed it already
+        enter_python(OUT_OF_MEMORY if problem == NO_MEMORY else OUT_OF_DOMAIN, call, problem, bits(value), error)

@@ -1,0 +1,107 @@
+"""What the engine needs to know of a function to register and bind it."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
+
+from duckstat.engine.api import capi
+from duckstat.engine.api.capi import Handle
+from duckstat.engine.api.sqltypes import Id, SqlType
+from duckstat.engine.calls.call import Argument, Call
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.messages import spell
+from duckstat.engine.memory.budgets import DATABASES, Memory
+
+REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    default: Any = REQUIRED
+    _: KW_ONLY
+    doc: str = ""
+    is_option: ClassVar[bool] = False  # options are bound first, since columns may depend on them
+    takes_the_rest: ClassVar[bool] = False  # of the arguments, however many
+
+    def __str__(self) -> str:
+        return self.name if self.default is REQUIRED else f"{self.name} := {spell(self.default)}"
+
+    def but(self, **changes: Any) -> Self:
+        """The same parameter with another name, default or description."""
+        return replace(self, **changes)
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        """Check the argument, and return the option's value or the list of its columns."""
+        raise NotImplementedError
+
+    def columns(self, call: Call) -> list[Column]:
+        return call.values[self.name]
+
+    def is_left_out(self, argument: Argument) -> bool:
+        return self.default is None and argument.type.id == Id.SQLNULL
+
+
+@dataclass(frozen=True, kw_only=True)
+class Function:
+    name: str
+    parameters: tuple[Parameter, ...]
+    description: str
+    example: str
+    module: str  # the name of the module that declares it, which places it in the manual
+
+    @property
+    def topic(self) -> str:
+        return self.module.rpartition(".")[2]
+
+    @property
+    def is_public(self) -> bool:
+        return not self.name.startswith("duckstat_")
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Macro(Function):
+    body: str
+    returns_table: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundInPython(Function):
+    result_type: SqlType | None  # None where it depends on the arguments
+    prepare: Callable[[Call], None]  # sets the call's `result_type` and `run`
+
+    def bind(self, call: Call) -> None:
+        pairs = list(zip(self.parameters, call.arguments, strict=False))
+        call.argument_types = {parameter.name: argument.type for parameter, argument in pairs}
+        for parameter, argument in sorted(pairs, key=lambda pair: not pair[0].is_option):
+            call.values[parameter.name] = parameter.bind(call, argument)
+        self.prepare(call)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aggregate(BoundInPython):
+    ordered: bool = False  # whether the order of the rows matters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scalar(BoundInPython):
+    volatile: bool = False  # whether the same arguments may give another result
+
+
+registered: list[Function] = []
+
+
+def user_data(function_number: int, database_number: int) -> int:
+    """What DuckDB keeps for a function in place of a pointer. It is never 0."""
+    return (function_number + 1) * DATABASES + database_number % DATABASES
+
+
+def start_call(info: Handle, context: Handle) -> tuple[BoundInPython, Call]:
+    number, database = divmod(capi.get("function_bind_get_user_data", info), DATABASES)
+    function = registered[number - 1]
+    assert isinstance(function, BoundInPython)
+    return function, Call(function.name, info, context, Memory(database))

@@ -1,0 +1,92 @@
+"""Telling a call of Ctrl-C or `con.interrupt()`, on whichever thread it runs.
+
+Python tells only its main thread of Ctrl-C, and DuckDB then waits for its other threads without telling them. They
+learn of it from the socket to which Python writes the number of each signal.
+"""
+
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from duckstat.engine.api import capi
+from duckstat.engine.api.client import Client
+from duckstat.engine.calls import gate
+from duckstat.runtime.threads import Interrupted, checking_with
+
+_SECONDS_BETWEEN_CHECKS = 0.02
+_SECONDS_IDLE = 1  # a call that was idle so long, as a prepared statement is, ignores the presses made meanwhile
+
+
+class _CtrlC:
+    """Counts the presses of Ctrl-C that raise KeyboardInterrupt. It leaves the signal's handler alone."""
+
+    def __init__(self) -> None:
+        self._presses = 0
+        self._open_sockets()
+
+    def _open_sockets(self) -> None:
+        self._reader, self._writer = capi.keep_forever(socket.socketpair())
+        self._reader.setblocking(False)
+        self._writer.setblocking(False)
+
+    def listen(self) -> None:
+        """Only the main thread may. There is one such socket in a process, so an event loop's stays in place."""
+        ours = self._writer.fileno()
+        before = signal.set_wakeup_fd(ours, warn_on_full_buffer=False)
+        if before not in (-1, ours):
+            signal.set_wakeup_fd(before)
+
+    def leave_parent(self) -> None:
+        """A forked child's signals must not stop its parent's queries."""
+        before = signal.set_wakeup_fd(-1)
+        if before != self._writer.fileno():
+            signal.set_wakeup_fd(before)
+        self._open_sockets()
+
+    def presses(self) -> int:
+        with suppress(BlockingIOError):
+            signals = self._reader.recv(1 << 20)
+            if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                self._presses += signals.count(signal.SIGINT)
+        return self._presses
+
+
+_ctrl_c = _CtrlC()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ctrl_c.leave_parent)
+
+
+class Watch:
+    """Whether one call's query is to stop. As in DuckDB, Ctrl-C is meant for the query that the main thread started."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._last_check = client, time.monotonic()
+        self._heeds_ctrl_c = threading.current_thread() is threading.main_thread()
+        if self._heeds_ctrl_c:
+            _ctrl_c.listen()
+        self._presses = _ctrl_c.presses()
+
+    def _has_new_press(self) -> bool:
+        before, self._presses = self._presses, _ctrl_c.presses()
+        return self._heeds_ctrl_c and self._presses > before
+
+    def _check(self) -> None:
+        if time.monotonic() < self._last_check + _SECONDS_BETWEEN_CHECKS:
+            return
+        if self._has_new_press() or self._client.is_interrupted() or gate.is_shut():
+            raise Interrupted
+        self._last_check = time.monotonic()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Make `check_interrupt` answer for this call."""
+        if time.monotonic() > self._last_check + _SECONDS_IDLE:
+            self._presses = _ctrl_c.presses()
+        with checking_with(self._check):
+            self._check()
+            yield
+            self._check()

@@ -1,0 +1,146 @@
+"""Kernels that turn a vector of any accepted type into doubles. A query compiles only those it needs.
+
+Each is `reader(call, view, count, out, scale)`, where `scale` is a DECIMAL's, and returns 0 if memory ran out. What
+it writes for a NULL is overwritten afterwards.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, at, mix
+from duckstat.engine.api.sqltypes import WIDE, Id, SqlType
+from duckstat.engine.api.strings import bytes_of, hash_of, length_of
+from duckstat.engine.api.vectors import SELECTION, VIEW, is_valid, position
+from duckstat.engine.calls.labels import STORED, may_be_stored, store
+from duckstat.numerics.double_double import Pair, add, divide, exact_sum, multiply
+from duckstat.runtime.jit import Kernel, inlined
+
+_UNSIGNED = np.dtype(np.uint64)
+_EXACT = 2**53  # a double holds every whole number up to here
+
+
+def _variant(function: Callable[..., Any], name: str) -> Kernel:
+    function.__qualname__ += f"_{name}"  # names both its cache file and its symbol
+    return Kernel(function)
+
+
+@cache
+def _numbers(layout: np.dtype) -> Kernel:
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+        view = at(address, VIEW)
+        data, selection, values = at(view.data, layout), at(view.selection, SELECTION), at(out, FLOAT64)
+        if view.selection:
+            for row in range(count):
+                values[row] = data[selection[row]]
+        else:
+            for row in range(count):
+                values[row] = data[row]
+        return 1
+
+    return _variant(read, layout.name)
+
+
+@cache
+def _wide_numbers(high_layout: np.dtype) -> Kernel:
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+        view = at(address, VIEW)
+        for row in range(count):
+            item = view.data + 16 * position(view, row)
+            low, high = at(item, WORD)[0], at(item + 8, high_layout)[0]
+            at(out, FLOAT64)[row] = (float(high) + (low < 0)) * 2.0**64 + low  # exact for small negatives
+        return 1
+
+    return _variant(read, high_layout.name)
+
+
+@inlined
+def _as_pair(low: int, high: int) -> Pair:
+    """A 128-bit integer to about 32 digits, from four parts that a double holds exactly."""
+    total = exact_sum((high >> 32) * 2.0**96, (high & 0xFFFFFFFF) * 2.0**64)
+    total = add(total, (((low >> 32) & 0xFFFFFFFF) * 2.0**32, 0.0))
+    return add(total, (float(low & 0xFFFFFFFF), 0.0))
+
+
+@cache
+def _decimals(word: np.dtype, words: int) -> Kernel:
+    """Each becomes the nearest double. Rounding its digits first and their quotient again would miss that."""
+
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+        view, power = at(address, VIEW), (1.0, 0.0)
+        for _ in range(scale):
+            power = add((0.0, 0.0), multiply(power, (10.0, 0.0)))
+        for row in range(count):
+            item = words * position(view, row)
+            low: Any = np.int64(at(view.data, word)[item])
+            high: Any = np.int64(at(view.data, word)[item + 1]) if words == 2 else low >> 63
+            if high == low >> 63 and -_EXACT <= low <= _EXACT and power[1] == 0:
+                at(out, FLOAT64)[row] = low / power[0]
+            else:
+                at(out, FLOAT64)[row] = divide(_as_pair(low, high), power)[0]
+        return 1
+
+    return _variant(read, f"{word.name}_{words}")
+
+
+@Kernel
+def _bignums(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+    view = at(address, VIEW)
+    for row in range(count):
+        if is_valid(view, position(view, row)):
+            item = view.data + 16 * position(view, row)
+            digits = at(bytes_of(item), BYTE)  # a 3-byte header, then base 256; all inverted when negative
+            positive, value = digits[0] >= 128, 0.0
+            for index in range(3, length_of(item)):
+                value = value * 256 + (digits[index] if positive else 255 - digits[index])
+            at(out, FLOAT64)[row] = value if positive else -value
+    return 1
+
+
+@cache
+def _integer_labels(width: int, signed: bool) -> Kernel:
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+        view = at(address, VIEW)
+        for row in range(count):
+            item = at(view.data + width * position(view, row), WORD)
+            low = item[0]
+            high = item[1] if width == 16 else (low >> 63 if signed else 0)
+            code = float(low)
+            if not (high == low >> 63 and -STORED < low < STORED) and is_valid(view, position(view, row)):
+                code = store(call, low, high, mix(mix(0, low), high), -1)
+                if not code:
+                    return 0
+            at(out, FLOAT64)[row] = code
+        return 1
+
+    return _variant(read, f"{width}_{signed}")
+
+
+@Kernel
+def _text_labels(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+    view = at(address, VIEW)
+    for row in range(count):
+        if is_valid(view, position(view, row)):
+            item = view.data + 16 * position(view, row)
+            code = store(call, at(item, WORD)[0], at(item, WORD)[1], hash_of(item), length_of(item))
+            if not code:
+                return 0
+            at(out, FLOAT64)[row] = code
+    return 1
+
+
+def reader_for(type: SqlType, as_label: bool) -> Kernel:
+    layout = type.layout
+    if type.id == Id.VARCHAR:
+        return _text_labels
+    if type.id == Id.BIGNUM:
+        return _bignums
+    if as_label and may_be_stored(type):
+        return _integer_labels(layout.itemsize, layout.kind != "u")
+    if type.scale and not as_label:
+        return _decimals(WORD, 2) if layout == WIDE else _decimals(layout, 1)
+    if layout == WIDE:
+        return _wide_numbers(_UNSIGNED if type.id == Id.UHUGEINT else WORD)
+    return _numbers(layout)

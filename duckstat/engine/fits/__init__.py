@@ -1,0 +1,1 @@
+"""Stored fits as arguments: recognising, checking and applying them."""

@@ -1,0 +1,1 @@
+"""The memory that calls hold, counted against `memory_limit`."""

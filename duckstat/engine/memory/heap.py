@@ -1,0 +1,91 @@
+"""Memory that belongs to one call of a function in one query.
+
+DuckDB skips state destructors on some error paths, so every block is also on its call's list and goes when
+the call goes. Blocks count against the database's `memory_limit`, in one total for all duckstat calls.
+"""
+
+from numba import types
+
+from duckstat.engine.api.native import Address, at, atomic_load, atomic_swap, external, record
+from duckstat.engine.memory.budgets import draw, give_back
+from duckstat.runtime.jit import Kernel, inlined
+
+# All that compiled code knows about a call. DuckDB hands its address to every callback as the bind data.
+CALL = record(
+    "released "  # set once DuckDB has let go of the call
+    "heap_lock blocks budget "
+    "last_checkpoint "  # see columns.py
+    "label_lock labels label_count frees_labels live_states "  # see labels.py
+    "get_argument columns column_count "  # see columns.py
+    "parts part_count state_size boxed "  # see aggregate.py
+    "result_width fit_argument fit_node banks bank_count find_fits apply_fits"  # see scalar.py
+)
+_RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
+_BLOCK = record("previous next size")
+_HEADER = _BLOCK.itemsize
+_MALLOC_OVERHEAD = 16
+
+malloc, free = external("malloc", 1), external("free", 1, types.void)
+
+
+@inlined
+def lock(address: Address) -> None:
+    while atomic_swap(address, 1):
+        while atomic_load(address):
+            pass
+
+
+@inlined
+def unlock(address: Address) -> None:
+    atomic_swap(address, 0)
+
+
+@inlined
+def allocate(call: Address, size: int) -> Address:
+    """`size` bytes, not cleared. Returns 0 past the memory limit."""
+    owner = at(call, CALL)
+    charge = size + _HEADER + _MALLOC_OVERHEAD
+    if not draw(owner.budget, charge):
+        return 0
+    address = malloc(size + _HEADER)
+    if not address:
+        give_back(owner.budget, charge)
+        return 0
+    block = at(address, _BLOCK)
+    block.previous, block.size = 0, charge
+    lock(call + _HEAP_LOCK)
+    block.next = owner.blocks
+    if block.next:
+        at(block.next, _BLOCK).previous = address
+    owner.blocks = address
+    unlock(call + _HEAP_LOCK)
+    return address + _HEADER
+
+
+@inlined
+def deallocate(call: Address, address: Address) -> None:
+    owner, block = at(call, CALL), at(address - _HEADER, _BLOCK)
+    lock(call + _HEAP_LOCK)
+    if block.previous:
+        at(block.previous, _BLOCK).next = block.next
+    else:
+        owner.blocks = block.next
+    if block.next:
+        at(block.next, _BLOCK).previous = block.previous
+    unlock(call + _HEAP_LOCK)
+    give_back(owner.budget, block.size)
+    free(address - _HEADER)
+
+
+@inlined
+def deallocate_all(call: Address) -> None:
+    owner = at(call, CALL)
+    while owner.blocks:
+        deallocate(call, owner.blocks + _HEADER)
+
+
+@Kernel
+def release(call: Address) -> None:
+    """Free all that a call holds. DuckDB may run this on any thread, even after Python has exited."""
+    deallocate_all(call)
+    atomic_swap(call + _RELEASED, 1)

@@ -1,0 +1,148 @@
+"""Tests of categories
+
+Tests on counts of labels. For rows that are already counts, pass `weight`; `n` is then their total.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy
+
+from duckstat.declare import (
+    ALTERNATIVE,
+    CATEGORY,
+    CONFIDENCE,
+    WEIGHT,
+    Cells,
+    Count,
+    Factor,
+    Flag,
+    Id,
+    Label,
+    PerLabel,
+    SharesOf,
+    Struct,
+    WrongCall,
+    aggregate,
+    arrays,
+    whole_numbers,
+)
+from duckstat.numerics.inference import Fields, bounded, chi2_result, ratio, tail_share
+
+A, B = Label("a", doc="The label of the table's row."), Label("b", doc="The label of the table's column.")
+CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
+EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default they are equal.")
+CHI2_TEST = Struct("statistic df p_value effect_size n")
+TABLE = PerLabel(A, B, keep=Count(weight=WEIGHT))
+
+
+@aggregate(A, B, CORRECTION, WEIGHT, state=TABLE, returns=CHI2_TEST)
+def chi2_test(table: Cells[np.ndarray], correction: bool) -> Fields:
+    """Pearson's chi-square test of independence. The effect size is Cramér's V, which is never corrected.
+
+    Example:
+        SELECT chi2_test(plan, churned, weight := users)
+        FROM (VALUES ('free', true, 30), ('free', false, 70), ('paid', true, 12), ('paid', false, 88))
+            t(plan, churned, users)
+    """
+    table = table.where(table.states > 0)
+    observed, n = table.states, table.sums(table.states)
+    (row_totals, rows), (column_totals, columns) = (table.margin(factor, observed) for factor in table.factors)
+    expected = row_totals * column_totals / n[table.group]
+    in_empty_cells = np.where(table.sizes < rows * columns, n - table.sums(expected), 0)
+    df = np.where(n > 0, (rows - 1) * (columns - 1), 0)
+    statistic = uncorrected = table.sums((observed - expected) ** 2 / expected) + in_empty_cells
+    if correction:
+        gap = table.maxima(np.abs(observed - expected))  # the same in all four cells
+        statistic = np.where(df == 1, statistic * np.maximum(1 - 0.5 / gap, 0) ** 2, statistic)
+    cramers_v = np.sqrt(ratio(uncorrected, n * (np.minimum(rows, columns) - 1)))
+    return chi2_result(statistic, df) | {"effect_size": cramers_v, "n": np.round(n)}
+
+
+@aggregate(CATEGORY, EXPECTED, WEIGHT, state=PerLabel(CATEGORY, keep=Count(weight=WEIGHT)), returns=CHI2_TEST)
+def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | None) -> Fields:
+    """The chi-square test of goodness of fit. The effect size is Cohen's w.
+
+    A label that never occurs still counts if it is in `expected` or, without that, is a value of x's ENUM or BOOLEAN.
+
+    Example:
+        SELECT chi2_gof(arm, MAP {'a': 0.5, 'b': 0.5}, weight := users)
+        FROM (VALUES ('a', 5120), ('b', 4880)) t(arm, users)
+    """
+    if expected is None:
+        type = counts.factor.type
+        k = np.maximum(counts.sizes, 2 if type.id == Id.BOOLEAN else len(type.levels))
+        share = 1 / k[counts.group]
+    else:
+        labels, shares = expected
+        counts = counts.where(counts.states > 0)
+        places = arrays.numbers(pc.index_in(counts.factor.levels, labels).fill_null(-1))[counts.factor.codes]
+        if (places < 0).any():
+            raise WrongCall(
+                f"x has the label {counts.factor[places < 0].spelled()}, to which expected gives no share. "
+                "Add it to the MAP, or leave it out with FILTER."
+            )
+        k, share = np.full(len(counts.sizes), len(shares)), shares[places]
+    n = counts.sums(counts.states)
+    fitted = share * n[counts.group]
+    statistic = counts.sums((counts.states - fitted) ** 2 / fitted) + (counts.sizes < k) * n * (1 - counts.sums(share))
+    test = chi2_result(statistic, (k - 1) * (n > 0))
+    return test | {"effect_size": np.sqrt(test["statistic"] / n), "n": np.round(n)}
+
+
+def _two_levels(factor: Factor) -> np.ndarray:
+    levels, codes = np.unique(factor.codes, return_inverse=True)
+    if len(levels) > 2:
+        raise WrongCall(
+            f"{factor.name} must have two labels, but has {len(levels)}: {factor.spelled()}. "
+            "Choose two with FILTER, or use chi2_test."
+        )
+    return codes
+
+
+def _lowest_odds_ratio(table: np.ndarray, tail: float) -> float:
+    """The odds ratio at which, given the margins, the first cell is at least this large with probability `tail`."""
+    (a, b), (c, d) = table
+    if a == 0 or d == 0:
+        return 0
+    reach = int(50 + 20 / np.sqrt(np.sum(1 / (table + 0.5))))  # 20 standard deviations
+    steps = np.arange(-min(a, d, reach), min(b, c, reach) + 1)
+    moved = steps[:-1]
+    log_weights = np.r_[0, np.cumsum(np.log((b - moved) * (c - moved) / ((a + moved + 1) * (d + moved + 1))))]
+
+    def excess(log_odds: float) -> float:
+        weights = np.exp((tilted := log_weights + log_odds * steps) - tilted.max())
+        return weights[steps >= 0].sum() / weights.sum() - tail
+
+    return np.exp(scipy.optimize.brentq(excess, -150, 150, xtol=1e-14))
+
+
+@aggregate(
+    A, B, ALTERNATIVE, CONFIDENCE, WEIGHT.but(domain=whole_numbers(0, 10**9)),
+    state=TABLE,
+    returns=Struct("statistic p_value estimate ci_low ci_high n"),
+)  # fmt: skip
+def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) -> Fields:
+    """Fisher's exact test of a 2 × 2 table.
+
+    The statistic and the estimate are the sample odds ratio, with each pair of labels in order: above 1, the second
+    label of a goes with the second of b. The interval is the exact conditional one, as in R.
+
+    Example:
+        SELECT fisher_exact(treated, cured, weight := patients)
+        FROM (VALUES (false, false, 8), (false, true, 2), (true, false, 1), (true, true, 5)) t(treated, cured, patients)
+    """
+    cells, tail = cells.where(cells.states > 0).baseline_first(), tail_share(alternative, confidence)
+    odds_ratio, p, low, high = results = np.full((4, len(cells.sizes)), np.nan)
+    for group, rows in enumerate(cells.slices()):
+        table = np.zeros((2, 2))
+        table[tuple(_two_levels(factor[rows]) for factor in cells.factors)] = cells.states[rows]
+        if table.sum(axis=0).all() and table.sum(axis=1).all():
+            results[:, group] = (
+                table[0, 0] * table[1, 1] / (table[0, 1] * table[1, 0]),
+                scipy.stats.fisher_exact(table.astype(np.int64), alternative).pvalue,
+                _lowest_odds_ratio(table, tail),
+                np.divide(1, _lowest_odds_ratio(table[::-1], tail)),
+            )
+    test = {"statistic": odds_ratio, "p_value": p, "estimate": odds_ratio, "n": cells.sums(cells.states)}
+    return test | bounded(low, high, alternative, 0, np.inf)

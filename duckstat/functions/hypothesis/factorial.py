@@ -1,0 +1,162 @@
+"""ANOVA with several factors or outcomes
+
+These stream: memory grows with the cells, which are the combinations of labels, and not with the rows. The terms
+may have 2,000 levels in all, counting each combination in an interaction.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from duckstat.declare import (
+    F_TEST,
+    GRP,
+    VARCHAR,
+    Cells,
+    Column,
+    Columns,
+    CoMoments,
+    Constant,
+    Flag,
+    PerLabel,
+    Rows,
+    Struct,
+    Table,
+    WrongCall,
+    X,
+    aggregate,
+    rows_of,
+    whole_numbers,
+)
+from duckstat.functions.hypothesis.design import MOST_INDICATORS, Design
+from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
+from duckstat.numerics.matrices import inverse_root
+from duckstat.numerics.products import Products
+
+MOST_INTERACTING = 6
+FACTORS = Columns("factors", labels="all", doc="A STRUCT of label columns.")
+COVARIATES = Columns("covariates", None, doc="A STRUCT of numeric columns to adjust for.")
+OUTCOMES = Columns("outcomes", doc="A STRUCT of the measured columns.")
+SS_TYPE = Constant("ss_type", 2, domain=whole_numbers(1, 3), doc="The type of the sums of squares.")
+INTERACTIONS = Flag("interactions", True, doc="Whether to include every interaction of the factors.")
+ANOVA_TABLE = Table("term ss df statistic p_value effect_size")
+
+
+def _designs(cells: Cells[Products], covariates: list[Column], interactions: bool = False) -> Iterator[Design | None]:
+    orders = range(1, len(cells.factors) + 1 if interactions else 2)
+    terms = [term for order in orders for term in itertools.combinations(cells.factors, order)]
+    for rows in cells.slices():
+        if rows.start == rows.stop:
+            yield None
+            continue
+        factors = [
+            (
+                tuple(factor.name for factor in term),
+                np.unique([factor.codes[rows] for factor in term], axis=1, return_inverse=True)[1].ravel(),
+            )
+            for term in terms
+        ]
+        design = Design(cells.states[rows], factors, [column.name for column in covariates])
+        yield design if design.is_defined else None
+
+
+def _anova_table(design: Design, ss_type: int) -> Rows:
+    effects = [design.effect(term, ss_type) for term in design.terms]
+    ss, df = np.array([np.sum(effect**2) for effect in effects]), np.array([len(effect) for effect in effects])
+    rss = np.sum(design.residuals**2)
+    tests = f_test_of_squares(ss, df, rss, design.df_resid)
+    eta_squared = np.where(df > 0, ratio(ss, ss + rss), np.nan)
+    columns = {"term": [term.name for term in design.terms], "ss": ss, "df": df, "effect_size": eta_squared}
+    terms = rows_of(columns | {"statistic": tests["statistic"], "p_value": tests["p_value"]})
+    return [*terms, {"term": "residual", "ss": rss, "df": design.df_resid}]
+
+
+def _check_names(factors: list[Column], covariates: list[Column], interactions: bool) -> None:
+    if shared := {column.name for column in factors} & {column.name for column in covariates}:
+        raise WrongCall(f"{shared.pop()} is both a factor and a covariate. Leave one out, or rename it.")
+    if interactions and len(factors) > MOST_INTERACTING:
+        raise WrongCall(
+            f"factors has {len(factors)} columns, but the limit with interactions is {MOST_INTERACTING}. "
+            "Pass interactions := false."
+        )
+
+
+@aggregate(
+    X, FACTORS, COVARIATES, SS_TYPE, INTERACTIONS,
+    state=PerLabel(FACTORS, keep=CoMoments(COVARIATES, X)),
+    returns=ANOVA_TABLE,
+    check=_check_names,
+)  # fmt: skip
+def anova_nway(cells: Cells[Products], covariates: list[Column], ss_type: int, interactions: bool) -> list[Rows | None]:
+    """The ANOVA table of several factors: main effects, interactions such as `a:b`, covariates, then `residual`.
+
+    Type 1 adjusts each term for those above it, type 2 for all that do not contain it, and type 3 for all others,
+    as with sum-to-zero contrasts. Empty cells reduce the degrees of freedom. The effect size is partial eta squared.
+
+    Example:
+        SELECT anova_nway(y, struct_pack(a, b))
+        FROM (SELECT i % 2 AS a, i % 3 AS b, i % 5 + 2 * a + b AS y FROM range(20) t(i))
+    """
+    return [_anova_table(design, ss_type) if design else None for design in _designs(cells, covariates, interactions)]
+
+
+@aggregate(
+    X, GRP, Columns("covariates", doc=COVARIATES.doc),
+    state=PerLabel(GRP, keep=CoMoments(COVARIATES, X), most=MOST_INDICATORS),
+    returns=ANOVA_TABLE,
+    check=lambda grp, covariates: _check_names(grp, covariates, False),
+)  # fmt: skip
+def ancova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None]:
+    """Analysis of covariance: the table of `anova_nway` for one factor, whose row `grp` comes first.
+
+    Example:
+        SELECT ancova(y, arm, struct_pack(age))
+        FROM (SELECT i % 2 AS arm, 20 + i AS age, i % 5 + 2 * arm + age / 4 AS y FROM range(20) t(i))
+    """
+    return anova_nway(cells, covariates, 2, False)
+
+
+def _multivariate_tests(design: Design) -> Rows:
+    effect, v = design.effect(design.terms[0], 2), design.df_resid
+    q, p = np.array(effect.shape, float)
+    whiten = inverse_root(design.residuals.T @ design.residuals) if q and v >= p else None
+    roots = np.array([np.nan]) if whiten is None else np.linalg.svd(effect @ whiten.T, compute_uv=False) ** 2
+    s, m, n, r = min(p, q), (abs(p - q) - 1) / 2, (v - p - 1) / 2, max(p, q)
+    log_wilks, pillai, hotelling, roy = -np.log1p(roots).sum(), np.sum(roots / (1 + roots)), roots.sum(), roots.max()
+
+    t = np.sqrt((p**2 * q**2 - 4) / (p**2 + q**2 - 5)) if p**2 + q**2 > 5 else 1  # Rao
+    if n > 0:  # McKeon
+        b = (p + 2 * n) * (q + 2 * n) / (2 * (2 * n + 1) * (n - 1))
+        hotelling_df = p * q, 4 + (p * q + 2) / (b - 1)
+        hotelling_odds = hotelling * 2 * n / (hotelling_df[1] - 2)
+    else:  # Pillai and Samson
+        hotelling_df, hotelling_odds = (s * (2 * m + s + 1), 2 * (s * n + 1)), hotelling / s
+    estimate, odds, df, df_resid = np.transpose(
+        [
+            (np.exp(log_wilks), np.expm1(-log_wilks / t), p * q, (v - (p - q + 1) / 2) * t - (p * q - 2) / 2),
+            (pillai, pillai / np.sum(1 / (1 + roots)), s * (2 * m + s + 1), s * (2 * n + s + 1)),
+            (hotelling, hotelling_odds, *hotelling_df),
+            (roy, roy, r, v - r + q),
+        ]
+    )
+    methods = {"method": ["wilks", "pillai", "hotelling", "roy"], "estimate": estimate}
+    return rows_of(methods | f_result(odds * df_resid / df, df, df_resid))
+
+
+@aggregate(
+    OUTCOMES, GRP, COVARIATES,
+    state=PerLabel(GRP, keep=CoMoments(COVARIATES, OUTCOMES), most=MOST_INDICATORS),
+    returns=Table(Struct(method=VARCHAR), "estimate", F_TEST),
+    check=lambda grp, covariates: _check_names(grp, covariates, False),
+)  # fmt: skip
+def manova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None]:
+    """Whether groups differ on several outcomes at once; with covariates, a MANCOVA.
+
+    Each row's estimate is Wilks's lambda, Pillai's trace, the Hotelling-Lawley trace or Roy's root, and its
+    statistic the F approximation that SAS and statsmodels use. Roy's p-value is a lower bound.
+
+    Example:
+        SELECT manova(struct_pack(u, v), g) FROM (SELECT i % 3 AS g, i % 5 + g AS u, i % 7 - g AS v FROM range(30) t(i))
+    """
+    return [_multivariate_tests(design) if design else None for design in _designs(cells, covariates)]

@@ -1,0 +1,94 @@
+"""Many tests
+
+Among twenty tests of nothing, one is significant at 5%. Adjusted p-values allow for that.
+"""
+
+import numpy as np
+
+from duckstat.declare import (
+    DOUBLE,
+    PROBABILITY,
+    REDRAWN,
+    Choice,
+    Fit,
+    List,
+    Lists,
+    Needs,
+    Number,
+    Samples,
+    Stored,
+    Struct,
+    Values,
+    aggregate,
+    applies_fit,
+    exact_match,
+    exact_or_nearby,
+    table,
+    transform,
+)
+from duckstat.numerics.inference import Fields
+
+P = Number("p", domain=PROBABILITY, doc="A p-value.")
+METHOD = Choice(
+    "method",
+    "holm",
+    among=("holm", "bonferroni", "bh", "by"),
+    doc="The first two bound the chance of any false finding; the last two, the expected share of false ones.",
+)
+FAMILY = Fit("fit", made_by="p_adjust_fit", fields=("p", "adjusted"))
+
+
+def _adjust(p: np.ndarray, method: str) -> np.ndarray:
+    """Of sorted p-values."""
+    m, rank = len(p), np.arange(1, len(p) + 1)
+    if method == "bonferroni":
+        return p * m
+    if method == "holm":
+        return np.maximum.accumulate(p * (m + 1 - rank))
+    dependence = np.sum(1 / rank) if method == "by" else 1
+    return np.minimum.accumulate((p * m / rank * dependence)[::-1])[::-1]
+
+
+@aggregate(P, METHOD, state=Values(P), returns=Struct(p=List(DOUBLE), adjusted=List(DOUBLE)))
+def p_adjust_fit(p: Samples, method: str) -> Fields:
+    """A family's p-values in order, and the adjusted value of each.
+
+    Example:
+        SELECT p_adjust_fit(p) FROM (VALUES (0.04), (0.01), (0.3)) t(p)
+    """
+    p.sort()
+    adjusted = np.minimum(np.concatenate([_adjust(family, method) for family in p]), 1)
+    return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
+
+
+@applies_fit(P, FAMILY, kernel=exact_match, returns=DOUBLE)
+def p_adjust_apply(fit: Stored) -> np.ndarray:
+    """The adjusted value of p in a stored `p_adjust_fit`, or NULL if p is not in that family.
+
+    Example:
+        SELECT p_adjust_apply(0.01, {p: [0.01, 0.04], adjusted: [0.02, 0.04]})
+    """
+    p = fit.vector("p", None, PROBABILITY)
+    adjusted = fit.vector("adjusted", len(p), PROBABILITY)
+    if (np.diff(p) < 0).any():
+        raise fit.wrong("p", "in rising order")
+    if (np.diff(adjusted) < 0).any():
+        raise fit.wrong("adjusted", "in rising order")
+    return table(p, adjusted)
+
+
+@applies_fit(P, FAMILY.but(takes_ticket=True), REDRAWN, kernel=exact_or_nearby, returns=DOUBLE)
+def duckstat_p_adjust(fit: Stored) -> np.ndarray:
+    """As `p_adjust_apply`, but a redrawn value is taken for its neighbour in the family."""
+    return p_adjust_apply(fit)
+
+
+@transform(p_adjust_fit, "duckstat_p_adjust", Needs.WHOLE_PARTITION, large=True)
+def p_adjust() -> None:
+    """Adjusts each p-value for the others in its partition. A missing p-value is not counted as a test.
+
+    The method is Holm's, Bonferroni's, Benjamini and Hochberg's (`'bh'`) or Benjamini and Yekutieli's (`'by'`).
+
+    Example:
+        SELECT p, p_adjust(p, 'bh') OVER () FROM (VALUES (0.04), (0.01), (0.3)) t(p)
+    """

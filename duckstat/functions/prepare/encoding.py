@@ -1,0 +1,234 @@
+"""Encoding
+
+Turn labels into numbers, and numbers into bins. Levels are in the order of their own type, so an ENUM gives
+ordinal data its order. A level that was not seen at fit time gives NULL.
+"""
+
+import numpy as np
+
+from duckstat.declare import (
+    ANY_NUMBER,
+    CATEGORY,
+    COUNTS,
+    DOUBLE,
+    INTEGER,
+    REDRAWN,
+    VARCHAR,
+    Accumulator,
+    Call,
+    Cells,
+    Choice,
+    Column,
+    Constant,
+    Count,
+    Fit,
+    Fits,
+    HigherMoments,
+    HigherSummary,
+    List,
+    Lists,
+    Needs,
+    PerLabel,
+    Samples,
+    Stored,
+    Struct,
+    Values,
+    X,
+    aggregate,
+    applies_fit,
+    exact_match,
+    exact_or_nearby,
+    extras_of,
+    interruptible,
+    last_not_above,
+    level_codes,
+    table,
+    transform,
+    whole_numbers,
+)
+from duckstat.numerics.decimals import as_typed
+from duckstat.numerics.inference import Fields
+from duckstat.numerics.quantiles import quantiles_of
+
+MOST_ONE_HOT_LEVELS = 10_000
+CODING = Choice(
+    "coding",
+    "one_hot",
+    among=("one_hot", "dummy", "effect"),
+    doc="`'dummy'` drops the first level; `'effect'` also codes it as all -1.",
+)
+BINS = Constant("bins", domain=whole_numbers(1, 10_000), doc="How many bins.")
+BIN_METHOD = Choice("method", "quantile", among=("quantile", "uniform"), doc="Equal counts, or equal widths.")
+LEVELS = Fit("fit", made_by="label_encode_fit", fields=("levels",))
+CODED_LEVELS = Fit("fit", made_by="one_hot_fit", fields=("levels", "coding"))
+
+
+@aggregate(CATEGORY, state=COUNTS, returns=Struct(levels=List(CATEGORY)))
+def label_encode_fit(cells: Cells) -> Fields:
+    """The distinct labels, in order.
+
+    Example:
+        SELECT label_encode_fit(x) FROM unnest(['tea', 'milk', 'tea', 'coffee']) t(x)
+    """
+    return {"levels": Lists(cells.sizes, cells.factor.labels)}
+
+
+@applies_fit(CATEGORY, LEVELS, kernel=exact_match, returns=INTEGER)
+def label_encode_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
+    """The position of x, from 0, among the levels of a stored `label_encode_fit`.
+
+    Example:
+        SELECT label_encode_apply('tea', {levels: ['coffee', 'milk', 'tea']})
+    """
+    levels = fit.labels("levels")
+    return table(level_codes(call, x[0], levels), np.arange(len(levels)))
+
+
+@aggregate(
+    CATEGORY, CODING,
+    state=PerLabel(CATEGORY, keep=Count(), most=MOST_ONE_HOT_LEVELS),
+    returns=Struct(levels=List(CATEGORY), coding=VARCHAR),
+)  # fmt: skip
+def one_hot_fit(cells: Cells, coding: str) -> Fields:
+    """The distinct labels in order, of which there may be 10,000, and the coding.
+
+    Example:
+        SELECT one_hot_fit(x, 'dummy') FROM unnest(['tea', 'milk', 'tea', 'coffee']) t(x)
+    """
+    return label_encode_fit(cells) | {"coding": coding}
+
+
+def _indicators(columns: np.ndarray, fits: Fits) -> Lists:
+    known = ~np.isnan(columns[-1])
+    hot, widths, fill = (each.astype(np.int32) for each in (columns[-1, known], *extras_of(fits, known, 2)))
+    indicators, lengths = np.repeat(fill * (hot < 0), widths), np.zeros(len(known), int)
+    indicators[(np.cumsum(widths) - widths + hot)[hot >= 0]] = 1
+    lengths[known] = widths
+    return Lists(lengths, indicators, known)
+
+
+@applies_fit(
+    CATEGORY, CODED_LEVELS,
+    kernel=exact_match,
+    then=_indicators,
+    returns=List(INTEGER),
+)  # fmt: skip
+def one_hot_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray | None:
+    """The indicators of x under a stored `one_hot_fit`.
+
+    Example:
+        SELECT one_hot_apply('milk', {levels: ['coffee', 'milk', 'tea'], coding: 'one_hot'})
+    """
+    coding = fit.text("coding", CODING.among)
+    if not fit.has("levels"):
+        return None
+    levels = fit.labels("levels")
+    dropped, fill_for_dropped = coding != "one_hot", -(coding == "effect")
+    hot = np.arange(len(levels)) - dropped
+    return table(level_codes(call, x[0], levels), hot, extra=[len(levels) - dropped, fill_for_dropped])
+
+
+def _bin_state(method: str) -> Accumulator:
+    return Values(X) if method == "quantile" else HigherMoments(X)
+
+
+def _uniform_edges(x: HigherSummary, bins: int) -> np.ndarray:
+    low, high = x.min[:, None], x.max[:, None]
+    inner = as_typed(low + (high - low) * (np.arange(1, bins) / bins), np.maximum(np.abs(low), np.abs(high)))
+    return np.where(np.isfinite(high - low), np.hstack([low, np.clip(inner, low, high), high]), np.nan)
+
+
+def _with_bins_for_ties(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The distinct edges, and for each that was repeated, one that ends its bin before the next value."""
+    tied, values = np.unique(edges[1:][edges[1:] == edges[:-1]]), np.sort(values)
+    edges, top = np.unique(edges[~np.isnan(edges)]), values[-1]
+    if values[0] == top:
+        return edges
+    tied_below_top = tied[tied < top]
+    next_values = values[np.searchsorted(values, tied_below_top, "right")]
+    lacks_an_end = next_values <= edges[np.searchsorted(edges, tied_below_top, "right")]
+    starts = np.union1d(edges[:-1], next_values[lacks_an_end])
+    if top in tied and starts[-1] <= values[values < top][-1]:
+        starts = np.append(starts, top)
+    return np.append(starts, top)
+
+
+@aggregate(X, BINS, BIN_METHOD, state=_bin_state, returns=Struct(edges=List(DOUBLE)))
+def discretize_fit(x: Samples | HigherSummary, bins: int) -> Fields:
+    """The edges of the bins, from the least value to the greatest.
+
+    A value so common that several quantiles fall on it gets one bin to itself, so there may be fewer bins.
+
+    Example:
+        SELECT discretize_fit(x, 4) FROM range(1, 10) t(x)
+    """
+    edges = quantiles_of(x, np.arange(bins + 1) / bins).T if isinstance(x, Samples) else _uniform_edges(x, bins)
+    is_repeat = np.pad(edges[:, 1:] == edges[:, :-1], [(0, 0), (1, 0)])
+    of_groups = [row[kept] for row, kept in zip(edges, ~np.isnan(edges) & ~is_repeat, strict=True)]
+    if isinstance(x, Samples):
+        for group in interruptible(np.flatnonzero(is_repeat.any(axis=1)).tolist()):
+            of_groups[group] = _with_bins_for_ties(edges[group], x[group])
+    return {"edges": Lists(np.array([len(each) for each in of_groups]), np.concatenate(of_groups))}
+
+
+@applies_fit(
+    X,
+    Fit("fit", made_by="discretize_fit", fields=("edges",), takes_ticket=True),
+    kernel=last_not_above,
+    returns=INTEGER,
+)
+def discretize_apply(fit: Stored) -> np.ndarray:
+    """The bin of x, from 0, under a stored `discretize_fit`. A bin holds its lower edge; the outer ones are open.
+
+    Example:
+        SELECT discretize_apply(5, {edges: [1, 3, 5, 7, 9]})
+    """
+    edges = fit.vector("edges", None, ANY_NUMBER)
+    if (edges[1:] < edges[:-1]).any():
+        raise fit.wrong("edges", "in rising order")
+    lower_edges = np.r_[-np.inf, edges[1:-1]]
+    return table(lower_edges, np.arange(len(lower_edges)))
+
+
+@applies_fit(CATEGORY, LEVELS.but(takes_ticket=True), REDRAWN, kernel=exact_or_nearby, returns=INTEGER)
+def duckstat_label_encode(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
+    """As `label_encode_apply`, but a redrawn label is taken for one that was fitted."""
+    return label_encode_apply(fit, call, x)
+
+
+@applies_fit(
+    CATEGORY, CODED_LEVELS.but(takes_ticket=True), REDRAWN,
+    kernel=exact_or_nearby,
+    then=_indicators,
+    returns=List(INTEGER),
+)  # fmt: skip
+def duckstat_one_hot(fit: Stored, call: Call, x: list[Column]) -> np.ndarray | None:
+    """As `one_hot_apply`, but a redrawn label is taken for one that was fitted."""
+    return one_hot_apply(fit, call, x)
+
+
+@transform(label_encode_fit, "duckstat_label_encode", Needs.WHOLE_PARTITION, large=True)
+def label_encode() -> None:
+    """The position of x, from 0, among the distinct labels in order.
+
+    Example:
+        SELECT x, label_encode(x) OVER () FROM unnest(['tea', 'milk', 'tea', 'coffee']) t(x)
+    """
+
+
+@transform(one_hot_fit, "duckstat_one_hot", Needs.WHOLE_PARTITION, large=True)
+def one_hot() -> None:
+    """A list with an indicator for each distinct label, in order.
+
+    Example:
+        SELECT x, one_hot(x, coding := 'effect') OVER () FROM unnest(['tea', 'milk', 'coffee']) t(x)
+    """
+
+
+@transform(discretize_fit, "discretize_apply", Needs.THE_SAME, large=True)
+def discretize() -> None:
+    """The bin of x, from 0, among bins of equal count or of equal width.
+
+    Example:
+        SELECT x, discretize(x, 2, 'uniform') OVER () FROM (VALUES (1), (2), (3), (10)) t(x)
+    """

@@ -1,1 +1,0 @@
-"""What the statistics have in common: how they are declared, their vocabulary, and recurring formulas."""

@@ -1,0 +1,29 @@
+"""Small linear algebra on covariance matrices."""
+
+import numpy as np
+
+SINGULAR = 1e-13  # an eigenvalue of a correlation matrix below this share of the largest is rounding
+
+
+def inverse_root(covariance: np.ndarray, drop_singular: bool = False) -> np.ndarray | None:
+    """W with W'W the inverse, found on the correlation scale so that units do not matter.
+
+    None if the matrix is not finite, or is singular and those directions are not to be dropped.
+    """
+    sd = np.sqrt(np.diagonal(covariance))
+    if not np.isfinite(covariance).all() or not np.isfinite(sd).all():
+        return None
+    sd = np.where(sd > 0, sd, np.inf)
+    variances, directions = np.linalg.eigh(covariance / sd / sd[:, None])
+    kept = variances > SINGULAR * variances[-1]
+    if not (kept.all() or (drop_singular and kept.any())):
+        return None
+    return (directions[:, kept] / np.sqrt(variances[kept])).T / sd
+
+
+def root(scatter: np.ndarray) -> np.ndarray:
+    """R with R'R = scatter, for one finite matrix or a stack. What is only rounding becomes exactly 0."""
+    sd = np.sqrt(np.maximum(np.diagonal(scatter, axis1=-2, axis2=-1), 0))[..., None, :]
+    scale = np.where(sd > 0, sd, 1)
+    variances, directions = np.linalg.eigh(scatter / scale / scale.mT)
+    return (directions * np.sqrt(np.where(variances > 1e-14, variances, 0))[..., None, :]).mT * sd

@@ -1,0 +1,92 @@
+"""Sorting and selection within one group's values, in place and on NumPy's vectorised routines."""
+
+import numpy as np
+
+from duckstat.runtime.intrinsics import bits
+from duckstat.runtime.jit import compiled, inlined
+
+SHORT = 256  # up to this many values, a plain sort is quickest
+
+
+def select(values: np.ndarray, ranks: list[int]) -> None:
+    """Put each rank in its place. NumPy's vectorised selection takes one rank at a time."""
+    if not ranks:
+        return
+    if len(values) <= SHORT:
+        values.sort()
+        return
+    if ranks[0] == 0 or ranks[-1] == len(values) - 1:
+        rank, found = (0, values.argmin()) if ranks[0] == 0 else (ranks[-1], values.argmax())
+        values[rank], values[found] = values[found], values[rank]
+    else:
+        rank = ranks[(len(ranks) - 1) // 2]
+        values.partition(rank)
+    select(values[:rank], [each for each in ranks if each < rank])
+    select(values[rank + 1 :], [each - rank - 1 for each in ranks if each > rank])
+
+
+@compiled
+def _permute_using_up(values: np.ndarray, order: np.ndarray) -> None:
+    """`values[:] = values[order]`, with `order` as the only scratch space."""
+    scratch = order.view(np.float64)
+    for row in range(len(order)):
+        scratch[row] = values[order[row]]
+    for row in range(len(order)):
+        values[row] = scratch[row]
+
+
+def sort_rows(group: np.ndarray) -> None:
+    """Sort a vector, or a row for each column by the first of them."""
+    if group.ndim == 1:
+        group.sort()
+        return
+    order = argsort(group[0])
+    group[0].sort()
+    for column in group[1:-1]:
+        column[:] = column[order]
+    _permute_using_up(group[-1], order)
+
+
+@compiled
+def _pack(values: np.ndarray, keys: np.ndarray, row_bits: int) -> None:
+    lowest, highest = _ordered_bits(values.min()), _ordered_bits(values.max())
+    dropped = 0
+    while (highest - lowest) >> np.uint64(dropped) >> np.uint64(64 - row_bits):
+        dropped += 1
+    for row in range(len(values)):
+        keys[row] = (_ordered_bits(values[row]) - lowest) >> np.uint64(dropped) << np.uint64(row_bits) | np.uint64(row)
+
+
+@inlined
+def _ordered_bits(value: float) -> np.uint64:
+    word = bits(value + 0.0)
+    return np.uint64(word ^ (word >> 63 | -(2**63)))
+
+
+@compiled
+def _unpack(values: np.ndarray, keys: np.ndarray, row_bits: int) -> bool:
+    """Leave only the rows, putting in order those whose keys tied. False if that would take too long."""
+    mask, run, previous, moves = (1 << row_bits) - 1, 0, 0, 0
+    for place in range(len(keys)):
+        leading, row = keys[place] >> row_bits, keys[place] & mask
+        run, previous = run + 1 if place and leading == previous else 0, leading
+        spot = place
+        while spot > place - run and values[keys[spot - 1]] > values[row]:
+            keys[spot] = keys[spot - 1]
+            spot -= 1
+        keys[spot], moves = row, moves + place - spot
+        if moves > 8 * len(keys):
+            return False
+    return True
+
+
+def argsort(values: np.ndarray) -> np.ndarray:
+    """Several times quicker than `np.argsort`: sorts words of a value's leading bits and its row number."""
+    if len(values) > SHORT:
+        keys, row_bits = np.empty(len(values), np.uint64), len(values).bit_length()
+        _pack(values, keys, row_bits)
+        keys.sort()
+        if _unpack(values, keys.view(np.int64), row_bits):
+            return keys.view(np.int64)
+        del keys
+    return np.argsort(values)

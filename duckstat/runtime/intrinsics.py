@@ -1,0 +1,52 @@
+"""Arithmetic that compiled code needs and Python cannot spell."""
+
+import re
+from typing import Any
+
+import llvmlite.binding
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+from scipy.special import cython_special
+
+_WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
+
+
+def scipy_special(name: str, arity: int) -> Any:
+    """A function of doubles from `scipy.special`. Its C form takes one more argument, which is to be 0."""
+    exported, signature = cython_special.__pyx_capi__, f'"double ({"double, " * arity}int '
+    [variant] = (
+        each
+        for each in exported
+        if re.fullmatch(rf"(__pyx_fuse_\d)?{name}", each) and signature in repr(exported[each])
+    )
+    llvmlite.binding.add_symbol(f"scipy_{name}", get_cython_function_address(cython_special.__name__, variant))
+    return types.ExternalFunction(f"scipy_{name}", types.float64(*[types.float64] * arity, types.intc))
+
+
+@intrinsic
+def bits(_: Any, value: Any) -> Any:
+    """A double's bit pattern as a word."""
+    return types.int64(types.float64), lambda _, builder, __, given: builder.bitcast(given[0], _WORD)
+
+
+@intrinsic
+def fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        kind = ir.FunctionType(_DOUBLE, [_DOUBLE] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.f64"), given)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+@intrinsic
+def add_unordered(_: Any, total: Any, value: Any) -> Any:
+    """A step of a running sum that may be split over vector lanes. Unlike `fastmath`, it frees no other operation."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        return builder.fadd(*given, flags=["reassoc"])
+
+    return types.float64(types.float64, types.float64), emit

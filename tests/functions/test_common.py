@@ -1,0 +1,316 @@
+"""What every function promises, checked for each one that is registered."""
+
+import math
+import re
+
+import duckdb
+import pytest
+
+from duckstat.declare import options, parameters, vocabulary
+from duckstat.declare.shapes import GLOSSARY
+from duckstat.engine.calls.domains import ANY_NUMBER
+from duckstat.engine.calls.function import registered
+from tests.calls import (
+    AGGREGATES,
+    LABELS,
+    NUMBERS,
+    PUBLIC,
+    SCALARS,
+    SHARES,
+    TRANSFORMS,
+    load_sample,
+    over,
+)
+from tests.support import assert_close, connect, floats, leaves, one, run_python
+
+every_function = pytest.mark.parametrize("function", PUBLIC, ids=lambda function: function.name)
+
+
+@pytest.fixture(scope="module")
+def con():
+    with connect() as connection:
+        load_sample(connection)
+        yield connection
+
+
+def rows(con, sql):
+    return con.execute(sql).fetchall()
+
+
+def assert_same(actual, expected):
+    assert any(leaf is not None for leaf in leaves(expected)), "two NULLs agree on nothing"
+    assert_close(actual, expected, rel=1e-6, abs=1e-7)
+
+
+@every_function
+def test_is_documented_in_the_catalog_with_an_example_that_runs(con, function):
+    [(description, [example])] = rows(
+        con, f"SELECT description, examples FROM duckdb_functions() WHERE function_name = '{function.name}'"
+    )
+    assert description.endswith((".", "`"))
+    assert f"{function.name}(" in example
+    assert any(leaf is not None for leaf in leaves(rows(con, example)))
+
+
+def test_no_name_shadows_a_built_in():
+    listing = "import duckdb; print(*duckdb.sql('SELECT list(function_name) FROM duckdb_functions()').fetchall()[0][0])"
+    built_in = set(run_python(listing).stdout.split())
+    assert "avg" in built_in
+    assert not built_in & {function.name for function in registered}
+
+
+@every_function
+def test_speaks_the_shared_vocabulary(function):
+    shared = {each.name: each for each in (vocabulary.ALTERNATIVE, vocabulary.CONFIDENCE, vocabulary.WEIGHT)}
+    for parameter in function.parameters:
+        assert parameter.name not in {"conf_level", "random_state", "sample_weight", "pos_label", "tails"}
+        if parameter.name in shared:
+            assert parameter.default == shared[parameter.name].default
+        if parameter.name == "seed":
+            assert parameter.default == 0
+    result = getattr(function, "result_type", None)
+    for name, type in (result.element if result and result.is_list else result).children if result else ():
+        assert re.fullmatch(r"[a-z][a-z0-9_]*", name)
+        assert type == GLOSSARY.get(name, (type,))[0]
+
+
+@over(AGGREGATES + SCALARS)
+def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
+    for parameter in call.parameters:
+        wrong = "'nonsense'" if isinstance(parameter, options.Choice | options.Constant) else "INTERVAL 1 DAY"
+        with pytest.raises(duckdb.BinderException, match=rf"{call.name}: {parameter.name} is .*but must be"):
+            con.execute(f"SELECT {call.sql(**{parameter.name: wrong})} FROM sample WHERE false")
+
+
+# Fields that are NULL by design in some ordinary results.
+MAY_BE_NULL = {"levels", "stand_ins"}
+
+
+def null_fields(value, name="result"):
+    if isinstance(value, dict):
+        fields = {"term": "residual"} if value.get("term") == "residual" else value
+        return {found for key, item in fields.items() for found in null_fields(item, key)}
+    if isinstance(value, list):
+        return {found for item in value for found in null_fields(item, name)}
+    return {name} - MAY_BE_NULL if value is None else set()
+
+
+def other_values(parameter, call):
+    match parameter:
+        case options.Choice() if call.name == "ttest_sample_size":  # no size finds an effect on the other side
+            return []
+        case options.Choice(among=among):
+            return list(map(repr, among))
+        case options.LabelOf(name="baseline"):
+            return ["'b'"]
+        case options.LabelOf(name="positive") if "average" not in call.options:
+            return ["false"]
+        case options.Constant(name="confidence" | "seed" | "sigma" | "mu" | "ddof" | "ss_type", domain=domain):
+            return ["3" if domain.whole else "0.8"]
+    return []
+
+
+@over(AGGREGATES + TRANSFORMS + SCALARS)
+def test_ordinary_data_gives_no_null_under_any_option(con, call):
+    window = "OVER ()" if call.name in {each.name for each in TRANSFORMS} else ""
+    for changed in [{}, *({each.name: value} for each in call.parameters for value in other_values(each, call))]:
+        sql = call.sql(**changed)
+        undefined = {"df"} if call.name == "corr_test" and "kendall" in sql else set()
+        assert null_fields([value for (value,) in rows(con, f"SELECT {sql} {window} FROM sample")]) == undefined, sql
+
+
+@over(AGGREGATES)
+def test_any_numeric_type_gives_the_same_result(con, call):
+    expected = one(con, call, "sample")
+    types = "TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT UBIGINT FLOAT DECIMAL(4,1) DECIMAL(18,3) DECIMAL(38,9)"
+    for type in types.split():
+        assert_same(one(con, call, call.replacing(f"{{}}::{type}", NUMBERS)), expected)
+
+
+@over(AGGREGATES)
+def test_any_label_type_gives_the_same_numbers(con, call):
+    def numbers(source):
+        result = one(con, call, source)
+        return floats(result) or [len(leaves(result))]
+
+    labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
+    for template in (
+        "{} = 'b'",
+        "ascii({})",
+        "ascii({})::HUGEINT << 100",
+        "{}::ENUM('a', 'b')",
+        "DATE '2020-01-01' + ascii({})",
+        "'a label too long to be inlined: ' || {}",
+    ):
+        is_text = "ENUM" in template or "label" in template  # which is all that a predictor may be
+        assert_same(numbers(call.replacing(template, LABELS if is_text else labels)), numbers("sample"))
+
+
+@over(AGGREGATES)
+def test_null_and_nan_skip_the_row(con, call):
+    def unless_counted(result):
+        return result | {"n_missing": 0} if isinstance(result, dict) and "n_missing" in result else result
+
+    expected = one(con, call, "(FROM sample WHERE i % 7 > 0)")
+    with_nulls = call.replacing("if(i % 7 > 0, {}, NULL)", call.columns)
+    assert_same(unless_counted(one(con, call, with_nulls)), expected)
+    if set(call.columns) <= {*NUMBERS, *SHARES}:
+        with_nans = call.replacing("if(i % 7 > 0, {}, 'NaN'::DOUBLE)", call.columns)
+        assert_same(unless_counted(one(con, call, with_nans)), expected)
+
+
+@over(AGGREGATES)
+def test_no_rows_give_nothing_but_counts_of_zero(con, call):
+    for source in ("(FROM sample WHERE i < 0)", call.replacing("if(i < 0, {}, NULL)", call.columns)):
+        result = one(con, call, source)
+        assert not floats(result)
+        assert not isinstance(result, dict) or result.get("n", 0) == 0
+
+
+@over(AGGREGATES)
+def test_awkward_data_gives_no_nan_and_no_error(con, call):
+    open_ended = [
+        value
+        for name, value in call.arguments.items()
+        for each in call.parameters
+        if each.name == name and getattr(each, "domain", ANY_NUMBER) == ANY_NUMBER
+    ]
+    measured = [name for name in NUMBERS if name != call.options.get("weight")]
+    infinite = [name for name in NUMBERS if any(name in argument for argument in open_ended)]
+    for source in (
+        *(f"(FROM sample WHERE i < {count})" for count in (1, 2, 3, 4)),
+        call.replacing("0.1::DOUBLE", measured + SHARES),
+        call.replacing("'a'", LABELS),
+        call.replacing("true", ["yes"]),
+        call.replacing("if(i = 5, 'Infinity'::DOUBLE, {})", infinite),
+        call.replacing("if(i % 2 = 0, 'Infinity'::DOUBLE, '-Infinity'::DOUBLE)", infinite),
+        call.replacing("{} * 1e300", measured),
+    ):
+        assert not any(map(math.isnan, floats(one(con, call, source))))
+
+
+@over(AGGREGATES)
+def test_constant_and_dictionary_vectors(con, call):
+    first = call.columns[0]
+    [(literal,)] = rows(con, f"SELECT printf('%s::%s', '''' || {first} || '''', typeof({first})) FROM sample LIMIT 1")
+    constant = call.replacing(literal, [first])
+    con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {constant}")
+    assert_close(one(con, call, constant), one(con, call, "flat"), rel=1e-6, abs=1e-7)  # which may rightly be NULL
+
+    joined = "(SELECT sample.* FROM range(300) r(k) JOIN sample ON i = k * k % 120 WHERE k % 3 > 0)"
+    con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {joined}")
+    assert_same(one(con, call, joined), one(con, call, "flat"))
+
+
+@over(AGGREGATES)
+def test_filter_distinct_and_rollup_agree_with_the_plain_call(con, call):
+    assert_same(one(con, f"{call} FILTER (i % 3 > 0)", "sample"), one(con, call, "(FROM sample WHERE i % 3 > 0)"))
+
+    distinct = f"(SELECT DISTINCT {', '.join(call.columns)} FROM sample)"
+    assert_same(one(con, call.sql("DISTINCT "), "(FROM sample, range(2))"), one(con, call, distinct))
+
+    rolled_up = rows(con, f"SELECT {call} FROM sample GROUP BY ROLLUP (g) ORDER BY g NULLS LAST")
+    subsets = [f"(FROM sample WHERE g = {g})" for g in range(3)] + ["sample"]
+    assert_same([value for (value,) in rolled_up], [one(con, call, subset) for subset in subsets])
+
+
+@over(AGGREGATES)
+@pytest.mark.parametrize(
+    ("frame", "members"),
+    [
+        ("PARTITION BY g", "g = its_g"),
+        ("ORDER BY i ROWS BETWEEN 40 PRECEDING AND 5 FOLLOWING", "i - its_i BETWEEN -40 AND 5"),
+        ("ORDER BY i", "i <= its_i"),
+        (
+            "ORDER BY i ROWS BETWEEN 30 PRECEDING AND 30 FOLLOWING EXCLUDE CURRENT ROW",
+            "abs(i - its_i) BETWEEN 1 AND 30",
+        ),
+    ],
+    ids=["partition", "moving", "growing", "exclude"],
+)
+def test_window_frames_agree_with_the_plain_call(con, call, frame, members):
+    checked = "IN (35, 64, 119)"
+    windowed = rows(con, f"SELECT {call} OVER ({frame}) FROM sample QUALIFY i {checked} ORDER BY i")
+    anchors = f"(SELECT i AS its_i, g AS its_g FROM sample WHERE i {checked})"
+    plain = rows(con, f"SELECT {call} FROM {anchors} JOIN sample ON {members} GROUP BY its_i ORDER BY its_i")
+    assert_same(windowed, plain)
+
+
+@pytest.fixture(scope="module")
+def large():
+    """Rows in several row groups, which DuckDB shares among threads."""
+    with connect() as connection:
+        load_sample(connection, rows=2 * 122_880 + 1000, groups=12_000)
+        yield connection
+
+
+@over(AGGREGATES)
+def test_many_groups_row_order_and_threads_change_nothing(large, call):
+    chosen = "(FROM sample WHERE g < 2100)"  # more groups than fit in one batch
+    large.execute("SET threads = 8")
+    many = rows(large, f"FROM (SELECT g, {call} FROM {chosen} GROUP BY g) WHERE g % 700 = 3 ORDER BY g")
+    whole = one(large, call, "(FROM sample WHERE g < 100)")
+    large.execute("SET threads = 1")
+    for g, result in many:
+        assert_same(result, one(large, call, f"(FROM sample WHERE g = {g} ORDER BY hash(i))"))
+    assert_same(whole, one(large, call, "(FROM sample WHERE g < 100 ORDER BY hash(i))"))
+
+
+@over([each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)])
+def test_weights_of_one_change_nothing_and_weights_of_zero_drop_the_row(con, call):
+    weighted = one(con, call.sql(weight="(i % 4 > 0)"), "sample")
+    assert_same(weighted, one(con, call.sql(weight="1"), "(FROM sample WHERE i % 4 > 0)"))
+    with pytest.raises(duckdb.InvalidInputException, match="weight is -1, but must be"):
+        one(con, call.sql(weight="if(i = 9, -1, 1)"), "sample")
+
+
+@over(TRANSFORMS)
+def test_a_transform_keeps_a_null_partition(con, call):
+    partitioned = rows(con, f"SELECT {call} OVER (PARTITION BY nullif(g, 1)) FROM sample QUALIFY g = 1 ORDER BY i")
+    assert_same(partitioned, rows(con, f"SELECT {call} OVER () FROM sample WHERE g = 1 ORDER BY i"))
+    assert any(leaf is not None for leaf in leaves(partitioned))
+
+
+@over(TRANSFORMS)
+@pytest.mark.parametrize(
+    "source",
+    [
+        "(SELECT g % 5 AS part, {averages}, min(l1) AS l1 FROM sample GROUP BY g % 600, part)",
+        "(SELECT g % 5 AS part, * FROM sample USING SAMPLE 3000)",
+        "(SELECT i % 5 AS part, {draws}, (random() * 999)::INT::VARCHAR AS l1 FROM range(3000) t(i))",
+    ],
+    ids=["aggregated", "sampled", "random"],
+)
+def test_a_transform_sees_the_very_rows_that_it_is_applied_to(large, call, source):
+    averages = ", ".join(f"avg({name} / 7) AS {name}" for name in NUMBERS + SHARES)
+    source = source.format(averages=averages, draws=", ".join(f"random() AS {name}" for name in NUMBERS + SHARES))
+    large.execute("SET threads = 4")
+    large.execute(f"CREATE OR REPLACE TABLE seen AS SELECT *, {call} OVER (PARTITION BY part) AS result FROM {source}")
+    found, expected = zip(*rows(large, f"SELECT result, {call} OVER (PARTITION BY part) FROM seen"), strict=True)
+    assert None not in found
+    assert_close(found, expected, rel=1e-4 if call.name in ("boxcox", "yeo_johnson") else 1e-9, abs=1e-9)
+
+
+@over(TRANSFORMS)
+def test_a_transform_of_a_volatile_argument_gives_every_row_a_result(con, call):
+    first = call.parameters[0].name
+    drawn = "{a: random(), b: random()}" if first == "columns" else "random()"
+    assert None not in [value for (value,) in rows(con, f"SELECT {call.sql(**{first: drawn})} OVER () FROM sample")]
+
+
+@over(TRANSFORMS)
+@pytest.mark.parametrize("grouping", ["", "GROUP BY g", "GROUP BY i, g, {}"])
+def test_a_transform_without_over_is_refused(con, call, grouping):
+    with pytest.raises(duckdb.Error, match=rf"add OVER \(\) after {call.name}"):
+        con.execute(f"SELECT g, {call} FROM sample {grouping.format(', '.join(call.columns))}")
+
+
+@over(TRANSFORMS + SCALARS)
+def test_a_missing_value_gives_null(con, call):
+    window = "OVER ()" if call.name in {each.name for each in TRANSFORMS} else ""
+    first = call.columns[-1]
+    for missing in ["NULL", "'NaN'::DOUBLE"][: 1 + (first in NUMBERS + SHARES)]:
+        source = call.replacing(f"if(i = 0, {missing}, {{}})", [first])
+        results = rows(con, f"SELECT {call} {window} FROM {source} ORDER BY i")
+        assert (results[0][0] is None) != call.name.startswith("impute")
+        assert not any(map(math.isnan, floats(results)))

@@ -1,0 +1,64 @@
+"""Each folder imports only from those before it, and the tests mirror the package."""
+
+import ast
+import re
+
+import pytest
+
+from duckstat.engine.calls.function import registered
+from tests.support import ROOT
+
+PACKAGE = ROOT / "duckstat"
+LAYERS = ["runtime", "numerics", "engine", "accumulators", "declare", "functions"]
+CHAPTERS = {path.parent.name for path in PACKAGE.glob("functions/*/__init__.py")}
+
+
+def sources(folder):
+    paths = sorted((PACKAGE / folder).rglob("*.py"))
+    assert paths
+    return paths
+
+
+def imports(path):
+    """The modules of duckstat that a file imports, anywhere in it, each as the parts of its name after `duckstat`."""
+    names = []
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names += [f"duckstat.{alias.name}" for alias in node.names] if node.module == "duckstat" else [node.module]
+    return [name.split(".")[1:] for name in names if name.startswith("duckstat.")]
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_from_those_before_it(layer):
+    for path in sources(layer):
+        assert {parts[0] for parts in imports(path)} <= set(LAYERS[: LAYERS.index(layer) + 1]), path
+
+
+@pytest.mark.parametrize("chapter", sorted(CHAPTERS))
+def test_a_chapter_imports_only_declare_numerics_and_itself(chapter):
+    for path in sources(f"functions/{chapter}"):
+        for parts in imports(path):
+            assert parts == ["declare"] or parts[0] == "numerics" or parts[:2] == ["functions", chapter], path
+
+
+def test_only_the_engine_uses_the_c_api():
+    for path in set(sources(".")) - set(sources("engine")):
+        assert not re.search(r"\bcapi\.\w|\bduckdb_function\b", path.read_text("utf-8")), path
+
+
+def test_the_engine_knows_no_option_by_name():
+    for path in sources("engine") + sources("accumulators"):
+        assert not re.search(r'(values|options)(\[|\.get\()"|" in \S*(values|options)\b', path.read_text("utf-8")), path
+
+
+def test_the_tests_and_the_macros_mirror_the_package():
+    for path in (ROOT / "tests" / "functions").glob("*/test_*.py"):
+        assert (PACKAGE / "functions" / path.parent.name / path.name.removeprefix("test_")).exists(), path
+    for path in (ROOT / "sql").glob("*/*.sql"):
+        assert (PACKAGE / "functions" / path.parent.name / f"{path.stem}.py").exists(), path
+    for module in {each.module for each in registered if each.is_public and each.module.split(".")[1] == "functions"}:
+        chapter, topic = module.split(".")[2:]
+        assert (ROOT / "tests" / "functions" / chapter / f"test_{topic}.py").exists(), module
