@@ -5,7 +5,7 @@ import pytest
 
 from duckstat.declare import options, parameters
 from duckstat.declare.transforms import Transform
-from duckstat.engine.calls.function import Aggregate, Scalar, registered
+from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar, registered
 from tests.support import load
 
 PUBLIC = [function for function in registered if function.is_public and function.topic != "python_aggregates"]
@@ -121,4 +121,4 @@ def over(functions):
 
 
 def _is_required(parameter):
-    return parameter.default is parameters.REQUIRED
+    return parameter.default is REQUIRED

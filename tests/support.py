@@ -138,3 +138,18 @@ def leaves(value):
 
 def floats(value):
     return [leaf for leaf in leaves(value) if isinstance(leaf, float)]
+
+
+def assert_classifies_as(con, fit, model, x):
+    """As a fitted scikit-learn classifier does on the matrix of `load_predictors`."""
+    assert predictions(con, fit) == model.predict(x).tolist()
+    expected = [dict(zip(model.classes_, row, strict=True)) for row in model.predict_proba(x)]
+    assert_close(predictions(con, fit, "predict_proba"), expected, rel=1e-8)
+
+
+def assert_regresses_as(con, fit, model):
+    """As a scikit-learn linear model does on the table of `load_predictors`."""
+    data, x = load_predictors(con)
+    model.fit(x, data["y"])
+    assert_close(field(one(con, f"{fit}.coefficients"), "estimate"), [model.intercept_, *model.coef_], rel=1e-7)
+    assert_close(predictions(con, fit), model.predict(x), abs=1e-8)

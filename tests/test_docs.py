@@ -1,6 +1,7 @@
 """The docs' examples run, and what they show is what they give."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -54,3 +55,25 @@ def test_python_examples(tmp_path):
     assert b"adj_r2" in run("-m", "examples.demo")
     run("-m", "examples.pictures", tmp_path / "pictures.png")
     assert (tmp_path / "pictures.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_worked_examples_of_the_architecture(tmp_path):
+    """Each is saved where its first line says, in a copy of the project. Then it must pass the common tests."""
+    for folder in ("duckstat", "sql", "tests"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    for path, code in re.findall(r"^```py\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        (tmp_path / path).write_text(code, "utf-8")
+    (tmp_path / "tests" / "test_answers.py").write_text(
+        """from tests.calls import BY_NAME
+from tests.support import assert_close
+
+def test_variation_and_nonnegative(con):
+    for name, expected in {"variation": 0.5, "nonnegative": 30.0}.items():
+        assert_close(con.sql(BY_NAME[name].example).fetchall(), [(expected,)])
+"""
+    )
+    tests = ["tests/test_answers.py", "tests/functions/test_common.py", "-k", "variation or nonnegative"]
+    result = subprocess.run([sys.executable, "-m", "pytest", *tests], cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

@@ -1,7 +1,7 @@
 """What every accumulator has in common: a declaration, and the part of a call's state that it becomes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -15,7 +15,7 @@ from duckstat.runtime.jit import Kernel, inlined
 
 
 class Source(Protocol):
-    """A parameter, or a formula over parameters."""
+    """A parameter, or a column derived from parameters."""
 
     def columns(self, call: Call) -> list[Column]: ...
 
@@ -35,7 +35,7 @@ def columns_of(sources: Sequence[Source], call: Call) -> list[Column]:
 
 
 class Accumulator:
-    """A mergeable state, with the kernels that `engine.aggregate` describes.
+    """A mergeable state, with the kernels that `engine.calls.aggregates` describes.
 
     A row is skipped when any argument of the call is missing, or with `requires`, when one of those is.
     """
@@ -51,6 +51,9 @@ class Accumulator:
     def __init__(self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None) -> None:
         self.inputs, self.weight, self.requires = inputs, weight, requires
 
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
     def state_size(self, part: "Part") -> int:
         raise NotImplementedError
 
@@ -63,7 +66,8 @@ class Accumulator:
 
     def bind(self, call: Call) -> "Part":
         weight = self.weight.columns(call) if self.weight else []
-        return Part(self, call, columns_of(self.inputs, call), weight, self.inner.bind(call) if self.inner else None)
+        inner = self.inner.bind(call) if self.inner else None
+        return Part(self, call, columns_of(self.inputs, call), weight, inner, call.values)
 
 
 @dataclass
@@ -75,6 +79,7 @@ class Part:
     columns: list[Column]
     weight: list[Column]  # one column or none
     inner: "Part | None"
+    options: Mapping[str, Any]  # of the groups that are read
 
     @property
     def size(self) -> int:
@@ -110,10 +115,12 @@ class Part:
 
 
 class States:
-    """The parts of one call's state."""
+    """The parts of one call's state. Accumulators that are equal share a part."""
 
-    def __init__(self, call: Call, accumulators: Sequence[Accumulator]) -> None:
-        arguments = list(call.columns)
+    def __init__(self, call: Call, wanted: Sequence[Accumulator | None]) -> None:
+        arguments = [column for column in call.columns if column.is_data]
+        accumulators = [each for place, each in enumerate(wanted) if each and each not in wanted[:place]]
+        self._accumulators = accumulators
         self.parts = [accumulator.bind(call) for accumulator in accumulators]
         self.records = np.concatenate(
             [
@@ -124,9 +131,10 @@ class States:
         set_parts(call, self.records)
         call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
 
-    def read(self, states: np.ndarray) -> list[Any]:
-        parts = zip(self.parts, self.records["offset"], strict=True)
-        return [part.read(states + offset) for part, offset in parts if part.accumulator.is_read]
+    def read(self, accumulator: Accumulator, states: np.ndarray, options: Mapping[str, Any] | None = None) -> Any:
+        number = self._accumulators.index(accumulator)
+        part = self.parts[number] if options is None else replace(self.parts[number], options=options)
+        return part.read(states + self.records["offset"][number])
 
 
 @inlined

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
-from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, fill_bytes, invoke
-from duckstat.engine.calls.aggregates import DONE, FULL, PART
-from duckstat.engine.memory.heap import free, malloc
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, invoke
+from duckstat.engine.calls.aggregates import DONE, PART
 from duckstat.numerics.double_double import LANES, Pair, add, add_products, exact_sum, multiply
 from duckstat.numerics.products import Products
+from duckstat.numerics.sweep import sweep_column
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
@@ -64,47 +64,49 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
 
 
 @inlined
-def _center_batch(part: Any, columns: Address, count: int, origin: Any, z: Address) -> None:
-    """Write the rows of √weight·(1, x - origin), and a row of zeros, with the origin at the batch's mean."""
-    weights, ones = weights_of(part, columns), at(z, FLOAT64)
+def _address_of(array: np.ndarray) -> Address:
+    """Numba frees an array after its last mention, so the caller must mention it again, or have it as an argument."""
+    return np.int64(array.ctypes.data)  # type: ignore[return-value]
+
+
+@inlined
+def _center_batch(part: Any, columns: Address, origin: np.ndarray, z: np.ndarray) -> None:
+    """Write the rows of √weight·(1, x - origin), with the origin at the batch's mean. A spare row gets zeros."""
+    weights, count = weights_of(part, columns), z.shape[1]
     for row in range(count):
-        ones[row] = np.sqrt(at(weights, FLOAT64)[row]) if weights else 1.0
+        z[0, row] = np.sqrt(at(weights, FLOAT64)[row]) if weights else 1.0
     for index in range(part.width):
-        values, out, total = input_of(part, columns, index), at(z + 8 * count * (index + 1), FLOAT64), 0.0
+        values, total = input_of(part, columns, index), 0.0
         first = values[0]
         for row in range(count):
             total = add_unordered(total, values[row] - first)
         center = origin[index] = first + total / count
         for row in range(count):
-            out[row] = (values[row] - center) * ones[row]
-    fill_bytes(z + 8 * count * (part.width + 1), 0, 8 * count)
+            z[index + 1, row] = (values[row] - center) * z[0, row]
+    z[part.width + 1 :] = 0
 
 
 @inlined
-def _multiply_rows(z: Address, count: int, size: int, gram: Any) -> None:
-    """The lower triangle of z·z', two rows by two at a time. `size` is even."""
-    for i in range(0, size, 2):
+def _multiply_rows(z: np.ndarray, gram: np.ndarray) -> None:
+    """The lower triangle of z·z', two rows by two at a time. Both have an even number of rows."""
+    for i in range(0, len(z), 2):
         for j in range(0, i + 1, 2):
-            a, b = at(z + 8 * count * i, FLOAT64), at(z + 8 * count * (i + 1), FLOAT64)
-            c, d = at(z + 8 * count * j, FLOAT64), at(z + 8 * count * (j + 1), FLOAT64)
             ac = ad = bc = bd = 0.0
-            for row in range(count):
-                ac, ad = add_unordered(ac, a[row] * c[row]), add_unordered(ad, a[row] * d[row])
-                bc, bd = add_unordered(bc, b[row] * c[row]), add_unordered(bd, b[row] * d[row])
-            gram[i * size + j], gram[i * size + j + 1] = ac, ad
-            gram[(i + 1) * size + j], gram[(i + 1) * size + j + 1] = bc, bd
+            for row in range(z.shape[1]):
+                a, b, c, d = z[i, row], z[i + 1, row], z[j, row], z[j + 1, row]
+                ac, ad = add_unordered(ac, a * c), add_unordered(ad, a * d)
+                bc, bd = add_unordered(bc, b * c), add_unordered(bd, b * d)
+            gram[i, j, 0], gram[i, j + 1, 0], gram[i + 1, j, 0], gram[i + 1, j + 1, 0] = ac, ad, bc, bd
 
 
 @inlined
-def _is_well_conditioned(gram: Any, size: int, state: Address, width: int) -> bool:
-    """Whether each column keeps a fair share of its squares once the earlier ones are eliminated, or is constant."""
-    for pivot in range(width + 1):
-        left, squares = gram[pivot * size + pivot], _entry(state, width, pivot, pivot)[0]
-        if not (left > _LEAST_UNEXPLAINED * squares or (pivot and squares == 0)):
+def _is_well_conditioned(gram: np.ndarray, own_state: np.ndarray, width: int) -> bool:
+    """Whether each column keeps a fair share of its squares once the earlier ones are swept, or is constant."""
+    for column in range(width + 1):
+        squares = _entry(_address_of(own_state), width, column, column)[0]
+        is_constant = column > 0 and squares == 0
+        if not is_constant and not sweep_column(gram, column, _LEAST_UNEXPLAINED * squares):
             return False
-        for i in range(pivot + 1, width + 1 if left else 0):
-            for j in range(pivot + 1, i + 1):
-                gram[i * size + j] -= gram[i * size + pivot] / left * gram[j * size + pivot]
     return True
 
 
@@ -115,65 +117,67 @@ def _add_plainly(call: Address, address: Address, states: Address, columns: Addr
     Its rounding is then small beside its own variation in every direction, and so beside the whole group's.
     """
     part = at(address, PART)
-    width, size = part.width, (part.width + 2) & ~1
-    state = malloc(part.size + 8 * size * size + 8 * count * (width + 2))
-    if not state:
-        return False
-    gram, z = at(state + part.size, FLOAT64), state + part.size + 8 * size * size
-    fill_bytes(state, 0, part.size)
-    at(state, FLOAT64)[width] = 1.0
-    _center_batch(part, columns, count, at(state, FLOAT64), z)
-    _multiply_rows(z, count, size, gram)
+    width, even_size = part.width, 2 * (part.width // 2 + 1)
+    z, gram = np.empty((even_size, count)), np.zeros((even_size, even_size, 2))
+    own_state = np.zeros(part.size // 8)
+    _center_batch(part, columns, own_state, z)
+    own_state[width] = 1  # the origin is set
+    _multiply_rows(z, gram)
     for i in range(width + 1):
         for j in range(i + 1):
-            _entry(state, width, i, j)[0] = gram[i * size + j]
-    is_added = _is_well_conditioned(gram, size, state, width)
-    if is_added:
-        invoke(part.combine, (call, address, state, at(states, WORD)[0]))
-    free(state)
-    return is_added
+            _entry(_address_of(own_state), width, i, j)[0] = gram[i, j, 0]
+    if not _is_well_conditioned(gram, own_state, width):
+        return False
+    _merge_into(call, address, own_state, at(states, WORD)[0])
+    return True
+
+
+@inlined
+def _merge_into(call: Address, part: Address, own_state: np.ndarray, target: Address) -> None:
+    invoke(at(part, PART).combine, (call, part, _address_of(own_state), target))
+
+
+@inlined
+def _distances(part: Any, states: Address, columns: Address, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The high and low parts of each row's z, padded to whole blocks. A state without an origin takes its first row."""
+    width, weights = part.width, weights_of(part, columns)
+    high = np.zeros((count, LANES * (width // LANES + 1)))
+    low = np.zeros_like(high)
+    for row in range(count):
+        if weights and not at(weights, FLOAT64)[row] > 0:
+            continue
+        origin = at(at(states, WORD)[row], FLOAT64)
+        has_origin = origin[width] != 0
+        origin[width], high[row, 0] = 1, 1
+        for index in range(width):
+            value = input_of(part, columns, index)[row]
+            if not has_origin:
+                origin[index] = value
+            high[row, index + 1], low[row, index + 1] = exact_sum(value, -origin[index])
+    return high, low
+
+
+@inlined
+def _add_exactly(part: Any, states: Address, weights: Address, high: np.ndarray, low: np.ndarray) -> None:
+    width, high_start, low_start, row_size = part.width, _address_of(high), _address_of(low), high.strides[0]
+    for row in range(len(high)):
+        weight = at(weights, FLOAT64)[row] if weights else 1.0
+        if not weight > 0:
+            continue
+        block = at(states, WORD)[row] + 8 * (width + 1)  # the sums follow the origin and its flag
+        for i in range(width + 1):
+            factor = multiply((high[row, i], low[row, i]), (weight, 0.0)) if weights else (high[row, i], low[row, i])
+            for offset in range(row * row_size, row * row_size + 8 * (i + 1), 8 * LANES):
+                add_products(block, factor, high_start + offset, low_start + offset)
+                block += _BLOCK
 
 
 @Kernel
 def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
-    part = at(address, PART)
-    width, weights = part.width, weights_of(part, columns)
-    if (
-        count >= _SHORTEST_PLAIN_BATCH
-        and one_state(states, count)
-        and _add_plainly(call, address, states, columns, count)
-    ):
-        return DONE
-    half = 8 * LANES * (width // LANES + 1)
-    rows = malloc(2 * half * count)  # each row's z: the high parts, then the low parts
-    if not rows:
-        return FULL
-    fill_bytes(rows, 0, 2 * half * count)
-    for row in range(count):
-        state, weight = at(states, WORD)[row], at(weights, FLOAT64)[row] if weights else 1.0
-        if weight > 0:
-            high, low, origin = (
-                at(rows + 2 * half * row, FLOAT64),
-                at(rows + half * (2 * row + 1), FLOAT64),
-                at(state, FLOAT64),
-            )
-            first, origin[width], high[0] = origin[width] == 0, 1.0, 1.0
-            for index in range(width):
-                value = input_of(part, columns, index)[row]
-                if first:
-                    origin[index] = value
-                high[index + 1], low[index + 1] = exact_sum(value, -origin[index])
-    for row in range(count):
-        high, low = rows + 2 * half * row, rows + half * (2 * row + 1)
-        sums, weight = at(states, WORD)[row] + 8 * (width + 1), at(weights, FLOAT64)[row] if weights else 1.0
-        for i in range(width + 1 if weight > 0 else 0):
-            a = at(high, FLOAT64)[i], at(low, FLOAT64)[i]
-            if weights:
-                a = multiply(a, (weight, 0.0))
-            for offset in range(0, 8 * (i + 1), 8 * LANES):
-                add_products(sums, a, high + offset, low + offset)
-                sums += _BLOCK
-    free(rows)
+    part, is_one_long_run = at(address, PART), count >= _SHORTEST_PLAIN_BATCH and one_state(states, count)
+    if not (is_one_long_run and _add_plainly(call, address, states, columns, count)):
+        high, low = _distances(part, states, columns, count)
+        _add_exactly(part, states, weights_of(part, columns), high, low)
     return DONE
 
 

@@ -9,9 +9,14 @@ import pyarrow.compute as pc
 
 from duckstat.engine.api import arrays
 from duckstat.engine.api.sqltypes import Id, SqlType
-from duckstat.engine.calls import labels
 from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.labels import decode_labels, sorts_by_code
 from duckstat.engine.calls.messages import refuse_near_miss, spell
+
+
+def labels_at(levels: pa.Array, places: np.ndarray) -> pa.Array:
+    """The levels at these places as a result, with NULL for -1. Text is not copied for each row."""
+    return arrays.repeat_text(levels, places) if pa.types.is_large_string(levels.type) else arrays.take(levels, places)
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,8 @@ class Factor:
         encoded = pc.dictionary_encode(pa.Array.from_buffers(pa.float64(), len(codes), [None, pa.py_buffer(codes)]))
         distinct = arrays.numbers(encoded.dictionary)
         present = np.flatnonzero(~np.isnan(distinct))
-        levels = labels.decode(column.type, distinct[present])
-        if labels.sorts_by_code(column.type, distinct):
+        levels = decode_labels(column.type, distinct[present])
+        if sorts_by_code(column.type, distinct):
             order = np.argsort(distinct[present])
         else:
             order = arrays.sort_order(column.type, levels)
@@ -47,9 +52,7 @@ class Factor:
 
     @property
     def labels(self) -> pa.Array:
-        if self.type.id == Id.VARCHAR:
-            return arrays.repeat_text(self.levels, self.codes)
-        return arrays.take(self.levels, self.codes)
+        return labels_at(self.levels, self.codes)
 
     def baseline_first(self) -> Self:
         """The same labels, with text in the order that ignores letter case, in which the first is the baseline."""

@@ -77,7 +77,7 @@ def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, A
 @inlined
 def _find_inline(address: Address, key: Address, width: int, cell_size: int) -> Address:
     cell = address + _HEADER
-    cell += cell_size * _differs(cell, key, width)  # arithmetic, as a branch would be a coin toss
+    cell = cell + cell_size if _differs(cell, key, width) else cell
     return 0 if _differs(cell, key, width) else cell
 
 
@@ -119,7 +119,8 @@ def _find_or_add(call: Address, address: Address, key: Address, width: int, cell
     state.count += 1
     is_small = state.count <= _PERFECT_UP_TO
     if state.block and (stale or (_index(state, state.count - 1, width, cell_size) and is_small)):
-        for _ in range(16 if is_small else 1):  # a collision would cost each of its rows a mispredicted branch
+        tries = 16 if is_small else 1  # for a hash without collisions, each of which would cost mispredicted branches
+        for _ in range(tries):
             state.multiplier, collided = mix(state.multiplier, 1) | 1, False
             fill_bytes(state.block, 0, state.capacity * _INDEX_BYTES)
             for number in range(state.count):
@@ -156,8 +157,10 @@ def _locate(call: Address, part: Any, states: Address, keys: Address, count: int
             complete = _find_all(states, keys, 2, cell_size, count, out)
         else:
             complete = _find_all(states, keys, width, cell_size, count, out)
+        if complete:
+            return DONE
         moved = False
-        for row in range(0 if complete else count):
+        for row in range(count):
             if not at(out, WORD)[row]:
                 state = at(states, WORD)[row]
                 block = at(state, _STATE).block
@@ -211,8 +214,9 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
 def _destroy(call: Address, address: Address, state_address: Address) -> None:
     part, state = at(address, PART), at(state_address, _STATE)
     destroy = at(part.inner, PART).destroy
-    for number in range(state.count if destroy else 0):
-        invoke(destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width))
+    if destroy:
+        for number in range(state.count):
+            invoke(destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width))
     if state.block:
         deallocate(call, state.block)
     state.count = state.capacity = state.block = 0

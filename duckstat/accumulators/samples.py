@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from duckstat.accumulators.factor import Factor
-from duckstat.engine.calls import labels
 from duckstat.engine.calls.columns import Column
 from duckstat.numerics.ragged import Ragged
 
@@ -17,8 +16,8 @@ class Samples(Ragged):
     columns: list[Column]
 
     def arrow(self, index: int) -> pa.Array:
-        """A label column in its own type, with NULL and NaN as they came."""
-        return labels.decode(self.columns[index].type, self.data[index], keep_nan=True)
+        """A column of labels, BLOBs or lists in its own type, with NULL and NaN as they came."""
+        return self.columns[index].decode(self.data[index])
 
     def factor(self, index: int) -> Factor:
         return Factor.of(self.columns[index], self.data[index])

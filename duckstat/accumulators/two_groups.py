@@ -35,8 +35,8 @@ def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.nd
 class TwoGroups(PerLabel):
     """`TwoGroups(grp, baseline, keep=Moments(x))`, read as `Sides`.
 
-    The baseline is the label in the option `baseline`, or else the label that sorts first, whatever its letter case. A third
-    label is an error, and `otherwise` is its advice beyond FILTER.
+    The baseline is the option's label, or else the label that sorts first, whatever its letter case. A third label is
+    an error, and `otherwise` is its advice beyond FILTER.
     """
 
     def __init__(self, label: Source, baseline: Parameter, *, keep: Accumulator, otherwise: str = "") -> None:
@@ -45,7 +45,7 @@ class TwoGroups(PerLabel):
 
     def read(self, part: Part, states: np.ndarray) -> Sides:
         assert part.inner
-        cells, chosen = self.cells(part, states).baseline_first(), part.call.values[self.baseline.name]
+        cells, chosen = self.cells(part, states).baseline_first(), part.options[self.baseline.name]
         factor = cells.factor
         if chosen is None:
             compared = np.arange(len(cells.group)) > cells.starts[cells.group]

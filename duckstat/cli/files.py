@@ -48,7 +48,7 @@ def open_as_view(
         raise UserError(f"the files are a mix of {kind} and {others[0]}. Profile one kind at a time.")
     if kind != "csv" and options.sql:
         raise UserError("--encoding, --decimal, --thousands, --skip and --no-header are only for CSV files.")
-    listed, whole = ", ".join(map(quote_path, paths)), ", sample_size = -1" * (kind == "json")
+    listed, whole = ", ".join(map(quote_path, paths)), ", sample_size = -1" if kind == "json" else ""
     query = (
         csv_files.read(con, paths, options)
         if kind == "csv"

@@ -117,7 +117,7 @@ def _json(relation: Relation) -> Iterator[str]:
     )
     previous = "["
     for count, line in enumerate(_lines(relation, f"json_object({', '.join(members)})::VARCHAR")):
-        yield previous + "," * (count > 0)
+        yield f"{previous}," if count > 0 else previous
         previous = (
             not_finite.sub(lambda found: words.get(found[0], found[0]), line)
             if "NaN" in line or "Infinity" in line

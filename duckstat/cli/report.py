@@ -6,6 +6,7 @@ from typing import Any
 
 import duckdb
 
+from duckstat.bins import RANGE_OF_X, Bins
 from duckstat.cli.tables import cell
 from duckstat.sqltext import finite, quote_name
 
@@ -22,26 +23,31 @@ def _share(count: int, total: int) -> str:
     return f"{count:,} ({'&lt;0.1%' if 0 < share < 0.001 else f'{share:.1%}'})" if count else "0"
 
 
+def _bar(kind: str, left: float, width: float, share: float, title: str) -> str:
+    height = max(78 * share, 1.5)
+    place = f'x="{left + 0.5:.1f}" y="{80 - height:.1f}" width="{width - 1:.1f}" height="{height:.1f}"'
+    return f'<rect class="{kind}" {place}><title>{title}</title></rect>'
+
+
 def _histogram(con: duckdb.DuckDBPyConnection, source: str, column: Column) -> str:
-    """Values outside the IQR fences stand out. Whole numbers get bins of a whole width."""
-    values = f"(SELECT {finite(column['column_name'])} AS x FROM {source}) WHERE x IS NOT NULL"
-    [(low, high, whole)] = con.execute(f"SELECT min(x), max(x), bool_and(x = round(x)) FROM {values}").fetchall()
+    """Values outside the IQR fences stand out."""
+    name = column["column_name"]
+    values = f"(SELECT {finite(name)} AS x FROM {source}) WHERE x IS NOT NULL"
+    [(low, high, is_whole)] = con.execute(f"SELECT {RANGE_OF_X} FROM {values}").fetchall()
     if low is None or high - low > 1e308:
         return ""
-    width = max(-((low - high - 1) // _BINS), 1) if whole else (high - low) / _BINS or 1
-    bins = min(int((high - low) / width) + 1, _BINS)
-    outside = "x NOT BETWEEN $4 - 1.5 * ($5 - $4) AND $5 + 1.5 * ($5 - $4)"
+    bins = Bins.covering(low, high, is_whole, _BINS)
+    is_outlier = f"iqr_outlier_apply(x, (SELECT iqr_fence({quote_name(name)}) FROM {source}))"
     counts = con.execute(
-        f"SELECT least(floor((x - $1) / $2), $3)::INT, count(*), count(*) FILTER ({outside}) FROM {values} GROUP BY 1",
-        [low, width, bins - 1, column["q1"], column["q3"]],
+        f"SELECT {bins.number_of_x}, count(*), count(*) FILTER ({is_outlier}) FROM {values} GROUP BY 1"
     ).fetchall()
-    tallest, step, bars = max(count for _, count, _ in counts), 300 / bins, []
+    tallest, step, bars = max(count for _, count, _ in counts), 300 / bins.count, []
     for number, count, outliers in counts:
-        title = f"{_text(low + number * width)} to {_text(low + (number + 1) * width - whole)}: {count:,}"
-        for kind, rows in (("bar", count), ("outlier", outliers))[: 1 + (outliers > 0)]:
-            height = max(78 * rows / tallest, 1.5)
-            place = f'x="{number * step + 0.5:.1f}" y="{80 - height:.1f}" width="{step - 1:.1f}" height="{height:.1f}"'
-            bars.append(f'<rect class="{kind}" {place}><title>{title}</title></rect>')
+        least, greatest = map(_text, bins.values_in(number))
+        title = f"{least} to {greatest}: {count:,}"
+        bars.append(_bar("bar", number * step, step, count / tallest, title))
+        if outliers:
+            bars.append(_bar("outlier", number * step, step, outliers / tallest, title))
     ends = f'<text y="94">{_text(low)}</text><text x="300" y="94" text-anchor="end">{_text(high)}</text>'
     return f'<svg viewBox="0 0 300 98" role="img" aria-label="Histogram">{"".join(bars)}{ends}</svg>'
 
@@ -110,7 +116,7 @@ def _heat_map(con: duckdb.DuckDBPyConnection, source: str, columns: list[Column]
     body = "".join(
         f"<tr><th>{name}</th>{''.join(_heat_cell(next(cells).get('estimate')) for _ in names)}</tr>" for name in names
     )
-    cut = f" Only the first {len(shown)} of {len(varied)} are shown." * (len(varied) > len(shown))
+    cut = f" Only the first {len(shown)} of {len(varied)} are shown." if len(varied) > len(shown) else ""
     table = f'<table class="heat"><thead><tr><th></th>{head}</tr></thead><tbody>{body}</tbody></table>'
     return f'<p>Pearson\'s r, over the rows that have both columns.{cut}</p><div class="scroll">{table}</div>'
 

@@ -9,7 +9,8 @@ from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.messages import WrongCall
-from duckstat.engine.fits.argument import TICKET, FitArgument
+from duckstat.engine.fits.argument import FitArgument
+from duckstat.engine.fits.handles import HANDLE
 
 _NOT_NEGATIVE = Domain("0 or more", 0)
 
@@ -63,7 +64,7 @@ class Fit(Parameter):
     fields: tuple[str, ...]
     optional: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # nested fields that make no difference to the result
-    takes_ticket: bool = False
+    takes_handle: bool = False
 
     @property
     def all_fields(self) -> tuple[str, ...]:
@@ -74,8 +75,8 @@ class Fit(Parameter):
 
     def bind(self, call: Call, argument: Argument) -> FitArgument:
         type, fields = argument.type, dict(argument.type.children)
-        if type.id == Id.SQLNULL or (type == TICKET and self.takes_ticket):
-            return FitArgument(call, self, argument)
+        if type.id == Id.SQLNULL or (type == HANDLE and self.takes_handle):
+            return FitArgument(self.name, argument, self.all_fields, self.unread)
         if type.id != Id.STRUCT:
             raise self.refusal(type)
         for name in self.all_fields:
@@ -83,4 +84,4 @@ class Fit(Parameter):
                 raise self.refusal(f"a STRUCT without the field {name}")
             if name in fields and not fields[name].is_readable:
                 raise self.refusal(f"a STRUCT whose field {name} is {fields[name]}")
-        return FitArgument(call, self, argument)
+        return FitArgument(self.name, argument, self.all_fields, self.unread)

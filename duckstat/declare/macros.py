@@ -4,7 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from duckstat.declare.decorators import documentation
+from duckstat.declare.declaring import documentation
 from duckstat.engine.calls.function import REQUIRED, Macro, Parameter, registered
 
 _PACKAGE = Path(__file__).parents[1]

@@ -1,11 +1,12 @@
-"""The kinds of argument that are constant for a call. Each is read and checked at bind time."""
+"""The kinds of argument that have one value for a call, or for each group. A constant is checked at bind time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from duckstat.engine.api import arrays
 from duckstat.engine.api.capi import DuckDBError
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, map_of
 from duckstat.engine.calls.call import Argument, Call, outside_domain
@@ -16,7 +17,16 @@ from duckstat.engine.calls.messages import WrongCall, plain, spell
 
 
 @dataclass(frozen=True)
+class PerGroup:
+    """What an option is bound to if it is no constant."""
+
+    option: "Option"
+    column: Column
+
+
+@dataclass(frozen=True)
 class Option(Parameter):
+    may_vary: bool = field(default=False, kw_only=True)  # between groups. `@aggregate` sets it.
     is_option = True
 
     @property
@@ -31,20 +41,30 @@ class Option(Parameter):
     def columns(self, call: Call) -> list[Column]:
         return []
 
-    def read(self, argument: Argument, cast: tuple[SqlType, ...] = ()) -> pa.Array:
-        if not argument.type.is_readable:
-            raise WrongCall(f"{self.name} is {argument.type}, but must be {self.allowed}.")
-        if (constant := argument.constant(cast)) is None:
-            raise WrongCall(f"{self.name} differs between rows, but must be a constant: {self.allowed}.")
-        return constant
+    def possible_values(self) -> tuple:
+        """All its values, which are needed if it differs between groups and decides what they keep."""
+        raise WrongCall(f"{self.name} differs between rows, but must be a constant: {self.allowed}.")
+
+    def of_group(self, call: Call, given: pa.Array, type: SqlType) -> Any:
+        """The option's value, from an array of one item."""
+        item = plain(given[0])
+        if item is None and self.default is None:
+            return None
+        if item is None or (value := self.convert(item, type)) is None:
+            raise outside_domain(self.name, Domain(self.allowed), item)
+        return value
+
+    def of_constant(self, call: Call, given: pa.Array, argument: Argument) -> Any:
+        return self.of_group(call, given, argument.type)
 
     def bind(self, call: Call, argument: Argument) -> Any:
-        given = plain(self.read(argument)[0])
-        if given is None and self.default is None:
-            return None
-        if given is None or (value := self.convert(given, argument.type)) is None:
-            raise outside_domain(self.name, Domain(self.allowed), given)
-        return value
+        if not argument.type.is_readable:
+            raise WrongCall(f"{self.name} is {argument.type}, but must be {self.allowed}.")
+        if (constant := argument.constant()) is not None:
+            return self.of_constant(call, constant, argument)
+        if not self.may_vary:
+            raise WrongCall(f"{self.name} differs between rows, but must be a constant: {self.allowed}.")
+        return PerGroup(self, call.add_column(self.name, argument, as_label=True, is_data=False))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +107,9 @@ class Flag(Option):
     def convert(self, value: Any, type: SqlType) -> Any:
         return value if type.id == Id.BOOLEAN else None
 
+    def possible_values(self) -> tuple:
+        return False, True
+
 
 @dataclass(frozen=True)
 class Text(Option):
@@ -112,6 +135,9 @@ class Choice(Option):
     def convert(self, value: Any, type: SqlType) -> Any:
         return value.lower() if isinstance(value, str) and value.lower() in self.among else None
 
+    def possible_values(self) -> tuple:
+        return self.among
+
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOf(Option):
@@ -126,18 +152,33 @@ class LabelOf(Option):
     def target_type(self, label: SqlType) -> SqlType:
         return label
 
-    def bind(self, call: Call, argument: Argument) -> pa.Array | None:
+    def _refusal(self, given: pa.Array, label_type: SqlType) -> WrongCall:
+        return WrongCall(f"{self.name} is {spell(given[0])}, but must be {self.allowed}, which is {label_type}.")
+
+    def of_constant(self, call: Call, given: pa.Array, argument: Argument) -> Any:
         label_type = call.argument_types[self.of]
-        given, type = self.read(argument), self.target_type(label_type)
+        type = self.target_type(label_type)
         if given.null_count or not label_type.is_label or label_type.id == Id.SQLNULL:
             return None  # an argument that is no label is refused by its own parameter
         try:
-            label = self.read(argument, cast=(type,))
-            rounded = argument.type.is_number and self.read(argument, cast=(type, argument.type)) != given
+            label = argument.constant(cast=(type,))
+            is_rounded = argument.type.is_number and argument.constant(cast=(type, argument.type)) != given
         except DuckDBError:
-            rounded = True
-        if rounded:
-            raise WrongCall(f"{self.name} is {spell(given[0])}, but must be {self.allowed}, which is {label_type}.")
+            is_rounded = True
+        if is_rounded:
+            raise self._refusal(given, label_type)
+        return label
+
+    def of_group(self, call: Call, given: pa.Array, type: SqlType) -> Any:
+        label_type = call.argument_types[self.of]
+        target = self.target_type(label_type)
+        try:
+            label = given.cast(target.arrow)
+            is_exact = label.cast(given.type) == given and arrays.representable(target, label).all()
+        except pa.ArrowException:
+            is_exact = False
+        if not is_exact:
+            raise self._refusal(given, label_type)
         return label
 
 
@@ -152,15 +193,23 @@ class SharesOf(LabelOf):
     def target_type(self, label: SqlType) -> SqlType:
         return map_of(label, DOUBLE)
 
-    def bind(self, call: Call, argument: Argument) -> Any:
-        if argument.type.id not in (Id.MAP, Id.SQLNULL):
-            raise WrongCall(
-                f"{self.name} is {argument.type}, but must be {self.allowed}, as in MAP {{'a': 0.3, 'b': 0.7}}."
-            )
-        if (entries := super().bind(call, argument)) is None:
-            return None
+    def _split(self, entries: pa.Array) -> tuple[pa.Array, np.ndarray]:
         labels, given = entries.flatten().flatten()
         shares = np.array(given.to_pylist(), float)
         if not (shares > 0).all() or abs(shares.sum() - 1) > 1e-6:
             raise WrongCall(f"{self.name} has the shares {spell(shares.tolist())}, but must be {self.allowed}.")
         return labels, shares / shares.sum()
+
+    def of_constant(self, call: Call, given: pa.Array, argument: Argument) -> Any:
+        entries = super().of_constant(call, given, argument)
+        return None if entries is None else self._split(entries)
+
+    def of_group(self, call: Call, given: pa.Array, type: SqlType) -> Any:
+        return None if given.null_count else self._split(super().of_group(call, given, type))
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        if argument.type.id not in (Id.MAP, Id.SQLNULL):
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be {self.allowed}, as in MAP {{'a': 0.3, 'b': 0.7}}."
+            )
+        return super().bind(call, argument)

@@ -2,20 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
+from duckstat.declare.options import PerGroup
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType
-from duckstat.engine.calls import labels
+from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Argument, Call, outside_domain
 from duckstat.engine.calls.columns import SEEN, Column
+from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
 from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.labels import decode_labels
 from duckstat.engine.calls.messages import WrongCall, refuse_near_miss
 
 _AS_NUMBER = dict.fromkeys((Id.DATE, Id.TIMESTAMP, Id.TIMESTAMP_TZ, Id.TIMESTAMP_NS), "Convert it with epoch()")
+_AS_NUMBER[Id.VARCHAR] = "Convert it with TRY_CAST(... AS DOUBLE), which makes text such as 'NA' NULL"
 _AS_NUMBER[Id.ENUM] = "Take its position with enum_code()"
 
 
@@ -76,13 +80,21 @@ class Label(Parameter):
         return [call.add_column(self.name, argument, as_label=True)]
 
 
+@as_loop
+def _are_equal(a: float, b: float) -> float:
+    return 1.0 if a == b else 0.0
+
+
 @dataclass(frozen=True)
 class Outcome(Parameter):
     """A yes or no, read as 1 or 0. With the option `positive`, yes is that label and no is any other."""
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         type = argument.type
-        if (positive := call.values.get("positive")) is not None:
+        positive = call.values.get("positive")
+        if isinstance(positive, PerGroup):
+            return [self._matching_column(call, argument, positive.column)]
+        if positive is not None:
             return [self._matching(call, argument, positive)]
         mend = f"Compare it with a value, as in {self.name} = 'yes'"
         if "positive" in call.values:
@@ -97,13 +109,19 @@ class Outcome(Parameter):
 
         def check() -> None:
             if not seen["has_match"]:
-                refuse_near_miss("positive", positive, labels.decode(type, seen["others"][seen["others"] != 0]))
+                refuse_near_miss("positive", positive, decode_labels(type, seen["others"][seen["others"] != 0]))
 
-        match = call.encode(type, positive)[0]
         if type.id != Id.VARCHAR:
-            return call.add_column(self.name, argument, as_label=True, match=match)
+            return call.add_match(self.name, argument, positive, None)
         call.before_results.append(check)
-        return call.add_column(self.name, argument, as_label=True, match=match, seen=seen)
+        return call.add_match(self.name, argument, positive, seen)
+
+    def _matching_column(self, call: Call, argument: Argument, positive: Column) -> Column:
+        [label] = Label(self.name).bind(call, argument)
+        are_plain_numbers = all(each.type.is_number and not each.type.scale for each in (label, positive))
+        if label.type != positive.type and not are_plain_numbers:
+            raise WrongCall(f"positive is {positive.type}, but must be {label.type}, as {self.name} is. Cast it.")
+        return call.add_derived(_are_equal, [label, positive], ANY_NUMBER, self.name)
 
 
 @dataclass(frozen=True)
@@ -117,17 +135,63 @@ class Rest(Parameter):
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         rest = {f"argument {each.index + 1}": each for each in call.arguments[argument.index :]}
-        return [column for name, each in rest.items() for column in Label(name).bind(call, each)]
+        for name, each in rest.items():
+            if not each.type.is_readable:
+                raise WrongCall(
+                    f"{name} is {each.type}, but must be made of numbers, text, BLOB, BOOLEAN, ENUM, dates or "
+                    "timestamps. Cast it with ::VARCHAR."
+                )
+        return [call.add_column(name, each, as_label=True) for name, each in rest.items()]
+
+
+_TIMES = (Id.DATE, Id.TIMESTAMP_SEC, Id.TIMESTAMP_MS, Id.TIMESTAMP, Id.TIMESTAMP_NS, Id.TIMESTAMP_TZ)
+_COUNTERS = (Id.TINYINT, Id.SMALLINT, Id.INTEGER, Id.BIGINT, Id.UTINYINT, Id.USMALLINT, Id.UINTEGER)
+
+
+@dataclass(frozen=True)
+class Time(Parameter):
+    """When a row of a series was observed."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.id not in _TIMES + _COUNTERS:
+            raise WrongCall(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT. Cast it.")
+        return [call.add_column(self.name, argument, as_label=True)]
+
+
+def _bind_for_arrow(name: str, call: Call, argument: Argument) -> Any:
+    """A scalar gets each batch as an Arrow array. An aggregate keeps it in `Values`, and reads it with `arrow`."""
+    if call.is_aggregate:
+        return [call.add_column(name, argument, as_label=True)]
+    return ArrowArgument(argument.index, argument.type)
+
+
+@dataclass(frozen=True)
+class Blob(Parameter):
+    def bind(self, call: Call, argument: Argument) -> Any:
+        if argument.type.id not in (Id.BLOB, Id.SQLNULL):
+            raise WrongCall(f"{self.name} is {argument.type}, but must be a BLOB.")
+        return _bind_for_arrow(self.name, call, argument)
+
+
+@dataclass(frozen=True)
+class ListOf(Parameter):
+    """A LIST of any type that can cross to Arrow."""
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        if argument.type.id not in (Id.LIST, Id.SQLNULL) or not argument.type.is_readable:
+            raise WrongCall(f"{self.name} is {argument.type}, but must be a LIST of numbers, labels or STRUCTs.")
+        return _bind_for_arrow(self.name, call, argument)
 
 
 MOST_COLUMNS = 200
+_LABEL_TYPES = {"none": (), "text": (Id.VARCHAR, Id.ENUM), "text and BOOLEAN": (Id.VARCHAR, Id.ENUM, Id.BOOLEAN)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns(Parameter):
     """A STRUCT of columns, which keep their names. They are numbers unless `labels` says otherwise."""
 
-    labels: Literal["none", "text", "all"] = "none"
+    labels: Literal["none", "text", "text and BOOLEAN", "all"] = "none"
     spare_allowed: bool = False  # whether a field of another type is passed over rather than refused
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
@@ -142,7 +206,7 @@ class Columns(Parameter):
             raise WrongCall(f"{self.name} has {len(fields)} columns, but the limit is {MOST_COLUMNS}.")
         columns = []
         for field, (name, type) in enumerate(fields):
-            as_label = self.labels == "all" or (self.labels == "text" and type.id in (Id.VARCHAR, Id.ENUM))
+            as_label = self.labels == "all" or type.id in _LABEL_TYPES[self.labels]
             if as_label or type.is_number or not self.spare_allowed:
                 (_require_label if as_label else _require_number)(f"{self.name}.{name}", type)
                 columns.append(call.add_column(name, argument, field=field, as_label=as_label))

@@ -25,7 +25,7 @@ from duckstat.engine.memory.budgets import uncounted
 
 F = TypeVar("F", bound=Callable[..., Any])
 NAME = Text("name", doc="The name of a function decorated with `@duckstat.aggregate`.")
-ARGUMENTS = Rest("arguments", doc="Numbers, text, BOOLEAN, dates or timestamps.")
+ARGUMENTS = Rest("arguments", doc="Numbers, text, BLOB, BOOLEAN, dates or timestamps, or lists of them.")
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,10 @@ def _prepare(call: Call, name: str) -> None:
         ) from None
     type = call.result_type = call.parse_type(definition.returns)
     if not type.is_readable:
-        raise WrongCall(f"returns is {type}, but must be made of numbers, text, BOOLEAN, dates and timestamps.")
-    states = States(call, [Values(ARGUMENTS, requires=())])
-    call.run = lambda addresses: _results(definition.function, states.read(addresses)[0], type)
+        raise WrongCall(f"returns is {type}, but must be made of numbers, text, BLOB, BOOLEAN, dates and timestamps.")
+    kept = Values(ARGUMENTS, requires=())
+    states = States(call, [kept])
+    call.run = lambda addresses: _results(definition.function, states.read(kept, addresses), type)
 
 
 def _register(name: str, parameters: tuple[Parameter, ...], prepare: Callable[[Call], None], **about: str) -> None:

@@ -107,13 +107,18 @@ def fixed_type(shape: Shape | Callable[..., Shape]) -> SqlType | None:
         return None
 
 
+def equal_lists(length: int, is_filled: np.ndarray, elements: Any) -> Lists:
+    """A list of this length for each group that is filled, and NULL for the others."""
+    return Lists(np.where(is_filled, length, 0), elements)
+
+
 def lists_of(array: np.ndarray) -> Lists:
     """Each group's vector or matrix as a list. It is NULL where all its items are NaN."""
     filled = ~np.isnan(array).all(axis=tuple(range(1, array.ndim)))
     items = array[filled].ravel()
     if array.ndim == 3:
-        return Lists(filled * array.shape[1], Lists(np.full(filled.sum() * array.shape[1], array.shape[2]), items))
-    return Lists(filled * array.shape[1], items)
+        return equal_lists(array.shape[1], filled, Lists(np.full(filled.sum() * array.shape[1], array.shape[2]), items))
+    return equal_lists(array.shape[1], filled, items)
 
 
 def names_of(columns: list[Column], groups: int) -> Lists:

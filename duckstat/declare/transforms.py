@@ -1,10 +1,10 @@
 """Declares transforms. Each is a macro, `NAME_apply(x, NAME_fit(x))`, and DuckDB pushes `OVER` into its one aggregate.
 
-That aggregate is a twin of `NAME_fit` which guards against three things that DuckDB does:
+That aggregate, the window fit, is a copy of `NAME_fit` which guards against three things that DuckDB does:
 
-- It accepts the macro without `OVER` if x is in GROUP BY, and then fits each row alone. The twin is marked
-  EXPORT_STATE, which DuckDB drops in a window and refuses elsewhere. The refusal quotes the twin's name, so that name
-  is the advice.
+- It accepts the macro without `OVER` if x is in GROUP BY, and then fits each row alone. The window fit is marked
+  EXPORT_STATE, which DuckDB drops in a window and refuses elsewhere. The refusal quotes the function's name, so that
+  name is the advice.
 - It turns a plain PARTITION BY into a join that runs the input twice, and sums may round differently the second
   time. A volatile argument, the row's number, prevents that.
 - It evaluates x once for the fit and again for the row, which matters if x is volatile, as `random()` is.
@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
-from duckstat.declare.decorators import Statistic, identity, statistics
+from duckstat.declare.aggregates import Guard, Statistic, statistics
+from duckstat.declare.declaring import identity
 from duckstat.declare.parameters import Number
 from duckstat.engine.api.sqltypes import DOUBLE, quote_name
 from duckstat.engine.calls.call import Call
@@ -26,7 +27,7 @@ from duckstat.engine.calls.function import Aggregate, Macro, Scalar, registered
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import as_arrow
 from duckstat.engine.calls.row_numbers import number_rows
-from duckstat.engine.fits.argument import TICKET, shelve
+from duckstat.engine.fits.handles import HANDLE, handles_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,17 +64,17 @@ def _refuse_overlaps(name: str) -> Callable[[HigherSummary], None]:
     return check
 
 
-def _declare_twin(name: str, fit: Statistic, needs: Needs, large: bool) -> Aggregate:
+def _declare_window_fit(name: str, fit: Statistic, needs: Needs, large: bool) -> Aggregate:
     def prepare(call: Call) -> None:
         if needs == Needs.WHOLE_PARTITION:
-            fit.prepare(call, guard=(HigherMoments(ROW_NUMBER), _refuse_overlaps(name)))
+            fit.prepare(call, Guard(HigherMoments(ROW_NUMBER), _refuse_overlaps(name)))
         else:
             fit.prepare(call)
         if large:
-            run, type, call.result_type = call.run, call.result_type, TICKET
-            call.run = lambda states: shelve(call, as_arrow(type, run(states), len(states)))
+            run, type, call.result_type = call.run, call.result_type, HANDLE
+            call.run = lambda states: handles_for(call, as_arrow(type, run(states), len(states)))
 
-    twin = Aggregate(
+    window_fit = Aggregate(
         name=f"duckstat_{name}: add OVER () after {name}(...)",
         parameters=(*fit.parameters, ROW_NUMBER),
         description=f"The fit inside {name}.",
@@ -82,8 +83,8 @@ def _declare_twin(name: str, fit: Statistic, needs: Needs, large: bool) -> Aggre
         result_type=None,
         prepare=prepare,
     )
-    registered.append(twin)
-    return twin
+    registered.append(window_fit)
+    return window_fit
 
 
 def transform(
@@ -91,19 +92,19 @@ def transform(
 ) -> Callable[[F], F]:
     """Declare a transform with the decorated function's name and docstring, and the parameters of the aggregate `fit`.
 
-    `apply` names a scalar or a macro of x and the fit. A fit that may be `large` reaches it as a ticket.
+    `apply` names a scalar or a macro of x and the fit. A fit that may be `large` reaches it as a handle.
     """
 
     def declare(function: F) -> F:
         statistic = statistics[fit.__name__]
-        twin = _declare_twin(function.__name__, statistic, needs, large)
+        window_fit = _declare_window_fit(function.__name__, statistic, needs, large)
         x, *options = (quote_name(parameter.name) for parameter in statistic.parameters)
         row_number = {
             Needs.NEARLY_THE_SAME: "NULL",
             Needs.THE_SAME: "duckstat_row_number() < 0",  # the same in every row, so that DISTINCT still works
             Needs.WHOLE_PARTITION: "duckstat_row_number()",
         }[needs]
-        arguments = [x, f"{quote_name(twin.name)}({', '.join([x, *options, row_number])}) EXPORT_STATE"]
+        arguments = [x, f"{quote_name(window_fit.name)}({', '.join([x, *options, row_number])}) EXPORT_STATE"]
         if any(each.name == apply and REDRAWN in each.parameters for each in registered):
             arguments.append(f"{x} IS DISTINCT FROM {x}")
         body = f"{apply}({', '.join(arguments)})"

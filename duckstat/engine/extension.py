@@ -73,10 +73,10 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
         capi.call("function_signature_set_return_type", signature, _type(factory, result))
 
 
-def _callbacks(function: Function) -> tuple[Kernel, ...]:
+def _callbacks(function: Function) -> dict[str, Kernel]:
     if not isinstance(function, Scalar):
         return aggregates.CALLBACKS
-    return scalars.CALLBACKS if function.result_type else (*scalars.CALLBACKS, scalars.resolve_types)
+    return scalars.CALLBACKS if function.result_type else scalars.CALLBACKS | {"resolve_types": scalars.resolve_types}
 
 
 def _register(function: Function, data: int, extension: Handle, factory: Handle) -> None:
@@ -95,8 +95,8 @@ def _register(function: Function, data: int, extension: Handle, factory: Handle)
             capi.call(f"{kind}_set_user_data", handle, (ctypes.c_void_p * 3)(data))
             nulls = FunctionProperty.NULL_HANDLING, FunctionProperty.NULL_HANDLING_SPECIAL
             capi.call(f"{kind}_set_property", handle, *nulls)
-            for callback in _callbacks(function):
-                capi.call(f"{kind}_set_{callback.function.__name__}_callback", handle, callback.address)
+            for name, callback in _callbacks(function).items():
+                capi.call(f"{kind}_set_{name}_callback", handle, callback.address)
         if isinstance(function, Aggregate) and not function.ordered:
             unordered = FunctionProperty.AGG_ORDER_DEPENDENT, FunctionProperty.AGG_ORDER_DEPENDENT_NO
             capi.call("aggregate_function_set_property", handle, *unordered)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -71,3 +72,23 @@ def add_products(_: Any, sums: Any, a: Any, b_high: Any, b_low: Any) -> Any:
         builder.store(builder.fadd(low, builder.fadd(from_high, small)), at_low, align=8)
 
     return types.void(types.intp, types.UniTuple(types.float64, 2), types.intp, types.intp), emit
+
+
+@inlined
+def pair_at(matrix: np.ndarray, i: int, j: int) -> Pair:
+    """Of a matrix whose last axis holds the high and low parts."""
+    return matrix[i, j, 0], matrix[i, j, 1]
+
+
+@inlined
+def set_pair(matrix: np.ndarray, i: int, j: int, value: Pair) -> None:
+    matrix[i, j, 0], matrix[i, j, 1] = value
+
+
+@inlined
+def add_to_row_and_column(matrix: np.ndarray, target: int, factor: Pair, source: int) -> None:
+    """In a matrix of sums of products, make the variable `target` into target + factor·source."""
+    for j in range(len(matrix)):
+        set_pair(matrix, target, j, add(pair_at(matrix, target, j), multiply(factor, pair_at(matrix, source, j))))
+    for j in range(len(matrix)):
+        set_pair(matrix, j, target, add(pair_at(matrix, j, target), multiply(factor, pair_at(matrix, j, source))))

@@ -16,6 +16,8 @@ from duckstat.numerics.term_matrix import TermMatrix
 _ROWS_FOR_A_ROUGH_START, _SAMPLE_STEP = 100_000, 20
 _NEARLY_FITTED = 0.01  # a gain, or a row's score, below which separation is looked for
 _CERTAIN = 1e-8  # a score below which a row's outcome is as good as certain
+_LEAST_MOVE = 1e-3  # of a row's eta along a direction, for it to count as moved
+_MOVED = 0.5  # a separating direction moves its own rows by 1 or more, and the others by nothing
 _FAR_OUT = 30  # the eta that a separated row is given at least
 
 
@@ -56,7 +58,7 @@ def _curvature(x: TermMatrix, weights: np.ndarray, scores: np.ndarray, penalty: 
 
 
 def _unweighted(x: TermMatrix, is_used: np.ndarray | bool = True) -> Curvature:
-    return _curvature(x, np.ones(len(x)) * is_used, np.zeros(len(x)), 0)[1]
+    return _curvature(x, np.where(is_used, np.ones(len(x)), 0), np.zeros(len(x)), 0)[1]
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def _separate_along(problem: _Problem, suspects: np.ndarray, guess: np.ndarray) 
         others = _unweighted(problem.x, ~suspects)
         direction = others.flat_directions() @ guess[~others.is_kept]
         moves = problem.x.times(direction)
-        is_moved = suspects & (problem.y.side * moves > 1e-3)
+        is_moved = suspects & (problem.y.side * moves > _LEAST_MOVE)
         if (is_moved == suspects).all():
             is_exact = np.abs(moves[~suspects]).max(initial=0) < 1e-6 * np.abs(moves[suspects]).min()
             return direction / np.abs(moves[suspects]).min() if is_exact else None
@@ -105,14 +107,19 @@ def _separating_direction(step: Step[_Point]) -> np.ndarray | None:
     """It moves each row that it separates by 1 or more. Newton's steps, and so the estimates, soon point that way."""
     problem, point = step.point.problem, step.point
     suspects = (problem.y.side != 0) & (np.abs(point.scores) < _NEARLY_FITTED)
-    votes = problem.x.centred_products(np.ones(len(suspects)), problem.y.side * suspects)[1]
-    for guess in (step.change, point.estimates, votes):
+    summed_sides = problem.x.centred_products(np.ones(len(suspects)), np.where(suspects, problem.y.side, 0))[1]
+    for guess in (step.change, point.estimates, summed_sides):
         if (direction := _separate_along(problem, suspects, guess)) is not None:
             return direction
     return None
 
 
-def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | np.ndarray | None:
+@dataclass(frozen=True)
+class _Separation:
+    direction: np.ndarray
+
+
+def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation | None:
     """The last step to the maximum, or a direction that separates rows, or None if neither was found.
 
     Steps are judged by how far they move eta. Their gain would mislead: while one wild row is being fitted ever
@@ -124,11 +131,11 @@ def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | np.ndarray | 
         move = np.max(np.abs(problem.x.times(step.change)) / np.maximum(np.abs(eta), 1))
         is_last = move < 1e-8 or last_move / 2 < move < 1e-4  # a small step that does not shrink is only rounding
         if may_separate and (side * eta > 0).all():
-            return step.point.estimates / np.min(side * eta)
+            return _Separation(step.point.estimates / np.min(side * eta))
         is_drifting = step.gain < _NEARLY_FITTED and move > max(last_move / 2, 1e-4)
         is_stuck = is_last and not step.curvature.is_kept.all()
         if may_separate and (is_drifting or is_stuck) and (direction := _separating_direction(step)) is not None:
-            return direction
+            return _Separation(direction)
         if is_last:
             return step
         last_move = move
@@ -153,7 +160,7 @@ def _no_estimates(x: TermMatrix, is_separated: bool) -> Estimates:
     return Estimates(None, ~is_kept, is_kept & is_separated)
 
 
-def _is_frozen(step: Step[_Point]) -> bool:
+def _lost_rank(step: Step[_Point]) -> bool:
     """Whether a column was skipped that is collinear only among the rows which still carry weight."""
     is_kept = step.curvature.is_kept
     return not is_kept.all() and is_kept.sum() < _unweighted(step.point.problem.x).is_kept.sum()
@@ -163,18 +170,33 @@ def _maximize_with_penalty(problem: _Problem) -> Estimates:
     step = _climb(problem, _start(problem))
     if not isinstance(step, Step):
         return _no_estimates(problem.x, False)
-    values, none = step.point.estimates + step.change, np.zeros(problem.x.width, bool)
+    values, no_terms = step.point.estimates + step.change, np.zeros(problem.x.width, bool)
     if not step.curvature.is_kept.all():  # a penalty too slight to show in the curvature still chooses among equal fits
         flat, root = _unweighted(problem.x).flat_directions(), np.sqrt(problem.penalty)
         values -= flat @ np.linalg.lstsq(root[:, None] * flat, root * values)[0]
-    return Estimates(problem.to_units @ values, none, none, not _is_frozen(step), None, step.point.log_likelihood)
+    return Estimates(
+        problem.to_units @ values, no_terms, no_terms, not _lost_rank(step), None, step.point.log_likelihood
+    )
+
+
+def _std_errors(problem: _Problem, curvature: Curvature) -> np.ndarray:
+    units = np.diagonal(problem.to_units)  # kept out of the variances, which they could take past a double's range
+    mixing = problem.to_units / units[:, None]
+    return units * np.sqrt(np.diagonal(mixing @ curvature.inverse() @ mixing.T))
+
+
+def _separated_terms(problem: _Problem, deciding: Curvature, is_collinear: np.ndarray) -> np.ndarray:
+    """Those that take part in a direction which the deciding rows leave free, but the other rows do not."""
+    free = deciding.flat_directions()[:, ~is_collinear[~deciding.is_kept]]
+    rounding = 1e-9 * np.abs(problem.to_units) @ np.abs(free)
+    return np.any(np.abs(problem.to_units @ free) > rounding, axis=1)
 
 
 def _maximize(problem: _Problem) -> Estimates:
     rest, directions = problem, []
-    while isinstance(outcome := _climb(rest, _start(rest)), np.ndarray):
-        directions.append(outcome)
-        rest = rest[np.abs(rest.x.times(outcome)) < 0.5]
+    while isinstance(outcome := _climb(rest, _start(rest)), _Separation):
+        directions.append(outcome.direction)
+        rest = rest[np.abs(rest.x.times(outcome.direction)) < _MOVED]
         if not len(rest.x) or np.isinf(rest.y.constant_fit()):
             return _no_estimates(problem.x, True)
     if outcome is None:
@@ -187,33 +209,35 @@ def _maximize(problem: _Problem) -> Estimates:
         if deciding.is_kept.sum() > outcome.curvature.is_kept.sum():
             return _no_estimates(problem.x, False)
         is_collinear = ~whole.is_kept & ~deciding.is_kept
-        values -= whole.flat_directions() @ (values * is_collinear)[~whole.is_kept]
-        free = deciding.flat_directions()[:, ~is_collinear[~deciding.is_kept]]
-        rounding = 1e-9 * np.abs(problem.to_units) @ np.abs(free)
-        is_separated = np.any(np.abs(problem.to_units @ free) > rounding, axis=1)
-
-    units = np.diagonal(problem.to_units)  # kept out of the variances, which they could take past a double's range
-    mixing = problem.to_units / units[:, None]
-    std_errors = units * np.sqrt(np.diagonal(mixing @ outcome.curvature.inverse() @ mixing.T))
+        is_separated = _separated_terms(problem, deciding, is_collinear)
+        values -= whole.flat_directions() @ np.where(is_collinear, values, 0)[~whole.is_kept]  # collinear ones get 0
     return Estimates(
-        problem.to_units @ values, is_collinear, is_separated, True, std_errors, outcome.point.log_likelihood
+        values=problem.to_units @ values,
+        is_collinear=is_collinear,
+        is_separated=is_separated,
+        converged=not (is_collinear | is_separated).all(),
+        std_errors=_std_errors(problem, outcome.curvature),
+        log_likelihood=outcome.point.log_likelihood,
     )
 
 
 def _deciding_rows(step: Step[_Point]) -> Curvature:
     """Of the rows that decide the estimates. Rows that are fitted too well to move a step are as good as separated."""
     problem = step.point.problem
-    if _is_frozen(step):
+    if _lost_rank(step):
         return _unweighted(problem.x, (problem.y.side == 0) | (np.abs(step.point.scores) > _CERTAIN))
     return _unweighted(problem.x)
 
 
 def _push_out(problem: _Problem, values: np.ndarray, directions: list[np.ndarray]) -> np.ndarray:
-    """Go along each direction until its rows are all but certain. The first comes last, as it moves no later rows."""
+    """Go along each direction until its rows are all but certain.
+
+    They are taken in reverse, since an earlier direction does not move the rows that were found later.
+    """
     x, side = problem.x, problem.y.side
     is_left, found = np.ones(len(x), bool), []
     for direction in directions:
-        is_moved = is_left & (np.abs(x.times(direction)) >= 0.5)
+        is_moved = is_left & (np.abs(x.times(direction)) >= _MOVED)
         is_left &= ~is_moved
         found.append((direction, is_moved))
     for direction, is_moved in reversed(found):
@@ -222,24 +246,27 @@ def _push_out(problem: _Problem, values: np.ndarray, directions: list[np.ndarray
     return values
 
 
+def _standardize(x: TermMatrix, least_scale: float) -> np.ndarray | None:
+    """Centre and scale the numbers in place, and return `to_units`. None if a value is too wild to compute beside."""
+    to_units, sample = np.eye(x.width), slice(None, None, len(x) // 1000 + 1)
+    for column, numbers in zip(x.numeric, x.numbers, strict=True):
+        center = np.quantile(numbers[sample], 0.5, method="lower")  # which a wild value cannot move
+        numbers -= center
+        largest, typical = np.abs(numbers).max(), np.quantile(np.abs(numbers[sample]), 0.75, method="lower")
+        if 0 < typical < 1e-150 * largest:  # the squares of the typical values would vanish
+            return None
+        scale = max(largest, least_scale) or 1
+        numbers /= scale
+        to_units[0, column], to_units[column, column] = -center / scale, 1 / scale
+    return to_units
+
+
 def maximum_likelihood(x: TermMatrix, y: Likelihood, alpha: float = 0) -> Estimates:
     """Maximise the log-likelihood less alpha·Σb² / 2, which leaves out the intercept. `x.numbers` is overwritten."""
-    none = np.zeros(x.width, bool)
-    if not len(x) or np.isinf(y.constant_fit()) or not np.isfinite(x.numbers).all():
-        return Estimates(None, none, none)
-    to_units = np.eye(x.width)
-    for column, numbers in zip(x.numeric, x.numbers, strict=True):
-        center = np.quantile(numbers[:: len(x) // 1000 + 1], 0.5, method="lower")  # which a wild value cannot move
-        numbers -= center
-        scale = max(-numbers.min(), numbers.max(), np.sqrt(alpha / len(x))) or 1
-        numbers /= scale
-        if (
-            0
-            < np.quantile(np.abs(numbers[:: len(x) // 1000 + 1]), 0.75, method="lower")
-            < 1e-150 * np.abs(numbers).max()
-        ):
-            return Estimates(None, none, none)  # beside so wild a value, the squares of the others vanish
-        to_units[0, column], to_units[column, column] = -center / scale, 1 / scale
+    can_be_fitted = len(x) and np.isfinite(y.constant_fit()) and np.isfinite(x.numbers).all()
+    if not can_be_fitted or (to_units := _standardize(x, np.sqrt(alpha / len(x)))) is None:
+        no_terms = np.zeros(x.width, bool)
+        return Estimates(None, no_terms, no_terms)
     penalty = (np.sqrt(alpha) * np.diagonal(to_units)) ** 2
     penalty[0] = 0
     problem = _Problem(x, y, penalty, to_units)

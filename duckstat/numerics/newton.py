@@ -5,39 +5,39 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
-import scipy
 
+from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE, sweep
 from duckstat.runtime.threads import check_interrupt, interruptible
 
 _MOST_STEPS = 1000  # most fits take under ten, but each factor of ten in one wild value may take five more
-_COLLINEAR = 1e-11  # a column is skipped if those before it explain all but this share of its sum of squares
 _NO_PART = 1e-7  # a column with less than this share in a collinearity takes no part in it
 
 
 class Curvature:
-    """Minus an objective's second derivatives, factored so that collinear columns are skipped.
+    """Minus an objective's second derivatives, inverted so that collinear columns are skipped.
 
     `matrix` may be for other coordinates than the estimates', in which it is better conditioned. `basis` takes those
     to the estimates'.
     """
 
     def __init__(self, matrix: np.ndarray, basis: np.ndarray) -> None:
-        self._sizes, self._basis = np.sqrt(np.diagonal(matrix)), basis
-        self._lower, self.is_kept = np.zeros_like(matrix), np.zeros(len(matrix), bool)
-        for column in range(len(matrix)):  # Cholesky's factorisation
-            left = matrix[column:, column] - self._lower[column:, :column] @ self._lower[column, :column]
-            if left[0] > _COLLINEAR * matrix[column, column]:
-                self._lower[column:, column], self.is_kept[column] = left / np.sqrt(left[0]), True
-        self._factor = self._lower[self.is_kept][:, self.is_kept]
+        sizes = np.sqrt(np.diagonal(matrix))
+        self._sizes, self._basis = np.where(sizes > 0, sizes, 1), basis
+        pairs = np.zeros((1, *matrix.shape, 2))
+        pairs[0, :, :, 0] = matrix / self._sizes / self._sizes[:, None]
+        [self.is_kept] = sweep(pairs, np.full((1, len(matrix)), COLLINEAR_IN_DOUBLE))
+        self._swept = pairs[0, :, :, 0].copy()
 
     def _solve(self, right: np.ndarray) -> np.ndarray:
-        solution = np.zeros_like(right)
-        solution[self.is_kept] = scipy.linalg.cho_solve((self._factor, True), right[self.is_kept], check_finite=False)
+        """For each column of `right`, the solution in which the skipped estimates are 0."""
+        kept, solution = self.is_kept, np.zeros_like(right)
+        sizes = self._sizes[kept, None]
+        solution[kept] = -self._swept[np.ix_(kept, kept)] @ (right[kept] / sizes) / sizes
         return solution
 
     def step(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
         """Newton's step from a gradient in the matrix's coordinates, and the gain that it promises."""
-        step = self._solve(gradient)
+        step = self._solve(gradient[:, None]).ravel()
         return self._basis @ step, gradient @ step / 2
 
     def inverse(self) -> np.ndarray:
@@ -46,8 +46,9 @@ class Curvature:
     def flat_directions(self) -> np.ndarray:
         """A column for each skipped estimate: a move of it by 1, and the moves of the kept ones that cancel it."""
         skipped = np.flatnonzero(~self.is_kept)
-        moves = -self._solve(self._lower @ self._lower[skipped].T)
-        moves[np.abs(moves) * self._sizes[:, None] < _NO_PART * self._sizes[skipped]] = 0
+        shares = self._swept[:, skipped]
+        takes_part = self.is_kept[:, None] & (np.abs(shares) >= _NO_PART)
+        moves = np.where(takes_part, -shares * self._sizes[skipped] / self._sizes[:, None], 0)
         moves[skipped, np.arange(len(skipped))] = 1
         return self._basis @ moves
 
@@ -87,7 +88,7 @@ def newton_steps(objective: Callable[[np.ndarray], P], point: P) -> Iterator[Ste
         yield Step(point, curvature, change, gain)
         good_enough = point.value - 1e-12 * abs(point.value)  # a step may gain less than the value's rounding
         trial = objective(point.estimates + change)
-        while not trial.value >= good_enough:
+        while not trial.value >= good_enough:  # also true for NaN
             check_interrupt()
             change = change / 2
             trial = objective(point.estimates + change)

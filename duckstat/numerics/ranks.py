@@ -10,7 +10,7 @@ from duckstat.runtime.threads import map_on_threads
 
 @inlined
 def _first_not_below(values: np.ndarray, place: int, stop: int, value: float) -> int:
-    while place + 4 <= stop:  # four at a time, as a branch on each would be a coin toss
+    while place + 4 <= stop:  # four at a time, as a branch on each could not be predicted
         step = (values[place] < value) + (values[place + 1] < value) + (values[place + 2] < value)
         if values[place + 3] >= value:
             return place + step
@@ -27,8 +27,9 @@ def _count_pairs(
     values, weighted = low[0], len(low) > 1
     for group in range(len(out)):
         start, stop = low_starts[group], low_starts[group + 1]
-        for row in range(start + 1, stop if weighted else 0):
-            low[1, row] += low[1, row - 1]
+        if weighted:
+            for row in range(start + 1, stop):
+                low[1, row] += low[1, row - 1]
         below, through, total = start, start, 0.0
         for row in range(high_starts[group], high_starts[group + 1]):
             below = _first_not_below(values, below, stop, high[0, row])

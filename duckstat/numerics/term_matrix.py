@@ -28,7 +28,7 @@ class TermMatrix:
 
     @classmethod
     def of(cls, terms: int, numeric: list[int], numbers: np.ndarray, hot: np.ndarray) -> Self:
-        """`numeric` and `hot` number the terms from 0, as `Terms` does."""
+        """`numeric` and `hot` number the terms from 0. `hot` has each row's dummies that are 1, or -1 for none."""
         dummies = None
         if hot.size:
             starts = np.r_[0, np.cumsum(np.count_nonzero(hot >= 0, axis=1))]
@@ -43,13 +43,16 @@ class TermMatrix:
         dummies = None if self.dummies is None else self.dummies[rows]
         return replace(self, numbers=self.numbers[:, rows], dummies=dummies)
 
+    def dense(self) -> np.ndarray:
+        """As an ordinary matrix."""
+        matrix = np.zeros((len(self), self.width)) if self.dummies is None else self.dummies.toarray()
+        matrix[:, 0], matrix[:, self.numeric] = 1, self.numbers.T
+        return matrix
+
     def dense_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """A few rows at a time, as an ordinary matrix."""
+        """A few rows at a time."""
         for rows in _blocks(len(self), self.width):
-            numbers = self.numbers[:, rows]
-            block = np.zeros((numbers.shape[1], self.width)) if self.dummies is None else self.dummies[rows].toarray()
-            block[:, 0], block[:, self.numeric] = 1, numbers.T
-            yield rows, block
+            yield rows, self[rows].dense()
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Xb"""
@@ -57,7 +60,7 @@ class TermMatrix:
         return product if self.dummies is None else product + self.dummies @ coefficients
 
     def centred_products(self, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """X'WX and X'v once each numeric column has lost its weighted mean, and those means, with 0 for the rest."""
+        """X'WX, X'v and the means, with numeric columns centred on their weighted means. The others' means are 0."""
         means, dense = np.zeros(self.width), np.r_[0, self.numeric]
         means[self.numeric] = self.numbers @ weights / (weights.sum() or 1)
         dense_gram, dense_products = np.zeros((len(dense), len(dense))), np.zeros(len(dense))

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from duckstat.bins import RANGE_OF_X, Bins
 from duckstat.plot.common import (
     GUIDE,
     MOST_ROWS,
@@ -29,16 +30,13 @@ def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, a
     if bins < 1:
         raise ValueError(f"bins is {bins}, but must be 1 or more.")
     rows, series = _values(relation, x, by, MOST_SERIES), []
-    ax, [(low, high, whole)] = axes(ax, x, "rows"), reduce(rows, "SELECT min(x), max(x), bool_and(x = round(x)) FROM t")
+    ax, [(low, high, is_whole)] = axes(ax, x, "rows"), reduce(rows, f"SELECT {RANGE_OF_X} FROM t")
     if low is None:
         return ax
-    width = (high - low) / bins
-    if whole or not width:
-        width = float(np.ceil((high - low + 1) / bins))
-        low, bins = low - 0.5, int((high - low) // width) + 1
-    bin_number = f"least(floor((x - '{low!r}'::DOUBLE) / '{width!r}'::DOUBLE), {bins - 1})::INT"
-    for name, counts in per_group(rows, f"histogram({bin_number})"):
-        heights, edges = [counts.get(each, 0) for each in range(bins)], low + width * np.arange(bins + 1)
+    chosen = Bins.covering(low, high, is_whole, bins)
+    edges = [chosen.edge(each) for each in range(chosen.count + 1)]
+    for name, counts in per_group(rows, f"histogram({chosen.number_of_x})"):
+        heights = [counts.get(each, 0) for each in range(chosen.count)]
         series.append((ax.stairs(heights, edges, fill=not by, linewidth=1.5 if by else 0), name, ""))
     return legend(ax, by, series)
 
@@ -49,16 +47,14 @@ def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = 
     boxes = reduce(
         rows,
         f"""SELECT coalesce(t.g::VARCHAR, 'NULL'), {{
-            q1: any_value(q[1]), med: any_value(q[2]), q3: any_value(q[3]),
+            q1: any_value(q1), med: any_value(median), q3: any_value(q3),
             whislo: min(x) FILTER (x >= lower), whishi: max(x) FILTER (x <= upper),
             fliers: list_concat(
                 min(x, {_MOST_OUTLIERS}) FILTER (x < lower), max(x, {_MOST_OUTLIERS}) FILTER (x > upper), []
             )
         }}
         FROM t JOIN (
-            SELECT g, quantiles(x, [0.25, 0.5, 0.75]) AS q,
-                q[1] - 1.5 * (q[3] - q[1]) AS lower, q[3] + 1.5 * (q[3] - q[1]) AS upper
-            FROM t GROUP BY g
+            SELECT g, unnest(iqr_fence(x)), quantiles(x, [0.5])[1] AS median FROM t GROUP BY g
         ) AS fences ON t.g IS NOT DISTINCT FROM fences.g
         GROUP BY t.g ORDER BY t.g ASC NULLS LAST""",
     )

@@ -29,7 +29,10 @@ def compiled(function: F) -> F:
 
 
 class Kernel:
-    """A function called through its C address. It takes words, and returns a word or None."""
+    """A function called through its C address. It takes words, and returns a word or None.
+
+    An exception, such as a failure to allocate an array, makes it return 0. So 0 should stand for failure.
+    """
 
     def __init__(self, function: Callable[..., Any], made_from: Callable[..., Any] | None = None) -> None:
         """A closure over another function names it as `made_from`, and is cached as that function."""

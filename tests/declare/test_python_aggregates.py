@@ -23,6 +23,15 @@ def arrived(*columns):
     return repr([(str(column.type), column.to_pylist()) for column in columns])
 
 
+@duckstat.aggregate(returns="BLOB")
+def joined(blobs, lists):
+    return b"".join(blobs.to_pylist()) + bytes(lists.flatten().to_pylist())
+
+
+def test_blobs_and_lists(con):
+    assert one(con, "joined(b, n ORDER BY b)", "(VALUES ('\\xFF'::BLOB, [1]), ('a', [2, 3])) t(b, n)") == b"a\xff\2\3\1"
+
+
 def test_it_is_a_true_aggregate(con):
     x = np.random.default_rng(0).normal(size=30_000)
     load(con, x=x, g=np.arange(30_000) % 3000)
@@ -87,7 +96,7 @@ def test_it_can_be_defined_and_redefined_in_an_open_database(con):
         ("STRUCT(a INT)", lambda x: {"b": 1}, "'faulty', 1", "must return a dict with keys among"),
         ("DOUBLE", lambda x: 1, "'faulty', 1, 2", r"given 2 arguments, but takes \(x\)"),
         ("DOUBLE", lambda x: 1, "'faulty'", "given no arguments"),
-        ("DOUBLE", lambda x: 1, "'faulty', [1]", r"argument 2 is INTEGER\[\]"),
+        ("DOUBLE", lambda x: 1, "'faulty', INTERVAL 1 DAY", "argument 2 is INTERVAL"),
         ("DOUBLE", lambda x: 1, "'unknown', 1", "name is 'unknown', but must be one of"),
     ],
 )

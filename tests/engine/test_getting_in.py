@@ -1,6 +1,5 @@
 import os
 
-import duckdb
 import numpy as np
 import pytest
 
@@ -122,11 +121,6 @@ def test_a_name_that_looks_like_sql_stays_a_name(con):
     label = "x'), \"); DROP TABLE t; --"
     quoted = label.replace("'", "''")
     assert one(con, f"ttest(x, g::ENUM('{quoted}', 'z')).baseline", x=[1, 2], g=[label, "z"]) == label
-
-
-def test_options_must_be_constant(con):
-    with pytest.raises(duckdb.BinderException, match="k differs between rows, but must be a constant"):
-        one(con, "iqr_fence(x, k := x)", x=[1])
 
 
 def test_runs_without_a_writable_cache(tmp_path):

@@ -42,7 +42,7 @@ def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
 
 @pytest.mark.parametrize("work", ENDLESS)
 def test_interrupt_ends_a_fit(con, work):
-    assert client.OUTLIVES_BINDING, "check engine/api/client.py against this release of DuckDB"
+    assert client.CAN_READ_CONTEXT, "check engine/api/client.py against this release of DuckDB"
     con.execute(f"SET memory_limit = '1GB'; {WARM_UP}").fetchall()
     threading.Timer(1, con.interrupt).start()
     with pytest.raises(duckdb.InterruptException):

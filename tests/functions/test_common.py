@@ -9,7 +9,8 @@ import pytest
 from duckstat.declare import options, parameters, vocabulary
 from duckstat.declare.shapes import GLOSSARY
 from duckstat.engine.calls.domains import ANY_NUMBER
-from duckstat.engine.calls.function import registered
+from duckstat.engine.calls.function import REQUIRED, registered
+from duckstat.engine.calls.messages import spell
 from tests.calls import (
     AGGREGATES,
     LABELS,
@@ -117,6 +118,15 @@ def test_ordinary_data_gives_no_null_under_any_option(con, call):
         sql = call.sql(**changed)
         undefined = {"df"} if call.name == "corr_test" and "kendall" in sql else set()
         assert null_fields([value for (value,) in rows(con, f"SELECT {sql} {window} FROM sample")]) == undefined, sql
+
+
+@over([each for each in AGGREGATES if any(p.is_option and p.may_vary for p in each.parameters)])
+def test_options_that_are_no_constants_give_the_same_result(con, call):
+    given = {each.name: spell(each.default) for each in call.parameters if each.default is not REQUIRED}
+    given |= call.arguments | call.options
+    varying = [each.name for each in call.parameters if each.is_option and each.may_vary and given[each.name] != "NULL"]
+    sql = call.sql(**{name: f"if(i < 0, NULL, {given[name]})" for name in varying})
+    assert_same(one(con, sql, "sample"), one(con, call, "sample"))
 
 
 @over(AGGREGATES)

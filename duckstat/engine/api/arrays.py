@@ -60,7 +60,7 @@ def to_arrow(type: SqlType, items: np.ndarray, valid: np.ndarray) -> pa.Array:
     """The result may share the memory of `items`."""
     if type.id == Id.ENUM:
         return take(type.arrow_levels, np.where(valid, items.astype(np.int64), -1))
-    if type.id == Id.VARCHAR:
+    if type.is_string:
         buffers = strings.unpack(items, valid)
     elif type.id == Id.BOOLEAN:
         buffers = [bitmap(items)]
@@ -73,7 +73,7 @@ def to_arrow(type: SqlType, items: np.ndarray, valid: np.ndarray) -> pa.Array:
 
 def from_arrow(type: SqlType, array: pa.Array) -> np.ndarray:
     """Long strings point into the array."""
-    if type.id == Id.VARCHAR:
+    if type.is_string:
         return strings.pack(array)
     if type.id == Id.ENUM:
         array = pc.index_in(array, type.arrow_levels)

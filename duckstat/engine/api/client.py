@@ -19,8 +19,8 @@ _CHECKED_RELEASES = {"2.0.1"}
 _Config = ctypes.c_void_p * 2
 
 _IS_INTERRUPTED = "_ZNK6duckdb13ClientContext13IsInterruptedEv"  # duckdb::ClientContext::IsInterrupted() const
-OUTLIVES_BINDING = duckdb.__version__ in _CHECKED_RELEASES and hasattr(capi.library, _IS_INTERRUPTED)
-if OUTLIVES_BINDING:
+CAN_READ_CONTEXT = duckdb.__version__ in _CHECKED_RELEASES and hasattr(capi.library, _IS_INTERRUPTED)
+if CAN_READ_CONTEXT:
     _is_interrupted = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)((_IS_INTERRUPTED, capi.library))
 
 
@@ -42,7 +42,7 @@ class Client:
     def __init__(self, context: Handle) -> None:
         config = capi.get("context_get_config", context)
         self._read_settings(config)
-        if OUTLIVES_BINDING:
+        if CAN_READ_CONTEXT:
             self._config = _Config.from_buffer_copy(_Config.from_address(config))
 
     def _read_settings(self, config: Handle) -> None:
@@ -51,9 +51,9 @@ class Client:
         self.memory_limit = _bytes(self.spelled_memory_limit)
 
     def refresh(self) -> None:
-        if OUTLIVES_BINDING:
+        if CAN_READ_CONTEXT:
             self._read_settings(ctypes.addressof(self._config))
 
     def is_interrupted(self) -> bool:
         """True after `con.interrupt()`, and once another thread has failed the query."""
-        return OUTLIVES_BINDING and _is_interrupted(self._config[1])
+        return CAN_READ_CONTEXT and _is_interrupted(self._config[1])

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 from duckstat.engine.api import capi
 from duckstat.runtime.jit import compiled, inlined
@@ -63,10 +64,10 @@ def at(_: Any, address: Any, dtype: Any) -> Any:
 
 @intrinsic
 def stack(_: Any) -> Any:
-    """The address of eight words in the calling function's frame."""
+    """The address of sixteen words in the calling function's frame."""
 
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
-        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, size=8), _WORD)
+        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, size=16), _WORD)
 
     return types.intp(), emit
 
@@ -171,8 +172,23 @@ def gather(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return out
 
 
-def array_at(address: Address, count: int, dtype: np.dtype) -> np.ndarray:
-    """An array over memory that DuckDB owns. It must not outlive the callback."""
-    return (
-        np.frombuffer(_view_memory(address, count * dtype.itemsize, _WRITABLE), dtype) if count else np.empty(0, dtype)
-    )
+def array_at(address: Address, count: Any, dtype: np.dtype) -> np.ndarray:
+    """An array over memory that another owns, which it must not outlive. In compiled code, `count` may be a shape."""
+    if not count:
+        return np.empty(0, dtype)
+    return np.frombuffer(_view_memory(address, count * dtype.itemsize, _WRITABLE), dtype)
+
+
+def fields_at(address: Address, dtype: np.dtype) -> dict[str, int]:
+    """A copy of the record at an address."""
+    return dict(zip(dtype.names or (), array_at(address, 1, dtype).item(), strict=True))
+
+
+@intrinsic
+def _void_pointer(_: Any, address: Any) -> Any:
+    return types.voidptr(types.intp), lambda _, builder, __, given: _pointer(builder, given[0], ir.IntType(8))
+
+
+@overload(array_at, strict=False, jit_options={"forceinline": True})
+def _compiled_array_at(address: Any, count: Any, dtype: Any) -> Any:
+    return lambda address, count, dtype: numba.carray(_void_pointer(address), count, dtype)

@@ -33,6 +33,7 @@ class LogicalTypeId(IntEnum):
     FLOAT = 22
     DOUBLE = 23
     VARCHAR = 25
+    BLOB = 26
     UTINYINT = 28
     USMALLINT = 29
     UINTEGER = 30
@@ -107,13 +108,19 @@ class SqlType:
         return self.id in _PLAIN or self.id in (Id.DECIMAL, Id.ENUM)
 
     @property
+    def is_string(self) -> bool:
+        return self.id in (Id.VARCHAR, Id.BLOB)
+
+    @property
     def is_list(self) -> bool:
         return self.id in (Id.LIST, Id.MAP)
 
     @property
     def is_readable(self) -> bool:
         """Whether values of this type can cross to and from Arrow."""
-        return all(child.is_readable for _, child in self.children) if self.children else self.is_label
+        if self.children:
+            return all(child.is_readable for _, child in self.children)
+        return self.is_label or self.id == Id.BLOB
 
     @property
     def element(self) -> "SqlType":
@@ -138,6 +145,8 @@ class SqlType:
             return pa.large_list(self.element.arrow)
         if self.id == Id.DECIMAL:
             return pa.decimal128(self.digits, self.scale)
+        if self.id == Id.BLOB:
+            return pa.large_binary()
         return _PLAIN[Id.VARCHAR if self.id == Id.ENUM else self.id][1]
 
     @cached_property
@@ -145,8 +154,8 @@ class SqlType:
         return pa.array(self.levels, pa.large_string())
 
 
-BOOLEAN, INTEGER, BIGINT, UBIGINT, DOUBLE, VARCHAR = (
-    SqlType(id, id.name) for id in (Id.BOOLEAN, Id.INTEGER, Id.BIGINT, Id.UBIGINT, Id.DOUBLE, Id.VARCHAR)
+BOOLEAN, INTEGER, BIGINT, UBIGINT, DOUBLE, VARCHAR, BLOB = (
+    SqlType(id, id.name) for id in (Id.BOOLEAN, Id.INTEGER, Id.BIGINT, Id.UBIGINT, Id.DOUBLE, Id.VARCHAR, Id.BLOB)
 )
 
 

@@ -61,7 +61,7 @@ def unpack(strings: np.ndarray, valid: np.ndarray) -> list[pa.Buffer]:
     """The offset and data buffers of an Arrow `large_string` array."""
     strings = np.ascontiguousarray(strings)
     offsets = np.zeros(len(strings) + 1, WORD)
-    np.cumsum((strings["low"].astype(WORD) & 0xFFFFFFFF) * valid, out=offsets[1:])
+    np.cumsum(np.where(valid, strings["low"].astype(WORD) & 0xFFFFFFFF, 0), out=offsets[1:])
     data = np.empty(offsets[-1], BYTE)
     _unpack(strings.ctypes.data, offsets, data.ctypes.data)
     return [pa.py_buffer(offsets), pa.py_buffer(data)]

@@ -46,9 +46,11 @@ def is_valid(view: Any, position: int) -> bool:
 def is_constant(address: Address, count: int) -> bool:
     """Whether every row of a VIEW is its first item."""
     view, others = at(address, VIEW), 0
-    for row in range(count if view.selection else 0):
+    if not view.selection:
+        return False
+    for row in range(count):
         others |= at(view.selection, SELECTION)[row]
-    return view.selection != 0 and others == 0
+    return others == 0
 
 
 @compiled
@@ -78,7 +80,7 @@ def read(vector: Handle, type: SqlType, rows: np.ndarray) -> pa.Array:
     items = array_at(data, int(rows.max(initial=-1)) + 1, type.layout)[rows]
     if not type.is_list:
         return arrays.to_arrow(type, items, valid)
-    lengths = items["high"] * valid
+    lengths = np.where(valid, items["high"], 0)
     offsets = np.concatenate([[0], np.cumsum(lengths)])
     members = np.repeat(items["low"].astype(WORD) - offsets[:-1], lengths) + np.arange(offsets[-1])
     elements = read(capi.get("vector_get_child", vector, 0), type.element, members)

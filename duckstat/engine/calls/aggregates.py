@@ -30,10 +30,11 @@ from duckstat.engine.api.native import (
     getter,
     invoke,
     record,
+    stack,
 )
 from duckstat.engine.calls import gate
 from duckstat.engine.calls.call import Call, make_type
-from duckstat.engine.calls.columns import NO_MEMORY, READ, may_go_on, read_columns, report
+from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
 from duckstat.engine.calls.function import start_call
 from duckstat.engine.calls.gate import BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
 from duckstat.engine.calls.labels import count_states, may_be_stored
@@ -48,6 +49,11 @@ PART = record(
     "used used_count"  # ...from these
 )
 _PART_SIZE = PART.itemsize
+_BATCH = record(
+    "call size states "
+    "columns gaps values "  # each column's address and number of gaps, and room for the values
+    "part_rows part_states part_columns part_values"  # room for the same of the rows that one part keeps
+)
 FULL, DONE = 0, 1
 
 # A larger state is boxed: DuckDB, which sets aside thousands of states at a time, holds only its address.
@@ -114,20 +120,16 @@ def init(info: Handle, error: Address) -> None:
 
 @inlined
 def _complete_rows(part: np.record, columns: Address, gaps: Address, count: int, rows: Address) -> int:
-    """List the rows that have every column the part requires, and count them. -1 means all rows."""
-    kept, listed = -1, at(rows, WORD)
+    """List the rows that have every column the part requires, and count them. If that is all, none are listed."""
+    kept, listed = count, at(rows, WORD)
     for index in range(part.required_count):
         column = at(part.required, WORD)[index]
         if at(gaps, WORD)[column]:
-            values, before, first = (
-                at(at(columns, WORD)[column], FLOAT64),
-                count if kept < 0 else kept,
-                kept < 0,
-            )
+            values, candidates, is_listed = at(at(columns, WORD)[column], FLOAT64), kept, kept < count
             kept = 0
-            for place in range(before):
-                row = listed[kept] = place if first else listed[place]
-                kept += not np.isnan(values[row])
+            for place in range(candidates):
+                row = listed[kept] = listed[place] if is_listed else place
+                kept += not np.isnan(values[row])  # a count, as a branch here could not be predicted
     return kept
 
 
@@ -146,57 +148,65 @@ def _succeeded(status: int, call: Address, part: Address, error: Address) -> boo
 
 
 @inlined
-def _update_parts(
-    call: Address, states: Address, count: int, columns: Address, gaps: Address, spare: Address
-) -> tuple[int, Address]:
-    owner = at(call, CALL)
-    rows, own_states, own_columns = spare, spare + 8 * count, spare + 16 * count
-    own_values = own_columns + 8 * owner.column_count
+def _update_part(address: Address, batch: np.record) -> int:
+    """Give one part its complete rows, and for each the address of its own piece of the state."""
+    owner, part, states, columns = at(batch.call, CALL), at(address, PART), batch.states, batch.columns
+    kept = _complete_rows(part, columns, batch.gaps, batch.size, batch.part_rows)
+    if not kept:
+        return DONE
+    if kept < batch.size:
+        states = _select(states, batch.part_rows, kept, batch.part_states)
+        for index in range(part.used_count):
+            column = at(part.used, WORD)[index]
+            source, out = at(columns, WORD)[column], batch.part_values + 8 * batch.size * column
+            at(batch.part_columns, WORD)[column] = _select(source, batch.part_rows, kept, out)
+        columns = batch.part_columns
+    offset, part_states = part.offset, batch.part_states
+    if owner.boxed:
+        for row in range(kept):
+            state = _unbox(batch.call, at(states, WORD)[row])
+            if not state:
+                return FULL
+            at(part_states, WORD)[row] = state + offset
+        states = part_states
+    elif offset:
+        for row in range(kept):
+            at(part_states, WORD)[row] = at(states, WORD)[row] + offset
+        states = part_states
+    return invoke(part.update, (batch.call, address, states, columns, kept))
+
+
+@inlined
+def _update_parts(info: Handle, batch: np.record, error: Address) -> None:
+    call, owner = batch.call, at(batch.call, CALL)
+    problem, value = read_columns(call, info, batch.size, batch.values, batch.columns, batch.gaps, error)
+    if problem != READ:
+        report(problem, value, call, error)
+        return
     for number in range(owner.part_count):
-        address = owner.parts + number * _PART_SIZE
-        part, part_states, part_columns = at(address, PART), states, columns
-        kept = _complete_rows(part, columns, gaps, count, rows)
-        if kept < 0:
-            kept = count
-        else:
-            part_states, part_columns = _select(states, rows, kept, own_states), own_columns
-            for index in range(part.used_count):
-                column = at(part.used, WORD)[index]
-                out = own_values + 8 * count * column
-                at(own_columns, WORD)[column] = _select(at(columns, WORD)[column], rows, kept, out)
-        offset = part.offset
-        if owner.boxed:
-            for row in range(kept):
-                state = _unbox(call, at(part_states, WORD)[row])
-                if not state:
-                    return FULL, address
-                at(own_states, WORD)[row] = state + offset
-            part_states = own_states
-        elif offset:
-            for row in range(kept):
-                at(own_states, WORD)[row] = at(part_states, WORD)[row] + offset
-            part_states = own_states
-        status = invoke(part.update, (call, address, part_states, part_columns, kept)) if kept else DONE
-        if status != DONE:
-            return status, address
-    return DONE, 0
+        part = owner.parts + number * _PART_SIZE
+        if not _succeeded(_update_part(part, batch), call, part, error):
+            return
 
 
 @Kernel
 def update(info: Handle, error: Address) -> None:
-    call, count = _update_call(info), _update_count(info)
-    width = at(call, CALL).column_count
-    if not count or not may_go_on(call, error):
+    call, size = _update_call(info), _update_count(info)
+    if not size or not may_go_on(call, error):
         return
-    columns = malloc(8 * (3 * width + (2 * width + 2) * count))
-    gaps, values = columns + 8 * width, columns + 16 * width
-    problem, value = read_columns(call, info, count, values, columns, gaps, error) if columns else (NO_MEMORY, 0.0)
-    if problem == READ:
-        status, part = _update_parts(call, _update_states(info), count, columns, gaps, values + 8 * width * count)
-        _succeeded(status, call, part, error)
+    batch, width = at(stack(), _BATCH), max(at(call, CALL).column_count, 1)
+    batch.call, batch.size, batch.states = call, size, _update_states(info)
+    batch.columns, batch.gaps, batch.part_columns = malloc(8 * width), malloc(8 * width), malloc(8 * width)
+    batch.values, batch.part_values = malloc(8 * width * size), malloc(8 * width * size)
+    batch.part_rows, batch.part_states = malloc(8 * size), malloc(8 * size)
+    part_blocks = (batch.part_columns, batch.part_values, batch.part_rows, batch.part_states)
+    blocks = (batch.columns, batch.gaps, batch.values, *part_blocks)
+    if 0 in blocks:
+        enter_python(OUT_OF_MEMORY, call, 0, 0, error)
     else:
-        report(problem, value, call, error)
-    free(columns)
+        _update_parts(info, batch, error)
+    for block in blocks:
+        free(block)
 
 
 @Kernel
@@ -207,13 +217,16 @@ def combine(info: Handle, error: Address) -> None:
         source, target = sources[index], targets[index]
         if owner.boxed:
             source = at(source, WORD)[0]
-            target = _unbox(call, target) if source else 0
-        for number in range(owner.part_count if source else 0):
+            if not source:
+                continue
+            target = _unbox(call, target)
+            if not target:
+                enter_python(OUT_OF_MEMORY, call, 0, 0, error)
+                return
+        for number in range(owner.part_count):
             address = owner.parts + number * _PART_SIZE
             part = at(address, PART)
-            status = (
-                invoke(part.combine, (call, address, source + part.offset, target + part.offset)) if target else FULL
-            )
+            status = invoke(part.combine, (call, address, source + part.offset, target + part.offset))
             if not _succeeded(status, call, address, error):
                 return
 
@@ -251,7 +264,7 @@ def finalize(info: Handle, error: Address) -> None:
     enter_python(FINALIZE, info, 0, 0, error)
 
 
-CALLBACKS = (bind, size, init, update, combine, finalize, destroy)
+CALLBACKS = {each.function.__name__: each for each in (bind, size, init, update, combine, finalize, destroy)}
 
 
 def set_parts(call: Call, parts: np.ndarray) -> None:

@@ -4,18 +4,20 @@ import ctypes
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from duckstat.engine.api import arrays, capi, vectors
+from duckstat.engine.api import capi, vectors
 from duckstat.engine.api.capi import DuckDBError, Error, Handle
 from duckstat.engine.api.client import Client
-from duckstat.engine.api.native import WORD, Address
+from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, fields_at
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, take_type
 from duckstat.engine.calls import gate
-from duckstat.engine.calls.columns import COLUMN, Column
+from duckstat.engine.calls.arrow_values import ArrowValues
+from duckstat.engine.calls.columns import COLUMN, ENCODING, Column
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.interrupts import Watch
 from duckstat.engine.calls.messages import WrongCall, spell
@@ -78,7 +80,8 @@ class Call:
     # By address. Compiled code only marks a call as released, since it may not touch Python at that time.
     live: dict[Address, "Call"] = capi.keep_forever({})
 
-    def __init__(self, name: str, info: Handle, context: Handle, memory: Memory) -> None:
+    def __init__(self, name: str, info: Handle, context: Handle, memory: Memory, is_aggregate: bool) -> None:
+        self.is_aggregate = is_aggregate
         self.name = name.removeprefix("duckstat_").partition(":")[0]  # an internal function speaks for its macro
         self.client, self.memory = Client(context), memory
         self._watch = Watch(self.client)
@@ -96,7 +99,7 @@ class Call:
         self.fit: Any = None  # the `FitArgument` of a scalar that has one
         self.before_results: list[Callable[[], None]] = []  # checks of the data, which raise WrongCall
         self.on_release: list[Callable[[], Any]] = []
-        self._column_records: list[tuple] = []
+        self._column_fields: list[dict[str, float]] = []  # of a COLUMN for each column
         self._arrays: list[np.ndarray] = []
         self.record = np.zeros((), heap.CALL)
         self.address = self.record.ctypes.data
@@ -123,8 +126,9 @@ class Call:
 
     def _add(self, column: Column, **fields: float) -> Column:
         domain = column.domain
-        fields |= {"low": domain.low, "high": domain.high, "whole": domain.whole}
-        self._column_records.append(tuple(fields.get(name, 0) for name in COLUMN.names or ()))
+        self._column_fields.append(
+            fields | {"match": math.nan, "low": domain.low, "high": domain.high, "whole": domain.whole}
+        )
         self.columns.append(column)
         return column
 
@@ -136,44 +140,41 @@ class Call:
         field: int = -1,
         as_label: bool = False,
         domain: Domain = ANY_NUMBER,
-        match: float = math.nan,
-        seen: np.ndarray | None = None,
+        is_data: bool = True,
     ) -> Column:
-        """Have an argument, or one field of it, read for every batch."""
+        """Have an argument, or one field of it, read for every batch. A BLOB or a LIST can be read as a label."""
         type = argument.type if field < 0 else argument.type.children[field][1]
+        arrow_values = ArrowValues(type) if as_label and not type.is_label else None
         return self._add(
-            Column(len(self.columns), name, type, as_label and math.isnan(match), domain),
-            reader=reader_for(type, as_label).address,
+            Column(len(self.columns), name, type, as_label, domain, is_data, arrow_values, self.address),
+            reader=0 if arrow_values else reader_for(type, as_label).address,
             argument=argument.index,
             field=field,
             is_double=type.id == Id.DOUBLE,
             has_nan=type.layout.kind == "f",
             scale=type.scale,
-            match=match,
-            seen=0 if seen is None else self.hold(seen),
         )
+
+    def add_match(self, name: str, argument: Argument, label: pa.Array, seen: np.ndarray | None) -> Column:
+        """A column that is 1 where the argument has this label, and 0 where it has another. `seen` is a SEEN."""
+        column = self.add_column(name, argument, as_label=True)
+        self._column_fields[-1] |= {"match": column.encode(label)[0], "seen": 0 if seen is None else self.hold(seen)}
+        self.columns[-1] = replace(column, is_label=False)
+        return self.columns[-1]
 
     def add_derived(
         self, loop: Kernel, operands: list[Column], domain: Domain, name: str = "", is_slow: bool = False
     ) -> Column:
         """Have a column computed from earlier ones for every batch."""
         numbers = self.hold(np.array([column.index for column in operands], WORD))
-        column = Column(len(self.columns), name or loop.origin.__name__, DOUBLE, domain=domain)
+        column = Column(len(self.columns), name or loop.origin.__name__, DOUBLE, domain=domain, is_data=False)
         return self._add(column, loop=loop.address, operands=numbers, is_slow=is_slow)
-
-    def encode(self, type: SqlType, labels: pa.Array) -> np.ndarray:
-        """The codes that these labels have in the call's columns of this type. What it cannot hold gives NaN."""
-        labels = labels.cast(type.arrow)
-        items, codes = np.ascontiguousarray(arrays.from_arrow(type, labels)), np.empty(len(labels))
-        view = np.array((items.ctypes.data, 0, 0, len(items)), vectors.VIEW)
-        if not reader_for(type, as_label=True)(self.address, view.ctypes.data, len(items), codes.ctypes.data, 0):
-            raise MemoryError
-        return np.where(arrays.representable(type, labels), codes, np.nan)
 
     def hand_over(self, setter: str, info: Handle, argument_getter: str) -> None:
         """Make this call the bind data. DuckDB releases it from then on."""
         self.record["get_argument"] = capi.address_of(argument_getter)
-        self.record["columns"] = self.hold(np.array(self._column_records, COLUMN))
+        records = [tuple(fields.get(name, 0) for name in COLUMN.names or ()) for fields in self._column_fields]
+        self.record["columns"] = self.hold(np.array(records, COLUMN))
         self.record["column_count"] = len(self.columns)
         capi.call(setter, info, (ctypes.c_void_p * 3)(self.address, heap.release.address, _same_call.address))
         self.arguments = []
@@ -239,6 +240,15 @@ def _checkpoint(address: Address, _: int, __: int) -> None:
     call = Call.live[address]
     with call.running():
         call.refresh_settings()
+
+
+@gate.handles(gate.ENCODE_VALUES)
+def _encode_values(address: Address, request_address: Address, _: int) -> None:
+    call, request = Call.live[address], fields_at(request_address, ENCODING)
+    values = call.columns[request["column"]].arrow_values
+    assert values
+    with call.running(), call.memory.needed.counting():
+        array_at(request["out"], request["count"], FLOAT64)[:] = values.encode(request["vector"], request["count"])
 
 
 @gate.handles(gate.OUT_OF_MEMORY)

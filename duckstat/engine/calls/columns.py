@@ -1,23 +1,29 @@
 """A batch of a call's arguments as columns of doubles, in which NaN means missing."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numba import types
 
+from duckstat.engine.api import arrays
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, external, invoke, record, stack
 from duckstat.engine.api.sqltypes import SqlType
 from duckstat.engine.api.vectors import VIEW, child_of, is_valid, load_view, position
+from duckstat.engine.calls.arrow_values import ArrowValues
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
-from duckstat.engine.calls.gate import CHECKPOINT, OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
-from duckstat.engine.calls.labels import NULL_BITS
+from duckstat.engine.calls.gate import CHECKPOINT, ENCODE_VALUES, OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
+from duckstat.engine.calls.labels import NULL_BITS, decode_labels
+from duckstat.engine.calls.readers import reader_for
 from duckstat.engine.memory.heap import CALL
 from duckstat.runtime.intrinsics import bits
 from duckstat.runtime.jit import inlined
 
 COLUMN = record(
-    "reader argument field "  # `field` is -1 unless the argument is a STRUCT of columns
+    "reader "  # 0 for values that Python encodes
+    "argument field "  # `field` is -1 unless the argument is a STRUCT of columns
     "is_double has_nan whole scale "
     "seen "  # a SEEN, or 0
     "loop operands is_slow",  # for a column computed from earlier ones
@@ -32,6 +38,7 @@ SEEN = np.dtype([("has_match", WORD), ("others", FLOAT64, MOST_SEEN)], align=Tru
 # What `read_columns` returns unless it is the number of a column with a value outside its domain.
 READ, NO_MEMORY, STOPPED = -1, -2, -3
 
+ENCODING = record("column vector count out")  # a request to Python
 _SLOW_ROWS_AT_ONCE = 8
 _TIME = record("seconds nanoseconds")
 _get_time = external("timespec_get", 2, types.int32)
@@ -44,6 +51,22 @@ class Column:
     type: SqlType
     is_label: bool = False
     domain: Domain = ANY_NUMBER
+    is_data: bool = True  # false for one that is derived or holds an option, in which a gap does not drop the row
+    arrow_values: ArrowValues | None = None
+    call: Address = 0
+
+    def encode(self, labels: pa.Array) -> np.ndarray:
+        """The codes by which these labels will arrive. One that the column's type cannot hold gives NaN."""
+        labels = labels.cast(self.type.arrow)
+        items, codes = np.ascontiguousarray(arrays.from_arrow(self.type, labels)), np.empty(len(labels))
+        view = np.array((items.ctypes.data, 0, 0, len(items)), VIEW)
+        if not reader_for(self.type, as_label=True)(self.call, view.ctypes.data, len(items), codes.ctypes.data, 0):
+            raise MemoryError
+        return np.where(arrays.representable(self.type, labels), codes, np.nan)
+
+    def decode(self, codes: np.ndarray) -> pa.Array:
+        """The values that these codes stand for, with NULL and NaN as they came."""
+        return self.arrow_values.decode(codes) if self.arrow_values else decode_labels(self.type, codes, keep_nan=True)
 
 
 @inlined
@@ -51,7 +74,7 @@ def _convert(call: Address, column: np.record, view_address: Address, count: int
     view = at(view_address, VIEW)
     if column.is_double and not view.selection and not view.validity:
         return view.data
-    if not invoke(column.reader, (call, view_address, count, out, column.scale)):
+    if column.reader and not invoke(column.reader, (call, view_address, count, out, column.scale)):
         return 0
     if view.validity:
         for row in range(count):
@@ -120,6 +143,38 @@ def _compute(call: Address, column: np.record, addresses: Address, count: int, o
 
 
 @inlined
+def _vector_of(owner: np.record, column: np.record, info: Handle) -> Handle:
+    out = stack()
+    invoke(owner.get_argument, (info, column.argument, out, 0))
+    return at(out, WORD)[0] if column.field < 0 else child_of(at(out, WORD)[0], column.field)
+
+
+@inlined
+def _encode_in_python(call: Address, index: int, vector: Handle, count: int, out: Address, error: Address) -> bool:
+    address = stack()
+    request = at(address, ENCODING)
+    request.column, request.vector, request.count, request.out = index, vector, count, out
+    return enter_python(ENCODE_VALUES, call, address, 0, error)
+
+
+@inlined
+def _count_gaps(values: Any, count: int) -> int:
+    gaps = 0
+    for row in range(count):
+        gaps += np.isnan(values[row])
+    return gaps
+
+
+@inlined
+def _mark_matches(column: np.record, values: Any, count: int, out: Address) -> None:
+    match = column.match
+    if column.seen and not at(column.seen, SEEN).has_match:
+        _note_labels(at(column.seen, SEEN), values, count, match)
+    for row in range(count):
+        at(out, FLOAT64)[row] = values[row] if np.isnan(values[row]) else np.float64(values[row] == match)
+
+
+@inlined
 def read_columns(
     call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address, error: Address
 ) -> tuple[int, float]:
@@ -127,37 +182,30 @@ def read_columns(
 
     `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, STOPPED, or a column and its bad value.
     """
-    owner, found, view = at(call, CALL), at(addresses, WORD), stack()
+    owner, view = at(call, CALL), stack()
     for index in range(owner.column_count):
         column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
         if column.loop:
             if not _compute(call, column, addresses, count, out, error):
                 return STOPPED, 0.0
-            found[index], outside = out, _find_outside(column, out, count)
-            if outside >= 0:
-                return index, at(out, FLOAT64)[outside]
-            continue
-        invoke(owner.get_argument, (info, column.argument, view, 0))
-        vector = at(view, WORD)[0] if column.field < 0 else child_of(at(view, WORD)[0], column.field)
-        address = _convert(call, column, view, count, out) if load_view(vector, view) else 0
-        if not address:
-            return NO_MEMORY, 0.0
-        values, missing, match = at(address, FLOAT64), 0, column.match
-        if gaps and (column.has_nan or at(view, VIEW).validity):
-            for row in range(count):
-                missing += np.isnan(values[row])
-        if gaps:
-            at(gaps, WORD)[index] = missing
-        outside = _find_outside(column, address, count)
+            address, may_have_gaps = out, False
+        else:
+            vector = _vector_of(owner, column, info)
+            if not column.reader and not _encode_in_python(call, index, vector, count, out, error):
+                return STOPPED, 0.0
+            address = _convert(call, column, view, count, out) if load_view(vector, view) else 0
+            if not address:
+                return NO_MEMORY, 0.0
+            may_have_gaps = column.has_nan != 0 or at(view, VIEW).validity != 0
+        values, outside = at(address, FLOAT64), _find_outside(column, address, count)
         if outside >= 0:
             return index, values[outside]
-        if column.seen and not at(column.seen, SEEN).has_match:
-            _note_labels(at(column.seen, SEEN), values, count, match)
-        if not np.isnan(match):
-            for row in range(count):
-                at(out, FLOAT64)[row] = values[row] if np.isnan(values[row]) else 1.0 * (values[row] == match)
+        if gaps:
+            at(gaps, WORD)[index] = _count_gaps(values, count) if may_have_gaps else 0
+        if not np.isnan(column.match):
+            _mark_matches(column, values, count, out)
             address = out
-        found[index] = address
+        at(addresses, WORD)[index] = address
     return READ, 0.0
 
 

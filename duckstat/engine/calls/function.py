@@ -104,4 +104,4 @@ def start_call(info: Handle, context: Handle) -> tuple[BoundInPython, Call]:
     number, database = divmod(capi.get("function_bind_get_user_data", info), DATABASES)
     function = registered[number - 1]
     assert isinstance(function, BoundInPython)
-    return function, Call(function.name, info, context, Memory(database))
+    return function, Call(function.name, info, context, Memory(database), isinstance(function, Aggregate))

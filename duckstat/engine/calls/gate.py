@@ -1,8 +1,8 @@
-"""The one door from DuckDB's threads into Python.
+"""The one way from DuckDB's threads into Python.
 
 A callback that does not finish must fail its query, or the query would go on with garbage. An ordinary
 exception is reported from Python. Ctrl-C can strike outside any `try`, so compiled code reports that one.
-The door also shuts at exit, because a thread that asks for the GIL during shutdown is killed on the spot.
+The gate also shuts at exit, because a thread that asks for the GIL during shutdown is killed on the spot.
 """
 
 import atexit
@@ -32,7 +32,7 @@ from duckstat.engine.api.native import (
 from duckstat.runtime.jit import inlined
 
 LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE, ADD_FITS = range(7)
-CHECKPOINT, OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(7, 11)
+CHECKPOINT, ENCODE_VALUES, OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT = range(7, 12)
 
 _FINISHED, _FAILED, _INTERRUPTED = range(3)
 

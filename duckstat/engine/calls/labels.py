@@ -121,7 +121,7 @@ def may_be_stored(type: SqlType) -> bool:
     return type.layout.kind != "f" and type.layout.itemsize >= 8
 
 
-def decode(type: SqlType, codes: np.ndarray, keep_nan: bool = False) -> pa.Array:
+def decode_labels(type: SqlType, codes: np.ndarray, keep_nan: bool = False) -> pa.Array:
     """The labels that these codes stand for. NaN is NULL, unless `keep_nan` and it was NaN in a float column."""
     codes = np.ascontiguousarray(codes)
     if type.layout.kind == "f":

@@ -6,7 +6,7 @@ from duckstat.engine.api import capi
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, atomic_add, external, symbol
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.domains import ANY_NUMBER
-from duckstat.engine.calls.scalars import return_last_column
+from duckstat.engine.calls.scalars import run_without_python
 from duckstat.runtime.jit import Kernel
 
 _rows_numbered = capi.keep_forever(np.zeros(1, WORD))
@@ -22,4 +22,4 @@ def _row_number(columns: Address, operands: Address, start: int, stop: int, out:
 
 def number_rows(call: Call) -> None:
     call.add_derived(_row_number, [], ANY_NUMBER)
-    return_last_column(call)
+    run_without_python(call)

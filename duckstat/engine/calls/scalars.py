@@ -1,14 +1,15 @@
 """The callbacks that all scalar functions share.
 
-A scalar whose result is a formula of its columns, or a number from a fit, runs without Python once its fits are
-prepared. Any other hands Python each batch.
+A scalar whose result is a derived column, or the one output of a fit, runs without Python once its fits are loaded.
+Any other hands Python each batch.
 """
 
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from duckstat.engine.api import capi
+from duckstat.engine.api import capi, vectors
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.native import (
     BYTE,
@@ -17,8 +18,8 @@ from duckstat.engine.api.native import (
     Address,
     array_at,
     at,
-    atomic_swap,
     copy_bytes,
+    fields_at,
     getter,
     invoke,
     record,
@@ -26,96 +27,128 @@ from duckstat.engine.api.native import (
 )
 from duckstat.engine.api.vectors import is_constant, load_view
 from duckstat.engine.calls import gate
+from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Call, make_type
-from duckstat.engine.calls.columns import NO_MEMORY, READ, may_go_on, read_columns, report
+from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
 from duckstat.engine.calls.function import start_call
 from duckstat.engine.calls.gate import ADD_FITS, BIND_SCALAR, EXECUTE, OUT_OF_MEMORY, RESOLVE_SCALAR, enter_python
 from duckstat.engine.calls.writing import data_of, mark_missing
-from duckstat.engine.fits.argument import Fits
-from duckstat.engine.fits.bank import BANK
-from duckstat.engine.memory.heap import CALL, free, malloc
+from duckstat.engine.fits.argument import Scored
+from duckstat.engine.fits.fit_cache import ABSENT, CACHE
+from duckstat.engine.memory.heap import CALL, free, malloc, try_lock, unlock
 from duckstat.runtime.jit import Kernel, inlined
 
 _call, _count, _result = (getter(f"scalar_function_exec_get_{what}") for what in ("bind_data", "row_count", "result"))
-_BATCH = record("call count result values bank starts vector")
-_BANK_SIZE = BANK.itemsize
+_BATCH = record(
+    "call info size result "
+    "columns values "  # the address of each column, and room for their values
+    "fit_cache fit_vector fit_count fingerprints fit_numbers "  # `fit_count` is 1 if all rows have the first one's fit
+    "outputs"
+)
+_CACHE_SIZE = CACHE.itemsize
 _INTEGER = np.dtype(np.int32)
 
 
 @inlined
-def _write_numbers(result: Handle, width: int, values: Address, count: int) -> None:
-    """As DOUBLE, INTEGER or BOOLEAN, which their widths tell apart."""
-    data = data_of(result)
-    if width == 8:
-        copy_bytes(data, values, 8 * count)
-    for row in range(count if width == 4 else 0):
-        at(data, _INTEGER)[row] = at(values, FLOAT64)[row] if at(values, FLOAT64)[row] >= 0 else 0
-    for row in range(count if width == 1 else 0):
-        at(data, BYTE)[row] = at(values, FLOAT64)[row] > 0
-    mark_missing(result, 0, values, count)
+def _write_numbers(result: Handle, item_size: int, address: Address, count: int) -> None:
+    """As DOUBLE, INTEGER or BOOLEAN, which their sizes tell apart."""
+    data, values = data_of(result), at(address, FLOAT64)
+    if item_size == 8:
+        copy_bytes(data, address, 8 * count)
+    elif item_size == 4:
+        for row in range(count):
+            at(data, _INTEGER)[row] = values[row] if values[row] >= 0 else 0
+    else:
+        for row in range(count):
+            at(data, BYTE)[row] = values[row] > 0
+    mark_missing(result, 0, address, count)
 
 
 @inlined
-def _take_bank(owner: Any) -> Address:
+def _lock_a_cache(owner: Any) -> Address:
     number = 0
-    while atomic_swap(owner.banks + number * _BANK_SIZE, 1):
-        number = (number + 1) % owner.bank_count
-    return owner.banks + number * _BANK_SIZE
+    while not try_lock(owner.fit_caches + number * _CACHE_SIZE):  # a CACHE starts with its lock
+        number = (number + 1) % owner.fit_cache_count
+    return owner.fit_caches + number * _CACHE_SIZE
 
 
 @inlined
-def _apply_fits(address: Address, info: Handle, columns: Address, out: Address, error: Address) -> bool:
-    """Find each row's prepared fit, asking Python for the new ones, and run the call's kernel if it has one."""
-    batch, view = at(address, _BATCH), stack()
+def _look_up_fits(batch: Any) -> bool:
     owner = at(batch.call, CALL)
-    invoke(owner.get_argument, (info, owner.fit_argument, view, 0))
-    batch.vector = at(view, WORD)[0]
-    distinct = 1 if load_view(batch.vector, view) and is_constant(view, batch.count) else batch.count
+    where = (batch.fit_cache, owner.fit_fingerprints, batch.fit_vector, batch.fit_count)
+    return invoke(owner.find_fits, (*where, batch.fingerprints, batch.fit_numbers)) != 0
+
+
+@inlined
+def _find_fits(address: Address, error: Address) -> bool:
+    """Write the number of each row's scorer, having asked Python to load the fits that are new."""
+    batch, view = at(address, _BATCH), stack()
+    owner, numbers = at(batch.call, CALL), at(batch.fit_numbers, WORD)
+    invoke(owner.get_argument, (batch.info, owner.fit_argument, view, 0))
+    batch.fit_vector = at(view, WORD)[0]
+    batch.fit_count = 1 if load_view(batch.fit_vector, view) and is_constant(view, batch.size) else batch.size
     while True:
-        absent = invoke(owner.find_fits, (batch.bank, owner.fit_node, batch.vector, distinct, batch.starts))
-        if absent <= 0:
+        if not _look_up_fits(batch):
+            return enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
+        absent = 0
+        for row in range(batch.fit_count):
+            absent += numbers[row] == ABSENT
+        if not absent:
             break
-        if not enter_python(ADD_FITS, address, distinct, absent, error):
+        if not enter_python(ADD_FITS, address, 0, 0, error):
             return False
-    for row in range(distinct, batch.count):
-        at(batch.starts, WORD)[row] = at(batch.starts, WORD)[0]
-    arguments = at(batch.bank, BANK).data, batch.starts, columns, batch.count, out
-    if absent < 0 or (owner.apply_fits and not invoke(owner.apply_fits, arguments)):
-        return enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
+    for row in range(batch.fit_count, batch.size):
+        numbers[row] = numbers[0]
     return True
 
 
-@Kernel
-def exec(info: Handle, context: Handle, error: Address) -> None:
-    address = stack()
+@inlined
+def _write_results(address: Address, error: Address) -> None:
     batch = at(address, _BATCH)
-    call, count = batch.call, batch.count = _call(info), _count(info)
-    if not may_go_on(call, error):
+    owner = at(batch.call, CALL)
+    if not owner.result_item_size:
+        enter_python(EXECUTE, address, 0, 0, error)
         return
-    owner = at(call, CALL)
-    width = owner.column_count + (owner.apply_fits != 0)  # what the fits give is one more column
-    columns = malloc(8 * (width * (count + 1) + 3 * count) + 8)
-    values = batch.values = columns + 8 * width
-    batch.result, batch.starts = _result(info), values + 8 * width * count
-    problem, value = read_columns(call, info, count, values, columns, 0, error) if columns else (NO_MEMORY, 0.0)
-    is_ready = problem == READ and count > 0
-    batch.bank = _take_bank(owner) if is_ready and owner.banks else 0
+    numbers = batch.outputs
+    if not batch.fit_cache:
+        numbers = at(batch.columns, WORD)[owner.column_count - 1]
+    elif not invoke(owner.apply_fits, (batch.fit_cache, batch.fit_numbers, batch.columns, 0, batch.size, numbers)):
+        enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
+        return
+    _write_numbers(batch.result, owner.result_item_size, numbers, batch.size)
+
+
+@inlined
+def _run_batch(address: Address, error: Address) -> None:
+    batch = at(address, _BATCH)
+    owner = at(batch.call, CALL)
+    problem, value = read_columns(batch.call, batch.info, batch.size, batch.values, batch.columns, 0, error)
     if problem != READ:
-        report(problem, value, call, error)
-    if batch.bank:
-        if owner.apply_fits:
-            at(columns, WORD)[width - 1] = batch.starts - 8 * count
-        is_ready = _apply_fits(address, info, columns, batch.starts - 8 * count, error)
-    if is_ready and owner.result_width:
-        _write_numbers(batch.result, owner.result_width, at(columns, WORD)[width - 1], count)
-    elif is_ready:
-        for index in range(width):  # into one matrix
-            if at(columns, WORD)[index] != values + 8 * count * index:
-                copy_bytes(values + 8 * count * index, at(columns, WORD)[index], 8 * count)
-        enter_python(EXECUTE, address, width, 0, error)
-    if batch.bank:
-        atomic_swap(batch.bank, 0)
-    free(columns)
+        report(problem, value, batch.call, error)
+        return
+    batch.fit_cache = _lock_a_cache(owner) if owner.fit_caches else 0
+    if not batch.fit_cache or _find_fits(address, error):
+        _write_results(address, error)
+    if batch.fit_cache:
+        unlock(batch.fit_cache)
+
+
+@Kernel
+def _execute(info: Handle, context: Handle, error: Address) -> None:
+    call, size, address = _call(info), _count(info), stack()
+    if not size or not may_go_on(call, error):
+        return
+    batch, width = at(address, _BATCH), max(at(call, CALL).column_count, 1)
+    batch.call, batch.info, batch.size, batch.result = call, info, size, _result(info)
+    batch.columns, batch.values = malloc(8 * width), malloc(8 * width * size)
+    batch.fingerprints, batch.fit_numbers, batch.outputs = malloc(8 * size), malloc(8 * size), malloc(8 * size)
+    blocks = (batch.columns, batch.values, batch.fingerprints, batch.fit_numbers, batch.outputs)
+    if 0 in blocks:
+        enter_python(OUT_OF_MEMORY, call, 0, 0, error)
+    else:
+        _run_batch(address, error)
+    for block in blocks:
+        free(block)
 
 
 @Kernel
@@ -124,20 +157,43 @@ def resolve_types(info: Handle, result: Handle, context: Handle, error: Address)
 
 
 @Kernel
-def bind(info: Handle, result: Handle, context: Handle, error: Address) -> None:
+def _bind(info: Handle, result: Handle, context: Handle, error: Address) -> None:
     enter_python(BIND_SCALAR, info, result, context, error)
 
 
-CALLBACKS = (bind, exec)
+CALLBACKS = {"bind": _bind, "exec": _execute}
 
 
-def return_last_column(call: Call) -> None:
-    """Make the call's last column its result, which must be FLOAT64, BOOLEAN or an INTEGER that is not negative."""
-    call.record["result_width"] = call.result_type.layout.itemsize
+def run_without_python(call: Call) -> None:
+    """Make the output of the call's fit, or else its last column, its result.
+
+    That must be a DOUBLE, a BOOLEAN, or an INTEGER that is not negative.
+    """
+    call.record["result_item_size"] = call.result_type.layout.itemsize
+
+
+class ScalarRows:
+    """Some rows of a batch, as a scalar's `call.run` gets them."""
+
+    def __init__(self, call: Call, batch: dict[str, int], rows: slice) -> None:
+        self._call, self._batch, self._rows = call, batch, rows
+
+    def columns(self) -> np.ndarray:
+        """A row for each of the call's columns."""
+        size, addresses = self._batch["size"], array_at(self._batch["columns"], len(self._call.columns), WORD)
+        return np.array([array_at(address, size, FLOAT64)[self._rows] for address in addresses.tolist()])
+
+    def arrow(self, argument: ArrowArgument) -> pa.Array:
+        vector = capi.get("scalar_function_exec_get_arg", self._batch["info"], argument.index)
+        return vectors.read(vector, argument.type, np.arange(self._rows.start, self._rows.stop))
+
+    def scored(self) -> Scored:
+        numbers = array_at(self._batch["fit_numbers"], self._batch["size"], WORD)
+        return self._call.fit.score(self._batch["fit_cache"], numbers, self._batch["columns"], self._rows)
 
 
 @gate.handles(RESOLVE_SCALAR)
-def _resolve_types(info: Handle, result: Handle, context: Handle) -> None:
+def _resolve_in_python(info: Handle, result: Handle, context: Handle) -> None:
     function, call = start_call(info, context)
     with call.binding():
         function.bind(call)
@@ -146,7 +202,7 @@ def _resolve_types(info: Handle, result: Handle, context: Handle) -> None:
 
 
 @gate.handles(BIND_SCALAR)
-def _bind(info: Handle, result: Handle, context: Handle) -> None:
+def _bind_in_python(info: Handle, result: Handle, context: Handle) -> None:
     function, call = start_call(info, context)
     with call.binding():
         function.bind(call)
@@ -154,22 +210,17 @@ def _bind(info: Handle, result: Handle, context: Handle) -> None:
 
 
 @gate.handles(ADD_FITS)
-def _add_fits(batch: Address, distinct: int, absent: int) -> None:
-    address, _, _, _, bank, starts, vector = array_at(batch, 7, WORD).tolist()
-    call, (_, rows, hashes) = Call.live[address], array_at(starts, 3 * distinct, WORD).reshape(3, -1)[:, :absent]
+def _add_fits(address: Address, _: int, __: int) -> None:
+    batch = fields_at(address, _BATCH)
+    call, count = Call.live[batch["call"]], batch["fit_count"]
+    fingerprints, numbers = array_at(batch["fingerprints"], count, WORD), array_at(batch["fit_numbers"], count, WORD)
     with call.running(), call.memory.needed.counting():
-        call.fit.add_fits(call.fit.bank_at(bank), vector, rows, hashes)
+        call.fit.add_fits(batch["fit_cache"], batch["fit_vector"], fingerprints, numbers)
 
 
 @gate.handles(EXECUTE)
-def _execute(batch: Address, width: int, _: int) -> None:
-    address, count, result, values, bank, starts = array_at(batch, 6, WORD).tolist()
-    call, columns = Call.live[address], array_at(values, width * count, FLOAT64).reshape(width, count)
-
-    def compute(rows: slice) -> Any:
-        if not bank:
-            return call.run(columns[:, rows])
-        return call.run(columns[:, rows], Fits(call.fit.bank_at(bank).data, array_at(starts, count, WORD)[rows]))
-
+def _execute_in_python(address: Address, _: int, __: int) -> None:
+    batch = fields_at(address, _BATCH)
+    call = Call.live[batch["call"]]
     with call.running():
-        call.write_results(result, 0, count, compute)
+        call.write_results(batch["result"], 0, batch["size"], lambda rows: call.run(ScalarRows(call, batch, rows)))

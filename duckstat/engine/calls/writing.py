@@ -121,12 +121,12 @@ class Writer:
             _copy_doubles(vector, offset, np.where(valid, arrays.from_arrow(type, array), np.nan))
             return
         if type.is_list:
-            lengths = np.diff(arrays.numbers(array.offsets)) * valid
+            lengths = np.where(valid, np.diff(arrays.numbers(array.offsets)), 0)
             self._write_lists(vector, type, Lists(lengths, array.flatten(), valid), offset)
             return
         if type.id == Id.STRUCT:
             self.write(vector, type, dict(zip(type.arrow.names, array.flatten(), strict=True)), offset, len(array))
-        elif type.id == Id.VARCHAR:
+        elif type.is_string:
             _write_items(vector, offset, self._store_text(vector, array))
         else:
             _write_items(vector, offset, arrays.from_arrow(type, array))

@@ -53,6 +53,11 @@ class Stored:
             raise self.wrong(name, f"one of {spell(list(among))}" if among else "text")
         return value
 
+    def blob(self, name: str) -> bytes:
+        if not isinstance(value := self._value(name), bytes):
+            raise self.wrong(name, "a BLOB")
+        return value
+
     def flag(self, name: str) -> bool:
         if not isinstance(value := self._value(name), bool):
             raise self.wrong(name, "true or false")
@@ -75,7 +80,8 @@ class Stored:
         """A list of so many numbers, or with None, of at least one. With `gaps`, NULL is allowed and gives NaN."""
         allowed = f"a list of {'one or more' if length is None else length} items, each {domain.wording}"
         items = self._items(name, allowed)
-        if len(items) != (max(len(items), 1) if length is None else length):
+        has_wrong_length = not len(items) if length is None else len(items) != length
+        if has_wrong_length:
             raise self.wrong(name, allowed)
         return self._numbers(name, items, domain, gaps, allowed)
 
@@ -85,11 +91,11 @@ class Stored:
         """A list of lists, read as `vector` reads one."""
         allowed = f"{'one or more' if rows is None else rows} lists of {width} items, each {domain.wording}"
         lists = self._items(name, allowed)
-        rows = max(len(lists), 1) if rows is None else rows
+        has_wrong_length = not len(lists) if rows is None else len(lists) != rows
         is_nested = pa.types.is_large_list(lists.type) and not lists.null_count
-        if len(lists) != rows or not is_nested or (np.diff(arrays.numbers(lists.offsets)) != width).any():
+        if has_wrong_length or not is_nested or (np.diff(arrays.numbers(lists.offsets)) != width).any():
             raise self.wrong(name, allowed)
-        return self._numbers(name, lists.flatten(), domain, gaps, allowed).reshape(rows, width)
+        return self._numbers(name, lists.flatten(), domain, gaps, allowed).reshape(len(lists), width)
 
     def labels(self, name: str) -> pa.Array:
         allowed = "a list of one or more labels that are distinct and not NULL"

@@ -19,7 +19,7 @@ from duckstat.engine.api.native import WORD, Address, add_to_counter, at, atomic
 from duckstat.runtime.jit import Kernel, inlined
 
 BUDGET = record("used limit")
-DATABASES = 4096  # they take the budgets in turn, so that none needs freeing
+DATABASES = 4096  # budgets are never freed, so database 4,097 shares the first one's
 _budgets = capi.keep_forever(np.zeros((DATABASES, 2), BUDGET))
 
 

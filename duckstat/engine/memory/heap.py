@@ -17,8 +17,8 @@ CALL = record(
     "last_checkpoint "  # see columns.py
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
-    "parts part_count state_size boxed "  # see aggregate.py
-    "result_width fit_argument fit_node banks bank_count find_fits apply_fits"  # see scalar.py
+    "parts part_count state_size boxed "  # see aggregates.py
+    "result_item_size fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
 _RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
 _BLOCK = record("previous next size")
@@ -29,8 +29,13 @@ malloc, free = external("malloc", 1), external("free", 1, types.void)
 
 
 @inlined
+def try_lock(address: Address) -> bool:
+    return not atomic_swap(address, 1)
+
+
+@inlined
 def lock(address: Address) -> None:
-    while atomic_swap(address, 1):
+    while not try_lock(address):
         while atomic_load(address):
             pass
 

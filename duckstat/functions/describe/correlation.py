@@ -19,6 +19,7 @@ from duckstat.declare import (
     Accumulator,
     Choice,
     Column,
+    Fields,
     Lists,
     Pairs,
     Pairwise,
@@ -29,11 +30,12 @@ from duckstat.declare import (
     X,
     Y,
     aggregate,
+    equal_lists,
     interruptible,
     map_on_threads,
 )
 from duckstat.numerics.exact import spearman_tail
-from duckstat.numerics.inference import Fields, bounded, if_positive, interval, p_value, ratio
+from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio
 from duckstat.numerics.ranks import replace_by_ranks
 
 METHOD = Choice("method", "pearson", among=("pearson", "spearman", "kendall"), doc="Which correlation.")
@@ -81,8 +83,8 @@ def kendall(pairs: Samples) -> np.ndarray:
 def _matrix_rows(columns: list[Column], estimate: np.ndarray, n: np.ndarray) -> Lists:
     names, filled = np.array([column.name for column in columns]), n.sum(axis=(1, 2)) > 0
     x, y = (np.broadcast_to(each, n[filled].shape).ravel() for each in (names[:, None], names))
-    return Lists(
-        len(names) ** 2 * filled, {"x": x, "y": y, "estimate": estimate[filled].ravel(), "n": n[filled].ravel()}
+    return equal_lists(
+        len(names) ** 2, filled, {"x": x, "y": y, "estimate": estimate[filled].ravel(), "n": n[filled].ravel()}
     )
 
 

@@ -17,6 +17,7 @@ from duckstat.declare import (
     Column,
     Count,
     Factor,
+    Fields,
     HigherMoments,
     HigherSummary,
     Id,
@@ -28,14 +29,13 @@ from duckstat.declare import (
     Parameter,
     Samples,
     Struct,
+    Summary,
     Values,
     aggregate,
     arrays,
 )
 from duckstat.functions.describe.summaries import summary_stats
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.quantiles import fences
-from duckstat.numerics.summary import Summary
 
 
 @dataclass(frozen=True)

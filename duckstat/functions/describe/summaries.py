@@ -22,6 +22,7 @@ from duckstat.declare import (
     Constants,
     Count,
     Domain,
+    Fields,
     HigherMoments,
     HigherSummary,
     List,
@@ -31,17 +32,18 @@ from duckstat.declare import (
     Samples,
     Struct,
     Sum,
+    Summary,
     Table,
     Values,
     X,
     aggregate,
     derived,
+    equal_lists,
     tail_shares,
 )
-from duckstat.numerics.inference import Fields, ratio
+from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import quantiles_of, tail_counts
 from duckstat.numerics.squares import mean_square, square
-from duckstat.numerics.summary import Summary
 
 PROBABILITIES = Constants("probabilities", domain=PROBABILITY, doc="Which quantiles.")
 NOT_NEGATIVE_X = X.but(domain=Domain("0 or more", 0))
@@ -85,7 +87,7 @@ def quantiles(x: Samples, probabilities: list[float], method: str) -> Lists:
     Example:
         SELECT quantiles(x, [0.25, 0.9], method := 'hazen') FROM range(1, 11) t(x)
     """
-    return Lists(len(probabilities) * (x.n > 0), quantiles_of(x, probabilities, method).T[x.n > 0].ravel())
+    return equal_lists(len(probabilities), x.n > 0, quantiles_of(x, probabilities, method).T[x.n > 0].ravel())
 
 
 @derived

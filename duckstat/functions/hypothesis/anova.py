@@ -3,8 +3,6 @@
 Compare the means of several groups, then find which differ. Memory grows with the groups, not the rows.
 """
 
-import itertools
-
 import numpy as np
 
 from duckstat.declare import (
@@ -13,18 +11,19 @@ from duckstat.declare import (
     F_TEST,
     GRP,
     Cells,
+    Fields,
     Lists,
     Moments,
     PerLabel,
     Struct,
+    Summary,
     Table,
     X,
     aggregate,
     interruptible,
 )
 from duckstat.functions.hypothesis import studentized_range
-from duckstat.numerics.inference import Fields, f_result, f_test_of_squares, if_positive, ratio
-from duckstat.numerics.summary import Summary
+from duckstat.numerics.inference import f_result, f_test_of_squares, if_positive, ratio
 
 MOST_TUKEY_GROUPS = 100
 
@@ -79,13 +78,14 @@ def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
         SELECT tukey_hsd(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
     cells = cells.baseline_first()
-    pairs = [pair for rows in cells.slices() for pair in itertools.combinations(range(rows.start, rows.stop), 2)]
-    first, second = np.array(pairs, int).reshape(-1, 2).T
+    first, second = np.hstack(
+        [rows.start + np.array(np.triu_indices(rows.stop - rows.start, 1)) for rows in cells.slices()]
+    )
     x, group = cells.states, cells.group[first]
     k, df = cells.sizes[group], cells.sums(x.n - 1)[group]
     estimate = x[second].mean_minus(x[first])
     scale = if_positive(np.sqrt(ratio(cells.sums(x.ss)[group], df) * (1 / x.n[first] + 1 / x.n[second]) / 2))
-    p, margin = np.full((2, len(pairs)), np.nan)
+    p, margin = np.full((2, len(first)), np.nan)
     for pair in interruptible(np.flatnonzero(scale > 0)):
         p[pair] = studentized_range.upper_tail(abs(estimate[pair]) / scale[pair], k[pair], df[pair])
         margin[pair] = studentized_range.critical_value(1 - confidence, k[pair], df[pair]) * scale[pair]

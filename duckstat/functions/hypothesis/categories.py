@@ -16,6 +16,7 @@ from duckstat.declare import (
     Cells,
     Count,
     Factor,
+    Fields,
     Flag,
     Id,
     Label,
@@ -27,7 +28,7 @@ from duckstat.declare import (
     arrays,
     whole_numbers,
 )
-from duckstat.numerics.inference import Fields, bounded, chi2_result, ratio, tail_share
+from duckstat.numerics.inference import bounded, chi2_result, ratio, tail_share
 
 A, B = Label("a", doc="The label of the table's row."), Label("b", doc="The label of the table's column.")
 CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
@@ -85,8 +86,9 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
         k, share = np.full(len(counts.sizes), len(shares)), shares[places]
     n = counts.sums(counts.states)
     fitted = share * n[counts.group]
-    statistic = counts.sums((counts.states - fitted) ** 2 / fitted) + (counts.sizes < k) * n * (1 - counts.sums(share))
-    test = chi2_result(statistic, (k - 1) * (n > 0))
+    of_absent_labels = np.where(counts.sizes < k, n * (1 - counts.sums(share)), 0)
+    statistic = counts.sums((counts.states - fitted) ** 2 / fitted) + of_absent_labels
+    test = chi2_result(statistic, np.where(n > 0, k - 1, 0))
     return test | {"effect_size": np.sqrt(test["statistic"] / n), "n": np.round(n)}
 
 

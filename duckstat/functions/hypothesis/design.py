@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import WrongCall, map_on_threads
+from duckstat.declare import Products, WrongCall, map_on_threads
 from duckstat.numerics.matrices import root
-from duckstat.numerics.products import Products
 
 MOST_INDICATORS = 2000
 _TOLERANCE = 1e-9  # for a direction among columns of length 1
@@ -91,7 +90,7 @@ class Design:
         return _basis(_unit(np.hstack([self.intercept, *blocks])))
 
     def _without_rounding(self, part: np.ndarray) -> np.ndarray:
-        return part * (np.linalg.norm(part, axis=0) > 1e-14 * np.linalg.norm(self.outcomes, axis=0))
+        return np.where(np.linalg.norm(part, axis=0) > 1e-14 * np.linalg.norm(self.outcomes, axis=0), part, 0)
 
     def effect(self, term: Term, ss_type: int) -> np.ndarray:
         """The outcomes' coordinates in what the term adds to the model: a row for each degree of freedom."""

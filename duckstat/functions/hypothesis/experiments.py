@@ -25,10 +25,13 @@ from duckstat.declare import (
     Column,
     CoMoments,
     Domain,
+    Fields,
     Moments,
     Number,
+    Products,
     Sides,
     Struct,
+    Summary,
     TwoGroups,
     X,
     aggregate,
@@ -37,9 +40,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.hypothesis.means import ttest
 from duckstat.functions.hypothesis.two_samples import MEANS
-from duckstat.numerics.inference import Fields, if_positive, interval, ratio, t_critical
-from duckstat.numerics.products import Products
-from duckstat.numerics.summary import Summary
+from duckstat.numerics.inference import if_positive, interval, ratio, t_critical
 
 COVARIATE = Number("covariate", None, doc="A measure from before the experiment, such as last month's x.")
 EFFECT_SIZE = Number(

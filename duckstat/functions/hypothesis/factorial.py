@@ -20,6 +20,7 @@ from duckstat.declare import (
     Constant,
     Flag,
     PerLabel,
+    Products,
     Rows,
     Struct,
     Table,
@@ -32,7 +33,6 @@ from duckstat.declare import (
 from duckstat.functions.hypothesis.design import MOST_INDICATORS, Design
 from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
 from duckstat.numerics.matrices import inverse_root
-from duckstat.numerics.products import Products
 
 MOST_INTERACTING = 6
 FACTORS = Columns("factors", labels="all", doc="A STRUCT of label columns.")

@@ -15,12 +15,14 @@ from duckstat.declare import (
     SUCCESS,
     Choice,
     Constant,
+    Fields,
     Id,
     Moments,
     Option,
     Samples,
     SqlType,
     Struct,
+    Summary,
     Values,
     WrongCall,
     X,
@@ -29,8 +31,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.hypothesis import bootstrap
 from duckstat.functions.hypothesis.proportions import successes
-from duckstat.numerics.inference import Fields, if_positive, ratio, t_critical
-from duckstat.numerics.summary import Summary
+from duckstat.numerics.inference import if_positive, ratio, t_critical
 
 INTERVAL = Struct("estimate std_error ci_low ci_high margin n")
 MOST_DRAWS = 20_000_000_000
@@ -75,7 +76,7 @@ def prop_ci(outcomes: Summary, confidence: float) -> Fields:
     """
     k, n, z = successes(outcomes), if_positive(outcomes.n), t_critical((1 - confidence) / 2, None)
     center, margin = (k + z**2 / 2) / (n + z**2), z * np.sqrt(k * (n - k) / n + z**2 / 4) / (n + z**2)
-    ends = {"ci_low": (center - margin) * (k > 0) + 0.0, "ci_high": np.where(k == n, 1, center + margin)}
+    ends = {"ci_low": np.where((k == 0) & (n > 0), 0, center - margin), "ci_high": np.where(k == n, 1, center + margin)}
     return {"estimate": k / n, "std_error": np.sqrt(k * (n - k) / n**3), **ends, "margin": margin, "n": outcomes.n}
 
 

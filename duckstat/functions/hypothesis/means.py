@@ -17,17 +17,18 @@ from duckstat.declare import (
     A,
     B,
     Constant,
+    Fields,
     Moments,
     Sides,
     Struct,
+    Summary,
     TwoGroups,
     X,
     aggregate,
     derived,
 )
 from duckstat.functions.hypothesis.two_samples import MEANS, means
-from duckstat.numerics.inference import Fields, estimate_test, ratio
-from duckstat.numerics.summary import Summary
+from duckstat.numerics.inference import estimate_test, ratio
 
 MU = Constant("mu", 0, doc="The mean under the null hypothesis.")
 

@@ -10,23 +10,23 @@ from duckstat.declare import (
     PROBABILITY,
     REDRAWN,
     Choice,
+    Column,
+    Fields,
     Fit,
     List,
     Lists,
     Needs,
     Number,
     Samples,
+    Scorer,
     Stored,
     Struct,
     Values,
     aggregate,
     applies_fit,
-    exact_match,
-    exact_or_nearby,
-    table,
+    exact_lookup,
     transform,
 )
-from duckstat.numerics.inference import Fields
 
 P = Number("p", domain=PROBABILITY, doc="A p-value.")
 METHOD = Choice(
@@ -61,26 +61,30 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
     return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
 
 
-@applies_fit(P, FAMILY, kernel=exact_match, returns=DOUBLE)
-def p_adjust_apply(fit: Stored) -> np.ndarray:
-    """The adjusted value of p in a stored `p_adjust_fit`, or NULL if p is not in that family.
-
-    Example:
-        SELECT p_adjust_apply(0.01, {p: [0.01, 0.04], adjusted: [0.02, 0.04]})
-    """
+def _scorer(fit: Stored, given: Column, redrawn: Column | None = None) -> Scorer:
     p = fit.vector("p", None, PROBABILITY)
     adjusted = fit.vector("adjusted", len(p), PROBABILITY)
     if (np.diff(p) < 0).any():
         raise fit.wrong("p", "in rising order")
     if (np.diff(adjusted) < 0).any():
         raise fit.wrong("adjusted", "in rising order")
-    return table(p, adjusted)
+    return exact_lookup(given, p, adjusted, redrawn)
 
 
-@applies_fit(P, FAMILY.but(takes_ticket=True), REDRAWN, kernel=exact_or_nearby, returns=DOUBLE)
-def duckstat_p_adjust(fit: Stored) -> np.ndarray:
+@applies_fit(P, FAMILY, returns=DOUBLE)
+def p_adjust_apply(fit: Stored, p: list[Column]) -> Scorer:
+    """The adjusted value of p in a stored `p_adjust_fit`, or NULL if p is not in that family.
+
+    Example:
+        SELECT p_adjust_apply(0.01, {p: [0.01, 0.04], adjusted: [0.02, 0.04]})
+    """
+    return _scorer(fit, p[0])
+
+
+@applies_fit(P, FAMILY.but(takes_handle=True), REDRAWN, returns=DOUBLE)
+def duckstat_p_adjust(fit: Stored, p: list[Column], redrawn: list[Column]) -> Scorer:
     """As `p_adjust_apply`, but a redrawn value is taken for its neighbour in the family."""
-    return p_adjust_apply(fit)
+    return _scorer(fit, p[0], redrawn[0])
 
 
 @transform(p_adjust_fit, "duckstat_p_adjust", Needs.WHOLE_PARTITION, large=True)

@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 from scipy import special
 
-from duckstat.declare import HigherMoments, HigherSummary, Samples, Struct, Values, X, aggregate
-from duckstat.numerics.inference import Fields, chi2_result, quietly
+from duckstat.declare import Fields, HigherMoments, HigherSummary, Samples, Struct, Values, X, aggregate
+from duckstat.numerics.inference import chi2_result, quietly
 
 TEST = Struct("statistic p_value n")
 
@@ -72,4 +72,4 @@ def jarque_bera(x: HigherSummary) -> Fields:
     Example:
         SELECT jarque_bera(x) FROM unnest([2, 3, 3, 4, 4, 5, 6, 9, 21]) t(x)
     """
-    return chi2_result(x.n / 6 * (x.skewness**2 + x.kurtosis**2 / 4), 2 * (x.n > 0)) | {"n": x.n}
+    return chi2_result(x.n / 6 * (x.skewness**2 + x.kurtosis**2 / 4), np.where(x.n > 0, 2, 0)) | {"n": x.n}

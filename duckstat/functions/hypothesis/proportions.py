@@ -16,15 +16,16 @@ from duckstat.declare import (
     SUCCESS,
     Z_TEST,
     Constant,
+    Fields,
     Moments,
     Sides,
     Struct,
+    Summary,
     TwoGroups,
     aggregate,
 )
 from duckstat.functions.hypothesis.two_samples import MEANS, means
-from duckstat.numerics.inference import Fields, bounded, if_positive, interval, p_value, ratio, tail_share
-from duckstat.numerics.summary import Summary
+from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio, tail_share
 
 P = Constant("p", 0.5, domain=PROBABILITY, doc="The chance of success under the null hypothesis.")
 
@@ -80,8 +81,8 @@ def binom_test(outcomes: Summary, p: float, alternative: str, confidence: float)
     k, n, tail = successes(outcomes), if_positive(outcomes.n), tail_share(alternative, confidence)
     tables, which = np.unique(np.column_stack([k, outcomes.n]).astype(int), axis=0, return_inverse=True)
     exact = [scipy.stats.binomtest(*table, p, alternative).pvalue if table[1] else np.nan for table in tables.tolist()]
-    low = np.where(k > 0, special.betaincinv(k, n - k + 1, tail), 0 * n)
-    high = np.where(k < n, special.betainccinv(k + 1, n - k, tail), n / n)
+    low = np.where(k == 0, 0, special.betaincinv(k, n - k + 1, tail))
+    high = np.where(k == n, 1, special.betainccinv(k + 1, n - k, tail))
     return {
         "statistic": np.where(n > 0, k, np.nan),
         "p_value": np.array(exact)[which],

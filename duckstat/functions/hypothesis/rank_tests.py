@@ -15,6 +15,7 @@ from duckstat.declare import (
     A,
     B,
     Cells,
+    Fields,
     PerLabel,
     Samples,
     Sides,
@@ -29,7 +30,7 @@ from duckstat.declare import (
 from duckstat.functions.hypothesis.means import difference
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
 from duckstat.numerics.exact import mann_whitney_cdf, smirnov_tail
-from duckstat.numerics.inference import Fields, chi2_result, either_tail, if_positive, quietly, ratio
+from duckstat.numerics.inference import chi2_result, either_tail, if_positive, quietly, ratio
 from duckstat.numerics.ragged import Ragged
 from duckstat.numerics.ranks import pairs_in_order, replace_by_ranks, tie_term
 

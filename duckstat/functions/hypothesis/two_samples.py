@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from duckstat.declare import GRP, Sides, Struct
-from duckstat.numerics.inference import Fields
-from duckstat.numerics.summary import Summary
+from duckstat.declare import GRP, Fields, Sides, Struct, Summary
 
 SIZES = Struct("n", Struct(baseline=GRP, comparison=GRP), "n_baseline n_comparison")
 MEANS = Struct(SIZES, "mean_baseline mean_comparison")

@@ -14,11 +14,13 @@ from duckstat.declare import (
     GRP,
     Cells,
     Choice,
+    Fields,
     Moments,
     PerLabel,
     Samples,
     Sides,
     Struct,
+    Summary,
     TwoGroups,
     Values,
     X,
@@ -27,7 +29,6 @@ from duckstat.declare import (
 from duckstat.functions.hypothesis.anova import sums_of_squares
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
 from duckstat.numerics.inference import (
-    Fields,
     bounded,
     chi2_result,
     either_tail,
@@ -38,7 +39,7 @@ from duckstat.numerics.inference import (
     tail_share,
 )
 from duckstat.numerics.quantiles import quantiles_of
-from duckstat.numerics.summary import Summary, within_range
+from duckstat.numerics.summary import within_range
 
 CENTER = Choice("center", "median", among=("median", "mean"), doc="What each group's distances are taken from.")
 

@@ -85,7 +85,9 @@ def _positive_counts(counts: Confusion, positive: pa.Array | None) -> list[np.nd
         is_positive = np.array([label == 1 for label in labels], bool)[factor.codes]
     else:
         is_positive = factor.codes == factor.code_of("positive", positive)
-    return [counts.classes.sums(each * is_positive) for each in (counts.hits, counts.actual, counts.predicted)]
+    return [
+        counts.classes.sums(np.where(is_positive, each, 0)) for each in (counts.hits, counts.actual, counts.predicted)
+    ]
 
 
 def _averaged(rate: Rate, counts: Confusion, positive: pa.Array | None, average: str) -> np.ndarray:
@@ -95,7 +97,7 @@ def _averaged(rate: Rate, counts: Confusion, positive: pa.Array | None, average:
     if average == "micro":
         return rate(classes.sums(counts.hits), counts.total, counts.total)
     rates = rate(counts.hits, counts.actual, counts.predicted)
-    weights = ~np.isnan(rates) * (counts.actual if average == "weighted" else 1)
+    weights = np.where(np.isnan(rates), 0, counts.actual if average == "weighted" else 1)
     return ratio(classes.sums(np.nan_to_num(rates) * weights), classes.sums(weights))
 
 

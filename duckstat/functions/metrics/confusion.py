@@ -72,7 +72,7 @@ def confusion(cells: Cells[np.ndarray], actual: list[Column], predicted: list[Co
     return Confusion(
         Cells(cells.sizes, [truth, guess], counts),
         Cells(np.bincount(keys // width, minlength=len(cells.sizes)), [truth.with_codes(keys % width)], None),
-        np.bincount(of_truth, counts * (of_truth == of_guess), len(keys)),
+        np.bincount(of_truth, np.where(of_truth == of_guess, counts, 0), len(keys)),
         np.bincount(of_truth, counts, len(keys)),
         np.bincount(of_guess, counts, len(keys)),
     )

@@ -19,6 +19,7 @@ from duckstat.declare import (
     Lists,
     Number,
     PerLabel,
+    Products,
     Struct,
     Table,
     aggregate,
@@ -27,7 +28,6 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.metrics.regression_metrics import squared_error, weighted_mean_of
-from duckstat.numerics.products import Products
 
 CHANCE = Number("score", domain=PROBABILITY, doc="The predicted probability of the positive class.")
 BINS = Number("bins", 10, domain=whole_numbers(1, 10_000), doc="How many bins of equal width.")

@@ -16,6 +16,7 @@ from duckstat.declare import (
     Moments,
     Number,
     Sum,
+    Summary,
     WrongCall,
     aggregate,
     derived,
@@ -23,7 +24,6 @@ from duckstat.declare import (
 )
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.squares import mean_square, square
-from duckstat.numerics.summary import Summary
 
 P = Number("p", domain=whole_numbers(0), doc="The number of predictors, without the intercept.")
 

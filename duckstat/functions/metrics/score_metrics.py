@@ -17,6 +17,7 @@ from duckstat.declare import (
     WEIGHT,
     Choice,
     Constant,
+    Fields,
     Lists,
     PerOutcome,
     Samples,
@@ -27,12 +28,11 @@ from duckstat.declare import (
     interruptible,
     whole_numbers,
 )
-from duckstat.numerics.inference import Fields, bounded, estimate_test, if_positive, interval, ratio
+from duckstat.numerics.inference import bounded, estimate_test, if_positive, interval, ratio
 from duckstat.numerics.ragged import sort_together
 from duckstat.numerics.ranks import pairs_in_order, replace_by_ranks
 
 SCORES_BY_CLASS = PerOutcome(OUTCOME, keep=Values(SCORE, WEIGHT))
-CURVES = PerOutcome(OUTCOME, keep=Values(SCORE, WEIGHT))
 SCORE_A, SCORE_B = SCORE.but(name="score_a"), SCORE.but(name="score_b")
 MAX_POINTS = Constant("max_points", 1000, domain=whole_numbers(2), doc="A longer curve is thinned to this many.")
 CRITERION = Choice("method", "youden", among=("youden", "f1"), doc="Maximise tpr - fpr, or the F1 score.")
@@ -137,7 +137,7 @@ def _curves(
     return Lists(np.array([curve.shape[1] for curve in curves]), dict(zip(names, np.hstack(curves), strict=True)))
 
 
-@aggregate(OUTCOME, SCORE, MAX_POINTS, POSITIVE, WEIGHT, state=CURVES, returns=Table("threshold fpr tpr"))
+@aggregate(OUTCOME, SCORE, MAX_POINTS, POSITIVE, WEIGHT, state=SCORES_BY_CLASS, returns=Table("threshold fpr tpr"))
 def roc_curve(classes: tuple[Samples, Samples], max_points: int) -> Lists:
     """The false and true positive rates at each distinct score, from the top. It starts at (0, 0), at infinity.
 
@@ -151,7 +151,9 @@ def roc_curve(classes: tuple[Samples, Samples], max_points: int) -> Lists:
     return _curves(classes, curve, ("threshold", "fpr", "tpr"), max_points)
 
 
-@aggregate(OUTCOME, SCORE, MAX_POINTS, POSITIVE, WEIGHT, state=CURVES, returns=Table("threshold precision recall"))
+@aggregate(
+    OUTCOME, SCORE, MAX_POINTS, POSITIVE, WEIGHT, state=SCORES_BY_CLASS, returns=Table("threshold precision recall")
+)
 def pr_curve(classes: tuple[Samples, Samples], max_points: int) -> Lists:
     """The precision and recall at each distinct score, from the top.
 
@@ -165,7 +167,7 @@ def pr_curve(classes: tuple[Samples, Samples], max_points: int) -> Lists:
     return _curves(classes, curve, ("threshold", "precision", "recall"), max_points)
 
 
-@aggregate(OUTCOME, SCORE, POSITIVE, WEIGHT, state=CURVES, returns=DOUBLE)
+@aggregate(OUTCOME, SCORE, POSITIVE, WEIGHT, state=SCORES_BY_CLASS, returns=DOUBLE)
 def average_precision(classes: tuple[Samples, Samples]) -> np.ndarray:
     """The precision at each threshold, weighted by the recall gained there. It is not interpolated.
 
@@ -179,7 +181,7 @@ def average_precision(classes: tuple[Samples, Samples]) -> np.ndarray:
     return np.array([area(*counts) if counts else np.nan for counts in _counts(classes)])
 
 
-@aggregate(OUTCOME, SCORE, CRITERION, POSITIVE, WEIGHT, state=CURVES, returns=DOUBLE)
+@aggregate(OUTCOME, SCORE, CRITERION, POSITIVE, WEIGHT, state=SCORES_BY_CLASS, returns=DOUBLE)
 def best_threshold(classes: tuple[Samples, Samples], method: str) -> np.ndarray:
     """The score at and above which it is best to predict the positive class. Of equally good ones, the highest.
 

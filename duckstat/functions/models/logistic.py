@@ -3,6 +3,7 @@
 The probability of a yes or no. The fit keeps the rows in memory.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,22 +22,34 @@ from duckstat.declare import (
     VERSION,
     Blocks,
     Column,
+    Fields,
+    Frame,
+    FramedRows,
+    Gives,
     List,
     Lists,
     Samples,
+    Scorer,
+    Stored,
     Struct,
-    Terms,
     Values,
     aggregate,
-    term_matrices,
+    framed_rows,
+    map_on_threads,
+    model_kind,
 )
-from duckstat.functions.models.coefficients import TESTED, linear_model
-from duckstat.functions.models.penalized import ALPHA
-from duckstat.numerics.inference import Fields
+from duckstat.functions.models.coefficients import (
+    TESTED,
+    coefficient_table,
+    has_estimates,
+    scorer_of_estimates,
+    stored_estimates,
+    wald_tests,
+)
+from duckstat.functions.models.penalties import ALPHA
 from duckstat.numerics.likelihood import maximum_likelihood
-from duckstat.numerics.term_matrix import TermMatrix
 
-Y = OUTCOME.but(name="y")
+YES_OR_NO = OUTCOME.but(name="y")
 
 
 @dataclass(frozen=True)
@@ -60,28 +73,27 @@ class Bernoulli:
         return log_likelihood, self.side * chance_of_a_miss, odds * likelier**2
 
 
-def _model(terms: Terms, x: TermMatrix, y: np.ndarray, alpha: float, confidence: float) -> Fields:
-    fit = maximum_likelihood(x, Bernoulli(2 * y - 1), alpha)
-    estimates, std_errors = np.full((2, x.width), np.nan)
-    is_estimated, count = ~fit.is_collinear & ~fit.is_separated, np.array([fit.is_separated.sum()])
-    separated = [name for name, flag in zip(["intercept", *terms.names], fit.is_separated, strict=True) if flag]
-    model = {
+def _model(rows: FramedRows, alpha: float, confidence: float) -> Fields:
+    [y] = rows.others
+    fit = maximum_likelihood(rows.x, Bernoulli(np.where(y == 1, 1.0, -1.0)), alpha)
+    is_estimated = ~fit.is_collinear & ~fit.is_separated
+    estimates = np.where(is_estimated, np.nan if fit.values is None else fit.values, np.nan)
+    std_errors = np.where(is_estimated, np.nan if fit.std_errors is None else fit.std_errors, np.nan)
+    separated = list(itertools.compress(["intercept", *rows.frame.terms], fit.is_separated))
+    count = np.array([len(separated)])
+    return rows.frame.stored("logistic") | {
+        "coefficients": coefficient_table(rows.frame, wald_tests(estimates[None], std_errors[None], None, confidence)),
         "log_likelihood": fit.log_likelihood,
         "converged": fit.converged,
         "n": len(y),
         "separated": Lists(count, separated, valid=np.array([True])),
+        "stand_ins": None if fit.values is None else Lists(count, fit.values[fit.is_separated]),
     }
-    if fit.values is not None:
-        estimates[is_estimated] = fit.values[is_estimated]
-        model["stand_ins"] = Lists(count, fit.values[fit.is_separated])
-    if fit.std_errors is not None:
-        std_errors[is_estimated] = fit.std_errors[is_estimated]
-    return model | linear_model("logistic", terms, estimates[None], std_errors[None], None, confidence)
 
 
 @aggregate(
-    Y, PREDICTORS, ALPHA.but(default=0), POSITIVE.but(of="y"), CONFIDENCE,
-    state=Values(PREDICTORS, Y),
+    YES_OR_NO, PREDICTORS, ALPHA.but(default=0), POSITIVE.but(of="y"), CONFIDENCE,
+    state=Values(PREDICTORS, YES_OR_NO),
     returns=Struct(
         Struct(coefficients=TESTED), "log_likelihood", Struct(converged=BOOLEAN), "n", FOR_PREDICT, VERSION,
         separated=List(VARCHAR), stand_ins=List(DOUBLE),
@@ -92,7 +104,8 @@ def logistic(samples: Samples, predictors: list[Column], alpha: float, confidenc
 
     A level that has only one outcome, or any term that separates some rows by their outcome, has no finite estimate.
     Such terms are NULL and are named in `separated`. The others are estimated from the remaining rows, and `predict`
-    gives the separated rows nearly 0 or 1. If no rows remain, all estimates are NULL and `converged` is false.
+    gives the separated rows nearly 0 or 1. `converged` says that the optimum for the remaining rows was found. It is
+    false if no term has an estimate.
 
     A penalty `alpha` adds alpha·Σw² / 2 to the loss, as scikit-learn's C = 1 / alpha does. Every term then has an
     estimate, but none has a test.
@@ -101,4 +114,21 @@ def logistic(samples: Samples, predictors: list[Column], alpha: float, confidenc
         SELECT logistic(passed, struct_pack(hours)).coefficients
         FROM (SELECT i // 2 AS hours, i % 5 + i / 4 > 4 AS passed FROM range(20) t(i))
     """
-    return Blocks([(1, _model(terms, x, y, alpha, confidence)) for terms, x, [y] in term_matrices(samples, predictors)])
+    groups = list(framed_rows(samples, predictors))
+    models = map_on_threads(lambda rows: _model(rows, alpha, confidence), groups, samples.useful_threads)
+    return Blocks([(1, model) for model in models])
+
+
+@model_kind(logistic, Gives.LOG_ODDS, fields=("converged", "coefficients", "separated", "stand_ins"))
+def _load(model: Stored, given: list[Column]) -> Scorer | None:
+    if not has_estimates(model) and not model.has("stand_ins"):
+        return None
+    frame = Frame.load(model)
+    estimates, names = stored_estimates(model, frame), np.array(["intercept", *frame.terms])
+    separated = model.texts("separated") if model.has("separated") else []
+    if separated or model.has("stand_ins"):
+        is_separated = np.isin(names, separated) & np.isnan(estimates)
+        if names[is_separated].tolist() != separated:
+            raise model.wrong("separated", "terms that have no estimate, in their order")
+        estimates[is_separated] = model.vector("stand_ins", len(separated))
+    return scorer_of_estimates(model, frame, given, estimates)

@@ -1,8 +1,7 @@
 """Linear regression
 
 Least squares from co-moments kept at twice a double's precision, so memory does not grow with rows and a window
-frame makes a rolling regression. A call takes up to 200 predictors, which may make up to 1,000 terms. With text
-predictors, memory grows with the combinations of levels that occur.
+frame makes a rolling regression. With text predictors, memory grows with the combinations of levels that occur.
 """
 
 import math
@@ -20,31 +19,31 @@ from duckstat.declare import (
     WEIGHT,
     Accumulator,
     Blocks,
-    Cells,
     Choice,
     Column,
     Count,
+    Fields,
     Flag,
-    Lists,
-    Moments,
+    FramedRows,
+    Gives,
     Samples,
+    Scorer,
+    Stored,
     Struct,
-    Terms,
+    Sum,
+    Summary,
     Values,
-    Y,
     aggregate,
-    blocks_of,
     derived,
-    term_matrices,
-    term_products,
+    framed_rows,
+    model_kind,
 )
-from duckstat.functions.models.coefficients import ESTIMATES, TESTED, linear_model
-from duckstat.numerics.inference import Fields, f_result, if_positive, ratio
-from duckstat.numerics.products import Products, Regression
-from duckstat.numerics.sandwich import sandwich
-from duckstat.numerics.summary import Summary
+from duckstat.functions.models.coefficients import RESPONSE, TESTED, coefficient_table, load_linear, wald_tests
+from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
+from duckstat.numerics.inference import f_result, if_positive, ratio
+from duckstat.numerics.least_squares import Regression, least_squares
+from duckstat.numerics.sandwich import Robust, sandwich
 
-RESPONSE = Y.but(doc="The value to predict.")
 INTERCEPT = Flag("intercept", True, doc="Whether to fit an intercept.")
 SE = Choice(
     "se",
@@ -55,34 +54,58 @@ SE = Choice(
 
 
 @derived
-def log_weight(weight: float) -> float:
-    return math.log(weight)
-
-
-@derived
-def counts(weight: float) -> float:
+def has_weight(weight: float) -> float:
     return 1.0 if weight > 0 else 0.0
 
 
-def _state(predictors: list[Column], weight: list[Column], se: str) -> tuple[Accumulator, ...]:
-    rows = Moments(log_weight(WEIGHT), weight=counts(WEIGHT)) if weight else Count()
-    kept = Count() if se == "classic" else Values(PREDICTORS, RESPONSE, WEIGHT)
-    return *term_products(predictors, RESPONSE, weight=WEIGHT), rows, kept
+@derived
+def log_weight(weight: float) -> float:
+    return math.log(weight) if weight > 0 else 0.0
 
 
-def _goodness(fit: Regression, tss: np.ndarray, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
+def _state(predictors: list[Column], weight: list[Column], se: str) -> tuple[Accumulator | None, ...]:
+    n = Sum(has_weight(WEIGHT)) if weight else Count()
+    log_weights = Sum(log_weight(WEIGHT)) if weight else None
+    kept_rows = None if se == "classic" else Values(PREDICTORS, RESPONSE, WEIGHT)
+    return *term_products(predictors, RESPONSE, weight=WEIGHT), n, log_weights, kept_rows
+
+
+def _goodness(fit: Regression, y: Summary, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
+    total_squares, df_of_mean = (y.ss, 1) if intercept else (y.ss + y.n * y.mean**2, 0)
     rank = np.count_nonzero(~np.isnan(fit.coefficients), axis=1)
-    df, df_resid, unexplained = rank - intercept, np.where(np.isnan(fit.rss), np.nan, n - rank), ratio(fit.rss, tss)
+    df, df_resid = rank - df_of_mean, np.where(np.isnan(fit.rss), np.nan, n - rank)
+    f = ratio(np.maximum(total_squares - fit.rss, 0) / df, fit.rss / df_resid)
+    unexplained = ratio(fit.rss, total_squares)
     minus_twice_log_likelihood = n * (np.log(2 * np.pi * if_positive(fit.rss) / n) + 1) - log_weights
-    return f_result(ratio(np.maximum(tss - fit.rss, 0) / df, fit.rss / df_resid), df, df_resid) | {
+    return f_result(f, df, df_resid) | {
         "r2": 1 - unexplained,
-        "adj_r2": 1 - unexplained * ratio(n - intercept, df_resid),
+        "adj_r2": 1 - unexplained * ratio(n - df_of_mean, df_resid),
         "residual_sd": np.sqrt(ratio(fit.rss, df_resid)),
         "aic": minus_twice_log_likelihood + 2 * rank,
         "bic": minus_twice_log_likelihood + np.log(n) * rank,
         "n": n,
-        "intercept": intercept,
     }
+
+
+def _rows_with_weight(
+    kept: Samples, predictors: list[Column], intercept: bool, is_weighted: bool
+) -> Iterator[FramedRows]:
+    return framed_rows(kept, predictors, intercept, is_used=kept.data[-1] > 0 if is_weighted else None)
+
+
+def _robust(rows: FramedRows, estimates: np.ndarray, se: str) -> Robust:
+    y, *given_weights = rows.others
+    return sandwich(rows.x, y, given_weights[0] if given_weights else np.ones(len(y)), estimates, se)
+
+
+def _make_robust(model: Fields, std_errors: np.ndarray, fit: Regression, rows: Iterator[FramedRows], se: str) -> None:
+    """Replace the errors and the F test of some groups, taking each one's rows from `rows`."""
+    for group, estimates in enumerate(fit.coefficients):
+        own_rows = next(rows)
+        if model["residual_sd"][group] > 0:
+            robust = _robust(own_rows, estimates, se)
+            std_errors[group], model["statistic"][group], model["df"][group] = robust.std_errors, robust.f, robust.df
+    model |= f_result(model["statistic"], model["df"], model["df_resid"])
 
 
 @aggregate(
@@ -94,9 +117,10 @@ def _goodness(fit: Regression, tss: np.ndarray, n: np.ndarray, log_weights: np.n
     ),
 )  # fmt: skip
 def ols(
-    state: Products | Cells[Products],
-    rows: Summary | np.ndarray,
-    kept: Samples | np.ndarray,
+    state: TermState,
+    n: np.ndarray,
+    log_weights: np.ndarray | None,
+    kept_rows: Samples | None,
     predictors: list[Column],
     intercept: bool,
     se: str,
@@ -110,49 +134,32 @@ def ols(
     robust errors, tests still use t, and the F is Wald's.
 
     A row that fits itself, such as the only one of its level, leaves `'hc2'` and `'hc3'` undefined for the terms that
-    depend on it. The other errors and the F are as without that row.
+    depend on it, as all of a predictor's do on its first level. The other errors and the F are as without
+    that row.
 
     Example:
         SELECT ols(y, struct_pack(x, kind)).coefficients
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
     """
-    n, log_weights = (rows.n, np.nan_to_num(rows.n * rows.mean)) if isinstance(rows, Summary) else (rows, 0 * rows)
-    samples: Iterator = iter(())
-    if isinstance(kept, Samples):
-        samples = term_matrices(kept, predictors, intercept, kept.data[-1] > 0 if isinstance(rows, Summary) else None)
+    is_weighted = log_weights is not None
+    log_weights = np.zeros(len(n)) if log_weights is None else log_weights
+    rows = None if kept_rows is None else _rows_with_weight(kept_rows, predictors, intercept, is_weighted)
 
-    def block(groups: slice, terms: Terms, products: Products) -> tuple[int, Fields]:
-        fit, y = products.regress(intercept), products.column(-1)
-        tss = y.ss if intercept else y.ss + y.n * y.mean**2
-        model = _goodness(fit, tss, n[groups], log_weights[groups], intercept)
-        errors = np.sqrt(np.diagonal(fit.inverse, axis1=1, axis2=2)) * model["residual_sd"][:, None]
-        for group, (estimates, (_, x, rest)) in enumerate(zip(fit.coefficients, samples, strict=False)):
-            if model["residual_sd"][group] > 0:
-                y_values, weights = rest[0], rest[1] if len(rest) > 1 else np.ones(len(x))
-                robust = sandwich(x, y_values, weights, estimates, se)
-                errors[group], model["statistic"][group], model["df"][group] = robust.std_errors, robust.f, robust.df
-        model |= f_result(model["statistic"], model["df"], model["df_resid"])
-        return len(y.n), model | linear_model("ols", terms, fit.coefficients, errors, model["df_resid"], confidence)
+    def models(some: FramedProducts) -> Fields:
+        fit, y = least_squares(some.products, intercept), some.products.column(-1)
+        model = _goodness(fit, y, n[some.groups], log_weights[some.groups], intercept)
+        std_errors = np.sqrt(np.diagonal(fit.inverse, axis1=1, axis2=2)) * model["residual_sd"][:, None]
+        if rows is not None:
+            _make_robust(model, std_errors, fit, rows, se)
+        table = coefficient_table(some.frame, wald_tests(fit.coefficients, std_errors, model["df_resid"], confidence))
+        return model | some.frame.stored("ols", len(some)) | {"coefficients": table, "intercept": intercept}
 
-    return Blocks([block(*each) for each in blocks_of(state, predictors, intercept)])
+    return Blocks([(len(some), models(some)) for some in framed_products(state, predictors, intercept)])
 
 
-@aggregate(PREDICTORS, state=lambda predictors: term_products(predictors), returns=ESTIMATES)
-def vif(state: Products | Cells[Products], predictors: list[Column]) -> Blocks:
-    """Each term's variance inflation factor, 1 / (1 - R²) on the others. It is infinite for collinear terms.
-
-    Example:
-        SELECT vif(struct_pack(a, b, c)) FROM (SELECT i AS a, i + i % 3 AS b, i % 4 AS c FROM range(12) t(i))
-    """
-
-    def block(_: slice, terms: Terms, x: Products) -> tuple[int, Lists]:
-        with_any_y = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
-        fit, ss = with_any_y.regress(), if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
-        takes_part = fit.aliases[:, 1:, 1:] ** 2 * ss[:, None, :] > 1e-14 * ss[:, :, None]
-        is_collinear = takes_part.any(axis=1) | takes_part.any(axis=2)
-        factors = np.where(is_collinear, np.inf, ss * np.diagonal(fit.inverse, axis1=1, axis2=2)[:, 1:])[x.n > 0]
-        return len(x.n), Lists(
-            len(terms.names) * (x.n > 0), {"term": terms.names * len(factors), "estimate": factors.ravel()}
-        )
-
-    return Blocks([block(*each) for each in blocks_of(state, predictors)])
+@model_kind(ols, Gives.NUMBER, fields=("coefficients", "intercept"))
+def _load(model: Stored, given: list[Column]) -> Scorer | None:
+    intercept = model.flag("intercept") if model.has("intercept") else True
+    if not intercept and not model.has("coefficients"):  # no rows, and so no levels and no terms
+        return None
+    return load_linear(model, given, intercept)

@@ -13,16 +13,16 @@ from duckstat.declare import (
     Columns,
     CoMoments,
     Constant,
+    Fields,
     Flag,
-    Lists,
     Map,
+    Products,
     Struct,
     aggregate,
+    equal_lists,
     interruptible,
 )
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.matrices import root
-from duckstat.numerics.products import Products
 
 RETURNS = Columns("returns", doc="A STRUCT with each asset's return in the row's period.")
 TARGET = Constant("target_return", None, doc="The mean return per period to have; by default, whatever is safest.")
@@ -75,7 +75,7 @@ def portfolio(x: Products, returns: list[Column], target_return: float | None, l
     found = ~np.isnan(weights[:, 0])
     entries = {"key": [column.name for column in returns] * found.sum(), "value": weights[found].ravel()}
     return {
-        "weights": Lists(len(returns) * found, entries),
+        "weights": equal_lists(len(returns), found, entries),
         "expected_return": np.sum(weights * mean, axis=1),
         "risk": np.sqrt(np.maximum(np.einsum("gi,gij,gj->g", weights, covariance, weights), 0)),
         "n": x.n,

@@ -4,125 +4,181 @@ Score rows with a model from a table, a subquery or a window. Predictors are mat
 and spare fields are ignored. A missing value or an unseen level gives NULL.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 from scipy import special
 
 from duckstat.declare import (
+    BOOLEAN,
     DOUBLE,
     FORMAT_VERSION,
     INTEGER,
     KINDS,
     PREDICTORS,
-    Call,
     Column,
     Fit,
     FitArgument,
-    Fits,
+    Gives,
     Id,
+    Kind,
     Lists,
     Map,
+    Scored,
+    Scorer,
     SqlType,
     Stored,
     WrongCall,
     applies_fit,
-    labels,
-    outputs_of,
-    score,
-    tags_of,
+    labels_at,
+    place_of_highest,
+    probability_from,
     whole_numbers,
 )
 
-MODEL = Fit(
+_YES_OR_NO = pa.array([False, True])
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Model(Fit):
+    @property
+    def all_fields(self) -> tuple[str, ...]:
+        return *self.fields, "version", *_fields_of_all_kinds()
+
+
+MODEL = _Model(
     "model",
     made_by="ols",
     fields=("kind", "predictors"),
-    optional=("version", *dict.fromkeys(name for kind in KINDS.values() for name in kind.fields)),
     unread=("std_error", "statistic", "p_value", "ci_low", "ci_high"),
     doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.",
 )
 NEW_PREDICTORS = PREDICTORS.but(spare_allowed=True, doc="A STRUCT with the model's predictors, or a whole row.")
 
 
-def _load(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
-    if fit.has("version") and fit.number("version", whole_numbers(1)) > FORMAT_VERSION:
-        raise WrongCall(f"model.version is {fit.number('version'):.0f}, so a later duckstat made it. Upgrade duckstat.")
-    name = fit.text("kind", KINDS)
-    kind = KINDS[name]
-    for field in MODEL.optional[1:]:
-        if fit.has(field) and field not in kind.fields:
-            raise fit.wrong("kind", f"that of a model which has the field {field}")
-    if model.field_type(kind.fields[0]) is None:
-        raise fit.wrong("kind", f"that of a model which lacks the field {kind.fields[0]}")
-    if (scores := kind.load(fit)) is None:
-        return None
-    tags = call.encode(_class_type(model), fit.labels("classes")) if "classes" in kind.fields else None
-    return scores.laid_out(call, predictors, tags)
+def _fields_of_all_kinds() -> list[str]:
+    return list(dict.fromkeys(name for kind in KINDS.values() for name in kind.fields))
 
 
-def _refuse_mixtures(model: FitArgument) -> None:
-    if sum(model.field_type(name) is not None for name in ("coefficients", "centers", "classes")) > 1:
+def _kind_of(model: Stored) -> Kind:
+    if model.has("version") and (version := model.number("version", whole_numbers(1))) > FORMAT_VERSION:
+        raise WrongCall(f"model.version is {version:.0f}, so a later duckstat made it. Upgrade duckstat.")
+    kind = KINDS[model.text("kind", KINDS)]
+    for field in _fields_of_all_kinds():
+        if model.has(field) and field not in kind.fields:
+            raise model.wrong("kind", f"that of a model which has the field {field}")
+    return kind
+
+
+def _may_give(model: FitArgument) -> set[Gives]:
+    """What the kinds give that a column of this type may hold."""
+    return {kind.gives for kind in KINDS.values() if model.field_type(kind.fields[0])}
+
+
+def _is_classifier(model: FitArgument) -> bool:
+    return Gives.CLASS in _may_give(model)
+
+
+def _prediction_type(model: FitArgument) -> SqlType:
+    if model.type.id == Id.SQLNULL:
+        return DOUBLE
+    families = {Gives.NUMBER if gives == Gives.LOG_ODDS else gives for gives in _may_give(model)}
+    if not families:
+        *others, last = dict.fromkeys(kind.fields[0] for kind in KINDS.values())
+        raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")
+    if len(families) > 1:
         raise WrongCall(
             "model mixes regressions, classifiers or clusterings, whose predictions differ in type. "
             "Keep each family in a column of its own."
         )
-
-
-def _class_type(model: FitArgument) -> SqlType:
-    _refuse_mixtures(model)
-    if (classes := model.field_type("classes")) is None:
-        if model.type.children:
-            raise WrongCall(
-                "model is no classifier, but must be one from lda or naive_bayes. For the others, use predict."
-            )
+    if families == {Gives.NUMBER}:
+        return DOUBLE
+    if families == {Gives.CLUSTER}:
         return INTEGER
-    if classes.id != Id.LIST or not classes.element.is_label:
+    classes = model.field_type("classes")
+    if classes is None or classes.id != Id.LIST or not classes.element.is_label:
         raise MODEL.refusal(f"a STRUCT whose field classes is {classes}")
     return classes.element
 
 
-def _prediction_type(model: FitArgument) -> SqlType:
-    if model.type.children and not any(map(model.field_type, ("coefficients", "centers", "classes"))):
-        raise MODEL.refusal("a STRUCT without the field coefficients, centers or classes")
-    _refuse_mixtures(model)
-    return _class_type(model) if _is_classifier(model) else INTEGER if model.field_type("centers") else DOUBLE
+def _classes_at(scored: Scored, rows: np.ndarray, places: np.ndarray) -> pa.Array | None:
+    """For each of the rows, the class at a place among its model's classes, or NULL where the place is -1."""
+    classes = [scorer.notes for scorer in scored.scorers if scorer]
+    if not classes:
+        return None
+    counts = np.array([len(scorer.notes) if scorer else 0 for scorer in scored.scorers])
+    starts = (np.cumsum(counts) - counts)[scored.which[rows]]
+    return labels_at(pa.concat_arrays(classes), np.where(places < 0, -1, starts + places))
 
 
-def _is_classifier(model: FitArgument) -> bool:
-    return model.field_type("classes") is not None
+def _predicted_classes(scored: Scored) -> pa.Array | None:
+    [best] = scored.outputs
+    return _classes_at(scored, np.arange(len(best)), np.where(np.isnan(best), -1, best).astype(np.int64))
 
 
-def _labels(columns: np.ndarray, _: Fits, model: FitArgument) -> pa.Array:
-    return labels.decode(_class_type(model), columns[-1])
-
-
-@applies_fit(MODEL, NEW_PREDICTORS, kernel=score, then=_labels, when=_is_classifier, returns=_prediction_type)
-def predict(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
+@applies_fit(MODEL, NEW_PREDICTORS, then=_predicted_classes, when=_is_classifier, returns=_prediction_type)
+def predict(model: Stored, predictors: list[Column]) -> Scorer | None:
     """A regression's fitted value, `logistic`'s probability, a classifier's label, or `kmeans`'s cluster.
 
     Example:
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT x, predict(model, struct_pack(x)) FROM range(4, 6) new(x), fit
     """
-    return _load(fit, call, model, predictors)
+    kind = _kind_of(model)
+    if (scorer := kind.load(model, predictors)) is None:
+        return None
+    match kind.gives:
+        case Gives.NUMBER:
+            return scorer
+        case Gives.LOG_ODDS:
+            return probability_from(scorer)
+        case Gives.CLUSTER:
+            return place_of_highest(scorer)
+        case Gives.CLASS:
+            return place_of_highest(scorer).with_notes(model.labels("classes"))
 
 
-def _chances(columns: np.ndarray, fits: Fits, model: FitArgument) -> Lists:
-    outputs, filled = outputs_of(fits, columns)
-    outputs[~filled] = -np.inf
-    filled &= np.isfinite(outputs.max(axis=0))
-    classes, chances = tags_of(fits, len(outputs)).T[filled.T], special.softmax(outputs, axis=0).T[filled.T]
-    return Lists(filled.sum(axis=0), {"key": labels.decode(_class_type(model), classes), "value": chances})
+def _no_chances() -> WrongCall:
+    *others, last = (name for name, kind in KINDS.items() if kind.gives in (Gives.CLASS, Gives.LOG_ODDS))
+    return WrongCall(
+        f"model is no classifier, but must be one from {', '.join(others)} or {last}. For others, use predict."
+    )
 
 
-@applies_fit(
-    MODEL.but(made_by="lda"), NEW_PREDICTORS, then=_chances, returns=lambda model: Map(_class_type(model), DOUBLE)
-)
-def predict_proba(fit: Stored, call: Call, model: FitArgument, predictors: list[Column]) -> np.ndarray | None:
-    """A MAP from each class of an `lda` or `naive_bayes` model to its probability.
+def _chances_type(model: FitArgument) -> Map:
+    predicted = _prediction_type(model)
+    if _is_classifier(model):
+        return Map(predicted, DOUBLE)
+    if model.type.id == Id.SQLNULL:
+        return Map(INTEGER, DOUBLE)
+    if Gives.LOG_ODDS in _may_give(model):
+        return Map(BOOLEAN, DOUBLE)
+    raise _no_chances()
+
+
+def _chances(scored: Scored, model: FitArgument) -> Lists:
+    if _is_classifier(model):
+        log_chances = np.where(scored.is_output, scored.outputs, -np.inf)
+    else:
+        log_chances = np.vstack([np.zeros_like(scored.outputs), scored.outputs])  # of no and yes
+    counts = np.where(np.isfinite(log_chances.max(axis=0)), scored.per_row(lambda scorer: len(scorer.notes)), 0)
+    rows, places = np.nonzero(np.arange(len(log_chances)) < counts[:, None])
+    chances = special.softmax(log_chances, axis=0)[places, rows]
+    return Lists(counts, {"key": _classes_at(scored, rows, places), "value": chances})
+
+
+@applies_fit(MODEL.but(made_by="lda"), NEW_PREDICTORS, then=_chances, returns=_chances_type)
+def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
+    """A MAP from each class of a classifier to its probability. For `logistic`, the classes are false and true.
 
     Example:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
         SELECT predict_proba(lda(kind, struct_pack(kg)), {kg: 8}) FROM pets
     """
-    return _load(fit, call, model, predictors)
+    kind = _kind_of(model)
+    if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
+        raise _no_chances()
+    if (scorer := kind.load(model, predictors)) is None:
+        return None
+    return scorer.with_notes(model.labels("classes") if kind.gives == Gives.CLASS else _YES_OR_NO)

@@ -4,6 +4,8 @@ Turn labels into numbers, and numbers into bins. Levels are in the order of thei
 ordinal data its order. A level that was not seen at fit time gives NULL.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from duckstat.declare import (
@@ -15,14 +17,13 @@ from duckstat.declare import (
     REDRAWN,
     VARCHAR,
     Accumulator,
-    Call,
     Cells,
     Choice,
     Column,
     Constant,
     Count,
+    Fields,
     Fit,
-    Fits,
     HigherMoments,
     HigherSummary,
     List,
@@ -30,24 +31,22 @@ from duckstat.declare import (
     Needs,
     PerLabel,
     Samples,
+    Scored,
+    Scorer,
     Stored,
     Struct,
     Values,
     X,
     aggregate,
     applies_fit,
-    exact_match,
-    exact_or_nearby,
-    extras_of,
+    exact_lookup,
     interruptible,
-    last_not_above,
     level_codes,
-    table,
+    range_lookup,
     transform,
     whole_numbers,
 )
 from duckstat.numerics.decimals import as_typed
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.quantiles import quantiles_of
 
 MOST_ONE_HOT_LEVELS = 10_000
@@ -73,15 +72,19 @@ def label_encode_fit(cells: Cells) -> Fields:
     return {"levels": Lists(cells.sizes, cells.factor.labels)}
 
 
-@applies_fit(CATEGORY, LEVELS, kernel=exact_match, returns=INTEGER)
-def label_encode_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
+def _label_scorer(fit: Stored, x: Column, redrawn: Column | None = None) -> Scorer:
+    levels = fit.labels("levels")
+    return exact_lookup(x, level_codes(x, levels), np.arange(len(levels)), redrawn)
+
+
+@applies_fit(CATEGORY, LEVELS, returns=INTEGER)
+def label_encode_apply(fit: Stored, x: list[Column]) -> Scorer:
     """The position of x, from 0, among the levels of a stored `label_encode_fit`.
 
     Example:
         SELECT label_encode_apply('tea', {levels: ['coffee', 'milk', 'tea']})
     """
-    levels = fit.labels("levels")
-    return table(level_codes(call, x[0], levels), np.arange(len(levels)))
+    return _label_scorer(fit, x[0])
 
 
 @aggregate(
@@ -98,34 +101,44 @@ def one_hot_fit(cells: Cells, coding: str) -> Fields:
     return label_encode_fit(cells) | {"coding": coding}
 
 
-def _indicators(columns: np.ndarray, fits: Fits) -> Lists:
-    known = ~np.isnan(columns[-1])
-    hot, widths, fill = (each.astype(np.int32) for each in (columns[-1, known], *extras_of(fits, known, 2)))
-    indicators, lengths = np.repeat(fill * (hot < 0), widths), np.zeros(len(known), int)
-    indicators[(np.cumsum(widths) - widths + hot)[hot >= 0]] = 1
-    lengths[known] = widths
-    return Lists(lengths, indicators, known)
+class _Coding(NamedTuple):
+    width: int
+    dropped_level_is: int  # every indicator of the level that has none of its own
+
+
+def _indicators(scored: Scored) -> Lists:
+    [hot] = scored.outputs
+    is_known = ~np.isnan(hot)
+    widths = np.where(is_known, scored.per_row(lambda scorer: scorer.notes.width), 0)
+    background = np.where(hot < 0, scored.per_row(lambda scorer: scorer.notes.dropped_level_is), 0)
+    indicators, has_own = np.repeat(background.astype(np.int32), widths), hot >= 0
+    indicators[(np.cumsum(widths) - widths)[has_own] + hot[has_own].astype(np.int64)] = 1
+    return Lists(widths, indicators, is_known)
+
+
+def _one_hot_scorer(fit: Stored, x: Column, redrawn: Column | None = None) -> Scorer | None:
+    """It gives the place of a level's own indicator, or -1 for the level that is dropped."""
+    coding = fit.text("coding", CODING.among)
+    if not fit.has("levels"):
+        return None
+    levels = fit.labels("levels")
+    dropped = 0 if coding == "one_hot" else 1
+    scorer = exact_lookup(x, level_codes(x, levels), np.arange(len(levels)) - dropped, redrawn)
+    return scorer.with_notes(_Coding(len(levels) - dropped, -1 if coding == "effect" else 0))
 
 
 @applies_fit(
     CATEGORY, CODED_LEVELS,
-    kernel=exact_match,
     then=_indicators,
     returns=List(INTEGER),
 )  # fmt: skip
-def one_hot_apply(fit: Stored, call: Call, x: list[Column]) -> np.ndarray | None:
+def one_hot_apply(fit: Stored, x: list[Column]) -> Scorer | None:
     """The indicators of x under a stored `one_hot_fit`.
 
     Example:
         SELECT one_hot_apply('milk', {levels: ['coffee', 'milk', 'tea'], coding: 'one_hot'})
     """
-    coding = fit.text("coding", CODING.among)
-    if not fit.has("levels"):
-        return None
-    levels = fit.labels("levels")
-    dropped, fill_for_dropped = coding != "one_hot", -(coding == "effect")
-    hot = np.arange(len(levels)) - dropped
-    return table(level_codes(call, x[0], levels), hot, extra=[len(levels) - dropped, fill_for_dropped])
+    return _one_hot_scorer(fit, x[0])
 
 
 def _bin_state(method: str) -> Accumulator:
@@ -173,11 +186,10 @@ def discretize_fit(x: Samples | HigherSummary, bins: int) -> Fields:
 
 @applies_fit(
     X,
-    Fit("fit", made_by="discretize_fit", fields=("edges",), takes_ticket=True),
-    kernel=last_not_above,
+    Fit("fit", made_by="discretize_fit", fields=("edges",), takes_handle=True),
     returns=INTEGER,
 )
-def discretize_apply(fit: Stored) -> np.ndarray:
+def discretize_apply(fit: Stored, x: list[Column]) -> Scorer:
     """The bin of x, from 0, under a stored `discretize_fit`. A bin holds its lower edge; the outer ones are open.
 
     Example:
@@ -187,24 +199,23 @@ def discretize_apply(fit: Stored) -> np.ndarray:
     if (edges[1:] < edges[:-1]).any():
         raise fit.wrong("edges", "in rising order")
     lower_edges = np.r_[-np.inf, edges[1:-1]]
-    return table(lower_edges, np.arange(len(lower_edges)))
+    return range_lookup(x[0], lower_edges, np.arange(len(lower_edges)))
 
 
-@applies_fit(CATEGORY, LEVELS.but(takes_ticket=True), REDRAWN, kernel=exact_or_nearby, returns=INTEGER)
-def duckstat_label_encode(fit: Stored, call: Call, x: list[Column]) -> np.ndarray:
+@applies_fit(CATEGORY, LEVELS.but(takes_handle=True), REDRAWN, returns=INTEGER)
+def duckstat_label_encode(fit: Stored, x: list[Column], redrawn: list[Column]) -> Scorer:
     """As `label_encode_apply`, but a redrawn label is taken for one that was fitted."""
-    return label_encode_apply(fit, call, x)
+    return _label_scorer(fit, x[0], redrawn[0])
 
 
 @applies_fit(
-    CATEGORY, CODED_LEVELS.but(takes_ticket=True), REDRAWN,
-    kernel=exact_or_nearby,
+    CATEGORY, CODED_LEVELS.but(takes_handle=True), REDRAWN,
     then=_indicators,
     returns=List(INTEGER),
 )  # fmt: skip
-def duckstat_one_hot(fit: Stored, call: Call, x: list[Column]) -> np.ndarray | None:
+def duckstat_one_hot(fit: Stored, x: list[Column], redrawn: list[Column]) -> Scorer | None:
     """As `one_hot_apply`, but a redrawn label is taken for one that was fitted."""
-    return one_hot_apply(fit, call, x)
+    return _one_hot_scorer(fit, x[0], redrawn[0])
 
 
 @transform(label_encode_fit, "duckstat_label_encode", Needs.WHOLE_PARTITION, large=True)

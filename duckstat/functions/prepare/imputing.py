@@ -17,20 +17,20 @@ from duckstat.declare import (
     Cells,
     Choice,
     Column,
+    Fields,
     Label,
     Moments,
     Number,
     Samples,
     Struct,
+    Summary,
     Values,
     WrongCall,
     aggregate,
     rowwise,
     transform,
 )
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.quantiles import quantiles_of
-from duckstat.numerics.summary import Summary
 
 
 @dataclass(frozen=True)

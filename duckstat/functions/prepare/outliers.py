@@ -19,31 +19,31 @@ from duckstat.declare import (
     Column,
     CoMoments,
     Constant,
+    Fields,
     Fit,
+    Frame,
     List,
     Needs,
     NumberFields,
-    Result,
+    Products,
     Samples,
+    Scorer,
     Stored,
     Struct,
     Values,
     X,
+    additive_scorer,
     aggregate,
     applies_fit,
-    column_numbers,
     covariance_of,
     lists_of,
     names_of,
+    norm_of,
     rowwise,
-    score,
     tail_shares,
     transform,
-    weighted_sums,
 )
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.matrices import inverse_root
-from duckstat.numerics.products import Products
 from duckstat.numerics.quantiles import METHODS, fences, quantiles_of, tail_counts
 
 K = Constant("k", 1.5, domain=NOT_NEGATIVE, doc="How many IQRs the fences lie beyond the quartiles.")
@@ -125,24 +125,21 @@ def mahalanobis_fit(x: Products, columns: list[Column]) -> Fields:
 
 
 @applies_fit(
-    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", fields=("columns", "mean", "covariance"), takes_ticket=True),
-    kernel=score,
+    NEW_COLUMNS, Fit("fit", made_by="mahalanobis_fit", fields=("columns", "mean", "covariance"), takes_handle=True),
     returns=DOUBLE,
 )  # fmt: skip
-def mahalanobis_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
+def mahalanobis_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
     """A row's distance from the centre of a stored `mahalanobis_fit`. NULL if the covariance is singular.
 
     Example:
         SELECT mahalanobis_apply({a: 3, b: 4}, {columns: ['a', 'b'], mean: [0, 0], covariance: [[1, 0], [0, 1]]})
     """
     names = fit.names("columns")
-    inputs, covariance = (
-        column_numbers(names, columns),
-        covariance_of(fit, len(names)) if fit.has("covariance") else None,
-    )
+    inputs = Frame.of_numbers(names).inputs(columns)
+    covariance = covariance_of(fit, len(names)) if fit.has("covariance") else None
     if covariance is None or (whiten := inverse_root(covariance)) is None:
         return None
-    return weighted_sums(inputs, whiten, fit.vector("mean", len(names)), result=Result.LENGTH)
+    return norm_of(additive_scorer(inputs, whiten, centers=fit.vector("mean", len(names))))
 
 
 @transform(winsor_fit, "winsor_apply")

@@ -10,6 +10,7 @@ from scipy import special
 from duckstat.declare import (
     DDOF,
     REDRAWN,
+    Fields,
     HigherMoments,
     HigherSummary,
     Moments,
@@ -17,6 +18,7 @@ from duckstat.declare import (
     NumberFields,
     Samples,
     Struct,
+    Summary,
     Values,
     X,
     aggregate,
@@ -24,9 +26,7 @@ from duckstat.declare import (
     rowwise,
     transform,
 )
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.quantiles import quantiles_of
-from duckstat.numerics.summary import Summary
 
 RANGE = NumberFields("fit", fields=("min", "max"), made_by="minmax_fit", ordered=True)
 

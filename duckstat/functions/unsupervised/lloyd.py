@@ -1,70 +1,112 @@
 """k-means for one group: Lloyd's algorithm from greedy k-means++ starts (Arthur and Vassilvitskii, 2007)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy
 
 from duckstat.declare import check_interrupt, interruptible
-from duckstat.numerics.inference import Fields
 from duckstat.numerics.sorting import argsort
 
 _STARTS, _MOST_STEPS = 10, 300
-_ROWS_FOR_STARTS = 20_000  # the starts compete on a sample this large, and the best is finished on all rows
+_ROWS_FOR_STARTS = 20_000  # with more rows, the starts compete on a sample this large, and the best is finished on all
 
 
-def _start(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray | None:
-    chosen = [random.integers(len(points))]
-    nearest = scipy.spatial.distance.cdist(points[chosen], points, "sqeuclidean")[0]
+@dataclass(frozen=True)
+class Clustering:
+    centers: np.ndarray
+    sizes: np.ndarray
+    inertia: float
+
+
+def _squared_distances(some: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return scipy.spatial.distance.cdist(some, points, "sqeuclidean")
+
+
+def _starting_centers(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray | None:
+    """Each is the best of a few points, drawn in proportion to their squared distance from the centres so far.
+
+    None if there are fewer than k distinct points.
+    """
+    chosen, tries = [random.integers(len(points))], 2 + int(np.log(k))
+    [nearest] = _squared_distances(points[chosen], points)
     while len(chosen) < k:
         check_interrupt()
-        if not (running := np.cumsum(nearest))[-1]:
+        cumulative = np.cumsum(nearest)
+        if cumulative[-1] == 0:
             return None
-        candidates = np.searchsorted(running, (1 - random.random(2 + int(np.log(k)))) * running[-1])
-        outcomes = np.minimum(nearest, scipy.spatial.distance.cdist(points[candidates], points, "sqeuclidean"))
-        best = outcomes.sum(axis=1).argmin()
-        chosen, nearest = [*chosen, candidates[best]], outcomes[best]
+        candidates = np.searchsorted(cumulative, (1 - random.random(tries)) * cumulative[-1])
+        nearest_with_each = np.minimum(nearest, _squared_distances(points[candidates], points))
+        best = nearest_with_each.sum(axis=1).argmin()
+        chosen.append(candidates[best])
+        nearest = nearest_with_each[best]
     return points[chosen]
 
 
-def _lloyd(points: np.ndarray, centers: np.ndarray, tolerance: float) -> tuple[float, np.ndarray, np.ndarray]:
-    """The inertia, the centres and their sizes, once the centres' squared moves add up to at most `tolerance`."""
+def _new_centers(points: np.ndarray, clusters: np.ndarray, sizes: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Each cluster's mean. An empty cluster takes one of the points that lie farthest from their centres."""
+    means = np.transpose([np.bincount(clusters, column, len(sizes)) for column in points.T]) / sizes[:, None]
+    if empty := np.count_nonzero(sizes == 0):
+        means[sizes == 0] = points[np.argsort(distances)[-empty:]]
+    return means
+
+
+def _lloyd(points: np.ndarray, centers: np.ndarray, tolerance: float) -> Clustering:
+    """Stops once the centres' squared moves add up to at most `tolerance`."""
     moved = np.inf
     for step in interruptible(range(_MOST_STEPS + 1)):
         clusters, distances = scipy.cluster.vq.vq(points, centers, check_finite=False)
         sizes = np.bincount(clusters, minlength=len(centers))
         if moved <= tolerance or step == _MOST_STEPS:
             break
-        means = np.transpose([np.bincount(clusters, column, len(centers)) for column in points.T]) / sizes[:, None]
-        if empty := np.count_nonzero(sizes == 0):
-            means[sizes == 0] = points[np.argsort(distances)[-empty:]]
-        if not (moved := np.sum((means - centers) ** 2)):
+        new_centers = _new_centers(points, clusters, sizes, distances)
+        moved = np.sum((new_centers - centers) ** 2)
+        if moved == 0:  # so the clusters are final already
             break
-        centers = means
-    return distances @ distances, centers, sizes
+        centers = new_centers
+    return Clustering(centers, sizes, distances @ distances)
 
 
-def k_means(columns: np.ndarray, k: int, seed: int) -> Fields:
-    """`columns` is overwritten."""
+def _best_of_starts(points: np.ndarray, k: int, tolerance: float, random: np.random.Generator) -> Clustering | None:
+    fits = []
+    for _ in range(_STARTS):
+        if (centers := _starting_centers(points, k, random)) is None:
+            return None
+        fits.append(_lloyd(points, centers, tolerance))
+    return min(fits, key=lambda fit: fit.inertia)
+
+
+def _fit_many_rows(points: np.ndarray, k: int, tolerance: float, random: np.random.Generator) -> Clustering | None:
+    sample = points[random.integers(len(points), size=_ROWS_FOR_STARTS)]
+    rough = _best_of_starts(sample, k, tolerance, random)
+    if rough is None:  # the sample may have missed the few points that differ
+        rough = _best_of_starts(points, k, tolerance, random)
+    return None if rough is None else _lloyd(points, rough.centers, tolerance)
+
+
+def _in_fixed_order(columns: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The points sorted along a random line, so that the order in which the rows arrived does not matter."""
+    weights = random.normal(size=len(columns))
+    return columns.T[argsort(sum(column * weight for column, weight in zip(columns, weights, strict=True)))]
+
+
+def k_means(columns: np.ndarray, k: int, seed: int) -> Clustering | None:
+    """None if there are fewer than k distinct rows, or their distances overflow. `columns` is overwritten."""
     if columns.shape[1] < k:
-        return {}
+        return None
     origin = np.median(columns, axis=1)
     columns -= origin[:, None]
-    spread = np.array([column @ column for column in columns])
-    if not np.isfinite(4 * len(columns) * spread.sum()):
-        return {}
+    squares = np.array([column @ column for column in columns])
+    if not np.isfinite(4 * len(columns) * squares.sum()):
+        return None
+
     random = np.random.default_rng(seed)
-    along_a_line = sum(
-        column * weight for column, weight in zip(columns, random.normal(size=len(columns)), strict=True)
-    )
-    points = columns.T[argsort(along_a_line)]  # an order that does not depend on how the rows arrived
-    is_large = len(points) > _ROWS_FOR_STARTS
-    tolerance = 1e-6 * spread.mean() / len(points) * is_large
-    for sample in [points[random.integers(len(points), size=_ROWS_FOR_STARTS)]] * is_large + [points]:
-        if (first := _start(sample, k, random)) is not None:
-            break
+    points = _in_fixed_order(columns, random)
+    if len(points) > _ROWS_FOR_STARTS:
+        fit = _fit_many_rows(points, k, 1e-6 * squares.mean() / len(points), random)
     else:
-        return {}
-    starts = [first, *(_start(sample, k, random) for _ in range(_STARTS - 1))]
-    best = min((_lloyd(sample, start, tolerance) for start in starts if start is not None), key=lambda fit: fit[0])
-    inertia, centers, sizes = _lloyd(points, best[1], tolerance) if is_large else best
-    order = np.lexsort(centers.T[::-1])
-    return {"centers": (centers[order] + origin).tolist(), "sizes": sizes[order].tolist(), "inertia": inertia}
+        fit = _best_of_starts(points, k, 0, random)
+    if fit is None:
+        return None
+    order = np.lexsort(fit.centers.T[::-1])
+    return Clustering(fit.centers[order] + origin, fit.sizes[order], fit.inertia)

@@ -1,50 +1,40 @@
-"""Components and clusters
+"""Principal components
 
-Find structure in several numeric columns.
+The directions in which several numeric columns vary most.
 """
 
 import numpy as np
 
 from duckstat.declare import (
     ABOVE_ZERO,
-    BIGINT,
     COLUMNS,
     DOUBLE,
-    FOR_PREDICT,
-    FORMAT_VERSION,
     NEW_COLUMNS,
-    SEED,
     VARCHAR,
-    VERSION,
     Column,
     CoMoments,
-    Constant,
+    Fields,
     Fit,
-    Fits,
     Flag,
+    Frame,
     List,
     Lists,
-    Samples,
+    Products,
+    Scored,
+    Scorer,
     Stored,
     Struct,
-    Values,
     aggregate,
     applies_fit,
-    column_numbers,
     interruptible,
+    linear_scorer,
     lists_of,
     names_of,
-    outputs_of,
-    weighted_sums,
-    whole_numbers,
 )
-from duckstat.functions.unsupervised.lloyd import k_means
-from duckstat.numerics.inference import Fields, ratio
+from duckstat.numerics.inference import ratio
 from duckstat.numerics.matrices import root
-from duckstat.numerics.products import Products
 
 STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")
-K = Constant("k", domain=whole_numbers(1, 1000), doc="How many clusters.")
 VECTOR = List(DOUBLE)
 
 
@@ -87,10 +77,9 @@ def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     }
 
 
-def _scores(columns: np.ndarray, fits: Fits) -> Lists:
-    scores, filled = outputs_of(fits, columns)
-    filled &= ~np.isnan(scores[0])
-    return Lists(filled.sum(axis=0), scores.T[filled.T])
+def _scores(scored: Scored) -> Lists:
+    is_listed = scored.is_output & ~np.isnan(scored.outputs[0])
+    return Lists(is_listed.sum(axis=0), scored.outputs.T[is_listed.T])
 
 
 @applies_fit(
@@ -98,7 +87,7 @@ def _scores(columns: np.ndarray, fits: Fits) -> Lists:
     then=_scores,
     returns=VECTOR,
 )  # fmt: skip
-def pca_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
+def pca_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
     """A row's score on each component of a stored `pca`.
 
     Example:
@@ -109,22 +98,4 @@ def pca_apply(fit: Stored, columns: list[Column]) -> np.ndarray | None:
         return None
     names = fit.names("columns")
     weights = fit.matrix("components", None, len(names)) / fit.vector("scale", len(names), ABOVE_ZERO)
-    return weighted_sums(column_numbers(names, columns), weights, fit.vector("mean", len(names)))
-
-
-@aggregate(
-    COLUMNS, K, SEED,
-    state=Values(COLUMNS),
-    returns=Struct(Struct(centers=List(VECTOR), sizes=List(BIGINT)), "inertia n", FOR_PREDICT, VERSION),
-)  # fmt: skip
-def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> list[Fields]:
-    """k-means clustering: the best of ten k-means++ starts. `predict` gives the cluster, from 0.
-
-    Clusters are numbered in the order of their centres, and `inertia` is the sum of squared distances to them. One
-    seed gives one answer, whatever the order of the rows. With fewer than k distinct rows, the centres are NULL.
-
-    Example:
-        SELECT kmeans(struct_pack(a, b), 2) FROM (VALUES (1, 1), (2, 1), (8, 9), (9, 7), (10, 8)) t(a, b)
-    """
-    about = {"kind": "kmeans", "predictors": [{"name": column.name} for column in columns], "version": FORMAT_VERSION}
-    return x.map(lambda rows: k_means(np.atleast_2d(rows), k, seed) | about | {"n": rows.shape[-1]})
+    return linear_scorer(Frame.of_numbers(names), columns, weights, center=fit.vector("mean", len(names)))

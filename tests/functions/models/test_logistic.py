@@ -70,8 +70,10 @@ def test_separation_agrees_with_linear_programming(con, seed):
     design = np.column_stack([x, rare, *(g == level for level in np.unique(g))]).astype(float)
     is_separated, call = separated_rows(design, y), "logistic(y, struct_pack(x, g, rare, twin))"
     found, chances = one(con, call), np.array(predictions(con, call, predictors="t"), float)
-    assert (found["converged"], bool(found["separated"])) == (not is_separated.all(), is_separated.any())
-    if found["converged"]:
+    assert bool(found["separated"]) == is_separated.any()
+    assert found["converged"] == any(row["estimate"] is not None for row in found["coefficients"])
+    assert np.isnan(chances).all() == is_separated.all()
+    if not is_separated.all():
         assert np.abs(y - chances)[is_separated].max(initial=0) < 1e-9
         assert np.abs((y - chances) @ design).max() < 1e-6  # the score equations, which only the maximum solves
 
@@ -114,3 +116,8 @@ def test_a_penalty_that_is_slight_beside_the_scale_still_converges(con, call):
     found = one(con, f"logistic({call}, alpha := 1)")
     unpenalized = one(con, "logistic(yes, struct_pack(b, c)).log_likelihood") if call.startswith("yes") else 0.0
     assert_close(found, {"converged": True, "log_likelihood": unpenalized}, abs=1e-4)
+
+
+def test_it_has_not_converged_if_no_term_has_an_estimate(con):
+    model = one(con, "logistic(y, struct_pack(x))", x=[1, 2, 3, 3, 4, 5], y=[0, 0, 1, 0, 1, 1])
+    assert (model["converged"], model["separated"]) == (False, ["intercept", "x"])

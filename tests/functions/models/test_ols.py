@@ -4,7 +4,6 @@ import duckdb
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from tests.support import (
     PREDICTORS,
@@ -65,15 +64,6 @@ def test_without_an_intercept_the_first_text_predictor_keeps_all_its_levels(con)
     assert_close(predictions(con, call), fit.fittedvalues, abs=1e-12)
 
 
-def test_terms_are_named_and_vif_agrees_with_statsmodels(con):
-    _, x = load_predictors(con)
-    terms = ["a", "region=north", "region=west", "b", "c"]
-    assert field(one(con, f"ols(y, {PREDICTORS}).coefficients"), "term") == ["intercept", *terms]
-    design = sm.add_constant(x / x.std(axis=0))
-    expected = [{"term": term, "estimate": variance_inflation_factor(design, at + 1)} for at, term in enumerate(terms)]
-    assert_close(one(con, f"vif({PREDICTORS})"), expected)
-
-
 @pytest.mark.parametrize("extra", ["a * 0.1 + c / 7", "0.1::DOUBLE", "1e9 + b / 3", "region = 'east'"])
 @pytest.mark.parametrize("se", ["classic", "hc1"])
 def test_a_collinear_term_gets_null_and_the_rest_are_fitted(con, extra, se):
@@ -123,12 +113,6 @@ def test_limits(con):
         one(con, f"ols(1, struct_pack({', '.join(f'x{k} := 1' for k in range(201))}))", "")
 
 
-def test_vif_shows_every_term_of_an_exact_dependence(con):
-    load_predictors(con)
-    found = field(one(con, "vif(struct_pack(a, b, c, total := b + c, flat := 0.1))"), "estimate")
-    assert_close(found, [one(con, "vif(struct_pack(a, b, c))[1].estimate"), np.inf, np.inf, np.inf, None])
-
-
 @pytest.mark.parametrize("se", ["hc2", "hc3"])
 @pytest.mark.parametrize("rare", ["zzz", "aaa"])
 def test_a_level_with_one_row_leaves_the_other_robust_errors_alone(con, se, rare):
@@ -157,3 +141,17 @@ def test_labels_that_look_like_numbers_can_still_be_fitted(con):
     load(con, i=range(60), v=["1", "2", "3", "NA"] * 15)
     for labels in ("'#' || v", "replace(v, 'NA', '4+')", "replace(v, 'NA', '4')", "v::ENUM('1', '2', '3', 'NA')"):
         assert len(one(con, f"ols(i, struct_pack(v := {labels})).coefficients")) == 4
+
+
+@pytest.mark.parametrize("word", ["missing", "<5", "#DIV/0!"])
+def test_many_numbers_with_any_word_are_refused_with_advice_that_works(con, word):
+    source = f"""(SELECT i, if(i % 50 = 0, '{word}', (i % 97)::VARCHAR) AS "my v" FROM range(500) t(i))"""
+    with pytest.raises(duckdb.InvalidInputException, match='pass TRY_CAST\\("my v" AS DOUBLE\\)'):
+        one(con, 'ols(i % 7, struct_pack("my v"))', source)
+    assert one(con, 'ols(i % 7, {v: TRY_CAST("my v" AS DOUBLE)}).n', source) == 490
+
+
+def test_the_reference_level_ignores_letter_case(con):
+    """R: coef(lm(i ~ g)) has gVariant = 1."""
+    source = "(SELECT i, ['control', 'Variant'][i % 2 + 1] AS g FROM range(20) t(i))"
+    assert_close(one(con, "ols(i, struct_pack(g)).coefficients[2]", source), {"term": "g=Variant", "estimate": 1.0})

@@ -3,6 +3,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pytest
+import statsmodels.api as sm
 
 from tests.support import PREDICTORS, assert_close, connect, each, load, load_predictors, one, predictions
 
@@ -90,3 +91,26 @@ def test_a_null_literal_is_a_missing_label(con):
     load_predictors(con)
     assert set(predictions(con, FIT, predictors="struct_pack(a, region := NULL, b, c)")) == {None}
     assert one(con, "label_encode_apply(NULL, label_encode_fit(region))") is None
+
+
+def test_predict_proba_takes_a_logistic_model(con):
+    data, x = load_predictors(con)
+    x = sm.add_constant(x * [1e3, 1, 1, 1, 1e-4])
+    expected = sm.Logit(data["yes"], x).fit(disp=False, tol=1e-12).predict(x)
+    found = predictions(con, f"logistic(yes, {PREDICTORS})", "predict_proba")
+    assert_close(found, [{False: 1 - chance, True: chance} for chance in expected], rel=1e-8)
+    with pytest.raises(duckdb.BinderException, match="model is no classifier"):
+        predictions(con, FIT, "predict_proba")
+
+
+def test_each_row_gets_the_classes_of_its_own_model(con):
+    """Group g has g + 1 classes, a hundred apart. So group 0 has no model."""
+    load(con, i=range(600))
+    rows = "(SELECT i % 4 AS g, i // 4 % (g + 1) AS k, g || '/' || k AS label, 100 * k + i % 7 AS x FROM t)"
+    models = f"(SELECT g, lda(label, struct_pack(x)) AS model FROM {rows} GROUP BY g)"
+    found = con.execute(
+        f"SELECT g, label, predict(model, r), predict_proba(model, r) FROM {rows} AS r JOIN {models} USING (g)"
+    ).fetchall()
+    for g, label, predicted, chances in found:
+        expected = {f"{g}/{k}": float(label == f"{g}/{k}") for k in range(g + 1)}
+        assert (predicted, chances) == ((label, pytest.approx(expected)) if g else (None, None))

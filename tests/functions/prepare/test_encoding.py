@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from sklearn import preprocessing
 
-from duckstat.engine.fits.bank import Bank
+from duckstat.engine.fits.fit_cache import FitCache
 from tests.support import each, load, one
 
 
@@ -28,9 +28,9 @@ def test_an_enum_gives_the_order_even_after_parquet(con, tmp_path):
         assert each(con, f"label_encode_apply({column}, (FROM '{tmp_path}/fit.parquet'))") == [2, 0, 1, None]
 
 
-@pytest.mark.parametrize("bank", [Bank.MOST_FITS, 10])
-def test_each_row_finds_its_own_groups_fit(con, monkeypatch, bank):
-    monkeypatch.setattr(Bank, "MOST_FITS", bank)
+@pytest.mark.parametrize("cache_bytes", [FitCache.MOST_BYTES, 10_000])
+def test_each_row_finds_its_own_groups_fit(con, monkeypatch, cache_bytes):
+    monkeypatch.setattr(FitCache, "MOST_BYTES", cache_bytes)
     random = np.random.default_rng(0)
     load(con, x=random.integers(0, 50, 20_000), g=random.integers(0, 700, 20_000))
     expected = each(con, "dense_rank() OVER (PARTITION BY g ORDER BY x) - 1")

@@ -6,19 +6,18 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine.api.sqltypes import Id
-from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.fits.stored import Stored
 
 
-def level_codes(call: Call, column: Column, levels: pa.Array) -> np.ndarray:
+def level_codes(column: Column, levels: pa.Array) -> np.ndarray:
     """The codes by which the column's labels will arrive; NaN for a level that its ENUM lacks."""
     if column.type.id == Id.SQLNULL:
         return np.full(len(levels), np.nan)
     try:
-        return call.encode(column.type, levels)
+        return column.encode(levels)
     except pa.ArrowException:
         raise WrongCall(
             f"{column.name} is {column.type}, but the fit has levels such as {spell(levels[0])}. "
@@ -26,8 +25,8 @@ def level_codes(call: Call, column: Column, levels: pa.Array) -> np.ndarray:
         ) from None
 
 
-def match_columns(names: Sequence[str], given: list[Column], as_labels: bool = False) -> list[Column]:
-    """The columns with these names, in any letter case, wherever they stand."""
+def columns_named(names: Sequence[str], given: list[Column]) -> list[Column]:
+    """In any letter case, wherever they stand."""
     by_name = {column.name.lower(): column for column in given}
     for name in names:
         if name.lower() not in by_name:
@@ -35,15 +34,7 @@ def match_columns(names: Sequence[str], given: list[Column], as_labels: bool = F
                 f"the fit needs the column {spell(name)}, but was given {spell([column.name for column in given])}. "
                 f"Columns are matched by name; add it as in struct_pack({name} := ...)."
             )
-        if (column := by_name[name.lower()]).is_label != as_labels and column.type.id != Id.SQLNULL:
-            raise WrongCall(
-                f"{name} is {column.type}, but was fitted as {'text' if as_labels else 'a number'}. Cast it."
-            )
     return [by_name[name.lower()] for name in names]
-
-
-def column_numbers(names: Sequence[str], given: list[Column]) -> list[int]:
-    return [column.index for column in match_columns(names, given)]
 
 
 def covariance_of(fit: Stored, size: int) -> np.ndarray | None:

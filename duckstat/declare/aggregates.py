@@ -1,0 +1,111 @@
+"""The decorator that turns a Python function into a SQL aggregate."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from duckstat.accumulators.base import Accumulator, States
+from duckstat.declare.declaring import Returns, evaluate, identity, names_asked_for, pick
+from duckstat.declare.group_options import GroupOptions
+from duckstat.declare.options import Option
+from duckstat.declare.shapes import fixed_type, resolve
+from duckstat.engine.calls.call import Call
+from duckstat.engine.calls.function import Aggregate, Parameter, registered
+
+F = TypeVar("F", bound=Callable[..., Any])
+State = Accumulator | tuple[Accumulator | None, ...]
+
+
+@dataclass(frozen=True)
+class Guard:
+    """One more accumulator, and a function that raises if what that reads as is wrong."""
+
+    accumulator: Accumulator
+    check: Callable[[Any], None]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """What `@aggregate` was given."""
+
+    finish: Callable[..., Any]
+    parameters: tuple[Parameter, ...]
+    state: State | Callable[..., State]
+    returns: Returns
+    check: Callable[..., Any] | None
+
+    def _accumulators(self, values: Mapping[str, Any]) -> tuple[Accumulator | None, ...]:
+        state = evaluate(self.state, values)
+        return state if isinstance(state, tuple) else (state,)
+
+    def _finisher(self, states: States, values: Mapping[str, Any]) -> Callable[[np.ndarray], Any]:
+        """From the addresses of some groups' states to their results, under these options."""
+        evaluate(self.check, values)
+        read = [each for each in self._accumulators(values) if each is None or each.is_read]
+        options = pick(self.finish, values, skip=len(read))
+
+        def finish(addresses: np.ndarray) -> Any:
+            views = (None if each is None else states.read(each, addresses, values) for each in read)
+            return self.finish(*views, **options)
+
+        return finish
+
+    def prepare(self, call: Call, guard: Guard | None = None) -> None:
+        values, per_group = call.values | {"threads": call.client.threads}, GroupOptions(call)
+        call.result_type = type = resolve(evaluate(self.returns, values), call)
+        wanted = [each for case in per_group.cases(self.state, values) for each in self._accumulators(case)]
+        states = States(call, [*wanted, *per_group.accumulators, guard.accumulator if guard else None])
+        if per_group.names:
+            if per_group.names.isdisjoint(names_asked_for(self.check)):
+                evaluate(self.check, values)
+            finish = per_group.finisher(states, type, lambda options: self._finisher(states, values | options))
+        else:
+            finish = self._finisher(states, values)
+
+        def run(addresses: np.ndarray) -> Any:
+            if guard:
+                guard.check(states.read(guard.accumulator, addresses))
+            return finish(addresses)
+
+        call.run = run
+
+
+statistics: dict[str, Statistic] = {}  # by name
+
+
+def _may_vary(parameter: Parameter, returns: Returns) -> Parameter:
+    if isinstance(parameter, Option) and parameter.name not in names_asked_for(returns):
+        return parameter.but(may_vary=True)
+    return parameter
+
+
+def aggregate(
+    *parameters: Parameter,
+    state: State | Callable[..., State],
+    returns: Returns,
+    check: Callable[..., Any] | None = None,
+) -> Callable[[F], F]:
+    """Declare an aggregate with the decorated function's name and docstring.
+
+    The function gets what each accumulator in `state` reads as for a batch of groups, or None for a None. Then it gets
+    whichever parameters it names, and if it names `threads`, how many it may use. It returns a result for each group,
+    in any form that `engine.calls.results.as_arrow` takes.
+
+    `check` raises `WrongCall` for options that clash. It names parameters likewise, as do `state` and `returns` if they
+    are functions. An option may differ between groups unless `returns` names it. The function is then called once for
+    each set of options, with the groups that have it.
+    """
+    parameters = tuple(_may_vary(parameter, returns) for parameter in parameters)
+
+    def declare(finish: F) -> F:
+        statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check)
+        registered.append(
+            Aggregate(
+                **identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare
+            )
+        )
+        return finish
+
+    return declare

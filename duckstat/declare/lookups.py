@@ -1,0 +1,68 @@
+"""Scorers that look a column's value up among sorted keys."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.fits.scorers import Batch, Scorer, Vector, column_of, output_of, scorer
+from duckstat.runtime.jit import inlined
+
+
+class _Table(NamedTuple):
+    column: int
+    keys: Vector
+    values: Vector
+
+
+class _RedrawnTable(NamedTuple):
+    table: _Table
+    redrawn_column: int
+
+
+@inlined
+def last_not_above(keys: np.ndarray, key: float) -> int:
+    """The place of the last of some sorted keys that is not above this one, or else 0. NaN sorts last."""
+    place, left = 0, len(keys)
+    while left > 1:
+        half = left // 2
+        place = place + half if keys[np.uint64(place + half)] <= key else place
+        left -= half
+    return place
+
+
+@scorer
+def _exact(fit: _Table, batch: Batch) -> None:
+    x, out = column_of(batch, fit.column), output_of(batch, 0)
+    for row in range(batch.size):
+        place = last_not_above(fit.keys, x[row])
+        out[row] = fit.values[place] if fit.keys[place] == x[row] else np.nan
+
+
+@scorer
+def _exact_unless_redrawn(fit: _RedrawnTable, batch: Batch) -> None:
+    keys, values = fit.table.keys, fit.table.values
+    x, is_redrawn, out = column_of(batch, fit.table.column), column_of(batch, fit.redrawn_column), output_of(batch, 0)
+    for row in range(batch.size):
+        place = last_not_above(keys, x[row])
+        is_found = keys[place] == x[row] or (is_redrawn[row] and not np.isnan(x[row]))
+        out[row] = values[place] if is_found else np.nan
+
+
+@scorer
+def _by_range(fit: _Table, batch: Batch) -> None:
+    x, out = column_of(batch, fit.column), output_of(batch, 0)
+    for row in range(batch.size):
+        out[row] = np.nan if np.isnan(x[row]) else fit.values[last_not_above(fit.keys, x[row])]
+
+
+def exact_lookup(x: Column, keys: np.ndarray, values: np.ndarray, redrawn: Column | None = None) -> Scorer:
+    """The value of the key that equals x. Where `redrawn` is 1, a key next to x will do. There must be a key."""
+    order = np.argsort(keys, kind="stable")
+    table = _Table(x.index, keys[order], values[order])
+    return _exact_unless_redrawn(_RedrawnTable(table, redrawn.index)) if redrawn else _exact(table)
+
+
+def range_lookup(x: Column, starts: np.ndarray, values: np.ndarray) -> Scorer:
+    """The value of the range that x is in. `starts` are sorted, and the first range is open below."""
+    return _by_range(_Table(x.index, starts, values))

@@ -1,0 +1,128 @@
+"""Scorers that add up a contribution from each predictor, and scorers that reduce another's outputs to one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.declare.models.frame import NO_TERM, Frame, Inputs, levels_of, numbers_of
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.fits.scorers import Batch, Matrix, Nested, Scorer, Vector, output_of, outputs_of, scorer
+
+
+class _Additive(NamedTuple):
+    inputs: Inputs
+    constants: Vector  # this and the matrices have an item or a row for each output
+    weights: Matrix
+    centers: Matrix
+    is_squared: bool
+    effects: Matrix
+
+
+@scorer
+def _additive(fit: _Additive, batch: Batch) -> None:
+    for output in range(len(fit.constants)):
+        out, constant = output_of(batch, output), fit.constants[output]
+        for row in range(batch.size):
+            out[row] = constant
+        for index in range(len(fit.inputs.number_columns)):
+            x, weight, center = (
+                numbers_of(fit.inputs, batch, index),
+                fit.weights[output, index],
+                fit.centers[output, index],
+            )
+            for row in range(batch.size):
+                distance = x[row] - center
+                out[row] += weight * (distance * distance if fit.is_squared else distance)
+    for index in range(len(fit.inputs.label_columns)):
+        levels = levels_of(fit.inputs, batch, index)
+        for output in range(len(fit.constants)):
+            out = output_of(batch, output)
+            for row in range(batch.size):
+                out[row] += fit.effects[output, levels[row]] if levels[row] >= 0 else np.nan
+
+
+def additive_scorer(
+    inputs: Inputs,
+    weights: np.ndarray,
+    *,
+    constants: np.ndarray | float = 0,
+    centers: np.ndarray | float = 0,
+    is_squared: bool = False,
+    effects: np.ndarray | float = 0,
+) -> Scorer:
+    """Output j is constants[j] + Σi weights[j, i]·d, or ·d² if `is_squared`, for d = number i - centers[j, i].
+
+    Each predictor with levels adds effects[j, level].
+    """
+    outputs = len(weights)
+    shape = (outputs, len(inputs.number_columns))
+    fit = _Additive(
+        inputs,
+        np.full(outputs, constants),
+        weights.reshape(shape),
+        np.full(shape, centers),
+        is_squared,
+        np.full((outputs, len(inputs.levels)), effects),
+    )
+    return _additive(fit, width=outputs)
+
+
+def linear_scorer(
+    frame: Frame,
+    given: list[Column],
+    weights: np.ndarray,
+    constants: np.ndarray | float = 0,
+    center: np.ndarray | float = 0,
+) -> Scorer:
+    """Output j is constants[j] + weights[j]·(terms - center), where the terms are the frame's, dummies included."""
+    center, has_term = np.full(len(frame.terms), center), frame.term_of_level != NO_TERM
+    numeric, dummies = frame.numeric_terms, frame.term_of_level[has_term]
+    effects = np.zeros((len(weights), len(has_term)))
+    effects[:, has_term] = weights[:, dummies]
+    constants = constants - weights[:, dummies] @ center[dummies]
+    return additive_scorer(
+        frame.inputs(given), weights[:, numeric], constants=constants, centers=center[numeric], effects=effects
+    )
+
+
+class _Reduction(NamedTuple):
+    of: Nested
+
+
+@scorer
+def _probability(fit: _Reduction, batch: Batch) -> None:
+    log_odds, out = outputs_of(fit.of, batch), output_of(batch, 0)
+    for row in range(batch.size):
+        out[row] = 1 / (1 + np.exp(-log_odds[0, row]))
+
+
+@scorer
+def _highest(fit: _Reduction, batch: Batch) -> None:
+    scores, out = outputs_of(fit.of, batch), output_of(batch, 0)
+    for row in range(batch.size):
+        best = 0
+        for output in range(1, len(scores)):
+            best = output if scores[output, row] > scores[best, row] else best
+        out[row] = best if np.isfinite(scores[best, row]) else np.nan
+
+
+@scorer
+def _norm(fit: _Reduction, batch: Batch) -> None:
+    coordinates, out = outputs_of(fit.of, batch), output_of(batch, 0)
+    for row in range(batch.size):
+        squares = 0.0
+        for output in range(len(coordinates)):
+            squares += coordinates[output, row] ** 2
+        out[row] = np.sqrt(squares)
+
+
+def probability_from(log_odds: Scorer) -> Scorer:
+    return _probability(_Reduction(log_odds.nested), uses=log_odds)
+
+
+def place_of_highest(scores: Scorer) -> Scorer:
+    return _highest(_Reduction(scores.nested), uses=scores)
+
+
+def norm_of(coordinates: Scorer) -> Scorer:
+    return _norm(_Reduction(coordinates.nested), uses=coordinates)

@@ -1,0 +1,112 @@
+"""The scorers of the fits that a call has met, found by their fingerprints. Compiled code reads, and Python fills.
+
+A call has a cache for each thread. A thread locks one for the length of a batch.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from duckstat.engine.api.capi import Handle
+from duckstat.engine.api.fingerprints import write_fingerprints
+from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, invoke, record
+from duckstat.engine.fits.scorers import Scorer
+from duckstat.runtime.jit import Kernel, compiled, inlined
+
+CACHE = record("lock slots slot_count scorers scorer_count")
+_SLOT = record("fingerprint number")  # of a hash table. A fingerprint of 0 marks a free slot.
+_SCORER = record("kernel fit")  # a kernel of 0 stands for a fit that is NULL or undefined
+ABSENT = -1  # the number of a fit that is not in the cache
+_PYTHON_BYTES = 500  # what a scorer's objects take beside its packed fit
+
+
+@inlined
+def _slot_of(slots: np.ndarray, fingerprint: int) -> Any:
+    """The slot that has the fingerprint, or where it belongs."""
+    mask, index = len(slots) - 1, fingerprint >> 32
+    while slots[index & mask].fingerprint not in (0, fingerprint):
+        index += 1
+    return slots[index & mask]
+
+
+@Kernel
+def find_fits(
+    address: Address, root: Address, vector: Handle, count: int, fingerprints_out: Address, out: Address
+) -> int:
+    """Write each row's fingerprint, and the number of its scorer. Returns 0 if memory ran out."""
+    cache, fingerprints = at(address, CACHE), array_at(fingerprints_out, count, WORD)
+    if not write_fingerprints(root, vector, fingerprints):
+        return 0
+    slots = array_at(cache.slots, cache.slot_count, _SLOT)
+    for row in range(count):
+        slot = _slot_of(slots, fingerprints[row])
+        at(out, WORD)[row] = slot.number if slot.fingerprint else ABSENT
+    return 1
+
+
+@Kernel
+def apply_fits(
+    address: Address, numbers_address: Address, columns: Address, start: int, stop: int, out: Address
+) -> int:
+    """Score each run of rows that share a fit. `out` has a row for each output. Returns 0 if memory ran out."""
+    cache, numbers = at(address, CACHE), at(numbers_address, WORD)
+    scorers, first = array_at(cache.scorers, cache.scorer_count, _SCORER), start
+    while first < stop:
+        size = 1
+        while first + size < stop and numbers[first + size] == numbers[first]:
+            size += 1
+        scorer, run_out = scorers[numbers[first]], out + 8 * (first - start)
+        if not scorer.kernel:
+            array_at(run_out, size, FLOAT64)[:] = np.nan
+        elif not invoke(scorer.kernel, (scorer.fit, columns, first, size, run_out, stop - start)):
+            return 0
+        first += size
+    return 1
+
+
+@compiled
+def _enter(slots: np.ndarray, new: np.ndarray) -> None:
+    for index in range(len(new)):
+        slot = _slot_of(slots, new[index].fingerprint)
+        slot.fingerprint, slot.number = new[index].fingerprint, new[index].number
+
+
+class FitCache:
+    """Owns what one CACHE record points at. When full it starts afresh, as a rolling fit never comes again."""
+
+    MOST_BYTES = 1 << 28
+
+    def __init__(self, record: np.ndarray, most_bytes: int) -> None:
+        self._record, self._most_bytes = record, min(most_bytes, self.MOST_BYTES)
+        self.address = record.ctypes.data
+        self.clear()
+
+    def clear(self) -> None:
+        self.scorers: list[Scorer | None] = []
+        self._bytes = 0
+        self._point_at(np.zeros(4, _SLOT), np.zeros(1, _SCORER))
+
+    def _point_at(self, slots: np.ndarray, entries: np.ndarray) -> None:
+        self._slots, self._entries = slots, entries
+        self._record["slots"], self._record["slot_count"] = slots.ctypes.data, len(slots)
+        self._record["scorers"], self._record["scorer_count"] = entries.ctypes.data, len(entries)
+
+    @property
+    def is_full(self) -> bool:
+        return self._bytes > self._most_bytes
+
+    def add(self, fingerprints: np.ndarray, scorers: list[Scorer | None]) -> None:
+        before, count = len(self.scorers), len(self.scorers) + len(scorers)
+        slots, entries = self._slots, self._entries
+        if count > len(entries):
+            entries = np.concatenate([entries, np.zeros(count, _SCORER)])
+        if 4 * count > len(slots):
+            slots = np.zeros(8 << count.bit_length(), _SLOT)
+            _enter(slots, self._slots[self._slots["fingerprint"] != 0])
+        new = np.empty(len(scorers), _SLOT)
+        new["fingerprint"], new["number"] = fingerprints, np.arange(before, count)
+        entries[before:count] = [(each.kernel, each.packed.ctypes.data) if each else (0, 0) for each in scorers]
+        _enter(slots, new)
+        self.scorers += scorers
+        self._bytes += sum(_PYTHON_BYTES + (each.nbytes if each else 0) for each in scorers)
+        self._point_at(slots, entries)

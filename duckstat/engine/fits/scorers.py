@@ -1,0 +1,152 @@
+"""Scorers: a stored fit, laid out for the compiled function that applies it to rows.
+
+The fit is a NamedTuple of numbers, arrays and other such tuples, whose annotations give their types. It is packed into
+one block, in the layout that Numba uses for that tuple, so the function reads it by the names of its fields.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple, Self, get_origin, get_type_hints
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, invoke
+from duckstat.runtime.jit import Kernel, inlined
+
+Vector = Annotated[np.ndarray, types.float64[::1]]
+Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
+Indexes = Annotated[np.ndarray, types.int64[::1]]
+
+
+class Batch(NamedTuple):
+    """A run of rows that share a fit. Read it with `column_of`, and write to `output_of`."""
+
+    columns: Address  # the address of each of the call's columns
+    start: int
+    size: int
+    out: Address
+    stride: int  # the items from one output's first row to the next one's
+
+
+class Nested(NamedTuple):
+    """A scorer as a field of another one's fit."""
+
+    kernel: Address
+    fit: Address
+    width: int
+
+
+@dataclass(frozen=True, slots=True)
+class Scorer:
+    kernel: Address
+    packed: np.ndarray
+    width: int  # how many outputs it gives each row
+    uses: "Scorer | None" = None  # keeps a nested one alive
+    notes: Any = None  # for the Python code that makes results of the outputs
+
+    @property
+    def nested(self) -> Nested:
+        return Nested(self.kernel, self.packed.ctypes.data, self.width)
+
+    @property
+    def nbytes(self) -> int:
+        return self.packed.nbytes + (self.uses.nbytes if self.uses else 0)
+
+    def with_notes(self, notes: Any) -> Self:
+        return replace(self, notes=notes)
+
+
+@inlined
+def column_of(batch: Batch, index: int) -> np.ndarray:
+    return array_at(at(batch.columns, WORD)[index] + 8 * batch.start, batch.size, FLOAT64)
+
+
+@inlined
+def output_of(batch: Batch, index: int) -> np.ndarray:
+    return array_at(batch.out + 8 * batch.stride * index, batch.size, FLOAT64)
+
+
+@inlined
+def outputs_of(nested: Nested, batch: Batch) -> np.ndarray:
+    """What a nested scorer gives the batch, with a row for each output."""
+    out = np.empty((nested.width, batch.size))
+    if not invoke(nested.kernel, (nested.fit, batch.columns, batch.start, batch.size, out.ctypes.data, batch.size)):
+        raise MemoryError
+    return out
+
+
+def _numba_type(annotation: Any) -> Any:
+    if get_origin(annotation) is Annotated:
+        return annotation.__metadata__[0]
+    if annotation in (int, bool):
+        return types.int64
+    if annotation is float:
+        return types.float64
+    fields = get_type_hints(annotation, include_extras=True).values()
+    return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
+
+
+def _leaves(type: Any, value: Any) -> Iterator[Any]:
+    """The numbers and arrays of a fit in order, each number as a word."""
+    if isinstance(type, types.Array):
+        array = np.ascontiguousarray(value, type.dtype.name)
+        if array.ndim != type.ndim:
+            raise ValueError(f"an array of {array.ndim} dimensions was given for one of {type.ndim}")
+        yield array
+    elif isinstance(type, types.BaseTuple):
+        for field_type, field in zip(type, value, strict=True):
+            yield from _leaves(field_type, field)
+    else:
+        yield np.float64(value).view(WORD) if type == types.float64 else int(value)
+
+
+def _array_header(array: np.ndarray, data: Address) -> list[int]:
+    """Numba's form of an array. The zeros say that it has no owner to count references for."""
+    return [0, 0, array.size, array.itemsize, data, *array.shape, *array.strides]
+
+
+def _pack(type: Any, fit: tuple) -> np.ndarray:
+    """The tuple, followed by the data of its arrays."""
+    leaves = list(_leaves(type, fit))
+    tuple_size = sum(len(_array_header(leaf, 0)) if isinstance(leaf, np.ndarray) else 1 for leaf in leaves)
+    packed = np.empty(tuple_size + sum(leaf.size for leaf in leaves if isinstance(leaf, np.ndarray)), WORD)
+    words, start, address = [], tuple_size, packed.ctypes.data
+    for leaf in leaves:
+        if isinstance(leaf, np.ndarray):
+            packed[start : start + leaf.size] = leaf.ravel().view(WORD)
+            words += _array_header(leaf, address + 8 * start)
+            start += leaf.size
+        else:
+            words.append(leaf)
+    packed[:tuple_size] = words
+    return packed
+
+
+def _unpacker(type: Any) -> Any:
+    @intrinsic
+    def unpack(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+            return builder.load(builder.inttoptr(given[0], context.get_value_type(type).as_pointer()))
+
+        return type(types.intp), emit
+
+    return unpack
+
+
+def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
+    """Compile `function(fit, batch)`, which writes each row's outputs. NaN is NULL, and no index is checked.
+
+    The result makes a `Scorer` of a fit: `function(fit, width=1, uses=None)`.
+    """
+    type = _numba_type(get_type_hints(function)["fit"])
+    unpack, score = _unpacker(type), inlined(function)
+
+    def run(fit: Address, columns: Address, start: int, size: int, out: Address, stride: int) -> int:
+        score(unpack(fit), Batch(columns, start, size, out, stride))
+        return 1
+
+    run.__qualname__ = f"run_{function.__qualname__}"
+    kernel = Kernel(run, made_from=function)
+    return lambda fit, width=1, uses=None: Scorer(kernel.address, _pack(type, fit), width, uses)

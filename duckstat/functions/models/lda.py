@@ -1,0 +1,99 @@
+"""Linear discriminant analysis
+
+A classifier of up to 1,000 classes, from each class's co-moments, so memory does not grow with rows. With one class,
+only `classes`, `priors` and `n` are filled.
+"""
+
+import numpy as np
+
+from duckstat.declare import (
+    FOR_PREDICT,
+    LABEL,
+    NO_TERM,
+    PREDICTORS,
+    VERSION,
+    Blocks,
+    Cells,
+    Column,
+    Fields,
+    Frame,
+    Gives,
+    Products,
+    Scorer,
+    Stored,
+    Struct,
+    aggregate,
+    covariance_of,
+    linear_scorer,
+    lists_of,
+    model_kind,
+)
+from duckstat.functions.models.classes import CLASSES, MATRIX, ClassCells, class_products, classifiers, stored_priors
+from duckstat.numerics.matrices import inverse_root
+
+
+def _means_and_scatter(group: ClassCells) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean of each term, and the sums of products of the deviations from those means."""
+    cells, classes, frame = group.cells, group.classes, group.frame
+    means, scatter = np.zeros((len(classes.n), len(frame.terms))), np.zeros((len(frame.terms),) * 2)
+    if frame.level_ranges:
+        deviations = (cells.origin - classes.origin[group.cell_class]) + (cells.rest - classes.rest[group.cell_class])
+        products, _, _ = frame.matrix(deviations.T, group.cell_levels).centred_products(cells.n, cells.n)
+        counts, has_term = np.zeros_like(means), frame.term_of_level != NO_TERM
+        counts[:, frame.term_of_level[has_term]] = group.level_counts()[:, has_term]
+        means = counts / classes.n[:, None]
+        scatter = products[1:, 1:] - means.T @ counts
+    means[:, frame.numeric_terms] = classes.mean
+    scatter[np.ix_(frame.numeric_terms, frame.numeric_terms)] = classes.scatter.sum(axis=0)
+    return means, (scatter + scatter.T) / 2
+
+
+def _keeping_perfect_predictors(within: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Scoring ignores a direction without variance. One in which the classes differ is given a trace of it."""
+    whiten, whiten_within = inverse_root(within + between, drop_singular=True), inverse_root(within, drop_singular=True)
+    if whiten is None:
+        return within
+    perfect = len(whiten) - (0 if whiten_within is None else len(whiten_within))
+    if perfect <= 0:
+        return within
+    directions = (within + between) @ whiten.T @ np.linalg.eigh(whiten @ within @ whiten.T)[1][:, :perfect]
+    return within + 1e-8 * directions @ directions.T
+
+
+@aggregate(
+    LABEL,
+    PREDICTORS,
+    state=class_products,
+    returns=Struct(CLASSES, Struct(covariance=MATRIX), "n", FOR_PREDICT, VERSION),
+)
+def lda(cells: Cells[Products], predictors: list[Column]) -> Blocks:
+    """Linear discriminant analysis. The classes share one covariance matrix, which divides by n as scikit-learn's does.
+
+    A predictor that differs between classes but not within them is given a variance of 1e-8 of its total, so that it
+    decides the class.
+
+    Example:
+        SELECT lda(kind, struct_pack(kg)) FROM (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21)) t(kind, kg)
+    """
+
+    def fit(group: ClassCells) -> Fields:
+        (means, scatter), n = _means_and_scatter(group), group.classes.n
+        deviations = means - means[0]
+        deviations -= n @ deviations / n.sum()
+        covariance = _keeping_perfect_predictors(scatter / n.sum(), deviations.T * (n / n.sum()) @ deviations)
+        return {"means": lists_of(means[None]), "covariance": lists_of(covariance[None])}
+
+    return classifiers("lda", cells, predictors, fit)
+
+
+@model_kind(lda, Gives.CLASS, fields=("classes", "priors", "means", "covariance"))
+def _load(model: Stored, given: list[Column]) -> Scorer | None:
+    if not model.has("means") and not model.has("covariance"):
+        return None
+    frame, priors = Frame.load(model), stored_priors(model)
+    means, covariance = model.matrix("means", len(priors), len(frame.terms)), covariance_of(model, len(frame.terms))
+    if covariance is None or (whiten := inverse_root(covariance, drop_singular=True)) is None:
+        return None
+    center = priors @ means / priors.sum()
+    whitened = (means - center) @ whiten.T
+    return linear_scorer(frame, given, whitened @ whiten, np.log(priors) - np.sum(whitened**2, axis=1) / 2, center)

@@ -1,0 +1,73 @@
+"""Least squares from co-moments, for a batch of groups at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckstat.numerics.double_double import add, add_to_row_and_column, exact_sum, pair_at, set_pair
+from duckstat.numerics.products import Products
+from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, sweep
+from duckstat.runtime.jit import compiled
+
+_ROUNDING_OF_VALUES = 1e-31  # as a share of their squares. A column that varies less beside its offset is constant.
+
+
+@dataclass(frozen=True)
+class Regression:
+    """For each group, the least-squares fit of the last column on those before it.
+
+    Column 0 is the intercept. A column that is not fitted, because earlier ones explain it, has NaN throughout.
+    """
+
+    coefficients: np.ndarray
+    inverse: np.ndarray  # of X'WX
+    rss: np.ndarray
+    aliases: np.ndarray  # for each column that is not fitted, its coefficients on those that are; else 0
+
+
+@compiled
+def _restore_origin(sums: np.ndarray, origin: np.ndarray, is_swept: np.ndarray) -> None:
+    """In swept sums, turn the intercept at the origin into the intercept at 0."""
+    for group in range(len(sums)):
+        matrix, y = sums[group], sums.shape[1] - 1
+        for column in range(1, y):
+            if is_swept[group, column]:
+                add_to_row_and_column(matrix, 0, (-origin[group, column - 1], 0.0), column)
+        set_pair(matrix, y, 0, add(pair_at(matrix, y, 0), (origin[group, y - 1], 0.0)))
+
+
+def _diagonals(matrices: np.ndarray) -> np.ndarray:
+    return np.diagonal(matrices, axis1=1, axis2=2)
+
+
+def least_squares(x: Products, intercept: bool = True) -> Regression:
+    about_zero = x.about(np.zeros_like(x.origin)).sums
+    squares = _diagonals(about_zero[..., 0])[:, 1:-1]
+    if intercept:
+        sums, variation, least_for_intercept = x.sums.copy(), _diagonals(x.scatter)[:, :-1], 0.0
+    else:
+        sums, variation, least_for_intercept = about_zero, squares, np.inf
+    negligible = np.maximum(COLLINEAR_IN_DOUBLE_DOUBLE * variation, _ROUNDING_OF_VALUES * squares)
+    is_swept = sweep(sums, np.insert(negligible, 0, least_for_intercept, axis=1))
+    if intercept:
+        _restore_origin(sums, np.ascontiguousarray(x.origin), is_swept)
+
+    swept = sums[..., 0]
+    is_defined = (x.n > 0) & np.isfinite(x.scatter).all(axis=(1, 2))
+    is_fitted = is_swept & is_defined[:, None]
+    rss = np.where(swept[:, -1, -1] > 1e-30 * x.scatter[:, -1, -1], swept[:, -1, -1], 0)  # 0 for a perfect fit
+    return Regression(
+        coefficients=np.where(is_fitted, swept[:, -1, :-1], np.nan),
+        inverse=np.where(is_fitted[:, :, None] & is_fitted[:, None, :], -swept[:, :-1, :-1], np.nan),
+        rss=np.where(is_defined, rss, np.nan),
+        aliases=np.where(~is_swept[:, :, None] & is_fitted[:, None, :], swept[:, :-1, :-1], 0),
+    )
+
+
+def ridge_coefficients(x: Products, alpha: np.ndarray | float) -> np.ndarray:
+    """Least squares with `alpha`, one or for each group, added to each predictor's sum of squares."""
+    sums, predictors = x.sums.copy(), np.arange(1, x.origin.shape[1])
+    high, low = np.moveaxis(sums[:, predictors, predictors], -1, 0)
+    total, lost = exact_sum.py_func(high, np.reshape(alpha, (-1, 1)))  # type: ignore[attr-defined]
+    sums[:, predictors, predictors] = np.stack([total, low + lost], axis=-1)
+    return least_squares(Products(x.origin, sums)).coefficients

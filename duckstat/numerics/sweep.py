@@ -1,0 +1,59 @@
+"""The sweep operator (Goodnight, 1979), which finds collinear columns and inverts the rest.
+
+It works on symmetric matrices of sums of products, in double-double precision. Once the columns K are swept, and the
+others are J, the matrix holds -A[K,K]⁻¹ at [K,K], the coefficients of J on K at [J,K], and at [J,J] what K leaves
+unexplained.
+"""
+
+import numpy as np
+
+from duckstat.numerics.double_double import add, divide, exact_sum, multiply, negate, pair_at, set_pair
+from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.threads import interruptible
+
+# A column is collinear if those before it leave no more than this share of its sum of squares. The share is what
+# rounding may leave, so it depends on the precision in which the products were summed.
+COLLINEAR_IN_DOUBLE, COLLINEAR_IN_DOUBLE_DOUBLE = 1e-11, 1e-24
+
+
+@inlined
+def sweep_column(matrix: np.ndarray, pivot: int, negligible: float) -> bool:
+    """Sweep a column, unless what is left of its sum of squares is negligible. It keeps only the lower triangle."""
+    if not matrix[pivot, pivot, 0] > negligible:
+        return False
+    for j in range(pivot + 1, len(matrix)):  # so that the pivot's row is whole
+        set_pair(matrix, pivot, j, pair_at(matrix, j, pivot))
+    inverse = divide((1.0, 0.0), pair_at(matrix, pivot, pivot))
+    for i in range(len(matrix)):
+        if i != pivot:
+            factor = negate(multiply(pair_at(matrix, pivot, i), inverse))
+            for j in range(i + 1):
+                set_pair(matrix, i, j, add(pair_at(matrix, i, j), multiply(factor, pair_at(matrix, pivot, j))))
+    for i in range(len(matrix)):
+        high, low = multiply(pair_at(matrix, pivot, i), inverse)
+        set_pair(matrix, max(i, pivot), min(i, pivot), exact_sum(high, low))
+    set_pair(matrix, pivot, pivot, negate(inverse))
+    return True
+
+
+@compiled
+def _sweep_columns(matrices: np.ndarray, start: int, stop: int, negligible: np.ndarray, is_swept: np.ndarray) -> None:
+    for group in range(len(matrices)):
+        matrix = matrices[group]
+        for pivot in range(start, stop):
+            is_swept[group, pivot] = sweep_column(matrix, pivot, negligible[group, pivot])
+        for i in range(len(matrix)):
+            for j in range(i):
+                set_pair(matrix, j, i, pair_at(matrix, i, j))
+
+
+def sweep(matrices: np.ndarray, negligible: np.ndarray) -> np.ndarray:
+    """Sweep the leading columns of each matrix in order and in place, and say which were not skipped.
+
+    `negligible` has a row for each matrix, with an item for each column to try.
+    """
+    is_swept, columns = np.empty(negligible.shape, bool), negligible.shape[1]
+    at_once = 1 + 100_000_000 // max(matrices.size, 1)
+    for start in interruptible(range(0, columns, at_once)):
+        _sweep_columns(matrices, start, min(start + at_once, columns), np.ascontiguousarray(negligible), is_swept)
+    return is_swept
