@@ -96,7 +96,7 @@ def _multiply_rows(z: np.ndarray, gram: np.ndarray) -> None:
                 a, b, c, d = z[i, row], z[i + 1, row], z[j, row], z[j + 1, row]
                 ac, ad = add_unordered(ac, a * c), add_unordered(ad, a * d)
                 bc, bd = add_unordered(bc, b * c), add_unordered(bd, b * d)
-            gram[i, j, 0], gram[i, j + 1, 0], gram[i + 1, j, 0], gram[i + 1, j + 1, 0] = ac, ad, bc, bd
+            gram[i, j], gram[i, j + 1], gram[i + 1, j], gram[i + 1, j + 1] = ac, ad, bc, bd
 
 
 @inlined
@@ -118,14 +118,14 @@ def _add_plainly(call: Address, address: Address, states: Address, columns: Addr
     """
     part = at(address, PART)
     width, even_size = part.width, 2 * (part.width // 2 + 1)
-    z, gram = np.empty((even_size, count)), np.zeros((even_size, even_size, 2))
+    z, gram = np.empty((even_size, count)), np.zeros((even_size, even_size))
     own_state = np.zeros(part.size // 8)
     _center_batch(part, columns, own_state, z)
     own_state[width] = 1  # the origin is set
     _multiply_rows(z, gram)
     for i in range(width + 1):
         for j in range(i + 1):
-            _entry(_address_of(own_state), width, i, j)[0] = gram[i, j, 0]
+            _entry(_address_of(own_state), width, i, j)[0] = gram[i, j]
     if not _is_well_conditioned(gram, own_state, width):
         return False
     _merge_into(call, address, own_state, at(states, WORD)[0])

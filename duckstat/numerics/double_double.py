@@ -76,13 +76,18 @@ def add_products(_: Any, sums: Any, a: Any, b_high: Any, b_low: Any) -> Any:
 
 @inlined
 def pair_at(matrix: np.ndarray, i: int, j: int) -> Pair:
-    """Of a matrix whose last axis holds the high and low parts."""
+    """Of a matrix whose third axis holds the high and low parts, or of a plain one."""
+    if matrix.ndim == 2:
+        return matrix[i, j], 0.0
     return matrix[i, j, 0], matrix[i, j, 1]
 
 
 @inlined
 def set_pair(matrix: np.ndarray, i: int, j: int, value: Pair) -> None:
-    matrix[i, j, 0], matrix[i, j, 1] = value
+    if matrix.ndim == 2:
+        matrix[i, j] = value[0]
+    else:
+        matrix[i, j, 0], matrix[i, j, 1] = value
 
 
 @inlined

@@ -23,10 +23,8 @@ class Curvature:
     def __init__(self, matrix: np.ndarray, basis: np.ndarray) -> None:
         sizes = np.sqrt(np.diagonal(matrix))
         self._sizes, self._basis = np.where(sizes > 0, sizes, 1), basis
-        pairs = np.zeros((1, *matrix.shape, 2))
-        pairs[0, :, :, 0] = matrix / self._sizes / self._sizes[:, None]
-        [self.is_kept] = sweep(pairs, np.full((1, len(matrix)), COLLINEAR_IN_DOUBLE))
-        self._swept = pairs[0, :, :, 0].copy()
+        self._swept = matrix / self._sizes / self._sizes[:, None]
+        [self.is_kept] = sweep(self._swept[None], np.full((1, len(matrix)), COLLINEAR_IN_DOUBLE))
 
     def _solve(self, right: np.ndarray) -> np.ndarray:
         """For each column of `right`, the solution in which the skipped estimates are 0."""

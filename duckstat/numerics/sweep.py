@@ -1,13 +1,13 @@
 """The sweep operator (Goodnight, 1979), which finds collinear columns and inverts the rest.
 
-It works on symmetric matrices of sums of products, in double-double precision. Once the columns K are swept, and the
-others are J, the matrix holds -A[K,K]⁻¹ at [K,K], the coefficients of J on K at [J,K], and at [J,J] what K leaves
-unexplained.
+It works on symmetric matrices of sums of products: in plain doubles or, with one more axis, in double-double precision.
+Once the columns K are swept, and the others are J, the matrix holds -A[K,K]⁻¹ at [K,K], the coefficients of J on K at
+[J,K], and at [J,J] what K leaves unexplained.
 """
 
 import numpy as np
 
-from duckstat.numerics.double_double import add, divide, exact_sum, multiply, negate, pair_at, set_pair
+from duckstat.numerics.double_double import Pair, add, divide, exact_sum, multiply, negate, pair_at, set_pair
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
@@ -17,18 +17,27 @@ COLLINEAR_IN_DOUBLE, COLLINEAR_IN_DOUBLE_DOUBLE = 1e-11, 1e-24
 
 
 @inlined
+def _add_to_row(matrix: np.ndarray, i: int, factor: Pair, pivot: int) -> None:
+    """Add a multiple of the pivot's row to row i, up to the diagonal."""
+    if matrix.ndim == 2:
+        for j in range(i + 1):
+            matrix[i, j] += factor[0] * matrix[pivot, j]
+    else:
+        for j in range(i + 1):
+            set_pair(matrix, i, j, add(pair_at(matrix, i, j), multiply(factor, pair_at(matrix, pivot, j))))
+
+
+@inlined
 def sweep_column(matrix: np.ndarray, pivot: int, negligible: float) -> bool:
     """Sweep a column, unless what is left of its sum of squares is negligible. It keeps only the lower triangle."""
-    if not matrix[pivot, pivot, 0] > negligible:
+    if not pair_at(matrix, pivot, pivot)[0] > negligible:
         return False
     for j in range(pivot + 1, len(matrix)):  # so that the pivot's row is whole
         set_pair(matrix, pivot, j, pair_at(matrix, j, pivot))
     inverse = divide((1.0, 0.0), pair_at(matrix, pivot, pivot))
     for i in range(len(matrix)):
         if i != pivot:
-            factor = negate(multiply(pair_at(matrix, pivot, i), inverse))
-            for j in range(i + 1):
-                set_pair(matrix, i, j, add(pair_at(matrix, i, j), multiply(factor, pair_at(matrix, pivot, j))))
+            _add_to_row(matrix, i, negate(multiply(pair_at(matrix, pivot, i), inverse)), pivot)
     for i in range(len(matrix)):
         high, low = multiply(pair_at(matrix, pivot, i), inverse)
         set_pair(matrix, max(i, pivot), min(i, pivot), exact_sum(high, low))

@@ -7,6 +7,7 @@ import numpy as np
 from duckstat.declare.models.frame import NO_TERM, Frame, Inputs, levels_of, numbers_of
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Matrix, Nested, Scorer, Vector, output_of, outputs_of, scorer
+from duckstat.runtime.jit import inlined
 
 
 class _Additive(NamedTuple):
@@ -18,21 +19,39 @@ class _Additive(NamedTuple):
     effects: Matrix
 
 
+@inlined
+def _contribution(distance: float, weight: float, is_squared: bool) -> float:
+    return weight * (distance * distance if is_squared else distance)
+
+
+@inlined
+def _add_up_numbers(fit: _Additive, batch: Batch, output: int) -> None:
+    out, constant = output_of(batch, output), fit.constants[output]
+    for row in range(batch.size):
+        out[row] = constant
+    for index in range(len(fit.inputs.number_columns)):
+        x, weight, center = numbers_of(fit.inputs, batch, index), fit.weights[output, index], fit.centers[output, index]
+        for row in range(batch.size):
+            out[row] += _contribution(x[row] - center, weight, fit.is_squared)
+
+
+@inlined
+def _add_up_one_row(fit: _Additive, batch: Batch, output: int) -> None:
+    """For joined models, whose runs are single rows. Starting a vectorised loop would cost more than the row."""
+    total = fit.constants[output]
+    for index in range(len(fit.inputs.number_columns)):
+        distance = numbers_of(fit.inputs, batch, index)[0] - fit.centers[output, index]
+        total += _contribution(distance, fit.weights[output, index], fit.is_squared)
+    output_of(batch, output)[0] = total
+
+
 @scorer
 def _additive(fit: _Additive, batch: Batch) -> None:
     for output in range(len(fit.constants)):
-        out, constant = output_of(batch, output), fit.constants[output]
-        for row in range(batch.size):
-            out[row] = constant
-        for index in range(len(fit.inputs.number_columns)):
-            x, weight, center = (
-                numbers_of(fit.inputs, batch, index),
-                fit.weights[output, index],
-                fit.centers[output, index],
-            )
-            for row in range(batch.size):
-                distance = x[row] - center
-                out[row] += weight * (distance * distance if fit.is_squared else distance)
+        if batch.size == 1:
+            _add_up_one_row(fit, batch, output)
+        else:
+            _add_up_numbers(fit, batch, output)
     for index in range(len(fit.inputs.label_columns)):
         levels = levels_of(fit.inputs, batch, index)
         for output in range(len(fit.constants)):

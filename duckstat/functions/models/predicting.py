@@ -51,7 +51,7 @@ MODEL = _Model(
     "model",
     made_by="ols",
     fields=("kind", "predictors"),
-    unread=("std_error", "statistic", "p_value", "ci_low", "ci_high"),
+    unread=("term", "std_error", "statistic", "p_value", "ci_low", "ci_high"),
     doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.",
 )
 NEW_PREDICTORS = PREDICTORS.but(spare_allowed=True, doc="A STRUCT with the model's predictors, or a whole row.")
