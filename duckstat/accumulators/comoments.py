@@ -32,9 +32,14 @@ def _blocks_before(row: int) -> int:
 
 
 @inlined
+def _sums_in(state: Address, width: int) -> Address:
+    return state + 8 * (width + 1)  # past the origin and its flag
+
+
+@inlined
 def _entry(state: Address, width: int, i: int, j: int) -> Any:
     """The high part of sum (i, j), for j <= i. Its low part is LANES further on."""
-    return at(state + 8 * (width + 1) + _BLOCK * (_blocks_before(i) + j // LANES) + 8 * (j % LANES), FLOAT64)
+    return at(_sums_in(state, width) + _BLOCK * (_blocks_before(i) + j // LANES) + 8 * (j % LANES), FLOAT64)
 
 
 @inlined
@@ -164,7 +169,7 @@ def _add_exactly(part: Any, states: Address, weights: Address, high: np.ndarray,
         weight = at(weights, FLOAT64)[row] if weights else 1.0
         if not weight > 0:
             continue
-        block = at(states, WORD)[row] + 8 * (width + 1)  # the sums follow the origin and its flag
+        block = _sums_in(at(states, WORD)[row], width)
         for i in range(width + 1):
             factor = multiply((high[row, i], low[row, i]), (weight, 0.0)) if weights else (high[row, i], low[row, i])
             for offset in range(row * row_size, row * row_size + 8 * (i + 1), 8 * LANES):

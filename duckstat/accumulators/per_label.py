@@ -46,6 +46,11 @@ def _cells(address: Address) -> Address:
 
 
 @inlined
+def _state_in(cell: Any, labels: int) -> Any:
+    return cell + 8 * labels
+
+
+@inlined
 def _differs(a: Address, b: Address, width: int) -> bool:
     difference = 0
     for index in range(width):
@@ -141,7 +146,7 @@ def _find_all(states: Address, keys: Address, width: int, cell_size: int, count:
     complete = True
     for row in range(count):
         cell = _find(at(states, WORD)[row], keys + 8 * width * row, width, cell_size)
-        at(out, WORD)[row] = cell + 8 * width
+        at(out, WORD)[row] = _state_in(cell, width)
         if not cell:
             complete, at(out, WORD)[row] = False, 0
     return complete
@@ -167,7 +172,7 @@ def _locate(call: Address, part: Any, states: Address, keys: Address, count: int
                 cell = invoke(part.helper, (call, state, keys + 8 * width * row, width, cell_size))
                 if not cell or at(state, _STATE).count > part.setting:
                     return state if cell else FULL
-                at(out, WORD)[row] = cell + 8 * width
+                at(out, WORD)[row] = _state_in(cell, width)
                 moved |= at(state, _STATE).block != block
         if not moved:
             return DONE
@@ -203,7 +208,9 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
     for number in range(at(source, _STATE).count):
         key = _cells(source) + number * cell_size
         cell = invoke(part.helper, (call, target, key, width, cell_size))
-        if not cell or not invoke(at(part.inner, PART).combine, (call, part.inner, key + 8 * width, cell + 8 * width)):
+        if not cell or not invoke(
+            at(part.inner, PART).combine, (call, part.inner, _state_in(key, width), _state_in(cell, width))
+        ):
             return FULL
         if at(target, _STATE).count > part.setting:
             return target
@@ -216,7 +223,9 @@ def _destroy(call: Address, address: Address, state_address: Address) -> None:
     destroy = at(part.inner, PART).destroy
     if destroy:
         for number in range(state.count):
-            invoke(destroy, (call, part.inner, _cells(state_address) + number * _cell_size(part) + 8 * part.width))
+            invoke(
+                destroy, (call, part.inner, _state_in(_cells(state_address) + number * _cell_size(part), part.width))
+            )
     if state.block:
         deallocate(call, state.block)
     state.count = state.capacity = state.block = 0
@@ -265,7 +274,7 @@ class PerLabel(Accumulator):
         ]
         group = np.repeat(np.arange(len(states)), sizes)
         order = np.lexsort([*(factor.codes for factor in reversed(factors)), group])
-        return Cells(sizes, [factor[order] for factor in factors], cells[order] + 8 * width)
+        return Cells(sizes, [factor[order] for factor in factors], _state_in.py_func(cells[order], width))  # type: ignore[attr-defined]
 
     def read(self, part: Part, states: np.ndarray) -> Any:
         assert part.inner

@@ -38,7 +38,14 @@ from duckstat.declare.models.frame import (
 )
 from duckstat.declare.models.kinds import KINDS, Gives, Kind, model_kind
 from duckstat.declare.models.numbers_as_text import LevelLimit
-from duckstat.declare.models.scores import additive_scorer, linear_scorer, norm_of, place_of_highest, probability_from
+from duckstat.declare.models.scores import (
+    additive_scorer,
+    linear_scorer,
+    log_chances_from,
+    norm_of,
+    place_of_highest,
+    probability_from,
+)
 from duckstat.declare.options import Choice, Constant, Constants, Flag, LabelOf, Option, SharesOf
 from duckstat.declare.parameters import Blob, Columns, Label, ListOf, Number, Outcome, Time, Weight
 from duckstat.declare.scalars import applies_fit, rowwise, scalar
@@ -108,7 +115,18 @@ from duckstat.engine.calls.function import REQUIRED, Parameter
 from duckstat.engine.calls.messages import WrongCall, plain, spell
 from duckstat.engine.calls.results import Blocks, Lists
 from duckstat.engine.fits.argument import FitArgument, Scored
-from duckstat.engine.fits.scorers import Batch, Indexes, Matrix, Scorer, Vector, column_of, output_of, scorer
+from duckstat.engine.fits.scorers import (
+    Batch,
+    Indexes,
+    Matrix,
+    Nested,
+    Scorer,
+    Vector,
+    column_of,
+    output_of,
+    outputs_of,
+    scorer,
+)
 from duckstat.engine.fits.stored import Stored
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
@@ -210,6 +228,7 @@ __all__ = [
     "Matrix",
     "Moments",
     "Needs",
+    "Nested",
     "Number",
     "NumberFields",
     "Option",
@@ -266,12 +285,14 @@ __all__ = [
     "levels_of",
     "linear_scorer",
     "lists_of",
+    "log_chances_from",
     "map_on_threads",
     "model_kind",
     "names_of",
     "norm_of",
     "numbers_of",
     "output_of",
+    "outputs_of",
     "place_of_highest",
     "plain",
     "probability_from",

@@ -36,10 +36,8 @@ class GroupOptions:
             yield {**values, **{option.name: value for option, value in zip(deciding, choice, strict=True)}}
 
     def _values_of(self, codes: np.ndarray) -> dict[str, Any]:
-        return {
-            each.option.name: each.option.of_group(self._call, each.column.decode(np.array([code])), each.column.type)
-            for each, code in zip(self._options, codes, strict=True)
-        }
+        pairs = zip(self._options, codes, strict=True)
+        return {each.option.name: each.value_of(self._call, code) for each, code in pairs}
 
     def finisher(self, states: States, type: SqlType, finisher_for: Callable[[dict[str, Any]], Finish]) -> Finish:
         """A group without rows has no options, so its result is NULL."""

@@ -1,5 +1,6 @@
 """The kinds of argument that have one value for a call, or for each group. A constant is checked at bind time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,13 @@ class PerGroup:
 
     option: "Option"
     column: Column
+    checks: list[Callable[[Any], None]] = field(default_factory=list)  # of a group's value, by those that depend on it
+
+    def value_of(self, call: Call, code: float) -> Any:
+        value = self.option.of_group(call, self.column.decode(np.array([code])), self.column.type)
+        for check in self.checks:
+            check(value)
+        return value
 
 
 @dataclass(frozen=True)
@@ -112,7 +120,7 @@ class Flag(Option):
 
 
 @dataclass(frozen=True)
-class Text(Option):
+class AnyText(Option):
     @property
     def allowed(self) -> str:
         return "text"
@@ -172,7 +180,11 @@ class LabelOf(Option):
     def of_group(self, call: Call, given: pa.Array, type: SqlType) -> Any:
         label_type = call.argument_types[self.of]
         target = self.target_type(label_type)
+        if given.null_count:
+            return None
         try:
+            if pa.types.is_integer(given.type) and target.id == Id.DECIMAL:  # Arrow wants room for any integer
+                given = given.cast(pa.decimal128(38, 0))
             label = given.cast(target.arrow)
             is_exact = label.cast(given.type) == given and arrays.representable(target, label).all()
         except pa.ArrowException:

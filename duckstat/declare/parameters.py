@@ -11,7 +11,7 @@ from duckstat.declare.options import PerGroup
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Argument, Call, outside_domain
-from duckstat.engine.calls.columns import SEEN, Column
+from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
 from duckstat.engine.calls.function import Parameter
@@ -80,6 +80,13 @@ class Label(Parameter):
         return [call.add_column(self.name, argument, as_label=True)]
 
 
+def _check_spelling(positive: pa.Array, type: SqlType, seen: np.ndarray) -> None:
+    if not seen["has_match"]:
+        labels = decode_labels(type, seen["others"][seen["others"] != 0])
+        if positive[0].as_py() not in labels.to_pylist():
+            refuse_near_miss("positive", positive, labels)
+
+
 @as_loop
 def _are_equal(a: float, b: float) -> float:
     return 1.0 if a == b else 0.0
@@ -93,7 +100,7 @@ class Outcome(Parameter):
         type = argument.type
         positive = call.values.get("positive")
         if isinstance(positive, PerGroup):
-            return [self._matching_column(call, argument, positive.column)]
+            return [self._matching_column(call, argument, positive)]
         if positive is not None:
             return [self._matching(call, argument, positive)]
         mend = f"Compare it with a value, as in {self.name} = 'yes'"
@@ -105,23 +112,27 @@ class Outcome(Parameter):
         return [call.add_column(self.name, argument, domain=domain)]
 
     def _matching(self, call: Call, argument: Argument, positive: pa.Array) -> Column:
-        type, seen = argument.type, np.zeros((), SEEN)
+        type, column = argument.type, call.add_match(self.name, argument, positive)
+        if type.id == Id.VARCHAR:
+            seen = call.watch_labels(column)
+            call.before_results.append(lambda: _check_spelling(positive, type, seen))
+        return column
 
-        def check() -> None:
-            if not seen["has_match"]:
-                refuse_near_miss("positive", positive, decode_labels(type, seen["others"][seen["others"] != 0]))
+    def _matching_column(self, call: Call, argument: Argument, positive: PerGroup) -> Column:
+        [label], given = Label(self.name).bind(call, argument), positive.column
+        are_plain_numbers = all(each.type.is_number and not each.type.scale for each in (label, given))
+        if label.type != given.type and not are_plain_numbers:
+            raise WrongCall(f"positive is {given.type}, but must be {label.type}, as {self.name} is. Cast it.")
+        seen = call.watch_labels(label) if label.type.id == Id.VARCHAR else None
 
-        if type.id != Id.VARCHAR:
-            return call.add_match(self.name, argument, positive, None)
-        call.before_results.append(check)
-        return call.add_match(self.name, argument, positive, seen)
+        def check(value: pa.Array | None) -> None:
+            if value is None:
+                raise WrongCall(f"positive is NULL in a group, but must be a label of {self.name}.")
+            if seen is not None and not seen["others"].all():  # so that it has every label
+                _check_spelling(value, label.type, seen)
 
-    def _matching_column(self, call: Call, argument: Argument, positive: Column) -> Column:
-        [label] = Label(self.name).bind(call, argument)
-        are_plain_numbers = all(each.type.is_number and not each.type.scale for each in (label, positive))
-        if label.type != positive.type and not are_plain_numbers:
-            raise WrongCall(f"positive is {positive.type}, but must be {label.type}, as {self.name} is. Cast it.")
-        return call.add_derived(_are_equal, [label, positive], ANY_NUMBER, self.name)
+        positive.checks.append(check)
+        return call.add_derived(_are_equal, [label, given], ANY_NUMBER, self.name)
 
 
 @dataclass(frozen=True)

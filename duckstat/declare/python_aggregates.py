@@ -15,7 +15,7 @@ import pyarrow as pa
 from duckstat.accumulators.base import States
 from duckstat.accumulators.samples import Samples
 from duckstat.accumulators.values import Values
-from duckstat.declare.options import Text
+from duckstat.declare.options import AnyText
 from duckstat.declare.parameters import Rest
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Call
@@ -24,7 +24,7 @@ from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.memory.budgets import uncounted
 
 F = TypeVar("F", bound=Callable[..., Any])
-NAME = Text("name", doc="The name of a function decorated with `@duckstat.aggregate`.")
+NAME = AnyText("name", doc="The name of a function decorated with `@duckstat.aggregate`.")
 ARGUMENTS = Rest("arguments", doc="Numbers, text, BLOB, BOOLEAN, dates or timestamps, or lists of them.")
 
 
@@ -37,7 +37,7 @@ class _Definition:
 _defined: dict[str, _Definition] = {}
 
 
-def _plain(value: Any, type: SqlType) -> Any:
+def _for_arrow(value: Any, type: SqlType) -> Any:
     """A result as the plain Python values that Arrow can build the type from."""
     if isinstance(value, pa.Scalar):
         value = value.as_py()
@@ -53,11 +53,11 @@ def _plain(value: Any, type: SqlType) -> Any:
     if type.id == Id.MAP:
         value = [{"key": key, "value": item} for key, item in dict(value).items()]
     if type.is_list:
-        return [_plain(each, type.element) for each in value]
+        return [_for_arrow(each, type.element) for each in value]
     fields = dict(type.children)
     if not isinstance(value, dict) or not value.keys() <= fields.keys():
         raise WrongCall(f"it returned {spell(value)}, but must return a dict with keys among those of {type}.")
-    return {name: _plain(each, fields[name]) for name, each in value.items()}
+    return {name: _for_arrow(each, fields[name]) for name, each in value.items()}
 
 
 def _results(function: Callable[..., Any], samples: Samples, type: SqlType) -> pa.Array:
@@ -66,7 +66,7 @@ def _results(function: Callable[..., Any], samples: Samples, type: SqlType) -> p
     try:
         with uncounted():  # or running out of memory would call the function again, with fewer groups
             results = [
-                _plain(function(*[column[rows] for column in columns]), type) if rows.stop > rows.start else None
+                _for_arrow(function(*[column[rows] for column in columns]), type) if rows.stop > rows.start else None
                 for rows in samples.slices()
             ]
     except SystemExit as error:

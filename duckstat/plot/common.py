@@ -45,7 +45,7 @@ def per_group(rows: Relation, aggregates: str) -> list[tuple]:
     )
 
 
-def plain(text: object) -> str:
+def without_math(text: object) -> str:
     """Text that Matplotlib will not take for mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -55,7 +55,7 @@ def axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
         from matplotlib import pyplot  # only now, since it picks a window system
 
         ax = pyplot.subplots(layout="constrained")[1]
-    ax.set(xlabel=plain(x_label), ylabel=plain(y_label))
+    ax.set(xlabel=without_math(x_label), ylabel=without_math(y_label))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -66,8 +66,8 @@ def legend(ax: Axes, by: str | None, series: Sequence[tuple[Artist, str, str]]) 
     if by or any(label for _, label in entries):
         ax.legend(
             [artist for artist, _ in entries],
-            [plain(label) for _, label in entries],
-            title=by and plain(by),
+            [without_math(label) for _, label in entries],
+            title=by and without_math(by),
             fontsize="small",
             edgecolor="none",
             framealpha=0.85,
@@ -77,6 +77,6 @@ def legend(ax: Axes, by: str | None, series: Sequence[tuple[Artist, str, str]]) 
 
 def name_rows(ax: Axes, by: str | None, names: Sequence[str]) -> Axes:
     """Label positions 0, 1, ... from the top down."""
-    ax.set_yticks(range(len(names)), [plain(name) if by else "" for name in names])
+    ax.set_yticks(range(len(names)), [without_math(name) if by else "" for name in names])
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
     return ax

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from duckstat.plot.common import MOST_ROWS, MOST_SERIES, Relation, axes, number, per_group, pick, plain, reduce
+from duckstat.plot.common import MOST_ROWS, MOST_SERIES, Relation, axes, number, per_group, pick, reduce, without_math
 from duckstat.sqltext import is_number, quote_name, quote_text
 
 _MOST_WRITTEN = 24  # columns of cells that still have room for their numbers
@@ -39,7 +39,7 @@ def _heat_map(
             size=size,
             color="w" if is_dark else "k",
         )
-    starts, labels = np.arange(len(matrices)) * (len(names) + 1), [plain(name) for name in names]
+    starts, labels = np.arange(len(matrices)) * (len(names) + 1), [without_math(name) for name in names]
     slant = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(matrices) * sum(map(len, labels)) > 24 else {}
     )
@@ -47,9 +47,11 @@ def _heat_map(
     ax.set_yticks(range(len(names)), labels)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    for start, group in zip(starts, matrices if by else (), strict=False):
+    if not by:
+        return ax
+    for start, group in zip(starts, matrices, strict=True):
         ax.annotate(
-            plain(f"{by}: {group}"),
+            without_math(f"{by}: {group}"),
             (start + (len(names) - 1) / 2, -0.5),
             (0, 4),
             textcoords="offset points",

@@ -156,6 +156,21 @@ def test_any_label_type_gives_the_same_numbers(con, call):
         assert_same(numbers(call.replacing(template, LABELS if is_text else labels)), numbers("sample"))
 
 
+@over([each for each in AGGREGATES if any(isinstance(p, parameters.Outcome) for p in each.parameters)])
+def test_an_outcome_may_be_any_label_that_positive_names(con, call):
+    for no, yes in (
+        ("'no'", "'yes'"),
+        ("'yes'::ENUM('no', 'yes')", "'no'::ENUM('no', 'yes')"),
+        ("DATE '2020-01-02'", "DATE '2020-01-01'"),
+        ("0.5", "0.25"),
+    ):
+        if "positive" in {each.name for each in call.parameters}:
+            found = one(con, call.sql(positive=yes), call.replacing(f"if({{}}, {yes}, {no})", ["yes"]))
+        else:
+            found = one(con, call, call.replacing("{}::INT", ["yes"]))
+        assert_same(found, one(con, call, "sample"))
+
+
 @over(AGGREGATES)
 def test_null_and_nan_skip_the_row(con, call):
     def unless_counted(result):

@@ -116,6 +116,16 @@ def _probability(fit: _Reduction, batch: Batch) -> None:
 
 
 @scorer
+def _log_chances(fit: _Reduction, batch: Batch) -> None:
+    log_odds, no, yes = outputs_of(fit.of, batch), output_of(batch, 0), output_of(batch, 1)
+    for row in range(batch.size):
+        if log_odds[0, row] > 0:  # the likelier gets 0, so that infinite odds work
+            no[row], yes[row] = -log_odds[0, row], 0.0
+        else:
+            no[row], yes[row] = 0.0, log_odds[0, row]
+
+
+@scorer
 def _highest(fit: _Reduction, batch: Batch) -> None:
     scores, out = outputs_of(fit.of, batch), output_of(batch, 0)
     for row in range(batch.size):
@@ -137,6 +147,11 @@ def _norm(fit: _Reduction, batch: Batch) -> None:
 
 def probability_from(log_odds: Scorer) -> Scorer:
     return _probability(_Reduction(log_odds.nested), uses=log_odds)
+
+
+def log_chances_from(log_odds: Scorer) -> Scorer:
+    """Of no and of yes, up to a constant."""
+    return _log_chances(_Reduction(log_odds.nested), width=2, uses=log_odds)
 
 
 def place_of_highest(scores: Scorer) -> Scorer:

@@ -1,4 +1,4 @@
-"""A 64-bit hash of each row of a vector of any type, so that a stored fit is parsed once and then recognised.
+"""A 63-bit hash of each row of a vector of any type, so that a stored fit is parsed once and then recognised.
 
 A type becomes a tree of nodes. Each has a kernel, `mix_rows(node, vector, rows, count, hashes)`, which mixes the
 vector's items at `rows` into `hashes`, and returns 0 if memory ran out. The cost follows the distinct lists in a
@@ -151,7 +151,7 @@ def _mix_lists(node: Address, vector: Handle, rows_address: Address, count: int,
 
 @inlined
 def write_fingerprints(root: Address, vector: Handle, out: np.ndarray) -> bool:
-    """Of the vector's first rows. None is 0. Returns False if memory ran out."""
+    """Of the vector's first rows. No fingerprint is 0. Returns False if memory ran out."""
     rows = np.empty_like(out)
     for row in range(len(out)):
         rows[row], out[row] = row, 0

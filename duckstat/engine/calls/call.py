@@ -17,7 +17,7 @@ from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, fields_
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, take_type
 from duckstat.engine.calls import gate
 from duckstat.engine.calls.arrow_values import ArrowValues
-from duckstat.engine.calls.columns import COLUMN, ENCODING, Column
+from duckstat.engine.calls.columns import COLUMN, ENCODING, SEEN, Column
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.interrupts import Watch
 from duckstat.engine.calls.messages import WrongCall, spell
@@ -155,12 +155,18 @@ class Call:
             scale=type.scale,
         )
 
-    def add_match(self, name: str, argument: Argument, label: pa.Array, seen: np.ndarray | None) -> Column:
-        """A column that is 1 where the argument has this label, and 0 where it has another. `seen` is a SEEN."""
+    def add_match(self, name: str, argument: Argument, label: pa.Array) -> Column:
+        """A column that is 1 where the argument has this label, and 0 where it has another."""
         column = self.add_column(name, argument, as_label=True)
-        self._column_fields[-1] |= {"match": column.encode(label)[0], "seen": 0 if seen is None else self.hold(seen)}
-        self.columns[-1] = replace(column, is_label=False)
+        self._column_fields[-1]["match"] = column.encode(label)[0]
+        self.columns[-1] = replace(column, type=DOUBLE, is_label=False)
         return self.columns[-1]
+
+    def watch_labels(self, column: Column) -> np.ndarray:
+        """A SEEN, in which the column's first labels will be noted."""
+        seen = np.zeros((), SEEN)
+        self._column_fields[column.index]["seen"] = self.hold(seen)
+        return seen
 
     def add_derived(
         self, loop: Kernel, operands: list[Column], domain: Domain, name: str = "", is_slow: bool = False

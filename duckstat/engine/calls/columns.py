@@ -168,8 +168,6 @@ def _count_gaps(values: Any, count: int) -> int:
 @inlined
 def _mark_matches(column: np.record, values: Any, count: int, out: Address) -> None:
     match = column.match
-    if column.seen and not at(column.seen, SEEN).has_match:
-        _note_labels(at(column.seen, SEEN), values, count, match)
     for row in range(count):
         at(out, FLOAT64)[row] = values[row] if np.isnan(values[row]) else np.float64(values[row] == match)
 
@@ -202,6 +200,8 @@ def read_columns(
             return index, values[outside]
         if gaps:
             at(gaps, WORD)[index] = _count_gaps(values, count) if may_have_gaps else 0
+        if column.seen and not at(column.seen, SEEN).has_match:
+            _note_labels(at(column.seen, SEEN), values, count, column.match)
         if not np.isnan(column.match):
             _mark_matches(column, values, count, out)
             address = out

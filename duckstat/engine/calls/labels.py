@@ -28,16 +28,22 @@ STORED = 2**53
 NULL_BITS = 0x7FF8_0000_0000_07A2  # the NaN that stands for NULL, told from others where it matters
 
 _ENTRY = record("head tail hash")  # a 16-byte string or integer; a long string's bytes follow
-_ENTRY_SIZE = _ENTRY.itemsize
+_TABLE_HEADER = record("mask")  # the slots follow, each the address of an entry or 0
+_ENTRY_SIZE, _HEADER_SIZE = _ENTRY.itemsize, _TABLE_HEADER.itemsize
 _LOCK, _TABLE = CALL.fields["label_lock"][1], CALL.fields["labels"][1]  # type: ignore[index]
 
 
 @inlined
+def _slots_of(table: Address) -> Address:
+    return table + _HEADER_SIZE
+
+
+@inlined
 def _probe(table: Address, head: int, tail: int, hash: int, length: int) -> tuple[Address, Address]:
-    """The slot where a label is or belongs, and its entry or 0. A table is its mask, then its slots."""
-    mask, index = at(table, WORD)[0], hash >> 1
+    """The slot where a label is or belongs, and its entry or 0."""
+    mask, index = at(table, _TABLE_HEADER).mask, hash >> 1
     while True:
-        slot = table + 8 + 8 * (index & mask)
+        slot = _slots_of(table) + 8 * (index & mask)
         address = atomic_load(slot)
         if not address:
             return slot, 0
@@ -52,16 +58,16 @@ def _probe(table: Address, head: int, tail: int, hash: int, length: int) -> tupl
 def _grow(call: Address) -> bool:
     """Move to a larger table. The old one stays, for threads that are still reading it."""
     old = at(call, CALL).labels
-    old_size = at(old, WORD)[0] + 1 if old else 0
+    old_size = at(old, _TABLE_HEADER).mask + 1 if old else 0
     size = max(256, 2 * old_size)
-    table = allocate(call, 8 + 8 * size)
+    table = allocate(call, _HEADER_SIZE + 8 * size)
     if not table:
         return False
-    fill_bytes(table, 0, 8 + 8 * size)
-    at(table, WORD)[0] = size - 1
-    slots = at(table + 8, WORD)
+    fill_bytes(table, 0, _HEADER_SIZE + 8 * size)
+    at(table, _TABLE_HEADER).mask = size - 1
+    slots = at(_slots_of(table), WORD)
     for old_index in range(old_size):
-        address = at(old + 8, WORD)[old_index]
+        address = at(_slots_of(old), WORD)[old_index]
         if address:
             index = at(address, _ENTRY).hash >> 1
             while slots[index & (size - 1)]:
@@ -74,7 +80,7 @@ def _grow(call: Address) -> bool:
 @inlined
 def _insert(call: Address, head: int, tail: int, hash: int, length: int) -> Address:
     owner = at(call, CALL)
-    if (not owner.labels or 2 * owner.label_count > at(owner.labels, WORD)[0]) and not _grow(call):
+    if (not owner.labels or 2 * owner.label_count > at(owner.labels, _TABLE_HEADER).mask) and not _grow(call):
         return 0
     slot, address = _probe(owner.labels, head, tail, hash, length)
     if address:  # another thread came first

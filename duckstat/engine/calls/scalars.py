@@ -42,7 +42,7 @@ _call, _count, _result = (getter(f"scalar_function_exec_get_{what}") for what in
 _BATCH = record(
     "call info size result "
     "columns values "  # the address of each column, and room for their values
-    "fit_cache fit_vector fit_count fingerprints fit_numbers "  # `fit_count` is 1 if all rows have the first one's fit
+    "fit_cache fit_vector fit_count fingerprints scorer_ids "  # `fit_count` is 1 if all rows have the first one's fit
     "outputs"
 )
 _CACHE_SIZE = CACHE.itemsize
@@ -76,29 +76,34 @@ def _lock_a_cache(owner: Any) -> Address:
 def _look_up_fits(batch: Any) -> bool:
     owner = at(batch.call, CALL)
     where = (batch.fit_cache, owner.fit_fingerprints, batch.fit_vector, batch.fit_count)
-    return invoke(owner.find_fits, (*where, batch.fingerprints, batch.fit_numbers)) != 0
+    return invoke(owner.find_fits, (*where, batch.fingerprints, batch.scorer_ids)) != 0
+
+
+@inlined
+def _any_absent(batch: Any) -> bool:
+    for row in range(batch.fit_count):  # noqa: SIM110, as Numba has no any() of a generator
+        if at(batch.scorer_ids, WORD)[row] == ABSENT:
+            return True
+    return False
 
 
 @inlined
 def _find_fits(address: Address, error: Address) -> bool:
-    """Write the number of each row's scorer, having asked Python to load the fits that are new."""
+    """Write the id of each row's scorer, having asked Python to load the fits that are new."""
     batch, view = at(address, _BATCH), stack()
-    owner, numbers = at(batch.call, CALL), at(batch.fit_numbers, WORD)
+    owner, ids = at(batch.call, CALL), at(batch.scorer_ids, WORD)
     invoke(owner.get_argument, (batch.info, owner.fit_argument, view, 0))
     batch.fit_vector = at(view, WORD)[0]
     batch.fit_count = 1 if load_view(batch.fit_vector, view) and is_constant(view, batch.size) else batch.size
     while True:
         if not _look_up_fits(batch):
             return enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
-        absent = 0
-        for row in range(batch.fit_count):
-            absent += numbers[row] == ABSENT
-        if not absent:
+        if not _any_absent(batch):
             break
         if not enter_python(ADD_FITS, address, 0, 0, error):
             return False
     for row in range(batch.fit_count, batch.size):
-        numbers[row] = numbers[0]
+        ids[row] = ids[0]
     return True
 
 
@@ -106,16 +111,16 @@ def _find_fits(address: Address, error: Address) -> bool:
 def _write_results(address: Address, error: Address) -> None:
     batch = at(address, _BATCH)
     owner = at(batch.call, CALL)
-    if not owner.result_item_size:
+    if not owner.skips_python:
         enter_python(EXECUTE, address, 0, 0, error)
         return
-    numbers = batch.outputs
+    results = batch.outputs
     if not batch.fit_cache:
-        numbers = at(batch.columns, WORD)[owner.column_count - 1]
-    elif not invoke(owner.apply_fits, (batch.fit_cache, batch.fit_numbers, batch.columns, 0, batch.size, numbers)):
+        results = at(batch.columns, WORD)[owner.column_count - 1]
+    elif not invoke(owner.apply_fits, (batch.fit_cache, batch.scorer_ids, batch.columns, 0, batch.size, results)):
         enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
         return
-    _write_numbers(batch.result, owner.result_item_size, numbers, batch.size)
+    _write_numbers(batch.result, owner.result_item_size, results, batch.size)
 
 
 @inlined
@@ -141,8 +146,8 @@ def _execute(info: Handle, context: Handle, error: Address) -> None:
     batch, width = at(address, _BATCH), max(at(call, CALL).column_count, 1)
     batch.call, batch.info, batch.size, batch.result = call, info, size, _result(info)
     batch.columns, batch.values = malloc(8 * width), malloc(8 * width * size)
-    batch.fingerprints, batch.fit_numbers, batch.outputs = malloc(8 * size), malloc(8 * size), malloc(8 * size)
-    blocks = (batch.columns, batch.values, batch.fingerprints, batch.fit_numbers, batch.outputs)
+    batch.fingerprints, batch.scorer_ids, batch.outputs = malloc(8 * size), malloc(8 * size), malloc(8 * size)
+    blocks = (batch.columns, batch.values, batch.fingerprints, batch.scorer_ids, batch.outputs)
     if 0 in blocks:
         enter_python(OUT_OF_MEMORY, call, 0, 0, error)
     else:
@@ -169,7 +174,7 @@ def run_without_python(call: Call) -> None:
 
     That must be a DOUBLE, a BOOLEAN, or an INTEGER that is not negative.
     """
-    call.record["result_item_size"] = call.result_type.layout.itemsize
+    call.record["skips_python"], call.record["result_item_size"] = True, call.result_type.layout.itemsize
 
 
 class ScalarRows:
@@ -188,8 +193,8 @@ class ScalarRows:
         return vectors.read(vector, argument.type, np.arange(self._rows.start, self._rows.stop))
 
     def scored(self) -> Scored:
-        numbers = array_at(self._batch["fit_numbers"], self._batch["size"], WORD)
-        return self._call.fit.score(self._batch["fit_cache"], numbers, self._batch["columns"], self._rows)
+        ids = array_at(self._batch["scorer_ids"], self._batch["size"], WORD)
+        return self._call.fit.score(self._batch["fit_cache"], ids, self._batch["columns"], self._rows)
 
 
 @gate.handles(RESOLVE_SCALAR)
@@ -213,9 +218,9 @@ def _bind_in_python(info: Handle, result: Handle, context: Handle) -> None:
 def _add_fits(address: Address, _: int, __: int) -> None:
     batch = fields_at(address, _BATCH)
     call, count = Call.live[batch["call"]], batch["fit_count"]
-    fingerprints, numbers = array_at(batch["fingerprints"], count, WORD), array_at(batch["fit_numbers"], count, WORD)
+    fingerprints, ids = array_at(batch["fingerprints"], count, WORD), array_at(batch["scorer_ids"], count, WORD)
     with call.running(), call.memory.needed.counting():
-        call.fit.add_fits(batch["fit_cache"], batch["fit_vector"], fingerprints, numbers)
+        call.fit.add_fits(batch["fit_cache"], batch["fit_vector"], fingerprints, ids)
 
 
 @gate.handles(EXECUTE)

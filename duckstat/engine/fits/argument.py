@@ -74,24 +74,24 @@ class FitArgument:
         is_null = not any(field.is_valid for field in fields.values())
         return None if is_null else self._load(Stored(self.name, fields))
 
-    def add_fits(self, cache_address: Address, vector: Handle, fingerprints: np.ndarray, numbers: np.ndarray) -> None:
-        """Load the fits of the rows whose numbers say that the cache lacks them."""
-        cache, rows = self._caches[cache_address], np.flatnonzero(numbers == ABSENT)
+    def add_fits(self, cache_address: Address, vector: Handle, fingerprints: np.ndarray, ids: np.ndarray) -> None:
+        """Load the fits of the rows whose ids say that the cache lacks them."""
+        cache, rows = self._caches[cache_address], np.flatnonzero(ids == ABSENT)
         if cache.is_full:
             cache.clear()
-            rows = np.arange(len(numbers))
+            rows = np.arange(len(ids))
         new, first = np.unique(fingerprints[rows], return_index=True)
         cache.add(new, [self._scorer(fields) for fields in interruptible(self._read(vector, rows[first]))])
 
-    def score(self, cache_address: Address, numbers: np.ndarray, columns: Address, rows: slice) -> Scored:
+    def score(self, cache_address: Address, ids: np.ndarray, columns: Address, rows: slice) -> Scored:
         """Apply their fits to some rows of a batch."""
-        own_numbers = numbers[rows]
-        if (own_numbers == own_numbers[0]).all():
-            distinct, which = own_numbers[:1], np.zeros_like(own_numbers)
+        own_ids = ids[rows]
+        if (own_ids == own_ids[0]).all():
+            distinct, which = own_ids[:1], np.zeros_like(own_ids)
         else:
-            distinct, which = np.unique(own_numbers, return_inverse=True)
+            distinct, which = np.unique(own_ids, return_inverse=True)
         scorers = [self._caches[cache_address].scorers[number] for number in distinct.tolist()]
         outputs = np.full((max(each.width if each else 1 for each in scorers), len(which)), np.nan)
-        if not apply_fits(cache_address, numbers.ctypes.data, columns, rows.start, rows.stop, outputs.ctypes.data):
+        if not apply_fits(cache_address, ids.ctypes.data, columns, rows.start, rows.stop, outputs.ctypes.data):
             raise MemoryError
         return Scored(outputs, scorers, which)

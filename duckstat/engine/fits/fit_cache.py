@@ -14,9 +14,9 @@ from duckstat.engine.fits.scorers import Scorer
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
 CACHE = record("lock slots slot_count scorers scorer_count")
-_SLOT = record("fingerprint number")  # of a hash table. A fingerprint of 0 marks a free slot.
+_SLOT = record("fingerprint id")  # of a hash table. A fingerprint of 0 marks a free slot.
 _SCORER = record("kernel fit")  # a kernel of 0 stands for a fit that is NULL or undefined
-ABSENT = -1  # the number of a fit that is not in the cache
+ABSENT = -1  # the id of a fit that is not in the cache
 _PYTHON_BYTES = 500  # what a scorer's objects take beside its packed fit
 
 
@@ -33,29 +33,27 @@ def _slot_of(slots: np.ndarray, fingerprint: int) -> Any:
 def find_fits(
     address: Address, root: Address, vector: Handle, count: int, fingerprints_out: Address, out: Address
 ) -> int:
-    """Write each row's fingerprint, and the number of its scorer. Returns 0 if memory ran out."""
+    """Write each row's fingerprint, and the id of its scorer. Returns 0 if memory ran out."""
     cache, fingerprints = at(address, CACHE), array_at(fingerprints_out, count, WORD)
     if not write_fingerprints(root, vector, fingerprints):
         return 0
     slots = array_at(cache.slots, cache.slot_count, _SLOT)
     for row in range(count):
         slot = _slot_of(slots, fingerprints[row])
-        at(out, WORD)[row] = slot.number if slot.fingerprint else ABSENT
+        at(out, WORD)[row] = slot.id if slot.fingerprint else ABSENT
     return 1
 
 
 @Kernel
-def apply_fits(
-    address: Address, numbers_address: Address, columns: Address, start: int, stop: int, out: Address
-) -> int:
+def apply_fits(address: Address, ids_address: Address, columns: Address, start: int, stop: int, out: Address) -> int:
     """Score each run of rows that share a fit. `out` has a row for each output. Returns 0 if memory ran out."""
-    cache, numbers = at(address, CACHE), at(numbers_address, WORD)
+    cache, ids = at(address, CACHE), at(ids_address, WORD)
     scorers, first = array_at(cache.scorers, cache.scorer_count, _SCORER), start
     while first < stop:
         size = 1
-        while first + size < stop and numbers[first + size] == numbers[first]:
+        while first + size < stop and ids[first + size] == ids[first]:
             size += 1
-        scorer, run_out = scorers[numbers[first]], out + 8 * (first - start)
+        scorer, run_out = scorers[ids[first]], out + 8 * (first - start)
         if not scorer.kernel:
             array_at(run_out, size, FLOAT64)[:] = np.nan
         elif not invoke(scorer.kernel, (scorer.fit, columns, first, size, run_out, stop - start)):
@@ -68,7 +66,7 @@ def apply_fits(
 def _enter(slots: np.ndarray, new: np.ndarray) -> None:
     for index in range(len(new)):
         slot = _slot_of(slots, new[index].fingerprint)
-        slot.fingerprint, slot.number = new[index].fingerprint, new[index].number
+        slot.fingerprint, slot.id = new[index].fingerprint, new[index].id
 
 
 class FitCache:
@@ -104,7 +102,7 @@ class FitCache:
             slots = np.zeros(8 << count.bit_length(), _SLOT)
             _enter(slots, self._slots[self._slots["fingerprint"] != 0])
         new = np.empty(len(scorers), _SLOT)
-        new["fingerprint"], new["number"] = fingerprints, np.arange(before, count)
+        new["fingerprint"], new["id"] = fingerprints, np.arange(before, count)
         entries[before:count] = [(each.kernel, each.packed.ctypes.data) if each else (0, 0) for each in scorers]
         _enter(slots, new)
         self.scorers += scorers

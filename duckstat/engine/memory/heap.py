@@ -18,7 +18,8 @@ CALL = record(
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
     "parts part_count state_size boxed "  # see aggregates.py
-    "result_item_size fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
+    "skips_python result_item_size "  # see scalars.py
+    "fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
 _RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
 _BLOCK = record("previous next size")

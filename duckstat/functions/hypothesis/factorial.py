@@ -44,7 +44,8 @@ ANOVA_TABLE = Table("term ss df statistic p_value effect_size")
 
 
 def _designs(cells: Cells[Products], covariates: list[Column], interactions: bool = False) -> Iterator[Design | None]:
-    orders = range(1, len(cells.factors) + 1 if interactions else 2)
+    highest_order = len(cells.factors) if interactions else 1
+    orders = range(1, highest_order + 1)
     terms = [term for order in orders for term in itertools.combinations(cells.factors, order)]
     for rows in cells.slices():
         if rows.start == rows.stop:

@@ -33,4 +33,4 @@ def elastic_net(state: TermState, predictors: list[Column], alpha: float, l1_rat
     )
 
 
-model_kind(elastic_net, Gives.NUMBER, fields=("coefficients",))(load_linear)
+model_kind(elastic_net, Gives.NUMBER, recognised_by="coefficients")(load_linear)

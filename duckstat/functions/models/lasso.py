@@ -26,4 +26,4 @@ def lasso(state: TermState, predictors: list[Column], alpha: float) -> Blocks:
     return penalized_models("lasso", state, predictors, lambda x: elastic_net_coefficients(x, alpha, 0))
 
 
-model_kind(lasso, Gives.NUMBER, fields=("coefficients",))(load_linear)
+model_kind(lasso, Gives.NUMBER, recognised_by="coefficients")(load_linear)

@@ -86,7 +86,7 @@ def lda(cells: Cells[Products], predictors: list[Column]) -> Blocks:
     return classifiers("lda", cells, predictors, fit)
 
 
-@model_kind(lda, Gives.CLASS, fields=("classes", "priors", "means", "covariance"))
+@model_kind(lda, Gives.CLASS, recognised_by="classes", also_reads=("priors", "means", "covariance"))
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("covariance"):
         return None

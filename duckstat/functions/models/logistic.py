@@ -77,8 +77,11 @@ def _model(rows: FramedRows, alpha: float, confidence: float) -> Fields:
     [y] = rows.others
     fit = maximum_likelihood(rows.x, Bernoulli(np.where(y == 1, 1.0, -1.0)), alpha)
     is_estimated = ~fit.is_collinear & ~fit.is_separated
-    estimates = np.where(is_estimated, np.nan if fit.values is None else fit.values, np.nan)
-    std_errors = np.where(is_estimated, np.nan if fit.std_errors is None else fit.std_errors, np.nan)
+    estimates, std_errors = np.full((2, rows.x.width), np.nan)
+    if fit.values is not None:
+        estimates[is_estimated] = fit.values[is_estimated]
+    if fit.std_errors is not None:
+        std_errors[is_estimated] = fit.std_errors[is_estimated]
     separated = list(itertools.compress(["intercept", *rows.frame.terms], fit.is_separated))
     count = np.array([len(separated)])
     return rows.frame.stored("logistic") | {
@@ -119,7 +122,7 @@ def logistic(samples: Samples, predictors: list[Column], alpha: float, confidenc
     return Blocks([(1, model) for model in models])
 
 
-@model_kind(logistic, Gives.LOG_ODDS, fields=("converged", "coefficients", "separated", "stand_ins"))
+@model_kind(logistic, Gives.LOG_ODDS, recognised_by="converged", also_reads=("coefficients", "separated", "stand_ins"))
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not has_estimates(model) and not model.has("stand_ins"):
         return None

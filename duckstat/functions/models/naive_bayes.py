@@ -104,7 +104,9 @@ def _effects_of_normal_dummies(frame: Frame, means: np.ndarray, weights: np.ndar
     return at_1
 
 
-@model_kind(naive_bayes, Gives.CLASS, fields=("classes", "priors", "means", "variances", "level_chances"))
+@model_kind(
+    naive_bayes, Gives.CLASS, recognised_by="classes", also_reads=("priors", "means", "variances", "level_chances")
+)
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("variances"):
         return None

@@ -157,7 +157,7 @@ def ols(
     return Blocks([(len(some), models(some)) for some in framed_products(state, predictors, intercept)])
 
 
-@model_kind(ols, Gives.NUMBER, fields=("coefficients", "intercept"))
+@model_kind(ols, Gives.NUMBER, recognised_by="coefficients", also_reads=("intercept",))
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     intercept = model.flag("intercept") if model.has("intercept") else True
     if not intercept and not model.has("coefficients"):  # no rows, and so no levels and no terms

@@ -32,12 +32,13 @@ from duckstat.declare import (
     WrongCall,
     applies_fit,
     labels_at,
+    log_chances_from,
     place_of_highest,
     probability_from,
     whole_numbers,
 )
 
-_YES_OR_NO = pa.array([False, True])
+_NO_AND_YES = pa.array([False, True])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +74,7 @@ def _kind_of(model: Stored) -> Kind:
 
 def _may_give(model: FitArgument) -> set[Gives]:
     """What the kinds give that a column of this type may hold."""
-    return {kind.gives for kind in KINDS.values() if model.field_type(kind.fields[0])}
+    return {kind.gives for kind in KINDS.values() if model.field_type(kind.recognised_by)}
 
 
 def _is_classifier(model: FitArgument) -> bool:
@@ -83,9 +84,9 @@ def _is_classifier(model: FitArgument) -> bool:
 def _prediction_type(model: FitArgument) -> SqlType:
     if model.type.id == Id.SQLNULL:
         return DOUBLE
-    families = {Gives.NUMBER if gives == Gives.LOG_ODDS else gives for gives in _may_give(model)}
+    families = {gives.family for gives in _may_give(model)}
     if not families:
-        *others, last = dict.fromkeys(kind.fields[0] for kind in KINDS.values())
+        *others, last = dict.fromkeys(kind.recognised_by for kind in KINDS.values())
         raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")
     if len(families) > 1:
         raise WrongCall(
@@ -139,10 +140,10 @@ def predict(model: Stored, predictors: list[Column]) -> Scorer | None:
             return place_of_highest(scorer).with_notes(model.labels("classes"))
 
 
-def _no_chances() -> WrongCall:
+def _no_chances(what: str = "model") -> WrongCall:
     *others, last = (name for name, kind in KINDS.items() if kind.gives in (Gives.CLASS, Gives.LOG_ODDS))
     return WrongCall(
-        f"model is no classifier, but must be one from {', '.join(others)} or {last}. For others, use predict."
+        f"{what} is no classifier, but must be one from {', '.join(others)} or {last}. For others, use predict."
     )
 
 
@@ -157,11 +158,8 @@ def _chances_type(model: FitArgument) -> Map:
     raise _no_chances()
 
 
-def _chances(scored: Scored, model: FitArgument) -> Lists:
-    if _is_classifier(model):
-        log_chances = np.where(scored.is_output, scored.outputs, -np.inf)
-    else:
-        log_chances = np.vstack([np.zeros_like(scored.outputs), scored.outputs])  # of no and yes
+def _chances(scored: Scored) -> Lists:
+    log_chances = np.where(scored.is_output, scored.outputs, -np.inf)
     counts = np.where(np.isfinite(log_chances.max(axis=0)), scored.per_row(lambda scorer: len(scorer.notes)), 0)
     rows, places = np.nonzero(np.arange(len(log_chances)) < counts[:, None])
     chances = special.softmax(log_chances, axis=0)[places, rows]
@@ -170,7 +168,9 @@ def _chances(scored: Scored, model: FitArgument) -> Lists:
 
 @applies_fit(MODEL.but(made_by="lda"), NEW_PREDICTORS, then=_chances, returns=_chances_type)
 def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
-    """A MAP from each class of a classifier to its probability. For `logistic`, the classes are false and true.
+    """A MAP from each class of a classifier to its probability.
+
+    For `logistic`, the classes are false and true, where true stands for the `positive` label.
 
     Example:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
@@ -178,7 +178,9 @@ def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
     """
     kind = _kind_of(model)
     if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
-        raise _no_chances()
+        raise _no_chances(f"the {model.text('kind')} model")
     if (scorer := kind.load(model, predictors)) is None:
         return None
-    return scorer.with_notes(model.labels("classes") if kind.gives == Gives.CLASS else _YES_OR_NO)
+    if kind.gives == Gives.LOG_ODDS:
+        return log_chances_from(scorer).with_notes(_NO_AND_YES)
+    return scorer.with_notes(model.labels("classes"))

@@ -22,4 +22,4 @@ def ridge(state: TermState, predictors: list[Column], alpha: float) -> Blocks:
     return penalized_models("ridge", state, predictors, lambda x: ridge_coefficients(x, alpha))
 
 
-model_kind(ridge, Gives.NUMBER, fields=("coefficients",))(load_linear)
+model_kind(ridge, Gives.NUMBER, recognised_by="coefficients")(load_linear)

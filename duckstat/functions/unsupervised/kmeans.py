@@ -56,7 +56,7 @@ def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> Fields:
     }
 
 
-@model_kind(kmeans, Gives.CLUSTER, fields=("centers",))
+@model_kind(kmeans, Gives.CLUSTER, recognised_by="centers")
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     """A cluster's score is minus the squared distance to its centre."""
     if not model.has("centers"):

@@ -9,6 +9,7 @@ from duckstat.declare import check_interrupt, interruptible
 from duckstat.numerics.sorting import argsort
 
 _STARTS, _MOST_STEPS = 10, 300
+_SETTLED = 1e-6  # with many rows, the squared move of the centres at which to stop, as a share of the variance
 _ROWS_FOR_STARTS = 20_000  # with more rows, the starts compete on a sample this large, and the best is finished on all
 
 
@@ -97,13 +98,14 @@ def k_means(columns: np.ndarray, k: int, seed: int) -> Clustering | None:
     origin = np.median(columns, axis=1)
     columns -= origin[:, None]
     squares = np.array([column @ column for column in columns])
-    if not np.isfinite(4 * len(columns) * squares.sum()):
+    bound_on_inertia = 4 * len(columns) * squares.sum()
+    if not np.isfinite(bound_on_inertia):
         return None
 
     random = np.random.default_rng(seed)
     points = _in_fixed_order(columns, random)
     if len(points) > _ROWS_FOR_STARTS:
-        fit = _fit_many_rows(points, k, 1e-6 * squares.mean() / len(points), random)
+        fit = _fit_many_rows(points, k, _SETTLED * squares.mean() / len(points), random)
     else:
         fit = _best_of_starts(points, k, 0, random)
     if fit is None:

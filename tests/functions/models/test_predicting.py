@@ -99,6 +99,7 @@ def test_predict_proba_takes_a_logistic_model(con):
     expected = sm.Logit(data["yes"], x).fit(disp=False, tol=1e-12).predict(x)
     found = predictions(con, f"logistic(yes, {PREDICTORS})", "predict_proba")
     assert_close(found, [{False: 1 - chance, True: chance} for chance in expected], rel=1e-8)
+    assert one(con, "predict_proba(logistic(yes, struct_pack(b)), {b: '-inf'::DOUBLE})") == {False: 0, True: 1}
     with pytest.raises(duckdb.BinderException, match="model is no classifier"):
         predictions(con, FIT, "predict_proba")
 
