@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 from duckstat.declare import options, parameters
+from duckstat.declare.fits import Fit
+from duckstat.declare.models.predictors import Predictors
 from duckstat.declare.transforms import Transform
+from duckstat.declare.vocabulary import FORMULA
 from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar, registered
 from tests.support import load
 
@@ -29,6 +32,7 @@ def load_sample(con, rows=120, groups=3):
         **{name: random.choice(["a", "b"], rows) for name in LABELS},
         maybe=random.random(rows) < 0.5,
         yes=random.random(rows) < 0.5,
+        team=random.integers(0, 30, rows),
     )
 
 
@@ -36,20 +40,30 @@ class SampleCall:
     """The required arguments of a function, filled from the sample table.
 
     With `options`, each choice and flag is changed from its default, each optional column is given, and one predictor
-    is text.
+    is text. With `formula`, the predictors come through one that has an interaction, and errors are clustered.
     """
 
-    def __init__(self, function, options=False):
+    def __init__(self, function, options=False, formula=False):
         self.name, self.columns, self.has_options = function.name, [], options
-        self.id, self.parameters = self.name + "-options" * options, function.parameters
+        self.id = self.name + ("-options" if options else "-formula" if formula else "")
+        self.parameters, self.formula = function.parameters, "" if formula else None
         self.arguments = {each.name: self._argument(each) for each in self.parameters if _is_required(each)}
         given = {each.name: self._option(each) for each in self.parameters if options and not _is_required(each)}
         self.options = {name: value for name, value in given.items() if value}
+        if self.formula:
+            self.options["formula"] = repr(self.formula)
+            if "cluster" in {each.name for each in self.parameters}:
+                self.columns.append("team")
+                self.options["cluster"] = "team"
 
     def _option(self, parameter):
         match parameter:
             case options.Choice(name="alternative"):
                 return "'greater'"
+            case options.Choice(name="link"):
+                return None
+            case options.Choice(name="family"):
+                return "'negative_binomial'"
             case options.Choice(among=among):
                 return repr([each for each in among if each != parameter.default][-1])
             case options.Flag():
@@ -84,6 +98,13 @@ class SampleCall:
                 return self._take(["maybe"])
             case parameters.Label():
                 return self._take(LABELS)
+            case Predictors() if self.formula is not None:
+                a, b, label = self._take(NUMBERS), self._take(NUMBERS), self._take(LABELS)
+                self.formula = f"{a} * factor({label}) + {b}"
+                return f"struct_pack({a}, {b}, {label})"
+            case Fit(name="smaller" | "larger"):
+                self.columns = ["x3", "x2", "x1"]
+                return f"(SELECT ols(x1, struct_pack({'x2' if parameter.name == 'smaller' else 'x2, x3'})) FROM sample)"
             case parameters.Columns(labels="text") if self.has_options:
                 return f"struct_pack({self._take(NUMBERS)}, {self._take(LABELS)})"
             case parameters.Columns(labels=labels):
@@ -111,9 +132,10 @@ class SampleCall:
 
 
 def calls_of(functions):
-    """The plain call of each function and, if that differs, the call with options."""
-    both = ((SampleCall(each), SampleCall(each, options=True)) for each in functions)
-    return list({str(call): call for pair in both for call in reversed(pair)}.values())
+    """The plain call of each function and, if that differs, the calls with options and with a formula."""
+    calls = [SampleCall(each, options) for each in functions for options in (True, False)]
+    calls += [SampleCall(each, formula=True) for each in functions if FORMULA in each.parameters]
+    return list({str(call): call for call in calls}.values())
 
 
 def over(functions):

@@ -153,3 +153,8 @@ def assert_regresses_as(con, fit, model):
     model.fit(x, data["y"])
     assert_close(field(one(con, f"{fit}.coefficients"), "estimate"), [model.intercept_, *model.coef_], rel=1e-7)
     assert_close(predictions(con, fit), model.predict(x), abs=1e-8)
+
+
+def table_of(rows, names="estimate std_error statistic p_value"):
+    """Some fields of a LIST of STRUCTs, as a matrix."""
+    return [[row[name] for name in names.split()] for row in rows]

@@ -17,6 +17,7 @@ YES = RANDOM.random(300) < P
 GROUP = np.array(["$\\oops$", "_b"])[np.arange(300) % 2]
 ODD = 'the "x" $^$'
 COLUMNS = {"hist": [ODD], "box": [ODD], "qq": [ODD], "intervals": [ODD], "scatter": [ODD, "p"], "corr": [ODD, "p"]}
+COLUMNS |= {"residuals": [ODD, "p"], "survival": ["p", "yes"], "coefficients": ["model"]}
 
 
 @pytest.fixture
@@ -35,7 +36,10 @@ def ax():
 @pytest.mark.parametrize("kept", ["true", "false", "p = (SELECT max(p) FROM t)"])
 def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, kept):
     columns = COLUMNS.get(name, ["yes", "guess" if name == "confusion" else "p"])
-    assert getattr(plot, name)(rows.filter(kept), *columns, by=by, ax=ax) is ax
+    rows = rows.filter(kept)
+    if name == "coefficients":
+        rows = rows.aggregate(f"{by or 'NULL'} AS g, ols(p, struct_pack(yes, guess)) AS model", by or "")
+    assert getattr(plot, name)(rows, *columns, by=by, ax=ax) is ax
     ax.figure.savefig(picture := io.BytesIO(), format="svg")
     assert kept != "true" or not by or b"_b" in picture.getvalue()
 
@@ -95,3 +99,21 @@ def test_intervals(rows, ax):
     )
     with pytest.raises(ValueError, match="more than 100 groups"):
         plot.intervals(rows, ODD, by="p", ax=ax)
+
+
+def test_residuals(rows, ax):
+    plot.residuals(rows, ODD, "p", ax=ax)
+    assert_close(sorted(ax.collections[0].get_offsets()[:, 1]), np.sort(X - P))
+    assert_close(ax.lines[1].get_ydata(), (X - P)[np.argsort(P)].reshape(20, 15).mean(axis=1))
+
+
+def test_coefficients(rows, ax):
+    plot.coefficients(rows.aggregate("ols(p, struct_pack(yes)) AS model"), ax=ax)
+    test = stats.ttest_ind(P[YES], P[~YES])
+    assert_close(ax.collections[0].get_segments()[0][:, 0], list(test.confidence_interval()))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["yes"]
+
+
+def test_survival(rows, ax):
+    times, shares = plot.survival(rows, "p", "yes", ax=ax).lines[0].get_data()
+    assert_close(shares[1:], stats.ecdf(stats.CensoredData.right_censored(P, ~YES)).sf.evaluate(times[1:]), abs=1e-12)

@@ -21,31 +21,17 @@ from duckstat.declare.fits import Fit, NumberFields
 from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
 from duckstat.declare.matching import covariance_of, level_codes
-from duckstat.declare.models.frame import (
-    FOR_PREDICT,
-    FORMAT_VERSION,
-    MOST_TERMS,
-    NO_TERM,
-    VERSION,
-    Frame,
-    FramedRows,
-    Inputs,
-    Predictor,
-    framed_rows,
-    frames_of,
-    levels_of,
-    numbers_of,
-)
-from duckstat.declare.models.kinds import KINDS, Gives, Kind, model_kind
+from duckstat.declare.models.description import Description, as_text, table_lines
+from duckstat.declare.models.formula import MOST_TERMS, Formula
+from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
+from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
+from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
+from duckstat.declare.models.kinds import KINDS, WHOLE_MODEL, Gives, Model, kind_of, model_kind
+from duckstat.declare.models.layout import Layout, Powers, Slot
 from duckstat.declare.models.numbers_as_text import LevelLimit
-from duckstat.declare.models.scores import (
-    additive_scorer,
-    linear_scorer,
-    log_chances_from,
-    norm_of,
-    place_of_highest,
-    probability_from,
-)
+from duckstat.declare.models.predictors import Predictors, Terms
+from duckstat.declare.models.scores import additive_scorer, log_chances_from, mean_from, norm_of, place_of_highest
+from duckstat.declare.models.term_rows import TermInputs, linear_scorer, term_inputs, term_rows, weighted_sum
 from duckstat.declare.options import Choice, Constant, Constants, Flag, LabelOf, Option, SharesOf
 from duckstat.declare.parameters import Blob, Columns, Label, ListOf, Number, Outcome, Time, Weight
 from duckstat.declare.scalars import applies_fit, rowwise, scalar
@@ -75,11 +61,13 @@ from duckstat.declare.vocabulary import (
     COUNTS,
     DDOF,
     EQUAL_VAR,
+    FORMULA,
     GRP,
     LABEL,
     LEVEL,
     LOWER,
     NEW_COLUMNS,
+    NEW_PREDICTORS,
     OUTCOME,
     POSITIVE,
     PREDICTED,
@@ -98,7 +86,18 @@ from duckstat.declare.vocabulary import (
     tail_shares,
 )
 from duckstat.engine.api import arrays
-from duckstat.engine.api.sqltypes import BIGINT, BLOB, BOOLEAN, DOUBLE, INTEGER, VARCHAR, Id, SqlType
+from duckstat.engine.api.sqltypes import (
+    BIGINT,
+    BLOB,
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    VARCHAR,
+    Id,
+    SqlType,
+    list_of,
+    struct_of,
+)
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import Derived, derived
@@ -123,16 +122,18 @@ from duckstat.engine.fits.scorers import (
     Scorer,
     Vector,
     column_of,
+    doubles_in,
     output_of,
     outputs_of,
     scorer,
 )
 from duckstat.engine.fits.stored import Stored
+from duckstat.engine.fits.whole import DistinctFits
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
 from duckstat.runtime.intrinsics import scipy_special
-from duckstat.runtime.jit import inlined
+from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
 
 __all__ = [
@@ -154,6 +155,7 @@ __all__ = [
     "ESTIMATE_TEST",
     "FINITE",
     "FORMAT_VERSION",
+    "FORMULA",
     "FOR_PREDICT",
     "F_TEST",
     "GRP",
@@ -164,6 +166,7 @@ __all__ = [
     "LOWER",
     "MOST_TERMS",
     "NEW_COLUMNS",
+    "NEW_PREDICTORS",
     "NOT_NEGATIVE",
     "NO_TERM",
     "OUTCOME",
@@ -183,6 +186,8 @@ __all__ = [
     "VARCHAR",
     "VERSION",
     "WEIGHT",
+    "WHOLE_MODEL",
+    "WITH_FORMULA",
     "Z_TEST",
     "A",
     "Accumulator",
@@ -201,12 +206,15 @@ __all__ = [
     "Constants",
     "Count",
     "Derived",
+    "Description",
+    "DistinctFits",
     "Domain",
     "Factor",
     "Fields",
     "Fit",
     "FitArgument",
     "Flag",
+    "Formula",
     "Frame",
     "FramedRows",
     "Given",
@@ -216,16 +224,17 @@ __all__ = [
     "Id",
     "Indexes",
     "Inputs",
-    "Kind",
     "Label",
     "LabelLimit",
     "LabelOf",
+    "Layout",
     "LevelLimit",
     "List",
     "ListOf",
     "Lists",
     "Map",
     "Matrix",
+    "Model",
     "Moments",
     "Needs",
     "Nested",
@@ -239,7 +248,8 @@ __all__ = [
     "Part",
     "PerLabel",
     "PerOutcome",
-    "Predictor",
+    "Powers",
+    "Predictors",
     "Products",
     "Rows",
     "Samples",
@@ -248,6 +258,7 @@ __all__ = [
     "Series",
     "SharesOf",
     "Sides",
+    "Slot",
     "Source",
     "SqlType",
     "Stored",
@@ -255,6 +266,8 @@ __all__ = [
     "Sum",
     "Summary",
     "Table",
+    "TermInputs",
+    "Terms",
     "Time",
     "TimeSeries",
     "TwoGroups",
@@ -268,25 +281,31 @@ __all__ = [
     "aggregate",
     "applies_fit",
     "arrays",
+    "as_text",
     "check_interrupt",
     "column_of",
+    "compiled",
     "count_type",
     "covariance_of",
     "declare_macros",
     "derived",
+    "doubles_in",
     "equal_lists",
     "exact_lookup",
+    "frame_of",
     "framed_rows",
-    "frames_of",
     "inlined",
     "interruptible",
+    "kind_of",
     "labels_at",
     "level_codes",
     "levels_of",
     "linear_scorer",
+    "list_of",
     "lists_of",
     "log_chances_from",
     "map_on_threads",
+    "mean_from",
     "model_kind",
     "names_of",
     "norm_of",
@@ -295,7 +314,6 @@ __all__ = [
     "outputs_of",
     "place_of_highest",
     "plain",
-    "probability_from",
     "range_lookup",
     "rows_of",
     "rowwise",
@@ -303,7 +321,12 @@ __all__ = [
     "scipy_special",
     "scorer",
     "spell",
+    "struct_of",
+    "table_lines",
     "tail_shares",
+    "term_inputs",
+    "term_rows",
     "transform",
+    "weighted_sum",
     "whole_numbers",
 ]

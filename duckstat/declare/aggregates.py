@@ -7,15 +7,28 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, States
+from duckstat.accumulators.sums import Count
 from duckstat.declare.declaring import Returns, evaluate, identity, names_asked_for, pick
 from duckstat.declare.group_options import GroupOptions
 from duckstat.declare.options import Option
-from duckstat.declare.shapes import fixed_type, resolve
+from duckstat.declare.shapes import Struct, fixed_type, resolve
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.function import Aggregate, Parameter, registered
+from duckstat.engine.calls.results import Blocks
 
 F = TypeVar("F", bound=Callable[..., Any])
-State = Accumulator | tuple[Accumulator | None, ...]
+Item = Accumulator | list[Accumulator] | None
+State = Item | tuple[Item, ...]
+
+
+_ALL_ROWS, _COMPLETE_ROWS = Count(requires=()), Count()
+
+
+def _with_field(results: Any, name: str, values: np.ndarray) -> Any:
+    if not isinstance(results, Blocks):
+        return results | {name: values}
+    pieces = np.split(values, np.cumsum([rows for rows, _ in results.blocks])[:-1])
+    return Blocks([(rows, block | {name: piece}) for (rows, block), piece in zip(results.blocks, pieces, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -35,27 +48,44 @@ class Statistic:
     state: State | Callable[..., State]
     returns: Returns
     check: Callable[..., Any] | None
+    counts_missing: bool
 
-    def _accumulators(self, values: Mapping[str, Any]) -> tuple[Accumulator | None, ...]:
+    def _items(self, values: Mapping[str, Any]) -> tuple[Item, ...]:
         state = evaluate(self.state, values)
         return state if isinstance(state, tuple) else (state,)
 
     def _finisher(self, states: States, values: Mapping[str, Any]) -> Callable[[np.ndarray], Any]:
         """From the addresses of some groups' states to their results, under these options."""
         evaluate(self.check, values)
-        read = [each for each in self._accumulators(values) if each is None or each.is_read]
-        options = pick(self.finish, values, skip=len(read))
+        items = self._items(values)
+        options = pick(self.finish, values, skip=len(items))
+
+        def view(item: Item, addresses: np.ndarray) -> Any:
+            if isinstance(item, list):
+                return [view(each, addresses) for each in item if each.is_read]
+            return None if item is None else states.read(item, addresses, values)
 
         def finish(addresses: np.ndarray) -> Any:
-            views = (None if each is None else states.read(each, addresses, values) for each in read)
-            return self.finish(*views, **options)
+            results = self.finish(*(view(item, addresses) for item in items), **options)
+            if not self.counts_missing:
+                return results
+            dropped = states.read(_ALL_ROWS, addresses) - states.read(_COMPLETE_ROWS, addresses)
+            return _with_field(results, "n_missing", dropped)
 
         return finish
 
     def prepare(self, call: Call, guard: Guard | None = None) -> None:
         values, per_group = call.values | {"threads": call.client.threads}, GroupOptions(call)
         call.result_type = type = resolve(evaluate(self.returns, values), call)
-        wanted = [each for case in per_group.cases(self.state, values) for each in self._accumulators(case)]
+        items = [item for case in per_group.cases(self.state, values) for item in self._items(case)]
+        wanted: list[Accumulator | None] = []
+        for item in items:
+            if isinstance(item, list):
+                wanted += item
+            else:
+                wanted.append(item)
+        if self.counts_missing:
+            wanted += [_ALL_ROWS, _COMPLETE_ROWS]
         states = States(call, [*wanted, *per_group.accumulators, guard.accumulator if guard else None])
         if per_group.names:
             if per_group.names.isdisjoint(names_asked_for(self.check)):
@@ -76,7 +106,11 @@ statistics: dict[str, Statistic] = {}  # by name
 
 
 def _may_vary(parameter: Parameter, returns: Returns) -> Parameter:
-    if isinstance(parameter, Option) and parameter.name not in names_asked_for(returns):
+    if (
+        isinstance(parameter, Option)
+        and not parameter.is_always_constant
+        and parameter.name not in names_asked_for(returns)
+    ):
         return parameter.but(may_vary=True)
     return parameter
 
@@ -86,21 +120,27 @@ def aggregate(
     state: State | Callable[..., State],
     returns: Returns,
     check: Callable[..., Any] | None = None,
+    counts_missing: bool = False,
 ) -> Callable[[F], F]:
     """Declare an aggregate with the decorated function's name and docstring.
 
-    The function gets what each accumulator in `state` reads as for a batch of groups, or None for a None. Then it gets
-    whichever parameters it names, and if it names `threads`, how many it may use. It returns a result for each group,
-    in any form that `engine.calls.results.as_arrow` takes.
+    The function gets what each accumulator in `state` reads as for a batch of groups, a list for a list, and None for a
+    None. Then it gets whichever parameters it names, and if it names `threads`, how many it may use. It returns a
+    result for each group, in any form that `engine.calls.results.as_arrow` takes.
 
     `check` raises `WrongCall` for options that clash. It names parameters likewise, as do `state` and `returns` if they
     are functions. An option may differ between groups unless `returns` names it. The function is then called once for
     each set of options, with the groups that have it.
+
+    With `counts_missing`, the STRUCT that it returns gains a last field, `n_missing`, for the rows that were dropped.
     """
+    if counts_missing:
+        assert isinstance(returns, Struct)
+        returns = Struct(returns, "n_missing")
     parameters = tuple(_may_vary(parameter, returns) for parameter in parameters)
 
     def declare(finish: F) -> F:
-        statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check)
+        statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check, counts_missing)
         registered.append(
             Aggregate(
                 **identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare

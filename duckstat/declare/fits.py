@@ -1,6 +1,7 @@
 """The kinds of argument that take a stored fit."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from duckstat.engine.api.sqltypes import Id
 from duckstat.engine.calls.call import Argument, Call
@@ -11,6 +12,7 @@ from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.handles import HANDLE
+from duckstat.engine.fits.whole import WholeFitArgument
 
 _NOT_NEGATIVE = Domain("0 or more", 0)
 
@@ -85,3 +87,14 @@ class Fit(Parameter):
             if name in fields and not fields[name].is_readable:
                 raise self.refusal(f"a STRUCT whose field {name} is {fields[name]}")
         return FitArgument(self.name, argument, self.all_fields, self.unread)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WholeFit(Fit):
+    """A `@scalar` that names it gets the batch's `DistinctFits`."""
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        super().bind(call, argument)
+        if not argument.type.is_readable:
+            raise self.refusal(argument.type)
+        return WholeFitArgument(self.name, argument)

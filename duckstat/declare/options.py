@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -36,6 +36,7 @@ class PerGroup:
 class Option(Parameter):
     may_vary: bool = field(default=False, kw_only=True)  # between groups. `@aggregate` sets it.
     is_option = True
+    is_always_constant: ClassVar[bool] = False
 
     @property
     def allowed(self) -> str:

@@ -76,6 +76,8 @@ class Label(Parameter):
     """A value that names a group or a class."""
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if self.is_left_out(argument):
+            return []
         _require_label(self.name, argument.type)
         return [call.add_column(self.name, argument, as_label=True)]
 
@@ -155,7 +157,6 @@ class Rest(Parameter):
         return [call.add_column(name, each, as_label=True) for name, each in rest.items()]
 
 
-_TIMES = (Id.DATE, Id.TIMESTAMP_SEC, Id.TIMESTAMP_MS, Id.TIMESTAMP, Id.TIMESTAMP_NS, Id.TIMESTAMP_TZ)
 _COUNTERS = (Id.TINYINT, Id.SMALLINT, Id.INTEGER, Id.BIGINT, Id.UTINYINT, Id.USMALLINT, Id.UINTEGER)
 
 
@@ -164,7 +165,7 @@ class Time(Parameter):
     """When a row of a series was observed."""
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
-        if argument.type.id not in _TIMES + _COUNTERS:
+        if not argument.type.is_date and argument.type.id not in _COUNTERS:
             raise WrongCall(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT. Cast it.")
         return [call.add_column(self.name, argument, as_label=True)]
 
@@ -204,6 +205,7 @@ class Columns(Parameter):
 
     labels: Literal["none", "text", "text and BOOLEAN", "all"] = "none"
     spare_allowed: bool = False  # whether a field of another type is passed over rather than refused
+    takes_dates: bool = False  # as numbers of days since 1970
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):
@@ -218,7 +220,11 @@ class Columns(Parameter):
         columns = []
         for field, (name, type) in enumerate(fields):
             as_label = self.labels == "all" or type.id in _LABEL_TYPES[self.labels]
-            if as_label or type.is_number or not self.spare_allowed:
-                (_require_label if as_label else _require_number)(f"{self.name}.{name}", type)
-                columns.append(call.add_column(name, argument, field=field, as_label=as_label))
+            if as_label:
+                _require_label(f"{self.name}.{name}", type)
+            elif not type.is_number and not (type.is_date and self.takes_dates):
+                if self.spare_allowed:
+                    continue
+                _require_number(f"{self.name}.{name}", type)
+            columns.append(call.add_column(name, argument, field=field, as_label=as_label, is_lazy=self.spare_allowed))
         return columns

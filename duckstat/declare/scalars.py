@@ -14,6 +14,7 @@ from duckstat.engine.calls.derived import Derived, derived
 from duckstat.engine.calls.function import Parameter, Scalar, registered
 from duckstat.engine.calls.scalars import ScalarRows, run_without_python
 from duckstat.engine.fits.argument import FitArgument
+from duckstat.engine.fits.whole import WholeFitArgument
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,8 +61,14 @@ def rowwise(
     return declare
 
 
+def _for_rows(value: Any, rows: ScalarRows) -> Any:
+    if isinstance(value, ArrowArgument):
+        return rows.arrow(value)
+    return rows.distinct_fits(value) if isinstance(value, WholeFitArgument) else value
+
+
 def _with_arrow(options: dict[str, Any], rows: ScalarRows) -> dict[str, Any]:
-    return {name: rows.arrow(each) if isinstance(each, ArrowArgument) else each for name, each in options.items()}
+    return {name: _for_rows(value, rows) for name, value in options.items()}
 
 
 def scalar(*parameters: Parameter, returns: Returns) -> Callable[[F], F]:

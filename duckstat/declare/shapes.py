@@ -26,7 +26,9 @@ GLOSSARY = {
     "ci_high": (DOUBLE, "The upper end of that interval."),
     "effect_size": (DOUBLE, "The size of the effect on a standard scale, which each function names."),
     "term": (VARCHAR, "The name of a predictor, factor or interaction."),
-    "n_missing": (BIGINT, "The number of rows that are NULL or NaN."),
+    "n_missing": (BIGINT, "The number of rows skipped for a NULL or NaN."),
+    "n_events": (BIGINT, "The number of rows whose event was observed."),
+    "n_clusters": (BIGINT, "The number of clusters that the standard errors allow for."),
     "n_baseline": (BIGINT, "The number of rows in the baseline group."),
     "n_comparison": (BIGINT, "The number of rows in the other group."),
 }

@@ -21,6 +21,8 @@ class Regression:
 
     coefficients: np.ndarray
     inverse: np.ndarray  # of X'WX
+    origin: np.ndarray  # of each column, with 0 for the intercept
+    inverse_root: np.ndarray  # the lower triangular T for which T'T inverts X'WX, with X taken about that origin
     rss: np.ndarray
     aliases: np.ndarray  # for each column that is not fitted, its coefficients on those that are; else 0
 
@@ -48,7 +50,7 @@ def least_squares(x: Products, intercept: bool = True) -> Regression:
     else:
         sums, variation, least_for_intercept = about_zero, squares, np.inf
     negligible = np.maximum(COLLINEAR_IN_DOUBLE_DOUBLE * variation, _ROUNDING_OF_VALUES * squares)
-    is_swept = sweep(sums, np.insert(negligible, 0, least_for_intercept, axis=1))
+    is_swept, inverse_root = sweep(sums, np.insert(negligible, 0, least_for_intercept, axis=1))
     if intercept:
         _restore_origin(sums, np.ascontiguousarray(x.origin), is_swept)
 
@@ -59,15 +61,17 @@ def least_squares(x: Products, intercept: bool = True) -> Regression:
     return Regression(
         coefficients=np.where(is_fitted, swept[:, -1, :-1], np.nan),
         inverse=np.where(is_fitted[:, :, None] & is_fitted[:, None, :], -swept[:, :-1, :-1], np.nan),
+        origin=np.insert(x.origin[:, :-1], 0, 0, axis=1) if intercept else np.zeros(is_swept.shape),
+        inverse_root=inverse_root,
         rss=np.where(is_defined, rss, np.nan),
         aliases=np.where(~is_swept[:, :, None] & is_fitted[:, None, :], swept[:, :-1, :-1], 0),
     )
 
 
-def ridge_coefficients(x: Products, alpha: np.ndarray | float) -> np.ndarray:
-    """Least squares with `alpha`, one or for each group, added to each predictor's sum of squares."""
+def ridge_coefficients(x: Products, alpha: np.ndarray) -> np.ndarray:
+    """Least squares with `alpha`, which has an item for each group and predictor, added to their sums of squares."""
     sums, predictors = x.sums.copy(), np.arange(1, x.origin.shape[1])
     high, low = np.moveaxis(sums[:, predictors, predictors], -1, 0)
-    total, lost = exact_sum.py_func(high, np.reshape(alpha, (-1, 1)))  # type: ignore[attr-defined]
+    total, lost = exact_sum.py_func(high, alpha)  # type: ignore[attr-defined]
     sums[:, predictors, predictors] = np.stack([total, low + lost], axis=-1)
     return least_squares(Products(x.origin, sums)).coefficients

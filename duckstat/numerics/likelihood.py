@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from duckstat.numerics.newton import Curvature, Step, newton_steps
+from duckstat.numerics.standardizing import standardize
 from duckstat.numerics.term_matrix import TermMatrix
 
 _ROWS_FOR_A_ROUGH_START, _SAMPLE_STEP = 100_000, 20
@@ -28,6 +29,15 @@ class Likelihood(Protocol):
     def side(self) -> np.ndarray:
         """For each row, 1 if its likelihood rises for ever with eta, -1 if it does as eta falls, and else 0."""
 
+    @property
+    def unit(self) -> float:
+        """The size of a change in eta that matters."""
+
+    @property
+    def weights(self) -> np.ndarray: ...
+
+    def with_weights(self, weights: np.ndarray) -> Self: ...
+
     def __getitem__(self, rows: Any) -> Self: ...
 
     def constant_fit(self) -> float:
@@ -35,6 +45,23 @@ class Likelihood(Protocol):
 
     def at(self, eta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The log-likelihood, each row's derivative of it by eta, and minus each row's second derivative."""
+
+    def expected_curvature(self, eta: np.ndarray) -> np.ndarray | None:
+        """The mean of those over the outcomes that might have been, or None if they do not depend on the outcome."""
+
+
+@dataclass(frozen=True)
+class Information:
+    """How precise the estimates are if the dispersion is 1, on the scale that the solver worked in."""
+
+    x: TermMatrix
+    estimates: np.ndarray
+    inverse_root: np.ndarray  # the lower triangular T for which T'T is their covariance
+    to_units: np.ndarray
+
+    def in_units(self, root: np.ndarray) -> np.ndarray:
+        """The root of a covariance, for the predictors as they came."""
+        return root @ self.to_units.T
 
 
 @dataclass(frozen=True)
@@ -45,8 +72,8 @@ class Estimates:
     is_collinear: np.ndarray
     is_separated: np.ndarray
     converged: bool = False
-    std_errors: np.ndarray | None = None
-    log_likelihood: float = np.nan
+    eta: np.ndarray | None = None  # of every row
+    information: Information | None = None  # a penalized fit has none
 
 
 def _curvature(x: TermMatrix, weights: np.ndarray, scores: np.ndarray, penalty: Any) -> tuple[np.ndarray, Curvature]:
@@ -80,8 +107,8 @@ class _Point:
 
     def __post_init__(self) -> None:
         self.eta = self.problem.x.times(self.estimates)
-        self.log_likelihood, self.scores, self.weights = self.problem.y.at(self.eta)
-        self.value = self.log_likelihood - self.problem.penalty @ self.estimates**2 / 2
+        log_likelihood, self.scores, self.weights = self.problem.y.at(self.eta)
+        self.value = log_likelihood - self.problem.penalty @ self.estimates**2 / 2
 
     def derivatives(self) -> tuple[np.ndarray, Curvature]:
         penalty = self.problem.penalty
@@ -128,7 +155,7 @@ def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation |
     side, may_separate, last_move = problem.y.side, not problem.penalty.any(), np.inf
     for step in newton_steps(lambda estimates: _Point(problem, estimates), _Point(problem, start)):
         eta = step.point.eta
-        move = np.max(np.abs(problem.x.times(step.change)) / np.maximum(np.abs(eta), 1))
+        move = np.max(np.abs(problem.x.times(step.change)) / np.maximum(np.abs(eta), problem.y.unit))
         is_last = move < 1e-8 or last_move / 2 < move < 1e-4  # a small step that does not shrink is only rounding
         if may_separate and (side * eta > 0).all():
             return _Separation(step.point.estimates / np.min(side * eta))
@@ -145,7 +172,12 @@ def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation |
 def _start(problem: _Problem) -> np.ndarray:
     """The constant fit or, for many rows, the fit of a sample if that is better."""
     constant = np.zeros(problem.x.width)
-    constant[0] = problem.y.constant_fit()
+    if problem.x.has_intercept:
+        constant[0] = problem.y.constant_fit()
+    elif not np.isfinite(_Point(problem, constant).value):  # under an inverse link, so come as near to it as may be
+        ones = np.ones(len(problem.x))
+        gradient, curvature = _curvature(problem.x, ones, ones * problem.y.constant_fit(), 0)
+        constant, _ = curvature.step(gradient)
     if len(problem.x) < _ROWS_FOR_A_ROUGH_START:
         return constant
     sample = replace(problem[::_SAMPLE_STEP], penalty=problem.penalty / _SAMPLE_STEP)
@@ -174,15 +206,13 @@ def _maximize_with_penalty(problem: _Problem) -> Estimates:
     if not step.curvature.is_kept.all():  # a penalty too slight to show in the curvature still chooses among equal fits
         flat, root = _unweighted(problem.x).flat_directions(), np.sqrt(problem.penalty)
         values -= flat @ np.linalg.lstsq(root[:, None] * flat, root * values)[0]
-    return Estimates(
-        problem.to_units @ values, no_terms, no_terms, not _lost_rank(step), None, step.point.log_likelihood
-    )
+    return Estimates(problem.to_units @ values, no_terms, no_terms, not _lost_rank(step), problem.x.times(values))
 
 
-def _std_errors(problem: _Problem, curvature: Curvature) -> np.ndarray:
-    units = np.diagonal(problem.to_units)  # kept out of the variances, which they could take past a double's range
-    mixing = problem.to_units / units[:, None]
-    return units * np.sqrt(np.diagonal(mixing @ curvature.inverse() @ mixing.T))
+def _fishers_curvature(last: Step[_Point]) -> Curvature:
+    problem = last.point.problem
+    weights = problem.y.expected_curvature(last.point.eta)
+    return last.curvature if weights is None else _curvature(problem.x, weights, last.point.scores, 0)[1]
 
 
 def _separated_terms(problem: _Problem, deciding: Curvature, is_collinear: np.ndarray) -> np.ndarray:
@@ -192,9 +222,10 @@ def _separated_terms(problem: _Problem, deciding: Curvature, is_collinear: np.nd
     return np.any(np.abs(problem.to_units @ free) > rounding, axis=1)
 
 
-def _maximize(problem: _Problem) -> Estimates:
+def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
     rest, directions = problem, []
-    while isinstance(outcome := _climb(rest, _start(rest)), _Separation):
+    while isinstance(outcome := _climb(rest, _start(rest) if start is None else start), _Separation):
+        start = None
         directions.append(outcome.direction)
         rest = rest[np.abs(rest.x.times(outcome.direction)) < _MOVED]
         if not len(rest.x) or np.isinf(rest.y.constant_fit()):
@@ -216,8 +247,8 @@ def _maximize(problem: _Problem) -> Estimates:
         is_collinear=is_collinear,
         is_separated=is_separated,
         converged=not (is_collinear | is_separated).all(),
-        std_errors=_std_errors(problem, outcome.curvature),
-        log_likelihood=outcome.point.log_likelihood,
+        eta=problem.x.times(values),
+        information=Information(problem.x, values, _fishers_curvature(outcome).inverse_root(), problem.to_units),
     )
 
 
@@ -246,28 +277,24 @@ def _push_out(problem: _Problem, values: np.ndarray, directions: list[np.ndarray
     return values
 
 
-def _standardize(x: TermMatrix, least_scale: float) -> np.ndarray | None:
-    """Centre and scale the numbers in place, and return `to_units`. None if a value is too wild to compute beside."""
-    to_units, sample = np.eye(x.width), slice(None, None, len(x) // 1000 + 1)
-    for column, numbers in zip(x.numeric, x.numbers, strict=True):
-        center = np.quantile(numbers[sample], 0.5, method="lower")  # which a wild value cannot move
-        numbers -= center
-        largest, typical = np.abs(numbers).max(), np.quantile(np.abs(numbers[sample]), 0.75, method="lower")
-        if 0 < typical < 1e-150 * largest:  # the squares of the typical values would vanish
-            return None
-        scale = max(largest, least_scale) or 1
-        numbers /= scale
-        to_units[0, column], to_units[column, column] = -center / scale, 1 / scale
-    return to_units
-
-
-def maximum_likelihood(x: TermMatrix, y: Likelihood, alpha: float = 0) -> Estimates:
-    """Maximise the log-likelihood less alpha·Σb² / 2, which leaves out the intercept. `x.numbers` is overwritten."""
-    can_be_fitted = len(x) and np.isfinite(y.constant_fit()) and np.isfinite(x.numbers).all()
-    if not can_be_fitted or (to_units := _standardize(x, np.sqrt(alpha / len(x)))) is None:
+def maximum_likelihood(x: TermMatrix, y: Likelihood, alpha: float = 0, near: Estimates | None = None) -> Estimates:
+    """Maximise the log-likelihood less alpha·Σb² / 2, which leaves out the intercept. `near` is a similar fit of x."""
+    standardized = None
+    if len(x) > 0 and np.isfinite(y.constant_fit()):
+        standardized = standardize(x, np.sqrt(alpha / y.weights.sum()))
+    if standardized is None:
         no_terms = np.zeros(x.width, bool)
         return Estimates(None, no_terms, no_terms)
-    penalty = (np.sqrt(alpha) * np.diagonal(to_units)) ** 2
+    (scaled_x, to_units), mean_weight = standardized, y.weights.mean()  # the solver's thresholds are for weights near 1
+    penalty = (np.sqrt(alpha / mean_weight) * np.diagonal(to_units)) ** 2
     penalty[0] = 0
-    problem = _Problem(x, y, penalty, to_units)
-    return _maximize_with_penalty(problem) if alpha else _maximize(problem)
+    problem = _Problem(scaled_x, y if mean_weight == 1 else y.with_weights(y.weights / mean_weight), penalty, to_units)
+    if alpha:
+        return _maximize_with_penalty(problem)
+    start = near.information.estimates if near and near.information and not near.is_separated.any() else None
+    fit = _maximize(problem, start)
+    if fit.information is None:
+        return fit
+    return replace(
+        fit, information=replace(fit.information, inverse_root=fit.information.inverse_root / np.sqrt(mean_weight))
+    )

@@ -27,3 +27,21 @@ def root(scatter: np.ndarray) -> np.ndarray:
     scale = np.where(sd > 0, sd, 1)
     variances, directions = np.linalg.eigh(scatter / scale / scale.mT)
     return (directions * np.sqrt(np.where(variances > 1e-14, variances, 0))[..., None, :]).mT * sd
+
+
+def about_zero(root: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """A root that multiplies (1, x - origin) as one that multiplies (1, x). It may be a stack."""
+    moved = root.copy()
+    moved[..., 0] -= np.einsum("...ij,...j->...i", root, origin)
+    return moved
+
+
+def column_lengths(matrix: np.ndarray) -> np.ndarray:
+    """Also where their squares would leave a double's range."""
+    return np.hypot.reduce(matrix, axis=-2)
+
+
+def lower_triangular(root: np.ndarray) -> np.ndarray:
+    """The lower triangular T, with no negative item on its diagonal, for which T'T is root'root. Both are square."""
+    lower = np.flip(np.linalg.qr(root[:, ::-1], mode="r"))
+    return np.where(np.diagonal(lower)[:, None] < 0, -lower, lower)

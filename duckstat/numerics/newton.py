@@ -24,7 +24,7 @@ class Curvature:
         sizes = np.sqrt(np.diagonal(matrix))
         self._sizes, self._basis = np.where(sizes > 0, sizes, 1), basis
         self._swept = matrix / self._sizes / self._sizes[:, None]
-        [self.is_kept] = sweep(self._swept[None], np.full((1, len(matrix)), COLLINEAR_IN_DOUBLE))
+        [self.is_kept], [self._inverse_root] = sweep(self._swept[None], np.full((1, len(matrix)), COLLINEAR_IN_DOUBLE))
 
     def _solve(self, right: np.ndarray) -> np.ndarray:
         """For each column of `right`, the solution in which the skipped estimates are 0."""
@@ -38,8 +38,9 @@ class Curvature:
         step = self._solve(gradient[:, None]).ravel()
         return self._basis @ step, gradient @ step / 2
 
-    def inverse(self) -> np.ndarray:
-        return self._basis @ self._solve(self._basis.T)
+    def inverse_root(self) -> np.ndarray:
+        """The lower triangular T for which T'T is the inverse. A skipped column has a row of zeros."""
+        return self._inverse_root / self._sizes @ self._basis.T
 
     def flat_directions(self) -> np.ndarray:
         """A column for each skipped estimate: a move of it by 1, and the moves of the kept ones that cancel it."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,15 +21,33 @@ def _move(sums: np.ndarray, origin: np.ndarray, target: np.ndarray) -> None:
             add_to_row_and_column(sums[group], column + 1, step, 0)
 
 
+class Placing(NamedTuple):
+    """Where some of the cells' columns go in a larger matrix. In both, column 0 is the constant 1."""
+
+    sources: np.ndarray
+    places: np.ndarray  # a row for each cell, with -1 where a column goes nowhere
+
+
 @compiled
-def _add_cells(cells: np.ndarray, group: np.ndarray, sources: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+def _add_block(cells: np.ndarray, left: tuple, right: tuple, total: np.ndarray) -> None:
+    (left_sources, left_places), (right_sources, right_places) = left, right
+    for cell in range(len(cells)):
+        for a in range(len(left_sources)):
+            for b in range(len(right_sources)):
+                i, j = left_places[cell, a], right_places[cell, b]
+                if i >= 0 and j >= 0:
+                    set_pair(
+                        total, i, j, add(pair_at(total, i, j), pair_at(cells[cell], left_sources[a], right_sources[b]))
+                    )
+
+
+@compiled
+def _add_cells(cells: np.ndarray, group: np.ndarray, out: np.ndarray) -> None:
     for cell in range(len(cells)):
         matrix, total = cells[cell], out[group[cell]]
-        for a in range(len(sources)):
-            for b in range(len(sources)):
-                i, j = places[cell, a], places[cell, b]
-                if i >= 0 and j >= 0:
-                    set_pair(total, i, j, add(pair_at(total, i, j), pair_at(matrix, sources[a], sources[b])))
+        for i in range(len(matrix)):
+            for j in range(len(matrix)):
+                set_pair(total, i, j, add(pair_at(total, i, j), pair_at(matrix, i, j)))
 
 
 @dataclass(frozen=True)
@@ -78,19 +96,14 @@ class Products:
         _move(sums, np.ascontiguousarray(self.origin), np.ascontiguousarray(origin))
         return type(self)(origin, sums)
 
-    def pooled(self, group: np.ndarray, groups: int, width: int, columns: np.ndarray, indicators: np.ndarray) -> Self:
-        """Take these as cells, and add them up into groups of `width` columns, some of them dummies.
-
-        Each cell's own columns go to the positions `columns`. Its row of `indicators` lists the dummies that
-        are 1 in it, with -1 for none.
-        """
-        shared = np.zeros((groups, self.origin.shape[1]))
+    def pooled(self, group: np.ndarray, groups: int) -> Self:
+        """Take these as cells, and add them up into groups."""
+        origin, sums = np.zeros((groups, self.origin.shape[1])), np.zeros((groups, *self.sums.shape[1:]))
         filled = np.flatnonzero(self.n > 0)[::-1]
-        shared[group[filled]] = self.origin[filled]
-        own = np.broadcast_to(np.r_[0, columns + 1], (len(group), len(columns) + 1))
-        places = np.hstack([own, np.where(indicators < 0, -1, indicators + 1)])
-        sources = np.r_[np.arange(len(columns) + 1), np.zeros(indicators.shape[1], int)]
-        origin, sums = np.zeros((groups, width)), np.zeros((groups, width + 1, width + 1, 2))
-        origin[:, columns] = shared
-        _add_cells(self.about(shared[group]).sums, group, sources, np.ascontiguousarray(places), sums)
+        origin[group[filled]] = self.origin[filled]
+        _add_cells(self.about(origin[group]).sums, group, sums)
         return type(self)(origin, sums)
+
+    def add_block_to(self, total: np.ndarray, left: Placing, right: Placing) -> None:
+        """Take these as cells with one origin, and add the products of two sets of their columns to `total`."""
+        _add_block(self.sums, tuple(left), tuple(right), total)

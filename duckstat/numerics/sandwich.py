@@ -1,84 +1,106 @@
-"""Standard errors of least squares that allow for unequal variances (MacKinnon and White, 1985)."""
+"""Covariances that allow for unequal variances (MacKinnon and White, 1985) or for clusters (Liang and Zeger, 1986).
+
+The work is done on the rows q = Tx, where T'T inverts X'WX. Their columns are orthonormal, so no digits are lost.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 
-from duckstat.numerics.matrices import inverse_root
+from duckstat.numerics.inference import ratio
+from duckstat.numerics.matrices import about_zero, column_lengths, lower_triangular, root
 from duckstat.numerics.term_matrix import TermMatrix
 
 _FITS_ITSELF = 1 - 1e-10  # a row's leverage
 
 
 @dataclass(frozen=True)
+class ScoredRows:
+    """A fitted model's rows. A row's derivative of the objective by the estimates is its score times its x."""
+
+    x: TermMatrix
+    scores: np.ndarray
+    weights: np.ndarray  # the W of X'WX
+    origin: np.ndarray
+    inverse_root: np.ndarray  # T, for x less the origin
+
+    def q_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        for rows, block in self.x.dense_blocks():
+            yield rows, (block - self.origin) @ self.inverse_root.T
+
+
+@dataclass(frozen=True)
 class Robust:
-    std_errors: np.ndarray
-    f: float  # Wald's test of the slopes
-    df: float
+    root: np.ndarray  # lower triangular, and root'root is the covariance of the estimates
+    unknown: np.ndarray  # for each row that fits itself, and so shows no variance, its influence on each estimate
+
+    @property
+    def std_errors(self) -> np.ndarray:
+        return np.where(self.unknown.any(axis=0), np.nan, column_lengths(self.root))
+
+    def wald_f(self, estimates: np.ndarray, is_tested: np.ndarray) -> tuple[float, float]:
+        """The test, and its degrees of freedom, of all contrasts that do not depend on a row which fits itself."""
+        unknown = self.unknown[:, is_tested]
+        units = column_lengths(self.root)[is_tested]
+        units[units == 0] = 1
+        contrasts = scipy.linalg.null_space(unknown / units, rcond=1e-8).T if unknown.size else np.eye(len(units))
+        if not contrasts.size or not np.isfinite(self.root).all():
+            return np.nan, len(contrasts) or np.nan
+        _, sizes, directions = np.linalg.svd(self.root[:, is_tested] / units @ contrasts.T, full_matrices=False)
+        is_singular = sizes[-1] <= 1e-13 * sizes[0]  # as with fewer clusters than contrasts
+        whitened = directions @ contrasts @ (estimates[is_tested] / units) / sizes
+        return np.nan if is_singular else np.mean(whitened**2), len(contrasts)
 
 
-def _wald_f(slopes: np.ndarray, covariance: np.ndarray, unknown: np.ndarray) -> tuple[float, float]:
-    """The test, and its degrees of freedom, of all contrasts that do not depend on a row which fits itself.
-
-    `unknown` has each such row's influence on the slopes.
-    """
-    contrasts = scipy.linalg.null_space(unknown, rcond=1e-8).T if unknown.size else np.eye(len(slopes))
-    whiten = inverse_root(contrasts @ covariance @ contrasts.T) if contrasts.size else None
-    f = np.nan if whiten is None else np.mean((whiten @ contrasts @ slopes) ** 2)
-    return f, len(contrasts) or np.nan
+def _robust(rows: ScoredRows, meat: np.ndarray, scale: float, self_fitting: np.ndarray) -> Robust:
+    bread = about_zero(rows.inverse_root, rows.origin)
+    influence = self_fitting @ bread
+    influence[np.abs(influence) <= 1e-8 * column_lengths(bread)] = 0
+    if not np.isfinite(meat).all():
+        return Robust(np.full_like(bread, np.nan), influence)
+    return Robust(scale * lower_triangular(root(meat) @ bread), influence)
 
 
-def _meat(
-    blocks: Iterator[np.ndarray], r_inverse: np.ndarray, fitted_y: np.ndarray, residual_length: float, kind: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """Σ residual²·qq' over the rows q of Q, where X = QR, and the rows of Q that fit themselves."""
-    meat, self_fitting = np.zeros_like(r_inverse), [np.empty((0, len(r_inverse)))]
-    for block in blocks:
-        q = block[:, :-1] @ r_inverse
-        residuals, leverage = (block[:, -1] - q @ fitted_y) / residual_length, np.einsum("ij,ij->i", q, q)
+def _scale(rows: ScoredRows) -> float:
+    """Of the scores. It is kept out of their squares, which it could take past a double's range."""
+    return np.abs(rows.scores).max(initial=0) or 1.0
+
+
+def heteroskedastic(rows: ScoredRows, kind: str, n: int, rank: int) -> Robust:
+    """`kind` is one of 'hc0' to 'hc3'."""
+    meat, self_fitting, scale = np.zeros_like(rows.inverse_root), [np.empty((0, rows.x.width))], _scale(rows)
+    for block, q in rows.q_blocks():
+        scores = rows.scores[block] / scale
         if kind in ("hc2", "hc3"):
-            self_fitting.append(q[leverage > _FITS_ITSELF])
-            residuals /= np.where(leverage > _FITS_ITSELF, np.inf, 1 - leverage) ** (0.5 if kind == "hc2" else 1)
-        q *= residuals[:, None]
+            leverage = rows.weights[block] * np.einsum("ij,ij->i", q, q)
+            fits_itself = leverage > _FITS_ITSELF
+            self_fitting.append(q[fits_itself] * np.sqrt(rows.weights[block][fits_itself, None]))
+            scores /= np.where(fits_itself, np.inf, 1 - leverage) ** (0.5 if kind == "hc2" else 1)
+        q *= scores[:, None]
         meat += q.T @ q
-    return meat, np.vstack(self_fitting)
-
-
-def sandwich(x: TermMatrix, y: np.ndarray, weights: np.ndarray, estimates: np.ndarray, kind: str) -> Robust:
-    """`estimates` has NaN for each column that is not fitted. The rows are gone through twice, a block at a time."""
-    is_fitted, std_errors = ~np.isnan(estimates), np.full(len(estimates), np.nan)
-    size, has_intercept = int(is_fitted.sum()), is_fitted[0]
-    if not 0 < size < len(y):
-        return Robust(std_errors, np.nan, np.nan)
-    centers, y_center = np.zeros(x.width), 0
-    if has_intercept:  # centring keeps an offset out of the factorisation
-        centers[x.numeric], y_center = x.numbers.mean(axis=1), y.mean()
-
-    def weighted_blocks() -> Iterator[np.ndarray]:
-        for rows, block in x.dense_blocks():
-            yield np.column_stack([(block - centers)[:, is_fitted], y[rows] - y_center]) * np.sqrt(weights[rows, None])
-
-    r = np.empty((0, size + 1))
-    for block in weighted_blocks():
-        r = np.linalg.qr(np.vstack([r, block]), mode="r")  # type: ignore[assignment]
-    r_inverse = scipy.linalg.solve_triangular(r[:size, :size], np.eye(size), check_finite=False)
-    residual_length = abs(r[size, size])
-
-    meat, self_fitting = _meat(weighted_blocks(), r_inverse, r[:size, size], residual_length, kind)
     if kind == "hc1":
-        meat *= len(y) / (len(y) - size)
+        meat *= ratio(n, n - rank)
+    return _robust(rows, meat, scale, np.vstack(self_fitting))
 
-    bread = r_inverse.copy()
-    if has_intercept:
-        bread[0] -= centers[is_fitted] @ r_inverse
-    lengths = np.linalg.norm(bread, axis=1)
-    bread /= lengths[:, None]
-    units = lengths * residual_length  # of the estimates. The rest of the work is free of them.
-    covariance, influence = bread @ meat @ bread.T, self_fitting @ bread.T
-    influence[np.abs(influence) < 1e-8] = 0
-    std_errors[is_fitted] = np.where(influence.any(axis=0), np.nan, units * np.sqrt(np.diagonal(covariance)))
-    slopes = slice(1 if has_intercept else 0, None)
-    scaled = estimates[is_fitted] / units
-    return Robust(std_errors, *_wald_f(scaled[slopes], covariance[slopes, slopes], influence[:, slopes]))
+
+def clustered(rows: ScoredRows, clusters: np.ndarray, correction: float) -> Robust:
+    """`clusters` has a number for each row. The covariance is multiplied by `correction`."""
+    order, scale = np.argsort(clusters, kind="stable"), _scale(rows)
+    rows, clusters = replace(rows, x=rows.x[order], scores=rows.scores[order] / scale), clusters[order]
+    meat, open_cluster, open_total = np.zeros_like(rows.inverse_root), np.nan, np.zeros(rows.x.width)
+    for block, x in rows.x.dense_blocks():  # a block's last cluster stays open, as the next block may have more of it
+        own = clusters[block]
+        totals = np.add.reduceat(
+            (x - rows.origin) * rows.scores[block, None], np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
+        )
+        totals = totals @ rows.inverse_root.T
+        if own[0] == open_cluster:
+            totals[0] += open_total
+        else:
+            meat += np.outer(open_total, open_total)
+        meat += totals[:-1].T @ totals[:-1]
+        open_cluster, open_total = own[-1], totals[-1]
+    meat += np.outer(open_total, open_total)
+    return _robust(rows, correction * meat, scale, np.empty((0, rows.x.width)))

@@ -5,6 +5,8 @@ Once the columns K are swept, and the others are J, the matrix holds -A[K,K]â»Â
 [J,K], and at [J,J] what K leaves unexplained.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from duckstat.numerics.double_double import Pair, add, divide, exact_sum, multiply, negate, pair_at, set_pair
@@ -45,24 +47,36 @@ def sweep_column(matrix: np.ndarray, pivot: int, negligible: float) -> bool:
     return True
 
 
+class Swept(NamedTuple):
+    """For each matrix A: which columns were not skipped, and the triangular T for which T'T inverts A over those."""
+
+    is_swept: np.ndarray
+    inverse_root: np.ndarray
+
+
 @compiled
-def _sweep_columns(matrices: np.ndarray, start: int, stop: int, negligible: np.ndarray, is_swept: np.ndarray) -> None:
+def _sweep_columns(matrices: np.ndarray, start: int, stop: int, negligible: np.ndarray, out: tuple) -> None:
+    is_swept, inverse_root = out
     for group in range(len(matrices)):
         matrix = matrices[group]
         for pivot in range(start, stop):
             is_swept[group, pivot] = sweep_column(matrix, pivot, negligible[group, pivot])
+            if is_swept[group, pivot]:  # its row now holds what makes it orthogonal to the columns before it
+                scale = np.sqrt(-pair_at(matrix, pivot, pivot)[0])
+                for j in range(pivot + 1):
+                    inverse_root[group, pivot, j] = -pair_at(matrix, pivot, j)[0] / scale if is_swept[group, j] else 0.0
         for i in range(len(matrix)):
             for j in range(i):
                 set_pair(matrix, j, i, pair_at(matrix, i, j))
 
 
-def sweep(matrices: np.ndarray, negligible: np.ndarray) -> np.ndarray:
-    """Sweep the leading columns of each matrix in order and in place, and say which were not skipped.
+def sweep(matrices: np.ndarray, negligible: np.ndarray) -> Swept:
+    """Sweep the leading columns of each matrix, in order and in place.
 
     `negligible` has a row for each matrix, with an item for each column to try.
     """
-    is_swept, columns = np.empty(negligible.shape, bool), negligible.shape[1]
-    at_once = 1 + 100_000_000 // max(matrices.size, 1)
+    columns, at_once = negligible.shape[1], 1 + 100_000_000 // max(matrices.size, 1)
+    swept = Swept(np.empty(negligible.shape, bool), np.zeros((len(matrices), columns, columns)))
     for start in interruptible(range(0, columns, at_once)):
-        _sweep_columns(matrices, start, min(start + at_once, columns), np.ascontiguousarray(negligible), is_swept)
-    return is_swept
+        _sweep_columns(matrices, start, min(start + at_once, columns), np.ascontiguousarray(negligible), tuple(swept))
+    return swept

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from duckstat.runtime.intrinsics import add_unordered
-from duckstat.runtime.jit import compiled
+from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
 _VALUES_AT_ONCE = 1 << 16  # so that a block of rows stays in the processor's cache
@@ -29,10 +29,15 @@ def _weighted_means(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return means
 
 
+@inlined
+def _hot_value(hot_values: np.ndarray, row: int, slot: int) -> float:
+    return hot_values[row, slot] if len(hot_values) else 1.0
+
+
 @compiled
 def _add_products(x: tuple, start: int, stop: int, weights: np.ndarray, values: np.ndarray, out: tuple) -> None:
     """Add some rows' X'v, and their X'WX for each pair of columns in one order only."""
-    (dense_columns, numbers, means, hot), (gram, products) = x, out
+    (dense_columns, numbers, means, hot, hot_values), (gram, products) = x, out
     for first in range(start, stop, _ROWS_AT_ONCE):
         last = min(first + _ROWS_AT_ONCE, stop)
         dense = np.ones((len(dense_columns), last - first))
@@ -45,65 +50,61 @@ def _add_products(x: tuple, start: int, stop: int, weights: np.ndarray, values: 
                 gram[dense_columns[i], dense_columns[j]] += dense_gram[i, j]
         for row in range(first, last):
             for i in range(hot.shape[1]):
-                column = hot[row, i]
+                column, value = hot[row, i], _hot_value(hot_values, row, i)
                 if column < 0:
                     continue
-                products[column] += values[row]
+                products[column] += value * values[row]
                 for j in range(len(dense)):
-                    gram[column, dense_columns[j]] += weights[row] * dense[j, row - first]
+                    gram[column, dense_columns[j]] += value * weights[row] * dense[j, row - first]
                 for j in range(i + 1):
                     if hot[row, j] >= 0:
-                        gram[column, hot[row, j]] += weights[row]
+                        gram[column, hot[row, j]] += value * weights[row] * _hot_value(hot_values, row, j)
 
 
 @compiled
-def _times(
-    numeric: np.ndarray, numbers: np.ndarray, hot: np.ndarray, coefficients: np.ndarray, out: np.ndarray
-) -> None:
+def _add_times(x: tuple, coefficients: np.ndarray, out: np.ndarray) -> None:
+    numeric, numbers, hot, hot_values = x
     for first in range(0, len(out), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         block = out[rows]
-        block[:] = coefficients[0]
         for index in range(len(numbers)):
             values, coefficient = numbers[index][rows], coefficients[numeric[index]]
             for row in range(len(block)):
                 block[row] += coefficient * values[row]
     for row in range(len(out)):
-        for index in range(hot.shape[1]):
-            if hot[row, index] >= 0:
-                out[row] += coefficients[hot[row, index]]
+        for slot in range(hot.shape[1]):
+            if hot[row, slot] >= 0:
+                out[row] += coefficients[hot[row, slot]] * _hot_value(hot_values, row, slot)
 
 
 @dataclass(frozen=True)
 class TermMatrix:
-    """Column 0 is the intercept, and the terms follow."""
+    """Column 0 is the intercept's, and is all zeros if there is none. The terms follow."""
 
     width: int
     numeric: np.ndarray  # the column of each row of `numbers`
-    numbers: np.ndarray  # a row for each numeric predictor
-    hot: np.ndarray  # for each row and each predictor with levels, the column that is 1, or -1 if none is
-
-    @classmethod
-    def of(cls, terms: int, numeric: list[int], numbers: np.ndarray, hot: np.ndarray) -> Self:
-        """Here `numeric` and `hot` number the terms from 0."""
-        if hot.size:
-            hot_columns = np.where(hot < 0, -1, hot + 1).astype(np.int32, order="C")
-        else:
-            hot_columns = np.empty((numbers.shape[1], 0), np.int32)
-        return cls(terms + 1, np.array(numeric, np.int64) + 1, np.ascontiguousarray(numbers), hot_columns)
+    numbers: np.ndarray  # a row for each term that depends on no level
+    hot: np.ndarray  # for each row, one column from each set in which the others are 0; or -1 if all are
+    hot_values: np.ndarray  # the values in those columns, or no rows if all are 1
+    has_intercept: bool = True
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
 
     def __getitem__(self, rows: Any) -> Self:
-        return replace(
-            self, numbers=np.ascontiguousarray(self.numbers[:, rows]), hot=np.ascontiguousarray(self.hot[rows])
-        )
+        hot_values = self.hot_values[rows] if len(self.hot_values) else self.hot_values
+        numbers, hot, hot_values = map(np.ascontiguousarray, (self.numbers[:, rows], self.hot[rows], hot_values))
+        return replace(self, numbers=numbers, hot=hot, hot_values=hot_values)
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.numbers).all() and np.isfinite(self.hot_values).all())
 
     def dense(self) -> np.ndarray:
         """As an ordinary matrix."""
-        matrix, (rows, predictors) = np.zeros((len(self), self.width)), np.nonzero(self.hot >= 0)
-        matrix[:, 0], matrix[:, self.numeric], matrix[rows, self.hot[rows, predictors]] = 1, self.numbers.T, 1
+        matrix, (rows, slots) = np.zeros((len(self), self.width)), np.nonzero(self.hot >= 0)
+        matrix[:, 0], matrix[:, self.numeric] = self.has_intercept, self.numbers.T
+        matrix[rows, self.hot[rows, slots]] = self.hot_values[rows, slots] if len(self.hot_values) else 1
         return matrix
 
     def dense_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
@@ -113,16 +114,25 @@ class TermMatrix:
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Xb"""
-        product = np.empty(len(self))
-        _times(self.numeric, self.numbers, self.hot, np.ascontiguousarray(coefficients), product)
+        product = np.full(len(self), coefficients[0] if self.has_intercept else 0.0)
+        _add_times((self.numeric, self.numbers, self.hot, self.hot_values), np.ascontiguousarray(coefficients), product)
         return product
 
-    def centred_products(self, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """X'WX, X'v and the means, with numeric columns centred on their weighted means. The others' means are 0."""
+    def products(self, weights: np.ndarray, values: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """X'WX and X'v, once the numeric columns have lost their `centers`."""
         weights, values = np.ascontiguousarray(weights, float), np.ascontiguousarray(values, float)
-        means, gram, products = np.zeros(self.width), np.zeros((self.width, self.width)), np.zeros(self.width)
-        means[self.numeric] = _weighted_means(self.numbers, weights)
-        x = (np.append(0, self.numeric), self.numbers, means[self.numeric], self.hot)
+        gram, products = np.zeros((self.width, self.width)), np.zeros(self.width)
+        x = (np.append(0, self.numeric), self.numbers, centers[self.numeric], self.hot, self.hot_values)
         for rows in _blocks(len(self), _VALUES_AT_ONCE):
             _add_products(x, rows.start, min(rows.stop, len(self)), weights, values, (gram, products))
-        return gram + gram.T - np.diag(np.diagonal(gram)), products, means
+        gram += gram.T - np.diag(np.diagonal(gram))
+        if not self.has_intercept:
+            gram[0] = gram[:, 0] = products[0] = 0
+        return gram, products
+
+    def centred_products(self, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """X'WX, X'v and the centres: the numeric columns' weighted means if there is an intercept, and otherwise 0."""
+        centers = np.zeros(self.width)
+        if self.has_intercept:
+            centers[self.numeric] = _weighted_means(self.numbers, np.ascontiguousarray(weights, float))
+        return *self.products(weights, values, centers), centers

@@ -13,5 +13,20 @@ from duckstat.plot.curves import calibration, pr, roc
 from duckstat.plot.distributions import box, hist, qq
 from duckstat.plot.estimates import intervals, scatter
 from duckstat.plot.matrices import confusion, corr
+from duckstat.plot.models import coefficients, residuals, survival
 
-__all__ = ["box", "calibration", "confusion", "corr", "hist", "intervals", "pr", "qq", "roc", "scatter"]
+__all__ = [
+    "box",
+    "calibration",
+    "coefficients",
+    "confusion",
+    "corr",
+    "hist",
+    "intervals",
+    "pr",
+    "qq",
+    "residuals",
+    "roc",
+    "scatter",
+    "survival",
+]

@@ -1,9 +1,11 @@
 """What all pictures share: reducing a relation by group, and labelling the Axes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
@@ -43,6 +45,22 @@ def per_group(rows: Relation, aggregates: str) -> list[tuple]:
     return reduce(
         rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), {aggregates} FROM t GROUP BY g ORDER BY g ASC NULLS LAST"
     )
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows, each as its group's name, x and y."""
+
+    rows: list[tuple]
+
+    def draw(self, ax: Axes, name: str, color: Any) -> None:
+        x, y = np.reshape([row[1:] for row in self.rows if row[0] == name], (-1, 2)).T
+        ax.scatter(x, y, s=8, alpha=0.3 if len(self.rows) > 300 else 0.8, color=color, linewidths=0)
+
+
+def sample_points(rows: Relation, points: int) -> Sample:
+    sampling = f"USING SAMPLE reservoir({int(points)} ROWS) REPEATABLE (0)"
+    return Sample(reduce(rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), x, y FROM t {sampling}"))
 
 
 def without_math(text: object) -> str:

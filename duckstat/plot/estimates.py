@@ -14,6 +14,7 @@ from duckstat.plot.common import (
     per_group,
     pick,
     reduce,
+    sample_points,
 )
 from duckstat.sqltext import quote_name
 
@@ -25,18 +26,11 @@ def scatter(
     rows = pick(relation, by, MOST_SERIES, x=number(relation, x), y=number(relation, y)).filter(
         "x IS NOT NULL AND y IS NOT NULL"
     )
-    sample = reduce(
-        rows,
-        f"SELECT coalesce(g::VARCHAR, 'NULL'), x, y FROM t USING SAMPLE reservoir({int(points)} ROWS) REPEATABLE (0)",
-    )
-    ax, series = axes(ax, x, y), []
+    ax, sample, series = axes(ax, x, y), sample_points(rows, points), []
     for name, model, ends in per_group(rows, "ols(y, struct_pack(x)), [min(x), max(x)]"):
         intercept, slope = (np.nan if row["estimate"] is None else row["estimate"] for row in model["coefficients"])
         [line] = ax.plot(ends, intercept + slope * np.array(ends), linewidth=2, zorder=3)
-        shown = np.reshape([row[1:] for row in sample if row[0] == name], (-1, 2))
-        ax.scatter(
-            shown[:, 0], shown[:, 1], s=8, alpha=0.3 if len(sample) > 300 else 0.8, color=line.get_color(), linewidths=0
-        )
+        sample.draw(ax, name, line.get_color())
         series.append((line, name, "" if np.isnan(slope) else f"slope {slope:.3g}"))
     return legend(ax, by, series)
 

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from duckstat.declare import options, parameters, vocabulary
+from duckstat.declare.fits import WholeFit
 from duckstat.declare.shapes import GLOSSARY
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.function import REQUIRED, registered
@@ -84,7 +85,7 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
 
 
 # Fields that are NULL by design in some ordinary results.
-MAY_BE_NULL = {"levels", "stand_ins"}
+MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "df_tests", "leverage_root", "theta"}
 
 
 def null_fields(value, name="result"):
@@ -100,6 +101,12 @@ def other_values(parameter, call):
     match parameter:
         case options.Choice() if call.name == "ttest_sample_size":  # no size finds an effect on the other side
             return []
+        case options.Choice(name="link"):
+            return []
+        case options.Choice(name="se") if "cluster" in call.options:
+            return []
+        case options.Choice(name="family"):  # the others need shares, or a log link for exposure, or have no likelihood
+            return ["'poisson'", "'negative_binomial'", "'gamma'"]
         case options.Choice(among=among):
             return list(map(repr, among))
         case options.LabelOf(name="baseline"):
@@ -198,7 +205,9 @@ def test_awkward_data_gives_no_nan_and_no_error(con, call):
         value
         for name, value in call.arguments.items()
         for each in call.parameters
-        if each.name == name and getattr(each, "domain", ANY_NUMBER) == ANY_NUMBER
+        if each.name == name
+        and getattr(each, "domain", ANY_NUMBER) == ANY_NUMBER
+        and (call.name, name) != ("glm", "y")  # whose domain is its family's
     ]
     measured = [name for name in NUMBERS if name != call.options.get("weight")]
     infinite = [name for name in NUMBERS if any(name in argument for argument in open_ended)]
@@ -330,10 +339,10 @@ def test_a_transform_without_over_is_refused(con, call, grouping):
         con.execute(f"SELECT g, {call} FROM sample {grouping.format(', '.join(call.columns))}")
 
 
-@over(TRANSFORMS + SCALARS)
+@over([each for each in TRANSFORMS + SCALARS if not isinstance(each.parameters[0], WholeFit)])
 def test_a_missing_value_gives_null(con, call):
     window = "OVER ()" if call.name in {each.name for each in TRANSFORMS} else ""
-    first = call.columns[-1]
+    first = [name for name in call.columns if name != call.options.get("weight")][-1]
     for missing in ["NULL", "'NaN'::DOUBLE"][: 1 + (first in NUMBERS + SHARES)]:
         source = call.replacing(f"if(i = 0, {missing}, {{}})", [first])
         results = rows(con, f"SELECT {call} {window} FROM {source} ORDER BY i")

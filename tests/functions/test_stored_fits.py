@@ -14,6 +14,11 @@ CASES = {
     f"logistic(yes AND region <> 'east', {PREDICTORS})": "predict({}, t)",
     f"lda(kind, {PREDICTORS})": "predict_proba({}, t)",
     f"naive_bayes(kind, {PREDICTORS})": "predict_proba({}, t)",
+    "ols(y, t, formula := 'region * poly(b, 2)')": "predict({}, t)",
+    "ols(y, t, formula := 'region + b', se := 'hc1')": "(predict_interval({0}, t), diagnose({0}, t, y))",
+    f"glm(w, {PREDICTORS}, 'gamma')": "predict_interval({}, t)",
+    f"cox(w, yes, {PREDICTORS})": "predict({}, t)",
+    f"compact(ols(y, {PREDICTORS}))": "predict({}, t)",
     f"kmeans({NUMBERS}, 2)": "predict({}, t)",
     f"pca({NUMBERS})": "pca_apply(t, {})",
     f"mahalanobis_fit({NUMBERS})": "mahalanobis_apply(t, {})",
@@ -69,6 +74,17 @@ def edits(name, type):
                         yield f'list_transform({value}, lambda item: struct_update(item, "{inner}" := {new}))'
 
 
+def as_far_as(found, expected):
+    """What was expected, with NULL wherever that was found."""
+    if found is None:
+        return None
+    if isinstance(found, dict):
+        return {key: as_far_as(found.get(key), item) for key, item in expected.items()}
+    if isinstance(found, list | tuple) and len(found) == len(expected):
+        return list(map(as_far_as, found, expected))
+    return expected
+
+
 @pytest.mark.parametrize("fit", CASES)
 def test_no_edit_gives_another_answer(con, fit):
     con.execute(f"CREATE OR REPLACE TABLE stored AS SELECT {fit} AS fit FROM t")
@@ -86,8 +102,8 @@ def test_no_edit_gives_another_answer(con, fit):
                 found = str(error)
             if isinstance(found, str):
                 assert any(word in found for word in (name, "model.", "fit.", "the fit", "was fitted")), (name, edit)
-            elif set(map(repr, found)) != {"None"}:
-                assert_close(found, expected, where=f"{name} := {edit}")
+            else:
+                assert_close(found, as_far_as(found, expected), where=f"{name} := {edit}")
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_scaling(con, call):
                 ), (path, exponent)
 
 
-@over(MEASURING)
+@over([each for each in MEASURING if each.name != "glm"])  # a count has a true 0
 def test_shifting(con, call):
     plain, near, further, far = (result(con, call, f"{{}} + {offset}") for offset in (0, 64, 1024, 2**32))
     for path, value in plain.items():

@@ -5,11 +5,20 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
+from duckstat.declare.fits import Fit, WholeFit
+from duckstat.declare.models.description import Description
+from duckstat.declare.models.frame import FORMAT_VERSION
+from duckstat.engine.api.sqltypes import Id
+from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.domains import whole_numbers
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
 
 LoadModel = Callable[[Stored, list[Column]], Scorer | None]
+Describe = Callable[[Stored], Description]
 
 
 class Gives(Enum):
@@ -32,25 +41,35 @@ class Kind:
     recognised_by: str
     fields: tuple[str, ...]
     load: LoadModel
+    describe: Describe
+    row_field: str = ""
 
 
 KINDS: dict[str, Kind] = {}
 
 
 def model_kind(
-    fit: Callable[..., Any], gives: Gives, recognised_by: str, also_reads: tuple[str, ...] = ()
+    fit: Callable[..., Any],
+    gives: Gives,
+    recognised_by: str,
+    also_reads: tuple[str, ...] = (),
+    *,
+    describe: Describe,
+    row_field: str = "",
 ) -> Callable[[LoadModel], LoadModel]:
     """Register `load(model, given)` for the models whose `kind` is the name of the aggregate `fit`.
 
     It gets a stored model and the columns to be scored. It checks every shape, and returns a `Scorer`, or None for a
-    model that could not be fitted. It can read `kind`, `version`, `predictors` and the fields named here.
+    model that could not be fitted. It can read `kind`, `version`, `predictors`, `formula` and the fields named here.
+    `describe` gets all of a model, and says what `model_summary` is to show. A `row_field` is a BLOB that is not
+    loaded: it joins the given columns as `model.NAME`.
 
     A query's result type is settled before any `kind` is seen, so it follows from whether the model has the
     field `recognised_by`. No kind that predicts another type may have that field.
     """
 
     def register(load: LoadModel) -> LoadModel:
-        new = Kind(gives, recognised_by, (recognised_by, *also_reads), load)
+        new = Kind(gives, recognised_by, (recognised_by, *also_reads), load, describe, row_field)
         for name, old in KINDS.items():
             shares_a_mark = new.recognised_by in old.fields or old.recognised_by in new.fields
             if shares_a_mark and new.gives.family != old.gives.family:
@@ -59,3 +78,40 @@ def model_kind(
         return load
 
     return register
+
+
+def _fields_of_all_kinds() -> list[str]:
+    return list(dict.fromkeys(name for kind in KINDS.values() for name in kind.fields))
+
+
+def kind_of(model: Stored) -> Kind:
+    if model.has("version") and (version := model.number("version", whole_numbers(1))) > FORMAT_VERSION:
+        raise WrongCall(f"model.version is {version:.0f}, so a later duckstat made it. Upgrade duckstat.")
+    kind = KINDS[model.text("kind", KINDS)]
+    for field in _fields_of_all_kinds():
+        if model.has(field) and field not in kind.fields:
+            raise model.wrong("kind", f"that of a model which has the field {field}")
+    return kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Fit):
+    """A stored model of any kind."""
+
+    made_by: str = "ols"
+    fields: tuple[str, ...] = ("kind",)
+    unread: tuple[str, ...] = ("term", "std_error", "statistic", "p_value", "ci_low", "ci_high", "frame")
+
+    @property
+    def all_fields(self) -> tuple[str, ...]:
+        return *self.fields, *self.optional, "predictors", "version", "formula", *_fields_of_all_kinds()
+
+    def bind(self, call: Call, argument: Argument) -> FitArgument:
+        model, row_fields = super().bind(call, argument), {kind.row_field for kind in KINDS.values()}
+        for field, (name, type) in enumerate(argument.type.children):
+            if name in row_fields and type.id == Id.BLOB:
+                model.row_columns.append(call.add_column(f"model.{name}", argument, field=field, is_lazy=True))
+        return model
+
+
+WHOLE_MODEL = WholeFit("model", made_by="ols", fields=("kind",), doc="A stored model.")

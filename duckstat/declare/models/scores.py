@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare.models.frame import NO_TERM, Frame, Inputs, levels_of, numbers_of
-from duckstat.engine.calls.columns import Column
+from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
 from duckstat.engine.fits.scorers import Batch, Matrix, Nested, Scorer, Vector, output_of, outputs_of, scorer
+from duckstat.numerics.links import Link, mean_at
 from duckstat.runtime.jit import inlined
 
 
@@ -86,33 +86,20 @@ def additive_scorer(
     return _additive(fit, width=outputs)
 
 
-def linear_scorer(
-    frame: Frame,
-    given: list[Column],
-    weights: np.ndarray,
-    constants: np.ndarray | float = 0,
-    center: np.ndarray | float = 0,
-) -> Scorer:
-    """Output j is constants[j] + weights[j]·(terms - center), where the terms are the frame's, dummies included."""
-    center, has_term = np.full(len(frame.terms), center), frame.term_of_level != NO_TERM
-    numeric, dummies = frame.numeric_terms, frame.term_of_level[has_term]
-    effects = np.zeros((len(weights), len(has_term)))
-    effects[:, has_term] = weights[:, dummies]
-    constants = constants - weights[:, dummies] @ center[dummies]
-    return additive_scorer(
-        frame.inputs(given), weights[:, numeric], constants=constants, centers=center[numeric], effects=effects
-    )
-
-
 class _Reduction(NamedTuple):
     of: Nested
 
 
+class _Linked(NamedTuple):
+    of: Nested
+    link: int
+
+
 @scorer
-def _probability(fit: _Reduction, batch: Batch) -> None:
-    log_odds, out = outputs_of(fit.of, batch), output_of(batch, 0)
+def _through_link(fit: _Linked, batch: Batch) -> None:
+    eta, out = outputs_of(fit.of, batch), output_of(batch, 0)
     for row in range(batch.size):
-        out[row] = 1 / (1 + np.exp(-log_odds[0, row]))
+        out[row] = mean_at(eta[0, row], fit.link)
 
 
 @scorer
@@ -145,8 +132,8 @@ def _norm(fit: _Reduction, batch: Batch) -> None:
         out[row] = np.sqrt(squares)
 
 
-def probability_from(log_odds: Scorer) -> Scorer:
-    return _probability(_Reduction(log_odds.nested), uses=log_odds)
+def mean_from(eta: Scorer, link: Link) -> Scorer:
+    return eta if link == Link.IDENTITY else _through_link(_Linked(eta.nested, link), uses=eta)
 
 
 def log_chances_from(log_odds: Scorer) -> Scorer:

@@ -77,6 +77,14 @@ _PLAIN = _NUMBERS | {
     Id.TIMESTAMP_NS: (np.int64, pa.timestamp("ns")),
     Id.TIMESTAMP_TZ: (np.int64, pa.timestamp("us", "UTC")),
 }
+TICKS_PER_DAY = {
+    Id.DATE: 1,
+    Id.TIMESTAMP_SEC: 86_400,
+    Id.TIMESTAMP_MS: 86_400 * 10**3,
+    Id.TIMESTAMP: 86_400 * 10**6,
+    Id.TIMESTAMP_TZ: 86_400 * 10**6,
+    Id.TIMESTAMP_NS: 86_400 * 10**9,
+}
 
 
 def quote_name(name: str) -> str:
@@ -106,6 +114,11 @@ class SqlType:
     @property
     def is_label(self) -> bool:
         return self.id in _PLAIN or self.id in (Id.DECIMAL, Id.ENUM)
+
+    @property
+    def is_date(self) -> bool:
+        """Or a timestamp."""
+        return self.id in TICKS_PER_DAY
 
     @property
     def is_string(self) -> bool:

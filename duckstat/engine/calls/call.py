@@ -141,12 +141,18 @@ class Call:
         as_label: bool = False,
         domain: Domain = ANY_NUMBER,
         is_data: bool = True,
+        is_lazy: bool = False,
     ) -> Column:
-        """Have an argument, or one field of it, read for every batch. A BLOB or a LIST can be read as a label."""
+        """Have an argument, or one field of it, read for every batch. A BLOB or a LIST can be read as a label.
+
+        A lazy column is not read until a fit uses it.
+        """
+        is_wanted = np.zeros((), WORD) if is_lazy else None
         type = argument.type if field < 0 else argument.type.children[field][1]
         arrow_values = ArrowValues(type) if as_label and not type.is_label else None
         return self._add(
-            Column(len(self.columns), name, type, as_label, domain, is_data, arrow_values, self.address),
+            Column(len(self.columns), name, type, as_label, domain, is_data, arrow_values, self.address, is_wanted),
+            is_wanted=0 if is_wanted is None else self.hold(is_wanted),
             reader=0 if arrow_values else reader_for(type, as_label).address,
             argument=argument.index,
             field=field,

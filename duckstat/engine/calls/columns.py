@@ -1,6 +1,6 @@
 """A batch of a call's arguments as columns of doubles, in which NaN means missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ COLUMN = record(
     "argument field "  # `field` is -1 unless the argument is a STRUCT of columns
     "is_double has_nan whole scale "
     "seen "  # a SEEN, or 0
+    "is_wanted "  # the address of a flag without which the column is not read, or 0
     "loop operands is_slow",  # for a column computed from earlier ones
     "low high match",  # unless `match` is NaN, the column is 1 where it equals `match` and else 0
 )
@@ -54,6 +55,13 @@ class Column:
     is_data: bool = True  # false for one that is derived or holds an option, in which a gap does not drop the row
     arrow_values: ArrowValues | None = None
     call: Address = 0
+    is_wanted: np.ndarray | None = field(default=None, compare=False)
+
+    def use(self) -> int:
+        """The column's index. A lazy column is read from now on."""
+        if self.is_wanted is not None:
+            self.is_wanted[()] = 1
+        return self.index
 
     def encode(self, labels: pa.Array) -> np.ndarray:
         """The codes by which these labels will arrive. One that the column's type cannot hold gives NaN."""
@@ -183,6 +191,8 @@ def read_columns(
     owner, view = at(call, CALL), stack()
     for index in range(owner.column_count):
         column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
+        if column.is_wanted and not at(column.is_wanted, WORD)[0]:
+            continue
         if column.loop:
             if not _compute(call, column, addresses, count, out, error):
                 return STOPPED, 0.0

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, at, mix
-from duckstat.engine.api.sqltypes import WIDE, Id, SqlType
+from duckstat.engine.api.sqltypes import TICKS_PER_DAY, WIDE, Id, SqlType
 from duckstat.engine.api.strings import bytes_of, hash_of, length_of
 from duckstat.engine.api.vectors import SELECTION, VIEW, is_valid, position
 from duckstat.engine.calls.labels import STORED, may_be_stored, store
@@ -85,6 +85,29 @@ def _decimals(word: np.dtype, words: int) -> Kernel:
     return _variant(read, f"{word.name}_{words}")
 
 
+@cache
+def _days(layout: np.dtype, ticks_per_day: int) -> Kernel:
+    infinity = int(np.iinfo(layout).max)
+
+    def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+        view = at(address, VIEW)
+        for row in range(count):
+            ticks = at(view.data, layout)[position(view, row)]
+            at(out, FLOAT64)[row] = ticks / ticks_per_day if -infinity < ticks < infinity else ticks * np.inf
+        return 1
+
+    return _variant(read, str(ticks_per_day))
+
+
+@Kernel
+def _string_addresses(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+    """Where each string is, for a scorer that reads a BLOB in place. A double holds any address exactly."""
+    view = at(address, VIEW)
+    for row in range(count):
+        at(out, FLOAT64)[row] = view.data + 16 * position(view, row)
+    return 1
+
+
 @Kernel
 def _bignums(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
     view = at(address, VIEW)
@@ -137,6 +160,10 @@ def reader_for(type: SqlType, as_label: bool) -> Kernel:
         return _text_labels
     if type.id == Id.BIGNUM:
         return _bignums
+    if type.id == Id.BLOB:
+        return _string_addresses
+    if type.is_date and not as_label:
+        return _days(layout, TICKS_PER_DAY[type.id])
     if as_label and may_be_stored(type):
         return _integer_labels(layout.itemsize, layout.kind != "u")
     if type.scale and not as_label:

@@ -35,6 +35,7 @@ from duckstat.engine.calls.gate import ADD_FITS, BIND_SCALAR, EXECUTE, OUT_OF_ME
 from duckstat.engine.calls.writing import data_of, mark_missing
 from duckstat.engine.fits.argument import Scored
 from duckstat.engine.fits.fit_cache import ABSENT, CACHE
+from duckstat.engine.fits.whole import DistinctFits, WholeFitArgument
 from duckstat.engine.memory.heap import CALL, free, malloc, try_lock, unlock
 from duckstat.runtime.jit import Kernel, inlined
 
@@ -125,15 +126,16 @@ def _write_results(address: Address, error: Address) -> None:
 
 @inlined
 def _run_batch(address: Address, error: Address) -> None:
+    """The fits come first, since they say which columns are needed."""
     batch = at(address, _BATCH)
     owner = at(batch.call, CALL)
-    problem, value = read_columns(batch.call, batch.info, batch.size, batch.values, batch.columns, 0, error)
-    if problem != READ:
-        report(problem, value, batch.call, error)
-        return
     batch.fit_cache = _lock_a_cache(owner) if owner.fit_caches else 0
     if not batch.fit_cache or _find_fits(address, error):
-        _write_results(address, error)
+        problem, value = read_columns(batch.call, batch.info, batch.size, batch.values, batch.columns, 0, error)
+        if problem == READ:
+            _write_results(address, error)
+        else:
+            report(problem, value, batch.call, error)
     if batch.fit_cache:
         unlock(batch.fit_cache)
 
@@ -191,6 +193,10 @@ class ScalarRows:
     def arrow(self, argument: ArrowArgument) -> pa.Array:
         vector = capi.get("scalar_function_exec_get_arg", self._batch["info"], argument.index)
         return vectors.read(vector, argument.type, np.arange(self._rows.start, self._rows.stop))
+
+    def distinct_fits(self, argument: WholeFitArgument) -> DistinctFits:
+        vector = capi.get("scalar_function_exec_get_arg", self._batch["info"], argument.index)
+        return argument.read(vector, self._rows)
 
     def scored(self) -> Scored:
         ids = array_at(self._batch["scorer_ids"], self._batch["size"], WORD)

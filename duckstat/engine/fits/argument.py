@@ -12,6 +12,7 @@ from duckstat.engine.api.fingerprints import Fingerprints
 from duckstat.engine.api.native import Address
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
+from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.fit_cache import ABSENT, CACHE, FitCache, apply_fits, find_fits
 from duckstat.engine.fits.handles import fields_of_handle
 from duckstat.engine.fits.scorers import Scorer
@@ -44,6 +45,7 @@ class FitArgument:
 
     def __init__(self, name: str, argument: Argument, fields: Collection[str], unread: Collection[str]) -> None:
         self.name, self.type, self._index, self._unread = name, argument.type, argument.index, unread
+        self.row_columns: list[Column] = []  # fields that are no part of the fit, and that its scorer reads in each row
         self._fields = {name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in fields}
 
     def field_type(self, name: str) -> SqlType | None:

@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, invoke
+from duckstat.engine.api.strings import bytes_of, length_of
 from duckstat.runtime.jit import Kernel, inlined
 
 Vector = Annotated[np.ndarray, types.float64[::1]]
@@ -150,3 +151,11 @@ def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
     run.__qualname__ = f"run_{function.__qualname__}"
     kernel = Kernel(run, made_from=function)
     return lambda fit, width=1, uses=None: Scorer(kernel.address, _pack(type, fit), width, uses)
+
+
+@inlined
+def doubles_in(blob: float) -> np.ndarray:
+    """The contents of an item of a BLOB column, which is none if it is NULL."""
+    if np.isnan(blob):
+        return array_at(0, 0, FLOAT64)
+    return array_at(bytes_of(int(blob)), length_of(int(blob)) // 8, FLOAT64)

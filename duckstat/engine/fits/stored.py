@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from duckstat.engine.api import arrays
 from duckstat.engine.api.sqltypes import DOUBLE
-from duckstat.engine.calls.domains import FINITE, Domain
+from duckstat.engine.calls.domains import ANY_NUMBER, FINITE, Domain
 from duckstat.engine.calls.messages import WrongCall, plain, spell
 
 
@@ -68,6 +68,12 @@ class Stored:
             raise self.wrong(name, domain.wording)
         return float(self._fields[name].as_py())
 
+    def figure(self, name: str) -> float:
+        """Any number, with NaN for NULL."""
+        if not self.has(name) or self._value(name) != self._value(name):
+            return np.nan
+        return self.number(name, ANY_NUMBER)
+
     def _numbers(self, name: str, items: pa.Array, domain: Domain, gaps: bool, allowed: str) -> np.ndarray:
         if not _is_number(items.type):
             raise self.wrong(name, allowed)
@@ -114,10 +120,17 @@ class Stored:
             raise self.wrong(name, "a list of text")
         return items.to_pylist()
 
-    def names(self, name: str) -> list[str]:
+    def distinct_texts(self, name: str) -> list[str]:
+        """One or more."""
+        texts = self.texts(name)
+        if not texts or len(set(texts)) < len(texts):
+            raise self.wrong(name, "a list of one or more labels that are distinct and not NULL")
+        return texts
+
+    def names(self, name: str, least: int = 1) -> list[str]:
         """The names of columns, which DuckDB does not tell apart by letter case."""
         names = self.texts(name)
-        if not names or len({each.lower() for each in names}) < len(names):
+        if len(names) < least or len({each.lower() for each in names}) < len(names):
             raise self.wrong(name, "a list of one or more distinct names")
         return names
 

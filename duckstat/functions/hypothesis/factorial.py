@@ -5,12 +5,14 @@ may have 2,000 levels in all, counting each combination in an interaction.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from duckstat.declare import (
     F_TEST,
+    FORMULA,
     GRP,
     VARCHAR,
     Cells,
@@ -18,24 +20,30 @@ from duckstat.declare import (
     Columns,
     CoMoments,
     Constant,
+    Factor,
     Flag,
+    Formula,
+    Given,
+    Layout,
     PerLabel,
+    Predictors,
     Products,
     Rows,
     Struct,
     Table,
+    Terms,
     WrongCall,
     X,
     aggregate,
     rows_of,
     whole_numbers,
 )
-from duckstat.functions.hypothesis.design import MOST_INDICATORS, Design
+from duckstat.functions.hypothesis.design import MOST_INDICATORS, Design, Effect
 from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
 from duckstat.numerics.matrices import inverse_root
 
 MOST_INTERACTING = 6
-FACTORS = Columns("factors", labels="all", doc="A STRUCT of label columns.")
+FACTORS = Predictors("factors", labels="all", doc="A STRUCT of label columns or, with `formula`, a whole row.")
 COVARIATES = Columns("covariates", None, doc="A STRUCT of numeric columns to adjust for.")
 OUTCOMES = Columns("outcomes", doc="A STRUCT of the measured columns.")
 SS_TYPE = Constant("ss_type", 2, domain=whole_numbers(1, 3), doc="The type of the sums of squares.")
@@ -43,32 +51,54 @@ INTERACTIONS = Flag("interactions", True, doc="Whether to include every interact
 ANOVA_TABLE = Table("term ss df statistic p_value effect_size")
 
 
-def _designs(cells: Cells[Products], covariates: list[Column], interactions: bool = False) -> Iterator[Design | None]:
-    highest_order = len(cells.factors) if interactions else 1
-    orders = range(1, highest_order + 1)
-    terms = [term for order in orders for term in itertools.combinations(cells.factors, order)]
-    for rows in cells.slices():
-        if rows.start == rows.stop:
-            yield None
-            continue
-        factors = [
-            (
-                tuple(factor.name for factor in term),
-                np.unique([factor.codes[rows] for factor in term], axis=1, return_inverse=True)[1].ravel(),
+def _combinations(factors: Sequence[Factor], rows: slice) -> np.ndarray:
+    return np.unique([factor.codes[rows] for factor in factors], axis=1, return_inverse=True)[1].ravel()
+
+
+def _listed_effects(factors: list[Factor], rows: slice, covariates: list[Column], interactions: bool) -> list[Effect]:
+    highest_order = len(factors) if interactions else 1
+    terms = [term for order in range(1, highest_order + 1) for term in itertools.combinations(factors, order)]
+    effects = []
+    for term in terms:
+        names = [factor.name for factor in term]
+        effects.append(Effect(":".join(names), frozenset(names), levels=_combinations(term, rows)))
+    for place, column in enumerate(covariates):
+        effects.append(Effect(column.name, frozenset(), frozenset([column.name]), sources=(place,)))
+    return effects
+
+
+def _formula_effects(factors: list[Factor], rows: slice, layout: Layout) -> list[Effect]:
+    formula, effects = layout.formula, []
+    for number, term in enumerate(formula.terms):
+        slots = [slot for slot in layout.slots if slot.term == number]
+        own = [factors[factor] for factor in slots[0].factors]
+        effects.append(
+            Effect(
+                formula.name_of(term),
+                frozenset(formula.variables[place].name for place in term if place in layout.factors),
+                frozenset(formula.variables[place].name for place in term if place in layout.numbers),
+                _combinations(own, rows) if own else None,
+                tuple(layout.values.index(slot.powers) for slot in slots if slot.powers),
             )
-            for term in terms
-        ]
-        design = Design(cells.states[rows], factors, [column.name for column in covariates])
-        yield design if design.is_defined else None
+        )
+    return effects
+
+
+def _designs(
+    cells: Cells[Products], effects: Callable[[list[Factor], slice], list[Effect]], outcomes: int = 1
+) -> Iterator[Design | None]:
+    for rows in cells.slices():
+        design = Design(cells.states[rows], effects(cells.factors, rows), outcomes) if rows.stop > rows.start else None
+        yield design if design and design.is_defined else None
 
 
 def _anova_table(design: Design, ss_type: int) -> Rows:
-    effects = [design.effect(term, ss_type) for term in design.terms]
+    effects = [design.explained_by(number, ss_type) for number in range(len(design.effects))]
     ss, df = np.array([np.sum(effect**2) for effect in effects]), np.array([len(effect) for effect in effects])
     rss = np.sum(design.residuals**2)
     tests = f_test_of_squares(ss, df, rss, design.df_resid)
     eta_squared = np.where(df > 0, ratio(ss, ss + rss), np.nan)
-    columns = {"term": [term.name for term in design.terms], "ss": ss, "df": df, "effect_size": eta_squared}
+    columns = {"term": [each.name for each in design.effects], "ss": ss, "df": df, "effect_size": eta_squared}
     terms = rows_of(columns | {"statistic": tests["statistic"], "p_value": tests["p_value"]})
     return [*terms, {"term": "residual", "ss": rss, "df": design.df_resid}]
 
@@ -83,23 +113,46 @@ def _check_names(factors: list[Column], covariates: list[Column], interactions: 
         )
 
 
+def _check_terms(factors: Terms, covariates: list[Column], interactions: bool, formula: Formula | None) -> None:
+    if formula is None:
+        _check_names(factors.labels, covariates, interactions)
+    elif covariates or not interactions:
+        raise WrongCall("formula says which terms there are, so leave out covariates and interactions.")
+    elif not factors.labels or not formula.intercept:
+        raise WrongCall(
+            "formula must have a factor, and keep the intercept. For a label that is a number, write factor(x)."
+        )
+
+
 @aggregate(
-    X, FACTORS, COVARIATES, SS_TYPE, INTERACTIONS,
-    state=PerLabel(FACTORS, keep=CoMoments(COVARIATES, X)),
+    X, FACTORS, COVARIATES, SS_TYPE, INTERACTIONS, FORMULA,
+    state=lambda factors: PerLabel(Given(factors.labels), keep=CoMoments(Given(factors.values), COVARIATES, X)),
     returns=ANOVA_TABLE,
-    check=_check_names,
+    check=_check_terms,
 )  # fmt: skip
-def anova_nway(cells: Cells[Products], covariates: list[Column], ss_type: int, interactions: bool) -> list[Rows | None]:
+def anova_nway(
+    cells: Cells[Products],
+    factors: Terms,
+    covariates: list[Column],
+    ss_type: int,
+    interactions: bool,
+    formula: Formula | None,
+) -> list[Rows | None]:
     """The ANOVA table of several factors: main effects, interactions such as `a:b`, covariates, then `residual`.
 
     Type 1 adjusts each term for those above it, type 2 for all that do not contain it, and type 3 for all others,
     as with sum-to-zero contrasts. Empty cells reduce the degrees of freedom. The effect size is partial eta squared.
 
+    A `formula` such as `'block + n*p*k'` chooses the terms. As in R, a number in it is a covariate unless it stands in
+    `factor()`.
+
     Example:
         SELECT anova_nway(y, struct_pack(a, b))
         FROM (SELECT i % 2 AS a, i % 3 AS b, i % 5 + 2 * a + b AS y FROM range(20) t(i))
     """
-    return [_anova_table(design, ss_type) if design else None for design in _designs(cells, covariates, interactions)]
+    effects = partial(_listed_effects, covariates=covariates, interactions=interactions)
+    designs = _designs(cells, effects if formula is None else partial(_formula_effects, layout=factors.layout))
+    return [_anova_table(design, ss_type) if design else None for design in designs]
 
 
 @aggregate(
@@ -115,11 +168,12 @@ def ancova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None
         SELECT ancova(y, arm, struct_pack(age))
         FROM (SELECT i % 2 AS arm, 20 + i AS age, i % 5 + 2 * arm + age / 4 AS y FROM range(20) t(i))
     """
-    return anova_nway(cells, covariates, 2, False)
+    designs = _designs(cells, partial(_listed_effects, covariates=covariates, interactions=False))
+    return [_anova_table(design, 2) if design else None for design in designs]
 
 
 def _multivariate_tests(design: Design) -> Rows:
-    effect, v = design.effect(design.terms[0], 2), design.df_resid
+    effect, v = design.explained_by(0, 2), design.df_resid
     q, p = np.array(effect.shape, float)
     whiten = inverse_root(design.residuals.T @ design.residuals) if q and v >= p else None
     roots = np.array([np.nan]) if whiten is None else np.linalg.svd(effect @ whiten.T, compute_uv=False) ** 2
@@ -151,7 +205,7 @@ def _multivariate_tests(design: Design) -> Rows:
     returns=Table(Struct(method=VARCHAR), "estimate", F_TEST),
     check=lambda grp, covariates: _check_names(grp, covariates, False),
 )  # fmt: skip
-def manova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None]:
+def manova(cells: Cells[Products], outcomes: list[Column], covariates: list[Column]) -> list[Rows | None]:
     """Whether groups differ on several outcomes at once; with covariates, a MANCOVA.
 
     Each row's estimate is Wilks's lambda, Pillai's trace, the Hotelling-Lawley trace or Roy's root, and its
@@ -160,4 +214,5 @@ def manova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None
     Example:
         SELECT manova(struct_pack(u, v), g) FROM (SELECT i % 3 AS g, i % 5 + g AS u, i % 7 - g AS v FROM range(30) t(i))
     """
-    return [_multivariate_tests(design) if design else None for design in _designs(cells, covariates)]
+    designs = _designs(cells, partial(_listed_effects, covariates=covariates, interactions=False), len(outcomes))
+    return [_multivariate_tests(design) if design else None for design in designs]

@@ -9,28 +9,37 @@ from duckstat.declare import (
     ABOVE_ZERO,
     DOUBLE,
     LABEL,
+    MOST_TERMS,
+    UNLIMITED,
     Accumulator,
     Blocks,
     Cells,
-    Column,
+    CoMoments,
+    Description,
     Fields,
     Frame,
+    Given,
+    LabelLimit,
     List,
     Lists,
+    PerLabel,
     Products,
     Stored,
     Struct,
-    frames_of,
+    Terms,
+    frame_of,
     lists_of,
+    spell,
 )
-from duckstat.functions.models.term_products import term_products
+from duckstat.functions.models.term_products import level_limits
 
 MATRIX = List(List(DOUBLE))
 CLASSES = Struct(classes=List(LABEL), priors=List(DOUBLE), means=MATRIX)
 
 
-def class_products(predictors: list[Column]) -> tuple[Accumulator, ...]:
-    return term_products(predictors, by=[LABEL])
+def class_products(predictors: Terms) -> list[Accumulator]:
+    cells = PerLabel(LABEL, Given(predictors.labels), keep=CoMoments(Given(predictors.values)), most=UNLIMITED)
+    return [LabelLimit(LABEL, MOST_TERMS), *level_limits(predictors), cells]
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class ClassCells:
     frame: Frame
     cells: Products  # of the numeric predictors
     cell_class: np.ndarray
-    cell_levels: np.ndarray  # as from `frames_of`
+    cell_levels: list[np.ndarray]  # of each factor
     classes: Products  # the cells of each class together
 
     @property
@@ -50,22 +59,24 @@ class ClassCells:
     def level_counts(self) -> np.ndarray:
         """The rows of each class at each of the frame's levels."""
         counts = np.zeros((len(self.classes.n), len(self.frame.term_of_level)))
-        for levels in self.cell_levels.T:
-            np.add.at(counts, (self.cell_class, levels), self.cells.n)
+        for own, levels in zip(self.frame.level_ranges, self.cell_levels, strict=True):
+            np.add.at(counts, (self.cell_class, own.start + levels), self.cells.n)
         return counts
 
 
 def classifiers(
-    kind: str, cells: Cells[Products], predictors: list[Column], fit: Callable[[ClassCells], Fields]
+    kind: str, state: list[Cells[Products]], predictors: Terms, fit: Callable[[ClassCells], Fields]
 ) -> Blocks:
     """`fit` gives the kind's own fields. It is not asked if there is one class, or a number is infinite."""
-    label, *factors = cells.factors
-    numbers = np.arange(cells.states.origin.shape[1])
+    [cells] = state
+    label, factors = cells.factor, [factor.baseline_first() for factor in cells.factors[1:]]
 
-    def model(rows: slice, frame: Frame, levels: np.ndarray) -> Fields:
+    def model(rows: slice) -> Fields:
+        frame, numberings = frame_of(predictors, [factor[rows] for factor in factors])
+        levels = [numbering(factor.codes[rows]) for numbering, factor in zip(numberings, factors, strict=True)]
         codes, cell_class = np.unique(label.codes[rows], return_inverse=True)
-        own_cells, no_dummies = cells.states[rows], np.empty((len(cell_class), 0), np.int64)
-        classes = own_cells.pooled(cell_class, len(codes), len(numbers), numbers, no_dummies)
+        own_cells = cells.states[rows]
+        classes = own_cells.pooled(cell_class, len(codes))
         group = ClassCells(frame, own_cells, cell_class, levels, classes)
         fields = frame.stored(kind) | {
             "classes": Lists(np.array([len(codes)]), label.with_codes(codes).labels),
@@ -76,9 +87,20 @@ def classifiers(
             fields |= fit(group)
         return fields
 
-    frames = frames_of(predictors, factors, cells.slices())
-    return Blocks([(1, model(rows, *framed)) for rows, framed in zip(cells.slices(), frames, strict=True)])
+    return Blocks([(1, model(rows)) for rows in cells.slices()])
 
 
 def stored_priors(model: Stored) -> np.ndarray:
     return model.vector("priors", len(model.labels("classes")), ABOVE_ZERO)
+
+
+def describe_classes(model: Stored, title: str, names: Callable[[Frame], list[str]]) -> Description:
+    """Each class's share, and its mean of the terms that `names` gives."""
+    if not model.has("means"):
+        return Description(
+            title, notes=["Nothing could be estimated. There is one class or none, or a value is infinite."]
+        )
+    classes, terms = model.labels("classes"), names(Frame.load(model))
+    rows = np.column_stack([stored_priors(model), model.matrix("means", len(classes), len(terms))])
+    columns = {f"class {spell(label)}": row for label, row in zip(classes, rows, strict=True)}
+    return Description(title, {"": ["share", *(f"mean of {term}" for term in terms)], **columns})

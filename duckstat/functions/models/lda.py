@@ -15,6 +15,7 @@ from duckstat.declare import (
     Blocks,
     Cells,
     Column,
+    Description,
     Fields,
     Frame,
     Gives,
@@ -22,13 +23,22 @@ from duckstat.declare import (
     Scorer,
     Stored,
     Struct,
+    Terms,
     aggregate,
     covariance_of,
     linear_scorer,
     lists_of,
     model_kind,
 )
-from duckstat.functions.models.classes import CLASSES, MATRIX, ClassCells, class_products, classifiers, stored_priors
+from duckstat.functions.models.classes import (
+    CLASSES,
+    MATRIX,
+    ClassCells,
+    class_products,
+    classifiers,
+    describe_classes,
+    stored_priors,
+)
 from duckstat.numerics.matrices import inverse_root
 
 
@@ -61,12 +71,12 @@ def _keeping_perfect_predictors(within: np.ndarray, between: np.ndarray) -> np.n
 
 
 @aggregate(
-    LABEL,
-    PREDICTORS,
+    LABEL, PREDICTORS,
     state=class_products,
     returns=Struct(CLASSES, Struct(covariance=MATRIX), "n", FOR_PREDICT, VERSION),
-)
-def lda(cells: Cells[Products], predictors: list[Column]) -> Blocks:
+    counts_missing=True,
+)  # fmt: skip
+def lda(state: list[Cells[Products]], predictors: Terms) -> Blocks:
     """Linear discriminant analysis. The classes share one covariance matrix, which divides by n as scikit-learn's does.
 
     A predictor that differs between classes but not within them is given a variance of 1e-8 of its total, so that it
@@ -83,10 +93,14 @@ def lda(cells: Cells[Products], predictors: list[Column]) -> Blocks:
         covariance = _keeping_perfect_predictors(scatter / n.sum(), deviations.T * (n / n.sum()) @ deviations)
         return {"means": lists_of(means[None]), "covariance": lists_of(covariance[None])}
 
-    return classifiers("lda", cells, predictors, fit)
+    return classifiers("lda", state, predictors, fit)
 
 
-@model_kind(lda, Gives.CLASS, recognised_by="classes", also_reads=("priors", "means", "covariance"))
+def _describe(model: Stored) -> Description:
+    return describe_classes(model, "Linear discriminant analysis", lambda frame: frame.terms)
+
+
+@model_kind(lda, Gives.CLASS, recognised_by="classes", also_reads=("priors", "means", "covariance"), describe=_describe)
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("covariance"):
         return None

@@ -18,6 +18,7 @@ from duckstat.declare import (
     Cells,
     Column,
     Constant,
+    Description,
     Fields,
     Frame,
     Gives,
@@ -27,11 +28,20 @@ from duckstat.declare import (
     Scorer,
     Stored,
     Struct,
+    Terms,
     additive_scorer,
     aggregate,
     model_kind,
 )
-from duckstat.functions.models.classes import CLASSES, MATRIX, ClassCells, class_products, classifiers, stored_priors
+from duckstat.functions.models.classes import (
+    CLASSES,
+    MATRIX,
+    ClassCells,
+    class_products,
+    classifiers,
+    describe_classes,
+    stored_priors,
+)
 
 FEATURES = PREDICTORS.but(labels="text and BOOLEAN", doc="A STRUCT of columns. Text, ENUM and BOOLEAN have levels.")
 SMOOTHING = Constant(
@@ -53,8 +63,9 @@ def _matrices(*matrices: np.ndarray) -> Lists:
     LABEL, FEATURES, SMOOTHING,
     state=class_products,
     returns=Struct(CLASSES, Struct(variances=MATRIX), "n", FOR_PREDICT, VERSION, level_chances=List(MATRIX)),
+    counts_missing=True,
 )  # fmt: skip
-def naive_bayes(cells: Cells[Products], predictors: list[Column], var_smoothing: float) -> Blocks:
+def naive_bayes(state: list[Cells[Products]], predictors: Terms, var_smoothing: float) -> Blocks:
     """Naive Bayes: within a class, each number is normal, and each other predictor has a chance for each level.
 
     `means` and `variances` have a row for each class and an item for each number. `level_chances` has such a matrix
@@ -80,7 +91,7 @@ def naive_bayes(cells: Cells[Products], predictors: list[Column], var_smoothing:
             "level_chances": Lists(np.array([len(chances)]), _matrices(*chances), valid=np.array([True])),
         }
 
-    return classifiers("naive_bayes", cells, predictors, fit)
+    return classifiers("naive_bayes", state, predictors, fit)
 
 
 def _log_chances(model: Stored, frame: Frame, classes: int) -> np.ndarray:
@@ -104,8 +115,19 @@ def _effects_of_normal_dummies(frame: Frame, means: np.ndarray, weights: np.ndar
     return at_1
 
 
+def _describe(model: Stored) -> Description:
+    def names(frame: Frame) -> list[str]:
+        return [frame.terms[term] for term in frame.numeric_terms] if model.has("level_chances") else frame.terms
+
+    return describe_classes(model, "Naive Bayes classifier", names)
+
+
 @model_kind(
-    naive_bayes, Gives.CLASS, recognised_by="classes", also_reads=("priors", "means", "variances", "level_chances")
+    naive_bayes,
+    Gives.CLASS,
+    recognised_by="classes",
+    also_reads=("priors", "means", "variances", "level_chances"),
+    describe=_describe,
 )
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("variances"):

@@ -1,6 +1,6 @@
 """What ridge, lasso and elastic net share. The intercept is not penalized."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -9,41 +9,42 @@ from duckstat.declare import (
     FOR_PREDICT,
     NOT_NEGATIVE,
     VERSION,
+    WITH_FORMULA,
     Accumulator,
     Blocks,
-    Column,
     Constant,
     Fields,
+    Flag,
     Products,
     Struct,
+    Terms,
+    WrongCall,
     interruptible,
 )
-from duckstat.functions.models.coefficients import ESTIMATES, RESPONSE, coefficient_table
+from duckstat.functions.models.coefficients import ESTIMATES, RESPONSE, coefficient_table, term_names
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
 from duckstat.numerics.least_squares import ridge_coefficients
 from duckstat.numerics.matrices import root
 
 ALPHA = Constant("alpha", 1, domain=NOT_NEGATIVE, doc="The strength of the penalty.")
-PENALIZED_MODEL = Struct(Struct(coefficients=ESTIMATES), "n", FOR_PREDICT, VERSION)
+STANDARDIZE = Flag(
+    "standardize",
+    False,
+    doc="Whether the penalty is on terms scaled to a standard deviation of 1. Estimates keep their units.",
+)
+PENALIZED_MODEL = Struct(Struct(coefficients=ESTIMATES), "n", FOR_PREDICT, VERSION, WITH_FORMULA)
 
 
-def response_products(predictors: list[Column]) -> tuple[Accumulator, ...]:
+def response_products(predictors: Terms) -> list[Accumulator]:
     return term_products(predictors, RESPONSE)
 
 
-def penalized_models(
-    kind: str, state: TermState, predictors: list[Column], fit: Callable[[Products], np.ndarray]
-) -> Blocks:
-    """`fit` gives a row of estimates for each group, with the intercept first."""
-
-    def models(some: FramedProducts) -> Fields:
-        table = coefficient_table(some.frame, {"estimate": fit(some.products)})
-        return some.frame.stored(kind, len(some)) | {"coefficients": table, "n": some.products.n}
-
-    return Blocks([(len(some), models(some)) for some in framed_products(state, predictors)])
+def require_intercept(predictors: Terms) -> None:
+    if not predictors.formula.intercept:
+        raise WrongCall("formula leaves out the intercept, but this model always has one. Drop the 0 or the - 1.")
 
 
-def _lasso_slopes(gram: np.ndarray, xy: np.ndarray, yy: float, l1: float) -> np.ndarray:
+def _lasso_slopes(gram: np.ndarray, xy: np.ndarray, yy: float, l1: np.ndarray) -> np.ndarray:
     """The w that minimises w'Gw / 2 - xy'w + l1·|w|.
 
     The fitted vector Rw, where R'R = G, is the shortest one whose residual has no correlation above l1 with any
@@ -60,13 +61,37 @@ def _lasso_slopes(gram: np.ndarray, xy: np.ndarray, yy: float, l1: float) -> np.
     return (up - down) * unit
 
 
-def elastic_net_coefficients(x: Products, l1: float, l2: float) -> np.ndarray:
-    """Those that minimise RSS / 2n + l1·Σ|w| + l2·Σw² / 2."""
-    if not l1:
-        return ridge_coefficients(x, l2 * x.n)
-    estimates, covariance = np.full((len(x.n), x.origin.shape[1]), np.nan), x.covariance(ddof=0)
+@dataclass(frozen=True)
+class Penalty:
+    """The estimates minimise RSS / 2n + l1·Σ|w| + l2·Σw² / 2, where w is each slope.
+
+    With `standardize`, w is the slope times its term's standard deviation, which divides by n.
+    """
+
+    l1: float
+    l2: float
+    standardize: bool
+    is_on_total: bool = False  # whether l2 is weighed against RSS / 2 instead
+
+
+def _coefficients(x: Products, penalty: Penalty) -> np.ndarray:
+    covariance = x.covariance(ddof=0)
+    variances = np.diagonal(covariance, axis1=1, axis2=2)[:, :-1]
+    squared_scales = np.where((variances > 0) & penalty.standardize, variances, 1)
+    if not penalty.l1:
+        return ridge_coefficients(x, penalty.l2 * squared_scales * (1 if penalty.is_on_total else x.n[:, None]))
+    estimates = np.full((len(x.n), x.origin.shape[1]), np.nan)
     for group in interruptible(np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2)))):
-        matrix, mean = covariance[group], x.mean[group]
-        slopes = _lasso_slopes(matrix[:-1, :-1] + l2 * np.eye(len(matrix) - 1), matrix[-1, :-1], matrix[-1, -1], l1)
+        matrix, mean, own = covariance[group], x.mean[group], squared_scales[group]
+        gram = matrix[:-1, :-1] + np.diag(penalty.l2 * own)
+        slopes = _lasso_slopes(gram, matrix[-1, :-1], matrix[-1, -1], penalty.l1 * np.sqrt(own))
         estimates[group] = np.r_[mean[-1] - mean[:-1] @ slopes, slopes]
     return estimates
+
+
+def penalized_models(kind: str, state: TermState, terms: Terms, penalty: Penalty) -> Blocks:
+    def models(some: FramedProducts) -> Fields:
+        table = coefficient_table(term_names(some.frame), {"estimate": _coefficients(some.products, penalty)})
+        return some.frame.stored(kind, len(some)) | {"coefficients": table, "n": some.products.n}
+
+    return Blocks([(len(some), models(some)) for some in framed_products(state, terms)])

@@ -4,8 +4,6 @@ Score rows with a model from a table, a subquery or a window. Predictors are mat
 and spare fields are ignored. A missing value or an unseen level gives NULL.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 from scipy import special
@@ -13,63 +11,34 @@ from scipy import special
 from duckstat.declare import (
     BOOLEAN,
     DOUBLE,
-    FORMAT_VERSION,
     INTEGER,
     KINDS,
-    PREDICTORS,
+    NEW_PREDICTORS,
     Column,
-    Fit,
     FitArgument,
     Gives,
     Id,
-    Kind,
     Lists,
     Map,
+    Model,
     Scored,
     Scorer,
     SqlType,
     Stored,
     WrongCall,
     applies_fit,
+    kind_of,
     labels_at,
     log_chances_from,
+    mean_from,
     place_of_highest,
-    probability_from,
-    whole_numbers,
 )
+from duckstat.numerics.links import Link
 
 _NO_AND_YES = pa.array([False, True])
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Model(Fit):
-    @property
-    def all_fields(self) -> tuple[str, ...]:
-        return *self.fields, "version", *_fields_of_all_kinds()
-
-
-MODEL = _Model(
-    "model",
-    made_by="ols",
-    fields=("kind", "predictors"),
-    unread=("term", "std_error", "statistic", "p_value", "ci_low", "ci_high"),
-    doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.",
-)
-NEW_PREDICTORS = PREDICTORS.but(spare_allowed=True, doc="A STRUCT with the model's predictors, or a whole row.")
-
-
-def _fields_of_all_kinds() -> list[str]:
-    return list(dict.fromkeys(name for kind in KINDS.values() for name in kind.fields))
-
-
-def _kind_of(model: Stored) -> Kind:
-    if model.has("version") and (version := model.number("version", whole_numbers(1))) > FORMAT_VERSION:
-        raise WrongCall(f"model.version is {version:.0f}, so a later duckstat made it. Upgrade duckstat.")
-    kind = KINDS[model.text("kind", KINDS)]
-    for field in _fields_of_all_kinds():
-        if model.has(field) and field not in kind.fields:
-            raise model.wrong("kind", f"that of a model which has the field {field}")
-    return kind
+MODEL = Model("model", doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.")
 
 
 def _may_give(model: FitArgument) -> set[Gives]:
@@ -119,25 +88,25 @@ def _predicted_classes(scored: Scored) -> pa.Array | None:
 
 
 @applies_fit(MODEL, NEW_PREDICTORS, then=_predicted_classes, when=_is_classifier, returns=_prediction_type)
-def predict(model: Stored, predictors: list[Column]) -> Scorer | None:
-    """A regression's fitted value, `logistic`'s probability, a classifier's label, or `kmeans`'s cluster.
+def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer | None:
+    """A regression's fitted value, `logistic`'s probability, `cox`'s relative hazard, a label or a cluster.
 
     Example:
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT x, predict(model, struct_pack(x)) FROM range(4, 6) new(x), fit
     """
-    kind = _kind_of(model)
-    if (scorer := kind.load(model, predictors)) is None:
+    kind = kind_of(fit)
+    if (scorer := kind.load(fit, predictors + model.row_columns)) is None:
         return None
     match kind.gives:
         case Gives.NUMBER:
             return scorer
         case Gives.LOG_ODDS:
-            return probability_from(scorer)
+            return mean_from(scorer, Link.LOGIT)
         case Gives.CLUSTER:
             return place_of_highest(scorer)
         case Gives.CLASS:
-            return place_of_highest(scorer).with_notes(model.labels("classes"))
+            return place_of_highest(scorer).with_notes(fit.labels("classes"))
 
 
 def _no_chances(what: str = "model") -> WrongCall:
@@ -176,7 +145,7 @@ def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
         SELECT predict_proba(lda(kind, struct_pack(kg)), {kg: 8}) FROM pets
     """
-    kind = _kind_of(model)
+    kind = kind_of(model)
     if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
         raise _no_chances(f"the {model.text('kind')} model")
     if (scorer := kind.load(model, predictors)) is None:

@@ -3,33 +3,77 @@
 How far each term of a regression is explained by the others.
 """
 
+from bisect import bisect_right
+
 import numpy as np
 
-from duckstat.declare import PREDICTORS, Blocks, Column, Lists, Products, aggregate, equal_lists
-from duckstat.functions.models.coefficients import ESTIMATES
+from duckstat.declare import (
+    FORMULA,
+    PREDICTORS,
+    VARCHAR,
+    Blocks,
+    Lists,
+    Products,
+    Struct,
+    Table,
+    Terms,
+    aggregate,
+    equal_lists,
+)
+from duckstat.functions.models.penalties import require_intercept
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
 from duckstat.numerics.inference import if_positive
 from duckstat.numerics.least_squares import least_squares
 
+VIF_TABLE = Table("term estimate", Struct(predictor=VARCHAR), "gvif df")
 
-def _inflation_factors(x: Products) -> np.ndarray:
-    """A row for each group. They are the diagonal of the inverse correlation matrix."""
+
+def _inflation(x: Products) -> tuple[np.ndarray, np.ndarray]:
+    """For each group, the terms' correlations and their inverse, whose diagonal is infinite for collinear ones."""
     with_any_outcome = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
     fit, squares = least_squares(with_any_outcome), if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
     explains = fit.aliases[:, 1:, 1:] ** 2 * squares[:, None, :] > 1e-14 * squares[:, :, None]
-    is_collinear = explains.any(axis=1) | explains.any(axis=2)
-    return np.where(is_collinear, np.inf, squares * np.diagonal(fit.inverse, axis1=1, axis2=2)[:, 1:])
+    scale = np.sqrt(squares[:, :, None]) * np.sqrt(squares[:, None, :])
+    inverse, (groups, terms) = fit.inverse[:, 1:, 1:] * scale, np.nonzero(explains.any(axis=1) | explains.any(axis=2))
+    inverse[groups, terms, terms] = np.inf
+    return x.scatter / scale, inverse
 
 
-def _table(groups: FramedProducts) -> Lists:
-    terms, has_rows = groups.frame.terms, groups.products.n > 0
-    factors = _inflation_factors(groups.products)[has_rows]
-    return equal_lists(len(terms), has_rows, {"term": terms * len(factors), "estimate": factors.ravel()})
+def _generalized(correlation: np.ndarray, inverse: np.ndarray) -> np.ndarray:
+    """From each group's blocks of one predictor's terms (Fox and Monette, 1992)."""
+    is_collinear = np.isinf(np.diagonal(inverse, axis1=1, axis2=2)).any(axis=1)
+    return np.where(is_collinear, np.inf, np.exp(np.linalg.slogdet(correlation)[1] + np.linalg.slogdet(inverse)[1]))
 
 
-@aggregate(PREDICTORS, state=lambda predictors: term_products(predictors), returns=ESTIMATES)
-def vif(state: TermState, predictors: list[Column]) -> Blocks:
+def _table(some: FramedProducts) -> Lists:
+    frame, has_rows = some.frame, some.products.n > 0
+    correlation, inverse = _inflation(some.products[has_rows])
+    gvif, df = np.empty((2, len(inverse), len(frame.terms)))
+    for number in set(frame.formula_term):
+        own = slice(frame.formula_term.index(number), bisect_right(frame.formula_term, number))
+        gvif[:, own], df[:, own] = (
+            _generalized(correlation[:, own, own], inverse[:, own, own])[:, None],
+            own.stop - own.start,
+        )
+    formula = frame.layout.formula
+    columns = {
+        "term": frame.terms * len(inverse),
+        "estimate": np.diagonal(inverse, axis1=1, axis2=2).ravel(),
+        "predictor": [formula.name_of(formula.terms[number]) for number in frame.formula_term] * len(inverse),
+        "gvif": gvif.ravel(),
+        "df": df.ravel(),
+    }
+    return equal_lists(len(frame.terms), has_rows, columns)
+
+
+@aggregate(
+    PREDICTORS, FORMULA, state=lambda predictors: term_products(predictors), returns=VIF_TABLE, check=require_intercept
+)
+def vif(state: TermState, predictors: Terms) -> Blocks:
     """Each term's variance inflation factor, 1 / (1 - R²) on the others. It is infinite for collinear terms.
+
+    `gvif` is the generalized factor of the term's whole `predictor`, which has `df` terms, as in R's `car::vif`. It
+    does not depend on the reference level. To compare predictors with different `df`, take `gvif ^ (1 / df)`.
 
     Example:
         SELECT vif(struct_pack(a, b, c)) FROM (SELECT i AS a, i + i % 3 AS b, i % 4 AS c FROM range(12) t(i))

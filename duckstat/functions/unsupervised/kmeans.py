@@ -3,6 +3,8 @@
 Clusters of rows that lie close together. The fit keeps the rows in memory.
 """
 
+from typing import Any
+
 import numpy as np
 
 from duckstat.declare import (
@@ -14,6 +16,7 @@ from duckstat.declare import (
     VERSION,
     Column,
     Constant,
+    Description,
     Fields,
     Frame,
     Gives,
@@ -37,6 +40,7 @@ K = Constant("k", domain=whole_numbers(1, 1000), doc="How many clusters.")
     COLUMNS, K, SEED,
     state=Values(COLUMNS),
     returns=Struct(Struct(centers=List(List(DOUBLE)), sizes=List(BIGINT)), "inertia n", FOR_PREDICT, VERSION),
+    counts_missing=True,
 )  # fmt: skip
 def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> Fields:
     """k-means clustering: the best of ten k-means++ starts. `predict` gives the cluster, from 0.
@@ -56,7 +60,22 @@ def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> Fields:
     }
 
 
-@model_kind(kmeans, Gives.CLUSTER, recognised_by="centers")
+def _describe(model: Stored) -> Description:
+    if not model.has("centers"):
+        return Description(
+            "k-means", notes=["Nothing could be estimated. There are under k distinct rows, or a value is infinite."]
+        )
+    terms = Frame.load(model).terms
+    centers = model.matrix("centers", None, len(terms))
+    table: dict[str, Any] = {
+        "cluster": list(map(str, range(len(centers)))),
+        "rows": model.vector("sizes", len(centers)),
+    }
+    means = {f"mean of {term}": column for term, column in zip(terms, centers.T, strict=True)}
+    return Description(f"k-means with {len(centers)} clusters", table | means, {"inertia": model.figure("inertia")})
+
+
+@model_kind(kmeans, Gives.CLUSTER, recognised_by="centers", describe=_describe)
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     """A cluster's score is minus the squared distance to its centre."""
     if not model.has("centers"):

@@ -46,6 +46,7 @@ VECTOR = List(DOUBLE)
         Struct(columns=List(VARCHAR), mean=VECTOR, scale=VECTOR),
         "n",
     ),
+    counts_missing=True,
 )  # fmt: skip
 def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     """Principal components of the sample covariance, from the largest. Memory does not grow with rows.

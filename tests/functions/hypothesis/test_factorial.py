@@ -8,7 +8,8 @@ from statsmodels.formula.api import ols
 from statsmodels.multivariate.manova import MANOVA
 from statsmodels.stats.anova import anova_lm
 
-from tests.support import assert_close, field, load, one
+from tests.r import load_data, r
+from tests.support import assert_close, field, load, one, table_of
 
 
 @pytest.fixture
@@ -88,3 +89,21 @@ def test_manova_agrees_with_statsmodels(con, frame, group, covariate, rows):
 def test_too_many_levels_are_refused(con):
     with pytest.raises(duckdb.InvalidInputException, match="the limit is 2,000"):
         one(con, "anova_nway(i, struct_pack(id := i, b := i % 2))", "range(5000) t(i)")
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome", "formula", "ss_type", "table"),
+    [
+        ("npk", "yield", "factor(block) + factor(N) * factor(P) * factor(K)", 1, "anova(m)[, c(2, 1)]"),
+        ("mtcars", "mpg", "wt * factor(cyl) + poly(hp, 2)", 1, "anova(m)[, c(2, 1)]"),
+        ("mtcars", "mpg", "wt * factor(cyl) + poly(hp, 2)", 2, "Anova(m)[, 1:2]"),
+        ("mtcars", "mpg", "wt * factor(cyl) + factor(am)", 3, "Anova(m, type = 3)[-1, 1:2]"),
+    ],
+)
+def test_a_formula_agrees_with_r(con, data, outcome, formula, ss_type, table):
+    load_data(con, data)
+    found = [
+        row for row in one(con, f"anova_nway({outcome}, t, ss_type := {ss_type}, formula := '{formula}')") if row["df"]
+    ]
+    model = f"options(contrasts = c('contr.sum', 'contr.poly')); m <- lm({outcome} ~ {formula}, d)"
+    assert_close(table_of(found, "ss df"), r(data, f"{model}; {table}", 2), rel=1e-8)

@@ -4,7 +4,8 @@ import statsmodels.api as sm
 from scipy import optimize
 from sklearn.linear_model import LogisticRegression
 
-from tests.support import PREDICTORS, assert_close, field, load, load_predictors, one, predictions
+from tests.r import load_data, r
+from tests.support import PREDICTORS, assert_close, field, load, load_predictors, one, predictions, table_of
 
 
 @pytest.mark.parametrize("rows", [300, 120_000])
@@ -121,3 +122,25 @@ def test_a_penalty_that_is_slight_beside_the_scale_still_converges(con, call):
 def test_it_has_not_converged_if_no_term_has_an_estimate(con):
     model = one(con, "logistic(y, struct_pack(x))", x=[1, 2, 3, 3, 4, 5], y=[0, 0, 1, 0, 1, 1])
     assert (model["converged"], model["separated"]) == (False, ["intercept", "x"])
+
+
+@pytest.mark.parametrize(
+    ("option", "covariance"),
+    [("", "vcov(m)"), (", se := 'hc3'", "vcovHC(m)"), (", cluster := state", "vcovCL(m, ~state)")],
+)
+def test_counts_measures_and_errors_agree_with_r(con, option, covariance):
+    load_data(con, "churn")
+    formula, weight = "international_plan * total_day_minutes + area_code", "number_customer_service_calls"
+    found = one(con, f"logistic(churn, t, positive := 'yes', weight := {weight}, formula := '{formula}'{option})")
+    model = (
+        f"d <- subset(d, {weight} > 0); m <- glm(churn ~ {formula}, binomial, d, weights = {weight}, control = exact)"
+    )
+    assert_close(
+        table_of(found["coefficients"], "estimate std_error"),
+        r("churn", f"{model}; cbind(coef(m), sqrt(diag({covariance})))", 2),
+        rel=1e-6,
+    )
+    measures = r(
+        "churn", f"{model}; c(deviance(m), m$null.deviance, AIC(m), 1 - deviance(m) / m$null.deviance, nobs(m))"
+    )
+    assert_close([found[name] for name in ("deviance", "null_deviance", "aic", "pseudo_r2", "n")], measures, rel=1e-9)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
+from tests.r import load_data, r
 from tests.support import (
     PREDICTORS,
     assert_close,
@@ -16,6 +17,7 @@ from tests.support import (
     nist_sets,
     one,
     predictions,
+    table_of,
 )
 
 
@@ -155,3 +157,30 @@ def test_the_reference_level_ignores_letter_case(con):
     """R: coef(lm(i ~ g)) has gVariant = 1."""
     source = "(SELECT i, ['control', 'Variant'][i % 2 + 1] AS g FROM range(20) t(i))"
     assert_close(one(con, "ols(i, struct_pack(g)).coefficients[2]", source), {"term": "g=Variant", "estimate": 1.0})
+
+
+@pytest.mark.parametrize("weight", ["1", "school"])
+def test_clustered_errors_agree_with_r(con, weight):
+    load_data(con, "wages")
+    found = one(
+        con, f"ols(wage, t, formula := 'exper + residence + \"union\"', weight := {weight}, cluster := 'man ' || nr)"
+    )
+    model = f"d$w <- {weight.replace('school', 'd$school')}; "
+    model += "m <- lm(wage ~ exper + residence + union, d, weights = w); v <- vcovCL(m, ~nr)"
+    clusters = 429
+    errors = r("wages", f"{model}; cbind(sqrt(diag(v)), 2 * pt(-abs(coef(m)) / sqrt(diag(v)), {clusters - 1}))", 2)
+    assert_close(table_of(found["coefficients"], "std_error p_value"), errors, rel=1e-7)
+    [f] = r("wages", f"{model}; b <- coef(m)[-1]; b %*% solve(v[-1, -1], b) / length(b)")
+    assert_close(found, {"statistic": f, "df_resid": clusters - 1, "n_clusters": clusters, "se": "cr1"}, rel=1e-7)
+
+
+def test_a_cluster_may_span_blocks_of_rows(con):
+    random = np.random.default_rng(0)
+    g, x = random.choice(5, 90_000, p=[0.7, 0.1, 0.1, 0.05, 0.05]), random.normal(size=90_000)
+    y = x * g + random.normal(size=90_000)
+    expected = sm.OLS(y, sm.add_constant(x)).fit(cov_type="cluster", cov_kwds={"groups": g}).bse
+    assert_close(
+        field(one(con, "ols(y, struct_pack(x), cluster := g)", y=y, x=x, g=g)["coefficients"], "std_error"),
+        expected,
+        rel=1e-8,
+    )

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 import statsmodels.api as sm
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
+from tests.r import load_data, r
 from tests.support import (
     PREDICTORS,
     assert_close,
@@ -24,3 +26,12 @@ def test_vif_shows_every_term_of_an_exact_dependence(con):
     load_predictors(con)
     found = field(one(con, "vif(struct_pack(a, b, c, total := b + c, flat := 0.1))"), "estimate")
     assert_close(found, [one(con, "vif(struct_pack(a, b, c))[1].estimate"), np.inf, np.inf, np.inf, None])
+
+
+@pytest.mark.parametrize("formula", ["income + education + type", "income * type + poly(education, 2)"])
+def test_generalized_factors_agree_with_r(con, formula):
+    load_data(con, "duncan")
+    found = {row["predictor"]: [row["gvif"], row["df"]] for row in one(con, f"vif(t, '{formula}')")}
+    assert_close(
+        list(found.values()), r("duncan", f"suppressMessages(vif(lm(prestige ~ {formula}, d)))[, 1:2]", 2), rel=1e-8
+    )

@@ -1,0 +1,40 @@
+"""What `model_summary` shows of a model, and how figures and tables are written there."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Description:
+    title: str
+    table: Mapping[str, Sequence[Any] | np.ndarray] = field(
+        default_factory=dict
+    )  # by heading. The first column names the rows.
+    measures: Mapping[str, float] = field(default_factory=dict)  # those that are NaN are left out
+    notes: Sequence[str] = ()
+
+
+def as_text(value: Any) -> str:
+    """A number gets four significant digits, or all of its whole part. NaN is blank."""
+    if isinstance(value, str):
+        return " ".join(value.split())
+    if np.isnan(value):
+        return ""
+    if 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.4g}"
+
+
+def table_lines(table: Mapping[str, Sequence[Any] | np.ndarray]) -> list[str]:
+    """A column that is all blank is left out."""
+    columns = [[heading, *map(as_text, values)] for heading, values in table.items()]
+    columns = [column for column in columns if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    lines = []
+    for name, *cells in zip(*columns, strict=True):
+        figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        lines.append("  ".join([name.ljust(widths[0]), *figures]).rstrip())
+    return lines

@@ -1,0 +1,240 @@
+"""Model formulas, such as `carrier + hour * origin + ln(distance)`. They are parsed, and never run as code.
+
+    sum      = ["-"] product {("+" | "-") product}
+    product  = crossing {"*" crossing}
+    crossing = atom {":" atom}
+    atom     = name | function "(" name ["," constant] ")" | "(" sum ")" | "0" | "1"
+
+The terms and their order are those of R's `terms`.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+from duckstat.engine.calls.messages import WrongCall
+
+MOST_TERMS = 1000
+MOST_CHARACTERS, MOST_DEPTH, MOST_DEGREE = 20_000, 30, 10
+FUNCTIONS = ("ln", "log1p", "sqrt", "poly", "factor")
+
+_TOKEN = re.compile(
+    r"""\s*(?:(?P<name>[^\W\d]\w*)|(?P<quoted>"(?:[^"]|"")+"|`[^`]+`)|(?P<text>'(?:[^']|'')*')"""
+    r"""|(?P<number>\d+(?:\.\d+)?(?!\w))|(?P<symbol>\S))"""
+)
+_HINTS = {
+    "~": "Give only the right side: the outcome is the first argument.",
+    "^": "For powers, write poly(x, 2).",
+    ".": "Name each column, and put a name with a dot in double quotes.",
+    '"': "This quote is never closed.",
+    "'": "This quote is never closed.",
+}
+_OTHER_NAMES = {"log": "ln", "c": "factor", "i": "poly", "relevel": "factor"}  # as R and patsy call them
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column, or a function of one."""
+
+    column: str
+    function: str = ""
+    degree: int = 1
+    reference: str | None = None  # the first level of a factor
+    place: int = 0  # in the formula's text
+
+    @property
+    def identity(self) -> tuple:
+        return self.column.lower(), self.function, self.degree, self.reference
+
+    @property
+    def name(self) -> str:
+        if self.function == "poly":
+            return f"poly({self.column}, {self.degree})"
+        return f"{self.function}({self.column})" if self.function else self.column
+
+    def name_of_power(self, power: int) -> str:
+        if self.function != "poly":
+            return self.name
+        return self.column if power == 1 else f"{self.column}^{power}"
+
+
+@dataclass(frozen=True)
+class Formula:
+    variables: tuple[Variable, ...]
+    terms: tuple[tuple[int, ...], ...]  # the places of each one's variables
+    intercept: bool = True
+    text: str | None = None  # None for a plain list of columns
+
+    @classmethod
+    def of_columns(cls, names: Iterable[str]) -> Self:
+        variables = tuple(map(Variable, names))
+        return cls(variables, tuple((place,) for place in range(len(variables))))
+
+    def name_of(self, term: tuple[int, ...]) -> str:
+        return ":".join(self.variables[place].name for place in term)
+
+
+def mistake(text: str, place: int, problem: str) -> WrongCall:
+    """An error that shows the formula around a place."""
+    start = max(place - 50, 0)
+    shown = re.sub(r"\s", " ", text[start : place + 30])
+    return WrongCall(
+        f"formula has a mistake at character {place + 1}: {problem}\n    {shown}\n    {'^':>{place - start + 1}}"
+    )
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    place: int
+
+
+Term = frozenset[int]
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text, self.intercept = text, True
+        self.variables: dict[tuple, Variable] = {}  # by identity, in the order of their first mention
+        found = ((match.lastgroup or "", match) for match in _TOKEN.finditer(text.rstrip()))
+        tokens = [_Token(kind, match[kind], match.start(kind)) for kind, match in found]
+        self._left = [_Token("end", "", len(text.rstrip())), *reversed(tokens)]
+        if tilde := next((token for token in tokens if token.text == "~"), None):
+            raise mistake(text, tilde.place, _HINTS["~"])
+
+    @property
+    def _next(self) -> _Token:
+        return self._left[-1]
+
+    def _takes(self, symbol: str) -> bool:
+        is_there = self._next.kind == "symbol" and self._next.text == symbol
+        if is_there:
+            self._left.pop()
+        return is_there
+
+    def _expected(self, what: str) -> WrongCall:
+        found = "the formula ends" if self._next.kind == "end" else f"found {self._next.text}"
+        return mistake(
+            self.text, self._next.place, f"expected {what}, but {found}. {_HINTS.get(self._next.text, '')}".strip()
+        )
+
+    def _require(self, symbol: str) -> None:
+        if not self._takes(symbol):
+            raise self._expected(symbol)
+
+    def _distinct(self, terms: Iterable[Term]) -> list[Term]:
+        distinct: dict[Term, None] = {}
+        for term in terms:
+            distinct[term] = None
+            if len(distinct) > MOST_TERMS:
+                raise mistake(
+                    self.text, self._next.place, f"it makes more than {MOST_TERMS:,} terms, which is the limit."
+                )
+        return list(distinct)
+
+    def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
+        return self._distinct(a | b for a in left for b in right)
+
+    def whole(self) -> list[Term]:
+        terms = self._sum(0)
+        if self._next.kind != "end":
+            raise self._expected("+, -, * or :")
+        return terms
+
+    def _sum(self, depth: int) -> list[Term]:
+        terms: list[Term] = []
+        is_added = not self._takes("-")
+        while True:
+            if depth == 0 and self._next.kind == "number" and self._next.text in ("0", "1"):
+                self.intercept = (self._left.pop().text == "1") == is_added
+            elif is_added:
+                terms = self._distinct([*terms, *self._product(depth)])
+            else:
+                removed = set(self._product(depth))
+                terms = [term for term in terms if term not in removed]
+            is_added = self._takes("+")
+            if not is_added and not self._takes("-"):
+                return terms
+
+    def _product(self, depth: int) -> list[Term]:
+        terms = self._crossing(depth)
+        while self._takes("*"):
+            right = self._crossing(depth)
+            terms = self._distinct([*terms, *right, *self._crossed(terms, right)])
+        return terms
+
+    def _crossing(self, depth: int) -> list[Term]:
+        terms = self._atom(depth)
+        while self._takes(":"):
+            terms = self._crossed(terms, self._atom(depth))
+        return terms
+
+    def _atom(self, depth: int) -> list[Term]:
+        if depth > MOST_DEPTH:
+            raise mistake(self.text, self._next.place, f"it has more than {MOST_DEPTH} parentheses open.")
+        if self._takes("("):
+            terms = self._sum(depth + 1)
+            self._require(")")
+            return terms
+        variable = self._variable()
+        self.variables.setdefault(variable.identity, variable)
+        return [frozenset([self.variables[variable.identity].place])]
+
+    def _name(self) -> Variable:
+        if self._next.kind not in ("name", "quoted"):
+            raise self._expected("a column's name")
+        token = self._left.pop()
+        name = token.text if token.kind == "name" else token.text[1:-1].replace('""', '"')
+        return Variable(name, place=token.place)
+
+    def _variable(self) -> Variable:
+        first = self._name()
+        if not self._takes("("):
+            return first
+        function = first.column.lower()
+        if function not in FUNCTIONS:
+            hint = f" Did you mean {_OTHER_NAMES[function]}?" if function in _OTHER_NAMES else ""
+            raise mistake(self.text, first.place, f"{first.column} is none of {', '.join(FUNCTIONS)}.{hint}")
+        variable = replace(self._name(), function=function)
+        if function == "poly":
+            self._require(",")
+            variable = replace(variable, degree=self._degree())
+        elif function == "factor" and self._takes(","):
+            variable = replace(variable, reference=self._level())
+        self._require(")")
+        return variable
+
+    def _degree(self) -> int:
+        if self._next.text not in map(str, range(1, MOST_DEGREE + 1)):
+            raise self._expected(f"a degree from 1 to {MOST_DEGREE}")
+        return int(self._left.pop().text)
+
+    def _level(self) -> str:
+        if self._next.kind == "name":
+            raise self._expected("a level in quotes")
+        if self._next.kind not in ("text", "quoted", "number"):
+            raise self._expected("a level")
+        token = self._left.pop()
+        quote = token.text[0]
+        return token.text if token.kind == "number" else token.text[1:-1].replace(quote * 2, quote)
+
+
+@lru_cache(64)
+def parse_formula(text: str) -> Formula:
+    if len(text) > MOST_CHARACTERS:
+        raise WrongCall(f"formula has {len(text):,} characters, but the limit is {MOST_CHARACTERS:,}.")
+    parser = _Parser(text)
+    terms = sorted(parser.whole(), key=len)  # each holds the places in the text at which its variables first stand
+    variables = [each for each in parser.variables.values() if any(each.place in term for term in terms)]
+    if not terms and not parser.intercept:
+        raise mistake(text, 0, "it has no terms, and no intercept.")
+    seen = set()
+    for variable in variables:
+        if variable.name.lower() in seen:
+            raise mistake(text, variable.place, f"{variable.name} was written differently before.")
+        seen.add(variable.name.lower())
+    numbers = {variable.place: number for number, variable in enumerate(variables)}
+    numbered = tuple(tuple(sorted(numbers[place] for place in term)) for term in terms)
+    return Formula(tuple(variables), numbered, parser.intercept, text)

@@ -1,0 +1,83 @@
+"""Where a scorer finds a frame's predictors among the columns of its call."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.declare.lookups import last_not_above
+from duckstat.declare.matching import level_codes
+from duckstat.engine.api.sqltypes import TICKS_PER_DAY, Id, SqlType
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.fits.scorers import Batch, Indexes, Vector, column_of
+from duckstat.runtime.jit import inlined
+
+
+class Inputs(NamedTuple):
+    """Read them with `numbers_of` and `levels_of`."""
+
+    number_columns: Indexes
+    label_columns: Indexes
+    starts: Indexes  # where each factor's levels start in the next two, and the last one's end
+    codes: Vector  # by which the labels arrive, sorted for each factor
+    levels: Indexes  # the number of each code's level, with the levels of all factors numbered together
+
+
+@inlined
+def numbers_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
+    """The values of a numeric predictor, counting only those."""
+    return column_of(batch, inputs.number_columns[index])
+
+
+@inlined
+def levels_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
+    """Each row's level of a factor, counting only those. A missing or unseen one is -1."""
+    start, stop = inputs.starts[index], inputs.starts[index + 1]
+    labels, codes = column_of(batch, inputs.label_columns[index]), inputs.codes[start:stop]
+    found = np.empty(batch.size, np.int64)
+    for row in range(batch.size):
+        place = last_not_above(codes, labels[row])
+        found[row] = inputs.levels[start + place] if codes[place] == labels[row] else -1
+    return found
+
+
+def _as_numbers(levels: list[str], type: SqlType) -> np.ndarray:
+    """Levels as a column of this type is read. They are stored as text, but only text is read as labels."""
+    if type.is_date:
+        times = np.array([level.removesuffix("Z") for level in levels], "datetime64[us]")
+        return times.astype(np.int64) / TICKS_PER_DAY[Id.TIMESTAMP]
+    numbers = np.array([{"false": "0", "true": "1"}.get(level, level) for level in levels], float)
+    return numbers.astype(np.float32).astype(float) if type.id == Id.FLOAT else numbers
+
+
+def _codes_in(column: Column, levels: list[str]) -> np.ndarray:
+    if column.is_label or column.type.id == Id.SQLNULL:
+        return level_codes(column, pa.array(levels, pa.large_string()))
+    try:
+        codes = _as_numbers(levels, column.type)
+    except ValueError:
+        raise WrongCall(f"{column.name} is {column.type}, but was fitted as text. Cast it.") from None
+    if len(np.unique(codes)) < len(codes):
+        raise WrongCall(f"{column.name} has levels that a DOUBLE cannot tell apart. Cast it with ::VARCHAR.")
+    return codes
+
+
+def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str]]) -> Inputs:
+    for column in numbers:
+        if column.is_label:
+            raise WrongCall(f"{column.name} is {column.type}, but was fitted as a number. Cast it.")
+    starts, codes, numbered = [0], [np.empty(0)], [np.empty(0, np.int64)]
+    for column, own_levels in zip(labels, levels, strict=True):
+        own_codes = _codes_in(column, own_levels)
+        order = np.argsort(own_codes)
+        codes.append(own_codes[order])
+        numbered.append(starts[-1] + order)
+        starts.append(starts[-1] + len(order))
+    return Inputs(
+        np.array([column.use() for column in numbers], np.int64),
+        np.array([column.use() for column in labels], np.int64),
+        np.array(starts),
+        np.concatenate(codes),
+        np.concatenate(numbered),
+    )

@@ -1,0 +1,67 @@
+"""What a formula needs of each row, which is known before any level is.
+
+A row has one value in each slot, and its levels say which term gets that value. `hour:origin` is one slot, whose value
+is the hour. `poly(x, 2):origin` is two.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from duckstat.declare.models.formula import MOST_TERMS, Formula
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.runtime.jit import inlined
+
+Powers = tuple[tuple[int, int], ...]  # a product of powers of numeric variables, each as (variable, power)
+TRANSFORMS = {"ln": 1, "log1p": 2, "sqrt": 3}
+MOST_SLOTS = MOST_TERMS
+
+
+@inlined
+def transformed(x: float, transform: int) -> float:
+    """By a code of TRANSFORMS, or 0 for none. Fitting and scoring both go through here."""
+    if transform == 1:
+        return math.log(x) if x > 0 else math.nan
+    if transform == 2:
+        return math.log1p(x) if x > -1 else math.nan
+    return math.sqrt(x) if transform == 3 else x
+
+
+@dataclass(frozen=True)
+class Slot:
+    term: int  # of the formula
+    powers: Powers  # none for the value 1
+    factors: tuple[int, ...]  # its variables that have levels, as places among all that do
+
+
+class Layout:
+    def __init__(self, formula: Formula, has_levels: Sequence[bool]) -> None:
+        self.formula = formula
+        self.factors = [place for place, flag in enumerate(has_levels) if flag]  # the variables that have levels
+        self.numbers = [place for place, flag in enumerate(has_levels) if not flag]
+        self.slots: list[Slot] = []
+        for number, term in enumerate(formula.terms):
+            factors = tuple(self.factors.index(place) for place in term if has_levels[place])
+            choices = [
+                [(place, power) for power in range(1, formula.variables[place].degree + 1)]
+                for place in term
+                if not has_levels[place]
+            ]
+            if len(self.slots) + math.prod(map(len, choices)) > MOST_SLOTS:
+                raise WrongCall(f"formula makes more than {MOST_TERMS:,} terms, which is the limit.")
+            self.slots += [Slot(number, powers, factors) for powers in first_varies_fastest(choices)]
+        self.plain_slots = [slot for slot in self.slots if not slot.factors]
+        self.level_slots = [slot for slot in self.slots if slot.factors]
+        self.values = list(dict.fromkeys(slot.powers for slot in self.plain_slots + self.level_slots if slot.powers))
+
+    def has_reference(self, term: int, variable: int) -> bool:
+        """As in R, a factor leaves out its first level if an earlier term covers the rest of this one."""
+        rest = set(self.formula.terms[term]) - {variable}
+        return not rest or any(rest <= set(earlier) for earlier in self.formula.terms[:term])
+
+
+def first_varies_fastest(choices: Sequence[Sequence[Any]]) -> list[tuple]:
+    """Every way to take one item from each, in R's order."""
+    return [combination[::-1] for combination in itertools.product(*reversed(choices))]

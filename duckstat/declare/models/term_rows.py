@@ -1,0 +1,135 @@
+"""The terms of each row, for scorers. A row has a term and a value for each slot of its frame."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numba import types
+
+from duckstat.declare.models.frame import NO_TERM, Frame
+from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
+from duckstat.declare.models.layout import TRANSFORMS, transformed
+from duckstat.declare.models.scores import additive_scorer
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.fits.scorers import Batch, Indexes, Matrix, Scorer, output_of, scorer
+from duckstat.runtime.jit import inlined
+
+IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
+
+
+class TermInputs(NamedTuple):
+    """Read them with `term_rows`."""
+
+    inputs: Inputs
+    transforms: Indexes  # of each numeric predictor
+    powers: IndexMatrix  # of each numeric predictor in each slot's value
+    strides: IndexMatrix  # of each factor in each slot's table, or 0
+    table_starts: Indexes
+    tables: Indexes  # the frame's, laid end to end, with the terms counted from 1. NO_TERM is then 0.
+
+
+def term_inputs(frame: Frame, given: list[Column]) -> TermInputs:
+    layout, tables = frame.layout, [frame.tables[slot] for slot in frame.layout.slots]
+    powers = np.zeros((len(tables), len(layout.numbers)), np.int64)
+    strides = np.zeros((len(tables), len(layout.factors)), np.int64)
+    for number, (slot, table) in enumerate(zip(layout.slots, tables, strict=True)):
+        for place, power in slot.powers:
+            powers[number, layout.numbers.index(place)] = power
+        strides[number, list(slot.factors)] = np.array(table.strides) // table.itemsize
+    return TermInputs(
+        frame.inputs(given),
+        np.array([TRANSFORMS.get(layout.formula.variables[place].function, 0) for place in layout.numbers], np.int64),
+        powers,
+        strides,
+        np.cumsum([0, *(table.size for table in tables)]),
+        np.concatenate([np.empty(0, np.int64), *(table.ravel() + 1 for table in tables)]),
+    )
+
+
+@inlined
+def _slot_values(fit: TermInputs, batch: Batch) -> np.ndarray:
+    values = np.ones((len(fit.powers), batch.size))
+    for index in range(len(fit.transforms)):
+        x = numbers_of(fit.inputs, batch, index)
+        if fit.transforms[index]:
+            x = x.copy()
+            for row in range(batch.size):
+                x[row] = transformed(x[row], fit.transforms[index])
+        for slot in range(len(values)):
+            for _ in range(fit.powers[slot, index]):
+                for row in range(batch.size):
+                    values[slot, row] *= x[row]
+    return values
+
+
+@inlined
+def term_rows(fit: TermInputs, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Each slot's term, from 1, and its value in each row.
+
+    At a reference level the term is 0 and the value 0. A gap or an unseen level makes the value NaN.
+    """
+    values = _slot_values(fit, batch)
+    terms = np.zeros(values.shape, np.int64)  # at first, places in the slots' tables
+    for index in range(fit.strides.shape[1]):
+        levels, first_level = levels_of(fit.inputs, batch, index), fit.inputs.starts[index]
+        for slot in range(len(values)):
+            if fit.strides[slot, index]:
+                for row in range(batch.size):
+                    if levels[row] >= 0:
+                        terms[slot, row] += fit.strides[slot, index] * (levels[row] - first_level)
+                    else:
+                        values[slot, row] = np.nan
+    for slot in range(len(values)):
+        table = fit.tables[fit.table_starts[slot] : fit.table_starts[slot + 1]]
+        if len(table) == 1 and table[0]:  # as for any slot without factors
+            terms[slot] = table[0]
+            continue
+        for row in range(batch.size):
+            terms[slot, row] = table[terms[slot, row]]
+            if not terms[slot, row] and not np.isnan(values[slot, row]):
+                values[slot, row] = 0
+    return terms, values
+
+
+@inlined
+def weighted_sum(weights: np.ndarray, terms: np.ndarray, values: np.ndarray, row: int) -> float:
+    """Of one of the `term_rows`. `weights` starts with the intercept's."""
+    total = weights[0]
+    for slot in range(len(terms)):
+        total += weights[np.uint64(terms[slot, row])] * values[slot, row]
+    return total
+
+
+class _Weighted(NamedTuple):
+    inputs: TermInputs
+    weights: Matrix
+
+
+@scorer
+def _weighted(fit: _Weighted, batch: Batch) -> None:
+    terms, values = term_rows(fit.inputs, batch)
+    for output in range(len(fit.weights)):
+        weights, out = fit.weights[output], output_of(batch, output)
+        for row in range(batch.size):
+            out[row] = weighted_sum(weights, terms, values, row)
+
+
+def linear_scorer(
+    frame: Frame,
+    given: list[Column],
+    weights: np.ndarray,
+    constants: np.ndarray | float = 0,
+    center: np.ndarray | float = 0,
+) -> Scorer:
+    """Output j is constants[j] + weights[j]·(terms - center), where the terms are the frame's, dummies included."""
+    center = np.full(len(frame.terms), center)
+    if frame.layout.formula.text is not None:
+        with_constants = np.column_stack([constants - weights @ center, weights])
+        return _weighted(_Weighted(term_inputs(frame, given), with_constants), width=len(weights))
+    has_term = frame.term_of_level != NO_TERM  # without a formula, each predictor can be read where it lies
+    numeric, dummies = frame.numeric_terms, frame.term_of_level[has_term]
+    effects = np.zeros((len(weights), len(has_term)))
+    effects[:, has_term] = weights[:, dummies]
+    constants = constants - weights[:, dummies] @ center[dummies]
+    return additive_scorer(
+        frame.inputs(given), weights[:, numeric], constants=constants, centers=center[numeric], effects=effects
+    )

@@ -1,0 +1,29 @@
+"""A fit as an argument that Python reads whole, to describe it rather than to apply it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckstat.engine.api import vectors
+from duckstat.engine.api.capi import Handle
+from duckstat.engine.api.fingerprints import Fingerprints
+from duckstat.engine.calls.call import Argument
+from duckstat.engine.fits.stored import Stored
+
+
+@dataclass(frozen=True)
+class DistinctFits:
+    fits: list[Stored | None]
+    which: np.ndarray  # each row's place among them
+
+
+class WholeFitArgument:
+    def __init__(self, name: str, argument: Argument) -> None:
+        self._name, self.index, self._type = name, argument.index, argument.type
+        self._fingerprints = Fingerprints(argument.type)
+
+    def read(self, vector: Handle, rows: slice) -> DistinctFits:
+        fingerprints = self._fingerprints.of(vector, rows.stop)[rows]
+        _, first, which = np.unique(fingerprints, return_index=True, return_inverse=True)
+        fits = vectors.read(vector, self._type, rows.start + first)
+        return DistinctFits([Stored(self._name, dict(fit)) if fit.is_valid else None for fit in fits], which)

@@ -1,0 +1,133 @@
+"""Many models
+
+Scoring rows that are joined to their own group's model.
+"""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.declare import (
+    BIGINT,
+    BLOB,
+    BOOLEAN,
+    FORMAT_VERSION,
+    INTEGER,
+    VARCHAR,
+    VERSION,
+    WHOLE_MODEL,
+    Batch,
+    Column,
+    Description,
+    DistinctFits,
+    Frame,
+    Gives,
+    Scorer,
+    Stored,
+    Struct,
+    TermInputs,
+    WrongCall,
+    column_of,
+    doubles_in,
+    interruptible,
+    list_of,
+    model_kind,
+    output_of,
+    scalar,
+    scorer,
+    struct_of,
+    term_inputs,
+    term_rows,
+    weighted_sum,
+    whole_numbers,
+)
+from duckstat.functions.models.coefficients import linear_of
+from duckstat.numerics.links import Link, mean_at
+
+_FRAME = struct_of(
+    {
+        "predictors": list_of(struct_of({"name": VARCHAR, "levels": list_of(VARCHAR)})),
+        "formula": VARCHAR,
+        "intercept": BOOLEAN,
+        "link": INTEGER,
+    }
+)
+
+
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
+
+
+def _compact(model: Stored | None) -> dict[str, Any] | None:
+    if model is None or (linear := linear_of(model)) is None:
+        return None
+    frame = linear.frame
+    about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
+    text = json.dumps(about | {"link": int(linear.link)})
+    weights = linear.weights.astype("<f8").tobytes()
+    return {
+        "kind": "compact",
+        "version": FORMAT_VERSION,
+        "frame_digest": _digest(text),
+        "frame": text,
+        "weights": weights,
+    }
+
+
+@scalar(WHOLE_MODEL, returns=Struct(Struct(kind=VARCHAR), VERSION, frame_digest=BIGINT, frame=VARCHAR, weights=BLOB))
+def compact(_: np.ndarray, model: DistinctFits) -> list[dict[str, Any] | None]:
+    """A regression cut down to what `predict` needs, in a form that a join passes on cheaply.
+
+    A join copies a whole model into every row. Make this once, on the models' side, and give it to `predict` instead.
+
+    Example:
+        WITH t AS (SELECT i % 2 AS g, i AS x, i * (g + 1) AS y FROM range(6) r(i)),
+        models AS (SELECT g, compact(ols(y, struct_pack(x))) AS model FROM t GROUP BY g)
+        SELECT g, x, predict(model, t) FROM t JOIN models USING (g) ORDER BY x
+    """
+    distinct = [_compact(each) for each in interruptible(model.fits)]
+    return [distinct[place] for place in model.which]
+
+
+class _RowWeights(NamedTuple):
+    inputs: TermInputs
+    column: int
+    width: int
+    link: int
+
+
+@scorer
+def _by_each_rows_weights(fit: _RowWeights, batch: Batch) -> None:
+    (terms, values), blobs, out = term_rows(fit.inputs, batch), column_of(batch, fit.column), output_of(batch, 0)
+    for row in range(batch.size):
+        weights = doubles_in(blobs[row])
+        out[row] = mean_at(weighted_sum(weights, terms, values, row), fit.link) if len(weights) == fit.width else np.nan
+
+
+def _stored_frame(model: Stored) -> Stored:
+    text = model.text("frame")
+    if model.number("frame_digest") != float(_digest(text)):
+        raise model.wrong("frame", "the text that model.frame_digest was made from")
+    try:
+        return Stored("model.frame", dict(pa.scalar(json.loads(text), _FRAME.arrow)))
+    except (ValueError, TypeError, OverflowError, RecursionError, KeyError):
+        raise model.wrong("frame", "as compact made it") from None
+
+
+def _describe(model: Stored) -> Description:
+    return Description(
+        "A compact regression", notes=["It holds only what predict needs. Summarize the model it was made from."]
+    )
+
+
+@model_kind(compact, Gives.NUMBER, "frame_digest", also_reads=("frame",), describe=_describe, row_field="weights")
+def _load(model: Stored, given: list[Column]) -> Scorer:
+    """Models with one frame share a scorer, which reads each row's weights where they lie."""
+    about = _stored_frame(model)
+    frame, link = Frame.load(about, about.flag("intercept")), about.number("link", whole_numbers(0, max(Link)))
+    if (weights := next((column for column in given if column.name == "model.weights"), None)) is None:
+        raise WrongCall("model.weights must be a BLOB. Pass the fit as it was made, or fit again.")
+    return _by_each_rows_weights(_RowWeights(term_inputs(frame, given), weights.use(), len(frame.terms) + 1, int(link)))

@@ -1,0 +1,80 @@
+"""Comparing models
+
+Whether more terms explain more.
+"""
+
+import numpy as np
+
+from duckstat.declare import WHOLE_MODEL, DistinctFits, Stored, Struct, WrongCall, as_text, interruptible, scalar, spell
+from duckstat.functions.models.coefficients import linear_of, rank_of
+from duckstat.numerics.inference import chi2_result, f_result, ratio
+
+SMALLER = WHOLE_MODEL.but(name="smaller", doc="A model from `ols`, `logistic`, `glm` or `cox`.")
+LARGER = WHOLE_MODEL.but(name="larger", doc="A model of the same kind and rows, with more terms.")
+_KINDS = ("ols", "logistic", "glm", "cox")
+
+
+def _check_comparable(smaller: Stored, larger: Stored) -> None:
+    for name in ("kind", "family", "link"):
+        a, b = (model.text(name) if model.has(name) else None for model in (smaller, larger))
+        if a != b:
+            raise WrongCall(f"the models' {name} is {spell(a)} and {spell(b)}, but must be the same.")
+    rows = [model.figure("n") for model in (smaller, larger)]
+    if rows[0] != rows[1]:
+        raise WrongCall(
+            f"the models were fitted on different rows, {as_text(rows[0])} and {as_text(rows[1])}. "
+            "A gap in a predictor drops its row, so fit both on the rows that the larger one can use."
+        )
+    means = [model.figure("outcome_mean") for model in (smaller, larger)]
+    if abs(means[0] - means[1]) > 1e-10 * max(np.abs(means).max(), np.nan_to_num(smaller.figure("residual_sd"))):
+        raise WrongCall(f"the models were fitted on different rows, outcomes or weights: y's mean is {spell(means)}.")
+    for model in (smaller, larger):
+        if model.has("se") and model.text("se") != "classic":
+            raise WrongCall(
+                "the test assumes classic errors, but a model has robust ones. Fit both without se and cluster."
+            )
+        if model.has("deviance") and not model.has("covariance_root") and not model.has("family"):
+            raise WrongCall("a model is penalized, so it has no test. Fit both without alpha.")
+
+
+def _misfit(model: Stored) -> float:
+    """What the test compares: the residual sum of squares, the deviance, or minus twice the log-likelihood."""
+    if model.text("kind") == "ols":
+        return model.figure("residual_sd") ** 2 * model.figure("df_resid")
+    return model.figure("deviance") if model.has("df_tests") else -2 * model.figure("log_likelihood")
+
+
+def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] | None:
+    if smaller is None or larger is None:
+        return None
+    are_fitted = [linear_of(model, _KINDS) is not None for model in (smaller, larger)]
+    _check_comparable(smaller, larger)
+    if not all(are_fitted):
+        return {}
+    df, gain = rank_of(larger) - rank_of(smaller), _misfit(smaller) - _misfit(larger)
+    if df < 0:
+        raise WrongCall(f"smaller has {-df} more coefficients than larger. Swap them.")
+    if df > 0 and gain < -1e-6 * abs(_misfit(smaller)):
+        raise WrongCall("larger fits worse than smaller, so its terms do not include the smaller one's, as they must.")
+    if larger.has("df_tests") or larger.text("kind") == "ols":
+        dispersion = larger.figure("dispersion") if larger.has("dispersion") else larger.figure("residual_sd") ** 2
+        test = f_result(ratio(ratio(max(gain, 0), df), dispersion), np.array(df), np.array(larger.figure("df_resid")))
+    else:
+        test = chi2_result(np.array(gain), np.array(df))
+    return {name: float(test[name]) for name in ("statistic", "df", "p_value")}
+
+
+@scalar(SMALLER, LARGER, returns=Struct("statistic df p_value"))
+def compare_models(_: np.ndarray, smaller: DistinctFits, larger: DistinctFits) -> list[dict[str, float] | None]:
+    """The test of the terms that a larger model adds, as R's `anova` of the two.
+
+    It is the F test for `ols` and for families that estimate a dispersion, and otherwise the likelihood-ratio test.
+    Fits that differ in their number of rows, or in their mean outcome, are an error.
+
+    Example:
+        SELECT compare_models(ols(y, t, formula := 'x'), ols(y, t, formula := 'poly(x, 2)'))
+        FROM (SELECT i AS x, i * i + i % 3 AS y FROM range(8) r(i)) t
+    """
+    pairs = list(zip(smaller.which.tolist(), larger.which.tolist(), strict=True))
+    tests = {(a, b): _compare(smaller.fits[a], larger.fits[b]) for a, b in interruptible(set(pairs))}
+    return [tests[pair] for pair in pairs]

@@ -1,0 +1,23 @@
+"""Link functions, which take a mean to the linear predictor eta."""
+
+import math
+from enum import IntEnum
+
+from duckstat.runtime.jit import inlined
+
+
+class Link(IntEnum):
+    IDENTITY, LOG, LOGIT, PROBIT, INVERSE = range(5)
+
+
+@inlined
+def mean_at(eta: float, link: int) -> float:
+    if link == Link.LOG.value:
+        return math.exp(eta)
+    if link == Link.LOGIT.value:
+        return 1 / (1 + math.exp(-eta))
+    if link == Link.PROBIT.value:
+        return math.erfc(-eta / math.sqrt(2)) / 2
+    if link == Link.INVERSE.value:
+        return 1 / eta if eta > 0 else math.nan
+    return eta

@@ -1,0 +1,76 @@
+"""Centring and scaling a model's terms, so that neither an offset nor a unit costs the solver any digits."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE, sweep
+from duckstat.numerics.term_matrix import TermMatrix
+from duckstat.runtime.threads import interruptible
+
+
+class Standardized(NamedTuple):
+    x: TermMatrix
+    to_units: np.ndarray  # upper triangular. It takes coefficients of that x to those of the terms as they came.
+
+
+def _center_and_scale(values: np.ndarray, may_center: bool, least_scale: float) -> tuple[float, float] | None:
+    """Standardize in place, by a centre that a wild value cannot move. None if one is too wild to compute beside."""
+    sample = values[:: len(values) // 1000 + 1]
+    center = np.quantile(sample, 0.5, method="lower") if may_center else 0.0
+    values -= center
+    largest, typical = max(values.max(), -values.min()), np.quantile(np.abs(sample), 0.75, method="lower")
+    if 0 < typical < 1e-150 * largest:  # the squares of the typical values would vanish
+        return None
+    scale = max(largest, least_scale) or 1.0
+    values /= scale
+    return center, scale
+
+
+def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
+    """A column for each term that is a number at some level: the indicator of that level, as a sum of earlier dummies.
+
+    It is all 0 where there is no such sum. Only where there is can the number be centred without changing the model.
+    """
+    ones, only_levels = np.ones(len(x)), replace(x, numbers=np.zeros_like(x.numbers), hot_values=np.empty((0, 0)))
+    gram, _ = only_levels.products(ones, ones, np.zeros(x.width))
+    counts = np.diagonal(gram).copy()
+    [is_dummy], _ = sweep(gram[None], np.where(has_values, np.inf, COLLINEAR_IN_DOUBLE * counts)[None])
+    sums = np.where(is_dummy[:, None], np.round(gram), 0)
+    is_exact = (np.diagonal(gram) < 1e-6) & (np.abs(gram - sums)[is_dummy] < 1e-6).all(axis=0)
+    return np.where(has_values & is_exact & ~np.tril(sums).any(axis=0), sums, 0)
+
+
+def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: float) -> np.ndarray | None:
+    """The new `hot_values`. Their columns of `to_units` are filled in."""
+    hot_values, has_values = x.hot_values.copy(), np.zeros(x.width, bool)
+    slots = np.flatnonzero((hot_values != 1).any(axis=0))
+    has_values[x.hot[:, slots][x.hot[:, slots] >= 0]] = True
+    indicators = np.zeros_like(to_units) if least_scale else _indicators(x, has_values)  # a penalty is on each term
+    for slot in slots:
+        order = np.argsort(x.hot[:, slot], kind="stable")
+        columns, starts = np.unique(x.hot[order, slot], return_index=True)
+        for column, rows in interruptible(zip(columns, np.split(order, starts[1:]), strict=True)):
+            if column >= 0:
+                values = hot_values[rows, slot]
+                if (found := _center_and_scale(values, bool(indicators[:, column].any()), least_scale)) is None:
+                    return None
+                (center, scale), hot_values[rows, slot] = found, values
+                to_units[:, column] = -center / scale * indicators[:, column]
+                to_units[column, column] = 1 / scale
+    return hot_values
+
+
+def standardize(x: TermMatrix, least_scale: float = 0) -> Standardized | None:
+    """None if a value is infinite, or too wild to compute beside. A `least_scale` is for a fit with a penalty."""
+    if not x.is_finite:
+        return None
+    numbers, to_units = x.numbers.copy(), np.eye(x.width)
+    for column, values in zip(x.numeric, numbers, strict=True):
+        if (found := _center_and_scale(values, x.has_intercept, least_scale)) is None:
+            return None
+        center, scale = found
+        to_units[0, column], to_units[column, column] = -center / scale, 1 / scale
+    hot_values = _standardize_at_levels(x, to_units, least_scale) if len(x.hot_values) else x.hot_values
+    return None if hot_values is None else Standardized(replace(x, numbers=numbers, hot_values=hot_values), to_units)

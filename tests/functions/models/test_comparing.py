@@ -1,0 +1,48 @@
+import duckdb
+import pytest
+
+from tests.r import load_data, r
+from tests.support import assert_close, one
+
+
+@pytest.mark.parametrize(
+    ("call", "model", "figures"),
+    [
+        ("ols(time, t, weight := age", "lm(time ~ {}, d, weights = age)", "anova(a, b)[2, c(5, 3, 6)]"),
+        ("logistic(time > 99, t", "glm(time > 99 ~ {}, binomial, d, control = exact)", "anova(a, b)[2, c(4, 3, 5)]"),
+        ("glm(diagtime, t", "glm(diagtime ~ {}, poisson, d, control = exact)", "anova(a, b)[2, c(4, 3, 5)]"),
+        (
+            "glm(time, t, 'gamma'",
+            "glm(time ~ {}, Gamma('log'), d, control = exact)",
+            "anova(a, b, test = 'F')[2, c(5, 3, 6)]",
+        ),
+        ("glm(time, t, 'negative_binomial'", "glm.nb(time ~ {}, d, control = exact)", "anova(a, b)[2, c(7, 6, 8)]"),
+        ("cox(time, status, t", "coxph(Surv(time, status) ~ {}, d)", "anova(a, b)[2, 2:4]"),
+    ],
+)
+def test_agrees_with_r(con, call, model, figures):
+    load_data(con, "veteran")
+    smaller, larger = "karno", "karno + celltype + prior"
+    found = one(con, f"compare_models({call}, formula := '{smaller}'), {call}, formula := '{larger}'))")
+    expected = r("veteran", f"a <- {model.format(smaller)}; b <- {model.format(larger)}; {figures}")
+    assert_close(list(found.values()), expected, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "message"),
+    [
+        ("ols(Temp, {a: Wind})", "ols(Temp, {a: Wind, b: Ozone})", "different rows, 153 and 116"),
+        ("ols(Temp, {a: Wind}) FILTER (Day = 1)", "ols(Temp, {a: Wind, b: Month}) FILTER (Day = 2)", "different rows"),
+        ("ols(Temp, {a: Wind, b: Day})", "ols(Temp, {a: Wind})", "Swap them"),
+        ("ols(Temp, {a: Wind})", "ols(Temp, {a: Day, b: Day % 2})", "larger fits worse"),
+        ("ols(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Day})", "kind is 'ols' and 'glm'"),
+        ("glm(Temp, {a: Wind}, 'gamma')", "glm(Temp, {a: Wind, b: Day})", "family is 'gamma' and 'poisson'"),
+        ("ols(Temp, {a: Wind})", "ols(Temp, {a: Wind, b: Day}, cluster := Month)", "assumes classic errors"),
+        ("logistic(Temp > 80, {a: Wind}, 1)", "logistic(Temp > 80, {a: Wind, b: Day}, 1)", "penalized"),
+        ("ridge(Temp, {a: Wind})", "ridge(Temp, {a: Wind, b: Day})", "must be from ols, logistic, glm or cox"),
+    ],
+)
+def test_models_that_cannot_be_compared_are_an_error(con, smaller, larger, message):
+    load_data(con, "airquality")
+    with pytest.raises(duckdb.InvalidInputException, match=message):
+        one(con, f"compare_models({smaller}, {larger})")

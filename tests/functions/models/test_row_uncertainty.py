@@ -1,0 +1,97 @@
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from tests.r import load_data, r
+from tests.support import assert_close, each, one, table_of
+
+FORMULA = "Solar_R + Wind * factor(Month) + poly(Temp, 3)"
+IN_R = "Ozone ~ Solar_R + Wind * factor(Month) + poly(Temp, 3)"
+
+
+def ols(options=""):
+    return f"(SELECT ols(Ozone, t, formula := '{FORMULA}'{options}) FROM t)"
+
+
+def table(rows, names="estimate ci_low ci_high"):
+    return table_of([row or dict.fromkeys(names.split()) for row in rows[:12]], names)
+
+
+@pytest.mark.parametrize(
+    ("kind", "in_r"), [("NULL", "prediction"), ("'prediction'", "prediction"), ("'mean'", "confidence")]
+)
+@pytest.mark.parametrize("weight", ["1", "Day"])
+def test_intervals_of_ols_agree_with_r(con, kind, in_r, weight):
+    load_data(con, "airquality")
+    found = each(con, f"predict_interval({ols(f', weight := {weight}')}, t, 0.9, {kind}, {weight})")
+    model = f"d$w <- {weight.replace('Day', 'd$Day')}; lm({IN_R}, d, weights = w) -> m"
+    expected = r("airquality", f"{model}; head(predict(m, d, interval = '{in_r}', level = 0.9, weights = d$w), 12)", 3)
+    assert_close(table(found), expected, rel=1e-7)
+
+
+def test_an_interval_uses_the_models_robust_errors(con):
+    load_data(con, "airquality")
+    found = each(
+        con, "predict_interval((SELECT ols(Temp, struct_pack(Wind), cluster := Month) FROM t), t, kind := 'mean')"
+    )
+    model = (
+        "m <- lm(Temp ~ Wind, d); x <- head(model.matrix(m), 12); se <- sqrt(diag(x %*% vcovCL(m, ~Month) %*% t(x)))"
+    )
+    assert_close(
+        table(found),
+        r("airquality", f"{model}; head(fitted(m), 12) + outer(se, c(0, -1, 1) * qt(0.975, 4))", 3),
+        rel=1e-8,
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "model", "critical"),
+    [
+        ("logistic(Temp > 80, t", "Temp > 80 ~ Wind + factor(Month), binomial", "qnorm(0.975)"),
+        ("glm(Temp, t", "Temp ~ Wind + factor(Month), poisson", "qnorm(0.975)"),
+        ("glm(Temp, t, 'gamma', 'inverse'", "Temp ~ Wind + factor(Month), Gamma", "-qt(0.975, df.residual(m))"),
+    ],
+)
+def test_intervals_of_a_mean_through_a_link(con, call, model, critical):
+    load_data(con, "airquality")
+    fit = f"(SELECT {call}, formula := 'Wind + factor(Month)') FROM t)"
+    ends = f"with(predict(m, head(d, 12), se.fit = TRUE), fit + outer(se.fit, c(0, -1, 1) * {critical}))"
+    expected = r("airquality", f"m <- glm({model}, d, control = exact); m$family$linkinv({ends})", 3)
+    assert_close(table(each(con, f"predict_interval({fit}, t)")), expected, rel=1e-6)
+    with pytest.raises(duckdb.InvalidInputException, match="kind is 'prediction', but must be 'mean'"):
+        each(con, f"predict_interval({fit}, t, kind := 'prediction')")
+
+
+@pytest.mark.parametrize("fit", ["logistic(Temp > 80, struct_pack(g))", "ols(Temp, struct_pack(g), se := 'hc3')"])
+def test_a_level_whose_error_is_unknown_has_no_interval(con, fit):
+    load_data(con, "airquality")
+    rows = "(SELECT Temp, if(rowid = 0, 'rare', 'common') AS g FROM t)"
+    assert one(con, f"predict_interval({fit}, {{g: 'rare'}})", rows)["ci_low"] is None
+    assert one(con, f"predict_interval({fit}, {{g: 'common'}})", rows)["ci_low"] is not None
+
+
+@pytest.mark.parametrize("se", ["classic", "hc1"])
+@pytest.mark.parametrize("weight", ["1", "Day"])
+def test_diagnose_agrees_with_r(con, se, weight):
+    load_data(con, "airquality")
+    fit = ols(f", weight := {weight}, se := '{se}'")
+    found = [row for row in each(con, f"diagnose({fit}, t, Ozone, {weight})") if row]
+    model = f"d$w <- {weight.replace('Day', 'd$Day')}; lm({IN_R}, d, weights = w) -> m"
+    expected = r(
+        "airquality", f"{model}; head(cbind(residuals(m), rstandard(m), hatvalues(m), cooks.distance(m)), 12)", 4
+    )
+    assert_close(table(found, "residual std_residual leverage cooks_distance"), expected, rel=1e-7)
+
+
+def test_slips(con):
+    load_data(con, "airquality")
+    old = f"(SELECT ols FROM '{Path(__file__).with_name('stored_models.parquet')}')"
+    for call, message in {
+        f"diagnose({ols(', weight := Day')}, t, Ozone)": "was fitted with weights",
+        "diagnose((SELECT glm(Temp, struct_pack(Wind)) FROM t), t, Temp)": "model is from glm, but must be from ols",
+        "predict_interval((SELECT ridge(Temp, struct_pack(Wind)) FROM t), t)": "must be from ols, logistic or glm",
+        f"predict_interval({old}, {{a: 1, region: 'east', b: 1, c: 1}})": "by an earlier release. Fit it again",
+    }.items():
+        with pytest.raises(duckdb.InvalidInputException, match=message):
+            each(con, call)

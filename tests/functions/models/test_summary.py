@@ -1,0 +1,57 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from duckstat.declare.models.kinds import KINDS
+from tests.r import load_data, r
+from tests.support import assert_close, one
+
+
+def figures_of(summary, term):
+    [line] = (each for each in summary.splitlines() if each.startswith(f"{term} "))
+    return [float(cell.replace(",", "")) for cell in line.removeprefix(term).split()]
+
+
+def test_it_shows_rows_terms_ratios_and_measures(con):
+    load_data(con, "lung")
+    summary = one(con, "model_summary(cox(time, status = 2, t, 'age + wt_loss'))")
+    assert summary.startswith("Cox regression\nFormula: age + wt_loss\n214 rows used, 14 dropped for a missing value\n")
+    assert re.search(
+        r"^term +estimate +std_error +statistic +p_value +hazard_ratio +ci_low +ci_high$", summary, re.MULTILINE
+    )
+    model = "s <- summary(coxph(Surv(time, status) ~ age + wt_loss, d))"
+    *age, concordance = r("lung", f"{model}; c(coef(s)[1, c(1, 3:5)], s$conf.int[1, c(1, 3, 4)], s$concordance[1])")
+    assert_close(figures_of(summary, "age"), age, rel=1e-3)
+    assert f"concordance {concordance:.4g}" in summary
+
+
+@pytest.mark.parametrize(
+    ("fit", "shown"),
+    [
+        (
+            "logistic(status = 2, t, formula := 'factor(ph_ecog)')",
+            "Separated, so without a finite estimate: ph_ecog=3.",
+        ),
+        ("logistic(status = 2, t, formula := 'factor(ph_ecog, 3) + age')", "A reference level has only one outcome"),
+        ("logistic(true, struct_pack(age))", "Nothing could be estimated"),
+        ("logistic(status = 2, struct_pack(age))", "odds_ratio"),
+        ("glm(time, struct_pack(age), 'negative_binomial')", "rate_ratio"),
+        ("ols(time, struct_pack(age, months := 12 * age))", "and so left out: months."),
+        ("ols(time, struct_pack(age), cluster := inst)", "allow for 18 clusters"),
+        ("ols(time, struct_pack(age), cluster := 1)", "need two clusters"),
+        ("kmeans(struct_pack(age), 999)", "under k distinct rows"),
+        ("compact(ols(time, struct_pack(age)))", "only what predict needs"),
+    ],
+)
+def test_it_says_what_could_not_be_estimated_and_why(con, fit, shown):
+    load_data(con, "lung")
+    assert shown in one(con, f"model_summary({fit})")
+
+
+@pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("stored_*.parquet")), ids=lambda path: path.stem)
+def test_every_stored_model_has_one(con, file):
+    kinds = [name for name in con.read_parquet(str(file)).columns if name in KINDS]
+    assert kinds
+    for kind in kinds:
+        assert "300 rows used" in one(con, f"model_summary({kind})", f"'{file}'") or kind == "compact"
