@@ -18,7 +18,8 @@ COLUMNS = """
     i, i % {groups} AS g, hash(i, 0) % 2 = 0 AS yes, hash(i, 1) % 2 = 0 AS maybe,
     1 + hash(i, 2) % 99991 / 1000 AS x1, 1 + hash(i, 3) % 99991 / 1000 AS x2, 1 + hash(i, 4) % 99991 / 1000 AS x3,
     1 + hash(i, 5) % 9 AS x4, (1 + hash(i, 6) % 99991) / 1e5 AS p1, (1 + hash(i, 7) % 99991) / 1e5 AS p2,
-    repeat('x', {length}) || hash(i, 8) % {classes} AS l1, 'level ' || hash(i, 9) % {levels} AS l2
+    repeat('x', {length}) || hash(i, 8) % {classes} AS l1, 'level ' || hash(i, 9) % {levels} AS l2,
+    hash(i, 10) % 1000 AS team
 """
 SHAPES = {
     "many rows": {"rows": 4_000_000, "groups": 1, "classes": 2, "levels": 2, "length": 1},
@@ -39,6 +40,9 @@ LARGE_CALLS = {
     "ols(x1, struct_pack(x2, l1), se := 'hc3')": "many levels",
     "predict((SELECT naive_bayes(l1, struct_pack(l2)) FROM sample), sample)": "many levels",
     "predict_proba((SELECT lda(l1, struct_pack(l2)) FROM sample), sample)": "many levels",
+    "ols(x1, sample, formula := 'l1 + x2 + x3', cluster := i)": "many levels",
+    "glm(x4, sample, 'negative_binomial', formula := 'l2 + x2', se := 'hc3')": "many levels",
+    "cox(x1, yes, sample, 'l2 + x2')": "many levels",
     "one_hot(i % 10000) OVER ()": "many levels",
     f"corr_matrix({WIDE})": "many groups",
     f"pca({WIDE})": "many groups",

@@ -66,6 +66,11 @@ def _predict(data: Data) -> Iterator[Race]:
         ours = data.query(f"SELECT sum(predict(model, {PREDICTORS})) FROM t {join.format('models')}")
         yield Race(f"predict, {work}", ours, peers, dict.fromkeys(peers, 1 / 3))
 
+    data.con.execute("CREATE OR REPLACE TABLE small AS SELECT key, compact(model) AS model FROM models")
+    ours = data.query(f"SELECT sum(predict(model, {PREDICTORS})) FROM t JOIN small ON g = key")
+    plain = {"SQL on plain columns": peers["SQL on plain columns"]}
+    yield Race("predict, 1,000 compact models", ours, plain, dict.fromkeys(plain, 1 / 3))
+
 
 def races(data: Data) -> Iterator[Race]:
     wide = regression_data(len(data["x"]))

@@ -77,6 +77,9 @@ def as_table(relation: Relation, width: float = math.inf) -> str:
         return "\n".join(plan for _, plan in relation.fetchall())
     names, numeric, shown = _for_people(relation)
     rows = shown.limit(MOST_TABLE_ROWS + 1).fetchall()
+    if len(names) == 1 and 0 < len(rows) <= MOST_TABLE_ROWS and all("\n\n" in str(text) for (text,) in rows):
+        lines = "\n\n".join(text for (text,) in rows).split("\n")  # pages of text, as from `model_summary`
+        return "\n".join(map(tables.printable, lines))
     more = f"\n\nOnly the first {MOST_TABLE_ROWS:,} rows are shown. For all, use --format or -o."
     return tables.aligned(names, numeric, rows[:MOST_TABLE_ROWS], width) + more * (len(rows) > MOST_TABLE_ROWS)
 

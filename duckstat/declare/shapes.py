@@ -29,6 +29,7 @@ GLOSSARY = {
     "n_missing": (BIGINT, "The number of rows skipped for a NULL or NaN."),
     "n_events": (BIGINT, "The number of rows whose event was observed."),
     "n_clusters": (BIGINT, "The number of clusters that the standard errors allow for."),
+    "df_tests": (DOUBLE, "The degrees of freedom of a model's t tests and intervals; infinite if they are z tests."),
     "n_baseline": (BIGINT, "The number of rows in the baseline group."),
     "n_comparison": (BIGINT, "The number of rows in the other group."),
 }

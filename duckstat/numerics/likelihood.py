@@ -170,7 +170,10 @@ def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation |
 
 
 def _start(problem: _Problem) -> np.ndarray:
-    """The constant fit or, for many rows, the fit of a sample if that is better."""
+    """The constant fit or, for many rows, the fit of a sample if that is better.
+
+    With many terms a sample saves nothing, since solving then costs more than a pass over the rows.
+    """
     constant = np.zeros(problem.x.width)
     if problem.x.has_intercept:
         constant[0] = problem.y.constant_fit()
@@ -178,7 +181,7 @@ def _start(problem: _Problem) -> np.ndarray:
         ones = np.ones(len(problem.x))
         gradient, curvature = _curvature(problem.x, ones, ones * problem.y.constant_fit(), 0)
         constant, _ = curvature.step(gradient)
-    if len(problem.x) < _ROWS_FOR_A_ROUGH_START:
+    if len(problem.x) < max(_ROWS_FOR_A_ROUGH_START, 10 * problem.x.width**2):
         return constant
     sample = replace(problem[::_SAMPLE_STEP], penalty=problem.penalty / _SAMPLE_STEP)
     rough = _climb(sample, constant)

@@ -36,10 +36,8 @@ def residuals(
     rows = pick(relation, by, MOST_SERIES, x=x, y=y).filter("y IS NOT NULL")
     binned = f"SELECT *, discretize(x, {_TREND_BINS}) OVER (PARTITION BY g) AS bin FROM t"
     means = f"SELECT g, avg(x) AS x, avg(y) AS y FROM ({binned}) GROUP BY g, bin"
-    trends = reduce(
-        rows,
-        f"SELECT coalesce(g::VARCHAR, 'NULL'), list([x, y] ORDER BY x) FROM ({means}) GROUP BY g ORDER BY g ASC NULLS LAST",
-    )
+    lines = "coalesce(g::VARCHAR, 'NULL'), list([x, y] ORDER BY x)"
+    trends = reduce(rows, f"SELECT {lines} FROM ({means}) GROUP BY g ORDER BY g ASC NULLS LAST")
     ax, sample, series = axes(ax, predicted, f"{actual} - {predicted}"), sample_points(rows, points), []
     ax.axhline(0, **GUIDE)
     for name, trend in trends:

@@ -109,6 +109,12 @@ def test_a_transform_without_over_is_told_to_add_it(cli, ending):
     assert "add OVER () after winsor(...)" in errors
 
 
+def test_a_models_summary_is_shown_in_lines(cli):
+    _, out, _ = cli("-c", "SELECT model_summary(ols(i * i, {g: chr(27) || i % 2})) FROM range(9) t(i)")
+    assert out.startswith("Linear regression\n9 rows used\n\nterm ")
+    assert chr(27) not in out
+
+
 def test_functions(cli):
     assert cli("functions", "WINSOR_FIT")[1].startswith(
         "winsor_fit(x, lower := 0.05, upper := NULL, method := 'observed')"

@@ -85,7 +85,7 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
 
 
 # Fields that are NULL by design in some ordinary results.
-MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "df_tests", "leverage_root", "theta"}
+MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta"}
 
 
 def null_fields(value, name="result"):

@@ -1,5 +1,6 @@
 """A fit as the argument of a scalar. Each distinct one is loaded once, as a `Scorer`."""
 
+import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -57,6 +58,7 @@ class FitArgument:
         records = np.zeros(call.client.threads + 4, CACHE)  # DuckDB's threads, and a few of the user's own
         share = call.client.memory_limit // (8 * call.client.threads)
         caches = (FitCache(record, share) for record in np.split(records, len(records)))
+        self._in_some_cache: weakref.WeakValueDictionary[int, Scorer] = weakref.WeakValueDictionary()  # by fingerprint
         self._caches = {cache.address: cache for cache in caches}
         call.fit, record = self, call.record
         record["fit_caches"], record["fit_cache_count"] = call.hold(records), len(records)
@@ -72,9 +74,11 @@ class FitArgument:
         ]
         return [dict(zip(self._fields, fit, strict=True)) for fit in zip(*fields, strict=True)]
 
-    def _scorer(self, fields: dict[str, pa.Scalar]) -> Scorer | None:
-        is_null = not any(field.is_valid for field in fields.values())
-        return None if is_null else self._load(Stored(self.name, fields))
+    def _scorer(self, fingerprint: int, fields: dict[str, pa.Scalar]) -> Scorer | None:
+        scorer, is_null = self._in_some_cache.get(fingerprint), not any(field.is_valid for field in fields.values())
+        if scorer is None and not is_null and (scorer := self._load(Stored(self.name, fields))):
+            self._in_some_cache[fingerprint] = scorer
+        return scorer
 
     def add_fits(self, cache_address: Address, vector: Handle, fingerprints: np.ndarray, ids: np.ndarray) -> None:
         """Load the fits of the rows whose ids say that the cache lacks them."""
@@ -83,7 +87,8 @@ class FitArgument:
             cache.clear()
             rows = np.arange(len(ids))
         new, first = np.unique(fingerprints[rows], return_index=True)
-        cache.add(new, [self._scorer(fields) for fields in interruptible(self._read(vector, rows[first]))])
+        fits = zip(new.tolist(), self._read(vector, rows[first]), strict=True)
+        cache.add(new, [self._scorer(*fit) for fit in interruptible(fits)])
 
     def score(self, cache_address: Address, ids: np.ndarray, columns: Address, rows: slice) -> Scored:
         """Apply their fits to some rows of a batch."""

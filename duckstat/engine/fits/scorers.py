@@ -39,7 +39,7 @@ class Nested(NamedTuple):
     width: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Scorer:
     kernel: Address
     packed: np.ndarray

@@ -37,11 +37,15 @@ def _check_comparable(smaller: Stored, larger: Stored) -> None:
             raise WrongCall("a model is penalized, so it has no test. Fit both without alpha.")
 
 
+def _has_dispersion(model: Stored) -> bool:
+    return model.text("kind") == "ols" or bool(np.isfinite(model.figure("df_tests")))
+
+
 def _misfit(model: Stored) -> float:
     """What the test compares: the residual sum of squares, the deviance, or minus twice the log-likelihood."""
     if model.text("kind") == "ols":
         return model.figure("residual_sd") ** 2 * model.figure("df_resid")
-    return model.figure("deviance") if model.has("df_tests") else -2 * model.figure("log_likelihood")
+    return model.figure("deviance") if _has_dispersion(model) else -2 * model.figure("log_likelihood")
 
 
 def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] | None:
@@ -56,7 +60,7 @@ def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] 
         raise WrongCall(f"smaller has {-df} more coefficients than larger. Swap them.")
     if df > 0 and gain < -1e-6 * abs(_misfit(smaller)):
         raise WrongCall("larger fits worse than smaller, so its terms do not include the smaller one's, as they must.")
-    if larger.has("df_tests") or larger.text("kind") == "ols":
+    if _has_dispersion(larger):
         dispersion = larger.figure("dispersion") if larger.has("dispersion") else larger.figure("residual_sd") ** 2
         test = f_result(ratio(ratio(max(gain, 0), df), dispersion), np.array(df), np.array(larger.figure("df_resid")))
     else:

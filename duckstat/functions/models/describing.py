@@ -57,4 +57,5 @@ def describe_regression(model: Stored, title: str, measures: str = "", ratio_nam
     """`measures` names fields. With a `ratio_name`, the table shows exp(estimate) under it."""
     table = _table(model, ratio_name) if model.has("coefficients") else {"term": []}
     notes = [*_note_on_errors(model), *_notes_on_terms(model, table)]
-    return Description(title, table, {name: model.figure(name) for name in measures.split()}, notes)
+    figures = {"F" if name == "statistic" else name: model.figure(name) for name in measures.split()}
+    return Description(title, table, figures, notes)

@@ -197,6 +197,7 @@ def _describe(model: Stored) -> Description:
     return describe_regression(model, f"{_FAMILIES[family].title} with the {link} link", measures, ratio_name)
 
 
-@linear_kind(glm, _describe, also_reads=("link", *SEPARATION_FIELDS))
+@linear_kind(glm, _describe, also_reads=("family", "link", *SEPARATION_FIELDS))
 def _load(model: Stored) -> Linear | None:
-    return load_linear(model, link=Link[model.text("link", _LINKS).upper()])
+    link = model.text("link", _FAMILIES[model.text("family", _FAMILIES)].links)
+    return load_linear(model, link=Link[link.upper()])

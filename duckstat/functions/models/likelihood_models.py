@@ -68,7 +68,11 @@ def likelihood_model(
         estimates[is_estimated] = fit.values[is_estimated]
         deviance, dispersion = max(family.deviance(fit.eta), 0), _dispersion(family, fit.eta, n - rank)
         model |= {"deviance": deviance, "null_deviance": _null_deviance(rows.x, family), "dispersion": dispersion}
-        model |= {"log_likelihood": family.log_likelihood(fit.eta, deviance), "df_resid": n - rank, "df_tests": df}
+        model |= {
+            "log_likelihood": family.log_likelihood(fit.eta, deviance),
+            "df_resid": n - rank,
+            "df_tests": np.inf if df is None else df,
+        }
         if fit.information:
             if is_robust:
                 robust = _robust(fit.information, family, fit.eta, outcomes, se, rank)

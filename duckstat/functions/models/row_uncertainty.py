@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import (
-    ABOVE_ZERO,
     CONFIDENCE,
     NEW_PREDICTORS,
     WEIGHT,
@@ -159,7 +158,7 @@ def predict_interval(
     is_least_squares = model.text("kind") == "ols"
     if kind == "prediction" and not is_least_squares:
         raise WrongCall(f"kind is 'prediction', but must be 'mean' for a {model.text('kind')} model.")
-    df = np.array(model.number("df_tests", ABOVE_ZERO)) if model.has("df_tests") else None
+    df = model.figure("df_tests")
     table, has_separated = model.columns("coefficients"), model.has("stand_ins")
     count = len(term_names(linear.frame))
     lacks_error = np.isnan(table.vector("std_error", count, gaps=True)) & ~np.isnan(
@@ -168,7 +167,7 @@ def predict_interval(
     fit = _Interval(
         _rows(linear, _root(model, "covariance_root", linear), row, weight),
         linear.link,
-        float(t_critical((1 - confidence) / 2, df)),
+        float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
         model.figure("residual_sd") if is_least_squares and kind != "mean" else 0.0,
         _SEPARATED_ETA if has_separated else np.inf,
         np.append(np.zeros(len(linear.weights) - count), lacks_error),

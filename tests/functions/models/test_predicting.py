@@ -63,6 +63,14 @@ def test_models_stored_in_format_2_still_score(con):
     assert one(con, "predict(logistic, struct_update(new, region := 'east'))", "stored") < 1e-9
 
 
+def test_stored_formulas_glms_and_survival_models_still_score(con):
+    """They were fitted once on `load_predictors`, and the expected values are R's. Never regenerate the file."""
+    con.read_parquet(str(Path(__file__).with_name("stored_regressions.parquet"))).create_view("stored")
+    for kind in ("ols", "glm", "cox", "compact"):
+        assert_close(*one(con, f"(predict({kind}, new), expected.{kind})", "stored"), rel=1e-6)
+    assert_close(*one(con, "(predict_interval(ols, new).ci_low, expected.ci_low)", "stored"), rel=1e-6)
+
+
 @pytest.mark.parametrize("kind", ["logistic", "naive_bayes"])
 def test_a_model_that_lost_fields_in_a_table_of_format_1_is_refused(con, kind):
     old, new = (Path(__file__).with_name(f"stored_models{suffix}.parquet") for suffix in ("", "_2"))

@@ -1,0 +1,61 @@
+"""Regressions with many levels, generalized linear models and survival."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import statsmodels.api as sm
+from scipy import sparse
+from sklearn import linear_model, preprocessing
+
+from benchmarks.data import Data
+from benchmarks.models import NAMES, PREDICTORS, regression_data
+from benchmarks.race import Race
+
+SLOPE = ".coefficients[2].estimate"
+
+
+def _with_levels(first: int, second: int, rows: int = 330_000) -> Data:
+    random = np.random.default_rng(0)
+    x, a, b = random.normal(size=rows), random.integers(0, first, rows), random.integers(0, second, rows)
+    signal = x + random.normal(size=first)[a] / 2 + random.normal(size=second)[b] / 2
+    return Data(
+        x=x,
+        a=np.char.add("a", a.astype(str)),
+        b=np.char.add("b", b.astype(str)),
+        yes=signal > random.logistic(size=rows),
+    )
+
+
+def _levels() -> Iterator[Race]:
+    data, call = _with_levels(104, 16), f"logistic(yes, struct_pack(x, a, b)){SLOPE}"
+    dummies = preprocessing.OneHotEncoder(drop="first").fit_transform(np.column_stack([data["a"], data["b"]]))
+    design = sparse.hstack([data["x"][:, None], dummies], format="csr")
+    model = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
+    peers = {"scikit-learn, sparse": lambda: model.fit(design, data["yes"]).coef_[0, 0]}
+    yield Race("logistic, 330,000 rows, 120 levels", data.sql(call), peers, dict.fromkeys(peers, 1), 1e-6)
+
+    fewer = data.sql(call)
+    peers = {"8 × 120 levels": lambda: sum(fewer() for _ in range(8))}
+    yield Race("logistic, 960 levels", _with_levels(832, 128).sql(call), peers, dict.fromkeys(peers, 1), np.inf)
+
+
+def races(_: Data) -> Iterator[Race]:
+    yield from _levels()
+
+    random, million = np.random.default_rng(1), regression_data(1_000_000)
+    x = np.column_stack([million[name] for name in NAMES])
+    eta = x @ np.linspace(-0.3, 0.3, 8)
+    counts = Data(**{name: million[name] for name in NAMES}, count=random.poisson(np.exp(eta)))
+    design = sm.add_constant(x)
+    peers = {"statsmodels": lambda: sm.GLM(counts["count"], design, sm.families.Poisson()).fit().params[1]}
+    yield Race(
+        "glm, Poisson, 1M rows", counts.sql(f"glm(count, {PREDICTORS}){SLOPE}"), peers, dict.fromkeys(peers, 5), 1e-6
+    )
+
+    rows = 100_000
+    time, event = np.ceil(random.exponential(365 * np.exp(-eta[:rows]))), random.random(rows) < 0.7
+    cohort = Data(**{name: million[name][:rows] for name in NAMES}, time=time, event=event)
+    peers = {"statsmodels": lambda: sm.PHReg(time, x[:rows], event, ties="efron").fit().params[1]}
+    yield Race(
+        "cox, 100,000 rows", cohort.sql(f"cox(time, event, {PREDICTORS}){SLOPE}"), peers, dict.fromkeys(peers, 5), 1e-6
+    )
