@@ -112,7 +112,9 @@ def guides() -> list[Path]:
 
 
 if __name__ == "__main__":
+    pages = reference() | {path: with_outputs(path.read_text("utf-8")) for path in guides()}
+    REFERENCE.mkdir(exist_ok=True)
     for stale in REFERENCE.glob("*.md"):
         stale.unlink()
-    for path, text in (reference() | {path: with_outputs(path.read_text("utf-8")) for path in guides()}).items():
+    for path, text in pages.items():
         path.write_text(text, "utf-8", newline="\n")
