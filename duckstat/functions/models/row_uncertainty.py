@@ -217,7 +217,7 @@ def diagnose(model: Stored, row: list[Column], y: list[Column], weight: list[Col
     if model.has("weighted") and model.flag("weighted") and not weight:
         raise WrongCall("model was fitted with weights, so pass each row's, as in weight := w.")
     residual_sd = model.figure("residual_sd")
-    if model.has("leverage_root"):
+    if model.has("se") and model.text("se") != "classic":
         root = _root(model, "leverage_root", linear)
     else:
         root = _root(model, "covariance_root", linear) / residual_sd
