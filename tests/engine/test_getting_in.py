@@ -20,6 +20,14 @@ def test_import_reaches_the_default_database_and_plain_connections():
     assert result.stdout == "(1.0,) (1.0,)\n"
 
 
+def test_starting_leaves_the_slow_libraries_unloaded():
+    result = run_python(
+        f"import sys, duckstat; duckstat.connect().sql('SELECT {R2}').fetchall();"
+        "print({'pandas', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
+    )
+    assert result.stdout == "set()\n"
+
+
 def test_register_says_what_to_do_about_a_database_opened_earlier():
     result = run_python("import duckdb; con = duckdb.connect(); import duckstat; duckstat.register(con)")
     assert "Put `import duckstat` above the first duckdb.connect()" in result.stderr

@@ -35,9 +35,6 @@ from duckstat.declare import (
 )
 from duckstat.numerics.links import Link
 
-_NO_AND_YES = pa.array([False, True])
-
-
 MODEL = Model("model", doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.")
 
 
@@ -151,5 +148,5 @@ def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
     if (scorer := kind.load(model, predictors)) is None:
         return None
     if kind.gives == Gives.LOG_ODDS:
-        return log_chances_from(scorer).with_notes(_NO_AND_YES)
+        return log_chances_from(scorer).with_notes(pa.array([False, True]))
     return scorer.with_notes(model.labels("classes"))
