@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from duckstat.engine.api.sqltypes import Id
+from duckstat.engine.api.sqltypes import Id, quote_name
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.messages import WrongCall, spell
@@ -30,9 +30,10 @@ def columns_named(names: Sequence[str], given: list[Column]) -> list[Column]:
     by_name = {column.name.lower(): column for column in given}
     for name in names:
         if name.lower() not in by_name:
+            field = name if name.isidentifier() else quote_name(name)
             raise WrongCall(
                 f"the fit needs the column {spell(name)}, but was given {spell([column.name for column in given])}. "
-                f"Columns are matched by name; add it as in struct_pack({name} := ...)."
+                f"Columns are matched by name; add it as in struct_pack({field} := ...)."
             )
     return [by_name[name.lower()] for name in names]
 

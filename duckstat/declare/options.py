@@ -60,7 +60,9 @@ class Option(Parameter):
         if item is None and self.default is None:
             return None
         if item is None or (value := self.convert(item, type)) is None:
-            raise outside_domain(self.name, Domain(self.allowed), item)
+            is_formula = isinstance(item, str) and set(item) & set("+*:") and "formula" in call.argument_types
+            hint = ". Pass a formula by name, with formula :=" if is_formula else ""
+            raise outside_domain(self.name, Domain(self.allowed + hint), item)
         return value
 
     def of_constant(self, call: Call, given: pa.Array, argument: Argument) -> Any:

@@ -105,7 +105,8 @@ class Outcome(Parameter):
             return [self._matching_column(call, argument, positive)]
         if positive is not None:
             return [self._matching(call, argument, positive)]
-        mend = f"Compare it with a value, as in {self.name} = 'yes'"
+        example = "2" if type.is_number else "'yes'"
+        mend = f"Compare it with a value, as in {self.name} = {example}"
         if "positive" in call.values:
             mend = "Check the order of the arguments, or name the positive label with positive :="
         if not type.is_number:

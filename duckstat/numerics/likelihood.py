@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from duckstat.numerics.newton import Curvature, Step, newton_steps
+from duckstat.numerics.newton import Curvature, Step, has_settled, newton_steps
 from duckstat.numerics.standardizing import standardize
 from duckstat.numerics.term_matrix import TermMatrix
 
@@ -19,7 +19,7 @@ _NEARLY_FITTED = 0.01  # a gain, or a row's score, below which separation is loo
 _CERTAIN = 1e-8  # a score below which a row's outcome is as good as certain
 _LEAST_MOVE = 1e-3  # of a row's eta along a direction, for it to count as moved
 _MOVED = 0.5  # a separating direction moves its own rows by 1 or more, and the others by nothing
-_FAR_OUT = 30  # the eta that a separated row is given at least
+FAR_OUT = 30  # the eta that a separated row is given at least
 
 
 class Likelihood(Protocol):
@@ -156,7 +156,7 @@ def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation |
     for step in newton_steps(lambda estimates: _Point(problem, estimates), _Point(problem, start)):
         eta = step.point.eta
         move = np.max(np.abs(problem.x.times(step.change)) / np.maximum(np.abs(eta), problem.y.unit))
-        is_last = move < 1e-8 or last_move / 2 < move < 1e-4  # a small step that does not shrink is only rounding
+        is_last = has_settled(move, last_move)
         if may_separate and (side * eta > 0).all():
             return _Separation(step.point.estimates / np.min(side * eta))
         is_drifting = step.gain < _NEARLY_FITTED and move > max(last_move / 2, 1e-4)
@@ -218,11 +218,11 @@ def _fishers_curvature(last: Step[_Point]) -> Curvature:
     return last.curvature if weights is None else _curvature(problem.x, weights, last.point.scores, 0)[1]
 
 
-def _separated_terms(problem: _Problem, deciding: Curvature, is_collinear: np.ndarray) -> np.ndarray:
+def separated_terms(to_units: np.ndarray, deciding: Curvature, is_collinear: np.ndarray) -> np.ndarray:
     """Those that take part in a direction which the deciding rows leave free, but the other rows do not."""
     free = deciding.flat_directions()[:, ~is_collinear[~deciding.is_kept]]
-    rounding = 1e-9 * np.abs(problem.to_units) @ np.abs(free)
-    return np.any(np.abs(problem.to_units @ free) > rounding, axis=1)
+    rounding = 1e-9 * np.abs(to_units) @ np.abs(free)
+    return np.any(np.abs(to_units @ free) > rounding, axis=1)
 
 
 def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
@@ -243,7 +243,7 @@ def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
         if deciding.is_kept.sum() > outcome.curvature.is_kept.sum():
             return _no_estimates(problem.x, False)
         is_collinear = ~whole.is_kept & ~deciding.is_kept
-        is_separated = _separated_terms(problem, deciding, is_collinear)
+        is_separated = separated_terms(problem.to_units, deciding, is_collinear)
         values -= whole.flat_directions() @ np.where(is_collinear, values, 0)[~whole.is_kept]  # collinear ones get 0
     return Estimates(
         values=problem.to_units @ values,
@@ -275,7 +275,7 @@ def _push_out(problem: _Problem, values: np.ndarray, directions: list[np.ndarray
         is_left &= ~is_moved
         found.append((direction, is_moved))
     for direction, is_moved in reversed(found):
-        shortfalls = (_FAR_OUT - side * x.times(values)) / (side * x.times(direction))
+        shortfalls = (FAR_OUT - side * x.times(values)) / (side * x.times(direction))
         values = values + shortfalls[is_moved].max(initial=0) * direction
     return values
 

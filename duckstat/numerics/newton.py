@@ -74,6 +74,11 @@ class Step(Generic[P]):
     gain: float
 
 
+def has_settled(move: float, last_move: float) -> bool:
+    """From the sizes of two steps in a row. A small step that does not shrink is only rounding."""
+    return move < 1e-8 or last_move / 2 < move < 1e-4
+
+
 def newton_steps(objective: Callable[[np.ndarray], P], point: P) -> Iterator[Step[P]]:
     """Climb from a point, and yield each step before taking it. The caller stops once one is small enough.
 

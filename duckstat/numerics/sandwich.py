@@ -13,7 +13,7 @@ from duckstat.numerics.inference import ratio
 from duckstat.numerics.matrices import about_zero, column_lengths, lower_triangular, root
 from duckstat.numerics.term_matrix import TermMatrix
 
-_FITS_ITSELF = 1 - 1e-10  # a row's leverage
+FITS_ITSELF = 1 - 1e-10  # a row's leverage
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,18 @@ class ScoredRows:
 @dataclass(frozen=True)
 class Robust:
     root: np.ndarray  # lower triangular, and root'root is the covariance of the estimates
-    unknown: np.ndarray  # for each row that fits itself, and so shows no variance, its influence on each estimate
+    self_fitting_influence: np.ndarray  # on each estimate, of each row that fits itself and so shows no variance
 
     @property
     def std_errors(self) -> np.ndarray:
-        return np.where(self.unknown.any(axis=0), np.nan, column_lengths(self.root))
+        return np.where(self.self_fitting_influence.any(axis=0), np.nan, column_lengths(self.root))
 
     def wald_f(self, estimates: np.ndarray, is_tested: np.ndarray) -> tuple[float, float]:
         """The test, and its degrees of freedom, of all contrasts that do not depend on a row which fits itself."""
-        unknown = self.unknown[:, is_tested]
+        influence = self.self_fitting_influence[:, is_tested]
         units = column_lengths(self.root)[is_tested]
         units[units == 0] = 1
-        contrasts = scipy.linalg.null_space(unknown / units, rcond=1e-8).T if unknown.size else np.eye(len(units))
+        contrasts = scipy.linalg.null_space(influence / units, rcond=1e-8).T if influence.size else np.eye(len(units))
         if not contrasts.size or not np.isfinite(self.root).all():
             return np.nan, len(contrasts) or np.nan
         _, sizes, directions = np.linalg.svd(self.root[:, is_tested] / units @ contrasts.T, full_matrices=False)
@@ -75,7 +75,7 @@ def heteroskedastic(rows: ScoredRows, kind: str, n: int, rank: int) -> Robust:
         scores = rows.scores[block] / scale
         if kind in ("hc2", "hc3"):
             leverage = rows.weights[block] * np.einsum("ij,ij->i", q, q)
-            fits_itself = leverage > _FITS_ITSELF
+            fits_itself = leverage > FITS_ITSELF
             self_fitting.append(q[fits_itself] * np.sqrt(rows.weights[block][fits_itself, None]))
             scores /= np.where(fits_itself, np.inf, 1 - leverage) ** (0.5 if kind == "hc2" else 1)
         q *= scores[:, None]

@@ -31,15 +31,18 @@ def _center_and_scale(values: np.ndarray, may_center: bool, least_scale: float) 
 def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
     """A column for each term that is a number at some level: the indicator of that level, as a sum of earlier dummies.
 
+    In `x * g`, that of `x:g=b` is the dummy `g=b`. In `g + x:g`, that of `x:g=a` is the intercept less all dummies.
     It is all 0 where there is no such sum. Only where there is can the number be centred without changing the model.
     """
     ones, only_levels = np.ones(len(x)), replace(x, numbers=np.zeros_like(x.numbers), hot_values=np.empty((0, 0)))
     gram, _ = only_levels.products(ones, ones, np.zeros(x.width))
-    counts = np.diagonal(gram).copy()
-    [is_dummy], _ = sweep(gram[None], np.where(has_values, np.inf, COLLINEAR_IN_DOUBLE * counts)[None])
-    sums = np.where(is_dummy[:, None], np.round(gram), 0)
-    is_exact = (np.diagonal(gram) < 1e-6) & (np.abs(gram - sums)[is_dummy] < 1e-6).all(axis=0)
-    return np.where(has_values & is_exact & ~np.tril(sums).any(axis=0), sums, 0)
+    swept = gram.copy()
+    [is_dummy], _ = sweep(swept[None], np.where(has_values, np.inf, COLLINEAR_IN_DOUBLE * np.diagonal(gram))[None])
+    coefficients, residual_squares = np.where(is_dummy[:, None], swept, 0), np.diagonal(swept)  # on the dummies
+    sums = np.round(coefficients)
+    is_exact = (residual_squares < 1e-6) & (np.abs(coefficients - sums) < 1e-6).all(axis=0)
+    uses_later_terms = np.tril(sums).any(axis=0)
+    return np.where(has_values & is_exact & ~uses_later_terms, sums, 0)
 
 
 def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: float) -> np.ndarray | None:

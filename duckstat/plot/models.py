@@ -51,7 +51,7 @@ def coefficients(
     relation: Relation, model: str = "model", *, intercept: bool = False, by: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Each term's estimate, with its interval if it has one. The column `model` holds one regression for each group."""
-    rows = pick(relation, by, MOST_SERIES, terms=f"{quote_name(model)}.coefficients").filter("terms IS NOT NULL")
+    rows = pick(relation, by, MOST_SERIES, terms=f"({quote_name(model)}).coefficients").filter("terms IS NOT NULL")
     tables = {}
     for name, count, table in per_group(rows, "count(*), any_value(terms)"):
         if count > 1:
@@ -73,6 +73,11 @@ def coefficients(
     return legend(name_rows(ax, "term", terms), by, series)
 
 
+def _thinned(steps: str) -> str:
+    """SQL for evenly spaced items of a list. They are counted from its end, so that the last is kept."""
+    return f"list_reverse(list_reverse({steps})[1:-1:1 + len({steps}) // {_MOST_STEPS}])"
+
+
 def survival(
     relation: Relation,
     time: str,
@@ -86,11 +91,8 @@ def survival(
     rows = pick(relation, by, MOST_SERIES, time=number(relation, time), event=quote_name(event))
     rows = rows.filter("time IS NOT NULL AND event IS NOT NULL")
     curve = f"coalesce(kaplan_meier(time, event, {float(confidence)}), [])"
-    thinned = (
-        f"list_reverse(list_reverse({curve})[1:-1:1 + len({curve}) // {_MOST_STEPS}])"  # which keeps the last step
-    )
     ax, series = axes(ax, time, "share without the event"), []
-    for name, steps, end in per_group(rows, f"{thinned}, max(time)"):
+    for name, steps, end in per_group(rows, f"{_thinned(curve)}, max(time)"):
         corners = [[0, 1, 1, 1], *([step[key] for key in ("time", "estimate", "ci_low", "ci_high")] for step in steps)]
         times, estimates, lows, highs = np.array([*corners, [end, *corners[-1][1:]]], float).T
         [line] = ax.step(times, estimates, where="post")

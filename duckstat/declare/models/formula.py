@@ -31,7 +31,8 @@ _HINTS = {
     '"': "This quote is never closed.",
     "'": "This quote is never closed.",
 }
-_OTHER_NAMES = {"log": "ln", "c": "factor", "i": "poly", "relevel": "factor"}  # as R and patsy call them
+# As R and patsy call them.
+_OTHER_NAMES = {"log": "ln", "c": "factor", "i": "poly", "relevel": "factor", "offset": "glm's argument exposure"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Variable:
     function: str = ""
     degree: int = 1
     reference: str | None = None  # the first level of a factor
-    place: int = 0  # in the formula's text
+    offset: int = 0  # of its first character in the formula's text
 
     @property
     def identity(self) -> tuple:
@@ -66,6 +67,7 @@ class Formula:
     terms: tuple[tuple[int, ...], ...]  # the places of each one's variables
     intercept: bool = True
     text: str | None = None  # None for a plain list of columns
+    removed: tuple[Variable, ...] = ()  # named in the text, but in no term
 
     @classmethod
     def of_columns(cls, names: Iterable[str]) -> Self:
@@ -76,19 +78,19 @@ class Formula:
         return ":".join(self.variables[place].name for place in term)
 
 
-def mistake(text: str, place: int, problem: str) -> WrongCall:
-    """An error that shows the formula around a place."""
-    start = max(place - 50, 0)
-    shown = re.sub(r"\s", " ", text[start : place + 30])
+def mistake(text: str, offset: int, problem: str) -> WrongCall:
+    """An error that shows the formula around a character."""
+    start = max(offset - 50, 0)
+    shown = re.sub(r"\s", " ", text[start : offset + 30])
     return WrongCall(
-        f"formula has a mistake at character {place + 1}: {problem}\n    {shown}\n    {'^':>{place - start + 1}}"
+        f"formula has a mistake at character {offset + 1}: {problem}\n    {shown}\n    {'^':>{offset - start + 1}}"
     )
 
 
 class _Token(NamedTuple):
     kind: str
     text: str
-    place: int
+    offset: int
 
 
 Term = frozenset[int]
@@ -102,7 +104,7 @@ class _Parser:
         tokens = [_Token(kind, match[kind], match.start(kind)) for kind, match in found]
         self._left = [_Token("end", "", len(text.rstrip())), *reversed(tokens)]
         if tilde := next((token for token in tokens if token.text == "~"), None):
-            raise mistake(text, tilde.place, _HINTS["~"])
+            raise mistake(text, tilde.offset, _HINTS["~"])
 
     @property
     def _next(self) -> _Token:
@@ -117,7 +119,7 @@ class _Parser:
     def _expected(self, what: str) -> WrongCall:
         found = "the formula ends" if self._next.kind == "end" else f"found {self._next.text}"
         return mistake(
-            self.text, self._next.place, f"expected {what}, but {found}. {_HINTS.get(self._next.text, '')}".strip()
+            self.text, self._next.offset, f"expected {what}, but {found}. {_HINTS.get(self._next.text, '')}".strip()
         )
 
     def _require(self, symbol: str) -> None:
@@ -130,7 +132,7 @@ class _Parser:
             distinct[term] = None
             if len(distinct) > MOST_TERMS:
                 raise mistake(
-                    self.text, self._next.place, f"it makes more than {MOST_TERMS:,} terms, which is the limit."
+                    self.text, self._next.offset, f"it makes more than {MOST_TERMS:,} terms, which is the limit."
                 )
         return list(distinct)
 
@@ -148,7 +150,8 @@ class _Parser:
         is_added = not self._takes("-")
         while True:
             if depth == 0 and self._next.kind == "number" and self._next.text in ("0", "1"):
-                self.intercept = (self._left.pop().text == "1") == is_added
+                is_one = self._left.pop().text == "1"
+                self.intercept = is_one if is_added else not is_one
             elif is_added:
                 terms = self._distinct([*terms, *self._product(depth)])
             else:
@@ -173,21 +176,21 @@ class _Parser:
 
     def _atom(self, depth: int) -> list[Term]:
         if depth > MOST_DEPTH:
-            raise mistake(self.text, self._next.place, f"it has more than {MOST_DEPTH} parentheses open.")
+            raise mistake(self.text, self._next.offset, f"it has more than {MOST_DEPTH} parentheses open.")
         if self._takes("("):
             terms = self._sum(depth + 1)
             self._require(")")
             return terms
         variable = self._variable()
         self.variables.setdefault(variable.identity, variable)
-        return [frozenset([self.variables[variable.identity].place])]
+        return [frozenset([self.variables[variable.identity].offset])]
 
     def _name(self) -> Variable:
         if self._next.kind not in ("name", "quoted"):
             raise self._expected("a column's name")
         token = self._left.pop()
         name = token.text if token.kind == "name" else token.text[1:-1].replace('""', '"')
-        return Variable(name, place=token.place)
+        return Variable(name, offset=token.offset)
 
     def _variable(self) -> Variable:
         first = self._name()
@@ -196,13 +199,15 @@ class _Parser:
         function = first.column.lower()
         if function not in FUNCTIONS:
             hint = f" Did you mean {_OTHER_NAMES[function]}?" if function in _OTHER_NAMES else ""
-            raise mistake(self.text, first.place, f"{first.column} is none of {', '.join(FUNCTIONS)}.{hint}")
+            raise mistake(self.text, first.offset, f"{first.column} is none of {', '.join(FUNCTIONS)}.{hint}")
         variable = replace(self._name(), function=function)
         if function == "poly":
             self._require(",")
             variable = replace(variable, degree=self._degree())
         elif function == "factor" and self._takes(","):
             variable = replace(variable, reference=self._level())
+        if function == "ln" and self._next.text == "+":
+            raise mistake(self.text, self._next.offset, "ln takes only a column. For ln(x + 1), write log1p(x).")
         self._require(")")
         return variable
 
@@ -226,15 +231,16 @@ def parse_formula(text: str) -> Formula:
     if len(text) > MOST_CHARACTERS:
         raise WrongCall(f"formula has {len(text):,} characters, but the limit is {MOST_CHARACTERS:,}.")
     parser = _Parser(text)
-    terms = sorted(parser.whole(), key=len)  # each holds the places in the text at which its variables first stand
-    variables = [each for each in parser.variables.values() if any(each.place in term for term in terms)]
+    terms = sorted(parser.whole(), key=len)  # each holds the offsets at which its variables first stand
+    variables = [each for each in parser.variables.values() if any(each.offset in term for term in terms)]
     if not terms and not parser.intercept:
         raise mistake(text, 0, "it has no terms, and no intercept.")
     seen = set()
     for variable in variables:
         if variable.name.lower() in seen:
-            raise mistake(text, variable.place, f"{variable.name} was written differently before.")
+            raise mistake(text, variable.offset, f"{variable.name} was written differently before.")
         seen.add(variable.name.lower())
-    numbers = {variable.place: number for number, variable in enumerate(variables)}
-    numbered = tuple(tuple(sorted(numbers[place] for place in term)) for term in terms)
-    return Formula(tuple(variables), numbered, parser.intercept, text)
+    numbers = {variable.offset: number for number, variable in enumerate(variables)}
+    numbered = tuple(tuple(sorted(numbers[offset] for offset in term)) for term in terms)
+    removed = tuple(each for each in parser.variables.values() if each.offset not in numbers)
+    return Formula(tuple(variables), numbered, parser.intercept, text, removed)

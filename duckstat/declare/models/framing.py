@@ -30,15 +30,20 @@ class Numbering:
         return self.places[np.searchsorted(self.codes, codes)]
 
 
+def _without_trailing_zeros(number: str) -> str:
+    return number.rstrip("0").rstrip(".") if "." in number else number
+
+
 def _place_of_reference(variable: Variable, type: SqlType, levels: list[str]) -> int:
     wanted = variable.reference
     if wanted is None or not levels:
         return 0
     for place, level in enumerate(levels):
-        if level == wanted or (type.scale and "." in level and level.rstrip("0").rstrip(".") == wanted):
+        if level == wanted or (type.is_number and _without_trailing_zeros(level) == _without_trailing_zeros(wanted)):
             return place
     raise WrongCall(
-        f"no row has the reference level {spell(wanted)} of {variable.column}. Its levels are {spell(levels)}."
+        f"no row has the reference level {spell(wanted)} of {variable.column}, only {spell(levels)}. "
+        "With GROUP BY, every group needs it."
     )
 
 

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 from duckstat.declare.models.formula import MOST_TERMS, Formula
@@ -15,18 +16,24 @@ from duckstat.engine.calls.messages import WrongCall
 from duckstat.runtime.jit import inlined
 
 Powers = tuple[tuple[int, int], ...]  # a product of powers of numeric variables, each as (variable, power)
-TRANSFORMS = {"ln": 1, "log1p": 2, "sqrt": 3}
 MOST_SLOTS = MOST_TERMS
+
+
+class Transform(IntEnum):
+    NONE, LN, LOG1P, SQRT = range(4)
+
+
+TRANSFORMS = {"ln": Transform.LN, "log1p": Transform.LOG1P, "sqrt": Transform.SQRT}
 
 
 @inlined
 def transformed(x: float, transform: int) -> float:
-    """By a code of TRANSFORMS, or 0 for none. Fitting and scoring both go through here."""
-    if transform == 1:
+    """Fitting and scoring both go through here."""
+    if transform == Transform.LN.value:
         return math.log(x) if x > 0 else math.nan
-    if transform == 2:
+    if transform == Transform.LOG1P.value:
         return math.log1p(x) if x > -1 else math.nan
-    return math.sqrt(x) if transform == 3 else x
+    return math.sqrt(x) if transform == Transform.SQRT.value else x
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from duckstat.declare.models.formula import Formula, Variable, mistake, parse_formula
-from duckstat.declare.models.layout import Layout, Powers, transformed
+from duckstat.declare.models.layout import Layout, Powers, Transform, transformed
 from duckstat.declare.options import Option
 from duckstat.declare.parameters import MOST_COLUMNS, Columns
 from duckstat.engine.api.sqltypes import Id, SqlType
@@ -26,17 +26,17 @@ _DOMAINS = {
 
 @as_loop
 def _ln(x: float) -> float:
-    return transformed(x, 1)
+    return transformed(x, Transform.LN.value)
 
 
 @as_loop
 def _log1p(x: float) -> float:
-    return transformed(x, 2)
+    return transformed(x, Transform.LOG1P.value)
 
 
 @as_loop
 def _sqrt(x: float) -> float:
-    return transformed(x, 3)
+    return transformed(x, Transform.SQRT.value)
 
 
 @as_loop
@@ -77,7 +77,7 @@ def _field_of(variable: Variable, formula: Formula, type: SqlType) -> int:
     if variable.column.lower() not in names:
         similar = difflib.get_close_matches(variable.column.lower(), names, 1)
         hint = f"Did you mean {similar[0]}?" if similar else f"It has {spell([name for name, _ in type.children])}."
-        raise mistake(formula.text or "", variable.place, f"the STRUCT has no column {variable.column}. {hint}")
+        raise mistake(formula.text or "", variable.offset, f"the STRUCT has no column {variable.column}. {hint}")
     return names.index(variable.column.lower())
 
 
@@ -93,12 +93,12 @@ class Predictors(Columns):
         is_text = type.id in (Id.VARCHAR, Id.ENUM)
         if variable.function == "factor" or (is_text and not variable.function):
             if not type.is_label:
-                raise mistake(formula.text or "", variable.place, f"{name} is {type}, which has no levels.")
+                raise mistake(formula.text or "", variable.offset, f"{name} is {type}, which has no levels.")
             return call.add_column(name, argument, field=field, as_label=True)
         if not type.is_number and not type.is_date:
             mend = " Convert it with TRY_CAST." if is_text else ""
             raise mistake(
-                formula.text or "", variable.place, f"{name} is {type}, but must be a number or a date.{mend}"
+                formula.text or "", variable.offset, f"{name} is {type}, but must be a number or a date.{mend}"
             )
         column = call.add_column(name, argument, field=field, domain=_DOMAINS.get(variable.function, ANY_NUMBER))
         if variable.function in _LOOPS:
@@ -112,6 +112,8 @@ class Predictors(Columns):
             formula = Formula.of_columns(column.name for column in variables)
         else:
             variables = [self._variable(call, argument, formula, each) for each in formula.variables]
+            for variable in formula.removed:  # a misspelt one would leave its term in
+                _field_of(variable, formula, argument.type)
         layout = Layout(formula, [column.is_label for column in variables])
         if max(len(variables), len(layout.values)) > MOST_COLUMNS:
             raise WrongCall(f"formula has more than {MOST_COLUMNS} columns or products of numbers, which is the limit.")

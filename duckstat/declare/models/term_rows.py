@@ -7,7 +7,7 @@ from numba import types
 
 from duckstat.declare.models.frame import NO_TERM, Frame
 from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
-from duckstat.declare.models.layout import TRANSFORMS, transformed
+from duckstat.declare.models.layout import TRANSFORMS, Transform, transformed
 from duckstat.declare.models.scores import additive_scorer
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Indexes, Matrix, Scorer, output_of, scorer
@@ -37,7 +37,10 @@ def term_inputs(frame: Frame, given: list[Column]) -> TermInputs:
         strides[number, list(slot.factors)] = np.array(table.strides) // table.itemsize
     return TermInputs(
         frame.inputs(given),
-        np.array([TRANSFORMS.get(layout.formula.variables[place].function, 0) for place in layout.numbers], np.int64),
+        np.array(
+            [TRANSFORMS.get(layout.formula.variables[place].function, Transform.NONE) for place in layout.numbers],
+            np.int64,
+        ),
         powers,
         strides,
         np.cumsum([0, *(table.size for table in tables)]),
@@ -50,7 +53,7 @@ def _slot_values(fit: TermInputs, batch: Batch) -> np.ndarray:
     values = np.ones((len(fit.powers), batch.size))
     for index in range(len(fit.transforms)):
         x = numbers_of(fit.inputs, batch, index)
-        if fit.transforms[index]:
+        if fit.transforms[index] != Transform.NONE.value:
             x = x.copy()
             for row in range(batch.size):
                 x[row] = transformed(x[row], fit.transforms[index])

@@ -5,13 +5,29 @@ Whether more terms explain more.
 
 import numpy as np
 
-from duckstat.declare import WHOLE_MODEL, DistinctFits, Stored, Struct, WrongCall, as_text, interruptible, scalar, spell
+from duckstat.declare import (
+    WHOLE_MODEL,
+    DistinctFits,
+    Formula,
+    Stored,
+    Struct,
+    Variable,
+    WrongCall,
+    as_text,
+    interruptible,
+    scalar,
+    spell,
+)
 from duckstat.functions.models.coefficients import linear_of, rank_of
 from duckstat.numerics.inference import chi2_result, f_result, ratio
 
 SMALLER = WHOLE_MODEL.but(name="smaller", doc="A model from `ols`, `logistic`, `glm` or `cox`.")
 LARGER = WHOLE_MODEL.but(name="larger", doc="A model of the same kind and rows, with more terms.")
 _KINDS = ("ols", "logistic", "glm", "cox")
+
+
+def _is_penalized(model: Stored) -> bool:
+    return model.text("kind") == "logistic" and model.has("deviance") and not model.has("covariance_root")
 
 
 def _check_comparable(smaller: Stored, larger: Stored) -> None:
@@ -33,8 +49,39 @@ def _check_comparable(smaller: Stored, larger: Stored) -> None:
             raise WrongCall(
                 "the test assumes classic errors, but a model has robust ones. Fit both without se and cluster."
             )
-        if model.has("deviance") and not model.has("covariance_root") and not model.has("family"):
+        if _is_penalized(model):
             raise WrongCall("a model is penalized, so it has no test. Fit both without alpha.")
+
+
+def _check_same_null_model(smaller: Stored, larger: Stored) -> None:
+    """Without their terms the fits must be one. With a theta, each measures that fit differently."""
+    for name in ("n_events", "null_log_likelihood", "null_deviance"):
+        a, b = smaller.figure(name), larger.figure(name)
+        if abs(a - b) > 1e-6 * max(abs(a), abs(b), 1) and not larger.has("theta"):
+            raise WrongCall(
+                f"the models were fitted on different outcomes, weights or exposures: {name} is {spell([a, b])}."
+            )
+
+
+def _includes(outer: Variable, inner: Variable) -> bool:
+    if outer.column.lower() != inner.column.lower():
+        return False
+    if outer.function == "factor" or (inner.function == "factor" and not outer.function):  # text needs no factor()
+        return True
+    are_powers = {outer.function, inner.function} <= {"", "poly"}
+    return outer.degree >= inner.degree if are_powers else outer.function == inner.function
+
+
+def _check_nested(smaller: Formula, larger: Formula) -> None:
+    def has(term: tuple[int, ...], inner: Variable) -> bool:
+        return any(_includes(larger.variables[place], inner) for place in term)
+
+    for term in smaller.terms:
+        if not any(all(has(outer, smaller.variables[place]) for place in term) for outer in larger.terms):
+            raise WrongCall(
+                f"larger lacks smaller's term {smaller.name_of(term)}, but must have all of them. "
+                "Add it, even if it is collinear, or compare the models' aic."
+            )
 
 
 def _has_dispersion(model: Stored) -> bool:
@@ -51,13 +98,16 @@ def _misfit(model: Stored) -> float:
 def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] | None:
     if smaller is None or larger is None:
         return None
-    are_fitted = [linear_of(model, _KINDS) is not None for model in (smaller, larger)]
+    inner, outer = linear_of(smaller, _KINDS), linear_of(larger, _KINDS)
     _check_comparable(smaller, larger)
-    if not all(are_fitted):
+    if inner is None or outer is None:
         return {}
+    if inner.frame.intercept == outer.frame.intercept:
+        _check_same_null_model(smaller, larger)
     df, gain = rank_of(larger) - rank_of(smaller), _misfit(smaller) - _misfit(larger)
     if df < 0:
         raise WrongCall(f"smaller has {-df} more coefficients than larger. Swap them.")
+    _check_nested(inner.frame.layout.formula, outer.frame.layout.formula)
     if df > 0 and gain < -1e-6 * abs(_misfit(smaller)):
         raise WrongCall("larger fits worse than smaller, so its terms do not include the smaller one's, as they must.")
     if _has_dispersion(larger):
@@ -73,7 +123,7 @@ def compare_models(_: np.ndarray, smaller: DistinctFits, larger: DistinctFits) -
     """The test of the terms that a larger model adds, as R's `anova` of the two.
 
     It is the F test for `ols` and for families that estimate a dispersion, and otherwise the likelihood-ratio test.
-    Fits that differ in their number of rows, or in their mean outcome, are an error.
+    Fits that differ in their number of rows or their outcomes are an error, and so is a term that only `smaller` has.
 
     Example:
         SELECT compare_models(ols(y, t, formula := 'x'), ols(y, t, formula := 'poly(x, 2)'))

@@ -18,6 +18,7 @@ from duckstat.declare import (
     Fields,
     Frame,
     FramedRows,
+    Lists,
     Samples,
     Stored,
     Struct,
@@ -41,7 +42,7 @@ from duckstat.functions.models.coefficients import (
 )
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.likelihood_models import fit_groups
-from duckstat.functions.models.partial_likelihood import proportional_hazards
+from duckstat.functions.models.partial_likelihood import HazardFit, proportional_hazards
 from duckstat.functions.models.survival import DURATION, EVENT
 from duckstat.numerics.links import Link
 from duckstat.numerics.term_matrix import TermMatrix
@@ -57,24 +58,35 @@ def _eta_of_reference(x: TermMatrix, values: np.ndarray) -> float:
     return means[is_centred] @ values[is_centred]
 
 
+def _estimates(rows: FramedRows, fit: HazardFit | None, confidence: float) -> Lists:
+    estimates, std_errors = np.full((2, rows.x.width), np.nan)
+    if fit is not None:
+        estimates[fit.is_estimated] = fit.values[fit.is_estimated]
+        std_errors[fit.is_estimated] = fit.std_errors[fit.is_estimated]
+    return coefficient_table(rows.frame.terms, wald_tests(estimates[None], std_errors[None], None, confidence))
+
+
 def _model(rows: FramedRows, confidence: float) -> Fields:
     time, event = rows.others
-    fit, (estimates, std_errors) = proportional_hazards(rows.x, time, event), np.full((2, rows.x.width), np.nan)
-    model = rows.frame.stored("cox") | {"n": len(time), "n_events": event.sum(), "outcome_mean": time.sum() / len(time)}
+    fit = proportional_hazards(rows.x, time, event)
+    model = {
+        **rows.frame.stored("cox"),
+        "coefficients": _estimates(rows, fit, confidence),
+        "n": len(time),
+        "n_events": event.sum(),
+        "outcome_mean": time.sum() / len(time),
+    }
     if fit is None:
-        model |= separation_fields(rows.frame, np.zeros(rows.x.width, bool), None) | {"converged": False}
-    else:
-        is_estimated = ~fit.is_collinear & ~fit.is_separated
-        estimates[is_estimated], std_errors[is_estimated] = fit.values[is_estimated], fit.std_errors[is_estimated]
-        model |= separation_fields(rows.frame, fit.is_separated, fit.values) | {
-            "log_likelihood": fit.log_likelihood,
-            "null_log_likelihood": fit.null_log_likelihood,
-            "concordance": fit.concordance,
-            "converged": is_estimated.any() or not fit.is_separated.any(),
-            "reference_eta": _eta_of_reference(rows.x, fit.values),
-        }
-    tests = wald_tests(estimates[None], std_errors[None], None, confidence)
-    return model | {"coefficients": coefficient_table(rows.frame.terms, tests)}
+        return {**model, **separation_fields(rows.frame, np.zeros(rows.x.width, bool), None), "converged": False}
+    return {
+        **model,
+        **separation_fields(rows.frame, fit.is_separated, fit.values),
+        "log_likelihood": fit.log_likelihood,
+        "null_log_likelihood": fit.null_log_likelihood,
+        "concordance": fit.concordance,
+        "converged": fit.is_estimated.any() or not fit.is_separated.any(),
+        "reference_eta": _eta_of_reference(rows.x, fit.values),
+    }
 
 
 def _check(predictors: Terms) -> None:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import ANY_NUMBER, Description, Stored, as_text
+from duckstat.declare import ANY_NUMBER, Description, Frame, Stored, as_text
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
+_ENOUGH_CLUSTERS = 40
 
 
 def _listed(terms: list[str]) -> str:
@@ -25,37 +26,62 @@ def _table(model: Stored, ratio_name: str) -> dict[str, Any]:
     return {"term": terms, **figures}
 
 
+def _advice_on_separation(model: Stored, separated: list[str]) -> str:
+    """If all the levels of a factor are separated, the reference that they are measured against is the likely cause."""
+    frame = Frame.load(model)
+    for place, (reference, *others) in zip(frame.layout.factors, frame.levels, strict=True):
+        column = frame.layout.formula.variables[place].column
+        are_all = {f"{column}={level}" for level in others} <= set(separated)
+        if are_all and len(others) >= (1 if "intercept" in separated else 2):
+            return (
+                f"The reference level {column}={as_text(reference)} seems to have only one outcome. "
+                "Choose another with factor(x, 'level')."
+            )
+    return "Merge rare levels, or leave out the predictor that gives the outcome away."
+
+
+def _why_no_estimates(model: Stored) -> str:
+    if model.figure("n") == 0 and model.figure("n_missing") > 0:
+        return "Every row has a missing value."
+    if model.figure("n_events") == 0:
+        return "There are no events."
+    return "There are too few rows, the outcome never varies, or a value is infinite."
+
+
 def _notes_on_terms(model: Stored, table: dict[str, Any]) -> Iterator[str]:
     separated = model.texts("separated") if model.has("separated") else []
     is_null = np.isnan(table["estimate"]) if "estimate" in table else np.ones(0, bool)
     if separated:
         yield f"Separated, so without a finite estimate: {_listed(separated)}."
-        if "intercept" in separated and not is_null.all():
-            yield "A reference level has only one outcome. Choose another with factor(x, 'level')."
-        else:
-            yield "Merge rare levels, or leave out the predictor that gives the outcome away."
+        yield _advice_on_separation(model, separated)
     elif is_null.all():
-        yield "Nothing could be estimated. There are too few rows, the outcome never varies, or a value is infinite."
+        yield f"Nothing could be estimated. {_why_no_estimates(model)}"
         return
     if collinear := [term for term in itertools.compress(table["term"], is_null) if term not in separated]:
         yield f"Collinear with earlier terms, or never seen, and so left out: {_listed(collinear)}."
 
 
-def _note_on_errors(model: Stored) -> Iterator[str]:
+def _note_on_clusters(clusters: float) -> str:
+    if clusters < 2:
+        return "Standard errors need two clusters or more."
+    caution = f" With under {_ENOUGH_CLUSTERS}, they may be much too small." if clusters < _ENOUGH_CLUSTERS else ""
+    return f"The standard errors allow for {as_text(clusters)} clusters.{caution}"
+
+
+def _notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
     if model.has("n_clusters"):
-        clusters = model.figure("n_clusters")
-        yield (
-            f"The standard errors allow for {as_text(clusters)} clusters."
-            if clusters > 1
-            else "Standard errors need two clusters or more."
-        )
+        yield _note_on_clusters(model.figure("n_clusters"))
     elif model.has("se") and model.text("se") != "classic":
         yield f"The standard errors are robust ({model.text('se')})."
+        if model.text("se") in ("hc2", "hc3") and {"estimate", "std_error"} <= set(table):
+            lacks_error = np.isnan(table["std_error"]) & ~np.isnan(table["estimate"])
+            if terms := list(itertools.compress(table["term"], lacks_error)):
+                yield f"These rest on a row that fits itself, and so have no error: {_listed(terms)}."
 
 
 def describe_regression(model: Stored, title: str, measures: str = "", ratio_name: str = "") -> Description:
     """`measures` names fields. With a `ratio_name`, the table shows exp(estimate) under it."""
     table = _table(model, ratio_name) if model.has("coefficients") else {"term": []}
-    notes = [*_note_on_errors(model), *_notes_on_terms(model, table)]
+    notes = [*_notes_on_errors(model, table), *_notes_on_terms(model, table)]
     figures = {"F" if name == "statistic" else name: model.figure(name) for name in measures.split()}
     return Description(title, table, figures, notes)

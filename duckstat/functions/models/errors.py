@@ -8,6 +8,8 @@ import numpy as np
 from duckstat.declare import (
     DOUBLE,
     VARCHAR,
+    Argument,
+    Call,
     Choice,
     Column,
     Frame,
@@ -33,7 +35,18 @@ SE = Choice(
     among=("classic", "hc0", "hc1", "hc2", "hc3"),
     doc="The standard errors. The robust `'hc'` kinds allow for unequal variances, and keep the rows in memory.",
 )
-CLUSTER = Label("cluster", None, doc="A label that rows share if they are not independent. The errors are then CR1.")
+
+
+@dataclass(frozen=True)
+class _Cluster(Label):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        columns = super().bind(call, argument)
+        if columns and argument.type == VARCHAR and argument.constant() is not None:
+            raise WrongCall("cluster is a constant, which makes one cluster. Write the column's name without quotes.")
+        return columns
+
+
+CLUSTER = _Cluster("cluster", None, doc="A label that rows share if they are not independent. The errors are then CR1.")
 UNCERTAINTY = Struct(Struct(se=VARCHAR), "n_clusters df_tests outcome_mean", covariance_root=List(DOUBLE))
 
 
@@ -65,12 +78,14 @@ def rows_and_outcomes(
     intercept: bool = True,
 ) -> Iterator[tuple[FramedRows, Outcomes]]:
     """Of each group in `Values(predictors, y, weight, exposure, cluster)`, without the rows whose weight is 0."""
-    weights = samples.data[len(terms.values) + len(terms.labels) + 1] if weight else None
-    for rows in framed_rows(samples, terms, intercept, None if weights is None or weights.all() else weights > 0):
-        columns = iter(rows.others)
-        y = next(columns)
-        own_weights = next(columns) if weight else np.ones(len(y))
-        yield rows, Outcomes(y, own_weights, next(columns) if exposure else None, next(columns) if cluster else None)
+    given = {"y": True, "weights": weight, "exposure": exposure, "clusters": cluster}
+    names = [name for name, is_given in given.items() if is_given]
+    whole = dict(zip(names, samples.data[len(terms.values) + len(terms.labels) :], strict=True))
+    is_used = whole["weights"] > 0 if weight and not whole["weights"].all() else None
+    for rows in framed_rows(samples, terms, intercept, is_used):
+        own = dict(zip(names, rows.others, strict=True))
+        weights = own["weights"] if weight else np.ones(len(own["y"]))
+        yield rows, Outcomes(own["y"], weights, own.get("exposure"), own.get("clusters"))
 
 
 def robust_covariance(rows: ScoredRows, outcomes: Outcomes, se: str, rank: int, is_least_squares: bool) -> Robust:

@@ -83,7 +83,7 @@ _FAMILIES = {
     "binomial": _Family(
         "Binomial regression",
         {"logit": Logit, "probit": Probit},
-        Domain("a share from 0 to 1, with the trials as weight", 0, 1),
+        Domain("a share from 0 to 1 (give the trials as weight)", 0, 1),
     ),
     "gaussian": _Family("Gaussian regression", {"identity": Gaussian}, ANY_NUMBER),
 }
@@ -121,8 +121,8 @@ def _check_outcomes(y: np.ndarray, family: str) -> None:
         )
 
 
-def _fit_with_theta(x: TermMatrix, family: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
-    """From a Poisson fit, estimate theta and the coefficients in turn. Each hardly depends on the other."""
+def _alternate(x: TermMatrix, family: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
+    """From the family's theta, estimate theta and the coefficients in turn. Each hardly depends on the other."""
     fit = maximum_likelihood(x, family)
     for _ in range(_MOST_ROUNDS):
         if fit.eta is None:
@@ -133,6 +133,20 @@ def _fit_with_theta(x: TermMatrix, family: NegativeBinomial) -> tuple[NegativeBi
         family = replace(family, theta=theta)
         fit = maximum_likelihood(x, family, near=fit)
     return family, replace(fit, converged=False)
+
+
+def _log_likelihood(family: NegativeBinomial, fit: Estimates) -> float:
+    return -np.inf if fit.eta is None else family.log_likelihood(fit.eta, family.deviance(fit.eta))
+
+
+def _fit_with_theta(x: TermMatrix, poisson: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
+    """A Poisson fit that bends to a wild count can be a local maximum, so it is checked from a second start."""
+    family, fit = _alternate(x, poisson)
+    if family.theta == np.inf:
+        other_family, other_fit = _alternate(x, replace(poisson, theta=1.0))
+        if _log_likelihood(other_family, other_fit) > _log_likelihood(family, fit) + 1e-6:
+            return other_family, other_fit
+    return family, fit
 
 
 @aggregate(

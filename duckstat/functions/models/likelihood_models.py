@@ -1,10 +1,11 @@
 """What `logistic` and `glm` report of a fit by maximum likelihood."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from duckstat.declare import Blocks, Fields, FramedRows, Samples, Struct, map_on_threads
+from duckstat.declare import Blocks, Fields, FramedRows, Lists, Samples, Struct, map_on_threads
 from duckstat.functions.models.coefficients import coefficient_table, separation_fields, term_names, wald_tests
 from duckstat.functions.models.errors import Outcomes, packed_roots, robust_covariance
 from duckstat.numerics.families import Family
@@ -40,51 +41,68 @@ def _robust(
 ) -> Robust:
     _, scores, curvature = family.at(eta)
     expected = family.expected_curvature(eta)
-    weights, origin = curvature if expected is None else expected, np.zeros(information.x.width)
-    rows = ScoredRows(information.x, scores, weights, origin, information.inverse_root)
+    weights = curvature if expected is None else expected
+    rows = ScoredRows(information.x, scores, weights, np.zeros(information.x.width), information.inverse_root)
     robust = robust_covariance(rows, outcomes, se, rank, is_least_squares=False)
-    root, unknown = information.in_units(robust.root), information.in_units(robust.unknown)
-    return Robust(
-        root, np.where(np.abs(unknown) > 1e-8 * column_lengths(information.in_units(rows.inverse_root)), unknown, 0)
-    )
+    influence = information.in_units(robust.self_fitting_influence)
+    rounding = 1e-8 * column_lengths(information.in_units(information.inverse_root))
+    return Robust(information.in_units(robust.root), np.where(np.abs(influence) > rounding, influence, 0))
+
+
+def _measures(x: TermMatrix, family: Family, eta: np.ndarray, rank: int) -> Fields:
+    deviance = max(family.deviance(eta), 0)
+    return {
+        "deviance": deviance,
+        "null_deviance": _null_deviance(x, family),
+        "dispersion": _dispersion(family, eta, len(x) - rank),
+        "log_likelihood": family.log_likelihood(eta, deviance),
+        "df_resid": len(x) - rank,
+    }
 
 
 def likelihood_model(
     kind: str, rows: FramedRows, outcomes: Outcomes, family: Family, fit: Estimates, se: str, confidence: float
 ) -> Fields:
     """It has the fields `dispersion` and `df_resid`, among others. Tests use t if the errors rest on a dispersion."""
-    n, rank, is_estimated = (
-        len(family.y),
-        int(np.count_nonzero(~fit.is_collinear)),
-        ~fit.is_collinear & ~fit.is_separated,
-    )
+    n = len(family.y)
+    rank = int(np.count_nonzero(~fit.is_collinear))
     is_robust = se != "classic" or outcomes.clusters is not None
-    estimates, std_errors = np.full((2, rows.x.width), np.nan)
     df = if_positive(np.array([n - rank])) if family.has_dispersion and not is_robust else None
-    model = rows.frame.stored(kind) | separation_fields(rows.frame, fit.is_separated, fit.values)
-    model |= {"converged": fit.converged, "n": n, "n_clusters": outcomes.n_clusters, "outcome_mean": family.mean_of_y}
-    model |= {"se": se if outcomes.clusters is None else "cr1"}
-    if fit.values is not None and fit.eta is not None:
-        estimates[is_estimated] = fit.values[is_estimated]
-        deviance, dispersion = max(family.deviance(fit.eta), 0), _dispersion(family, fit.eta, n - rank)
-        model |= {"deviance": deviance, "null_deviance": _null_deviance(rows.x, family), "dispersion": dispersion}
-        model |= {
-            "log_likelihood": family.log_likelihood(fit.eta, deviance),
-            "df_resid": n - rank,
-            "df_tests": np.inf if df is None else df,
-        }
-        if fit.information:
-            if is_robust:
-                robust = _robust(fit.information, family, fit.eta, outcomes, se, rank)
-                root, errors = robust.root, robust.std_errors
-            else:
-                root = np.sqrt(dispersion) * fit.information.in_units(fit.information.inverse_root)
-                errors = column_lengths(root)
-            std_errors[is_estimated] = errors[is_estimated]
-            model["covariance_root"] = packed_roots(root[None])
-            model["aic"] = 2 * (rank + family.extra_parameters - model["log_likelihood"])
-    tests = wald_tests(estimates[None], std_errors[None], df, confidence)
-    return model | {"coefficients": coefficient_table(term_names(rows.frame), tests)}
+
+    def table(estimates: Any, std_errors: Any) -> Lists:
+        is_estimated = ~fit.is_collinear & ~fit.is_separated
+        estimates, std_errors = (np.where(is_estimated, each, np.nan)[None] for each in (estimates, std_errors))
+        return coefficient_table(term_names(rows.frame), wald_tests(estimates, std_errors, df, confidence))
+
+    model = {
+        **rows.frame.stored(kind),
+        **separation_fields(rows.frame, fit.is_separated, fit.values),
+        "converged": fit.converged,
+        "n": n,
+        "n_clusters": outcomes.n_clusters,
+        "outcome_mean": family.mean_of_y,
+        "se": se if outcomes.clusters is None else "cr1",
+    }
+    if fit.values is None or fit.eta is None:
+        return {**model, "coefficients": table(np.nan, np.nan)}
+
+    model |= _measures(rows.x, family, fit.eta, rank)
+    model["df_tests"] = np.inf if df is None else df
+    if fit.information is None:  # a penalized fit
+        return {**model, "coefficients": table(fit.values, np.nan)}
+
+    if is_robust:
+        robust = _robust(fit.information, family, fit.eta, outcomes, se, rank)
+        root, std_errors = robust.root, robust.std_errors
+    else:
+        root = np.sqrt(model["dispersion"]) * fit.information.in_units(fit.information.inverse_root)
+        std_errors = column_lengths(root)
+    return {
+        **model,
+        "coefficients": table(fit.values, std_errors),
+        "covariance_root": packed_roots(root[None]),
+        "aic": 2 * (rank + family.extra_parameters - model["log_likelihood"]),
+    }
 
 
 def fit_groups(samples: Samples, groups: Iterator[tuple], model: Callable[..., Fields]) -> Blocks:

@@ -82,13 +82,13 @@ def log_weight(weight: float) -> float:
 
 
 @derived
-def has_other_weight(weight: float) -> float:
+def is_not_0_or_1(weight: float) -> float:
     return 0.0 if weight in (0, 1) else 1.0
 
 
 def _state(predictors: Terms, weight: list[Column], se: str, cluster: list[Column]) -> tuple[Any, ...]:
     n = Sum(has_weight(WEIGHT)) if weight else Count()
-    weight_sums = [Sum(log_weight(WEIGHT)), Sum(has_other_weight(WEIGHT))] if weight else None
+    weight_sums = [Sum(log_weight(WEIGHT)), Sum(is_not_0_or_1(WEIGHT))] if weight else None
     kept_rows = Values(PREDICTORS, RESPONSE, WEIGHT, CLUSTER) if cluster or se != "classic" else None
     return term_products(predictors, RESPONSE, weight=WEIGHT), n, weight_sums, kept_rows
 
@@ -177,7 +177,10 @@ def ols(
         SELECT ols(y, struct_pack(x, kind)).coefficients
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
     """
-    log_weights, other_weights = weight_sums or np.zeros((2, len(n)))
+    if weight_sums is None:
+        log_weights, unequal_weights = np.zeros(len(n)), np.zeros(len(n))
+    else:
+        log_weights, unequal_weights = weight_sums
     kept = None if kept_rows is None else rows_and_outcomes(kept_rows, predictors, weight, cluster, intercept=intercept)
 
     def models(some: FramedProducts) -> Fields:
@@ -201,7 +204,7 @@ def ols(
                 "se": "cr1" if cluster else se,
                 "df_tests": model["df_resid"],
                 "covariance_root": packed_roots(model["covariance_root"]),
-                "weighted": other_weights[some.groups] > 0,
+                "weighted": unequal_weights[some.groups] > 0,
             }
         )
 

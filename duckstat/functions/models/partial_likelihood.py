@@ -1,4 +1,8 @@
-"""Cox's partial likelihood, with Efron's treatment of ties, and Harrell's concordance."""
+"""Cox's partial likelihood, with Efron's treatment of ties, and Harrell's concordance.
+
+Of m events at one time, number k from 0 has the denominator d = R - f·E, where f = k / m. R is the total risk of the
+rows at risk, and E that of the m rows themselves.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -6,14 +10,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from duckstat.declare import compiled, inlined, interruptible
+from duckstat.numerics.likelihood import separated_terms
 from duckstat.numerics.matrices import column_lengths
-from duckstat.numerics.newton import Curvature, Step, newton_steps
+from duckstat.numerics.newton import Curvature, Step, has_settled, newton_steps
 from duckstat.numerics.sorting import argsort
 from duckstat.numerics.standardizing import standardize
 from duckstat.numerics.term_matrix import TermMatrix
 
 _DRIFTING_STEPS = 50  # after so many steps that gain nothing and yet move eta, the maximum is taken to be at infinity
 _ROUNDING = 1e-11  # of a term's information, as a share of the sums that it is the difference of
+_NEGLIGIBLE = 10  # in a separated fit, a row whose eta is so far below another's is on its way to no risk beside it
+_VANISHED = 1000  # exp(-1000) is exactly 0
 
 
 @dataclass(frozen=True)
@@ -32,18 +39,20 @@ class Cohort:
 
 
 class _RiskSets(NamedTuple):
-    """An item for each time. Risks are exp(eta - shift), where the shift is the largest eta at risk."""
+    """An item for each time, with sums over its events. Risks are exp(eta - shift)."""
 
-    shift: np.ndarray
-    hazard: np.ndarray  # Σ 1 / d over the time's events, where d is the total risk less the share f of the events' own
-    relief: np.ndarray  # Σ f / d
-    squares: np.ndarray  # Σ 1 / d², Σ f / d² and Σ f² / d²
+    shift: np.ndarray  # the largest eta at risk
+    hazard: np.ndarray  # Σ 1 / d
+    tied_hazard: np.ndarray  # Σ f / d, the part of the hazard that the events' own rows do not meet
+    squares: np.ndarray  # Σ 1 / d²
+    mixed_squares: np.ndarray  # Σ f / d²
+    tied_squares: np.ndarray  # Σ f² / d²
 
 
 @compiled
 def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: tuple) -> float:
     """Returns the log-likelihood."""
-    shifts, hazard, relief, squares = out
+    shifts, hazard, tied_hazard, squares, mixed_squares, tied_squares = out
     start, shift, total, value = 0, eta[0], 0.0, 0.0
     for time in range(len(ends)):
         stop = ends[time]
@@ -59,10 +68,10 @@ def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: t
             inverse = 1 / (total - share * of_events)
             value += np.log(inverse)
             hazard[time] += inverse
-            relief[time] += share * inverse
-            squares[time, 0] += inverse**2
-            squares[time, 1] += share * inverse**2
-            squares[time, 2] += (share * inverse) ** 2
+            tied_hazard[time] += share * inverse
+            squares[time] += inverse**2
+            mixed_squares[time] += share * inverse**2
+            tied_squares[time] += (share * inverse) ** 2
         shifts[time], start = shift, stop
     return value
 
@@ -70,12 +79,12 @@ def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: t
 @compiled
 def _expected_events(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, sets: tuple, out: np.ndarray) -> None:
     """Each row's risk times the hazard up to its time."""
-    shifts, hazard, relief, _ = sets
+    shifts, hazard, tied_hazard, _, _, _ = sets
     cumulative, shift = 0.0, shifts[-1]
     for time in range(len(ends) - 1, -1, -1):
         cumulative, shift = cumulative * np.exp(shifts[time] - shift) + hazard[time], shifts[time]
         for row in range(ends[time - 1] if time else 0, ends[time]):
-            out[row] = np.exp(eta[row] - shift) * (cumulative - relief[time] if event[row] else cumulative)
+            out[row] = np.exp(eta[row] - shift) * (cumulative - tied_hazard[time] if event[row] else cumulative)
 
 
 @inlined
@@ -92,14 +101,16 @@ def _add_row(x: tuple, row: int, risk: float, total: np.ndarray) -> None:
 def _risk_means(x: tuple, rows: tuple, sets: tuple, times: tuple, at_risk: np.ndarray, out: np.ndarray) -> int:
     """Write rows M such that M'M is Σ aa' over the events at some times, where a is the mean x at risk. Count them.
 
-    `at_risk` is the sum of risk·x so far.
+    With A the sum of risk·x at risk and B that over the events, a = (A - f·B) / d. Completing the square gives two rows
+    for a time: √squares·(A - mean_f·B), and with ties, √(tied_squares - mean_f·mixed_squares)·B. `at_risk` is A so far.
     """
-    (eta, event, ends), (shifts, _, _, squares) = rows, sets
+    eta, event, ends = rows
+    shifts, _, _, squares, mixed_squares, tied_squares = sets
     of_events, count = np.empty_like(at_risk), 0
     for time in range(times[0], times[1]):
         if time and shifts[time] != shifts[time - 1]:
             at_risk *= np.exp(shifts[time - 1] - shifts[time])
-        is_tied = squares[time, 2] > 0
+        is_tied = tied_squares[time] > 0
         if is_tied:
             of_events[:] = 0
         for row in range(ends[time - 1] if time else 0, ends[time]):
@@ -107,24 +118,25 @@ def _risk_means(x: tuple, rows: tuple, sets: tuple, times: tuple, at_risk: np.nd
             _add_row(x, row, risk, at_risk)
             if is_tied and event[row]:
                 _add_row(x, row, risk, of_events)
-        if not squares[time, 0] > 0:
+        if not squares[time] > 0:
             continue
-        scale, mixed = np.sqrt(squares[time, 0]), squares[time, 1] / squares[time, 0]
+        scale, mean_f = np.sqrt(squares[time]), mixed_squares[time] / squares[time]
         for column in range(len(at_risk)):
-            out[count, column] = scale * (at_risk[column] - mixed * of_events[column] if is_tied else at_risk[column])
+            out[count, column] = scale * (at_risk[column] - mean_f * of_events[column] if is_tied else at_risk[column])
         count += 1
         if is_tied:
-            out[count] = np.sqrt(max(squares[time, 2] - mixed * squares[time, 1], 0)) * of_events
+            out[count] = np.sqrt(max(tied_squares[time] - mean_f * mixed_squares[time], 0)) * of_events
             count += 1
     return count
 
 
-class _Point:
-    def __init__(self, cohort: Cohort, estimates: np.ndarray) -> None:
-        self.cohort, self.estimates, self.eta = cohort, estimates, cohort.x.times(estimates)
-        times = len(cohort.ends)
-        self._sets = tuple(_RiskSets(np.empty(times), np.zeros(times), np.zeros(times), np.zeros((times, 3))))
-        self.value = _fill_risk_sets(self.eta, cohort.event, cohort.ends, self._sets)
+class _Likelihood:
+    """At each row's eta."""
+
+    def __init__(self, cohort: Cohort, eta: np.ndarray) -> None:
+        self.cohort, self.eta = cohort, eta
+        self.sets = _RiskSets(*np.zeros((len(_RiskSets._fields), len(cohort.ends))))
+        self.value = _fill_risk_sets(eta, cohort.event, cohort.ends, tuple(self.sets))
 
     def _products_of_means(self) -> np.ndarray:
         x, ends = self.cohort.x, self.cohort.ends
@@ -132,19 +144,25 @@ class _Point:
         means, arrays = np.empty((2 * at_once, x.width)), (x.numeric, x.numbers, x.hot, x.hot_values)
         for first in interruptible(range(0, len(ends), at_once)):
             times = (first, min(first + at_once, len(ends)))
-            count = _risk_means(arrays, (self.eta, self.cohort.event, ends), self._sets, times, at_risk, means)
+            count = _risk_means(arrays, (self.eta, self.cohort.event, ends), tuple(self.sets), times, at_risk, means)
             products += means[:count].T @ means[:count]
         return products
 
-    def derivatives(self) -> tuple[np.ndarray, Curvature]:
+    def derivatives(self, is_left_out: np.ndarray | bool = False) -> tuple[np.ndarray, Curvature]:
         cohort, expected = self.cohort, np.empty(len(self.eta))
-        _expected_events(self.eta, cohort.event, cohort.ends, self._sets, expected)
+        _expected_events(self.eta, cohort.event, cohort.ends, tuple(self.sets), expected)
         squares, gradient = cohort.x.products(expected, cohort.event - expected, np.zeros(cohort.x.width))
         information = squares - self._products_of_means()
-        is_flat = np.diagonal(information) <= _ROUNDING * np.diagonal(squares)
+        is_flat = is_left_out | (np.diagonal(information) <= _ROUNDING * np.diagonal(squares))
         is_flat[0] = True  # an intercept would cancel
         information[is_flat] = information[:, is_flat] = 0
         return gradient, Curvature(information, np.eye(cohort.x.width))
+
+
+class _Point(_Likelihood):
+    def __init__(self, cohort: Cohort, estimates: np.ndarray) -> None:
+        super().__init__(cohort, cohort.x.times(estimates))
+        self.estimates = estimates
 
 
 @dataclass(frozen=True)
@@ -159,27 +177,50 @@ class HazardFit:
     null_log_likelihood: float
     concordance: float
 
+    @property
+    def is_estimated(self) -> np.ndarray:
+        return ~self.is_collinear & ~self.is_separated
 
-def _climb(cohort: Cohort) -> tuple[Step[_Point], Step[_Point], bool] | None:
-    """The first and the last step, and whether the estimates were drifting off to infinity."""
+
+class _Climb(NamedTuple):
+    first: Step[_Point]
+    last: Step[_Point]
+    is_separated: bool  # whether the maximum is at infinity
+
+
+def _climb(cohort: Cohort) -> _Climb | None:
     first, last_move, drifting = None, np.inf, 0
     for step in newton_steps(lambda estimates: _Point(cohort, estimates), _Point(cohort, np.zeros(cohort.x.width))):
         first, move = first or step, np.ptp(cohort.x.times(step.change))
-        if step.gain < 1e-9 and move > 0.1:
+        has_flattened = np.any(first.curvature.is_kept & ~step.curvature.is_kept)
+        if step.gain < 1e-9 and (move > 0.1 or has_flattened):
             drifting += 1
-        if move < 1e-8 or last_move / 2 < move < 1e-4 or drifting == _DRIFTING_STEPS:
-            return first, step, drifting == _DRIFTING_STEPS
+        if drifting == _DRIFTING_STEPS:
+            return _Climb(first, step, True)
+        if has_settled(move, last_move):
+            return _Climb(first, step, bool(has_flattened))
         last_move = move
     return None
 
 
-def _separated(first: Step[_Point], last: Step[_Point], is_drifting: bool) -> np.ndarray:
-    """The terms that still move, and those that take part in a direction whose curvature has vanished on the way."""
-    is_lost = first.curvature.is_kept & ~last.curvature.is_kept
-    is_separated = np.any(last.curvature.flat_directions()[:, is_lost[~last.curvature.is_kept]] != 0, axis=1)
-    if is_drifting:
-        is_separated |= np.abs(last.change) > 1e-6 * np.abs(last.change).max()
-    return is_separated
+def _deciding_rows(last: Step[_Point]) -> Curvature:
+    """What the rows say of the terms in the limit that a separated fit tends to.
+
+    There, the rows fall into strata, each with infinitely more risk than the one before. Only rows of one stratum are
+    compared. A censored row that is negligible at every event is compared with none.
+    """
+    point, cohort = last.point, last.point.cohort
+    has_event: np.ndarray = point.sets.hazard > 0
+    shifts = point.sets.shift[has_event]
+    strata = np.cumsum(np.diff(shifts, prepend=shifts[0]) > _NEGLIGIBLE)
+    events_before: np.ndarray = np.cumsum(has_event) - has_event
+    entry = np.repeat(events_before, np.diff(cohort.ends, prepend=0))  # each row's first event time, in this order
+    entry = np.minimum(entry, len(shifts) - 1)  # a row that is never at risk may be given any
+    is_compared = cohort.event.astype(bool) | (point.eta > shifts[entry] - _NEGLIGIBLE)
+    limit = _Likelihood(cohort, float(_VANISHED) * np.where(is_compared, strata[entry], -1))
+    _, curvature = limit.derivatives()
+    stopped_short = curvature.is_kept.sum() > last.curvature.is_kept.sum()  # a wild value can flatten a term early
+    return last.curvature if stopped_short else curvature
 
 
 @compiled
@@ -220,15 +261,24 @@ def proportional_hazards(x: TermMatrix, time: np.ndarray, event: np.ndarray) -> 
     if not event.any() or (standardized := standardize(x)) is None:
         return None
     scaled_x, to_units = standardized
-    cohort, to_units[0] = Cohort.of(scaled_x, time, event), 0  # there is no intercept to take up the centres
-    if (steps := _climb(cohort)) is None:
+    to_units[0] = 0  # there is no intercept to take up the centres
+    cohort = Cohort.of(scaled_x, time, event)
+    if (climb := _climb(cohort)) is None:
         return None
-    first, last, is_drifting = steps
+    first, last = climb.first, climb.last
+    values, curvature = last.point.estimates + last.change, last.curvature
+    is_collinear, is_separated = ~curvature.is_kept, np.zeros(x.width, bool)
+    if climb.is_separated:
+        deciding = _deciding_rows(last)
+        is_collinear = ~first.curvature.is_kept & ~deciding.is_kept
+        is_separated = separated_terms(to_units, deciding, is_collinear) & ~is_collinear
+        _, curvature = last.point.derivatives(is_left_out=~deciding.is_kept)
+    values -= first.curvature.flat_directions() @ np.where(is_collinear, values, 0)[~first.curvature.is_kept]
     return HazardFit(
-        values=to_units @ (last.point.estimates + last.change),
-        std_errors=column_lengths(last.curvature.inverse_root() @ to_units.T),
-        is_collinear=~first.curvature.is_kept,
-        is_separated=(np.abs(to_units) @ _separated(first, last, is_drifting) > 0) & first.curvature.is_kept,
+        values=np.where(is_collinear, 0, to_units @ values),
+        std_errors=column_lengths(curvature.inverse_root() @ to_units.T),
+        is_collinear=is_collinear,
+        is_separated=is_separated,
         log_likelihood=last.point.value,
         null_log_likelihood=first.point.value,
         concordance=_concordance(np.unique(last.point.eta, return_inverse=True)[1], cohort.event, cohort.ends),

@@ -37,7 +37,9 @@ from duckstat.declare import (
 from duckstat.functions.models.coefficients import RESPONSE, Linear, linear_of, rank_of, term_names
 from duckstat.functions.models.errors import stored_root
 from duckstat.numerics.inference import t_critical
+from duckstat.numerics.likelihood import FAR_OUT
 from duckstat.numerics.links import Link, mean_at
+from duckstat.numerics.sandwich import FITS_ITSELF
 
 _WITH_ERRORS = Model(
     "model",
@@ -53,15 +55,14 @@ KIND = Choice(
     doc="Whether it is for a new value of y, the default for `ols`, or for y's mean, as for other models.",
 )
 ROW_WEIGHT = WEIGHT.but(doc="The row's weight, for a model that was fitted with weights.")
-_SEPARATED_ETA = 29  # a separated row's is at least 30 from 0
-_FITS_ITSELF = 1 - 1e-10
+_SEPARATED_ETA = FAR_OUT - 1  # with room for rounding
 
 
 class _Rows(NamedTuple):
     """What both scorers need to find a row's eta, its spread under a root, and its weight."""
 
     inputs: TermInputs
-    weights: Vector
+    coefficients: Vector
     root_columns: Matrix  # a row for each column of the root
     weight_column: int  # or -1
 
@@ -70,7 +71,7 @@ class _Rows(NamedTuple):
 def _eta_and_spread(fit: _Rows, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The spread is the length of root·x."""
     terms, values = term_rows(fit.inputs, batch)
-    eta, spread, product = np.empty(batch.size), np.empty(batch.size), np.empty(len(fit.weights))
+    eta, spread, product = np.empty(batch.size), np.empty(batch.size), np.empty(len(fit.coefficients))
     for row in range(batch.size):
         product[:] = fit.root_columns[0]
         for slot in range(len(terms)):
@@ -80,7 +81,7 @@ def _eta_and_spread(fit: _Rows, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         squares = 0.0
         for item in product:
             squares += item * item
-        eta[row], spread[row] = weighted_sum(fit.weights, terms, values, row), np.sqrt(squares)
+        eta[row], spread[row] = weighted_sum(fit.coefficients, terms, values, row), np.sqrt(squares)
     return eta, spread
 
 
@@ -188,7 +189,7 @@ def _diagnosis(fit: _Diagnosis, batch: Batch) -> None:
     for row in range(batch.size):
         weight, residual = _weight_of(fit.rows, batch, row), y[row] - fitted[row]
         leverage = weight * spread[row] ** 2
-        is_defined = leverage < _FITS_ITSELF and fit.residual_sd > 0
+        is_defined = leverage < FITS_ITSELF and fit.residual_sd > 0
         standardized = residual / fit.residual_sd * np.sqrt(weight / (1 - leverage)) if is_defined else np.nan
         output_of(batch, 0)[row], output_of(batch, 1)[row], output_of(batch, 2)[row] = residual, standardized, leverage
         output_of(batch, 3)[row] = standardized**2 * leverage / (fit.rank * (1 - leverage))

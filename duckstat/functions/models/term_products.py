@@ -3,6 +3,11 @@
 Each set of factors that stand together in a term has a table, with the co-moments of the numbers at each of its levels.
 Each pair of sets has a table of how their levels cross. Together they fill one matrix, so memory follows the number of
 terms, and not the combinations of all factors.
+
+For `y` on `x + a * b + c`, the sets are (a, b) and (c). Each set's own table gives the products of its terms with one
+another, and with the shared columns, which every table has: the intercept, x and y. The table that crosses the two
+sets gives the products of the terms of `a * b` with those of `c`. A `Placing` says where in the matrix a table's
+columns go. In both, place 0 is the intercept's, so all other places count from 1.
 """
 
 import itertools

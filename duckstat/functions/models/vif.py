@@ -30,11 +30,14 @@ VIF_TABLE = Table("term estimate", Struct(predictor=VARCHAR), "gvif df")
 
 def _inflation(x: Products) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the terms' correlations and their inverse, whose diagonal is infinite for collinear ones."""
-    with_any_outcome = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
-    fit, squares = least_squares(with_any_outcome), if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
-    explains = fit.aliases[:, 1:, 1:] ** 2 * squares[:, None, :] > 1e-14 * squares[:, :, None]
+    # Only the inverse of X'X is wanted, so a column of zeros stands in for the outcome.
+    fit = least_squares(Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)])))
+    squares = if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
     scale = np.sqrt(squares[:, :, None]) * np.sqrt(squares[:, None, :])
-    inverse, (groups, terms) = fit.inverse[:, 1:, 1:] * scale, np.nonzero(explains.any(axis=1) | explains.any(axis=2))
+    inverse = fit.inverse[:, 1:, 1:] * scale
+    # Whether a term that was not fitted, by row, owes more than rounding to one that was, by column.
+    depends_on = fit.aliases[:, 1:, 1:] ** 2 * squares[:, None, :] > 1e-14 * squares[:, :, None]
+    groups, terms = np.nonzero(depends_on.any(axis=1) | depends_on.any(axis=2))
     inverse[groups, terms, terms] = np.inf
     return x.scatter / scale, inverse
 

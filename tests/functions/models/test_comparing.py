@@ -35,6 +35,11 @@ def test_agrees_with_r(con, call, model, figures):
         ("ols(Temp, {a: Wind}) FILTER (Day = 1)", "ols(Temp, {a: Wind, b: Month}) FILTER (Day = 2)", "different rows"),
         ("ols(Temp, {a: Wind, b: Day})", "ols(Temp, {a: Wind})", "Swap them"),
         ("ols(Temp, {a: Wind})", "ols(Temp, {a: Day, b: Day % 2})", "larger fits worse"),
+        ("ols(Temp, {a: Day})", "ols(Temp, {b: Wind, c: Month})", "larger lacks smaller's term a"),
+        ("ols(Temp, t, formula := 'Day')", "ols(Temp, t, formula := 'ln(Day) + Wind')", "larger lacks"),
+        ("ols(Temp, t, formula := 'Day:Wind')", "ols(Temp, t, formula := 'Day + Wind')", "larger lacks"),
+        ("cox(Temp, Day > 9, {a: Wind})", "cox(Temp, Day > 20, {a: Wind, b: Month})", "n_events is"),
+        ("glm(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Month}, exposure := Day)", "or exposures"),
         ("ols(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Day})", "kind is 'ols' and 'glm'"),
         ("glm(Temp, {a: Wind}, 'gamma')", "glm(Temp, {a: Wind, b: Day})", "family is 'gamma' and 'poisson'"),
         ("ols(Temp, {a: Wind})", "ols(Temp, {a: Wind, b: Day}, cluster := Month)", "assumes classic errors"),
@@ -46,3 +51,11 @@ def test_models_that_cannot_be_compared_are_an_error(con, smaller, larger, messa
     load_data(con, "airquality")
     with pytest.raises(duckdb.InvalidInputException, match=message):
         one(con, f"compare_models({smaller}, {larger})")
+
+
+@pytest.mark.parametrize("larger", ["poly(Month, 2)", "factor(Month)"])
+def test_a_line_is_nested_in_a_curve_and_in_a_factor(con, larger):
+    load_data(con, "airquality")
+    found = one(con, f"compare_models(ols(Temp, t, formula := 'Month'), ols(Temp, t, formula := '{larger}'))")
+    expected = r("airquality", f"anova(lm(Temp ~ Month, d), lm(Temp ~ {larger}, d))[2, c(5, 3, 6)]")
+    assert_close(list(found.values()), expected, rel=1e-6)

@@ -66,3 +66,25 @@ def test_no_events_or_a_perfect_predictor_give_null(con):
             separated,
             None,
         )
+
+
+def test_a_reference_level_without_events_leaves_the_slope_of_the_other_level(con):
+    rows = "(16, -0.2, 'a', 0), (50, 0.3, 'a', 0), (3, -1.4, 'a', 0), (14, -0.5, 'a', 0), (12, 0.7, 'b', 0)"
+    rows += ", (51, 0.6, 'b', 1), (26, 1.3, 'b', 1), (24, 0.9, 'b', 1)"
+    con.execute(f"CREATE TABLE t AS FROM (VALUES {rows}) v(time, x, g, event)")
+    only_b = "coxph(Surv(c(12, 51, 26, 24), c(0, 1, 1, 1)) ~ c(0.7, 0.6, 1.3, 0.9))"
+    slope, error = r("veteran", f"coef(summary({only_b}))[c(1, 3)]")
+    call = "cox(time, event, t, 'x * g')"
+    assert_close(one(con, call)["coefficients"][0], {"estimate": slope, "std_error": error}, rel=1e-6)
+    ratio = one(con, f"predict({call}, {{x: 1, g: 'b'}}) / predict({call}, {{x: 0, g: 'b'}})")
+    assert_close(ratio, np.exp(slope), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    ("reference", "separated"), [("a", ["x", "g=b", "x:g=b"]), ("b", ["g=a", "x:g=a"])], ids=["reference", "other"]
+)
+def test_a_level_without_events_has_no_slope(con, seed, reference, separated):
+    random, g = np.random.default_rng(seed), np.repeat(["a", "b"], [6, 20])
+    load(con, time=random.integers(20, 60, 26), x=random.normal(size=26), g=g, event=g == "b")
+    assert one(con, f"cox(time, event, t, $$x * factor(g, '{reference}')$$)")["separated"] == separated

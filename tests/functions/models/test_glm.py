@@ -1,6 +1,7 @@
 import duckdb
 import numpy as np
 import pytest
+import scipy
 
 from tests.r import load_data, r
 from tests.support import assert_close, each, field, load, one, table_of
@@ -132,7 +133,7 @@ def test_the_outcomes_unit_does_not_matter(con, family, scale):
 
 def test_one_cluster_or_no_counts_give_null(con):
     load(con, y=[1, 0, 4, 2, 7], x=range(5))
-    found = one(con, "glm(y, struct_pack(x), cluster := 'all')")
+    found = one(con, "glm(y, struct_pack(x), cluster := x > -1)")
     assert (found["n_clusters"], field(found["coefficients"], "std_error")) == (1, [None, None])
     assert field(one(con, "glm(0, struct_pack(x))")["coefficients"], "estimate") == [None, None]
 
@@ -142,7 +143,7 @@ def test_one_cluster_or_no_counts_give_null(con):
     [
         ("y - 1, struct_pack(x)", "y is -1, but must be 0 or more for the family 'poisson'"),
         ("y, struct_pack(x), 'gamma'", "y is 0, but must be above 0"),
-        ("y, struct_pack(x), 'binomial'", "y is 4, but must be a share from 0 to 1, with the trials as weight"),
+        ("y, struct_pack(x), 'binomial'", "y is 4, but must be a share from 0 to 1"),
         ("y, struct_pack(x), link := 'logit'", "link is 'logit', but must be 'log' for the family 'poisson'"),
         ("y / 9, struct_pack(x), 'binomial', exposure := 9", "exposure needs the log link"),
         ("y, struct_pack(x), exposure := x", "exposure is 0, but must be a finite number above 0"),
@@ -152,3 +153,18 @@ def test_one_cluster_or_no_counts_give_null(con):
 def test_slips(con, arguments, message):
     with pytest.raises(duckdb.Error, match=message):
         one(con, f"glm({arguments})", y=[1, 0, 4, 2, 7], x=range(5))
+
+
+def test_the_negative_binomial_does_not_stop_at_a_poisson_fit_of_one_wild_count(con):
+    """R's glm.nb does stop there, so the oracle is a search of the whole likelihood."""
+    x = np.array([-8, 12, 6, 6, -7, -12, 8, 2, 10, 17, 7, -10, -5, 11, 14, 12, 3, -8, 40]) / 10
+    y = np.array([0, 2, 3, 1, 1, 2, 2, 0, 2, 7, 2, 0, 0, 4, 5, 5, 2, 5, 500])
+    load(con, x=x, y=y)
+
+    def loss(point):
+        mean, theta = np.exp(point[0] + point[1] * x), np.exp(point[2])
+        return -scipy.stats.nbinom.logpmf(y, theta, theta / (theta + mean)).sum()
+
+    best = scipy.optimize.differential_evolution(loss, [(-3, 3), (-3, 3), (-3, 9)], tol=1e-12, rng=0)
+    found = one(con, "glm(y, struct_pack(x), 'negative_binomial')")
+    assert_close(found, {"log_likelihood": -best.fun, "theta": np.exp(best.x[2])}, rel=1e-4)
