@@ -58,8 +58,10 @@ def _by_range(fit: _Table, batch: Batch) -> None:
 
 def exact_lookup(x: Column, keys: np.ndarray, values: np.ndarray, redrawn: Column | None = None) -> Scorer:
     """The value of the key that equals x. Where `redrawn` is 1, a key next to x will do. There must be a key."""
-    order = np.argsort(keys, kind="stable")
-    table = _Table(x.index, keys[order], values[order])
+    if not (keys[:-1] <= keys[1:]).all():  # a large table comes sorted, and needs no copy
+        order = np.argsort(keys, kind="stable")
+        keys, values = keys[order], values[order]
+    table = _Table(x.index, keys, values)
     return _exact_unless_redrawn(_RedrawnTable(table, redrawn.index)) if redrawn else _exact(table)
 
 

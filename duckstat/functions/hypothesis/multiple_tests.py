@@ -64,9 +64,9 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
 def _scorer(fit: Stored, given: Column, redrawn: Column | None = None) -> Scorer:
     p = fit.vector("p", None, PROBABILITY)
     adjusted = fit.vector("adjusted", len(p), PROBABILITY)
-    if (np.diff(p) < 0).any():
+    if (p[1:] < p[:-1]).any():
         raise fit.wrong("p", "in rising order")
-    if (np.diff(adjusted) < 0).any():
+    if (adjusted[1:] < adjusted[:-1]).any():
         raise fit.wrong("adjusted", "in rising order")
     return exact_lookup(given, p, adjusted, redrawn)
 
