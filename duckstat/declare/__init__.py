@@ -22,7 +22,7 @@ from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
 from duckstat.declare.matching import covariance_of, level_codes
 from duckstat.declare.models.description import Description, as_text, table_lines
-from duckstat.declare.models.formula import MOST_TERMS, Formula, Variable
+from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
 from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
@@ -272,7 +272,6 @@ __all__ = [
     "TimeSeries",
     "TwoGroups",
     "Values",
-    "Variable",
     "Vector",
     "Weight",
     "WrongCall",

@@ -8,10 +8,9 @@ import numpy as np
 from duckstat.declare import (
     WHOLE_MODEL,
     DistinctFits,
-    Formula,
+    Layout,
     Stored,
     Struct,
-    Variable,
     WrongCall,
     as_text,
     interruptible,
@@ -54,32 +53,38 @@ def _check_comparable(smaller: Stored, larger: Stored) -> None:
 
 
 def _check_same_null_model(smaller: Stored, larger: Stored) -> None:
-    """Without their terms the fits must be one. With a theta, each measures that fit differently."""
+    """Fits of the same outcomes agree once their terms are left out."""
+    if larger.has("theta"):  # each negative binomial measures its null deviance with its own theta
+        return
     for name in ("n_events", "null_log_likelihood", "null_deviance"):
         a, b = smaller.figure(name), larger.figure(name)
-        if abs(a - b) > 1e-6 * max(abs(a), abs(b), 1) and not larger.has("theta"):
+        if abs(a - b) > 1e-6 * max(abs(a), abs(b), 1):
             raise WrongCall(
                 f"the models were fitted on different outcomes, weights or exposures: {name} is {spell([a, b])}."
             )
 
 
-def _includes(outer: Variable, inner: Variable) -> bool:
+def _includes(larger: Layout, outer_place: int, smaller: Layout, inner_place: int) -> bool:
+    """Whether one variable can fit whatever another can, as a factor or a curve can fit a line."""
+    outer, inner = larger.formula.variables[outer_place], smaller.formula.variables[inner_place]
     if outer.column.lower() != inner.column.lower():
         return False
-    if outer.function == "factor" or (inner.function == "factor" and not outer.function):  # text needs no factor()
+    if outer_place in larger.factors:
         return True
+    if inner_place in smaller.factors:
+        return False
     are_powers = {outer.function, inner.function} <= {"", "poly"}
     return outer.degree >= inner.degree if are_powers else outer.function == inner.function
 
 
-def _check_nested(smaller: Formula, larger: Formula) -> None:
-    def has(term: tuple[int, ...], inner: Variable) -> bool:
-        return any(_includes(larger.variables[place], inner) for place in term)
+def _check_nested(smaller: Layout, larger: Layout) -> None:
+    def covers(outer_term: tuple[int, ...], term: tuple[int, ...]) -> bool:
+        return all(any(_includes(larger, outer, smaller, inner) for outer in outer_term) for inner in term)
 
-    for term in smaller.terms:
-        if not any(all(has(outer, smaller.variables[place]) for place in term) for outer in larger.terms):
+    for term in smaller.formula.terms:
+        if not any(covers(outer_term, term) for outer_term in larger.formula.terms):
             raise WrongCall(
-                f"larger lacks smaller's term {smaller.name_of(term)}, but must have all of them. "
+                f"larger lacks smaller's term {smaller.formula.name_of(term)}, but must have all of them. "
                 "Add it, even if it is collinear, or compare the models' aic."
             )
 
@@ -107,7 +112,7 @@ def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] 
     df, gain = rank_of(larger) - rank_of(smaller), _misfit(smaller) - _misfit(larger)
     if df < 0:
         raise WrongCall(f"smaller has {-df} more coefficients than larger. Swap them.")
-    _check_nested(inner.frame.layout.formula, outer.frame.layout.formula)
+    _check_nested(inner.frame.layout, outer.frame.layout)
     if df > 0 and gain < -1e-6 * abs(_misfit(smaller)):
         raise WrongCall("larger fits worse than smaller, so its terms do not include the smaller one's, as they must.")
     if _has_dispersion(larger):

@@ -38,6 +38,7 @@ def test_agrees_with_r(con, call, model, figures):
         ("ols(Temp, {a: Day})", "ols(Temp, {b: Wind, c: Month})", "larger lacks smaller's term a"),
         ("ols(Temp, t, formula := 'Day')", "ols(Temp, t, formula := 'ln(Day) + Wind')", "larger lacks"),
         ("ols(Temp, t, formula := 'Day:Wind')", "ols(Temp, t, formula := 'Day + Wind')", "larger lacks"),
+        ("ols(Temp, t, formula := 'factor(Month)')", "ols(Temp, t, formula := 'Month + poly(Wind, 5)')", "lacks"),
         ("cox(Temp, Day > 9, {a: Wind})", "cox(Temp, Day > 20, {a: Wind, b: Month})", "n_events is"),
         ("glm(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Month}, exposure := Day)", "or exposures"),
         ("ols(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Day})", "kind is 'ols' and 'glm'"),
