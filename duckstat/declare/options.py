@@ -60,7 +60,8 @@ class Option(Parameter):
         if item is None and self.default is None:
             return None
         if item is None or (value := self.convert(item, type)) is None:
-            is_formula = isinstance(item, str) and set(item) & set("+*:") and "formula" in call.argument_types
+            has_operator = isinstance(item, str) and any(operator in item for operator in "+*:")
+            is_formula = has_operator and "formula" in call.argument_types
             hint = ". Pass a formula by name, with formula :=" if is_formula else ""
             raise outside_domain(self.name, Domain(self.allowed + hint), item)
         return value

@@ -244,7 +244,7 @@ def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
             return _no_estimates(problem.x, False)
         is_collinear = ~whole.is_kept & ~deciding.is_kept
         is_separated = separated_terms(problem.to_units, deciding, is_collinear)
-        values -= whole.flat_directions() @ np.where(is_collinear, values, 0)[~whole.is_kept]  # collinear ones get 0
+        values = whole.zeroed(values, is_collinear)
     return Estimates(
         values=problem.to_units @ values,
         is_collinear=is_collinear,

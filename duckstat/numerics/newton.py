@@ -51,6 +51,10 @@ class Curvature:
         moves[skipped, np.arange(len(skipped))] = 1
         return self._basis @ moves
 
+    def zeroed(self, estimates: np.ndarray, is_collinear: np.ndarray) -> np.ndarray:
+        """Estimates that fit as these do, but with 0 for the collinear ones, which must be among the skipped."""
+        return estimates - self.flat_directions() @ np.where(is_collinear, estimates, 0)[~self.is_kept]
+
 
 class Point(Protocol):
     """An objective at some estimates."""

@@ -56,6 +56,19 @@ def wald_tests(estimates: np.ndarray, std_errors: np.ndarray, df: np.ndarray | N
     return tests
 
 
+def tested_table(
+    names: list[str],
+    is_estimated: np.ndarray,
+    estimates: Any,
+    std_errors: Any,
+    df: np.ndarray | None,
+    confidence: float,
+) -> Lists:
+    """The `TESTED` table of one fit. A term that is not estimated is NULL throughout."""
+    estimates, std_errors = np.where(is_estimated, estimates, np.nan), np.where(is_estimated, std_errors, np.nan)
+    return coefficient_table(names, wald_tests(estimates[None], std_errors[None], df, confidence))
+
+
 def separation_fields(frame: Frame, is_separated: np.ndarray, values: np.ndarray | None) -> Fields:
     separated = list(itertools.compress(["intercept", *frame.terms], is_separated))
     count = np.array([len(separated)])

@@ -18,7 +18,6 @@ from duckstat.declare import (
     Fields,
     Frame,
     FramedRows,
-    Lists,
     Samples,
     Stored,
     Struct,
@@ -33,16 +32,15 @@ from duckstat.functions.models.coefficients import (
     SEPARATION_FIELDS,
     TESTED,
     Linear,
-    coefficient_table,
     has_estimates,
     linear_kind,
     separation_fields,
     stored_estimates,
-    wald_tests,
+    tested_table,
 )
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.likelihood_models import fit_groups
-from duckstat.functions.models.partial_likelihood import HazardFit, proportional_hazards
+from duckstat.functions.models.partial_likelihood import proportional_hazards
 from duckstat.functions.models.survival import DURATION, EVENT
 from duckstat.numerics.links import Link
 from duckstat.numerics.term_matrix import TermMatrix
@@ -58,28 +56,26 @@ def _eta_of_reference(x: TermMatrix, values: np.ndarray) -> float:
     return means[is_centred] @ values[is_centred]
 
 
-def _estimates(rows: FramedRows, fit: HazardFit | None, confidence: float) -> Lists:
-    estimates, std_errors = np.full((2, rows.x.width), np.nan)
-    if fit is not None:
-        estimates[fit.is_estimated] = fit.values[fit.is_estimated]
-        std_errors[fit.is_estimated] = fit.std_errors[fit.is_estimated]
-    return coefficient_table(rows.frame.terms, wald_tests(estimates[None], std_errors[None], None, confidence))
-
-
 def _model(rows: FramedRows, confidence: float) -> Fields:
     time, event = rows.others
     fit = proportional_hazards(rows.x, time, event)
     model = {
         **rows.frame.stored("cox"),
-        "coefficients": _estimates(rows, fit, confidence),
         "n": len(time),
         "n_events": event.sum(),
         "outcome_mean": time.sum() / len(time),
     }
     if fit is None:
-        return {**model, **separation_fields(rows.frame, np.zeros(rows.x.width, bool), None), "converged": False}
+        no_terms = np.zeros(rows.x.width, bool)
+        return {
+            **model,
+            **separation_fields(rows.frame, no_terms, None),
+            "coefficients": tested_table(rows.frame.terms, no_terms, np.nan, np.nan, None, confidence),
+            "converged": False,
+        }
     return {
         **model,
+        "coefficients": tested_table(rows.frame.terms, fit.is_estimated, fit.values, fit.std_errors, None, confidence),
         **separation_fields(rows.frame, fit.is_separated, fit.values),
         "log_likelihood": fit.log_likelihood,
         "null_log_likelihood": fit.null_log_likelihood,

@@ -29,10 +29,11 @@ def _table(model: Stored, ratio_name: str) -> dict[str, Any]:
 def _advice_on_separation(model: Stored, separated: list[str]) -> str:
     """If all the levels of a factor are separated, the reference that they are measured against is the likely cause."""
     frame = Frame.load(model)
+    least_levels = 1 if "intercept" in separated else 2  # else a single separated level may be at fault itself
     for place, (reference, *others) in zip(frame.layout.factors, frame.levels, strict=True):
         column = frame.layout.formula.variables[place].column
-        are_all = {f"{column}={level}" for level in others} <= set(separated)
-        if are_all and len(others) >= (1 if "intercept" in separated else 2):
+        are_all_separated = {f"{column}={level}" for level in others} <= set(separated)
+        if are_all_separated and len(others) >= least_levels:
             return (
                 f"The reference level {column}={as_text(reference)} seems to have only one outcome. "
                 "Choose another with factor(x, 'level')."

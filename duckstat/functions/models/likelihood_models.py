@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import Blocks, Fields, FramedRows, Lists, Samples, Struct, map_on_threads
-from duckstat.functions.models.coefficients import coefficient_table, separation_fields, term_names, wald_tests
+from duckstat.functions.models.coefficients import separation_fields, term_names, tested_table
 from duckstat.functions.models.errors import Outcomes, packed_roots, robust_covariance
 from duckstat.numerics.families import Family
 from duckstat.numerics.inference import if_positive, ratio
@@ -71,8 +71,7 @@ def likelihood_model(
 
     def table(estimates: Any, std_errors: Any) -> Lists:
         is_estimated = ~fit.is_collinear & ~fit.is_separated
-        estimates, std_errors = (np.where(is_estimated, each, np.nan)[None] for each in (estimates, std_errors))
-        return coefficient_table(term_names(rows.frame), wald_tests(estimates, std_errors, df, confidence))
+        return tested_table(term_names(rows.frame), is_estimated, estimates, std_errors, df, confidence)
 
     model = {
         **rows.frame.stored(kind),

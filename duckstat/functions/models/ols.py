@@ -178,9 +178,9 @@ def ols(
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
     """
     if weight_sums is None:
-        log_weights, unequal_weights = np.zeros(len(n)), np.zeros(len(n))
+        log_weights, n_weighted = np.zeros(len(n)), np.zeros(len(n))
     else:
-        log_weights, unequal_weights = weight_sums
+        log_weights, n_weighted = weight_sums
     kept = None if kept_rows is None else rows_and_outcomes(kept_rows, predictors, weight, cluster, intercept=intercept)
 
     def models(some: FramedProducts) -> Fields:
@@ -204,7 +204,7 @@ def ols(
                 "se": "cr1" if cluster else se,
                 "df_tests": model["df_resid"],
                 "covariance_root": packed_roots(model["covariance_root"]),
-                "weighted": unequal_weights[some.groups] > 0,
+                "weighted": n_weighted[some.groups] > 0,
             }
         )
 

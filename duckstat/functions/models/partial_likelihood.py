@@ -19,7 +19,7 @@ from duckstat.numerics.term_matrix import TermMatrix
 
 _DRIFTING_STEPS = 50  # after so many steps that gain nothing and yet move eta, the maximum is taken to be at infinity
 _ROUNDING = 1e-11  # of a term's information, as a share of the sums that it is the difference of
-_NEGLIGIBLE = 10  # in a separated fit, a row whose eta is so far below another's is on its way to no risk beside it
+_NEGLIGIBLE = 10  # in a separated fit, a gap in eta this wide is taken to grow without end
 _VANISHED = 1000  # exp(-1000) is exactly 0
 
 
@@ -203,7 +203,7 @@ def _climb(cohort: Cohort) -> _Climb | None:
     return None
 
 
-def _deciding_rows(last: Step[_Point]) -> Curvature:
+def _limiting_curvature(last: Step[_Point]) -> Curvature:
     """What the rows say of the terms in the limit that a separated fit tends to.
 
     There, the rows fall into strata, each with infinitely more risk than the one before. Only rows of one stratum are
@@ -214,9 +214,11 @@ def _deciding_rows(last: Step[_Point]) -> Curvature:
     shifts = point.sets.shift[has_event]
     strata = np.cumsum(np.diff(shifts, prepend=shifts[0]) > _NEGLIGIBLE)
     events_before: np.ndarray = np.cumsum(has_event) - has_event
-    entry = np.repeat(events_before, np.diff(cohort.ends, prepend=0))  # each row's first event time, in this order
+    # For each row, the place among the event times of the latest one at which it is at risk.
+    entry = np.repeat(events_before, np.diff(cohort.ends, prepend=0))
     entry = np.minimum(entry, len(shifts) - 1)  # a row that is never at risk may be given any
     is_compared = cohort.event.astype(bool) | (point.eta > shifts[entry] - _NEGLIGIBLE)
+    # Equal risks within a stratum, and none beside a higher one, make the usual sums give the limit.
     limit = _Likelihood(cohort, float(_VANISHED) * np.where(is_compared, strata[entry], -1))
     _, curvature = limit.derivatives()
     stopped_short = curvature.is_kept.sum() > last.curvature.is_kept.sum()  # a wild value can flatten a term early
@@ -269,11 +271,11 @@ def proportional_hazards(x: TermMatrix, time: np.ndarray, event: np.ndarray) -> 
     values, curvature = last.point.estimates + last.change, last.curvature
     is_collinear, is_separated = ~curvature.is_kept, np.zeros(x.width, bool)
     if climb.is_separated:
-        deciding = _deciding_rows(last)
+        deciding = _limiting_curvature(last)
         is_collinear = ~first.curvature.is_kept & ~deciding.is_kept
         is_separated = separated_terms(to_units, deciding, is_collinear) & ~is_collinear
         _, curvature = last.point.derivatives(is_left_out=~deciding.is_kept)
-    values -= first.curvature.flat_directions() @ np.where(is_collinear, values, 0)[~first.curvature.is_kept]
+    values = first.curvature.zeroed(values, is_collinear)
     return HazardFit(
         values=np.where(is_collinear, 0, to_units @ values),
         std_errors=column_lengths(curvature.inverse_root() @ to_units.T),

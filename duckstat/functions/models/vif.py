@@ -35,7 +35,7 @@ def _inflation(x: Products) -> tuple[np.ndarray, np.ndarray]:
     squares = if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
     scale = np.sqrt(squares[:, :, None]) * np.sqrt(squares[:, None, :])
     inverse = fit.inverse[:, 1:, 1:] * scale
-    # Whether a term that was not fitted, by row, owes more than rounding to one that was, by column.
+    # Item (i, j) says whether the collinear term i depends on term j by more than rounding.
     depends_on = fit.aliases[:, 1:, 1:] ** 2 * squares[:, None, :] > 1e-14 * squares[:, :, None]
     groups, terms = np.nonzero(depends_on.any(axis=1) | depends_on.any(axis=2))
     inverse[groups, terms, terms] = np.inf

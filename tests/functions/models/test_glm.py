@@ -143,7 +143,7 @@ def test_one_cluster_or_no_counts_give_null(con):
     [
         ("y - 1, struct_pack(x)", "y is -1, but must be 0 or more for the family 'poisson'"),
         ("y, struct_pack(x), 'gamma'", "y is 0, but must be above 0"),
-        ("y, struct_pack(x), 'binomial'", "y is 4, but must be a share from 0 to 1"),
+        ("y, struct_pack(x), 'binomial'", r"y is 4, but must be a share from 0 to 1 \(give the trials as weight\)"),
         ("y, struct_pack(x), link := 'logit'", "link is 'logit', but must be 'log' for the family 'poisson'"),
         ("y / 9, struct_pack(x), 'binomial', exposure := 9", "exposure needs the log link"),
         ("y, struct_pack(x), exposure := x", "exposure is 0, but must be a finite number above 0"),
