@@ -29,7 +29,7 @@ check-capi: .venv/with-demo
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-# Each target installs only the extra that it needs. The demo needs none.
+# Each target installs only the extras that it needs. The demo needs none.
 .venv/with-%: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*,boost])"
 	@touch $@

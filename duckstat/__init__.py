@@ -7,8 +7,9 @@ import duckdb
 from duckstat import functions as _functions  # noqa: F401, as importing it declares them
 from duckstat.declare.python_aggregates import python_aggregate as aggregate
 from duckstat.engine import extension as _extension
+from duckstat.functions.learning.importing import import_model
 
-__all__ = ["aggregate", "connect", "register"]
+__all__ = ["aggregate", "connect", "import_model", "register"]
 __version__ = "0.1.0"
 
 _extension.install(__version__)

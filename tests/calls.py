@@ -9,6 +9,7 @@ from duckstat.declare.models.predictors import Predictors
 from duckstat.declare.transforms import Transform
 from duckstat.declare.vocabulary import FORMULA
 from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar, registered
+from duckstat.functions.learning.learner import TARGET
 from tests.support import load
 
 PUBLIC = [function for function in registered if function.is_public and function.topic != "python_aggregates"]
@@ -17,6 +18,8 @@ AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate)
 SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]
 NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
 TRANSFORMS = [function for function in PUBLIC if isinstance(function, Transform)]
+LEARNERS = {function.name for function in AGGREGATES if ".learning." in function.module}
+QUICK = {"n_estimators": "2", "epochs": "2", "hidden": "[3]", "k": "1"}  # options of theirs
 
 
 def load_sample(con, rows=120, groups=3):
@@ -50,6 +53,8 @@ class SampleCall:
         self.arguments = {each.name: self._argument(each) for each in self.parameters if _is_required(each)}
         given = {each.name: self._option(each) for each in self.parameters if options and not _is_required(each)}
         self.options = {name: value for name, value in given.items() if value}
+        if self.name in LEARNERS:
+            self.options |= {each.name: QUICK[each.name] for each in self.parameters if each.name in QUICK}
         if self.formula:
             self.options["formula"] = repr(self.formula)
             if "cluster" in {each.name for each in self.parameters}:
@@ -60,7 +65,7 @@ class SampleCall:
         match parameter:
             case options.Choice(name="alternative"):
                 return "'greater'"
-            case options.Choice(name="link"):
+            case options.Choice(name="link" | "criterion" | "loss" | "library"):
                 return None
             case options.Choice(name="family"):
                 return "'negative_binomial'"
@@ -82,6 +87,8 @@ class SampleCall:
         match parameter:
             case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
                 return "2"
+            case _ if parameter == TARGET:
+                return self._take(LABELS if self.has_options else NUMBERS)
             case parameters.Number(name="effect_size"):
                 return self._take(SHARES)
             case parameters.Number(name="n"):

@@ -17,6 +17,7 @@ from duckstat.accumulators.sums import Count, Sum
 from duckstat.accumulators.two_groups import PerOutcome, Sides, TwoGroups
 from duckstat.accumulators.values import Values
 from duckstat.declare.aggregates import aggregate
+from duckstat.declare.declaring import names_asked_for, pick
 from duckstat.declare.fits import Fit, NumberFields
 from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
@@ -25,13 +26,27 @@ from duckstat.declare.models.description import Description, as_text, table_line
 from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
-from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
+from duckstat.declare.models.inputs import Inputs, inputs_named, labels_of, levels_of, numbers_of
 from duckstat.declare.models.kinds import KINDS, WHOLE_MODEL, Gives, Model, kind_of, model_kind
 from duckstat.declare.models.layout import Layout, Powers, Slot
-from duckstat.declare.models.numbers_as_text import LevelLimit
+from duckstat.declare.models.numbers_as_text import LevelLimit, refuse_numbers_as_text
 from duckstat.declare.models.predictors import Predictors, Terms
-from duckstat.declare.models.scores import additive_scorer, log_chances_from, mean_from, norm_of, place_of_highest
-from duckstat.declare.models.term_rows import TermInputs, linear_scorer, term_inputs, term_rows, weighted_sum
+from duckstat.declare.models.scores import (
+    additive_scorer,
+    log_chances_from,
+    logs_of,
+    mean_from,
+    norm_of,
+    place_of_highest,
+)
+from duckstat.declare.models.term_rows import (
+    TermInputs,
+    linear_scorer,
+    term_inputs,
+    term_rows,
+    term_scorer,
+    weighted_sum,
+)
 from duckstat.declare.options import Choice, Constant, Constants, Flag, LabelOf, Option, SharesOf
 from duckstat.declare.parameters import Blob, Columns, Label, ListOf, Number, Outcome, Time, Weight
 from duckstat.declare.scalars import applies_fit, rowwise, scalar
@@ -121,6 +136,7 @@ from duckstat.engine.fits.scorers import (
     Nested,
     Scorer,
     Vector,
+    block_of,
     column_of,
     doubles_in,
     output_of,
@@ -129,10 +145,11 @@ from duckstat.engine.fits.scorers import (
 )
 from duckstat.engine.fits.stored import Stored
 from duckstat.engine.fits.whole import DistinctFits
+from duckstat.engine.memory.budgets import reserve
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
-from duckstat.runtime.intrinsics import scipy_special
+from duckstat.runtime.intrinsics import bits, scipy_special
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
 
@@ -282,6 +299,8 @@ __all__ = [
     "applies_fit",
     "arrays",
     "as_text",
+    "bits",
+    "block_of",
     "check_interrupt",
     "column_of",
     "compiled",
@@ -295,26 +314,33 @@ __all__ = [
     "frame_of",
     "framed_rows",
     "inlined",
+    "inputs_named",
     "interruptible",
     "kind_of",
     "labels_at",
+    "labels_of",
     "level_codes",
     "levels_of",
     "linear_scorer",
     "list_of",
     "lists_of",
     "log_chances_from",
+    "logs_of",
     "map_on_threads",
     "mean_from",
     "model_kind",
+    "names_asked_for",
     "names_of",
     "norm_of",
     "numbers_of",
     "output_of",
     "outputs_of",
+    "pick",
     "place_of_highest",
     "plain",
     "range_lookup",
+    "refuse_numbers_as_text",
+    "reserve",
     "rows_of",
     "rowwise",
     "scalar",
@@ -326,6 +352,7 @@ __all__ = [
     "tail_shares",
     "term_inputs",
     "term_rows",
+    "term_scorer",
     "transform",
     "weighted_sum",
     "whole_numbers",

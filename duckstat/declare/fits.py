@@ -97,4 +97,4 @@ class WholeFit(Fit):
         super().bind(call, argument)
         if not argument.type.is_readable:
             raise self.refusal(argument.type)
-        return WholeFitArgument(self.name, argument)
+        return WholeFitArgument(self.name, argument, self.unread)

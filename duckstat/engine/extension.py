@@ -48,7 +48,7 @@ def _default(factory: Handle, value: Any) -> Handle | None:
         if value is None:
             handle = capi.get("value_create_null", factory, _type(factory, '"NULL"'))
         else:
-            sql = {bool: "BOOLEAN", int: "INTEGER", float: "DOUBLE", str: "VARCHAR"}[type(value)]
+            sql = {bool: "BOOLEAN", int: "INTEGER", float: "DOUBLE", str: "VARCHAR", list: "INTEGER[]"}[type(value)]
             with capi.owned("value", capi.get("value_create_varchar", factory, capi.text(str(value)))) as text:
                 handle = capi.get("value_cast", factory, text, _type(factory, sql))
         _defaults[repr(value)] = handle

@@ -12,6 +12,7 @@ if find_spec("matplotlib") is None:
 from duckstat.plot.curves import calibration, pr, roc
 from duckstat.plot.distributions import box, hist, qq
 from duckstat.plot.estimates import intervals, scatter
+from duckstat.plot.explaining import importance, partial_dependence
 from duckstat.plot.matrices import confusion, corr
 from duckstat.plot.models import coefficients, residuals, survival
 
@@ -22,7 +23,9 @@ __all__ = [
     "confusion",
     "corr",
     "hist",
+    "importance",
     "intervals",
+    "partial_dependence",
     "pr",
     "qq",
     "residuals",

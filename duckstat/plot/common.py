@@ -47,6 +47,16 @@ def per_group(rows: Relation, aggregates: str) -> list[tuple]:
     )
 
 
+def one_for_each_group(rows: Relation, value: str) -> dict[str, Any]:
+    """By its name, a value of each group's one row, which is a model's."""
+    found = {}
+    for name, count, own in per_group(rows, f"count(*), any_value({value})"):
+        if count > 1:
+            raise ValueError(f"There are {count} models to draw as one. Pass by= to tell them apart.")
+        found[name] = own
+    return found
+
+
 @dataclass(frozen=True)
 class Sample:
     """Some rows, each as its group's name, x and y."""

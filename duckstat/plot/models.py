@@ -12,6 +12,7 @@ from duckstat.plot.common import (
     legend,
     name_rows,
     number,
+    one_for_each_group,
     per_group,
     pick,
     reduce,
@@ -52,11 +53,10 @@ def coefficients(
 ) -> Axes:
     """Each term's estimate, with its interval if it has one. The column `model` holds one regression for each group."""
     rows = pick(relation, by, MOST_SERIES, terms=f"({quote_name(model)}).coefficients").filter("terms IS NOT NULL")
-    tables = {}
-    for name, count, table in per_group(rows, "count(*), any_value(terms)"):
-        if count > 1:
-            raise ValueError(f"There are {count} models to draw as one. Pass by= to tell them apart.")
-        tables[name] = [row for row in table if intercept or row["term"] != "intercept"]
+    tables = {
+        name: [row for row in table if intercept or row["term"] != "intercept"]
+        for name, table in one_for_each_group(rows, "terms").items()
+    }
     terms = list(dict.fromkeys(row["term"] for table in tables.values() for row in table))
     if len(terms) > MOST_ROWS:
         raise ValueError(f"There are {len(terms)} terms, but at most {MOST_ROWS} can be drawn.")

@@ -71,7 +71,10 @@ def map_on_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
             stop.set()
 
     # A copy of the context has NumPy's allocator and error state.
-    helpers = [threading.Thread(target=contextvars.copy_context().run, args=(work,)) for _ in items[:threads]]
+    # Python does not wait at exit for a daemon that an interrupt left behind.
+    helpers = [
+        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True) for _ in items[:threads]
+    ]
     try:
         for helper in helpers:
             helper.start()

@@ -17,6 +17,22 @@ CREATE MACRO is_test(key, fraction := 0.2, seed := 0) AS
 --     SELECT kfold(id, 3) AS fold, count(*) FROM range(1000) t(id) GROUP BY fold ORDER BY fold
 CREATE MACRO kfold(key, k := 5, seed := 0) AS duckstat_kfold(duckstat_draw('fold', key, seed), k, seed)::INTEGER;
 
+-- A row's cross-validation fold, from 0 to k - 1, such that the folds share each stratum evenly. NULL is a stratum.
+--
+-- It deals the rows out in the order of `kfold`'s draws, so it is a window, and takes no OVER. Rows with one key and
+-- stratum share a fold. Unlike in `kfold`, a new row may move others to another fold.
+--
+-- Example:
+--     SELECT fold, count(*), count(*) FILTER (is_rare) AS rare
+--     FROM (SELECT id < 6 AS is_rare, kfold_stratified(id, is_rare, 3) AS fold FROM range(90) t(id))
+--     GROUP BY fold ORDER BY fold
+CREATE MACRO kfold_stratified(key, stratum, k := 5, seed := 0) AS duckstat_kfold_stratified(
+    CASE WHEN key IS NOT NULL THEN dense_rank() OVER (
+        ORDER BY key IS NULL ASC, stratum ASC NULLS LAST, duckstat_draw('fold', key, seed) ASC
+    ) END,
+    stratum, k, seed
+)::INTEGER;
+
 -- A number from 0 up to 1 that is fixed by its arguments.
 CREATE MACRO duckstat_draw(purpose, key, seed) AS
     ('0x' || md5(purpose || ':' || TRY_CAST(seed AS BIGINT) || ':' || duckstat_key_text(key))[:13])::BIGINT

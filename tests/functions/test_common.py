@@ -15,6 +15,7 @@ from duckstat.engine.calls.messages import spell
 from tests.calls import (
     AGGREGATES,
     LABELS,
+    LEARNERS,
     NUMBERS,
     PUBLIC,
     SCALARS,
@@ -85,7 +86,7 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
 
 
 # Fields that are NULL by design in some ordinary results.
-MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta"}
+MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta", "note"}
 
 
 def null_fields(value, name="result"):
@@ -101,7 +102,7 @@ def other_values(parameter, call):
     match parameter:
         case options.Choice() if call.name == "ttest_sample_size":  # no size finds an effect on the other side
             return []
-        case options.Choice(name="link"):
+        case options.Choice(name="link" | "criterion" | "loss"):  # which must suit the other arguments
             return []
         case options.Choice(name="se") if "cluster" in call.options:
             return []
@@ -151,6 +152,8 @@ def test_any_label_type_gives_the_same_numbers(con, call):
         return floats(result) or [len(leaves(result))]
 
     labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
+    if call.name in LEARNERS:  # to which a number is no label
+        labels = []
     for template in (
         "{} = 'b'",
         "ascii({})",
@@ -248,7 +251,7 @@ def test_filter_distinct_and_rollup_agree_with_the_plain_call(con, call):
     assert_same([value for (value,) in rolled_up], [one(con, call, subset) for subset in subsets])
 
 
-@over(AGGREGATES)
+@over([each for each in AGGREGATES if each.name not in LEARNERS - {"knn"}])  # the others are slow to fit for each row
 @pytest.mark.parametrize(
     ("frame", "members"),
     [
@@ -281,6 +284,8 @@ def large():
 @over(AGGREGATES)
 def test_many_groups_row_order_and_threads_change_nothing(large, call):
     chosen = "(FROM sample WHERE g < 2100)"  # more groups than fit in one batch
+    if call.name in LEARNERS:  # which take milliseconds for each
+        chosen = "(FROM sample WHERE g % 700 < 10 AND g < 2100)"
     large.execute("SET threads = 8")
     many = rows(large, f"FROM (SELECT g, {call} FROM {chosen} GROUP BY g) WHERE g % 700 = 3 ORDER BY g")
     whole = one(large, call, "(FROM sample WHERE g < 100)")
@@ -346,5 +351,5 @@ def test_a_missing_value_gives_null(con, call):
     for missing in ["NULL", "'NaN'::DOUBLE"][: 1 + (first in NUMBERS + SHARES)]:
         source = call.replacing(f"if(i = 0, {missing}, {{}})", [first])
         results = rows(con, f"SELECT {call} {window} FROM {source} ORDER BY i")
-        assert (results[0][0] is None) != call.name.startswith("impute")
+        assert (set(leaves(results[0])) == {None}) != call.name.startswith("impute")
         assert not any(map(math.isnan, floats(results)))

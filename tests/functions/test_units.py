@@ -7,12 +7,12 @@ import math
 
 import pytest
 
-from tests.calls import AGGREGATES, NUMBERS, load_sample, over
+from tests.calls import AGGREGATES, LEARNERS, NUMBERS, load_sample, over
 from tests.support import connect, one
 
 # A penalty, a fixed offset or a bound on the exponent ties these to their units.
 TIED_TO_UNITS = {"ridge", "lasso", "elastic_net", "yeo_johnson_fit", "boxcox_fit", "geometric_return"}
-MEASURING = [each for each in AGGREGATES if each.name not in TIED_TO_UNITS]
+MEASURING = [each for each in AGGREGATES if each.name not in {*TIED_TO_UNITS, *LEARNERS}]  # whose figures are in a BLOB
 
 
 @pytest.fixture(scope="module")

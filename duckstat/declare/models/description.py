@@ -15,6 +15,7 @@ class Description:
     )  # by heading. The first column names the rows.
     measures: Mapping[str, float] = field(default_factory=dict)  # those that are NaN are left out
     notes: Sequence[str] = ()
+    lines: Sequence[str] = ()  # shown last, as they are
 
 
 def as_text(value: Any) -> str:

@@ -1,12 +1,13 @@
 """Where a scorer finds a frame's predictors among the columns of its call."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from duckstat.declare.lookups import last_not_above
-from duckstat.declare.matching import level_codes
+from duckstat.declare.matching import columns_named, level_codes
 from duckstat.engine.api.sqltypes import TICKS_PER_DAY, Id, SqlType
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
@@ -31,10 +32,16 @@ def numbers_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
 
 
 @inlined
+def labels_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
+    """The codes of a factor's labels, in which a missing one is NaN."""
+    return column_of(batch, inputs.label_columns[index])
+
+
+@inlined
 def levels_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
     """Each row's level of a factor, counting only those. A missing or unseen one is -1."""
     start, stop = inputs.starts[index], inputs.starts[index + 1]
-    labels, codes = column_of(batch, inputs.label_columns[index]), inputs.codes[start:stop]
+    labels, codes = labels_of(inputs, batch, index), inputs.codes[start:stop]
     found = np.empty(batch.size, np.int64)
     for row in range(batch.size):
         place = last_not_above(codes, labels[row])
@@ -81,3 +88,10 @@ def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str
         np.concatenate(codes),
         np.concatenate(numbered),
     )
+
+
+def inputs_named(levels: Mapping[str, list[str] | None], given: list[Column]) -> Inputs:
+    """For a model without a frame, from each predictor's name and its levels, which are None for a number."""
+    pairs = list(zip(columns_named(list(levels), given), levels.values(), strict=True))
+    numbers, labels = [column for column, own in pairs if not own], [column for column, own in pairs if own]
+    return inputs_of(numbers, labels, [own for own in levels.values() if own])

@@ -1,7 +1,7 @@
 """The kinds of model that `predict` knows. Each registers itself, beside the aggregate that fits it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -19,6 +19,7 @@ from duckstat.engine.fits.stored import Stored
 
 LoadModel = Callable[[Stored, list[Column]], Scorer | None]
 Describe = Callable[[Stored], Description]
+Importance = Callable[[Stored], dict[str, float] | None]
 
 
 class Gives(Enum):
@@ -28,6 +29,12 @@ class Gives(Enum):
     LOG_ODDS = "the log-odds of yes"
     CLASS = "for each of the model's `classes`, its log-probability up to a constant"
     CLUSTER = "for each cluster, a score that is highest for the row's own"
+    NUMBER_OR_CLASS = "CLASS if the model has `classes`, and otherwise NUMBER"
+
+    def settled(self, has_classes: bool) -> "Gives":
+        if self != Gives.NUMBER_OR_CLASS:
+            return self
+        return Gives.CLASS if has_classes else Gives.NUMBER
 
     @property
     def family(self) -> "Gives":
@@ -43,19 +50,30 @@ class Kind:
     load: LoadModel
     describe: Describe
     row_field: str = ""
+    explain: LoadModel | None = None
+    importance: Importance | None = None
 
 
 KINDS: dict[str, Kind] = {}
 
 
+def _claims(kind: Kind, other: Kind) -> bool:
+    """Whether the other kind's models would be given this one's type of prediction, which is not theirs."""
+    if kind.recognised_by not in other.fields or kind.gives.family == other.gives.family:
+        return False
+    return kind.recognised_by != "classes" or other.gives != Gives.NUMBER_OR_CLASS
+
+
 def model_kind(
-    fit: Callable[..., Any],
+    fit: Callable[..., Any] | str,
     gives: Gives,
     recognised_by: str,
     also_reads: tuple[str, ...] = (),
     *,
     describe: Describe,
     row_field: str = "",
+    explain: LoadModel | None = None,
+    importance: Importance | None = None,
 ) -> Callable[[LoadModel], LoadModel]:
     """Register `load(model, given)` for the models whose `kind` is the name of the aggregate `fit`.
 
@@ -64,17 +82,21 @@ def model_kind(
     `describe` gets all of a model, and says what `model_summary` is to show. A `row_field` is a BLOB that is not
     loaded: it joins the given columns as `model.NAME`.
 
+    `explain` loads the scorer of `contributions`, whose notes name the terms. For the prediction, or for each class,
+    it gives the base and then each term. Of two classes it may give only the second. `importance` weighs each term.
+
     A query's result type is settled before any `kind` is seen, so it follows from whether the model has the
     field `recognised_by`. No kind that predicts another type may have that field.
     """
 
+    name = fit if isinstance(fit, str) else fit.__name__
+
     def register(load: LoadModel) -> LoadModel:
-        new = Kind(gives, recognised_by, (recognised_by, *also_reads), load, describe, row_field)
-        for name, old in KINDS.items():
-            shares_a_mark = new.recognised_by in old.fields or old.recognised_by in new.fields
-            if shares_a_mark and new.gives.family != old.gives.family:
-                raise ValueError(f"{fit.__name__} could not be told from {name} by its fields. Rename one.")
-        KINDS[fit.__name__] = new
+        new = Kind(gives, recognised_by, (recognised_by, *also_reads), load, describe, row_field, explain, importance)
+        for old_name, old in KINDS.items():
+            if _claims(new, old) or _claims(old, new):
+                raise ValueError(f"{name} could not be told from {old_name} by its fields. Rename one.")
+        KINDS[name] = new
         return load
 
     return register
@@ -91,7 +113,10 @@ def kind_of(model: Stored) -> Kind:
     for field in _fields_of_all_kinds():
         if model.has(field) and field not in kind.fields:
             raise model.wrong("kind", f"that of a model which has the field {field}")
-    return kind
+    return replace(kind, gives=kind.gives.settled(model.has("classes")))
+
+
+_BEHIND_A_DIGEST = ("frame", "arrays")  # so a model is recognised without reading them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +125,7 @@ class Model(Fit):
 
     made_by: str = "ols"
     fields: tuple[str, ...] = ("kind",)
-    unread: tuple[str, ...] = ("term", "std_error", "statistic", "p_value", "ci_low", "ci_high", "frame")
+    unread: tuple[str, ...] = ("term", "std_error", "statistic", "p_value", "ci_low", "ci_high", *_BEHIND_A_DIGEST)
 
     @property
     def all_fields(self) -> tuple[str, ...]:
@@ -114,4 +139,4 @@ class Model(Fit):
         return model
 
 
-WHOLE_MODEL = WholeFit("model", made_by="ols", fields=("kind",), doc="A stored model.")
+WHOLE_MODEL = WholeFit("model", made_by="ols", fields=("kind",), unread=_BEHIND_A_DIGEST, doc="A stored model.")

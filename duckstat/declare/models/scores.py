@@ -83,7 +83,7 @@ def additive_scorer(
         is_squared,
         np.full((outputs, len(inputs.levels)), effects),
     )
-    return _additive(fit, width=outputs)
+    return _additive(fit, width=outputs, steps=weights.size)
 
 
 class _Reduction(NamedTuple):
@@ -106,10 +106,17 @@ def _through_link(fit: _Linked, batch: Batch) -> None:
 def _log_chances(fit: _Reduction, batch: Batch) -> None:
     log_odds, no, yes = outputs_of(fit.of, batch), output_of(batch, 0), output_of(batch, 1)
     for row in range(batch.size):
-        if log_odds[0, row] > 0:  # the likelier gets 0, so that infinite odds work
-            no[row], yes[row] = -log_odds[0, row], 0.0
-        else:
-            no[row], yes[row] = 0.0, log_odds[0, row]
+        # The likelier gets 0, so that infinite odds work. NaN stays in both.
+        no[row], yes[row] = np.minimum(-log_odds[0, row], 0.0), np.minimum(log_odds[0, row], 0.0)
+
+
+@scorer
+def _logs(fit: _Reduction, batch: Batch) -> None:
+    chances = outputs_of(fit.of, batch)
+    for output in range(len(chances)):
+        out = output_of(batch, output)
+        for row in range(batch.size):
+            out[row] = np.log(chances[output, row])
 
 
 @scorer
@@ -139,6 +146,10 @@ def mean_from(eta: Scorer, link: Link) -> Scorer:
 def log_chances_from(log_odds: Scorer) -> Scorer:
     """Of no and of yes, up to a constant."""
     return _log_chances(_Reduction(log_odds.nested), width=2, uses=log_odds)
+
+
+def logs_of(chances: Scorer) -> Scorer:
+    return _logs(_Reduction(chances.nested), width=chances.width, uses=chances)
 
 
 def place_of_highest(scores: Scorer) -> Scorer:

@@ -10,7 +10,7 @@ from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
 from duckstat.declare.models.layout import TRANSFORMS, Transform, transformed
 from duckstat.declare.models.scores import additive_scorer
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.fits.scorers import Batch, Indexes, Matrix, Scorer, output_of, scorer
+from duckstat.engine.fits.scorers import Batch, Indexes, Matrix, Scorer, Vector, output_of, scorer
 from duckstat.runtime.jit import inlined
 
 IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
@@ -136,3 +136,28 @@ def linear_scorer(
     return additive_scorer(
         frame.inputs(given), weights[:, numeric], constants=constants, centers=center[numeric], effects=effects
     )
+
+
+class _Apart(NamedTuple):
+    inputs: TermInputs
+    weights: Vector
+    formula_terms: Indexes  # of each slot
+    size: int  # of the formula's terms
+
+
+@scorer
+def _each_term(fit: _Apart, batch: Batch) -> None:
+    terms, values = term_rows(fit.inputs, batch)
+    for output in range(1 + fit.size):
+        output_of(batch, output)[:] = 0.0 if output else fit.weights[0]
+    for slot in range(len(terms)):
+        out = output_of(batch, 1 + fit.formula_terms[slot])
+        for row in range(batch.size):
+            out[row] += fit.weights[terms[slot, row]] * values[slot, row]
+
+
+def term_scorer(frame: Frame, given: list[Column], weights: np.ndarray) -> Scorer:
+    """The intercept, with which `weights` starts, and what each of the formula's terms adds. The notes name these."""
+    formula, slots = frame.layout.formula, np.array([slot.term for slot in frame.layout.slots], np.int64)
+    fit = _Apart(term_inputs(frame, given), weights, slots, len(formula.terms))
+    return _each_term(fit, width=1 + len(formula.terms)).with_notes(list(map(formula.name_of, formula.terms)))

@@ -109,19 +109,30 @@ def _find_fits(address: Address, error: Address) -> bool:
 
 
 @inlined
+def _apply_fits(batch: Any, error: Address) -> bool:
+    row = 0
+    while row < batch.size:
+        arguments = (batch.fit_cache, batch.scorer_ids, batch.columns, row, batch.size, batch.outputs + 8 * row, 0)
+        row = invoke(at(batch.call, CALL).apply_fits, arguments)
+        if not row:
+            return enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
+        if not may_go_on(batch.call, error):
+            return False
+    return True
+
+
+@inlined
 def _write_results(address: Address, error: Address) -> None:
     batch = at(address, _BATCH)
     owner = at(batch.call, CALL)
     if not owner.skips_python:
         enter_python(EXECUTE, address, 0, 0, error)
-        return
-    results = batch.outputs
-    if not batch.fit_cache:
-        results = at(batch.columns, WORD)[owner.column_count - 1]
-    elif not invoke(owner.apply_fits, (batch.fit_cache, batch.scorer_ids, batch.columns, 0, batch.size, results)):
-        enter_python(OUT_OF_MEMORY, batch.call, 0, 0, error)
-        return
-    _write_numbers(batch.result, owner.result_item_size, results, batch.size)
+    elif not batch.fit_cache:
+        _write_numbers(
+            batch.result, owner.result_item_size, at(batch.columns, WORD)[owner.column_count - 1], batch.size
+        )
+    elif _apply_fits(batch, error):
+        _write_numbers(batch.result, owner.result_item_size, batch.outputs, batch.size)
 
 
 @inlined

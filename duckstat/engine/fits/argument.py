@@ -18,7 +18,7 @@ from duckstat.engine.fits.fit_cache import ABSENT, CACHE, FitCache, apply_fits, 
 from duckstat.engine.fits.handles import fields_of_handle
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
-from duckstat.runtime.threads import interruptible
+from duckstat.runtime.threads import check_interrupt, interruptible
 
 Load = Callable[[Stored], Scorer | None]  # None for a fit that is undefined
 
@@ -99,6 +99,10 @@ class FitArgument:
             distinct, which = np.unique(own_ids, return_inverse=True)
         scorers = [self._caches[cache_address].scorers[number] for number in distinct.tolist()]
         outputs = np.full((max(each.width if each else 1 for each in scorers), len(which)), np.nan)
-        if not apply_fits(cache_address, ids.ctypes.data, columns, rows.start, rows.stop, outputs.ctypes.data):
-            raise MemoryError
+        row = rows.start
+        while row < rows.stop:
+            check_interrupt()
+            out = outputs.ctypes.data + 8 * (row - rows.start)
+            if not (row := apply_fits(cache_address, ids.ctypes.data, columns, row, rows.stop, out, len(which))):
+                raise MemoryError
         return Scored(outputs, scorers, which)

@@ -15,8 +15,9 @@ from duckstat.runtime.jit import Kernel, compiled, inlined
 
 CACHE = record("lock slots slot_count scorers scorer_count")
 _SLOT = record("fingerprint id")  # of a hash table. A fingerprint of 0 marks a free slot.
-_SCORER = record("kernel fit")  # a kernel of 0 stands for a fit that is NULL or undefined
+_SCORER = record("kernel fit steps")  # a kernel of 0 stands for a fit that is NULL or undefined
 ABSENT = -1  # the id of a fit that is not in the cache
+_STEPS_AT_ONCE = 1 << 28  # a fraction of a second
 _PYTHON_BYTES = 500  # what a scorer's objects take beside its packed fit
 
 
@@ -45,21 +46,25 @@ def find_fits(
 
 
 @Kernel
-def apply_fits(address: Address, ids_address: Address, columns: Address, start: int, stop: int, out: Address) -> int:
-    """Score each run of rows that share a fit. `out` has a row for each output. Returns 0 if memory ran out."""
+def apply_fits(
+    address: Address, ids_address: Address, columns: Address, start: int, stop: int, out: Address, stride: int
+) -> int:
+    """Score each run of rows that share a fit, until it is time to look for an interrupt.
+
+    `out` is where row `start`'s first output goes. Returns the row that it reached, or 0 if memory ran out.
+    """
     cache, ids = at(address, CACHE), at(ids_address, WORD)
-    scorers, first = array_at(cache.scorers, cache.scorer_count, _SCORER), start
-    while first < stop:
-        size = 1
-        while first + size < stop and ids[first + size] == ids[first]:
+    scorers, first, steps_left = array_at(cache.scorers, cache.scorer_count, _SCORER), start, _STEPS_AT_ONCE
+    while first < stop and steps_left > 0:
+        scorer, size, run_out = scorers[ids[first]], 1, out + 8 * (first - start)
+        while first + size < stop and ids[first + size] == ids[first] and size * scorer.steps < _STEPS_AT_ONCE:
             size += 1
-        scorer, run_out = scorers[ids[first]], out + 8 * (first - start)
         if not scorer.kernel:
             array_at(run_out, size, FLOAT64)[:] = np.nan
-        elif not invoke(scorer.kernel, (scorer.fit, columns, first, size, run_out, stop - start)):
+        elif not invoke(scorer.kernel, (scorer.fit, columns, first, size, run_out, stride)):
             return 0
-        first += size
-    return 1
+        first, steps_left = first + size, steps_left - size * scorer.steps
+    return first
 
 
 @compiled
@@ -72,10 +77,10 @@ def _enter(slots: np.ndarray, new: np.ndarray) -> None:
 class FitCache:
     """Owns what one CACHE record points at. When full it starts afresh, as a rolling fit never comes again."""
 
-    MOST_BYTES = 1 << 28
+    MOST_FITS = 200_000
 
     def __init__(self, record: np.ndarray, most_bytes: int) -> None:
-        self._record, self._most_bytes = record, min(most_bytes, self.MOST_BYTES)
+        self._record, self._most_bytes = record, most_bytes
         self.address = record.ctypes.data
         self.clear()
 
@@ -91,7 +96,7 @@ class FitCache:
 
     @property
     def is_full(self) -> bool:
-        return self._bytes > self._most_bytes
+        return self._bytes > self._most_bytes or len(self.scorers) > self.MOST_FITS
 
     def add(self, fingerprints: np.ndarray, scorers: list[Scorer | None]) -> None:
         before, count = len(self.scorers), len(self.scorers) + len(scorers)
@@ -103,7 +108,9 @@ class FitCache:
             _enter(slots, self._slots[self._slots["fingerprint"] != 0])
         new = np.empty(len(scorers), _SLOT)
         new["fingerprint"], new["id"] = fingerprints, np.arange(before, count)
-        entries[before:count] = [(each.kernel, each.packed.ctypes.data) if each else (0, 0) for each in scorers]
+        entries[before:count] = [
+            (each.kernel, each.packed.ctypes.data, each.steps) if each else (0, 0, 0) for each in scorers
+        ]
         _enter(slots, new)
         self.scorers += scorers
         self._bytes += sum(_PYTHON_BYTES + (each.nbytes if each else 0) for each in scorers)

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, Self, get_origin, get_type_hints
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
 from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, invoke
 from duckstat.engine.api.strings import bytes_of, length_of
@@ -46,6 +47,7 @@ class Scorer:
     width: int  # how many outputs it gives each row
     uses: "Scorer | None" = None  # keeps a nested one alive
     notes: Any = None  # for the Python code that makes results of the outputs
+    steps: int = 1  # roughly how many operations a row takes, so that a slow batch can be interrupted
 
     @property
     def nested(self) -> Nested:
@@ -67,6 +69,12 @@ def column_of(batch: Batch, index: int) -> np.ndarray:
 @inlined
 def output_of(batch: Batch, index: int) -> np.ndarray:
     return array_at(batch.out + 8 * batch.stride * index, batch.size, FLOAT64)
+
+
+@inlined
+def block_of(batch: Batch, start: int, size: int) -> Batch:
+    """At most `size` rows from row `start` on, for a scorer whose working arrays should fit the processor's cache."""
+    return Batch(batch.columns, batch.start + start, min(size, batch.size - start), batch.out + 8 * start, batch.stride)
 
 
 @inlined
@@ -92,7 +100,7 @@ def _numba_type(annotation: Any) -> Any:
 def _leaves(type: Any, value: Any) -> Iterator[Any]:
     """The numbers and arrays of a fit in order, each number as a word."""
     if isinstance(type, types.Array):
-        array = np.ascontiguousarray(value, type.dtype.name)
+        array = np.ascontiguousarray(value, as_dtype(type.dtype))  # whose items are whole words
         if array.ndim != type.ndim:
             raise ValueError(f"an array of {array.ndim} dimensions was given for one of {type.ndim}")
         yield array
@@ -112,13 +120,13 @@ def _pack(type: Any, fit: tuple) -> np.ndarray:
     """The tuple, followed by the data of its arrays."""
     leaves = list(_leaves(type, fit))
     tuple_size = sum(len(_array_header(leaf, 0)) if isinstance(leaf, np.ndarray) else 1 for leaf in leaves)
-    packed = np.empty(tuple_size + sum(leaf.size for leaf in leaves if isinstance(leaf, np.ndarray)), WORD)
+    packed = np.empty(tuple_size + sum(leaf.nbytes // 8 for leaf in leaves if isinstance(leaf, np.ndarray)), WORD)
     words, start, address = [], tuple_size, packed.ctypes.data
     for leaf in leaves:
         if isinstance(leaf, np.ndarray):
-            packed[start : start + leaf.size] = leaf.ravel().view(WORD)
+            packed[start : start + leaf.nbytes // 8] = leaf.ravel().view(WORD)
             words += _array_header(leaf, address + 8 * start)
-            start += leaf.size
+            start += leaf.nbytes // 8
         else:
             words.append(leaf)
     packed[:tuple_size] = words
@@ -139,7 +147,7 @@ def _unpacker(type: Any) -> Any:
 def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
     """Compile `function(fit, batch)`, which writes each row's outputs. NaN is NULL, and no index is checked.
 
-    The result makes a `Scorer` of a fit: `function(fit, width=1, uses=None)`.
+    The result makes a `Scorer` of a fit: `function(fit, width=1, uses=None, steps=1)`.
     """
     type = _numba_type(get_type_hints(function)["fit"])
     unpack, score = _unpacker(type), inlined(function)
@@ -150,7 +158,11 @@ def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
 
     run.__qualname__ = f"run_{function.__qualname__}"
     kernel = Kernel(run, made_from=function)
-    return lambda fit, width=1, uses=None: Scorer(kernel.address, _pack(type, fit), width, uses)
+
+    def make(fit: tuple, width: int = 1, uses: Scorer | None = None, steps: int = 1) -> Scorer:
+        return Scorer(kernel.address, _pack(type, fit), width, uses, steps=steps + (uses.steps if uses else 0))
+
+    return make
 
 
 @inlined

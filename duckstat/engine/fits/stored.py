@@ -53,10 +53,10 @@ class Stored:
             raise self.wrong(name, f"one of {spell(list(among))}" if among else "text")
         return value
 
-    def blob(self, name: str) -> bytes:
-        if not isinstance(value := self._value(name), bytes):
+    def blob(self, name: str) -> memoryview:
+        if not self.has(name) or not pa.types.is_large_binary(self._fields[name].type):
             raise self.wrong(name, "a BLOB")
-        return value
+        return memoryview(self._fields[name].as_buffer())
 
     def flag(self, name: str) -> bool:
         if not isinstance(value := self._value(name), bool):

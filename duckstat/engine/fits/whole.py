@@ -1,5 +1,6 @@
 """A fit as an argument that Python reads whole, to describe it rather than to apply it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,9 @@ class DistinctFits:
 
 
 class WholeFitArgument:
-    def __init__(self, name: str, argument: Argument) -> None:
+    def __init__(self, name: str, argument: Argument, unread: Collection[str]) -> None:
         self._name, self.index, self._type = name, argument.index, argument.type
-        self._fingerprints = Fingerprints(argument.type)
+        self._fingerprints = Fingerprints(argument.type, unread=unread)
 
     def read(self, vector: Handle, rows: slice) -> DistinctFits:
         fingerprints = self._fingerprints.of(vector, rows.stop)[rows]

@@ -27,6 +27,7 @@ from duckstat.declare import (
     linear_scorer,
     mean_from,
     model_kind,
+    term_scorer,
 )
 from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.links import Link
@@ -148,7 +149,10 @@ def linear_kind(
                 else mean_from(linear.eta_scorer(given), linear.link)
             )
 
-        model_kind(fit, gives, recognised_by, also_reads, describe=describe)(load_scorer)
+        def explain(model: Stored, given: list[Column]) -> Scorer | None:
+            return None if (linear := load(model)) is None else term_scorer(linear.frame, given, linear.weights)
+
+        model_kind(fit, gives, recognised_by, also_reads, describe=describe, explain=explain)(load_scorer)
         _LINEAR_KINDS[fit.__name__] = load
         return load
 

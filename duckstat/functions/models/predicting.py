@@ -1,7 +1,7 @@
 """Predicting
 
 Score rows with a model from a table, a subquery or a window. Predictors are matched by name, in any letter case,
-and spare fields are ignored. A missing value or an unseen level gives NULL.
+and spare fields are ignored. A missing value or an unseen level gives NULL, except in a model of trees.
 """
 
 import numpy as np
@@ -36,11 +36,16 @@ from duckstat.declare import (
 from duckstat.numerics.links import Link
 
 MODEL = Model("model", doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.")
+_MIXED = (
+    "model mixes regressions, classifiers or clusterings, whose predictions differ in type. "
+    "Keep each family in a column of its own."
+)
 
 
 def _may_give(model: FitArgument) -> set[Gives]:
     """What the kinds give that a column of this type may hold."""
-    return {kind.gives for kind in KINDS.values() if model.field_type(kind.recognised_by)}
+    has_classes = model.field_type("classes") is not None
+    return {kind.gives.settled(has_classes) for kind in KINDS.values() if model.field_type(kind.recognised_by)}
 
 
 def _is_classifier(model: FitArgument) -> bool:
@@ -55,10 +60,7 @@ def _prediction_type(model: FitArgument) -> SqlType:
         *others, last = dict.fromkeys(kind.recognised_by for kind in KINDS.values())
         raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")
     if len(families) > 1:
-        raise WrongCall(
-            "model mixes regressions, classifiers or clusterings, whose predictions differ in type. "
-            "Keep each family in a column of its own."
-        )
+        raise WrongCall(_MIXED)
     if families == {Gives.NUMBER}:
         return DOUBLE
     if families == {Gives.CLUSTER}:
@@ -95,6 +97,8 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
     kind = kind_of(fit)
     if (scorer := kind.load(fit, predictors + model.row_columns)) is None:
         return None
+    if (kind.gives == Gives.CLASS) != _is_classifier(model):
+        raise WrongCall(_MIXED)
     match kind.gives:
         case Gives.NUMBER:
             return scorer
@@ -102,14 +106,14 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
             return mean_from(scorer, Link.LOGIT)
         case Gives.CLUSTER:
             return place_of_highest(scorer)
-        case Gives.CLASS:
+        case _:
             return place_of_highest(scorer).with_notes(fit.labels("classes"))
 
 
 def _no_chances(what: str = "model") -> WrongCall:
-    *others, last = (name for name, kind in KINDS.items() if kind.gives in (Gives.CLASS, Gives.LOG_ODDS))
     return WrongCall(
-        f"{what} is no classifier, but must be one from {', '.join(others)} or {last}. For others, use predict."
+        f"{what} is no classifier, but must be one, such as logistic or lda. A tree or its like is one if y is BOOLEAN "
+        "or text, so fit it on y::BOOLEAN or y::VARCHAR. For other models, use predict."
     )
 
 
@@ -133,7 +137,7 @@ def _chances(scored: Scored) -> Lists:
 
 
 @applies_fit(MODEL.but(made_by="lda"), NEW_PREDICTORS, then=_chances, returns=_chances_type)
-def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
+def predict_proba(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer | None:
     """A MAP from each class of a classifier to its probability.
 
     For `logistic`, the classes are false and true, where true stands for the `positive` label.
@@ -142,11 +146,11 @@ def predict_proba(model: Stored, predictors: list[Column]) -> Scorer | None:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
         SELECT predict_proba(lda(kind, struct_pack(kg)), {kg: 8}) FROM pets
     """
-    kind = kind_of(model)
-    if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
-        raise _no_chances(f"the {model.text('kind')} model")
-    if (scorer := kind.load(model, predictors)) is None:
+    kind = kind_of(fit)
+    if (scorer := kind.load(fit, predictors + model.row_columns)) is None:
         return None
+    if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
+        raise _no_chances(f"the {fit.text('kind')} model")
     if kind.gives == Gives.LOG_ODDS:
         return log_chances_from(scorer).with_notes(pa.array([False, True]))
-    return scorer.with_notes(model.labels("classes"))
+    return scorer.with_notes(fit.labels("classes"))

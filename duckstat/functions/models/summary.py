@@ -41,6 +41,7 @@ def _summary(model: Stored) -> str:
         table_lines(description.table),
         [line.replace("=", " ") for line in textwrap.wrap("   ".join(measures), _WIDTH)],
         [line for note in description.notes for line in textwrap.wrap(note, _WIDTH)],
+        description.lines,
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 

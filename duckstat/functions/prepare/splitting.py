@@ -24,6 +24,7 @@ from duckstat.declare import (
 
 DRAW = Number("draw")
 FRACTION = Number("fraction", domain=PROBABILITY)
+FOLDS = Number("k", domain=whole_numbers(2, 1_000_000))
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,16 @@ def duckstat_is_test(draw: float, fraction: float) -> float:
     return 1.0 if draw < fraction else 0.0 if draw >= fraction else math.nan
 
 
-@rowwise(DRAW, Number("k", domain=whole_numbers(2, 1_000_000)), SEED)
+@rowwise(DRAW, FOLDS, SEED)
 def duckstat_kfold(draw: float, k: float) -> float:
     """The fold that a draw from 0 to 1 falls in."""
     return draw * k // 1
+
+
+@rowwise(Number("position"), ColumnName("stratum"), FOLDS, SEED)
+def duckstat_kfold_stratified(position: float, k: float) -> float:
+    """The fold that is dealt the row at a position, from 1."""
+    return (position - 1) % k
 
 
 @rowwise(Number("n"), ColumnName("stratum"), FRACTION, SEED)

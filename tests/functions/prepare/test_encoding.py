@@ -28,9 +28,9 @@ def test_an_enum_gives_the_order_even_after_parquet(con, tmp_path):
         assert each(con, f"label_encode_apply({column}, (FROM '{tmp_path}/fit.parquet'))") == [2, 0, 1, None]
 
 
-@pytest.mark.parametrize("cache_bytes", [FitCache.MOST_BYTES, 10_000])
-def test_each_row_finds_its_own_groups_fit(con, monkeypatch, cache_bytes):
-    monkeypatch.setattr(FitCache, "MOST_BYTES", cache_bytes)
+@pytest.mark.parametrize("most_fits", [FitCache.MOST_FITS, 10])
+def test_each_row_finds_its_own_groups_fit(con, monkeypatch, most_fits):
+    monkeypatch.setattr(FitCache, "MOST_FITS", most_fits)
     random = np.random.default_rng(0)
     load(con, x=random.integers(0, 50, 20_000), g=random.integers(0, 700, 20_000))
     expected = each(con, "dense_rank() OVER (PARTITION BY g ORDER BY x) - 1")

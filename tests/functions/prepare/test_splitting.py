@@ -104,3 +104,18 @@ def test_splits_and_samples_do_not_depend_on_settings(con, setting):
     before = [sorted(one(con, "list(i)", source)) for source in sources]
     con.execute(f"SET {setting}")
     assert [sorted(one(con, "list(i)", source)) for source in sources] == before
+
+
+def test_stratified_folds_share_every_stratum_evenly(con):
+    con.execute("CREATE TABLE t AS SELECT i AS id, nullif(least(i // 7, 3), 1) AS stratum FROM range(103) r(i)")
+    folds = "SELECT id, stratum, kfold_stratified(id, stratum, 4, seed := {}) AS fold FROM {}"
+    counts = f"SELECT stratum, count(*) AS n FROM ({folds.format(0, 't')}) GROUP BY fold, stratum"
+    assert sorted(one(con, "list(n)", f"({counts})")) == [1] * 3 + [2] * 9 + [20, 20, 21, 21]
+    assert sorted(one(con, "map_values(histogram(fold))", f"({folds.format(0, 't')})")) == [25, 26, 26, 26]
+
+    def dealt(seed, source):
+        return one(con, "list(fold ORDER BY id)", f"({folds.format(seed, source)})")
+
+    assert dealt(0, "t") == dealt(0, "(FROM t ORDER BY hash(id))") != dealt(1, "t")
+    assert dealt(0, "(FROM t, range(2))")[::2] == dealt(0, "t")
+    assert dealt(0, "(FROM t UNION ALL SELECT NULL, 0)") == [*dealt(0, "t"), None]

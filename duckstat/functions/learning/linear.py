@@ -1,0 +1,61 @@
+"""Models whose raw scores are weighted sums of the standard columns."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from duckstat.declare import Column, Scorer
+from duckstat.functions.learning.contents import Contents
+from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.standard_rows import Scaling, owners_of
+from duckstat.functions.learning.training import Training
+
+
+def _load(contents: Contents, scores: int) -> tuple[Scaling, np.ndarray, np.ndarray]:
+    scaling = Scaling.load(contents)
+    return scaling, contents.array("weights", scores, scaling.width), contents.array("constants", scores)
+
+
+def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
+    scaling, weights, constants = _load(contents, scores)
+    return scaling.scorer(contents, given, weights, constants)
+
+
+def _explain(contents: Contents, scores: int, given: list[Column]) -> Scorer:
+    scaling, weights, constants = _load(contents, scores)
+    places = np.arange(-1, len(contents.predictors))  # -1 is the base's, which has no column
+    apart = weights[:, None, :] * (owners_of(contents.predictors) == places[:, None])
+    return scaling.scorer(contents, given, apart.reshape(-1, scaling.width), np.outer(constants, places < 0).ravel())
+
+
+LINEAR = Form(_score, _explain)
+
+
+def losses_and_slopes(scores: np.ndarray, y: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's log loss, or half its squared error, and the derivatives by its scores."""
+    if not classes:
+        return (scores[:, 0] - y) ** 2 / 2, scores - y[:, None]
+    if classes == 2:
+        return np.logaddexp(0, (1 - 2 * y) * scores[:, 0]), special.expit(scores) - y[:, None]
+    log_chances = special.log_softmax(scores, axis=1)
+    slopes, own = np.exp(log_chances), (np.arange(len(y)), y)
+    slopes[own] -= 1
+    return -log_chances[own], slopes
+
+
+def linear_model(
+    rows: Training, scaling: Scaling, weights: np.ndarray, constants: np.ndarray, **fields: Any
+) -> Learned:
+    """A predictor's importance is the standard deviation of what it adds to the scores."""
+    owners, shares, importance = owners_of(rows.predictors), rows.shares, []
+    unit = np.abs(weights).max() or 1
+    for place, predictor in enumerate(rows.predictors):
+        own = weights[:, owners == place] / unit
+        if predictor.levels:
+            level_shares = np.bincount(rows.x[:, place].astype(np.int64), shares)
+            importance.append(np.sqrt(np.sum((own - (own @ level_shares)[:, None]) ** 2 @ level_shares)))
+        else:
+            importance.append(np.linalg.norm(own))
+    parts = {**scaling.parts, "weights": weights, "constants": constants, "importance": importance}
+    return Learned(Output.for_classes(rows.classes), parts, fields)

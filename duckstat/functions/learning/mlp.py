@@ -1,0 +1,158 @@
+"""Neural networks
+
+A multilayer perceptron on standardized predictors.
+"""
+
+import threading
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckstat.declare import (
+    NOT_NEGATIVE,
+    Batch,
+    Column,
+    Constant,
+    Constants,
+    Matrix,
+    Nested,
+    Scorer,
+    Struct,
+    Vector,
+    WrongCall,
+    block_of,
+    interruptible,
+    lists_of,
+    output_of,
+    outputs_of,
+    scorer,
+    whole_numbers,
+)
+from duckstat.functions.learning.contents import Contents
+from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.learner import (
+    EARLY_STOPPING,
+    EPOCHS,
+    LEARNING_RATE,
+    LOSSES,
+    PATIENCE,
+    import_scikit_learn,
+    learner,
+)
+from duckstat.functions.learning.standard_rows import Scaling, standard_outcome, standard_rows
+from duckstat.functions.learning.training import Training
+
+HIDDEN = Constants("hidden", [100], domain=whole_numbers(1, 4096), doc="The number of units in each hidden layer.")
+ALPHA = Constant("alpha", 0.0001, domain=NOT_NEGATIVE, doc="The strength of the penalty on the squared weights.")
+_MOST_LAYERS, _LEAST_GAIN, _BLOCK = 20, 1e-4, 128
+_PRODUCTS_AT_ONCE = 1 << 28  # between two looks for an interrupt
+_ONE_AT_A_TIME = threading.Lock()  # scikit-learn's loop holds the GIL, and threads that compete for it are slower
+
+
+class _Layer(NamedTuple):
+    below: Nested
+    weights: Matrix  # a row for each unit
+    constants: Vector
+
+
+@scorer
+def _layer(fit: _Layer, batch: Batch) -> None:
+    for start in range(0, batch.size, _BLOCK):
+        block = block_of(batch, start, _BLOCK)
+        below = outputs_of(fit.below, block)
+        for unit in range(len(below)):
+            for row in range(block.size):
+                below[unit, row] = 0.0 if below[unit, row] < 0 else below[unit, row]
+        for unit in range(len(fit.weights)):
+            out = output_of(block, unit)
+            out[:] = fit.constants[unit]
+            for source in range(len(below)):
+                weight = fit.weights[unit, source]
+                for row in range(block.size):
+                    out[row] += weight * below[source, row]
+
+
+def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
+    scaling = Scaling.load(contents)
+    last = contents.number("hidden_layers", whole_numbers(1, _MOST_LAYERS))
+    weights = contents.array("weights_0", None, scaling.width)
+    network = scaling.scorer(contents, given, weights, contents.array("constants_0", len(weights)))
+    for number in range(1, last + 1):
+        weights = contents.array(f"weights_{number}", scores if number == last else None, network.width)
+        layer = _Layer(network.nested, weights, contents.array(f"constants_{number}", len(weights)))
+        network = _layer(layer, width=len(weights), uses=network, steps=weights.size // 4)
+    return network
+
+
+def _check(hidden: list[int]) -> None:
+    if len(hidden) > _MOST_LAYERS:
+        raise WrongCall(f"hidden has {len(hidden)} layers, but the limit is {_MOST_LAYERS}.")
+    import_scikit_learn()
+
+
+def _train_epoch(network: Any, rows: Training, pieces: int) -> float:
+    """It returns the mean loss, with the penalty."""
+    classes, loss = {"classes": np.arange(rows.classes)} if rows.classes else {}, 0.0
+    for piece in interruptible(range(pieces)):
+        own = rows[piece * len(rows) // pieces : (piece + 1) * len(rows) // pieces]
+        with _ONE_AT_A_TIME:
+            loss += network.partial_fit(own.x, own.y, sample_weight=own.weights, **classes).loss_ / pieces
+    return loss
+
+
+def _held_out_loss(network: Any, rows: Training) -> float:
+    if not rows.classes:
+        return rows.shares @ (network.predict(rows.x) - rows.y) ** 2 / 2
+    return -rows.shares @ np.log(network.predict_proba(rows.x)[np.arange(len(rows)), rows.y] + 1e-15)
+
+
+def _layers_of(network: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [
+        (weights.T.copy(), constants.copy())
+        for weights, constants in zip(network.coefs_, network.intercepts_, strict=True)
+    ]
+
+
+@learner(
+    HIDDEN, ALPHA, EPOCHS.but(doc="The most times to go through all the rows."), EARLY_STOPPING,
+    LEARNING_RATE.but(default=0.001, doc="The size of Adam's steps."),
+    title="Neural network", form=Form(_score), fields=Struct(LOSSES), check=_check,
+)  # fmt: skip
+def mlp(
+    rows: Training, hidden: list[int], alpha: float, epochs: int, early_stopping: bool | None, learning_rate: float
+) -> Learned:
+    """Layers of rectified linear units, trained by Adam in batches of 200 rows. A numeric y is standardized too.
+
+    It stops when ten epochs bring no gain, and keeps the best. `losses` has each epoch's mean squared error or log
+    loss on the fitted rows, with the penalty.
+
+    Example:
+        SELECT predict(mlp(abs(x - 500) < 200, struct_pack(x)), {x: 500}) FROM range(1000) t(x)
+    """
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
+    fitted, held_out = replace(rows, x=x, y=y).with_mean_weight_1().split(early_stopping)
+    random = np.random.RandomState(rows.seed)
+    new_network = MLPClassifier if rows.classes else MLPRegressor
+    network = new_network(hidden_layer_sizes=hidden, alpha=alpha, learning_rate_init=learning_rate, random_state=random)
+    sizes = np.array([scaling.width, *hidden, max(rows.classes, 1)])
+    pieces = min(len(fitted) * (sizes[:-1] @ sizes[1:]) // _PRODUCTS_AT_ONCE, len(fitted) // 200) or 1
+
+    losses, best, last_gain = [], np.inf, 0
+    for epoch in range(epochs):
+        losses.append(_train_epoch(network, fitted, pieces))
+        loss = _held_out_loss(network, held_out) if held_out else losses[-1]
+        last_gain = epoch if loss < best - _LEAST_GAIN else last_gain
+        if loss < best or epoch == 0:
+            best, layers = loss, _layers_of(network)
+        if epoch - last_gain > PATIENCE:
+            break
+
+    layers[-1] = sd * layers[-1][0], mean + sd * layers[-1][1]
+    parts = scaling.parts | {"hidden_layers": len(hidden)}
+    for number, (weights, constants) in enumerate(layers):
+        parts |= {f"weights_{number}": weights, f"constants_{number}": constants}
+    fields = {"losses": lists_of(np.array([losses]) * (1 if rows.classes else 2 * sd * sd))}
+    return Learned(Output.for_classes(rows.classes), parts, fields)

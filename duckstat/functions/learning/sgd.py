@@ -1,0 +1,129 @@
+"""Gradient descent
+
+A linear or logistic model, fitted step by step on standardized predictors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.declare import (
+    ABOVE_ZERO,
+    BOOLEAN,
+    Constant,
+    Struct,
+    compiled,
+    inlined,
+    interruptible,
+    lists_of,
+    whole_numbers,
+)
+from duckstat.functions.learning.learned import Learned, score_count
+from duckstat.functions.learning.learner import EPOCHS, LEARNING_RATE, LOSSES, learner
+from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
+from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
+from duckstat.functions.learning.training import CannotFit, Training
+
+RATE = LEARNING_RATE.but(
+    default=None,
+    domain=ABOVE_ZERO,
+    doc="The size of each step. By default it starts at the largest that is safe, and falls evenly to 0.",
+)
+BATCH_SIZE = Constant(
+    "batch_size", 32, domain=whole_numbers(1), doc="The rows in each step. A number above theirs means all rows."
+)
+_PRODUCTS_AT_ONCE = 1 << 27  # between two looks for an interrupt
+
+
+class _Descent(NamedTuple):
+    x: np.ndarray  # its first column is the intercept's
+    y: np.ndarray
+    row_weights: np.ndarray
+    classes: int
+    weights: np.ndarray  # a row for each score
+    gradient: np.ndarray  # of the rows of the current batch so far
+
+
+@inlined
+def _turn_into_slopes(scores: np.ndarray, y: float, classes: int) -> None:
+    """The derivatives of one row's loss."""
+    if classes == 0:
+        scores[0] -= y
+    elif classes == 2:
+        scores[0] = 1 / (1 + np.exp(-scores[0])) - y
+    else:
+        highest = scores.max()
+        for score in range(classes):
+            scores[score] = np.exp(scores[score] - highest)
+        total = scores.sum()
+        for score in range(classes):
+            scores[score] = scores[score] / total - (score == y)
+
+
+@compiled
+def _descend(fit: _Descent, order: np.ndarray, start: int, stop: int, batch_size: int, rate: float) -> None:
+    """Take some rows of an epoch, and step after each batch. A short last batch takes a shorter step."""
+    count, width = fit.weights.shape
+    scores = np.empty(count)
+    for place in range(start, stop):
+        row = order[place]
+        for score in range(count):
+            total = 0.0
+            for column in range(width):
+                total += fit.weights[score, column] * fit.x[row, column]
+            scores[score] = total
+        _turn_into_slopes(scores, fit.y[row], fit.classes)
+        for score in range(count):
+            slope = fit.row_weights[row] * scores[score]
+            for column in range(width):
+                fit.gradient[score, column] += slope * fit.x[row, column]
+        if (place + 1) % batch_size == 0 or place + 1 == len(order):
+            for score in range(count):
+                for column in range(width):
+                    fit.weights[score, column] -= rate / batch_size * fit.gradient[score, column]
+                    fit.gradient[score, column] = 0
+
+
+def _safe_rate(fit: _Descent, batch_size: int) -> float:
+    """One over the most that a batch's loss can curve: by the data as a whole, and by its most extreme row."""
+    of_all = np.linalg.eigvalsh((fit.x.T * fit.row_weights) @ fit.x / len(fit.x))[-1]
+    of_one = np.max(fit.row_weights * np.einsum("ij,ij->i", fit.x, fit.x)) if batch_size < len(fit.x) else 0
+    return {0: 1, 2: 4}.get(fit.classes, 2) / (of_all + of_one / batch_size)
+
+
+def _mean_loss(fit: _Descent) -> float:
+    return np.mean(fit.row_weights * losses_and_slopes(fit.x @ fit.weights.T, fit.y, fit.classes)[0])
+
+
+@learner(
+    RATE, EPOCHS.but(default=50), BATCH_SIZE,
+    title="Gradient descent", form=LINEAR, fields=Struct(LOSSES, diverged=BOOLEAN), check=lambda: None,
+)  # fmt: skip
+def sgd(rows: Training, learning_rate: float | None, epochs: int, batch_size: int) -> Learned:
+    """Least squares, or for classes logistic regression, by stochastic gradient descent.
+
+    `losses` has the mean squared error, or the log loss, after each epoch. If the steps are so large that it grows
+    instead, `diverged` is true, `note` names a `learning_rate` that is safe, and the model predicts NULL.
+
+    Example:
+        SELECT round(predict(sgd(2 * x + 1, struct_pack(x)), {x: 200}), 2) FROM range(100) t(x)
+    """
+    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
+    x, batch_size = np.column_stack([np.ones(len(rows)), x]), min(batch_size, len(rows))
+    shape = score_count(rows.classes), x.shape[1]
+    fit = _Descent(x, y, rows.shares * len(rows), rows.classes, np.zeros(shape), np.zeros(shape))
+    safe_rate, first_loss, losses = _safe_rate(fit, batch_size), _mean_loss(fit), []
+    random, rows_at_once = np.random.default_rng(rows.seed), _PRODUCTS_AT_ONCE // fit.weights.size + 1
+    for epoch in range(epochs):
+        order, rate = random.permutation(len(rows)), learning_rate or safe_rate * (1 - epoch / epochs)
+        for start in interruptible(range(0, len(rows), rows_at_once)):
+            _descend(fit, order, start, min(start + rows_at_once, len(rows)), batch_size, rate)
+        losses.append(_mean_loss(fit))
+        if not losses[-1] <= 1e6 * first_loss:
+            break
+
+    fields = {"losses": lists_of(np.array([losses]) * (1 if rows.classes else 2 * sd * sd))}
+    if not losses[-1] <= 2 * first_loss:
+        note = f"It diverged: the loss grew. Lower learning_rate to {safe_rate:.1g} or less, or leave it out."
+        raise CannotFit(note, fields | {"diverged": True})
+    return linear_model(rows, scaling, sd * fit.weights[:, 1:], mean + sd * fit.weights[:, 0], **fields, diverged=False)

@@ -1,0 +1,146 @@
+"""Scoring rows with stored support vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.declare import (
+    ABOVE_ZERO,
+    Batch,
+    Column,
+    Indexes,
+    Matrix,
+    Nested,
+    Scorer,
+    Vector,
+    block_of,
+    compiled,
+    inlined,
+    output_of,
+    outputs_of,
+    scorer,
+    whole_numbers,
+)
+from duckstat.functions.learning.contents import Contents, damaged
+from duckstat.functions.learning.standard_rows import Scaling
+
+KERNELS = ("rbf", "linear", "poly", "sigmoid")
+_RBF, _LINEAR, _POLY, _SIGMOID = range(4)
+MOST_CLASSES = 100
+_BLOCK = 128
+
+
+class _Machine(NamedTuple):
+    """A classifier has a margin for each pair of classes, which is positive where the first wins."""
+
+    columns: Nested
+    kernel: int
+    gamma: float
+    vectors: Matrix
+    weights: Matrix  # a row for each vector, with an item for each margin that it has a part in
+    margins: Indexes  # which one that is, for each of those items
+    constants: Vector  # of each margin
+
+
+@inlined
+def _likeness(fit: _Machine, vector: int, x: np.ndarray, out: np.ndarray) -> None:
+    out[:] = 0
+    for column in range(len(x)):
+        own = fit.vectors[vector, column]
+        for row in range(len(out)):
+            out[row] += (x[column, row] - own) ** 2 if fit.kernel == _RBF else x[column, row] * own
+    for row in range(len(out)):
+        if fit.kernel == _RBF:
+            out[row] = np.exp(-fit.gamma * out[row])
+        elif fit.kernel == _POLY:
+            out[row] = (fit.gamma * out[row]) ** 3
+        elif fit.kernel == _SIGMOID:
+            out[row] = np.tanh(fit.gamma * out[row])
+
+
+@scorer
+def _margins(fit: _Machine, batch: Batch) -> None:
+    for start in range(0, batch.size, _BLOCK):
+        block = block_of(batch, start, _BLOCK)
+        x, likeness = outputs_of(fit.columns, block), np.empty(block.size)
+        for margin in range(len(fit.constants)):
+            output_of(block, margin)[:] = fit.constants[margin]
+        for vector in range(len(fit.vectors)):
+            _likeness(fit, vector, x, likeness)
+            for place in range(fit.weights.shape[1]):
+                out = output_of(block, fit.margins[vector * fit.weights.shape[1] + place])
+                weight = fit.weights[vector, place]
+                for row in range(block.size):
+                    out[row] += weight * likeness[row]
+
+
+@inlined
+def _score_classes(margins: np.ndarray, scores: np.ndarray) -> None:
+    """A class scores its worst margin. The one with the most wins is the prediction, and so must score highest."""
+    wins, pair = np.zeros(len(scores)), 0
+    scores[:] = np.inf
+    for first in range(len(scores)):
+        for second in range(first + 1, len(scores)):
+            scores[first], scores[second] = min(scores[first], margins[pair]), min(scores[second], -margins[pair])
+            wins[first if margins[pair] > 0 else second] += 1
+            pair += 1
+    winner = wins.argmax()
+    if scores[winner] <= 0:
+        scores[winner] = scores.max() + 1e-9
+    if np.isnan(margins[0]):
+        scores[:] = np.nan
+
+
+@compiled
+def class_scores(margins: np.ndarray, classes: int) -> np.ndarray:
+    scores = np.empty((len(margins), classes))
+    for row in range(len(margins)):
+        _score_classes(margins[row], scores[row])
+    return scores
+
+
+class _Classes(NamedTuple):
+    margins: Nested
+    classes: int
+    sharpness: float
+
+
+@scorer
+def _log_chances(fit: _Classes, batch: Batch) -> None:
+    scores = np.empty(fit.classes)
+    for start in range(0, batch.size, _BLOCK):
+        block = block_of(batch, start, _BLOCK)
+        margins = outputs_of(fit.margins, block)
+        for row in range(block.size):
+            _score_classes(margins[:, row], scores)
+            for place in range(fit.classes):
+                output_of(block, place)[row] = fit.sharpness * scores[place]
+
+
+def _pairs_of_classes(classes: int) -> np.ndarray:
+    """For each class, the numbers of its pairs with the others."""
+    pairs = np.zeros((classes, classes), np.int64)
+    pairs[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
+    return (pairs + pairs.T)[~np.eye(classes, dtype=bool)].reshape(classes, -1)
+
+
+def machine_scorer(contents: Contents, scores: int, given: list[Column]) -> Scorer:
+    if scores > MOST_CLASSES:
+        raise damaged("it has too many classes")
+    scaling = Scaling.load(contents)
+    columns, vectors = scaling.column_scorer(contents, given), contents.array("vectors", None, scaling.width)
+    weights = contents.array("weights", len(vectors), max(scores - 1, 1))
+    owners = contents.array("owners", len(vectors), domain=whole_numbers(0, scores - 1))
+    fit = _Machine(
+        columns.nested,
+        KERNELS.index(contents.word("kernel", KERNELS)),
+        contents.number("gamma", ABOVE_ZERO),
+        vectors,
+        weights,
+        _pairs_of_classes(scores)[owners].ravel() if scores > 1 else owners,
+        contents.array("constants", max(scores * (scores - 1) // 2, 1)),
+    )
+    margins = _margins(fit, len(fit.constants), columns, steps=10 * len(vectors) + (vectors.size + weights.size) // 4)
+    if scores == 1:
+        return margins
+    return _log_chances(_Classes(margins.nested, scores, contents.number("sharpness", ABOVE_ZERO)), scores, margins)

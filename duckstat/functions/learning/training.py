@@ -1,0 +1,156 @@
+"""The rows that a model learns from, one group at a time."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.declare import (
+    BOOLEAN,
+    MOST_TERMS,
+    Column,
+    Factor,
+    Fields,
+    Samples,
+    WrongCall,
+    arrays,
+    interruptible,
+    refuse_numbers_as_text,
+)
+from duckstat.functions.learning.contents import Predictor
+from duckstat.numerics.shuffling import shuffled_order
+
+MANY_LEVELS = 255  # in a predictor with more, a level of a single row is an id, and is not learned
+
+
+class CannotFit(Exception):
+    """The group gets no model. The message becomes its `note`."""
+
+    def __init__(self, note: str, fields: Fields | None = None) -> None:
+        super().__init__(note)
+        self.fields = fields or {}
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows are in a random order, except that one of each class comes first. So any first part has every class."""
+
+    predictors: list[Predictor]
+    x: np.ndarray  # a column for each predictor. Text is the number of its level, or -1 for an id. NaN is missing.
+    y: np.ndarray  # in a classifier, the number of the class
+    classes: int  # 0 in a regression
+    weights: np.ndarray | None
+    seed: int
+    threads: int
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(
+            self, x=self.x[rows], y=self.y[rows], weights=None if self.weights is None else self.weights[rows]
+        )
+
+    @property
+    def shares(self) -> np.ndarray:
+        """The weights, adding up to 1."""
+        return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights / self.weights.sum()
+
+    def with_mean_weight_1(self) -> Self:
+        return self if self.weights is None else replace(self, weights=self.shares * len(self))
+
+    def split(self, early_stopping: bool | None) -> tuple[Self, Self | None]:
+        """The rows to fit, and the tenth that decides when to stop. By default, that takes more than 10,000 rows."""
+        fitted = max(len(self) - len(self) // 10, self.classes)
+        wanted = len(self) > 10_000 if early_stopping is None else early_stopping
+        return (self[:fitted], self[fitted:]) if wanted and fitted < len(self) else (self, None)
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group's rows as they were kept. It uses no memory of the query, so it can be fitted on any thread."""
+
+    data: np.ndarray  # a row for each predictor, then y, and then the weight if there is one
+    predictors: list[Predictor]
+    classes: pa.Array | None
+
+    @property
+    def n(self) -> int:
+        return self.data.shape[1]
+
+    def training(self, balanced: bool, seed: int, threads: int) -> Training:
+        width, classes = len(self.predictors), 0 if self.classes is None else len(self.classes)
+        if not self.n:
+            raise CannotFit("There are no rows to fit. Each lacks a value that is needed, or has a weight of 0.")
+        if classes == 1:
+            raise CannotFit("y has only one class.")
+        if np.isinf(self.data[width]).any():
+            raise CannotFit("y has an infinite value. Leave its row out with FILTER.")
+        data = self.data[: width + 1] if (self.data[width + 1 :] == 1).all() else self.data
+        _shuffle(data, seed, class_row=width if classes else None)
+        y = data[width].astype(np.int64) if classes else data[width]
+        weights = data[width + 1] if len(data) > width + 1 else None
+        if balanced:
+            weights = np.ones(self.n) if weights is None else weights
+            weights = weights * (weights.sum() / classes / np.bincount(y, weights))[y]
+        if weights is not None and not np.isfinite(weights.sum()):
+            raise CannotFit("The weights are too large to add up. Divide them by a constant.")
+        return Training(self.predictors, data[:width].T, y, classes, weights, seed % 2**31, threads)
+
+
+def _shuffle(data: np.ndarray, seed: int, class_row: int | None) -> None:
+    order = shuffled_order(data, seed)
+    if class_row is not None:
+        first_of_class = np.full(int(data[class_row].max()) + 1, len(order))
+        np.minimum.at(first_of_class, data[class_row, order].astype(np.int64), np.arange(len(order)))
+        order = np.concatenate([order[first_of_class], np.delete(order, first_of_class)])
+    for values in interruptible(data):
+        np.add(values.take(order), 0.0, out=values)  # which makes -0.0 zero
+
+
+def _number_levels(factor: Factor, out: np.ndarray, drops_ids: bool) -> pa.Array:
+    """Write the number of each row's level among those that the group has, and return these."""
+    is_known = factor.codes >= 0
+    if len(factor.levels) > len(out):  # so that a small group does not pay for the levels of all others
+        codes, places, counts = np.unique(factor.codes[is_known], return_inverse=True, return_counts=True)
+    else:
+        codes, places = np.arange(len(factor.levels)), factor.codes[is_known]
+        counts = np.bincount(places, minlength=len(codes))
+    is_kept = counts > (1 if drops_ids and np.count_nonzero(counts) > MANY_LEVELS else 0)
+    out[is_known] = np.where(is_kept, np.cumsum(is_kept) - 1, -1)[places]
+    return arrays.take(factor.levels, codes[is_kept])
+
+
+def _predictor(column: Column, factor: Factor | None, values: np.ndarray, drops_ids: bool) -> Predictor:
+    if factor is None:
+        return Predictor(column.name, is_date=column.type.is_date)
+    levels = _number_levels(factor, values, drops_ids).to_pylist()
+    refuse_numbers_as_text(column.name, column.type, levels)
+    return Predictor(column.name, levels or [""])
+
+
+def _classes(factor: Factor, values: np.ndarray) -> pa.Array:
+    classes = _number_levels(factor, values, drops_ids=False)
+    if factor.type != BOOLEAN:
+        refuse_numbers_as_text(factor.name, factor.type, list(map(str, classes.to_pylist())))
+    if len(classes) > MOST_TERMS:
+        raise WrongCall(
+            f"y has {len(classes):,} classes, but the limit is {MOST_TERMS:,}. Cast a measurement to DOUBLE."
+        )
+    return classes
+
+
+def groups_of(samples: Samples, width: int, drops_ids: bool) -> list[Group]:
+    """From `Values(predictors, y, weight)`, with `width` predictors."""
+    factors = [samples.factor(place) if column.is_label else None for place, column in enumerate(samples.columns)]
+    groups = []
+    for span in samples.slices():
+        has_weight = (samples.data[width + 1 :, span] > 0).all(axis=0)
+        rows = span if has_weight.all() else span.start + np.flatnonzero(has_weight)
+        data = samples.data[:, span] if rows is span else samples.data[:, span].compress(has_weight, axis=1)
+        own = [None if factor is None else factor[rows] for factor in factors]
+        predictors = [_predictor(samples.columns[place], own[place], data[place], drops_ids) for place in range(width)]
+        outcome = own[width]
+        groups.append(Group(data, predictors, None if outcome is None else _classes(outcome, data[width])))
+    return groups

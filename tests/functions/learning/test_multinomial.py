@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn import linear_model
+
+from tests.learning import ALL, NAMES, NUMBERS, assert_scores_as, chances, store, tables
+from tests.support import assert_close, field, one
+
+
+def with_dummies(data):
+    return np.column_stack([data[NAMES], pd.get_dummies(data["town"])]).astype(float)
+
+
+@pytest.mark.parametrize("outcome", ["yes", "kind"])
+@pytest.mark.parametrize(
+    ("options", "settings"), [("", {}), (", 30", {"C": 1 / 30}), (", balanced := true", {"class_weight": "balanced"})]
+)
+def test_it_is_scikit_learns(con, outcome, options, settings):
+    data, new = tables(con, gaps=False)
+    store(con, f"multinomial({outcome}, {ALL}{options})")
+    model = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, **settings)
+    assert_scores_as(con, model.fit(with_dummies(data), data[outcome]), with_dummies(new), 1e-6)
+
+
+def test_without_a_penalty_it_is_statsmodels_in_any_unit(con):
+    data, new = tables(con, gaps=False)
+    model = sm.MNLogit(data["kind"], sm.add_constant(data[NAMES])).fit(disp=0)
+    for table in ("t", "new"):
+        con.execute(f"UPDATE {table} SET a = a * 1e-9, c = c + 1e7")
+    store(con, f"multinomial(kind, {NUMBERS}, 0)")
+    np.testing.assert_allclose(chances(con), model.predict(sm.add_constant(new[NAMES])), atol=1e-6)
+    assert_close(one(con, "model.log_loss", "m"), -model.llf / len(data), rel=1e-9)
+
+
+def test_a_number_is_a_class_too(con):
+    assert one(con, "predict(multinomial(i // 10, {x: i}), {x: 15})", "range(30) t(i)") == 1
+
+
+def test_importance_is_the_spread_of_what_a_predictor_adds(con):
+    data, _ = tables(con, gaps=False)
+    x = with_dummies(data)
+    added = x * linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(x, data["yes"]).coef_
+    spreads = pd.Series([*added[:, :3].std(axis=0), added[:, 3:].sum(axis=1).std()], [*NAMES, "town"])
+    expected = (spreads / spreads.sum()).sort_values(ascending=False)
+    found = one(con, f"feature_importance(multinomial(yes, {ALL}))")
+    assert field(found, "term") == list(expected.index)
+    assert_close(field(found, "estimate"), expected.tolist(), rel=1e-6)

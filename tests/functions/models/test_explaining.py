@@ -1,0 +1,100 @@
+import duckdb
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from scipy import special
+
+from tests.learning import ALL, chances, scored, store, tables
+from tests.support import assert_close, field, one
+
+TOTAL = "list_sum(map_values(contributions({0}, {1}LABEL).terms)) + contributions({0}, {1}LABEL).base"
+
+
+def totals(con, label=None):
+    return np.array(scored(con, TOTAL.replace("LABEL", f", {label}" if label else "")), float)
+
+
+@pytest.mark.parametrize(
+    ("fit", "scale"),
+    [
+        (f"ols(y, {ALL})", np.asarray),
+        (f"ols(y, {ALL}, intercept := false)", np.asarray),
+        (f"lasso(y, {ALL}, 0.01)", np.asarray),
+        (f"logistic(yes, {ALL})", special.logit),
+        (f"glm(w, {ALL}, 'poisson')", np.log),
+        (f"cox(w + b / 9, yes, {ALL})", np.log),
+        (f"sgd(y, {ALL})", np.asarray),
+        (f"random_forest(y, {ALL}, 5)", np.asarray),
+        (f"gradient_boosting(y, {ALL}, 5)", np.asarray),
+    ],
+)
+def test_contributions_add_up_to_the_prediction(con, fit, scale):
+    tables(con)
+    store(con, fit)
+    np.testing.assert_allclose(totals(con), scale(np.array(scored(con, "predict({}, {})"), float)), atol=1e-8)
+    assert list(scored(con, "contributions({}, {}).terms")[1]) == ["a", "b", "c", "town"]
+
+
+@pytest.mark.parametrize(
+    "fit", ["gradient_boosting({}, 5)", "adaboost({}, 5)", "multinomial({})", "random_forest({}, 5)"]
+)
+def test_contributions_of_each_class(con, fit):
+    tables(con, gaps=False)
+    is_forest = "forest" in fit
+    store(con, fit.format(f"yes, {ALL}"))
+    expected = chances(con) if is_forest else special.logit(chances(con))
+    np.testing.assert_allclose(np.column_stack([totals(con, "false"), totals(con)]), expected, atol=1e-8)
+
+    store(con, fit.format(f"kind, {ALL}"))
+    scores = np.column_stack([totals(con, label) for label in ("'low'", "'mid'", "'top'")])
+    np.testing.assert_allclose(scores if is_forest else special.softmax(scores, axis=1), chances(con), atol=1e-9)
+    np.testing.assert_allclose(totals(con), scores.max(axis=1), atol=1e-9)
+
+
+def test_a_regressions_terms_are_those_of_its_formula(con):
+    data, new = tables(con, gaps=False)
+    store(con, "ols(y, t, formula := 'a * town + ln(c)')")
+    slopes, row = smf.ols("y ~ a * town + np.log(c)", data).fit().params, new.query("town == 'Cork'").iloc[0]
+    terms = {
+        "a": slopes["a"] * row["a"],
+        "town": slopes["town[T.Cork]"],
+        "ln(c)": slopes["np.log(c)"] * np.log(row["c"]),
+        "a:town": slopes["a:town[T.Cork]"] * row["a"],
+    }
+    assert_close(scored(con, "contributions({}, {})")[row.name], {"base": slopes["Intercept"], "terms": terms})
+
+
+def test_joined_models_with_other_predictors_and_none(con):
+    tables(con, gaps=False)
+    con.execute(
+        f"""CREATE TABLE m AS SELECT 0 AS k, sgd(y, {{b: b}}) AS model FROM t
+        UNION ALL SELECT 1, decision_tree(y, {ALL}) FROM t UNION ALL SELECT 2, sgd(y, {{b: b}}, 99) FROM t"""
+    )
+    found = con.sql("SELECT map_keys(contributions(model, t).terms) FROM t JOIN m ON t.rowid = k ORDER BY k").fetchall()
+    assert found == [(["b"],), (["a", "b", "c", "town"],), (None,)]
+    assert con.sql("SELECT len(feature_importance(model)) FROM m ORDER BY k").fetchall() == [(1,), (4,), (None,)]
+
+
+@pytest.mark.parametrize("fit", ["random_forest", "gradient_boosting", "adaboost", "sgd"])
+def test_importance_counts_text_once_and_adds_up_to_1(con, fit):
+    tables(con, gaps=False)
+    found = one(con, f"feature_importance({fit}(y, struct_pack(noise := sin(rowid), a, town)))")
+    assert sorted(field(found, "term")[:2]) == ["a", "town"]
+    assert field(found, "estimate") == sorted(field(found, "estimate"), reverse=True)
+    assert_close(sum(field(found, "estimate")), 1.0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("contributions(knn(y, {b: b}), {b: 1})", "model is from knn, but must be from"),
+        ("contributions(sgd(y, {b: b}), {b: 1}, 'top')", "the model is no classifier"),
+        ("contributions(sgd(kind, {b: b}), {b: 1}, 'Top')", r"one of the model's classes, \['low', 'mid', 'top'\]"),
+        ("feature_importance(ols(y, {b: b}))", r"Average abs\(contributions\)"),
+        ("feature_importance(svm(y, {b: b}))", "partial_dependence"),
+    ],
+)
+def test_wrong_calls(con, call, message):
+    tables(con)
+    with pytest.raises(duckdb.InvalidInputException, match=message):
+        one(con, call)
