@@ -1,12 +1,12 @@
 import sys
 
-from benchmarks import core, hypotheses, models, preparing, python_aggregates, regressions
+from benchmarks import core, hypotheses, learning, models, preparing, python_aggregates, regressions
 from benchmarks.data import standard
 from benchmarks.race import HEADER
 
 data, words = standard(), sys.argv[1:] or [""]
 print(HEADER)
-for module in (core, preparing, hypotheses, models, regressions, python_aggregates):
+for module in (core, preparing, hypotheses, models, regressions, learning, python_aggregates):
     for race in module.races(data):
         if any(word in race.work for word in words):
             race.run()

@@ -5,9 +5,11 @@ import pytest
 from matplotlib import cbook
 from matplotlib.figure import Figure
 from scipy import stats
-from sklearn import calibration, metrics
+from sklearn import calibration, inspection, metrics, tree
 
 from duckstat import plot
+from duckstat.sqltext import quote_name
+from tests.learning import ALL, NAMES, frame, put
 from tests.support import assert_close, load
 
 RANDOM = np.random.default_rng(0)
@@ -39,6 +41,10 @@ def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, k
     rows = rows.filter(kept)
     if name == "coefficients":
         rows = rows.aggregate(f"{by or 'NULL'} AS g, ols(p, struct_pack(yes, guess)) AS model", by or "")
+    if name in ("importance", "partial_dependence"):
+        fit = f"decision_tree(yes, struct_pack({quote_name(ODD)}, guess))"
+        models = rows.aggregate(f"{by or 'NULL'} AS g, {fit} AS model", by or "")
+        rows, columns = (models, []) if name == "importance" else (rows, [ODD, models])
     assert getattr(plot, name)(rows, *columns, by=by, ax=ax) is ax
     ax.figure.savefig(picture := io.BytesIO(), format="svg")
     assert kept != "true" or not by or b"_b" in picture.getvalue()
@@ -117,3 +123,27 @@ def test_coefficients(rows, ax):
 def test_survival(rows, ax):
     times, shares = plot.survival(rows, "p", "yes", ax=ax).lines[0].get_data()
     assert_close(shares[1:], stats.ecdf(stats.CensoredData.right_censored(P, ~YES)).sf.evaluate(times[1:]), abs=1e-12)
+
+
+def test_importance_and_partial_dependence(con, ax):
+    data = frame(gaps=False)
+    put(con, data)
+    model = tree.DecisionTreeClassifier(max_depth=3, min_samples_leaf=15).fit(data[NAMES], data["kind"])
+    rows, models = con.table("t"), con.sql("SELECT decision_tree(kind, struct_pack(a, b, c), 3, 15) AS model FROM t")
+    widths = [bar.get_width() for bar in plot.importance(models, top=2, ax=ax).patches]
+    assert_close(widths, sorted(model.feature_importances_, reverse=True)[:2])
+
+    values, means = plot.partial_dependence(rows, "a", models, label="top", ax=ax).lines[0].get_data()
+    expected = inspection.partial_dependence(model, data[NAMES], ["a"], custom_values={"a": values}, method="brute")
+    assert_close(means, expected["average"][2])
+    with pytest.raises(ValueError, match="Pass label="):
+        plot.partial_dependence(rows, "a", models, ax=ax)
+
+
+def test_partial_dependence_on_text(con, ax):
+    put(con, frame(gaps=False))
+    models = con.sql(f"SELECT ols(y, {ALL}) AS model FROM t")
+    towns, means = plot.partial_dependence(con.table("t"), "town", models, ax=ax).lines[0].get_data()
+    [(effects,)] = models.select("list_transform(model.coefficients[5:], lambda each: each.estimate)").fetchall()
+    assert towns[0] == "Ayr"
+    assert_close(means[1:] - means[0], effects)

@@ -90,8 +90,9 @@ def gradient_boosting(
 ) -> Learned:
     """Boosted trees on histograms. `n_estimators` says how many rounds it kept.
 
-    It takes missing values and unseen levels. Text with up to 255 levels is split into any two sets of them. Other
-    text, and all text in CatBoost, is split in the order of its levels' mean outcome.
+    It takes missing values and unseen levels. Text is split into any two sets of its levels if it has up to 32, or
+    up to 255 with 1,000 rows for each. Other text, and all text in CatBoost, is split in the order of its levels' mean
+    outcome.
 
     CatBoost's trees are symmetric, with at least `max_leaf_nodes` leaves. It and XGBoost ignore `min_samples_leaf`.
 

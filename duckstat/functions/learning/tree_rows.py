@@ -53,8 +53,13 @@ def bin_in_place(values: np.ndarray, most_bins: int | None = None) -> np.ndarray
     return edges
 
 
-def _has_two_levels(values: np.ndarray) -> bool:
-    """Among the rows that early stopping leaves. scikit-learn mislays its split of a single category from NULL."""
+def _suits_sets(values: np.ndarray, count: int) -> bool:
+    """Free choice of a set among many levels fits noise, unless each has many rows.
+
+    It also takes two levels in the rows that early stopping leaves: scikit-learn mislays a split of one from NULL.
+    """
+    if not 0 < count <= min(max(32, len(values) / 1000), MANY_LEVELS):
+        return False
     fitted = values[: len(values) - len(values) // 10]
     return len(np.flatnonzero(np.bincount(fitted[fitted >= 0].astype(np.int64)))) > 1
 
@@ -131,7 +136,7 @@ def tree_rows(rows: Training, has_categories: bool = False, most_bins: int | Non
     edges, slot_values, categories = {}, {}, {}
     for place, predictor in interruptible(enumerate(rows.predictors)):
         values, count = rows.x[:, place], len(predictor.levels or [])
-        if has_categories and 0 < count <= MANY_LEVELS and _has_two_levels(values):
+        if has_categories and _suits_sets(values, count):
             values[values < 0] = np.nan
             categories[place] = np.concatenate([[np.nan, np.nan], np.arange(count)])
             continue
