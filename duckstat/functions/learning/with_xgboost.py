@@ -94,7 +94,7 @@ def boost(task: Boosting) -> Ensemble:
     def dataset(rows: Training, **options: Any) -> Any:
         types = ["c" if place in task.categories else "q" for place in range(len(rows.predictors))]
         options |= {"weight": rows.weights, "feature_types": types, "enable_categorical": True, "nthread": rows.threads}
-        return xgboost.QuantileDMatrix(rows.x, rows.y, **options)
+        return xgboost.QuantileDMatrix(np.ascontiguousarray(rows.x, np.float32), rows.y, **options)
 
     classes = task.rows.classes
     settings = {
