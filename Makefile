@@ -14,7 +14,7 @@ lint: .venv/with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-docs: .venv/with-demo
+docs: .venv/with-test
 	$(BIN)/python -m docs.generate
 
 bench: .venv/with-bench

@@ -11,7 +11,7 @@ import duckdb
 
 import duckstat
 from benchmarks.resident import Peak
-from tests.calls import AGGREGATES, SCALARS, TRANSFORMS, calls_of
+from tests.calls import AGGREGATES, OF_SERIES, SCALARS, TRANSFORMS, calls_of
 
 LIMIT_MB, MOST_SECONDS = 200, 8
 COLUMNS = """
@@ -52,10 +52,10 @@ LARGE_CALLS = {
 
 def _queries(shape: str) -> list[tuple[str, str]]:
     """A name and a query for each call. Only the results' count leaves DuckDB."""
-    calls = [(call.id, f"{call}") for call in calls_of(AGGREGATES + SCALARS)]
+    calls = [(call.id, f"{call}") for call in calls_of(AGGREGATES + OF_SERIES + SCALARS)]
     calls += [(call.id, f"{call} OVER (PARTITION BY g)") for call in calls_of(TRANSFORMS)]
     calls += [(call[:50], call) for call, own_shape in LARGE_CALLS.items() if own_shape == shape]
-    aggregates = tuple(f"{each.name}(" for each in AGGREGATES)
+    aggregates = tuple(f"{each.name}(" for each in AGGREGATES + OF_SERIES)
     return [
         (name, f"SELECT count(v) FROM (SELECT {call} AS v FROM sample {'GROUP BY g' * call.startswith(aggregates)})")
         for name, call in calls

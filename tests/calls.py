@@ -14,7 +14,9 @@ from tests.support import load
 
 PUBLIC = [function for function in registered if function.is_public and function.topic != "python_aggregates"]
 BY_NAME = {function.name: function for function in registered}
-AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate)]
+# A series needs one row for each time, so those functions have common tests of their own.
+OF_SERIES = [function for function in PUBLIC if isinstance(function, Aggregate) and ".series." in function.module]
+AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate) and function not in OF_SERIES]
 SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]
 NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
 TRANSFORMS = [function for function in PUBLIC if isinstance(function, Transform)]
@@ -67,6 +69,8 @@ class SampleCall:
                 return "'greater'"
             case options.Choice(name="link" | "criterion" | "loss" | "library"):
                 return None
+            case options.Choice() if self.name == "decompose":  # whose other method is not robust
+                return None
             case options.Choice(name="family"):
                 return "'negative_binomial'"
             case options.Choice(among=among):
@@ -87,6 +91,8 @@ class SampleCall:
         match parameter:
             case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
                 return "2"
+            case parameters.Time():
+                return "i"
             case _ if parameter == TARGET:
                 return self._take(LABELS if self.has_options else NUMBERS)
             case parameters.Number(name="effect_size"):

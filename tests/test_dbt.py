@@ -27,7 +27,7 @@ def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
         rows.to_csv(seed, index=False)
         output = dbt(project, "build")
         assert "Concurrency: 4 threads" in output
-        assert "PASS=10 WARN=0 ERROR=0 SKIP=0" in output, output
+        assert "PASS=11 WARN=0 ERROR=0 SKIP=0" in output, output
 
     without_duckstat = run_python(
         "import duckdb; con = duckdb.connect('shop.duckdb');"

@@ -6,6 +6,7 @@ from matplotlib import cbook
 from matplotlib.figure import Figure
 from scipy import stats
 from sklearn import calibration, inspection, metrics, tree
+from statsmodels.tsa import stattools
 
 from duckstat import plot
 from duckstat.sqltext import quote_name
@@ -20,6 +21,7 @@ GROUP = np.array(["$\\oops$", "_b"])[np.arange(300) % 2]
 ODD = 'the "x" $^$'
 COLUMNS = {"hist": [ODD], "box": [ODD], "qq": [ODD], "intervals": [ODD], "scatter": [ODD, "p"], "corr": [ODD, "p"]}
 COLUMNS |= {"residuals": [ODD, "p"], "survival": ["p", "yes"], "coefficients": ["model"]}
+COLUMNS |= {"acf": [ODD, "i"], "decomposition": [ODD, "i"], "forecast": [ODD, "i", 5]}
 
 
 @pytest.fixture
@@ -39,6 +41,8 @@ def ax():
 def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, kept):
     columns = COLUMNS.get(name, ["yes", "guess" if name == "confusion" else "p"])
     rows = rows.filter(kept)
+    if "i" in columns:
+        rows = rows.project("*, row_number() OVER () AS i")
     if name == "coefficients":
         rows = rows.aggregate(f"{by or 'NULL'} AS g, ols(p, struct_pack(yes, guess)) AS model", by or "")
     if name in ("importance", "partial_dependence"):
@@ -147,3 +151,14 @@ def test_partial_dependence_on_text(con, ax):
     [(effects,)] = models.select("list_transform(model.coefficients[5:], lambda each: each.estimate)").fetchall()
     assert towns[0] == "Ayr"
     assert_close(means[1:] - means[0], effects)
+
+
+def test_pictures_of_a_series(con, ax):
+    days = "SELECT DATE '2024-01-01' + i::INT AS day, i + 10 * (i % 7 = 0)::INT AS y FROM range(70) r(i)"
+    rows, y = con.sql(days), np.arange(70) + 10 * (np.arange(70) % 7 == 0)
+    assert_close(plot.acf(rows, "y", "day", lags=9, ax=ax).lines[1].get_ydata(), stattools.acf(y, nlags=9)[1:])
+    past, coming = plot.forecast(rows, "y", "day", 3, history=10, ax=Figure().subplots()).lines
+    assert_close([past.get_ydata(), coming.get_ydata()], [y[-10:] * 1.0, [80.0, 71.0, 72.0]], rel=0.02)
+    assert str(coming.get_xdata()[0]) == "2024-03-11"
+    panels = plot.decomposition(rows, "y", "day", ax=Figure().subplots()).child_axes
+    assert_close(sum(panel.lines[0].get_ydata() for panel in panels[1:]), y * 1.0, abs=1e-9)

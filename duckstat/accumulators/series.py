@@ -10,7 +10,8 @@ import pyarrow as pa
 from duckstat.accumulators.base import Part, Source
 from duckstat.accumulators.values import Values
 from duckstat.engine.api import arrays
-from duckstat.engine.api.sqltypes import SqlType
+from duckstat.engine.api.sqltypes import Id, SqlType
+from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.numerics.ragged import Ragged
 
@@ -22,6 +23,7 @@ class TimeSeries:
     values: Ragged  # a row for each column but the time
     times: np.ndarray  # whole numbers in the units of their type: days for a DATE, microseconds for a TIMESTAMP
     time_type: SqlType
+    time_zone: str  # the session's for a TIMESTAMPTZ, and otherwise UTC
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each group's times and values."""
@@ -38,6 +40,12 @@ class Series(Values):
     def __init__(self, *inputs: Source, time: Source) -> None:
         super().__init__(*inputs, time, requires=[time])
 
+    def bind(self, call: Call) -> Part:
+        part = super().bind(call)
+        if part.columns[-1].type.id == Id.TIMESTAMP_TZ:
+            call.time_zone = call.client.time_zone()
+        return part
+
     def read(self, part: Part, states: np.ndarray) -> Any:
         samples, time = super().read(part, states), part.columns[-1]
         given = samples.arrow(len(part.columns) - 1)
@@ -53,5 +61,8 @@ class Series(Values):
                 "each time first, or add what tells the series apart to GROUP BY."
             )
         return TimeSeries(
-            Ragged(np.take(samples.data[:-1], order, axis=1), samples.n, samples.threads), times, time.type
+            Ragged(np.take(samples.data[:-1], order, axis=1), samples.n, samples.threads),
+            times,
+            time.type,
+            part.call.time_zone,
         )

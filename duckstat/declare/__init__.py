@@ -21,13 +21,23 @@ from duckstat.declare.declaring import names_asked_for, pick
 from duckstat.declare.fits import Fit, NumberFields
 from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
-from duckstat.declare.matching import covariance_of, level_codes
+from duckstat.declare.matching import columns_named, covariance_of, level_codes
 from duckstat.declare.models.description import Description, as_text, table_lines
 from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
 from duckstat.declare.models.inputs import Inputs, inputs_named, labels_of, levels_of, numbers_of
-from duckstat.declare.models.kinds import KINDS, WHOLE_MODEL, Gives, Model, kind_of, model_kind
+from duckstat.declare.models.kinds import (
+    KINDS,
+    SERIES_KINDS,
+    WHOLE_MODEL,
+    Gives,
+    Model,
+    check_version,
+    description_of,
+    kind_of,
+    model_kind,
+)
 from duckstat.declare.models.layout import Layout, Powers, Slot
 from duckstat.declare.models.numbers_as_text import LevelLimit, refuse_numbers_as_text
 from duckstat.declare.models.predictors import Predictors, Terms
@@ -107,6 +117,7 @@ from duckstat.engine.api.sqltypes import (
     BOOLEAN,
     DOUBLE,
     INTEGER,
+    TICKS_PER_DAY,
     VARCHAR,
     Id,
     SqlType,
@@ -144,7 +155,7 @@ from duckstat.engine.fits.scorers import (
     scorer,
 )
 from duckstat.engine.fits.stored import Stored
-from duckstat.engine.fits.whole import DistinctFits
+from duckstat.engine.fits.whole import DistinctFits, WholeFitArgument
 from duckstat.engine.memory.budgets import reserve
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
@@ -196,8 +207,10 @@ __all__ = [
     "REQUIRED",
     "SCORE",
     "SEED",
+    "SERIES_KINDS",
     "SIGMA",
     "SUCCESS",
+    "TICKS_PER_DAY",
     "UNLIMITED",
     "UPPER",
     "VARCHAR",
@@ -291,6 +304,7 @@ __all__ = [
     "Values",
     "Vector",
     "Weight",
+    "WholeFitArgument",
     "WrongCall",
     "X",
     "Y",
@@ -302,12 +316,15 @@ __all__ = [
     "bits",
     "block_of",
     "check_interrupt",
+    "check_version",
     "column_of",
+    "columns_named",
     "compiled",
     "count_type",
     "covariance_of",
     "declare_macros",
     "derived",
+    "description_of",
     "doubles_in",
     "equal_lists",
     "exact_lookup",

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare.options import PerGroup
-from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType
+from duckstat.engine.api.sqltypes import DOUBLE, TICKS_PER_DAY, Id, SqlType
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Argument, Call, outside_domain
 from duckstat.engine.calls.columns import Column
@@ -18,7 +18,7 @@ from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.labels import decode_labels
 from duckstat.engine.calls.messages import WrongCall, refuse_near_miss
 
-_AS_NUMBER = dict.fromkeys((Id.DATE, Id.TIMESTAMP, Id.TIMESTAMP_TZ, Id.TIMESTAMP_NS), "Convert it with epoch()")
+_AS_NUMBER = dict.fromkeys((*TICKS_PER_DAY, Id.TIME), "Convert it with epoch()")
 _AS_NUMBER[Id.VARCHAR] = "Convert it with TRY_CAST(... AS DOUBLE), which makes text such as 'NA' NULL"
 _AS_NUMBER[Id.ENUM] = "Take its position with enum_code()"
 
@@ -165,8 +165,12 @@ _COUNTERS = (Id.TINYINT, Id.SMALLINT, Id.INTEGER, Id.BIGINT, Id.UTINYINT, Id.USM
 class Time(Parameter):
     """When a row of a series was observed."""
 
+    @staticmethod
+    def takes(type: SqlType) -> bool:
+        return type.is_date or type.id in _COUNTERS
+
     def bind(self, call: Call, argument: Argument) -> list[Column]:
-        if not argument.type.is_date and argument.type.id not in _COUNTERS:
+        if not self.takes(argument.type):
             raise WrongCall(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT. Cast it.")
         return [call.add_column(self.name, argument, as_label=True)]
 

@@ -15,13 +15,17 @@ from duckstat.plot.estimates import intervals, scatter
 from duckstat.plot.explaining import importance, partial_dependence
 from duckstat.plot.matrices import confusion, corr
 from duckstat.plot.models import coefficients, residuals, survival
+from duckstat.plot.series import acf, decomposition, forecast
 
 __all__ = [
+    "acf",
     "box",
     "calibration",
     "coefficients",
     "confusion",
     "corr",
+    "decomposition",
+    "forecast",
     "hist",
     "importance",
     "intervals",

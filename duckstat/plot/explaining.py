@@ -34,7 +34,9 @@ def importance(
         for name, table in one_for_each_group(rows, "terms").items()
     }
     terms = list(dict.fromkeys(term for own in shares.values() for term in own))
-    terms = sorted(terms, key=lambda term: -sum(own.get(term, 0) for own in shares.values()))[: min(top, MOST_ROWS)]
+    terms = sorted(terms, key=lambda term: -sum(own.get(term, 0) for own in shares.values()))[
+        : min(max(top, 1), MOST_ROWS)
+    ]
     ax, series = axes(ax, "importance", ""), []
     for place, (name, own) in enumerate(shares.items()):
         heights = np.arange(len(terms)) + 0.8 * ((place + 0.5) / len(shares) - 0.5)
@@ -53,15 +55,16 @@ def _grid(is_ordered: bool) -> str:
 
 def _prediction(models: Relation, label: Any) -> tuple[str, str]:
     """SQL for what is averaged, and its name."""
+    if models.project("model").types[0].id != "struct":
+        raise TypeError("The column that `model` names holds no models.")
     if "classes" not in dict(models.project("model").types[0].children):
         return "predict(model, changed)", "mean prediction"
-    if label is None:
-        lists = [
-            each for (each,) in reduce(models, "SELECT DISTINCT model.classes FROM t WHERE len(model.classes) > 1")
-        ]
-        if len(lists) > 1 or any(len(each) > 2 for each in lists):
-            raise ValueError(f"Pass label= to say which class to draw, one of {lists[0][:20]}.")
-        label = lists[0][1] if lists else None
+    lists = [each for (each,) in reduce(models, "SELECT DISTINCT model.classes FROM t WHERE len(model.classes) > 1")]
+    classes = list(dict.fromkeys(each for own in lists for each in own))
+    if label is None and len(classes) == 2:
+        label = classes[1]
+    if classes and label not in classes:
+        raise ValueError(f"Pass label= to say which class to draw, one of {classes[:20]}.")
     return f"predict_proba(model, changed)[{ConstantExpression(label)}]", f"mean chance of {label}"
 
 
@@ -84,7 +87,7 @@ def partial_dependence(
     column, [type] = quote_name(x), relation.project(quote_name(x)).types
     is_ordered = is_number(type) or type.id.startswith(("date", "timestamp"))
     models = pick(models, by, MOST_SERIES, model=quote_name(model))
-    one_for_each_group(models, "0")
+    one_for_each_group(models, "NULL")  # which refuses several
     prediction, title = _prediction(models, label)
     whole_row = f"struct_pack({', '.join(f'{name} := {name}' for name in map(quote_name, relation.columns))})"
     rows = pick(relation, by, MOST_SERIES, x=column, predictors=whole_row)

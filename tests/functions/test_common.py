@@ -17,6 +17,7 @@ from tests.calls import (
     LABELS,
     LEARNERS,
     NUMBERS,
+    OF_SERIES,
     PUBLIC,
     SCALARS,
     SHARES,
@@ -77,7 +78,7 @@ def test_speaks_the_shared_vocabulary(function):
         assert type == GLOSSARY.get(name, (type,))[0]
 
 
-@over(AGGREGATES + SCALARS)
+@over(AGGREGATES + OF_SERIES + SCALARS)
 def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
     for parameter in call.parameters:
         wrong = "'nonsense'" if isinstance(parameter, options.Choice | options.Constant) else "INTERVAL 1 DAY"

@@ -55,6 +55,7 @@ class Kind:
 
 
 KINDS: dict[str, Kind] = {}
+SERIES_KINDS: dict[str, Describe] = {}  # the models that `forecast` takes, which score no rows
 
 
 def _claims(kind: Kind, other: Kind) -> bool:
@@ -106,14 +107,25 @@ def _fields_of_all_kinds() -> list[str]:
     return list(dict.fromkeys(name for kind in KINDS.values() for name in kind.fields))
 
 
-def kind_of(model: Stored) -> Kind:
+def check_version(model: Stored) -> None:
     if model.has("version") and (version := model.number("version", whole_numbers(1))) > FORMAT_VERSION:
         raise WrongCall(f"model.version is {version:.0f}, so a later duckstat made it. Upgrade duckstat.")
+
+
+def kind_of(model: Stored) -> Kind:
+    check_version(model)
+    if model.text("kind") in SERIES_KINDS:
+        raise WrongCall(f"model is from {model.text('kind')}, which scores no rows. Use forecast(model, horizon).")
     kind = KINDS[model.text("kind", KINDS)]
     for field in _fields_of_all_kinds():
         if model.has(field) and field not in kind.fields:
             raise model.wrong("kind", f"that of a model which has the field {field}")
     return replace(kind, gives=kind.gives.settled(model.has("classes")))
+
+
+def description_of(model: Stored) -> Description:
+    check_version(model)
+    return (SERIES_KINDS.get(model.text("kind")) or kind_of(model).describe)(model)
 
 
 _BEHIND_A_DIGEST = ("frame", "arrays")  # so a model is recognised without reading them

@@ -42,6 +42,7 @@ class Client:
     def __init__(self, context: Handle) -> None:
         config = capi.get("context_get_config", context)
         self._read_settings(config)
+        self._bound_config = config
         if CAN_READ_CONTEXT:
             self._config = _Config.from_buffer_copy(_Config.from_address(config))
 
@@ -49,6 +50,13 @@ class Client:
         self.threads = int(_setting(config, "threads"))
         self.spelled_memory_limit = _setting(config, "memory_limit")
         self.memory_limit = _bytes(self.spelled_memory_limit)
+
+    def time_zone(self) -> str:
+        """The session's. Ask only while the call is being bound."""
+        try:
+            return _setting(self._bound_config, "TimeZone")
+        except capi.DuckDBError:  # without the ICU extension there is no such setting
+            return "UTC"
 
     def refresh(self) -> None:
         if CAN_READ_CONTEXT:

@@ -94,6 +94,7 @@ class Call:
         self.values: dict[str, Any] = {}  # by parameter: an option's value, or the list of its columns
         self.columns: list[Column] = []
         self.result_type = DOUBLE
+        self.time_zone = "UTC"  # the session's, if an accumulator asked for it
         self.run: Callable[..., Any]  # from a batch of states or of rows to its results
         self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
         self.fit: Any = None  # the `FitArgument` of a scalar that has one

@@ -58,6 +58,13 @@ class Stored:
             raise self.wrong(name, "a BLOB")
         return memoryview(self._fields[name].as_buffer())
 
+    def ticks(self, name: str) -> int:
+        """A time or a whole number, in the units of its type."""
+        if not self.has(name):
+            raise self.wrong(name, "a time")
+        field = self._fields[name]
+        return field.value if pa.types.is_temporal(field.type) else int(field.as_py())
+
     def flag(self, name: str) -> bool:
         if not isinstance(value := self._value(name), bool):
             raise self.wrong(name, "true or false")

@@ -8,6 +8,7 @@ import numpy as np
 from duckstat.engine.api import vectors
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.fingerprints import Fingerprints
+from duckstat.engine.api.sqltypes import SqlType
 from duckstat.engine.calls.call import Argument
 from duckstat.engine.fits.stored import Stored
 
@@ -16,15 +17,16 @@ from duckstat.engine.fits.stored import Stored
 class DistinctFits:
     fits: list[Stored | None]
     which: np.ndarray  # each row's place among them
+    type: SqlType
 
 
 class WholeFitArgument:
     def __init__(self, name: str, argument: Argument, unread: Collection[str]) -> None:
-        self._name, self.index, self._type = name, argument.index, argument.type
+        self._name, self.index, self.type = name, argument.index, argument.type
         self._fingerprints = Fingerprints(argument.type, unread=unread)
 
     def read(self, vector: Handle, rows: slice) -> DistinctFits:
         fingerprints = self._fingerprints.of(vector, rows.stop)[rows]
         _, first, which = np.unique(fingerprints, return_index=True, return_inverse=True)
-        fits = vectors.read(vector, self._type, rows.start + first)
-        return DistinctFits([Stored(self._name, dict(fit)) if fit.is_valid else None for fit in fits], which)
+        fits = vectors.read(vector, self.type, rows.start + first)
+        return DistinctFits([Stored(self._name, dict(fit)) if fit.is_valid else None for fit in fits], which, self.type)

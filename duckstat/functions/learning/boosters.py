@@ -18,5 +18,6 @@ class Boosting:
     max_leaf_nodes: int
     max_depth: int | None
     min_samples_leaf: int
+    l2_regularization: float | None  # None for the library's own
     loss: str
     quantile: float

@@ -9,16 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import INTEGER, Choice, Column, Constant, Domain, Struct, WrongCall, reserve, spell, whole_numbers
+from duckstat.declare import (
+    ABOVE_ZERO,
+    INTEGER,
+    NOT_NEGATIVE,
+    Choice,
+    Column,
+    Constant,
+    Domain,
+    Struct,
+    WrongCall,
+    reserve,
+    spell,
+    whole_numbers,
+)
 from duckstat.functions.learning import with_catboost, with_lightgbm, with_sklearn, with_xgboost
 from duckstat.functions.learning.boosters import Boosting
 from duckstat.functions.learning.learned import Learned, score_count
 from duckstat.functions.learning.learner import EARLY_STOPPING, LEARNING_RATE, import_scikit_learn, learner
-from duckstat.functions.learning.training import MANY_LEVELS, CannotFit, Training
+from duckstat.functions.learning.training import CannotFit, Training
 from duckstat.functions.learning.tree_rows import (
     MAX_DEPTH,
     MAX_LEAF_NODES,
     MIN_SAMPLES_LEAF,
+    MOST_BINS,
     N_ESTIMATORS,
     TREES,
     tree_rows,
@@ -39,6 +53,13 @@ LOSS = Choice(
 )
 QUANTILE = Constant(
     "quantile", None, domain=Domain("from 0.0001 to 0.9999", 1e-4, 1 - 1e-4), doc="The quantile of y to predict."
+)
+L2 = Constant(
+    "l2_regularization",
+    None,
+    domain=NOT_NEGATIVE,
+    doc="A penalty on the leaves' values. By default the library's own, but 1 if a class has under 5% of the rows, "
+    "since a rare class can otherwise make the fit run away.",
 )
 _WORTH_THREADS = 10_000  # rows
 _NO_SPLIT = "No split was found, so every row gets the same prediction. With few rows, lower min_samples_leaf."
@@ -71,9 +92,9 @@ def _check(y: list[Column], loss: str | None, quantile: float | None, library: s
 
 @learner(
     N_ESTIMATORS.but(doc="The most rounds. Each adds a tree, or with more than two classes, one for each."),
-    LEARNING_RATE,
+    LEARNING_RATE.but(domain=Domain("above 0 and at most 1", ABOVE_ZERO.low, 1)),
     MAX_LEAF_NODES.but(default=31, domain=whole_numbers(2, 65_536)),
-    EARLY_STOPPING, LOSS, QUANTILE, LIBRARY, MAX_DEPTH, MIN_SAMPLES_LEAF.but(default=20),
+    EARLY_STOPPING, LOSS, QUANTILE, LIBRARY, MAX_DEPTH, MIN_SAMPLES_LEAF.but(default=20), L2,
     title="Gradient boosting", form=TREES, fields=Struct(n_estimators=INTEGER), check=_check,
 )  # fmt: skip
 def gradient_boosting(
@@ -87,6 +108,7 @@ def gradient_boosting(
     library: str,
     max_depth: int | None,
     min_samples_leaf: int,
+    l2_regularization: float | None,
 ) -> Learned:
     """Boosted trees on histograms. `n_estimators` says how many rounds it kept.
 
@@ -102,13 +124,26 @@ def gradient_boosting(
     loss, booster = _loss(rows.classes > 0, loss, quantile), LIBRARIES[library]
     rows = replace(rows, threads=rows.threads if len(rows) >= _WORTH_THREADS else 1)
     is_slow_to_bin = library == "sklearn" and rows.weights is not None  # it sorts again for each weighted edge
-    prepared = tree_rows(rows, booster.HAS_CATEGORIES, most_bins=MANY_LEVELS if is_slow_to_bin else None)
+    prepared = tree_rows(rows, booster.HAS_CATEGORIES, most_bins=MOST_BINS if is_slow_to_bin else None)
     fitted, held_out = prepared.rows.split(early_stopping)
-    _reservation = reserve(
+    _reserved_until_return = reserve(
         booster.BYTES_OF_CELL * rows.x.size + booster.BYTES_OF_ROW * len(rows) * score_count(rows.classes)
     )
-    limits = max_leaf_nodes, max_depth, min_samples_leaf
-    task = Boosting(fitted, held_out, prepared.categories, n_estimators, learning_rate, *limits, loss, quantile or 0.5)
+    if l2_regularization is None and rows.classes and np.bincount(rows.y).min() < 0.05 * len(rows):
+        l2_regularization = 1.0
+    task = Boosting(
+        rows=fitted,
+        held_out=held_out,
+        categories=prepared.categories,
+        n_estimators=n_estimators,
+        learning_rate=learning_rate,
+        max_leaf_nodes=max_leaf_nodes,
+        max_depth=max_depth,
+        min_samples_leaf=min_samples_leaf,
+        l2_regularization=l2_regularization,
+        loss=loss,
+        quantile=quantile or 0.5,
+    )
     ensemble = booster.boost(task)
     if not all(np.isfinite(tree.values).all() for tree in ensemble.trees):
         raise CannotFit("The fit diverged. Lower learning_rate.")

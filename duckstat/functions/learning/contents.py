@@ -14,7 +14,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import BLOB, FINITE, MOST_TERMS, Column, Domain, Inputs, Lists, Stored, WrongCall, inputs_named
+from duckstat.declare import (
+    BLOB,
+    FINITE,
+    MOST_TERMS,
+    Column,
+    Domain,
+    Id,
+    Inputs,
+    Lists,
+    Stored,
+    WrongCall,
+    columns_named,
+    inputs_named,
+)
 
 _ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8"}  # by NumPy's kind
 _MOST_BYTES = 2_000_000_000  # Parquet holds no larger value
@@ -92,6 +105,13 @@ class Contents:
         return [each.name for each in self.predictors]
 
     def inputs(self, given: list[Column]) -> Inputs:
+        for predictor, column in zip(self.predictors, columns_named(self.names, given), strict=True):
+            is_number = not predictor.levels and not column.is_label and column.type.id != Id.SQLNULL
+            if is_number and column.type.is_date != bool(predictor.is_date):
+                fitted = (
+                    "a date. Cast it" if predictor.is_date else "a number. Convert it as it was then, as with epoch()"
+                )
+                raise WrongCall(f"{column.name} is {column.type}, but was fitted as {fitted}.")
         return inputs_named({each.name: each.levels for each in self.predictors}, given)
 
     def has(self, name: str) -> bool:

@@ -57,7 +57,8 @@ MAX_FEATURES = _MaxFeatures(
 
 
 def _check(y: list[Column], criterion: str | None) -> None:
-    if criterion and (criterion == "squared_error") == y[0].is_label:
+    suitable = ("gini", "entropy") if y[0].is_label else ("squared_error",)
+    if criterion and criterion not in suitable:
         wanted = "'gini' or 'entropy' in a classifier" if y[0].is_label else "'squared_error' while y is a number"
         raise WrongCall(f"criterion is {spell(criterion)}, but must be {wanted}.")
     import_scikit_learn()
@@ -74,7 +75,7 @@ def _new_tree(rows: Training, criterion: str | None, **options: Any) -> Any:
 def _grow(tree: Any, x: np.ndarray, rows: Training, weights: np.ndarray | None) -> Any:
     """scikit-learn's own memory is not NumPy's, so it is reserved: at most two nodes for each leaf."""
     leaves = min(len(rows) // tree.min_samples_leaf, tree.max_leaf_nodes or len(rows), 2 ** (tree.max_depth or 64))
-    _reservation = reserve(2 * leaves * (64 + 8 * max(rows.classes, 1)))
+    _reserved_until_return = reserve(2 * leaves * (64 + 8 * max(rows.classes, 1)))
     return tree.fit(x, rows.y, weights)
 
 
@@ -110,7 +111,8 @@ def _affordable_leaves(rows: Training, trees: int) -> int | None:
 def _bootstrap_counts(rows: Training, seed: int) -> np.ndarray:
     """How often each row is drawn, as in scikit-learn's forests."""
     random, n = np.random.RandomState(seed), len(rows)
-    return np.bincount(random.randint(0, n, n) if rows.weights is None else random.choice(n, n, p=rows.shares), None, n)
+    drawn = random.randint(0, n, n) if rows.weights is None else random.choice(n, n, p=rows.shares)
+    return np.bincount(drawn, minlength=n)
 
 
 class _OutOfBag:

@@ -82,7 +82,7 @@ def import_scikit_learn() -> None:
 
 
 def _asking_for(names: list[str], function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function of `**values` ask `@aggregate` for these."""
+    """`@aggregate` passes the options that a signature names. This gives a function of `**values` such a signature."""
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in dict.fromkeys(names)]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return function

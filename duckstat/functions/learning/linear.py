@@ -23,6 +23,7 @@ def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
 
 
 def _explain(contents: Contents, scores: int, given: list[Column]) -> Scorer:
+    """For each score, an output with only its constant, and then one with only each predictor's weights."""
     scaling, weights, constants = _load(contents, scores)
     places = np.arange(-1, len(contents.predictors))  # -1 is the base's, which has no column
     apart = weights[:, None, :] * (owners_of(contents.predictors) == places[:, None])

@@ -23,7 +23,6 @@ from duckstat.declare import (
     WrongCall,
     block_of,
     interruptible,
-    lists_of,
     output_of,
     outputs_of,
     scorer,
@@ -40,7 +39,7 @@ from duckstat.functions.learning.learner import (
     import_scikit_learn,
     learner,
 )
-from duckstat.functions.learning.standard_rows import Scaling, standard_outcome, standard_rows
+from duckstat.functions.learning.standard_rows import Scaling, losses_field, standard_outcome, standard_rows
 from duckstat.functions.learning.training import Training
 
 HIDDEN = Constants("hidden", [100], domain=whole_numbers(1, 4096), doc="The number of units in each hidden layer.")
@@ -92,8 +91,9 @@ def _check(hidden: list[int]) -> None:
 
 
 def _train_epoch(network: Any, rows: Training, pieces: int) -> float:
-    """It returns the mean loss, with the penalty."""
-    classes, loss = {"classes": np.arange(rows.classes)} if rows.classes else {}, 0.0
+    """In so many pieces, between which it can be interrupted. It returns the mean loss, with the penalty."""
+    classes = {"classes": np.arange(rows.classes)} if rows.classes else {}
+    loss = 0.0
     for piece in interruptible(range(pieces)):
         own = rows[piece * len(rows) // pieces : (piece + 1) * len(rows) // pieces]
         with _ONE_AT_A_TIME:
@@ -143,7 +143,7 @@ def mlp(
     losses, best, last_gain = [], np.inf, 0
     for epoch in range(epochs):
         losses.append(_train_epoch(network, fitted, pieces))
-        loss = _held_out_loss(network, held_out) if held_out else losses[-1]
+        loss = losses[-1] if held_out is None else _held_out_loss(network, held_out)
         last_gain = epoch if loss < best - _LEAST_GAIN else last_gain
         if loss < best or epoch == 0:
             best, layers = loss, _layers_of(network)
@@ -154,5 +154,5 @@ def mlp(
     parts = scaling.parts | {"hidden_layers": len(hidden)}
     for number, (weights, constants) in enumerate(layers):
         parts |= {f"weights_{number}": weights, f"constants_{number}": constants}
-    fields = {"losses": lists_of(np.array([losses]) * (1 if rows.classes else 2 * sd * sd))}
+    fields = {"losses": losses_field(losses, rows, sd)}
     return Learned(Output.for_classes(rows.classes), parts, fields)

@@ -67,8 +67,10 @@ def _mean_of_neighbors(fit: _Neighbors, batch: Batch) -> None:
             sums[:] = 0
             for neighbor, point in enumerate(found.points[place]):
                 weight = fit.weights[point]
-                if fit.by_distance:  # rows at no distance outweigh all others
-                    weight *= 1 / np.sqrt(squares[neighbor]) if squares[0] > 0 else squares[neighbor] == 0
+                if fit.by_distance and squares[0] > 0:
+                    weight /= np.sqrt(squares[neighbor])
+                elif fit.by_distance and squares[neighbor] > 0:  # rows at no distance outweigh all others
+                    weight = 0.0
                 if fit.scores == 1:
                     sums[0] += weight * fit.y[point]
                 else:

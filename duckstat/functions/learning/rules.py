@@ -18,7 +18,7 @@ def _as_value(threshold: float, predictor: Predictor) -> str:
     single = np.float32(np.nextafter(threshold, -np.inf))
     value, digits = (float(single), 7) if float32_thresholds(single) == threshold else (threshold, 15)
     if predictor.is_date and abs(value) < 1e6:
-        return str(np.datetime64(round(value * 86_400), "s")).replace("T", " ")
+        return str(np.datetime64(round(value * 86_400_000), "ms")).replace("T", " ").removesuffix(".000")
     return f"{value:.{digits if abs(value) < 1e6 else 15}g}"
 
 
@@ -59,7 +59,7 @@ class _Rules:
             yield _Branch(condition, tree.left[above.node] + is_right, levels, lacks_nulls)
 
     def _answer(self, node: int) -> str:
-        values, share = self._values[node], f"{100 * self._covers[node] / self._covers[0]:.3g}% of rows"
+        values, share = self._values[node], f"share {100 * self._covers[node] / self._covers[0]:.3g}%"
         if not self._classes:
             return f"{as_text(values[0])} ({share})"
         return f"{as_text(self._classes[values.argmax()])} (chance {values.max():.2f}, {share})"

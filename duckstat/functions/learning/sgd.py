@@ -15,13 +15,12 @@ from duckstat.declare import (
     compiled,
     inlined,
     interruptible,
-    lists_of,
     whole_numbers,
 )
 from duckstat.functions.learning.learned import Learned, score_count
 from duckstat.functions.learning.learner import EPOCHS, LEARNING_RATE, LOSSES, learner
 from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
-from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
+from duckstat.functions.learning.standard_rows import losses_field, standard_outcome, standard_rows
 from duckstat.functions.learning.training import CannotFit, Training
 
 RATE = LEARNING_RATE.but(
@@ -84,11 +83,12 @@ def _descend(fit: _Descent, order: np.ndarray, start: int, stop: int, batch_size
                     fit.gradient[score, column] = 0
 
 
-def _safe_rate(fit: _Descent, batch_size: int) -> float:
-    """One over the most that a batch's loss can curve: by the data as a whole, and by its most extreme row."""
+def _curvatures(fit: _Descent, batch_size: int) -> tuple[float, np.ndarray]:
+    """The most that the loss curves by all rows, and what each adds in its batch. A safe rate is 1 over that."""
+    of_loss = 1 if not fit.classes else 1 / 4 if fit.classes == 2 else 1 / 2
     of_all = np.linalg.eigvalsh((fit.x.T * fit.row_weights) @ fit.x / len(fit.x))[-1]
-    of_one = np.max(fit.row_weights * np.einsum("ij,ij->i", fit.x, fit.x)) if batch_size < len(fit.x) else 0
-    return {0: 1, 2: 4}.get(fit.classes, 2) / (of_all + of_one / batch_size)
+    of_rows = fit.row_weights * np.einsum("ij,ij->i", fit.x, fit.x) / batch_size
+    return of_loss * of_all, of_loss * of_rows * (batch_size < len(fit.x))
 
 
 def _mean_loss(fit: _Descent) -> float:
@@ -112,17 +112,21 @@ def sgd(rows: Training, learning_rate: float | None, epochs: int, batch_size: in
     x, batch_size = np.column_stack([np.ones(len(rows)), x]), min(batch_size, len(rows))
     shape = score_count(rows.classes), x.shape[1]
     fit = _Descent(x, y, rows.shares * len(rows), rows.classes, np.zeros(shape), np.zeros(shape))
-    safe_rate, first_loss, losses = _safe_rate(fit, batch_size), _mean_loss(fit), []
+    (of_all, of_rows), first_loss, losses = _curvatures(fit, batch_size), _mean_loss(fit), []
+    usual_rate, safe_rate = 1 / (of_all + np.quantile(of_rows, 0.99, method="lower")), 1 / (of_all + of_rows.max())
     random, rows_at_once = np.random.default_rng(rows.seed), _PRODUCTS_AT_ONCE // fit.weights.size + 1
     for epoch in range(epochs):
-        order, rate = random.permutation(len(rows)), learning_rate or safe_rate * (1 - epoch / epochs)
+        order, rate, stepping = random.permutation(len(rows)), learning_rate, fit
+        if rate is None:  # an extreme row takes a shorter step, so that it need not slow all others
+            rate = usual_rate * (1 - epoch / epochs)
+            stepping = fit._replace(row_weights=fit.row_weights / np.maximum(rate * of_rows, 1))
         for start in interruptible(range(0, len(rows), rows_at_once)):
-            _descend(fit, order, start, min(start + rows_at_once, len(rows)), batch_size, rate)
+            _descend(stepping, order, start, min(start + rows_at_once, len(rows)), batch_size, rate)
         losses.append(_mean_loss(fit))
         if not losses[-1] <= 1e6 * first_loss:
             break
 
-    fields = {"losses": lists_of(np.array([losses]) * (1 if rows.classes else 2 * sd * sd))}
+    fields = {"losses": losses_field(losses, rows, sd)}
     if not losses[-1] <= 2 * first_loss:
         note = f"It diverged: the loss grew. Lower learning_rate to {safe_rate:.1g} or less, or leave it out."
         raise CannotFit(note, fields | {"diverged": True})

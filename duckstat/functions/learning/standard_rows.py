@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.declare import MOST_TERMS, Column, Scorer, WrongCall, additive_scorer, interruptible
+from duckstat.declare import MOST_TERMS, Column, Lists, Scorer, WrongCall, additive_scorer, interruptible, lists_of
 from duckstat.functions.learning.contents import Contents, Predictor, damaged
 from duckstat.functions.learning.training import CannotFit, Training
 
@@ -31,6 +31,11 @@ def standard_outcome(rows: Training) -> tuple[np.ndarray, float, float]:
         return rows.y, 0.0, 1.0
     mean, sd = mean_and_sd(rows.y, rows.shares)
     return (rows.y / 2 - mean / 2) / (sd / 2 or 1), mean, sd
+
+
+def losses_field(losses: list[float], rows: Training, sd: float) -> Lists:
+    """A regression minimizes half the squared error of the standard y, and reports the whole in y's own units."""
+    return lists_of(np.array([losses]) * (1 if rows.classes else 2 * sd * sd))
 
 
 def owners_of(predictors: list[Predictor]) -> np.ndarray:

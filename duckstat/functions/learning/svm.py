@@ -38,7 +38,7 @@ _CACHE_BYTES, _MOST_STEPS = 200e6, 10_000_000
 def _fitted(rows: Training, **options: Any) -> Any:
     from sklearn.svm import SVC, SVR
 
-    _reservation = reserve(min(4 * len(rows) ** 2, _CACHE_BYTES) + 2 * rows.x.nbytes)
+    _reserved_until_return = reserve(min(4 * len(rows) ** 2, _CACHE_BYTES) + 2 * rows.x.nbytes)
     options |= {"max_iter": _MOST_STEPS, "cache_size": _CACHE_BYTES / 2**20}
     machine = SVC(**options, decision_function_shape="ovo") if rows.classes else SVR(**options)
     try:
@@ -52,7 +52,8 @@ def _fitted(rows: Training, **options: Any) -> Any:
 def _sharpness(rows: Training, **options: Any) -> float:
     """The factor that makes log-probabilities of the scores, from rows that each machine did not see."""
     rows = rows[:_CALIBRATION_ROWS]
-    folds = np.where(np.arange(len(rows)) < rows.classes, -1, np.arange(len(rows)) % _FOLDS)  # each fit has every class
+    folds = np.arange(len(rows)) % _FOLDS
+    folds[: rows.classes] = -1  # one row of each class is never held out
     if (folds < 0).all():
         return 1.0
     scores = np.empty((len(rows), rows.classes))
@@ -80,23 +81,23 @@ def svm(rows: Training, kernel: str, c: float, gamma: float | None) -> Learned:
         SELECT predict(svm(abs(x - 50) < 20, struct_pack(x)), {x: 50}) FROM range(100) t(x)
     """
     if len(rows) > MOST_ROWS or rows.classes > MOST_CLASSES:
+        found = f"{len(rows):,} rows" if len(rows) > MOST_ROWS else f"{rows.classes} classes"
         raise WrongCall(
-            f"a group has {f'{len(rows):,} rows' if len(rows) > MOST_ROWS else f'{rows.classes} classes'}, but the "
-            f"limit is {MOST_ROWS:,} rows and {MOST_CLASSES} classes, as the time grows with their square. "
-            "Use gradient_boosting or sgd, or fit on a sample."
+            f"a group has {found}, but the limit is {MOST_ROWS:,} rows and {MOST_CLASSES} classes, as the time grows "
+            "with their square. Use gradient_boosting or sgd, or fit on a sample."
         )
     (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
     rows, gamma = replace(rows, x=x, y=y), gamma or 1 / (scaling.width * x.var() or 1)
     machine = _fitted(rows, kernel=kernel, C=c, gamma=gamma)
-    factor = -1 if rows.classes == 2 else sd  # with two classes, scikit-learn's margin is that of the second
+    sign = -1 if rows.classes == 2 else 1  # with two classes, scikit-learn's margin is that of the second
     kept = machine.support_ if len(machine.support_) else [0]
     parts = scaling.parts | {
         "kernel": kernel,
         "gamma": float(gamma),
         "vectors": x[kept],
         "owners": rows.y[kept] if rows.classes else np.zeros(len(kept), np.int64),
-        "weights": factor * machine.dual_coef_.T if len(machine.support_) else np.zeros((1, 1)),
-        "constants": mean + factor * machine.intercept_,
+        "weights": sign * sd * machine.dual_coef_.T if len(machine.support_) else np.zeros((1, 1)),
+        "constants": mean + sign * sd * machine.intercept_,
     }
     if rows.classes:
         parts["sharpness"] = _sharpness(rows, kernel=kernel, C=c, gamma=gamma)

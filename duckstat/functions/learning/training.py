@@ -21,7 +21,8 @@ from duckstat.declare import (
 from duckstat.functions.learning.contents import Predictor
 from duckstat.numerics.shuffling import shuffled_order
 
-MANY_LEVELS = 255  # in a predictor with more, a level of a single row is an id, and is not learned
+ID = -1  # in place of a level that is not learned: one of a single row, in a predictor of very many
+_VERY_MANY_LEVELS = 255
 
 
 class CannotFit(Exception):
@@ -37,7 +38,7 @@ class Training:
     """The rows are in a random order, except that one of each class comes first. So any first part has every class."""
 
     predictors: list[Predictor]
-    x: np.ndarray  # a column for each predictor. Text is the number of its level, or -1 for an id. NaN is missing.
+    x: np.ndarray  # a column for each predictor. Text is the number of its level, or ID. NaN is missing.
     y: np.ndarray  # in a classifier, the number of the class
     classes: int  # 0 in a regression
     weights: np.ndarray | None
@@ -87,10 +88,11 @@ class Group:
             raise CannotFit("y has only one class.")
         if np.isinf(self.data[width]).any():
             raise CannotFit("y has an infinite value. Leave its row out with FILTER.")
-        data = self.data[: width + 1] if (self.data[width + 1 :] == 1).all() else self.data
+        is_weighted = len(self.data) > width + 1 and (self.data[-1] != 1).any()
+        data = self.data if is_weighted else self.data[: width + 1]
         _shuffle(data, seed, class_row=width if classes else None)
         y = data[width].astype(np.int64) if classes else data[width]
-        weights = data[width + 1] if len(data) > width + 1 else None
+        weights = data[-1] if is_weighted else None
         if balanced:
             weights = np.ones(self.n) if weights is None else weights
             weights = weights * (weights.sum() / classes / np.bincount(y, weights))[y]
@@ -117,8 +119,10 @@ def _number_levels(factor: Factor, out: np.ndarray, drops_ids: bool) -> pa.Array
     else:
         codes, places = np.arange(len(factor.levels)), factor.codes[is_known]
         counts = np.bincount(places, minlength=len(codes))
-    is_kept = counts > (1 if drops_ids and np.count_nonzero(counts) > MANY_LEVELS else 0)
-    out[is_known] = np.where(is_kept, np.cumsum(is_kept) - 1, -1)[places]
+    has_ids = drops_ids and np.count_nonzero(counts) > _VERY_MANY_LEVELS
+    is_kept = counts >= (2 if has_ids else 1)
+    numbers = np.where(is_kept, np.cumsum(is_kept) - 1, ID)
+    out[is_known] = numbers[places]
     return arrays.take(factor.levels, codes[is_kept])
 
 
@@ -146,10 +150,10 @@ def groups_of(samples: Samples, width: int, drops_ids: bool) -> list[Group]:
     factors = [samples.factor(place) if column.is_label else None for place, column in enumerate(samples.columns)]
     groups = []
     for span in samples.slices():
-        has_weight = (samples.data[width + 1 :, span] > 0).all(axis=0)
-        rows = span if has_weight.all() else span.start + np.flatnonzero(has_weight)
-        data = samples.data[:, span] if rows is span else samples.data[:, span].compress(has_weight, axis=1)
-        own = [None if factor is None else factor[rows] for factor in factors]
+        data, own = samples.data[:, span], [None if factor is None else factor[span] for factor in factors]
+        if len(data) > width + 1 and not (has_weight := data[-1] > 0).all():
+            data = data.compress(has_weight, axis=1)
+            own = [None if factor is None else factor[has_weight] for factor in own]
         predictors = [_predictor(samples.columns[place], own[place], data[place], drops_ids) for place in range(width)]
         outcome = own[width]
         groups.append(Group(data, predictors, None if outcome is None else _classes(outcome, data[width])))

@@ -6,10 +6,11 @@ import numpy as np
 
 from duckstat.declare import Constant, interruptible, whole_numbers
 from duckstat.functions.learning.learned import Form
-from duckstat.functions.learning.training import MANY_LEVELS, Training
+from duckstat.functions.learning.level_orders import order_by_outcome
+from duckstat.functions.learning.training import ID, Training
 from duckstat.functions.learning.tree_scoring import tree_scorer
 from duckstat.functions.learning.tree_shap import shapley_scorer
-from duckstat.functions.learning.trees import Ensemble, Tree
+from duckstat.functions.learning.trees import Ensemble, Tree, slot_items
 
 TREES = Form(tree_scorer, shapley_scorer, takes_gaps=True)
 N_ESTIMATORS = Constant("n_estimators", 100, domain=whole_numbers(1, 100_000), doc="The number of trees.")
@@ -18,7 +19,7 @@ MIN_SAMPLES_LEAF = Constant("min_samples_leaf", 1, domain=whole_numbers(1, 10**9
 MAX_LEAF_NODES = Constant("max_leaf_nodes", None, domain=whole_numbers(2, 10**9), doc="The most leaves in a tree.")
 
 _SAMPLE = 2000  # the first rows, which are a random sample
-_FOLDS, _PRIOR_ROWS = 5, 10
+MOST_BINS = 255  # of a predictor in scikit-learn's booster, which is also its limit on categories
 
 
 def _center_and_unit(y: np.ndarray) -> tuple[float, float]:
@@ -27,12 +28,14 @@ def _center_and_unit(y: np.ndarray) -> tuple[float, float]:
     distances = np.abs(y / 2 - middle / 2)
     if not distances.any():
         return middle, 1.0
-    typical = max(np.median(distances[distances > 0][:_SAMPLE]), distances.max() / 1e15)
-    return middle if abs(middle) > 1000 * typical else 0.0, 2.0 ** np.floor(np.log2(typical))
+    typical = np.median(distances[distances > 0][:_SAMPLE])
+    unit = max(typical, distances.max() / 1e15)  # so that a wild value's square still fits in a float32
+    is_distant = abs(middle) > 1000 * unit
+    return middle if is_distant else 0.0, 2.0 ** np.floor(np.log2(unit))
 
 
 def _suits_float32(values: np.ndarray) -> bool:
-    """Whether rounding to float32 keeps what matters. scikit-learn also takes values within 1e-7 for equal."""
+    """Whether none overflows, and neighbours differ by well over 1e-7, which scikit-learn takes for a tie."""
     if max(np.fmax.reduce(values), -np.fmin.reduce(values)) > 1e30:
         return False
     distinct = np.unique(values[:_SAMPLE])
@@ -53,57 +56,15 @@ def bin_in_place(values: np.ndarray, most_bins: int | None = None) -> np.ndarray
     return edges
 
 
-def _suits_sets(values: np.ndarray, count: int) -> bool:
-    """Free choice of a set among many levels fits noise, unless each has many rows.
+def _suits_sets(rows: Training, place: int) -> bool:
+    """Free choice of a set among many levels fits noise, unless each has a thousand rows.
 
     It also takes two levels in the rows that early stopping leaves: scikit-learn mislays a split of one from NULL.
     """
-    if not 0 < count <= min(max(32, len(values) / 1000), MANY_LEVELS):
+    if not 0 < len(rows.predictors[place].levels or []) <= min(max(32, len(rows) / 1000), MOST_BINS):
         return False
-    fitted = values[: len(values) - len(values) // 10]
-    return len(np.flatnonzero(np.bincount(fitted[fitted >= 0].astype(np.int64)))) > 1
-
-
-def _outcome_as_number(rows: Training, levels: np.ndarray, count: int) -> np.ndarray:
-    """Several classes become their places along the direction in which the levels' mixes of classes differ most."""
-    if rows.classes <= 2:
-        return rows.y
-    table = np.zeros((count, rows.classes))
-    np.add.at(table, (levels, rows.y), rows.shares)
-    totals = table.sum(axis=1, keepdims=True)
-    excess = np.nan_to_num((table - totals * table.sum(axis=0)) / np.sqrt(totals))
-    direction = np.linalg.eigh(excess.T @ excess)[1][:, -1]
-    return (direction * np.sign(direction[np.abs(direction).argmax()]))[rows.y]
-
-
-def _level_means(levels: np.ndarray, count: int, excess: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """By how much each level's outcome exceeds the overall mean. A rare level is drawn towards 0."""
-    return np.bincount(levels, weights * excess, count) / (np.bincount(levels, weights, count) + _PRIOR_ROWS)
-
-
-def _order_by_outcome(rows: Training, values: np.ndarray, count: int) -> np.ndarray:
-    """Replace each level by a number that rises with its mean outcome, and return the value of each slot.
-
-    If the levels are many for the rows, a row's own outcome would show in its level's mean, and the trees would learn
-    that. So the rows are then split into folds, and each gets the means of the others.
-    """
-    known = np.flatnonzero(values >= 0)
-    levels, own = values[known].astype(np.int64), rows[known]
-    values[values < 0] = 0  # an id is like an unseen level
-    if not len(known):
-        return np.concatenate([[np.nan], np.zeros(1 + count)])
-    outcome = _outcome_as_number(own, levels, count)
-    excess, weights = outcome - own.shares @ outcome, own.shares * len(own)
-    means = _level_means(levels, count, excess, weights)
-    if count <= max(16, len(known) / 100):
-        means = np.argsort(np.argsort(means, kind="stable")) - np.count_nonzero(means < 0) + 0.5  # none are equal
-        values[known] = means[levels]
-    else:
-        folds = np.arange(len(known)) % _FOLDS
-        for fold in range(_FOLDS):
-            of_others = _level_means(levels, count, excess, weights * (folds != fold))
-            values[known[folds == fold]] = of_others[levels[folds == fold]]
-    return np.concatenate([[np.nan, 0], means])
+    levels = rows.split(early_stopping=True)[0].x[:, place]
+    return len(np.flatnonzero(np.bincount(levels[levels >= 0].astype(np.int64)))) > 1
 
 
 @dataclass(frozen=True)
@@ -131,17 +92,19 @@ class TreeRows:
 
 def tree_rows(rows: Training, has_categories: bool = False, most_bins: int | None = None) -> TreeRows:
     """It overwrites the rows' x. `has_categories` says that the library can split text by sets of levels."""
-    center, unit = (0.0, 1.0) if rows.classes else _center_and_unit(rows.y)
-    rows = (rows if rows.classes else replace(rows, y=rows.y / unit - center / unit)).with_mean_weight_1()
+    center, unit, rows = 0.0, 1.0, rows.with_mean_weight_1()
+    if not rows.classes:
+        center, unit = _center_and_unit(rows.y)
+        rows = replace(rows, y=rows.y / unit - center / unit)
     edges, slot_values, categories = {}, {}, {}
     for place, predictor in interruptible(enumerate(rows.predictors)):
-        values, count = rows.x[:, place], len(predictor.levels or [])
-        if has_categories and _suits_sets(values, count):
-            values[values < 0] = np.nan
-            categories[place] = np.concatenate([[np.nan, np.nan], np.arange(count)])
+        values = rows.x[:, place]
+        if has_categories and _suits_sets(rows, place):
+            values[values == ID] = np.nan
+            categories[place] = slot_items(missing=np.nan, unseen=np.nan, levels=range(len(predictor.levels or [])))
             continue
-        if count:
-            slot_values[place] = _order_by_outcome(replace(rows, x=rows.x[:, :0]), values, count)
+        if predictor.levels:
+            slot_values[place] = order_by_outcome(rows, place)
         if most_bins or not _suits_float32(values):
             edges[place] = bin_in_place(values, most_bins)
     return TreeRows(rows, center, unit, edges, slot_values, categories)

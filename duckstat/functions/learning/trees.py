@@ -8,7 +8,7 @@ and then each level. Or else its splits are by sets, and say for each slot which
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -25,6 +25,11 @@ _FLAG, _BYTE = whole_numbers(0, 1), whole_numbers(0, 255)
 
 def slot_count(predictor: Predictor) -> int:
     return FIRST_LEVEL + len(predictor.levels) if predictor.levels else 0
+
+
+def slot_items(missing: float, unseen: float, levels: Iterable[float]) -> np.ndarray:
+    """An item for each slot."""
+    return np.array([missing, unseen, *levels], float)
 
 
 def bytes_of_leaf(values: int) -> int:

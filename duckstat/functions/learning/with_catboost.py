@@ -69,7 +69,8 @@ def _ensemble_of(booster: Any) -> Ensemble:
     scale, bias = model["scale_and_bias"]
     trees = [_tree(tree, model["features_info"]["float_features"]).times(scale) for tree in model["oblivious_trees"]]
     base = np.resize(np.array(bias, float), trees[0].values.shape[1])
-    return Ensemble(trees, _OUTPUTS[loss], base, booster.get_feature_importance())
+    is_raw = _OUTPUTS[loss] == Output.LOG_NUMBER and type(booster).__name__ == "CatBoost"  # as its own predictions are
+    return Ensemble(trees, Output.NUMBER if is_raw else _OUTPUTS[loss], base, booster.get_feature_importance())
 
 
 class _HeedInterrupts:
@@ -97,6 +98,7 @@ def boost(task: Boosting) -> Ensemble:
         "iterations": task.n_estimators,
         "learning_rate": task.learning_rate,
         "depth": min(task.max_depth or math.ceil(math.log2(task.max_leaf_nodes)), _MOST_DEPTH),
+        "l2_leaf_reg": 3 if task.l2_regularization is None else task.l2_regularization,
         "random_seed": rows.seed,
         "thread_count": rows.threads,
         "logging_level": "Silent",

@@ -7,12 +7,12 @@ import numpy as np
 
 from duckstat.declare import WrongCall, check_interrupt
 from duckstat.functions.learning.boosters import Boosting
-from duckstat.functions.learning.foreign import Foreign, slot_codes
+from duckstat.functions.learning.foreign import Foreign
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.training import Training
-from duckstat.functions.learning.trees import Ensemble, Tree, linked_tree
+from duckstat.functions.learning.trees import Ensemble, Tree, linked_tree, slot_items
 
 HAS_CATEGORIES = True
 BYTES_OF_CELL, BYTES_OF_ROW = 4, 48
@@ -60,6 +60,7 @@ def _tree(section: dict[str, str], output: int, categories: Categories) -> Tree:
         raise WrongCall("LightGBM's linear_tree cannot be represented.")
     if (missing == _ZERO_MISSING).any():
         raise WrongCall("LightGBM's zero_as_missing cannot be represented.")
+    # It reads all numbers near 0 as 0, so a threshold among them moves to the edge of that band.
     beside_zero = np.where(thresholds < 0, np.nextafter(-_ZERO, -1), _ZERO)
 
     def at_splits(items: np.ndarray) -> np.ndarray:
@@ -111,6 +112,7 @@ def boost(task: Boosting) -> Ensemble:
         "num_leaves": task.max_leaf_nodes,
         "max_depth": task.max_depth or -1,
         "min_data_in_leaf": task.min_samples_leaf,
+        "lambda_l2": task.l2_regularization or 0,
         "early_stopping_round": PATIENCE if task.held_out else 0,
         "seed": task.rows.seed,
         "num_threads": task.rows.threads,
@@ -143,7 +145,9 @@ def _levels_and_codes(booster: Any) -> dict[int, tuple[list[Any], Any]]:
 def read(fitted: Any) -> Foreign:
     booster = fitted.booster_ if hasattr(type(fitted), "booster_") else fitted
     levels_and_codes, names = _levels_and_codes(booster), booster.feature_name()
-    categories = {place: slot_codes(codes, unseen=np.nan) for place, (_, codes) in levels_and_codes.items()}
+    categories = {
+        place: slot_items(missing=np.nan, unseen=np.nan, levels=codes) for place, (_, codes) in levels_and_codes.items()
+    }
     return Foreign(
         "gradient_boosting",
         _ensemble_of(booster, categories).learned(),

@@ -8,11 +8,11 @@ import numpy as np
 from duckstat.declare import WrongCall, check_interrupt
 from duckstat.functions.learning import sklearn_trees
 from duckstat.functions.learning.boosters import Boosting
-from duckstat.functions.learning.foreign import Foreign, slot_codes
+from duckstat.functions.learning.foreign import Foreign
 from duckstat.functions.learning.learned import Learned, Output
 from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.training import Training
-from duckstat.functions.learning.trees import Ensemble
+from duckstat.functions.learning.trees import Ensemble, slot_items
 
 HAS_CATEGORIES = True
 BYTES_OF_CELL = BYTES_OF_ROW = 0  # its arrays are NumPy's, and so are counted as they are made
@@ -56,7 +56,7 @@ def _thread_pools() -> Any:
 def _fill_empty_columns(rows: Training) -> None:
     """It chooses bins from a sample of the rows, and fails on a column that has no value there."""
     for values in rows.x.T:
-        if np.isnan(values[0]) and rows.shares @ ~np.isnan(values) < 1e-4:
+        if np.isnan(values[:10]).all() and rows.shares @ ~np.isnan(values) < 1e-4:  # the first test only saves time
             values[:] = 0
 
 
@@ -72,12 +72,17 @@ def boost(task: Boosting) -> Ensemble:
         max_leaf_nodes=task.max_leaf_nodes,
         max_depth=task.max_depth,
         min_samples_leaf=task.min_samples_leaf,
+        l2_regularization=task.l2_regularization or 0.0,
         categorical_features=list(task.categories) or None,
         early_stopping=held_out is not None,
         n_iter_no_change=PATIENCE,
         random_state=rows.seed,
     )
-    validation = {"X_val": held_out.x, "y_val": held_out.y, "sample_weight_val": held_out.weights} if held_out else {}
+    validation = (
+        {"X_val": held_out.x, "y_val": held_out.y, "sample_weight_val": held_out.weights}
+        if held_out is not None
+        else {}
+    )
     _fill_empty_columns(rows)
     with _thread_pools().limit(limits=rows.threads):
         booster.fit(rows.x, rows.y, rows.weights, **validation)
@@ -114,7 +119,10 @@ def read(fitted: Any) -> Foreign:
         learned = ensemble_of(fitted).learned()
     elif family == "HistGradientBoosting":
         kind, levels = "gradient_boosting", sklearn_trees.known_categories(fitted)
-        categories = {place: slot_codes(range(len(own) or 1), unseen=np.nan) for place, own in levels.items()}
+        categories = {
+            place: slot_items(missing=np.nan, unseen=np.nan, levels=range(len(own) or 1))
+            for place, own in levels.items()
+        }
         learned = sklearn_trees.from_histogram_booster(fitted, categories).learned()
     else:
         output = Output.LOG_NUMBER if name in _LOG_LINEAR else Output.for_classes(sklearn_trees.class_count(fitted))

@@ -8,12 +8,12 @@ from scipy import special
 
 from duckstat.declare import WrongCall, check_interrupt
 from duckstat.functions.learning.boosters import Boosting
-from duckstat.functions.learning.foreign import Foreign, slot_codes
+from duckstat.functions.learning.foreign import Foreign
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.training import Training
-from duckstat.functions.learning.trees import Ensemble, Tree, float32_thresholds, linked_tree
+from duckstat.functions.learning.trees import Ensemble, Tree, float32_thresholds, linked_tree, slot_items
 
 HAS_CATEGORIES = True
 BYTES_OF_CELL, BYTES_OF_ROW = 4, 48
@@ -74,7 +74,10 @@ def _ensemble_of(booster: Any, categories: Categories) -> Ensemble:
         raise WrongCall("a model of several targets cannot be represented.")
     output, model = _OUTPUTS[objective], learner["gradient_booster"]["model"]
     base = np.resize(np.array(json.loads(settings["base_score"]), np.float32), max(int(settings["num_class"]), 1))
-    base = {Output.LOG_ODDS: special.logit, Output.LOG_NUMBER: np.log}.get(output, np.asarray)(base.astype(float))
+    if output == Output.LOG_ODDS:
+        base = special.logit(base.astype(float))
+    elif output == Output.LOG_NUMBER:
+        base = np.log(base.astype(float))
     gains = np.zeros(booster.num_features())
     for tree in model["trees"]:
         is_split = np.array(tree["left_children"]) >= 0
@@ -105,6 +108,7 @@ def boost(task: Boosting) -> Ensemble:
         "grow_policy": "lossguide",
         "max_leaves": task.max_leaf_nodes,
         "max_depth": task.max_depth or 0,
+        "lambda": 1 if task.l2_regularization is None else task.l2_regularization,
         "seed": task.rows.seed,
         "nthread": task.rows.threads,
         "verbosity": 0,
@@ -124,6 +128,12 @@ def _levels_and_codes(booster: Any) -> dict[int, tuple[list[Any], Any]]:
     """Of each categorical predictor. Those of a data frame have names, and the others are their own codes."""
     places = [place for place, type in enumerate(booster.feature_types or []) if type == "c"]
     if places and not (categories := booster.get_categories(export_to_arrow=True)).empty():
+        encodings = _learner_of(booster)["gradient_booster"]["model"]["cats"]["enc"]
+        if not all(0 <= byte < 128 for each in encodings if "offsets" in each for byte in each["values"]):
+            raise WrongCall(
+                "XGBoost garbles the names of categories that are not ASCII, so they cannot be represented. "
+                "Rename them, or fit with gradient_boosting(..., library := 'xgboost')."
+            )
         named = {place: categories.to_arrow()[place][1].to_pylist() for place in places}
         return {place: (own, range(len(own) or 1)) for place, own in named.items()}
     codes: dict[int, set[int]] = {place: {0} for place in places}
@@ -138,7 +148,9 @@ def read(fitted: Any) -> Foreign:
     if (missing := getattr(fitted, "missing", None)) is not None and not np.isnan(missing):
         raise WrongCall(f"XGBoost's missing={missing} cannot be represented. Fit it with NaN for a missing value.")
     levels_and_codes, best = _levels_and_codes(booster), booster.attr("best_iteration")
-    categories = {place: slot_codes(codes, unseen=-1) for place, (_, codes) in levels_and_codes.items()}
+    categories = {
+        place: slot_items(missing=np.nan, unseen=-1, levels=codes) for place, (_, codes) in levels_and_codes.items()
+    }
     used = booster if fitted is booster or best is None else booster[: int(best) + 1]  # as in its own `predict`
     return Foreign(
         "gradient_boosting",

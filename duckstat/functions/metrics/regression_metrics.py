@@ -117,3 +117,37 @@ def mape(total: np.ndarray, n: np.ndarray) -> np.ndarray:
         SELECT mape(y, fitted) FROM (VALUES (10, 12), (20, 19), (40, 36)) t(y, fitted)
     """
     return total / n
+
+
+@derived
+def symmetric_error(actual: float, predicted: float) -> float:
+    return abs(actual - predicted) / (abs(actual) / 2 + abs(predicted) / 2) if actual != predicted else 0.0
+
+
+@aggregate(ACTUAL, PREDICTED, WEIGHT, state=weighted_mean_of(symmetric_error(ACTUAL, PREDICTED)), returns=DOUBLE)
+def smape(total: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The mean absolute error relative to the mean size of both values, from 0 to 2. Two zeros have no error.
+
+    Example:
+        SELECT smape(y, fitted) FROM (VALUES (10, 12), (0, 0), (40, 36)) t(y, fitted)
+    """
+    return total / n
+
+
+@derived
+def size_of(actual: float) -> float:
+    return abs(actual)
+
+
+@aggregate(
+    ACTUAL, PREDICTED, WEIGHT,
+    state=(Sum(absolute_error(ACTUAL, PREDICTED), weight=WEIGHT), Sum(size_of(ACTUAL), weight=WEIGHT)),
+    returns=DOUBLE,
+)  # fmt: skip
+def wape(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The sum of the absolute errors as a fraction of the sum of the absolute actual values. Some of these may be 0.
+
+    Example:
+        SELECT wape(y, fitted) FROM (VALUES (10, 12), (0, 1), (40, 36)) t(y, fitted)
+    """
+    return ratio(errors, sizes)

@@ -54,7 +54,7 @@ def _ranked(model: Stored | None) -> Rows | None:
     if importance is None or (weights := importance(model)) is None:
         mend = "Average abs(contributions) over rows" if kind_of(model).explain else "Try plot.partial_dependence"
         raise WrongCall(
-            f"model is from {model.text('kind')}, but must be one of trees, or from sgd or multinomial. {mend} instead."
+            f"model.kind is {spell(model.text('kind'))}, but must be one of trees, sgd or multinomial. {mend}."
         )
     total, terms = sum(weights.values()), sorted(weights, key=lambda term: -weights[term])
     return [{"term": term, "estimate": weights[term] / total if total else None} for term in terms] or None
@@ -157,8 +157,8 @@ def contributions(model: Stored, predictors: list[Column], label: Any) -> Scorer
     if (parts := kind.explain(model, predictors)) is None:
         return None
     place, width = _place_of(label, model, kind.gives), 1 + len(parts.notes)
-    is_only_second = kind.gives != Gives.NUMBER and parts.width == width
-    chosen = (
-        _Chosen(parts.nested, width, 0, 2 * place - 1) if is_only_second else _Chosen(parts.nested, width, place, 1)
-    )
+    sign = 1
+    if kind.gives != Gives.NUMBER and parts.width == width:  # it has only the second class's log-odds
+        place, sign = 0, 1 if place == 1 else -1
+    chosen = _Chosen(parts.nested, width, place, sign)
     return _of_one_class(chosen, width, uses=parts).with_notes(parts.notes)

@@ -56,6 +56,8 @@ def _prediction_type(model: FitArgument) -> SqlType:
     if model.type.id == Id.SQLNULL:
         return DOUBLE
     families = {gives.family for gives in _may_give(model)}
+    if "last_time" in dict(model.type.children):
+        raise WrongCall("model is of a time series, and scores no rows. Use forecast(model, horizon).")
     if not families:
         *others, last = dict.fromkeys(kind.recognised_by for kind in KINDS.values())
         raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")

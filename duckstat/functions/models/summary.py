@@ -14,8 +14,8 @@ from duckstat.declare import (
     DistinctFits,
     Stored,
     as_text,
+    description_of,
     interruptible,
-    kind_of,
     labels_at,
     scalar,
     table_lines,
@@ -33,7 +33,7 @@ def _rows_used(model: Stored) -> list[str]:
 
 
 def _summary(model: Stored) -> str:
-    description = kind_of(model).describe(model)
+    description = description_of(model)
     formula = [f"Formula: {as_text(model.text('formula'))}"] if model.has("formula") else []
     measures = [f"{name}={as_text(value)}" for name, value in description.measures.items() if not np.isnan(value)]
     paragraphs = [

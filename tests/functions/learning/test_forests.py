@@ -91,9 +91,9 @@ def test_the_rules_of_a_tree(con):
     )
     assert one(con, "model_summary(decision_tree(y, struct_pack(day, drink)))").splitlines()[-4:] == [
         "day <= 2024-01-05 12:00:00",
-        "|   drink in (gin, tea): 1 (30% of rows)",
-        "|   drink in (ale) or NULL: 9 (20% of rows)",
-        "day > 2024-01-05 12:00:00 or NULL: 100 (50% of rows)",
+        "|   drink in (gin, tea): 1 (share 30%)",
+        "|   drink in (ale) or NULL: 9 (share 20%)",
+        "day > 2024-01-05 12:00:00 or NULL: 100 (share 50%)",
     ]
 
 
@@ -161,3 +161,8 @@ def test_wrong_options(con, call, message):
     tables(con)
     with pytest.raises(duckdb.BinderException, match=message):
         one(con, call)
+
+
+def test_a_tree_tells_apart_many_small_levels_that_decide_the_outcome(con):
+    con.execute("CREATE TABLE t AS SELECT 'k' || i % 40 AS s, i % 40 AS y FROM range(200) r(i)")
+    assert one(con, "bool_and(predict((SELECT decision_tree(y, {s: s}) FROM t), t) = y)")

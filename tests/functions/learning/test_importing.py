@@ -226,6 +226,10 @@ def test_contributions_are_the_librarys_own(con, library, outcome):
         (lambda data: fitted("xgboost", "yes", data, objective="binary:hinge"), "binary:hinge"),
         (lambda data: fitted("catboost", "y", data, ["a", "kind"], cat_features=[1]), "cat_features"),
         (lambda data: fitted("catboost", "y", data, grow_policy="Depthwise"), "Depthwise"),
+        (
+            lambda data: fitted("xgboost", "y", data.assign(a=data["town"].cat.rename_categories({"Bude": "Genève"}))),
+            "ASCII",
+        ),
         (lambda data: "model.pkl", "str cannot be represented"),
     ],
 )

@@ -57,3 +57,9 @@ def test_divergence_is_reported_with_a_rate_that_works(con, outcome, rate):
 def test_one_wild_value_does_not_make_the_default_diverge(con):
     tables(con, gaps=False)
     assert one(con, "sgd(y, {a: a, c: if(rowid = 3, 1e9, c)}, batch_size := 1).diverged") is False
+
+
+def test_one_rare_predictor_does_not_slow_the_default(con):
+    con.execute("CREATE TABLE t AS SELECT sin(i) AS x, cos(i * i) AS z, i = 7 AS rare FROM range(20000) r(i)")
+    plain, with_rare = (one(con, f"sgd(x > z, struct_pack(x, z{more})).losses[-1]") for more in ("", ", rare"))
+    assert with_rare < 1.2 * plain

@@ -50,3 +50,10 @@ def test_errors_agree_with_scikit_learn(con, ours, theirs):
 
 def test_mape_of_an_actual_zero_is_undefined(con):
     assert one(con, "mape(y, p)", y=[0, 1], p=[1, 1]) is None
+
+
+def test_smape_and_wape(con):
+    load(con, actual=[10, 0, 0, -40], predicted=[12, 0, 3, -36], w=[1, 2, 1, 3])
+    assert_close(one(con, "smape(actual, predicted)"), (2 / 11 + 0 + 2 + 4 / 38) / 4)
+    assert_close(one(con, "wape(actual, predicted, w)"), (2 + 3 + 12) / (10 + 120))
+    assert one(con, "wape(0, predicted)") is None

@@ -1,0 +1,220 @@
+"""ARIMA
+
+A series as a regression on its own past values and errors, after differences.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from duckstat.declare import (
+    BIGINT,
+    COLUMNS,
+    DOUBLE,
+    INTEGER,
+    NOT_NEGATIVE,
+    VARCHAR,
+    Column,
+    Constant,
+    Constants,
+    Fields,
+    List,
+    Series,
+    SqlType,
+    Stored,
+    Struct,
+    TimeSeries,
+    aggregate,
+    whole_numbers,
+)
+from duckstat.functions.series import arma
+from duckstat.functions.series.arima_fitting import MOST_STATES, constant_at, estimate
+from duckstat.functions.series.forecasters import (
+    PERIOD_FIELD,
+    TESTED,
+    CannotFit,
+    aicc,
+    model_shape,
+    models,
+    normal_band,
+    series_kind,
+    tested,
+)
+from duckstat.functions.series.orders import Orders, Wanted, difference_polynomial
+from duckstat.functions.series.steps import PERIOD, TIME, VALUE, Steps, unit_of
+
+P = Constant("p", None, domain=whole_numbers(0, 30), doc="The number of past values. By default it is chosen.")
+D = Constant("d", None, domain=whole_numbers(0, 2), doc="The number of differences. By default it is chosen.")
+Q = P.but(name="q", doc="The number of past errors. By default it is chosen.")
+
+
+@dataclass(frozen=True)
+class _Seasonal(Constants):
+    @property
+    def allowed(self) -> str:
+        return "a list [P, D, Q] of whole numbers, with D up to 2 and the others up to 5"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        orders = super().convert(value, type)
+        return orders if orders and len(orders) == 3 and orders[1] <= 2 else None
+
+
+SEASONAL = _Seasonal("seasonal", None, domain=whole_numbers(0, 5), doc="The same in seasons. [0, 0, 0] is none.")
+REGRESSORS = COLUMNS.but(name="predictors", default=None, doc="A STRUCT of numbers to regress on, such as a price.")
+_BRIDGED = "The gaps were bridged to find the coefficients, as the exact search would take too long."
+
+
+@dataclass(frozen=True)
+class Arima:
+    orders: Orders
+    d: int
+    seasonal_d: int
+    period: int
+    predictors: list[str]
+    coefficients: np.ndarray  # of all its `terms`
+    sigma: float
+    errors: np.ndarray  # the last values of y less its regression, with their gaps
+    length: int  # of the series, in steps
+    about: Fields = field(default_factory=dict)  # what is stored but not needed to forecast
+
+    @property
+    def method(self) -> str:
+        p, q, seasonal_p, seasonal_q, has_constant = self.orders
+        seasonal = f"({seasonal_p},{self.seasonal_d},{seasonal_q})[{self.period}]" if self.period > 1 else ""
+        constant = f" with {'drift' if self.d + self.seasonal_d else 'mean'}" if has_constant else ""
+        return f"ARIMA({p},{self.d},{q}){seasonal}{constant}"
+
+    @property
+    def terms(self) -> list[str]:
+        parts = zip(("ar", "ma", "sar", "sma"), self.orders[:4], strict=True)
+        constant = ["drift" if self.d + self.seasonal_d else "intercept"] if self.orders.has_constant else []
+        return [f"{name}{lag + 1}" for name, count in parts for lag in range(count)] + constant + self.predictors
+
+    def forecast(self, horizon: int, confidence: float, future: np.ndarray | None = None) -> Fields:
+        """`future` has a row for each predictor."""
+        count, differences = sum(self.orders[:4]), -difference_polynomial(self.d, self.seasonal_d, self.period)[1:]
+        ar, ma = arma.polynomials(self.coefficients[:count].copy(), self.orders.counts, self.period)
+        level = self.errors[-1] if len(differences) else 0.0
+        y = np.append(self.errors - level, np.full(horizon, np.nan))[None]
+        expected, variances = np.empty(y.shape), np.empty(y.size)
+        arma.kalman(y, ar, ma, differences, expected, variances)
+        constant = constant_at(self.length + np.arange(horizon), self.d + self.seasonal_d)
+        regressors = [*[constant][: self.orders.has_constant], *([] if future is None else future)]
+        estimates = level + expected[0, -horizon:] + self.coefficients[count:] @ np.reshape(regressors, (-1, horizon))
+        variances = variances[-horizon:]
+        return normal_band(np.where(variances < np.inf, estimates, np.nan), self.sigma * np.sqrt(variances), confidence)
+
+    def stored(self) -> Fields:
+        p, q, seasonal_p, seasonal_q, _ = self.orders
+        return self.about | {
+            "p": p,
+            "d": self.d,
+            "q": q,
+            "seasonal": [seasonal_p, self.seasonal_d, seasonal_q],
+            "period": self.period,
+            "sigma": self.sigma,
+            "regressors": self.predictors,
+            "errors": self.errors.tolist(),
+            "steps": self.length,
+        }
+
+    @classmethod
+    def load(cls, model: Stored) -> Self:
+        p, d, q, period = (int(model.number(each.name, each.domain)) for each in (P, D, Q, PERIOD))
+        seasonal_p, seasonal_d, seasonal_q = map(int, model.vector("seasonal", 3, SEASONAL.domain))
+        if period * (max(seasonal_p, seasonal_q) + seasonal_d) > MOST_STATES:
+            raise model.wrong("period", "one that was fitted")
+        table, predictors = model.columns("coefficients"), model.names("regressors", least=0)
+        terms, errors = table.texts("term"), model.vector("errors", None, gaps=True)
+        orders = Orders(p, q, seasonal_p, seasonal_q, len(terms) > p + q + seasonal_p + seasonal_q + len(predictors))
+        length, sigma = int(model.number("steps", whole_numbers(1, 2**53))), model.number("sigma", NOT_NEGATIVE)
+        loaded = cls(
+            orders, d, seasonal_d, period, predictors, table.vector("estimate", len(terms)), sigma, errors, length
+        )
+        if terms != loaded.terms:
+            raise table.wrong("term", f"those of {loaded.method}")
+        if len(errors) != _kept_errors(orders, seasonal_d, period, length):
+            raise model.wrong("errors", "the last values of the series, as they were stored")
+        return loaded
+
+
+def _kept_errors(orders: Orders, seasonal_d: int, period: int, length: int) -> int:
+    """Enough that earlier ones would not change a forecast."""
+    return min(length, 1000 + 10 * period * (max(orders.seasonal_p, orders.seasonal_q) + seasonal_d))
+
+
+def fit_arima(
+    y: np.ndarray,
+    period: int,
+    wanted: Wanted = Wanted(),
+    predictors: dict[str, np.ndarray] | None = None,
+    tests: bool = False,
+) -> Arima:
+    """With `tests`, it also makes the table of coefficients, which takes longer."""
+    names, columns = list(predictors or {}), np.vstack([*(predictors or {}).values(), y])
+    if np.nanmax(np.abs(columns)) > 1e300:
+        raise CannotFit("A predictor has an infinite value.")
+    if wanted.seasonal and any(wanted.seasonal) and period == 1:
+        raise CannotFit("Seasonal orders need a period above 1, and the times give none. Pass period.")
+    units = np.array([unit_of(column) for column in columns])
+    scaled, unit = columns / units[:, None], units[-1]
+    series, orders, found = estimate(scaled[-1], scaled[:-1], period, wanted)
+
+    d, seasonal_d = series.d, series.seasonal_d
+    period = period if orders.seasonal_p + seasonal_d + orders.seasonal_q else 1
+    in_units = np.concatenate([np.ones(len(found.coefficients)), [unit][: orders.has_constant], unit / units[:-1]])
+    coefficients = in_units * np.append(found.coefficients, found.slopes)
+    errors = unit * (scaled[-1] - found.slopes @ series.columns[0 if orders.has_constant else 1 : -1])
+    kept = errors[-_kept_errors(orders, seasonal_d, period, len(y)) :]
+    model = Arima(orders, d, seasonal_d, period, names, coefficients, unit * np.sqrt(found.variance), kept, len(y))
+    if not tests:
+        return model
+    log_likelihood = found.log_likelihood - found.n * np.log(unit)
+    criterion = aicc(log_likelihood, len(coefficients) + 1, found.n)
+    about = {
+        "coefficients": tested(model.terms, coefficients, in_units * found.std_errors()),
+        "log_likelihood": log_likelihood,
+        "aicc": criterion if criterion < np.inf else None,
+        "note": None if found.is_exact else _BRIDGED,
+    }
+    return replace(model, about=about)
+
+
+_FIELDS = Struct(
+    Struct(p=INTEGER, d=INTEGER, q=INTEGER, seasonal=List(INTEGER)), PERIOD_FIELD, Struct(coefficients=TESTED),
+    "sigma log_likelihood aicc", regressors=List(VARCHAR), errors=List(DOUBLE), steps=BIGINT,
+)  # fmt: skip
+
+
+@aggregate(
+    VALUE, TIME, P, D, Q, SEASONAL, PERIOD, REGRESSORS,
+    state=Series(VALUE, REGRESSORS, time=TIME), returns=model_shape(_FIELDS),
+)  # fmt: skip
+def arima(
+    series: TimeSeries,
+    p: int | None,
+    d: int | None,
+    q: int | None,
+    seasonal: list[int] | None,
+    period: int | None,
+    predictors: list[Column],
+) -> Fields:
+    """ARIMA by exact maximum likelihood, with gaps. With `predictors`, it is a regression with ARIMA errors.
+
+    Orders that are left out are chosen as Hyndman and Khandakar do: the differences by tests, and the rest by a
+    stepwise search for the lowest AICc. With `p` and `q` given, there is a mean if there is no difference, and no
+    drift. `errors` has the last values of y less its regression, from which `forecast` goes on.
+
+    Example:
+        SELECT model_summary(arima(sin(i) + sin(i * i) / 2, i, 2, 0, 0)) FROM range(60) t(i)
+    """
+
+    def fit(steps: Steps) -> Arima:
+        named = {column.name: values for column, values in zip(predictors, steps.predictors, strict=True)}
+        return fit_arima(steps.y, period or steps.clock.period, Wanted(p, d, q, seasonal), named, tests=True)
+
+    return models("arima", series, fit)
+
+
+series_kind(arima, Arima.load, "sigma log_likelihood aicc")

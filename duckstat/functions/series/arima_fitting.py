@@ -1,0 +1,199 @@
+"""Fitting an ARIMA model to one series."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from duckstat.declare import compiled
+from duckstat.functions.series import arma
+from duckstat.functions.series.forecasters import CannotFit, aicc
+from duckstat.functions.series.orders import Orders, Search, Wanted, difference_polynomial, differences_needed
+from duckstat.functions.series.seasons import filled
+from duckstat.functions.series.steps import count_of, recent
+from duckstat.numerics.minimizing import standard_errors
+
+# The filter for gaps costs the rows times the square of its states. Past these, the gaps are bridged instead.
+_MOST_WORK_TO_CHOOSE, _MOST_WORK_TO_FIT = 1e6, 3e7
+MOST_STATES = 2500
+
+
+@compiled
+def _has_roots_within(coefficients: np.ndarray, radius: float) -> bool:
+    """Of 1 - Σ coefficients[j]·z^(j + 1), by Levinson's recursion backwards."""
+    weights = coefficients.copy()
+    for lag in range(len(weights)):
+        weights[lag] *= radius ** (lag + 1)
+    for lag in range(len(weights) - 1, -1, -1):
+        partial, before = weights[lag], weights.copy()
+        if abs(partial) >= 1:
+            return True
+        for earlier in range(lag):
+            weights[earlier] = (before[earlier] + partial * before[lag - 1 - earlier]) / (1 - partial * partial)
+    return False
+
+
+def _is_near_unit_root(coefficients: np.ndarray, orders: Orders, period: int) -> bool:
+    """Such a model forecasts unstably, so it is not chosen."""
+    start = 0
+    for count, sign, radius in zip(
+        orders[:4], (1, -1, 1, -1), (1.01, 1.01, *[1.01 ** min(period, 12)] * 2), strict=True
+    ):
+        if count and _has_roots_within(sign * coefficients[start : start + count], radius):
+            return True
+        start += count
+    return False
+
+
+@dataclass(frozen=True)
+class Differenced:
+    """A series whose differences are settled. y and the predictors are in units near their size."""
+
+    y: np.ndarray
+    predictors: np.ndarray
+    d: int
+    seasonal_d: int
+    period: int
+
+    @cached_property
+    def polynomial(self) -> np.ndarray:
+        return difference_polynomial(self.d, self.seasonal_d, self.period)
+
+    @cached_property
+    def n(self) -> int:
+        return count_of(self.y) - len(self.polynomial) + 1
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """The constant, the predictors and y."""
+        return np.vstack([constant_at(np.arange(len(self.y)), self.d + self.seasonal_d), self.predictors, self.y])
+
+    @cached_property
+    def bridged_changes(self) -> np.ndarray:
+        columns = np.array([filled(column, self.period) for column in self.columns])
+        for lag in [1] * self.d + [self.period] * self.seasonal_d:
+            columns = columns[:, lag:] - columns[:, :-lag]
+        return np.ascontiguousarray(columns)
+
+    def states(self, orders: Orders) -> int:
+        lags = max(orders.p + self.period * orders.seasonal_p, orders.q + self.period * orders.seasonal_q + 1)
+        return lags + len(self.polynomial) - 1
+
+    def work(self, orders: Orders) -> float:
+        has_gaps = self.n + len(self.polynomial) - 1 < len(self.y)
+        return len(self.y) * self.states(orders) ** 2 if has_gaps else 0
+
+    def problem(self, orders: Orders, bridges_gaps: bool) -> arma.Problem:
+        has_gaps = not bridges_gaps and self.work(orders) > 0
+        columns = (self.columns if has_gaps else self.bridged_changes)[0 if orders.has_constant else 1 :]
+        return arma.Problem(
+            columns, -self.polynomial[1:], has_gaps, orders.counts, self.period, np.empty(columns.shape)
+        )
+
+    def unknowns(self, orders: Orders) -> int:
+        """Without the variance."""
+        return sum(orders) + len(self.predictors)
+
+
+def constant_at(places: np.ndarray, differences: int) -> np.ndarray:
+    """The regressor of the mean, or after a difference, of the drift."""
+    return places + 1.0 if differences else np.ones(len(places))
+
+
+def _chosen_orders(series: Differenced, search: Search) -> Orders:
+    seasonal = int(series.period > 1)
+    bridges_gaps = series.work(Orders(2, 2, seasonal, seasonal, True)) > _MOST_WORK_TO_CHOOSE
+
+    def aicc_of(orders: Orders) -> float:
+        if series.unknowns(orders) + 2 >= series.n:
+            return np.inf
+        x = np.zeros(sum(orders[:4]))
+        value = arma.fit(series.problem(orders, bridges_gaps), x, 1e-4 / series.n)
+        if orders != search.simplest and _is_near_unit_root(
+            arma.coefficients_at(x, orders.counts), orders, series.period
+        ):
+            return np.inf
+        return aicc(-series.n * value, series.unknowns(orders) + 1, series.n)
+
+    return search.best(aicc_of)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """In the units of a `Differenced` series."""
+
+    problem: arma.Problem
+    coefficients: np.ndarray
+    slopes: np.ndarray
+    variance: float
+    log_likelihood: float
+    n: int
+    is_exact: bool  # false if gaps were bridged to find the coefficients
+
+    def std_errors(self) -> np.ndarray:
+        """Of the coefficients, and then of the slopes."""
+        count, white = len(self.coefficients), self.problem.white
+
+        def minus_log_likelihood(values: np.ndarray) -> float:
+            log_variances, n = arma.whiten(self.problem, values[:count].copy())
+            return (n * np.log(np.sum((white[-1] - values[count:] @ white[:-1]) ** 2)) + log_variances) / 2
+
+        if not self.is_exact or self.variance < 1e-22:
+            return np.full(count + len(self.slopes), np.nan)
+        arma.whiten(self.problem, self.coefficients)
+        steps = np.append(np.full(count, 1e-4), 1e-2 * np.sqrt(self.variance) / np.linalg.norm(white[:-1], axis=1))
+        return standard_errors(minus_log_likelihood, np.append(self.coefficients, self.slopes), steps)
+
+
+def _starts(orders: Orders, is_given: bool) -> list[np.ndarray]:
+    """A model with both parts may have several optima. One that was chosen keeps the one that it was chosen for."""
+    size = sum(orders[:4])
+    if not is_given or not (orders.p and orders.q):
+        return [np.zeros(size)]
+    return [np.zeros(size), *(sign * (np.eye(size)[0] - 0.7 * np.eye(size)[orders.p]) for sign in (1, -1))]
+
+
+def _estimates(series: Differenced, orders: Orders, is_given: bool) -> Estimates:
+    is_exact = series.work(orders) <= _MOST_WORK_TO_FIT
+    problem, starts = series.problem(orders, bridges_gaps=not is_exact), _starts(orders, is_given)
+    x = starts[int(np.argmin([arma.fit(problem, start, 1e-12) for start in starts]))]
+    problem, coefficients = series.problem(orders, bridges_gaps=False), arma.coefficients_at(x, orders.counts)
+    log_variances, n = arma.whiten(problem, coefficients)
+    regressors, y = problem.white[:-1].T, problem.white[-1]
+    if not n or not np.isfinite(problem.white).all():
+        raise CannotFit("The likelihood cannot be computed for these orders. Take fewer, or leave them out.")
+    sizes = np.linalg.norm(regressors, axis=0)
+    slopes, _, rank, _ = np.linalg.lstsq(regressors / np.where(sizes, sizes, 1), y, 1e-9)
+    if rank < len(slopes):
+        raise CannotFit("A predictor is constant, or follows from the others or from the differences. Leave it out.")
+    variance = np.sum((y - regressors @ (slopes / sizes)) ** 2) / n
+    log_likelihood = -(n * (np.log(2 * np.pi * max(variance, 1e-24)) + 1) + log_variances) / 2
+    return Estimates(problem, coefficients, slopes / sizes, variance, log_likelihood, n, is_exact)
+
+
+def _without_predictors(y: np.ndarray, predictors: np.ndarray) -> np.ndarray:
+    if not len(predictors):
+        return y
+    known = ~np.isnan(y)
+    x = np.vstack([np.ones(len(y)), predictors]).T
+    return y - x @ np.linalg.lstsq(x[known], y[known])[0]
+
+
+def estimate(
+    y: np.ndarray, predictors: np.ndarray, period: int, wanted: Wanted
+) -> tuple[Differenced, Orders, Estimates]:
+    """The orders are chosen on the recent values, and the model is fitted to all."""
+    start = len(y) - len(recent(y, period))
+    complete = filled(_without_predictors(y[start:], predictors[:, start:]), period)
+    d, seasonal_d = differences_needed(complete, period, wanted)
+    series = Differenced(y, predictors, d, seasonal_d, period)
+    search = Search(wanted, len(complete), period, d + seasonal_d)
+    if series.n <= series.unknowns(search.simplest):
+        raise CannotFit("There are too few values for these orders. Take fewer, or leave them out.")
+    latest = Differenced(y[start:], predictors[:, start:], d, seasonal_d, period) if start else series
+    orders = search.simplest if search.is_settled else _chosen_orders(latest, search)
+    if series.states(orders) > MOST_STATES:
+        raise CannotFit(
+            f"The lags reach back more than {MOST_STATES:,} steps. Take a shorter period, or auto_forecast."
+        )
+    return series, orders, _estimates(series, orders, search.is_settled)

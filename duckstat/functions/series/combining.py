@@ -1,0 +1,82 @@
+"""The forecast that needs no choices: the mean of ETS, ARIMA and Theta."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from duckstat.declare import Fields
+from duckstat.functions.series.arima import fit_arima
+from duckstat.functions.series.ets import fit_ets
+from duckstat.functions.series.forecasters import CannotFit, Forecaster
+from duckstat.functions.series.orders import LONG_PERIOD
+from duckstat.functions.series.seasons import STRONG, seasonal_strength, stl_parts
+from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta, last_smoothed
+from duckstat.functions.series.steps import count_of, is_constant, recent, unit_of
+
+_FEWEST_VALUES = 6
+_MANY_ZEROS = 0.3
+_FAR_WORSE = 5  # times the errors of the best member
+_ONE_SD = math.erf(math.sqrt(0.5))  # the confidence of an interval of one standard deviation
+
+
+@dataclass(frozen=True)
+class _Mean:
+    members: dict[str, Forecaster]
+    seasons: np.ndarray  # that were taken out first, from the next step on
+    unit: float
+    n: int
+
+    @property
+    def method(self) -> str:
+        return " + ".join(self.members) + (f", after STL[{len(self.seasons)}]" if len(self.seasons) > 1 else "")
+
+    def forecast(self, horizon: int, confidence: float) -> Fields:
+        """Its variance is that of a mixture of the members: the mean of theirs, plus their disagreement."""
+        bands = [each.forecast(horizon, _ONE_SD) for each in self.members.values()]
+        estimates, highs = (np.array([band[name] for band in bands]) for name in ("estimate", "ci_high"))
+        sds = highs - estimates
+        variances = np.mean(sds**2, axis=0) + estimates.var(axis=0)
+        variances *= self.n / (self.n - len(self.seasons) + 1)  # for the fitted steps of a season that was taken out
+        margins = scipy.special.stdtrit(self.n - 2, (1 + confidence) / 2) * np.sqrt(variances)
+        mean = estimates.mean(axis=0) + np.resize(self.seasons, horizon)
+        return {
+            "estimate": self.unit * mean,
+            "ci_low": self.unit * (mean - margins),
+            "ci_high": self.unit * (mean + margins),
+        }
+
+
+def _without_far_worse(members: dict[str, Forecaster], period: int) -> dict[str, Forecaster]:
+    """By their mean standard deviation over the coming season. It is NaN if a member cannot forecast some step."""
+    bands = {name: each.forecast(period, _ONE_SD) for name, each in members.items()}
+    sds = {name: np.mean(band["ci_high"] - band["estimate"]) for name, band in bands.items()}
+    return {name: each for name, each in members.items() if sds[name] <= _FAR_WORSE * np.nanmin([*sds.values()])}
+
+
+def _intermittent(y: np.ndarray) -> Forecaster:
+    """Croston's rate never falls while demand stays away, so it is averaged with one that does."""
+    y, croston = y[~np.isnan(y)], fit_croston(y)
+    return replace(croston, rate=(croston.rate + last_smoothed(y, 0.1, y.mean())) / 2, method="Croston + smoothing")
+
+
+def fit_combination(y: np.ndarray, period: int) -> Forecaster:
+    y = recent(y, period)
+    n, unit = count_of(y), unit_of(y)
+    if n < _FEWEST_VALUES or is_constant(y):
+        return fit_naive(y, 1)
+    if np.nanmin(y) == 0 and np.sum(y == 0) > _MANY_ZEROS * n and seasonal_strength(y / unit, period) < STRONG:
+        return _intermittent(y)
+    y, seasons = y / unit, np.zeros(1)
+    if period > LONG_PERIOD:  # which has too many states to estimate, and makes ARIMA slow
+        if seasonal_strength(y, period) > STRONG:
+            seasonal = stl_parts(y, period)[1]
+            y, seasons = y - seasonal, seasonal[-period:]
+        period = 1
+    members: dict[str, Forecaster] = {}
+    for name, fit in (("ETS", fit_ets), ("ARIMA", fit_arima), ("Theta", fit_theta)):
+        with suppress(CannotFit):
+            members[name] = fit(y, period)
+    return _Mean(_without_far_worse(members, period), seasons, unit, n)

@@ -1,0 +1,246 @@
+"""Exponential smoothing
+
+A level, a slope and a season, each of which follows the latest errors.
+"""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from duckstat.declare import (
+    DOUBLE,
+    NOT_NEGATIVE,
+    PROBABILITY,
+    VARCHAR,
+    Fields,
+    List,
+    Option,
+    SqlType,
+    Stored,
+    Struct,
+    Table,
+    TimeSeries,
+    aggregate,
+    interruptible,
+)
+from duckstat.functions.series import smoothing
+from duckstat.functions.series.forecasters import (
+    PERIOD_FIELD,
+    CannotFit,
+    aicc,
+    model_shape,
+    models,
+    normal_band,
+    series_kind,
+)
+from duckstat.functions.series.seasons import classical, filled
+from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, count_of, is_constant, recent, unit_of
+
+_CODE = re.compile(r"([AMZ])(N|Ad|A|Z)([NAMZ])")
+_KINDS = {"N": smoothing.NONE, "A": smoothing.ADDITIVE, "M": smoothing.MULTIPLICATIVE, "Ad": smoothing.DAMPED}
+LONGEST_FITTED_SEASON = 24
+
+
+class Form(NamedTuple):
+    error: str
+    trend: str
+    season: str
+
+    @classmethod
+    def parse(cls, code: str) -> Self | None:
+        found = _CODE.fullmatch(code.upper().replace("D", "d"))
+        return cls(*found.groups()) if found else None
+
+    @property
+    def parameters(self) -> list[str]:
+        is_used = (True, self.trend != "N", self.season != "N", self.trend == "Ad")
+        return list(itertools.compress(("alpha", "beta", "gamma", "phi"), is_used))
+
+    def unknowns(self, period: int) -> int:
+        """With the first states, but without the variance."""
+        return len(self.parameters) + 1 + (self.trend != "N") + (period - 1 if self.season != "N" else 0)
+
+
+ANY_FORM, SIMPLE = Form("Z", "Z", "Z"), Form("A", "N", "N")
+
+
+@dataclass(frozen=True)
+class Ets:
+    form: Form
+    parameters: dict[str, float]
+    level: float
+    slope: float
+    seasons: np.ndarray  # from the next step on
+    sigma: float  # of the errors, which are relative if they are multiplicative
+    log_likelihood: float = np.nan
+    aicc: float = np.inf
+
+    @property
+    def method(self) -> str:
+        return f"ETS({','.join(self.form)})"
+
+    def forecast(self, horizon: int, confidence: float) -> Fields:
+        alpha, beta, gamma = (self.parameters.get(name, 0) for name in ("alpha", "beta", "gamma"))
+        steps, seasons = np.arange(1, horizon + 1), np.resize(self.seasons, horizon)
+        slopes, is_scaled = np.cumsum(self.parameters.get("phi", 1.0) ** steps), self.form.season == "M"
+        trend = self.level + self.slope * slopes
+        estimates = trend * seasons if is_scaled else trend + seasons
+        effects = alpha + beta * slopes + gamma * (steps % len(self.seasons) == 0)
+        if self.form.error == "A":
+            return normal_band(estimates, self.sigma * np.sqrt(1 + np.cumsum(effects**2) - effects**2), confidence)
+        unit = abs(self.level) or 1
+        variances = smoothing.relative_variances(
+            (trend if is_scaled else estimates) / unit, effects, np.square(self.sigma)
+        )
+        return normal_band(estimates, unit * np.sqrt(variances) * (np.abs(seasons) if is_scaled else 1), confidence)
+
+    def stored(self) -> Fields:
+        return {
+            "model": "".join(self.form),
+            "period": len(self.seasons),
+            "coefficients": [{"term": term, "estimate": value} for term, value in self.parameters.items()],
+            "sigma": self.sigma,
+            "log_likelihood": self.log_likelihood,
+            "aicc": self.aicc if self.aicc < np.inf else None,
+            "level": self.level,
+            "slope": self.slope,
+            "seasons": self.seasons.tolist(),
+        }
+
+    @classmethod
+    def load(cls, model: Stored) -> Self:
+        if (form := Form.parse(model.text("model"))) is None or "Z" in form:
+            raise model.wrong("model", "a form such as 'AAdA'")
+        if (table := model.columns("coefficients")).texts("term") != form.parameters:
+            raise table.wrong("term", f"those of {''.join(form)}")
+        parameters = dict(
+            zip(form.parameters, table.vector("estimate", len(form.parameters), PROBABILITY), strict=True)
+        )
+        seasons = model.vector("seasons", int(model.number("period", PERIOD.domain)))
+        return cls(
+            form, parameters, model.number("level"), model.number("slope"), seasons, model.number("sigma", NOT_NEGATIVE)
+        )
+
+
+class _Fitter:
+    """One series, with the first guesses that its forms share."""
+
+    def __init__(self, y: np.ndarray, period: int) -> None:
+        self._unit, self.n, self._period = unit_of(y), count_of(y), period
+        self._y = y / self._unit
+        self._complete, self._guesses = filled(self._y, period), dict[str, tuple[np.ndarray, np.ndarray]]()
+
+    def _seasons_and_start(self, season: str) -> tuple[np.ndarray, np.ndarray]:
+        """The season's first states, and the first values without it."""
+        if season not in self._guesses:
+            first = self._y[: 5 * self._period] if self._period > LONGEST_FITTED_SEASON else self._y
+            seasons = np.zeros(1) if season == "N" else classical(first, self._period, season == "M")[1]
+            start = self._complete[: max(10, 2 * len(seasons))]
+            repeated = np.resize(seasons, len(start))
+            self._guesses[season] = seasons, start / repeated if season == "M" else start - repeated
+        return self._guesses[season]
+
+    def fit(self, form: Form, tolerance: float, alphas: tuple[float, ...]) -> Ets:
+        """It starts from each of the alphas, and keeps the best."""
+        seasons, start = self._seasons_and_start(form.season)
+        center, times = 0.0 if "M" in form else start[0], np.arange(len(start)) - (len(start) - 1) / 2
+        slope = times @ start / (times @ times) if form.trend != "N" else 0.0
+        level = start.mean() - slope * (len(start) + 1) / 2 - center
+        if "M" in form and level + slope <= 0:
+            level, slope = start[0], 0.0
+        states, fits_season = np.concatenate([[level, slope], seasons]), len(seasons) <= LONGEST_FITTED_SEASON
+        spread = np.abs(np.diff(start)).mean() or np.ptp(self._complete) or 1.0
+        shares, size = len(form.parameters), form.unknowns(len(seasons) if fits_season else 1)
+        work, tries = np.empty((size + 2, len(self._y))), []
+        for alpha in alphas:
+            ends, found, x = np.empty(len(states)), np.ones(5), np.zeros(size)
+            x[:shares] = [{"alpha": alpha, "phi": 0.9}.get(name, 0.05) for name in form.parameters]
+            kinds = _KINDS[form.error], _KINDS[form.trend], _KINDS[form.season]
+            problem = smoothing.Problem(self._y - center, *kinds, states, spread, fits_season, ends, found)
+            squares = smoothing.fit(problem, x, shares, work, tolerance)
+            tries.append((squares if squares < np.inf else np.inf, problem))
+        return self._model(form, center, *min(tries, key=lambda each: each[0]))
+
+    def _model(self, form: Form, center: float, squares: float, problem: smoothing.Problem) -> Ets:
+        (level, slope, *seasons), (*values, error_unit) = problem.states, problem.parameters.tolist()
+        unit = self._unit
+        named, unknowns = dict(zip(("alpha", "beta", "gamma", "phi"), values, strict=True)), form.unknowns(len(seasons))
+        variance = max(squares / self.n, 1e-28)  # so that forms which fit exactly tie
+        log_likelihood = -self.n / 2 * (np.log(2 * np.pi * variance) + 1) - self.n * np.log(unit)
+        return Ets(
+            form,
+            {name: named[name] for name in form.parameters},
+            unit * (level + center),
+            unit * slope,
+            np.roll(seasons, -len(self._y)) * (1 if form.season == "M" else unit),
+            np.sqrt(squares / max(self.n - unknowns, 1)) * (1 / error_unit if form.error == "M" else unit),
+            log_likelihood,
+            aicc(log_likelihood, unknowns + 1, self.n),
+        )
+
+
+def _candidates(wanted: Form, y: np.ndarray, period: int) -> list[Form]:
+    """Left to choose, it does not pair additive errors with a multiplicative season, which is unstable."""
+    n, is_positive = count_of(y), np.nanmin(y) > 0
+    if "M" in wanted and not is_positive:
+        raise CannotFit("A multiplicative form needs every value to be above 0. Take an additive one.")
+    if wanted.season in "AM" and not 1 < period <= n / 2:
+        raise CannotFit(f"A season needs a period above 1, and two full cycles. The period is {period}.")
+    seasons = "NAM" if 1 < period <= n / 2 else "N"
+    choices = [
+        every if own == "Z" else [own] for own, every in zip(wanted, ("AM", ("N", "A", "Ad"), seasons), strict=True)
+    ]
+    forms = [Form(*each) for each in itertools.product(*choices) if is_positive or "M" not in each]
+    forms = [form for form in forms if (form.error, form.season) != ("A", "M") or wanted[::2] == ("A", "M")]
+    affordable = [form for form in forms if form.unknowns(period) + 4 < n]
+    if not affordable and forms[0] != SIMPLE and forms[0].unknowns(period) >= n:
+        raise CannotFit("There are too few values for this form. Leave model out.")
+    return forms[:1] if is_constant(y) or not affordable else affordable
+
+
+def fit_ets(y: np.ndarray, period: int, wanted: Form = ANY_FORM) -> Ets:
+    y = recent(y, period)
+    fitter, forms = _Fitter(y, period), _candidates(wanted, y, period)
+    if len(forms) > 1:
+        best = min((fitter.fit(form, 1e-4, (0.2,)) for form in interruptible(forms)), key=lambda each: each.aicc)
+        forms = [best.form]
+    best = fitter.fit(forms[0], 1e-10, (0.2, 0.8))
+    if not np.isfinite(best.sigma):
+        raise CannotFit("The one-step forecasts of this form do not stay above 0. Take an additive one.")
+    return best
+
+
+@dataclass(frozen=True)
+class _FormCode(Option):
+    @property
+    def allowed(self) -> str:
+        return "an error (A or M), a trend (N, A or Ad) and a season (N, A or M), as in 'AAdA', with Z for any"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        return Form.parse(value) if isinstance(value, str) else None
+
+
+FORM = _FormCode("model", None, doc="N is none, A additive, Ad damped and M multiplicative. By default, by AICc.")
+_FIELDS = Struct(
+    Struct(model=VARCHAR), PERIOD_FIELD, Struct(coefficients=Table("term estimate")),
+    "sigma log_likelihood aicc level slope", seasons=List(DOUBLE),
+)  # fmt: skip
+
+
+@aggregate(VALUE, TIME, FORM, PERIOD, state=SERIES, returns=model_shape(_FIELDS))
+def ets(series: TimeSeries, model: Form | None, period: int | None) -> Fields:
+    """Exponential smoothing by maximum likelihood. `model` in the result says which form it took.
+
+    A multiplicative form is tried only if every value is above 0, and a season only if it occurs twice. A season of
+    more than 24 steps starts from a classical decomposition. `level`, `slope` and `seasons` are the last states.
+
+    Example:
+        SELECT ets(10 + i + 5 * (i % 4 = 0)::INT + sin(i * i), i, period := 4).method FROM range(40) t(i)
+    """
+    return models("ets", series, lambda steps: fit_ets(steps.y, period or steps.clock.period, model or ANY_FORM))
+
+
+series_kind(ets, Ets.load, "sigma log_likelihood aicc")

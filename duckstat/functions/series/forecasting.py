@@ -1,0 +1,197 @@
+"""Forecasting
+
+The coming values of a series, from a stored model or in one step, and how well that would have worked in the past.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.declare import (
+    BIGINT,
+    CONFIDENCE,
+    VARCHAR,
+    WHOLE_MODEL,
+    Choice,
+    Constant,
+    DistinctFits,
+    Fields,
+    List,
+    ListOf,
+    Lists,
+    SqlType,
+    Stored,
+    Struct,
+    Table,
+    TimeSeries,
+    WholeFitArgument,
+    WrongCall,
+    aggregate,
+    arrays,
+    check_version,
+    interruptible,
+    scalar,
+    spell,
+    whole_numbers,
+)
+from duckstat.functions.series.arima import Arima, fit_arima
+from duckstat.functions.series.clocks import Clock
+from duckstat.functions.series.combining import fit_combination
+from duckstat.functions.series.ets import fit_ets
+from duckstat.functions.series.forecasters import LOADERS, CannotFit, Forecaster
+from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
+from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables
+
+HORIZON = Constant("horizon", domain=whole_numbers(1, 20_000), doc="How many steps ahead.")
+LEVEL = CONFIDENCE.but(doc="The chance that a coming value lies in its interval.")
+MODEL = WHOLE_MODEL.but(made_by="ets", fields=("kind", "last_time"), doc="A model of a series, such as `ets` returns.")
+FUTURE = ListOf("future", None, doc="For a model with predictors, a list with a STRUCT of their values for each step.")
+BAND = Struct("estimate ci_low ci_high")
+
+
+def _time_type(model: SqlType) -> SqlType:
+    type = dict(model.children).get("last_time", BIGINT)
+    if not TIME.takes(type):
+        raise MODEL.refusal(f"a STRUCT whose field last_time is {type}")
+    return type
+
+
+def _forecast_type(model: WholeFitArgument) -> List:
+    volatility = "volatility" if "volatilities" in dict(model.type.children) else ""
+    return Table(Struct(time=_time_type(model.type)), BAND, volatility)
+
+
+def _coming_values(future: pa.Scalar, names: list[str], horizon: int) -> np.ndarray:
+    """A row for each predictor."""
+    example = f"future := [{{{names[0]}: 1}}, ...]"
+    if not future.is_valid or not pa.types.is_struct(future.values.type) or len(future) < horizon:
+        raise WrongCall(f"the model has predictors, so future must list their next {horizon} values, as in {example}.")
+    given = dict(zip(map(str.lower, future.values.type.names), future.values[:horizon].flatten(), strict=True))
+    for name in names:
+        if name.lower() not in given or not all(
+            isinstance(each, Number | None) for each in given[name.lower()].to_pylist()
+        ):
+            raise WrongCall(f"future lacks the number {spell(name)}, which is one of the model's predictors.")
+    return np.array([given[name.lower()].to_pylist() for name in names], float)
+
+
+@scalar(MODEL, HORIZON, LEVEL, FUTURE, returns=_forecast_type)
+def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float, future: pa.Array) -> Lists:
+    """The next values of a stored model's series, with their intervals. GARCH also gives each `volatility`.
+
+    The first is one step after the series' last value. If the model could not be fitted, its `note` says why.
+
+    Example:
+        SELECT unnest(forecast(ets(10 + i + sin(i * i), DATE '2024-01-01' + i::INT), 3), recursive := true)
+        FROM range(40) t(i)
+    """
+    type, has_volatility = _time_type(model.type), "volatilities" in dict(model.type.children)
+
+    def table(stored: Stored | None, coming: pa.Scalar) -> Fields | None:
+        if stored is None or not stored.has("method"):
+            return None
+        check_version(stored)
+        fitted = LOADERS[stored.text("kind", LOADERS)](stored)
+        if isinstance(fitted, Arima) and fitted.predictors:
+            band = fitted.forecast(horizon, confidence, _coming_values(coming, fitted.predictors, horizon))
+        else:
+            band = fitted.forecast(horizon, confidence)
+        times = Clock.load(stored, type).times(stored.ticks("last_time"), np.arange(1, horizon + 1))
+        return {"time": times} | ({"volatility": np.full(horizon, np.nan)} if has_volatility else {}) | band
+
+    if future.null_count < len(future):
+        found = [
+            table(model.fits[place], coming) for place, coming in interruptible(zip(model.which, future, strict=True))
+        ]
+    else:
+        distinct = [table(each, future[0]) for each in interruptible(model.fits)]
+        found = [distinct[place] for place in model.which]
+    return tables(found, lambda times: arrays.to_arrow(type, times.astype(type.layout), np.ones(len(times), bool)))
+
+
+Fit = Callable[[np.ndarray, int], Forecaster]
+_METHODS: dict[str, Fit] = {
+    "auto": fit_combination,
+    "ets": fit_ets,
+    "arima": fit_arima,
+    "theta": fit_theta,
+    "seasonal_naive": fit_naive,
+    "croston": lambda y, _: fit_croston(y),
+}
+
+
+def _band(method: str, y: np.ndarray, period: int, horizon: int, confidence: float) -> Fields:
+    fitted = _METHODS[method](y, period)
+    band: dict[str, Any] = fitted.forecast(horizon, confidence)
+    if method == "auto" and np.nanmin(y) >= 0:
+        band = {name: np.maximum(values, 0) for name, values in band.items()}
+    return band | {"method": np.full(horizon, fitted.method, object)}
+
+
+@aggregate(VALUE, TIME, HORIZON, PERIOD, LEVEL, state=SERIES, returns=Table(Struct(time=TIME), BAND, method=VARCHAR))
+def auto_forecast(series: TimeSeries, horizon: int, period: int | None, confidence: float) -> Lists:
+    """The next values of a series, by the mean of `ets`, `arima` and `theta`. `method` says what was used.
+
+    One that fits far worse than another is left out. A series that is often 0 gets a smoothed rate, and one that is
+    constant or has under six values gets its last value. A season of more than 24 steps is taken out by STL first.
+    A series that was never below 0 is not forecast to be.
+
+    Example:
+        SELECT unnest(auto_forecast(10 + i + sin(i * i), DATE '2024-01-01' + i::INT, 3), recursive := true)
+        FROM range(40) t(i)
+    """
+
+    def table(steps: Steps) -> Fields:
+        times = {"time": steps.coming_times(horizon)}
+        return times | _band("auto", steps.y, period or steps.clock.period, horizon, confidence)
+
+    return tables(each_usable(series, table), series.in_time_type)
+
+
+FOLDS = Constant("folds", 3, domain=whole_numbers(1, 1000), doc="How many cutoffs, each one horizon before the next.")
+METHOD = Choice(
+    "method", "auto", among=tuple(_METHODS), doc="'auto' is `auto_forecast`. The others have their defaults."
+)
+
+
+def _scale(y: np.ndarray, period: int) -> float:
+    """The mean absolute change over a season, or over one step if no season is complete."""
+    changes = np.abs(y[period:] - y[:-period])
+    if np.isnan(changes).all():
+        return _scale(y, 1) if period > 1 else np.nan
+    return np.nanmean(changes) or np.nan
+
+
+@aggregate(
+    VALUE, TIME, HORIZON, FOLDS, METHOD, PERIOD, LEVEL,
+    state=SERIES, returns=Table(Struct(cutoff=TIME, time=TIME), "actual", BAND, "scale", method=VARCHAR),
+)  # fmt: skip
+def backtest(series: TimeSeries, horizon: int, folds: int, method: str, period: int | None, confidence: float) -> Lists:
+    """Forecasts of the series' last values, each from a model that saw only the values up to its `cutoff`.
+
+    `scale` is the mean absolute error that `seasonal_naive` made before the cutoff, so MASE is
+    `avg(abs(actual - estimate) / scale)`. A cutoff with too few values before it is left out.
+
+    Example:
+        SELECT avg(abs(actual - estimate) / scale) AS mase
+        FROM (SELECT unnest(backtest(i + sin(i * i), i, 4, method := 'theta'), recursive := true) FROM range(40) t(i))
+    """
+
+    def table(steps: Steps) -> Fields | None:
+        times, own_period, parts = steps.times, period or steps.clock.period, []
+        for start in interruptible(range(len(steps.y) - folds * horizon, len(steps.y), horizon)):
+            if len(known := steps.known_places[steps.known_places < start]) < 2:
+                continue
+            y, ahead = steps.y[: known[-1] + 1], slice(start, start + horizon)
+            with suppress(CannotFit):
+                band = _band(method, y, own_period, ahead.stop - len(y), confidence)
+                fixed = {"cutoff": np.full(horizon, times[start - 1]), "scale": np.full(horizon, _scale(y, own_period))}
+                band = {name: values[-horizon:] for name, values in band.items()}
+                parts.append(fixed | {"time": times[ahead], "actual": steps.y[ahead]} | band)
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else None
+
+    return tables(each_usable(series, table), series.in_time_type)

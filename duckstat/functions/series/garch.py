@@ -1,0 +1,226 @@
+"""Volatility
+
+How the variance of returns follows their recent size.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from duckstat.declare import (
+    DOUBLE,
+    INTEGER,
+    NOT_NEGATIVE,
+    VARCHAR,
+    Choice,
+    Constant,
+    Fields,
+    List,
+    Stored,
+    Struct,
+    TimeSeries,
+    WrongCall,
+    aggregate,
+    compiled,
+    whole_numbers,
+)
+from duckstat.functions.series.clocks import Clock
+from duckstat.functions.series.forecasters import TESTED, CannotFit, aicc, model_shape, models, series_kind, tested
+from duckstat.functions.series.grids import grid_of
+from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
+from duckstat.numerics.minimizing import quasi_newton, standard_errors
+
+P = Constant(
+    "p", 1, domain=whole_numbers(1, 20), doc="The number of past squared errors, whose weights are the alphas."
+)
+Q = Constant("q", 1, domain=whole_numbers(0, 20), doc="The number of past variances, whose weights are the betas.")
+DISTRIBUTION = Choice(
+    "distribution", "normal", among=("normal", "t"), doc="Of the errors, in units of their volatility."
+)
+_MOST_NU = 500
+
+
+class _Problem(NamedTuple):
+    y: np.ndarray  # standardized
+    p: int
+    q: int
+    is_t: bool
+    squares: np.ndarray  # room for p before the series, and one for each row
+    variances: np.ndarray  # likewise with q
+
+
+@compiled
+def _minus_log_likelihood(problem: _Problem, values: np.ndarray) -> float:
+    """Of the mean, omega, the alphas, the betas and nu. Before the series, all is at the mean squared error."""
+    y, p, q, is_t, squares, variances = problem
+    n, nu, mean_square = len(y), values[-1], 0.0
+    for row in range(n):
+        squares[p + row] = (y[row] - values[0]) ** 2
+        mean_square += squares[p + row] / n
+    squares[:p], variances[:q] = mean_square, mean_square
+    total, product, tail_product = 0.0, 1.0, 1.0
+    for row in range(n):
+        variance = values[1]
+        for lag in range(p):
+            variance += values[2 + lag] * squares[np.uint64(p + row - 1 - lag)]
+        for lag in range(q):
+            variance += values[2 + p + lag] * variances[np.uint64(q + row - 1 - lag)]
+        variances[q + row], product, size = variance, product * variance, squares[p + row] / variance
+        if is_t:
+            tail_product *= 1 + size / (nu - 2)
+        else:
+            total += size
+        if not (1e-100 < product < 1e100 and tail_product < 1e100):  # one logarithm for many rows
+            total, product, tail_product = total + np.log(product) + (nu + 1) * np.log(tail_product), 1.0, 1.0
+    total += np.log(product) + (nu + 1) * np.log(tail_product)
+    if is_t:
+        return total / 2 + n * (math.lgamma(nu / 2) - math.lgamma((nu + 1) / 2) + np.log(np.pi * (nu - 2)) / 2)
+    return (total + n * np.log(2 * np.pi)) / 2
+
+
+@compiled
+def _values_at(problem: _Problem, x: np.ndarray) -> np.ndarray:
+    """Any x gives weights that are not negative and add up to at most 1: each takes a share of what is left."""
+    values, left = x.copy(), 1.0
+    values[1] = np.exp(x[1])
+    for place in range(2, 2 + problem.p + problem.q):
+        values[place] = left * np.sin(x[place]) ** 2
+        left -= values[place]
+    if problem.is_t:
+        values[-1] = 2.01 + (_MOST_NU - 2.01) / (1 + np.exp(-x[-1]))
+    return values
+
+
+@compiled
+def _objective(problem: _Problem, x: np.ndarray) -> float:
+    value = _minus_log_likelihood(problem, _values_at(problem, x)) / len(problem.y)
+    return value if np.isfinite(value) else np.inf
+
+
+_minimize = quasi_newton(_objective)
+
+
+@compiled
+def _fit(problem: _Problem, x: np.ndarray) -> float:
+    return _minimize(problem, x, 1e-14)
+
+
+def _start(problem: _Problem, alpha: float, beta: float) -> np.ndarray:
+    weights = np.append(np.full(problem.p, alpha / problem.p), np.full(problem.q, beta / max(problem.q, 1)))
+    angles = np.arcsin(np.sqrt(weights / (1 - np.cumsum(weights) + weights)))
+    return np.array([0, np.log(1 - weights.sum()), *angles, *[-4.5][: problem.is_t]])
+
+
+@dataclass(frozen=True)
+class Garch:
+    p: int
+    q: int
+    distribution: str
+    coefficients: np.ndarray
+    errors: np.ndarray  # the last p, oldest first
+    volatilities: np.ndarray  # the last q
+    about: Fields = field(default_factory=dict)  # what is stored but not needed to forecast
+
+    @property
+    def method(self) -> str:
+        name = f"GARCH({self.p},{self.q})" if self.q else f"ARCH({self.p})"
+        return f"{name} with t errors" if self.distribution == "t" else name
+
+    @property
+    def terms(self) -> list[str]:
+        weights = [f"{name}{lag + 1}" for name, count in (("alpha", self.p), ("beta", self.q)) for lag in range(count)]
+        return ["mean", "omega", *weights, *["nu"][: self.distribution == "t"]]
+
+    def forecast(self, horizon: int, confidence: float) -> Fields:
+        mean, omega, *rest = self.coefficients
+        alphas, betas = np.array(rest[: self.p][::-1]), np.array(rest[self.p : self.p + self.q][::-1])
+        squares, variances = (np.append(last**2, np.empty(horizon)) for last in (self.errors, self.volatilities))
+        for step in range(horizon):
+            variance = omega + alphas @ squares[step : step + self.p] + betas @ variances[step : step + self.q]
+            squares[step + self.p] = variances[step + self.q] = variance
+        volatility, share = np.sqrt(variances[self.q :]), (1 + confidence) / 2
+        if self.distribution == "t":
+            margins = volatility * scipy.special.stdtrit(rest[-1], share) * np.sqrt(1 - 2 / rest[-1])
+        else:
+            margins = volatility * scipy.special.ndtri(share)
+        band = {"estimate": np.full(horizon, mean), "ci_low": mean - margins, "ci_high": mean + margins}
+        return band | {"volatility": volatility}
+
+    def stored(self) -> Fields:
+        lists = {"errors": self.errors.tolist(), "volatilities": self.volatilities.tolist()}
+        return self.about | {"p": self.p, "q": self.q, "distribution": self.distribution} | lists
+
+    @classmethod
+    def load(cls, model: Stored) -> Self:
+        p, q, table = int(model.number("p", P.domain)), int(model.number("q", Q.domain)), model.columns("coefficients")
+        distribution = model.text("distribution", DISTRIBUTION.among)
+        estimates = table.vector("estimate", 2 + p + q + (distribution == "t"))
+        loaded = cls(
+            p, q, distribution, estimates, model.vector("errors", p), model.vector("volatilities", q, NOT_NEGATIVE)
+        )
+        if table.texts("term") != loaded.terms:
+            raise table.wrong("term", f"those of {loaded.method}")
+        return loaded
+
+
+def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
+    n, is_t, unit = len(y), distribution == "t", unit_of(y)
+    if n < 5 * (2 + p + q) or is_constant(y) or not 1e-140 < unit < 1e140:
+        raise CannotFit(f"It takes at least {5 * (2 + p + q)} returns that vary, and whose squares a DOUBLE can hold.")
+    mean, sd = y.mean(), y.std()
+    problem = _Problem((y - mean) / sd, p, q, is_t, np.empty(p + n), np.empty(q + n))
+    starts = [_start(problem, *each) for each in ((0.1, 0.8), (0.03, 0.95), (0.3, 0.3))]
+    x = min(starts, key=lambda start: _objective(problem, start))
+    log_likelihood = -n * (_fit(problem, x) + np.log(sd))
+    values = _values_at(problem, x)
+    errors = standard_errors(
+        lambda each: _minus_log_likelihood(problem, each), values, 1e-4 * np.maximum(np.abs(values), 0.01)
+    )
+    _minus_log_likelihood(problem, values)  # for its last variances
+
+    units = np.array([sd, sd * sd, *np.ones(len(values) - 2)])
+    coefficients = units * values + mean * (np.arange(len(values)) == 0)
+    model = Garch(p, q, distribution, coefficients, y[-p:] - coefficients[0], sd * np.sqrt(problem.variances[n:]))
+    about = {"log_likelihood": log_likelihood, "aicc": aicc(log_likelihood, len(values), n)}
+    about |= {
+        "coefficients": tested(model.terms, coefficients, units * errors),
+        "persistence": values[2 : 2 + p + q].sum(),
+    }
+    return replace(model, about=about)
+
+
+def _closed_up(series: TimeSeries, times: np.ndarray, y: np.ndarray) -> Steps:
+    """The clock only dates the forecasts. For times on no grid it takes their median step."""
+    clock, is_known = Clock(series.time_type), ~np.isnan(y)
+    if len(times) > 1:
+        try:
+            clock = grid_of(times, series.time_type, series.time_zone).clock
+        except WrongCall:
+            clock = Clock(series.time_type, step=max(int(np.median(np.diff(times))), 1))
+    return Steps(y[is_known], np.empty((0, 0)), clock, np.arange(is_known.sum()), times[is_known])
+
+
+_FIELDS = Struct(
+    Struct(p=INTEGER, q=INTEGER, distribution=VARCHAR, coefficients=TESTED),
+    "persistence log_likelihood aicc", errors=List(DOUBLE), volatilities=List(DOUBLE),
+)  # fmt: skip
+
+
+@aggregate(VALUE.but(doc="The return."), TIME, P, Q, DISTRIBUTION, state=SERIES, returns=model_shape(_FIELDS))
+def garch(series: TimeSeries, p: int, q: int, distribution: str) -> Fields:
+    """GARCH with a constant mean, or with `q := 0`, ARCH. The rows are consecutive trading periods, so gaps close up.
+
+    The variance is omega, plus the alphas times the last squared errors, plus the betas times the last variances.
+    `persistence` is the sum of those weights, at most 1. With t errors, the last coefficient is their degrees of
+    freedom, `nu`. `forecast` gives each coming `volatility`, as a standard deviation.
+
+    Example:
+        SELECT garch(sin(i * i) * (2 + sin(i / 20)), i).persistence > 0.5 FROM range(500) t(i)
+    """
+    return models("garch", series, lambda steps: _fit_garch(steps.y, p, q, distribution), read=_closed_up)
+
+
+series_kind(garch, Garch.load, "persistence log_likelihood aicc")

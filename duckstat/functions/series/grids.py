@@ -1,0 +1,148 @@
+"""Finding the step of a series from its times, and the place of each row among the steps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from duckstat.declare import SqlType, WrongCall, arrays, spell
+from duckstat.functions.series.clocks import (
+    Clock,
+    count_weekdays,
+    days_in_months,
+    first_days,
+    is_known_zone,
+    months_of,
+    on_wall_clock,
+)
+
+_MONDAY_TO_FRIDAY = 0b1110011
+_MEND = "Round the times, as with date_trunc or time_bucket, and aggregate y for each."
+
+
+@dataclass(frozen=True)
+class Grid:
+    clock: Clock
+    places: np.ndarray  # of each row, from 0
+
+
+class _OffGrid(Exception):
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+def _even_step(counts: np.ndarray, may_be_sparse: bool) -> int:
+    """The commonest difference, of which all must be multiples. Where none is common, their greatest divisor."""
+    differences = np.diff(counts)
+    if differences.min() == differences.max():
+        return int(differences[0])
+    distinct, frequencies = np.unique(differences, return_counts=True)
+    usual, step = distinct[frequencies.argmax()], int(np.gcd.reduce(distinct))
+    is_regular = 2 * frequencies.max() > len(differences) >= 4
+    if usual != step and (is_regular or not may_be_sparse):
+        remainders = counts % usual
+        raise _OffGrid(int(np.argmax(remainders != np.sort(remainders)[len(counts) // 2])))
+    if not may_be_sparse and counts[-1] - counts[0] > 10 * step * len(counts) and 5 * frequencies.max() < len(counts):
+        raise _OffGrid(1)
+    return step
+
+
+def _grid(clock: Clock, counts: np.ndarray, may_be_sparse: bool = True) -> Grid:
+    step = _even_step(counts, may_be_sparse)
+    return Grid(replace(clock, step=step), (counts - counts[0]) // step)
+
+
+def _monthly(clock: Clock, days: np.ndarray) -> Grid | None:
+    """One day of the month throughout, or nearly so, as with the last trading day."""
+    months = months_of(days)
+    if not np.diff(months).all():
+        return None
+    day_of_month, days_left = days - first_days(months) + 1, first_days(months + 1) - 1 - days
+    anchor = int(day_of_month.max()) if days_left.any() else 31
+    if (days != days_in_months(months, anchor)).any():
+        if len(days) < 4 or np.gcd.reduce(np.diff(days)) >= 7 or min(days_left.max(), np.ptp(day_of_month)) > 4:
+            return None
+        anchor = 31 if days_left.max() <= 4 else int(np.bincount(day_of_month).argmax())
+    return _grid(replace(clock, unit="month", anchor=anchor), months)
+
+
+def _by_days(clock: Clock, days: np.ndarray) -> Grid:
+    """Weekdays that never occur are left out, unless chance could explain that."""
+    if days[1] - days[0] > 20 and (monthly := _monthly(clock, days)):
+        return monthly
+    mask = int(np.bitwise_or.reduce(1 << days % 7))
+    if 1 < mask.bit_count() < 7:
+        counts = count_weekdays(days, mask)
+        is_full = counts[-1] - counts[0] < 1.25 * len(days)
+        is_working_week = mask == _MONDAY_TO_FRIDAY and len(days) > 5 and is_full
+        chance = (mask.bit_count() / 7) ** len(days)
+        if is_working_week or (chance < 0.02 if is_full else chance < 0.001 and mask.bit_count() >= 5):
+            return Grid(replace(clock, unit="weekday", anchor=mask), counts - counts[0])
+    return _grid(replace(clock, unit="day"), days)
+
+
+def _days_of(times: np.ndarray, ticks_per_day: int) -> np.ndarray | None:
+    """If each time is a whole number of days from the last, give or take a change of clocks."""
+    days, offsets = np.divmod(times - times[-1] + ticks_per_day // 2, ticks_per_day)
+    if 24 * int(np.ptp(offsets)) > ticks_per_day or not np.diff(days).all():
+        return None
+    return days + times[-1] // ticks_per_day
+
+
+def _grid_on(clock: Clock, times: np.ndarray) -> Grid:
+    times = on_wall_clock(times, clock.zone)
+    if not clock.ticks_per_day:
+        return _grid(clock, times)
+    if (days := _days_of(times, clock.ticks_per_day)) is not None:
+        return _by_days(clock, days)
+    if (np.diff(times) <= 0).any():  # on a wall clock that was put back
+        raise _OffGrid(1)
+    return _grid(clock, times, may_be_sparse=False)
+
+
+def _zones_to_try(times: np.ndarray, clock: Clock, zone: str) -> list[str]:
+    """The session's zone comes first for whole days there, and for steps that are even only there."""
+    if zone == "UTC" or not is_known_zone(zone) or not (times % clock.ticks_per_day).any():
+        return ["UTC"]
+    is_daily = np.ptp(on_wall_clock(times, zone) % clock.ticks_per_day) == 0
+    return [zone] if is_daily else ["UTC", zone]
+
+
+def _spelled(time: int, type: SqlType) -> str:
+    return spell(arrays.to_arrow(type, np.array([time], type.layout), np.ones(1, bool))[0])
+
+
+def _far_apart(times: np.ndarray, type: SqlType) -> WrongCall:
+    row = int(np.diff(times.astype(float)).argmax())
+    return WrongCall(
+        f"time jumps from {_spelled(times[row], type)} to {_spelled(times[row + 1], type)}, which would leave the "
+        f"series nearly all gaps. Leave a stray time out with FILTER. Or else: {_MEND}"
+    )
+
+
+def _has_stray_end(times: np.ndarray, ticks_per_day: int) -> bool:
+    """One or two rows that lie ten years from the others, and further than those span."""
+    times = times.astype(float)
+    if max(-times[0], times[-1]) >= (2**31 - 1 if ticks_per_day == 1 else 2**63 - 1024):  # an infinite one
+        return True
+    row = np.diff(times).argmax()
+    jump = times[row + 1] - times[row]
+    is_far = jump > 3653 * ticks_per_day and jump > (times[-1] - times[0]) / 2
+    return bool(ticks_per_day and is_far and len(times) > 6 and min(row + 1, len(times) - row - 1) <= 2)
+
+
+def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
+    """Of two or more times, in order."""
+    clock = Clock(type)
+    if _has_stray_end(times, clock.ticks_per_day) or int(times[-1]) - int(times[0]) >= 2**62:
+        raise _far_apart(times, type)
+    rows = []
+    for each in _zones_to_try(times, clock, zone):
+        try:
+            grid = _grid_on(replace(clock, zone=each), times)
+        except _OffGrid as off_grid:
+            rows.append(off_grid.row)
+            continue
+        if grid.places[-1] > 10_000 + 20 * len(times):
+            raise _far_apart(times, type)
+        return grid
+    raise WrongCall(f"time has no regular step: {_spelled(times[rows[0]], type)} does not fit the others. {_MEND}")

@@ -1,0 +1,211 @@
+"""Simple forecasts
+
+Methods that are hard to beat on short series, and against which any other should be compared.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from duckstat.declare import (
+    ABOVE_ZERO,
+    BOOLEAN,
+    DOUBLE,
+    FINITE,
+    NOT_NEGATIVE,
+    PROBABILITY,
+    Constant,
+    Domain,
+    Fields,
+    List,
+    Stored,
+    Struct,
+    TimeSeries,
+    aggregate,
+)
+from duckstat.functions.series.dependence import autocorrelations
+from duckstat.functions.series.ets import SIMPLE, fit_ets
+from duckstat.functions.series.forecasters import PERIOD_FIELD, CannotFit, model_shape, models, normal_band, series_kind
+from duckstat.functions.series.seasons import by_cycle, classical, filled, usable_period
+from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, recent, unit_of
+
+
+def _stored_seasons(model: Stored, name: str = "seasons", domain: Domain = FINITE) -> np.ndarray:
+    return model.vector(name, int(model.number("period", PERIOD.domain)), domain)
+
+
+@dataclass(frozen=True)
+class Theta:
+    alpha: float
+    level: float  # of the next step
+    drift: float
+    sigma: float
+    multiplicative: bool
+    seasons: np.ndarray  # from the next step on
+
+    @property
+    def method(self) -> str:
+        return "Theta" if len(self.seasons) == 1 else f"Theta[{len(self.seasons)}]"
+
+    def forecast(self, horizon: int, confidence: float) -> Fields:
+        steps, seasons = np.arange(horizon), np.resize(self.seasons, horizon)
+        trend, sds = self.level + self.drift * steps, self.sigma * np.sqrt(1 + steps * self.alpha**2)
+        if self.multiplicative:
+            return normal_band(trend * seasons, sds * np.abs(seasons), confidence)
+        return normal_band(trend + seasons, sds, confidence)
+
+    def stored(self) -> Fields:
+        return vars(self) | {"period": len(self.seasons), "seasons": self.seasons.tolist()}
+
+    @classmethod
+    def load(cls, model: Stored) -> Self:
+        figures = model.number("alpha", PROBABILITY), model.number("level"), model.number("drift")
+        return cls(*figures, model.number("sigma", NOT_NEGATIVE), model.flag("multiplicative"), _stored_seasons(model))
+
+
+def _is_seasonal(y: np.ndarray, period: int) -> bool:
+    """Whether the autocorrelation at one period differs from 0, at the level of 10%."""
+    if usable_period(y, period) == 1:
+        return False
+    r = autocorrelations(filled(y, period), period)
+    return abs(r[-1]) > 1.645 * np.sqrt((1 + 2 * r[:-1] @ r[:-1]) / len(y))
+
+
+def fit_theta(y: np.ndarray, period: int) -> Theta:
+    y = recent(y, period)
+    unit, is_multiplicative, seasons = unit_of(y), False, np.zeros(1)
+    if _is_seasonal(y, period):
+        is_multiplicative = bool(np.nanmin(y) > 0)
+        seasons = classical(y / unit, period, is_multiplicative)[1] * (1 if is_multiplicative else unit)
+        y = y / np.resize(seasons, len(y)) if is_multiplicative else y - np.resize(seasons, len(y))
+    smoothed, known = fit_ets(y, 1, SIMPLE), np.flatnonzero(~np.isnan(y))
+    alpha, times = smoothed.parameters["alpha"], known - known.mean()
+    drift = unit * (times @ ((y[known] - y[0]) / unit) / (times @ times)) / 2
+    level = smoothed.level + drift * (1 - (1 - alpha) ** len(y)) / alpha
+    return Theta(alpha, level, drift, smoothed.sigma, is_multiplicative, np.roll(seasons, -len(y)))
+
+
+_THETA = Struct(PERIOD_FIELD, "alpha level drift sigma", multiplicative=BOOLEAN, seasons=List(DOUBLE))
+
+
+@aggregate(VALUE, TIME, PERIOD, state=SERIES, returns=model_shape(_THETA))
+def theta(series: TimeSeries, period: int | None) -> Fields:
+    """The Theta method: simple exponential smoothing, with half the slope of a line as its drift.
+
+    If a test finds a season, that is taken out first and put back afterwards: as factors if every value is above 0.
+
+    Example:
+        SELECT unnest(forecast(theta(10 + i + sin(i * i), i), 2), recursive := true) FROM range(40) t(i)
+    """
+    return models("theta", series, lambda steps: fit_theta(steps.y, period or steps.clock.period))
+
+
+series_kind(theta, Theta.load, "alpha level drift sigma")
+
+
+@dataclass(frozen=True)
+class Naive:
+    seasons: np.ndarray  # the last value of each step, from the next one on
+    ages: np.ndarray  # how many cycles before that step each was seen
+    sigma: float
+
+    @property
+    def method(self) -> str:
+        return "Naive" if len(self.seasons) == 1 else f"Seasonal naive[{len(self.seasons)}]"
+
+    def forecast(self, horizon: int, confidence: float) -> Fields:
+        cycles = np.resize(self.ages, horizon) + np.arange(horizon) // len(self.seasons)
+        return normal_band(np.resize(self.seasons, horizon), self.sigma * np.sqrt(cycles), confidence)
+
+    def stored(self) -> Fields:
+        lists = {"seasons": self.seasons.tolist(), "ages": self.ages.tolist()}
+        return {"period": len(self.seasons), "sigma": self.sigma} | lists
+
+    @classmethod
+    def load(cls, model: Stored) -> Self:
+        sigma = model.number("sigma", NOT_NEGATIVE) if model.has("sigma") else np.nan
+        return cls(_stored_seasons(model), _stored_seasons(model, "ages", ABOVE_ZERO), sigma)
+
+
+def fit_naive(y: np.ndarray, period: int) -> Naive:
+    backwards = by_cycle(y[::-1], period)[:, ::-1]  # the last cycle first, and each from the next step on
+    if np.isnan(backwards).all(axis=0).any():
+        return fit_naive(y, 1)
+    unit, ages = unit_of(y), (~np.isnan(backwards)).argmax(axis=0)
+    changes = (y[period:] - y[:-period]) / unit
+    sigma = unit * np.sqrt(np.nansum(changes**2) / np.sum(~np.isnan(changes)))
+    return Naive(backwards[ages, np.arange(period)], ages + 1.0, sigma)
+
+
+_NAIVE = Struct(PERIOD_FIELD, "sigma", seasons=List(DOUBLE), ages=List(DOUBLE))
+
+
+@aggregate(VALUE, TIME, PERIOD, state=SERIES, returns=model_shape(_NAIVE))
+def seasonal_naive(series: TimeSeries, period: int | None) -> Fields:
+    """Each step will be as it last was. If some step of the season was never seen, all will be as the last value.
+
+    Example:
+        SELECT unnest(forecast(seasonal_naive(i + 10 * (i % 2), i, 2), 3), recursive := true) FROM range(8) t(i)
+    """
+    return models("seasonal_naive", series, lambda steps: fit_naive(steps.y, period or steps.clock.period))
+
+
+series_kind(seasonal_naive, Naive.load, "sigma")
+
+_SHARES = np.linspace(0, 1, 201)
+
+
+@dataclass(frozen=True)
+class Croston:
+    rate: float
+    quantiles: np.ndarray  # of the demand in one step
+    method: str = "Croston"
+
+    def forecast(self, horizon: int, confidence: float) -> Fields:
+        low, high = np.interp([(1 - confidence) / 2, (1 + confidence) / 2], _SHARES, self.quantiles)
+        columns = {"estimate": self.rate, "ci_low": min(low, self.rate), "ci_high": max(high, self.rate)}
+        return {name: np.full(horizon, value) for name, value in columns.items()}
+
+    def stored(self) -> Fields:
+        return {"rate": self.rate, "quantiles": self.quantiles.tolist()}
+
+    @classmethod
+    def load(cls, model: Stored) -> Self:
+        return cls(model.number("rate", NOT_NEGATIVE), model.vector("quantiles", len(_SHARES), NOT_NEGATIVE))
+
+
+def last_smoothed(values: np.ndarray, alpha: float, first: float) -> float:
+    """The end of simple exponential smoothing."""
+    weights = alpha * (1 - alpha) ** np.arange(len(values))[::-1]
+    return weights @ values + (1 - alpha) ** len(values) * first
+
+
+def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
+    y = y[~np.isnan(y)]  # a gap is no step without demand
+    if y.min() < 0:
+        raise CannotFit("Demand cannot be below 0. Take another model, or greatest(y, 0).")
+    quantiles, demands = np.quantile(y, _SHARES, method="inverted_cdf"), np.flatnonzero(y)
+    if not len(demands):
+        return Croston(0.0, quantiles)
+    sizes, intervals = y[demands], np.diff(demands, prepend=-1)
+    return Croston(last_smoothed(sizes, alpha, sizes[0]) / last_smoothed(intervals, alpha, intervals[0]), quantiles)
+
+
+ALPHA = Constant("alpha", 0.1, domain=PROBABILITY, doc="How far each demand moves the estimates.")
+
+
+@aggregate(VALUE, TIME, ALPHA, state=SERIES, returns=model_shape("rate", Struct(quantiles=List(DOUBLE))))
+def croston(series: TimeSeries, alpha: float) -> Fields:
+    """For demand that is mostly 0: the smoothed size of a demand, over the smoothed time between two.
+
+    A step without demand needs a row with 0, since an absent row is a gap. The forecast is the mean `rate` for a step,
+    and its interval is that of the past values.
+
+    Example:
+        SELECT croston(if(i % 4 = 3, 6, 0), i).rate FROM range(40) t(i)
+    """
+    return models("croston", series, lambda steps: fit_croston(steps.y, alpha))
+
+
+series_kind(croston, Croston.load, "rate")

@@ -1,0 +1,123 @@
+"""A series as values at even steps, and running a function on each series of a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from duckstat.declare import (
+    Constant,
+    Fields,
+    Lists,
+    Series,
+    Time,
+    TimeSeries,
+    Y,
+    map_on_threads,
+    whole_numbers,
+)
+from duckstat.functions.series.clocks import Clock
+from duckstat.functions.series.grids import grid_of
+
+R = TypeVar("R")
+
+VALUE = Y.but(doc="The value at that time.")
+TIME = Time("time", doc="A DATE, a TIMESTAMP with or without a zone, or an integer.")
+SERIES = Series(VALUE, time=TIME)
+PERIOD = Constant(
+    "period",
+    None,
+    domain=whole_numbers(1, 100_000),
+    doc="The steps in a season. By default 24 for hours, 7 for days, 5 for weekdays, 52 for weeks, 12 for months, "
+    "4 for quarters, and otherwise 1.",
+)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """From a series' first value to its last."""
+
+    y: np.ndarray  # with NaN in the gaps
+    predictors: np.ndarray  # a row for each
+    clock: Clock
+    known_places: np.ndarray
+    known_times: np.ndarray
+
+    @property
+    def n(self) -> int:
+        return len(self.known_places)
+
+    @property
+    def is_usable(self) -> bool:
+        return self.n >= 2 and bool(np.nanmax(np.abs(self.y)) < 1e300)
+
+    @property
+    def times(self) -> np.ndarray:
+        if self.n == len(self.y):
+            return self.known_times
+        times = self.clock.times(int(self.known_times[-1]), np.arange(1 - len(self.y), 1)).copy()
+        times[self.known_places] = self.known_times
+        return times
+
+    def coming_times(self, horizon: int) -> np.ndarray:
+        return self.clock.times(int(self.known_times[-1]), np.arange(1, horizon + 1))
+
+
+def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps:
+    """A row that lacks a value still helps to find the step."""
+    values = np.atleast_2d(values)
+    is_known = ~np.isnan(values).any(axis=0)
+    if np.count_nonzero(is_known) < 2:
+        return Steps(
+            values[0, is_known],
+            values[1:, is_known],
+            Clock(series.time_type),
+            np.flatnonzero(is_known),
+            times[is_known],
+        )
+    grid = grid_of(times, series.time_type, series.time_zone)
+    places = grid.places[is_known] - grid.places[is_known.argmax()]
+    spread = np.full((len(values), places[-1] + 1), np.nan)
+    spread[:, places] = values[:, is_known]
+    return Steps(spread[0], spread[1:], grid.clock, places, times[is_known])
+
+
+def map_series(series: TimeSeries, function: Callable[[Steps], R], read: Callable[..., Steps] = steps_of) -> list[R]:
+    return map_on_threads(lambda own: function(read(series, *own)), list(series), series.values.threads)
+
+
+def each_usable(series: TimeSeries, function: Callable[[Steps], Fields | None]) -> list[Fields | None]:
+    """None for a series with an infinite value, or fewer than two."""
+    return map_series(series, lambda steps: function(steps) if steps.is_usable else None)
+
+
+def tables(results: Sequence[Fields | None], in_time_type: Callable[[np.ndarray], object] | None = None) -> Lists:
+    """Each series' table, from its columns. Those named `time` and `cutoff` are times."""
+    found = [each for each in results if each is not None]
+    columns = {name: np.concatenate([each[name] for each in found]) for name in (found[0] if found else ())}
+    lengths = np.array([0 if each is None else len(next(iter(each.values()))) for each in results])
+    times = {name: in_time_type(columns[name]) for name in ("time", "cutoff") if in_time_type and name in columns}
+    return Lists(lengths, columns | times, valid=np.array([each is not None for each in results]))
+
+
+def count_of(y: np.ndarray) -> int:
+    """The values, without the gaps."""
+    return len(y) - int(np.count_nonzero(np.isnan(y)))
+
+
+def unit_of(y: np.ndarray) -> float:
+    """A power of 2 near the largest value, by which a series is divided so that its squares stay in range."""
+    return 2.0 ** np.frexp(np.nanmax(np.abs(y)))[1]
+
+
+def is_constant(y: np.ndarray) -> bool:
+    """But for rounding."""
+    low, high = np.fmin.reduce(y), np.fmax.reduce(y)
+    return not high - low > 1e-14 * max(-low, high)
+
+
+def recent(y: np.ndarray, period: int) -> np.ndarray:
+    """The last 10,000 values, or ten seasons if that is more. Earlier ones would cost time and tell little."""
+    known = np.flatnonzero(~np.isnan(y))
+    return y[known[-max(10_000, 10 * period) :][0] :]

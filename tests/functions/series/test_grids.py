@@ -1,0 +1,103 @@
+"""The step of a series, as the times of its forecast show it."""
+
+import duckdb
+import pytest
+
+from tests.support import one
+
+WEEKDAYS = "dayofweek(time) BETWEEN 1 AND 5"
+
+
+def coming(con, times, kept="true", count=40):
+    """The period and the next times of a series with some gaps, and the times that truly come next."""
+    con.execute(
+        f"""CREATE OR REPLACE TABLE every AS SELECT i, {times} AS time
+        FROM (SELECT k::INT AS i FROM range(400) r(k)) WHERE {kept}"""
+    )
+    con.execute(f"CREATE OR REPLACE TABLE t AS FROM every WHERE rowid < {count} AND rowid NOT IN (3, 17, 18)")
+    found = one(
+        con,
+        "(seasonal_naive(1, time).period, list_transform(forecast(ets(1, time), 100), lambda row: row.time::VARCHAR))",
+    )
+    return found, one(con, "list(time::VARCHAR ORDER BY time)[:100]", f"every WHERE rowid >= {count}")
+
+
+@pytest.mark.parametrize(
+    ("times", "kept", "period"),
+    [
+        ("3 * i - 50", "true", 1),
+        ("DATE '2024-02-01' + i", "true", 7),
+        ("DATE '1969-12-01' + i", WEEKDAYS, 5),
+        ("DATE '2024-02-01' + i", "dayofweek(time) > 0", 6),
+        ("DATE '2024-02-01' + 2 * i", "true", 1),
+        ("DATE '2024-02-01' + 7 * i", "true", 52),
+        ("DATE '2024-02-01' + 28 * i", "true", 1),
+        ("(DATE '2020-01-01' + INTERVAL (i) MONTH)::DATE", "true", 12),
+        ("(DATE '2020-01-30' + INTERVAL (i) MONTH)::DATE", "true", 12),
+        ("last_day(DATE '2020-01-01' + INTERVAL (i) MONTH)", "true", 12),
+        ("last_day(DATE '2020-03-01' + INTERVAL (3 * i) MONTH)", "true", 4),
+        ("make_date(1900 + i, 7, 1)", "true", 1),
+        ("TIMESTAMP '2020-01-01 09:30' + INTERVAL (i) MONTH", "true", 12),
+        ("(TIMESTAMP '2024-03-30' + INTERVAL (i) HOUR)::TIMESTAMP_NS", "true", 24),
+        ("(TIMESTAMP '2024-03-30' + INTERVAL (15 * i) MINUTE)::TIMESTAMP_S", "true", 1),
+        ("TIMESTAMP '2024-03-01 16:00' + INTERVAL (i) DAY", WEEKDAYS, 5),
+    ],
+)
+def test_the_step_and_the_period_follow_from_the_times(con, times, kept, period):
+    found, expected = coming(con, times, kept, count=max(40, 2 * period + 20))
+    assert found == (period, expected)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "Australia/Sydney"])
+@pytest.mark.parametrize(
+    ("times", "kept", "period"),
+    [
+        ("(TIMESTAMP '2024-03-01' + INTERVAL (i) DAY)::TIMESTAMPTZ", "true", 7),
+        ("(TIMESTAMP '2024-03-01 17:00' + INTERVAL (i) DAY)::TIMESTAMPTZ", WEEKDAYS, 5),
+        ("(TIMESTAMP '2020-01-01' + INTERVAL (i) MONTH)::TIMESTAMPTZ", "true", 12),
+        ("to_timestamp(1709251200 + 86400 * i)", "true", 7),
+        ("to_timestamp(1710028800 + 3600 * i)", "true", 24),
+    ],
+)
+def test_a_change_of_clocks_breaks_nothing(con, zone, times, kept, period):
+    con.execute(f"SET TimeZone = '{zone}'")
+    found, expected = coming(con, times, kept, count=70)
+    assert found == (period, expected)
+
+
+def test_days_of_another_zone_than_the_sessions(con):
+    con.execute("SET TimeZone = 'UTC'")
+    (period, times), expected = coming(con, "timezone('Europe/Berlin', TIMESTAMP '2024-03-01' + INTERVAL (i) DAY)")
+    assert (period, times) == (7, expected)
+
+
+def test_the_last_trading_day_of_each_month_is_monthly(con):
+    ends = """(SELECT max(day) AS time FROM (SELECT DATE '2020-01-01' + i::INT AS day FROM range(1096) r(i))
+        WHERE dayofweek(day) BETWEEN 1 AND 5 GROUP BY date_trunc('month', day))"""
+    assert one(con, "seasonal_naive(1, time).period", ends) == 12
+
+
+@pytest.mark.parametrize(
+    ("time", "message"),
+    [
+        ("DATE '2024-01-01' + i // 2", "in two rows of one series. Add up"),
+        (
+            "TIMESTAMP '2024-01-01' + INTERVAL (60 * i + 30 * (i = 9)::INT) MINUTE",
+            "'2024-01-01 09:30:00.000000' does not fit.*date_trunc",
+        ),
+        ("TIMESTAMP '2024-01-01' + INTERVAL (3600 * i + hash(i) % 999) SECOND", "no regular step"),
+        ("DATE '2024-01-01' + 7 * i + (i = 20)::INT", "'2024-05-21' does not fit"),
+        ("if(i = 0, TIMESTAMP '1970-01-01', TIMESTAMP '2024-01-01' + INTERVAL (i) SECOND)", "jumps from '1970-01-01"),
+        ("if(i = 0, DATE '1970-01-01', DATE '2024-01-01' + i)", "jumps from '1970-01-01' to '2024-01-02'"),
+        ("if(i = 0, DATE 'infinity', DATE '2024-01-01' + i)", "to 'infinity'"),
+        ("if(i = 0, 0, 1700000000 + i)", "jumps from 0"),
+    ],
+)
+def test_times_on_no_grid_are_an_error_that_says_what_to_do(con, time, message):
+    with pytest.raises(duckdb.InvalidInputException, match=message):
+        one(con, f"acf(i, {time})", "(SELECT k::INT AS i FROM range(1200) r(k))")
+
+
+def test_coming_times_must_fit_their_type(con):
+    with pytest.raises(duckdb.InvalidInputException, match="do not fit in TINYINT"):
+        one(con, "forecast(theta(i, i::TINYINT), 50)", "range(100) t(i)")
