@@ -6,15 +6,18 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 
 import duckstat
 from duckstat.cli.catalog import public_functions
 from duckstat.cli.output import as_table
+from duckstat.declare.aggregates import statistics
 from duckstat.declare.options import Option
-from duckstat.declare.shapes import GLOSSARY
+from duckstat.declare.shapes import GLOSSARY, resolve
 from duckstat.declare.transforms import Transform
+from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.function import Aggregate, Function, Macro, Parameter
 
@@ -57,14 +60,24 @@ def _parameter_row(parameter: Parameter) -> str:
     return f"| `{parameter.name}` | {parameter.doc} | {allowed} |" if parameter.doc or allowed else ""
 
 
+def _returned(function: Aggregate, example: duckdb.DuckDBPyRelation) -> str:
+    """Where the type depends on the arguments, it names them. Where it depends on options, it is the example's."""
+    if function.result_type:
+        return f"Returns `{function.result_type.sql}`."
+    if function.name in statistics and not callable(shape := statistics[function.name].returns):
+        types = {each.name: SqlType(Id.ANY, f"typeof({each.name})") for each in function.parameters}
+        return f"Returns `{resolve(shape, SimpleNamespace(argument_types=types)).sql}`."
+    is_whole = example.columns[-1].startswith(f"{function.name}(")
+    return f"Returns, in this example, `{example.types[-1]}`." if is_whole else ""
+
+
 def _entry(con: duckdb.DuckDBPyConnection, function: Function) -> Iterator[str]:
     yield f"### {function.name}\n\n{_kind(function)}: `{function.signature}`\n\n{function.description}"
     if rows := "\n".join(filter(None, map(_parameter_row, function.parameters))):
         yield f"| parameter | meaning | must be |\n| --- | --- | --- |\n{rows}"
     result = con.sql(function.example)
-    if isinstance(function, Aggregate):
-        returned = function.result_type.sql if function.result_type else str(result.types[-1])
-        yield f"Returns{'' if function.result_type else ', in this example,'} `{returned.replace(chr(34), '')}`."
+    if isinstance(function, Aggregate) and (returned := _returned(function, result)):
+        yield returned.replace('"', "")
     yield f"```sql\n{function.example}\n```\n\n```text\n{as_table(result, width=110)}\n```"
 
 

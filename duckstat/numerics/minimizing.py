@@ -55,10 +55,13 @@ def quasi_newton(objective: Callable[[Any, np.ndarray], float]) -> Callable[[Any
     def minimize(data: Any, x: np.ndarray, tolerance: float) -> float:
         size, value, small_gains = len(x), objective(data, x), 0
         inverse, step, trial, gradient, change = np.eye(size), np.zeros(size), x.copy(), np.zeros(size), np.zeros(size)
-        for _ in range(_MOST_ROUNDS if size else 0):
-            write_gradient(data, x, value, tolerance < 1e-9, trial)
+        if not size:
+            return value
+        new_gradient = np.zeros(size)
+        for _ in range(_MOST_ROUNDS):
+            write_gradient(data, x, value, tolerance < 1e-9, new_gradient)
             for place in range(size):
-                change[place], gradient[place] = trial[place] - gradient[place], trial[place]
+                change[place], gradient[place] = new_gradient[place] - gradient[place], new_gradient[place]
             _learn_curvature(inverse, step, change)
             for place in range(size):
                 step[place] = -dot(inverse[place], gradient)
@@ -74,7 +77,8 @@ def quasi_newton(objective: Callable[[Any, np.ndarray], float]) -> Callable[[Any
                 break
             for place in range(size):
                 x[place], step[place] = trial[place], share * step[place]
-            small_gains, value = small_gains + 1 if value - found < tolerance else 0, found
+            small_gains = small_gains + 1 if value - found < tolerance else 0
+            value = found
             if small_gains == 2:
                 break
         return value
@@ -119,7 +123,9 @@ def bounded_least_squares(residuals: Callable[[Any, np.ndarray, np.ndarray], Non
         gram, gradient, is_free = np.zeros((size, size)), np.zeros(size), np.ones(size, np.bool_)
         residuals(data, x, errors)
         value = dot(errors, errors)
-        for _ in range(_MOST_ROUNDS if 0 < value < np.inf else 0):
+        if not 0 < value < np.inf:
+            return value
+        for _ in range(_MOST_ROUNDS):
             for place in range(size):
                 held = x[place]
                 x[place] = held + 1e-7
@@ -157,14 +163,14 @@ def standard_errors(
     minus_log_likelihood: Callable[[np.ndarray], float], x: np.ndarray, steps: np.ndarray
 ) -> np.ndarray:
     """From the Hessian at the optimum x, by differences. They are NaN where it is not curved as at a minimum."""
-    moves, hessian = np.diag(steps), np.empty((len(x), len(x)))
-    middle, both_ways = (
-        minus_log_likelihood(x),
-        lambda move: minus_log_likelihood(x + move) + minus_log_likelihood(x - move),
-    )
-    alone = [both_ways(move) - 2 * middle for move in moves]
+    moves, hessian, middle = np.diag(steps), np.empty((len(x), len(x))), minus_log_likelihood(x)
+
+    def curve_along(move: np.ndarray) -> float:
+        return minus_log_likelihood(x + move) + minus_log_likelihood(x - move) - 2 * middle
+
+    alone = list(map(curve_along, moves))
     for row, column in interruptible(zip(*np.tril_indices(len(x)), strict=True)):
-        together = 4 * alone[row] if row == column else both_ways(moves[row] + moves[column]) - 2 * middle
+        together = 4 * alone[row] if row == column else curve_along(moves[row] + moves[column])
         hessian[row, column] = hessian[column, row] = (together - alone[row] - alone[column]) / 2
     if not np.isfinite(hessian).all():
         return np.full(len(x), np.nan)

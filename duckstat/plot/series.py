@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 
 from duckstat.plot.common import GUIDE, MOST_SERIES, Relation, axes, legend, number, per_group, pick
@@ -21,6 +22,11 @@ def _columns(table: list[dict[str, Any]], *names: str) -> list[Any]:
         [row[name] for row in table] if name == "time" else np.array([row[name] for row in table], float)
         for name in names
     ]
+
+
+def _shorten_dates(ax: Axes) -> None:
+    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def _sql(period: int | list[int] | None) -> str:
@@ -50,6 +56,7 @@ def forecast(
         ax.plot(times, estimates, color=line.get_color(), linewidth=2)
         ax.fill_between(times, lows, highs, color=line.get_color(), alpha=0.2, linewidth=0)
         series.append((line, name, ""))
+    _shorten_dates(ax)
     return legend(ax, by, series)
 
 
@@ -77,6 +84,7 @@ def decomposition(
             for panel, part in zip(panels, _PARTS, strict=True)
         ]
         series.append((lines[0], name, ""))
+    _shorten_dates(panels[-1])
     legend(panels[0], by, series)
     return ax
 

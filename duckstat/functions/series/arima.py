@@ -42,6 +42,7 @@ from duckstat.functions.series.forecasters import (
     tested,
 )
 from duckstat.functions.series.orders import Orders, Wanted, difference_polynomial
+from duckstat.functions.series.seasons import by_cycle
 from duckstat.functions.series.steps import PERIOD, TIME, VALUE, Steps, unit_of
 
 P = Constant("p", None, domain=whole_numbers(0, 30), doc="The number of past values. By default it is chosen.")
@@ -93,14 +94,15 @@ class Arima:
 
     def forecast(self, horizon: int, confidence: float, future: np.ndarray | None = None) -> Fields:
         """`future` has a row for each predictor."""
-        count, differences = sum(self.orders[:4]), -difference_polynomial(self.d, self.seasonal_d, self.period)[1:]
+        count, differences = self.orders.arma_size, -difference_polynomial(self.d, self.seasonal_d, self.period)[1:]
         ar, ma = arma.polynomials(self.coefficients[:count].copy(), self.orders.counts, self.period)
         level = self.errors[-1] if len(differences) else 0.0
         y = np.append(self.errors - level, np.full(horizon, np.nan))[None]
         expected, variances = np.empty(y.shape), np.empty(y.size)
         arma.kalman(y, ar, ma, differences, expected, variances)
-        constant = constant_at(self.length + np.arange(horizon), self.d + self.seasonal_d)
-        regressors = [*[constant][: self.orders.has_constant], *([] if future is None else future)]
+        regressors = [] if future is None else list(future)
+        if self.orders.has_constant:
+            regressors.insert(0, constant_at(self.length + np.arange(horizon), self.d + self.seasonal_d))
         estimates = level + expected[0, -horizon:] + self.coefficients[count:] @ np.reshape(regressors, (-1, horizon))
         variances = variances[-horizon:]
         return normal_band(np.where(variances < np.inf, estimates, np.nan), self.sigma * np.sqrt(variances), confidence)
@@ -163,9 +165,10 @@ def fit_arima(
 
     d, seasonal_d = series.d, series.seasonal_d
     period = period if orders.seasonal_p + seasonal_d + orders.seasonal_q else 1
-    in_units = np.concatenate([np.ones(len(found.coefficients)), [unit][: orders.has_constant], unit / units[:-1]])
+    constant_units, regressors = ([unit], series.columns[:-1]) if orders.has_constant else ([], series.predictors)
+    in_units = np.concatenate([np.ones(orders.arma_size), constant_units, unit / units[:-1]])
     coefficients = in_units * np.append(found.coefficients, found.slopes)
-    errors = unit * (scaled[-1] - found.slopes @ series.columns[0 if orders.has_constant else 1 : -1])
+    errors = unit * (scaled[-1] - found.slopes @ regressors)
     kept = errors[-_kept_errors(orders, seasonal_d, period, len(y)) :]
     model = Arima(orders, d, seasonal_d, period, names, coefficients, unit * np.sqrt(found.variance), kept, len(y))
     if not tests:
@@ -178,6 +181,8 @@ def fit_arima(
         "aicc": criterion if criterion < np.inf else None,
         "note": None if found.is_exact else _BRIDGED,
     }
+    if seasonal_d and np.isnan(by_cycle(y, period)).all(axis=0).any():
+        about["note"] = "Some step of the season has no value in any cycle, so its forecasts are NULL."
     return replace(model, about=about)
 
 
@@ -204,7 +209,8 @@ def arima(
 
     Orders that are left out are chosen as Hyndman and Khandakar do: the differences by tests, and the rest by a
     stepwise search for the lowest AICc. With `p` and `q` given, there is a mean if there is no difference, and no
-    drift. `errors` has the last values of y less its regression, from which `forecast` goes on.
+    drift. `seasonal` is chosen too, unless it is given. `errors` has the last values of y less its regression,
+    from which `forecast` goes on.
 
     Example:
         SELECT model_summary(arima(sin(i) + sin(i * i) / 2, i, 2, 0, 0)) FROM range(60) t(i)

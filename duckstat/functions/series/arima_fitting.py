@@ -34,11 +34,10 @@ def _has_roots_within(coefficients: np.ndarray, radius: float) -> bool:
 
 
 def _is_near_unit_root(coefficients: np.ndarray, orders: Orders, period: int) -> bool:
-    """Such a model forecasts unstably, so it is not chosen."""
-    start = 0
-    for count, sign, radius in zip(
-        orders[:4], (1, -1, 1, -1), (1.01, 1.01, *[1.01 ** min(period, 12)] * 2), strict=True
-    ):
+    """Such a model forecasts unstably. A root must lie beyond 1.01 for each step, up to 12 for a seasonal one."""
+    start, seasonal_radius = 0, 1.01 ** min(period, 12)
+    radii = 1.01, 1.01, seasonal_radius, seasonal_radius
+    for count, sign, radius in zip(orders.counts, (1, -1, 1, -1), radii, strict=True):
         if count and _has_roots_within(sign * coefficients[start : start + count], radius):
             return True
         start += count
@@ -79,20 +78,25 @@ class Differenced:
         lags = max(orders.p + self.period * orders.seasonal_p, orders.q + self.period * orders.seasonal_q + 1)
         return lags + len(self.polynomial) - 1
 
+    @property
+    def has_gaps(self) -> bool:
+        return self.n + len(self.polynomial) - 1 < len(self.y)
+
     def work(self, orders: Orders) -> float:
-        has_gaps = self.n + len(self.polynomial) - 1 < len(self.y)
-        return len(self.y) * self.states(orders) ** 2 if has_gaps else 0
+        """Of the filter for gaps."""
+        return len(self.y) * self.states(orders) ** 2 if self.has_gaps else 0
 
     def problem(self, orders: Orders, bridges_gaps: bool) -> arma.Problem:
-        has_gaps = not bridges_gaps and self.work(orders) > 0
-        columns = (self.columns if has_gaps else self.bridged_changes)[0 if orders.has_constant else 1 :]
+        has_gaps = self.has_gaps and not bridges_gaps
+        columns = self.columns if has_gaps else self.bridged_changes
+        columns = columns if orders.has_constant else columns[1:]
         return arma.Problem(
             columns, -self.polynomial[1:], has_gaps, orders.counts, self.period, np.empty(columns.shape)
         )
 
     def unknowns(self, orders: Orders) -> int:
         """Without the variance."""
-        return sum(orders) + len(self.predictors)
+        return orders.arma_size + int(orders.has_constant) + len(self.predictors)
 
 
 def constant_at(places: np.ndarray, differences: int) -> np.ndarray:
@@ -107,7 +111,7 @@ def _chosen_orders(series: Differenced, search: Search) -> Orders:
     def aicc_of(orders: Orders) -> float:
         if series.unknowns(orders) + 2 >= series.n:
             return np.inf
-        x = np.zeros(sum(orders[:4]))
+        x = np.zeros(orders.arma_size)
         value = arma.fit(series.problem(orders, bridges_gaps), x, 1e-4 / series.n)
         if orders != search.simplest and _is_near_unit_root(
             arma.coefficients_at(x, orders.counts), orders, series.period
@@ -115,7 +119,7 @@ def _chosen_orders(series: Differenced, search: Search) -> Orders:
             return np.inf
         return aicc(-series.n * value, series.unknowns(orders) + 1, series.n)
 
-    return search.best(aicc_of)
+    return search.best(aicc_of) if aicc_of(search.simplest) < np.inf else search.simplest
 
 
 @dataclass(frozen=True)
@@ -147,10 +151,12 @@ class Estimates:
 
 def _starts(orders: Orders, is_given: bool) -> list[np.ndarray]:
     """A model with both parts may have several optima. One that was chosen keeps the one that it was chosen for."""
-    size = sum(orders[:4])
+    size = orders.arma_size
     if not is_given or not (orders.p and orders.q):
         return [np.zeros(size)]
-    return [np.zeros(size), *(sign * (np.eye(size)[0] - 0.7 * np.eye(size)[orders.p]) for sign in (1, -1))]
+    nearly_cancelling = np.zeros(size)  # an AR and an MA root close together, on either side of 0
+    nearly_cancelling[[0, orders.p]] = 1, -0.7
+    return [np.zeros(size), nearly_cancelling, -nearly_cancelling]
 
 
 def _estimates(series: Differenced, orders: Orders, is_given: bool) -> Estimates:

@@ -140,10 +140,13 @@ def _advance(rows: np.ndarray, ar: np.ndarray, differences: np.ndarray, out: np.
     """Multiply by the transition. The ARMA states are followed by the last values of y."""
     size, width = len(ar), rows.shape[1]
     for state in range(len(rows)):
-        own, source = (ar[state], state + 1) if state < size else (1.0 * (state == size), state - 1)
-        shifted = 1.0 * (state != size - 1 and state != size)
+        of_first = ar[state] if state < size else 1.0 if state == size else 0.0
         for column in range(width):
-            out[state, column] = own * rows[0, column] + shifted * rows[min(source, len(rows) - 1), column]
+            out[state, column] = of_first * rows[0, column]
+        if state not in (size - 1, size):  # the ARMA states move up, and the last values down
+            source = state + 1 if state < size else state - 1
+            for column in range(width):
+                out[state, column] += rows[source, column]
     for lag in range(len(differences)):
         if differences[lag] != 0:
             for column in range(width):
@@ -220,7 +223,9 @@ def kalman(
                     states[state, column] += gain * (columns[column, row] - forecasts[column])
                 for other in range(width):
                     covariance[state, other] -= gain * with_y[other]
-                for other in range(width if is_unknown else 0):
+                if not is_unknown:
+                    continue
+                for other in range(width):
                     other_gain = unknown_with_y[other] / unknown_variance
                     covariance[state, other] += (gain * variance - with_y[state]) * other_gain
                     unknown[state, other] -= gain * unknown_with_y[other]
@@ -229,7 +234,7 @@ def kalman(
         states, next_states = next_states, states
         _advance_covariance(covariance, ar, differences, scratch)
         for state in range(size):
-            for other in range(size if ma[state] != 0 else 0):
+            for other in range(size):
                 covariance[state, other] += ma[state] * ma[other]
         if unknowns:
             _advance_covariance(unknown, ar, differences, scratch)
@@ -259,7 +264,9 @@ def _objective(problem: Problem, x: np.ndarray) -> float:
     (log_variances, count), white = whiten(problem, coefficients_at(x, problem.counts)), problem.white
     for column in range(len(white) - 1):
         squares = dot(white[column], white[column])
-        for later in range(column + 1, len(white) if squares > 0 else 0):
+        if squares == 0:
+            continue
+        for later in range(column + 1, len(white)):
             slope = dot(white[column], white[later]) / squares
             for row in range(white.shape[1]):
                 white[later, row] -= slope * white[column, row]

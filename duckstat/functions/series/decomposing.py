@@ -4,7 +4,7 @@ A series as a trend, a season and a remainder, and the points that these leave u
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -29,7 +29,7 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.series.seasons import SEASONAL_WINDOW, by_cycle, classical, filled, stl_parts, usable_period
-from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables, unit_of
+from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, count_of, each_usable, tables, unit_of
 from duckstat.functions.series.stl import stl, trend_window
 
 
@@ -120,7 +120,7 @@ def _spread(remainder: np.ndarray) -> float:
 def _fit_by_medians(y: np.ndarray, period: int) -> np.ndarray:
     seasonal = np.zeros(len(y))
     for _ in range(2):
-        window = min(trend_window(period, SEASONAL_WINDOW, len(y)), len(y) - 1 | 1)
+        window = min(trend_window(period, SEASONAL_WINDOW, len(y)), (len(y) - 1) | 1)  # an odd one
         trend = scipy.ndimage.median_filter(y - seasonal, window, mode="mirror")
         if period > 1:
             cycles = by_cycle(y - trend, period)
@@ -128,14 +128,34 @@ def _fit_by_medians(y: np.ndarray, period: int) -> np.ndarray:
     return trend + seasonal
 
 
-def _expected(y: np.ndarray, period: int) -> np.ndarray:
-    """STL without the points that stand out: at first from medians, which even a spike at the end cannot pull."""
-    complete = filled(y, period)
-    fit = _fit_by_medians(complete, period)
+class _Judged(NamedTuple):
+    expected: np.ndarray
+    scores: np.ndarray
+    spread: float
+
+
+def _judge(y: np.ndarray, period: int) -> _Judged:
+    """By STL without the points that stand out: at first from medians, which even a spike at the end cannot pull.
+
+    A point scores no more than its distance from the medians, since those follow a change of level and STL blurs it.
+    """
+    by_medians = fit = _fit_by_medians(filled(y, period), period)
     for _ in range(3):
         is_usual = np.abs(y - fit) <= 4 * _spread(y - fit)
-        fit = np.add(*stl(np.where(is_usual, y, fit), 1.0 * is_usual, period, 13))
-    return fit
+        fit = np.add(*stl(np.where(is_usual, y, fit), 1.0 * is_usual, period, SEASONAL_WINDOW))
+    spread = _spread(y - fit) * count_of(y) / (count_of(y) - period)  # the season has fitted some of the noise
+    sizes = np.minimum(np.abs(y - fit), np.abs(y - by_medians))
+    return _Judged(fit, np.sign(y - fit) * sizes / spread, spread)
+
+
+def _judge_on_best_scale(y: np.ndarray, period: int) -> _Judged:
+    plain = _judge(y - y[0], period)
+    if np.nanmin(y) > 0:
+        logs = _judge(np.log(y), period)
+        is_varied = np.ptp(logs.expected) > 0.1  # or else both scales are alike
+        if is_varied and logs.spread * np.exp(np.nanmean(np.log(y))) < 0.9 * plain.spread:
+            return logs._replace(expected=np.exp(logs.expected))
+    return plain._replace(expected=y[0] + plain.expected)
 
 
 @aggregate(VALUE, TIME, PERIOD, THRESHOLD, state=SERIES, returns=Table(Struct(time=TIME), "value expected score"))
@@ -143,7 +163,7 @@ def anomalies(series: TimeSeries, period: int | None, threshold: float) -> Lists
     """The points that lie far from a robust fit of the trend and the season. The list is empty if there are none.
 
     `score` is the distance in robust standard deviations, and is negative below the fit. A positive series is judged
-    on the log scale if that fits it better. A series of fewer than ten values gives NULL.
+    on the log scale if that fits it better. A lasting change of level is no anomaly. Under ten values give NULL.
 
     Example:
         SELECT unnest(anomalies(if(i = 29, 50, 10), i), recursive := true) FROM range(30) t(i)
@@ -153,14 +173,7 @@ def anomalies(series: TimeSeries, period: int | None, threshold: float) -> Lists
         if steps.n < 10:
             return None
         unit, own_period = unit_of(steps.y), usable_period(steps.y, period or steps.clock.period)
-        y = steps.y / unit
-        expected = y[0] + _expected(y - y[0], own_period)
-        scores = (y - expected) / (spread := _spread(y - expected))
-        if np.nanmin(y) > 0:
-            logs = _expected(np.log(y), own_period)
-            if (log_spread := _spread(np.log(y) - logs)) * np.exp(np.nanmean(np.log(y))) < 0.9 * spread:
-                is_varied = np.ptp(logs) > 0.1  # or else both scales are alike, and only an outlier tells them apart
-                expected, scores = (np.exp(logs), (np.log(y) - logs) / log_spread) if is_varied else (expected, scores)
+        expected, scores, _ = _judge_on_best_scale(steps.y / unit, own_period)
         columns = {"time": steps.times, "value": steps.y, "expected": unit * expected, "score": scores}
         return {name: each[np.abs(scores) >= threshold] for name, each in columns.items()}
 

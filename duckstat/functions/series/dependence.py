@@ -3,6 +3,8 @@
 How a series depends on its own past. A pair of values with a gap in it is left out.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
@@ -36,9 +38,8 @@ def _centered(y: np.ndarray) -> np.ndarray:
 
 def _lagged_products(x: np.ndarray, lags: int) -> np.ndarray:
     """Σ x[t]·x[t + lag], from lag 0."""
-    return scipy.fft.irfft(np.abs(scipy.fft.rfft(x, size := scipy.fft.next_fast_len(len(x) + lags, True))) ** 2, size)[
-        : lags + 1
-    ]
+    size = scipy.fft.next_fast_len(len(x) + lags, real=True)
+    return scipy.fft.irfft(np.abs(scipy.fft.rfft(x, size)) ** 2, size)[: lags + 1]
 
 
 def autocorrelations(y: np.ndarray, lags: int) -> np.ndarray:
@@ -102,7 +103,14 @@ def pacf(series: TimeSeries, lags: int | None, confidence: float) -> Lists:
 FITTED = Constant("fitted", 0, domain=whole_numbers(0), doc="For a model's residuals, its number of ARMA coefficients.")
 
 
-@aggregate(VALUE, TIME, LAGS.but(default=10, doc=""), FITTED, state=SERIES, returns=Struct("statistic df p_value n"))
+@aggregate(
+    VALUE,
+    TIME,
+    LAGS.but(default=10, doc="How many lags to test."),
+    FITTED,
+    state=SERIES,
+    returns=Struct("statistic df p_value n"),
+)
 def ljung_box(series: TimeSeries, lags: int, fitted: int) -> list[Fields | None]:
     """Tests whether the autocorrelations up to a lag are all 0. The series must be longer than that.
 
@@ -125,7 +133,7 @@ def _adf_triangle(y: np.ndarray, lags: int, trend: bool) -> tuple[np.ndarray, in
     changes, triangle, count = np.diff(y), np.empty((0, lags + trend + 3)), 0
     for start in interruptible(range(lags, len(changes), 10_000)):
         at = np.arange(start, min(start + 10_000, len(changes)))
-        fixed = [np.ones(len(at)), at / len(y)][: 1 + trend]
+        fixed = [np.ones(len(at)), at / len(y)] if trend else [np.ones(len(at))]
         rows = np.column_stack([*fixed, y[at], changes[at[:, None] - np.arange(1, lags + 1)], changes[at]])
         rows = rows[~np.isnan(rows).any(axis=1)]
         if len(rows):
@@ -146,29 +154,24 @@ def _lags_by_aic(y: np.ndarray, trend: bool) -> int:
     return 0
 
 
-def _mackinnon(statistic: float, trend: bool) -> float:
-    """The p-value by the surfaces of MacKinnon (1994)."""
-    if trend:
-        low, turn, high, left, right = (
-            -16.18,
-            -2.89,
-            0.7,
-            (3.2512, 1.6047, 0.049588),
-            (2.5261, 0.61654, -0.37956, -0.060285),
-        )
-    else:
-        low, turn, high, left, right = (
-            -18.83,
-            -1.61,
-            2.74,
-            (2.1659, 1.4412, 0.038269),
-            (1.7339, 0.93202, -0.12745, -0.010368),
-        )
-    if not low <= statistic <= high:
-        return float(statistic > high)
-    return scipy.special.ndtr(np.polynomial.polynomial.polyval(statistic, left if statistic <= turn else right))
+class _Surface(NamedTuple):
+    """MacKinnon's (1994): the normal quantile of the p-value is one polynomial below `turn`, and another above."""
+
+    low: float
+    turn: float
+    high: float
+    below: tuple[float, ...]
+    above: tuple[float, ...]
+
+    def p_value(self, statistic: float) -> float:
+        if not self.low <= statistic <= self.high:
+            return float(statistic > self.high)
+        polynomial = self.below if statistic <= self.turn else self.above
+        return scipy.special.ndtr(np.polynomial.polynomial.polyval(statistic, polynomial))
 
 
+_ABOUT_A_LEVEL = _Surface(-18.83, -1.61, 2.74, (2.1659, 1.4412, 0.038269), (1.7339, 0.93202, -0.12745, -0.010368))
+_ABOUT_A_LINE = _Surface(-16.18, -2.89, 0.7, (3.2512, 1.6047, 0.049588), (2.5261, 0.61654, -0.37956, -0.060285))
 ADF_LAGS = Constant(
     "lags", None, domain=whole_numbers(0, 500), doc="How many past changes to allow for. By default, by AIC."
 )
@@ -194,7 +197,8 @@ def adf_test(series: TimeSeries, lags: int | None, trend: bool) -> list[Fields |
         level = np.linalg.inv(triangle[:-1, :-1])[1 + trend]
         sigma = abs(triangle[-1, -1]) / np.sqrt(rows - len(level))
         statistic = level @ triangle[:-1, -1] / (sigma * np.linalg.norm(level))
-        return {"statistic": statistic, "p_value": _mackinnon(statistic, trend), "lags": count, "n": rows}
+        p_value = (_ABOUT_A_LINE if trend else _ABOUT_A_LEVEL).p_value(statistic)
+        return {"statistic": statistic, "p_value": p_value, "lags": count, "n": rows}
 
     return each_usable(series, test)
 

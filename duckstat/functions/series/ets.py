@@ -143,25 +143,36 @@ class _Fitter:
             self._guesses[season] = seasons, start / repeated if season == "M" else start - repeated
         return self._guesses[season]
 
-    def fit(self, form: Form, tolerance: float, alphas: tuple[float, ...]) -> Ets:
-        """It starts from each of the alphas, and keeps the best."""
+    def _problem(self, form: Form, center: float) -> smoothing.Problem:
+        """The level and the slope start from a line through the first values."""
         seasons, start = self._seasons_and_start(form.season)
-        center, times = 0.0 if "M" in form else start[0], np.arange(len(start)) - (len(start) - 1) / 2
+        times = np.arange(len(start)) - (len(start) - 1) / 2
         slope = times @ start / (times @ times) if form.trend != "N" else 0.0
         level = start.mean() - slope * (len(start) + 1) / 2 - center
         if "M" in form and level + slope <= 0:
             level, slope = start[0], 0.0
-        states, fits_season = np.concatenate([[level, slope], seasons]), len(seasons) <= LONGEST_FITTED_SEASON
-        spread = np.abs(np.diff(start)).mean() or np.ptp(self._complete) or 1.0
-        shares, size = len(form.parameters), form.unknowns(len(seasons) if fits_season else 1)
-        work, tries = np.empty((size + 2, len(self._y))), []
+        return smoothing.Problem(
+            y=self._y - center,
+            error=_KINDS[form.error],
+            trend=_KINDS[form.trend],
+            season=_KINDS[form.season],
+            first_states=np.concatenate([[level, slope], seasons]),
+            spread=np.abs(np.diff(start)).mean() or np.ptp(self._complete) or 1.0,
+            fits_season=len(seasons) <= LONGEST_FITTED_SEASON,
+            states=np.empty(2 + len(seasons)),
+            parameters=np.ones(5),
+        )
+
+    def fit(self, form: Form, tolerance: float, alphas: tuple[float, ...]) -> Ets:
+        """It starts from each of the alphas, and keeps the best."""
+        center = 0.0 if "M" in form else self._y[0]  # so that an offset costs no digits
+        tries = []
         for alpha in alphas:
-            ends, found, x = np.empty(len(states)), np.ones(5), np.zeros(size)
-            x[:shares] = [{"alpha": alpha, "phi": 0.9}.get(name, 0.05) for name in form.parameters]
-            kinds = _KINDS[form.error], _KINDS[form.trend], _KINDS[form.season]
-            problem = smoothing.Problem(self._y - center, *kinds, states, spread, fits_season, ends, found)
-            squares = smoothing.fit(problem, x, shares, work, tolerance)
-            tries.append((squares if squares < np.inf else np.inf, problem))
+            problem = self._problem(form, center)
+            x = np.zeros(form.unknowns(self._period if problem.fits_season else 1))
+            x[: len(form.parameters)] = [{"alpha": alpha, "phi": 0.9}.get(name, 0.05) for name in form.parameters]
+            squares = smoothing.fit(problem, x, len(form.parameters), np.empty((len(x) + 2, len(self._y))), tolerance)
+            tries.append((np.inf if np.isnan(squares) else squares, problem))
         return self._model(form, center, *min(tries, key=lambda each: each[0]))
 
     def _model(self, form: Form, center: float, squares: float, problem: smoothing.Problem) -> Ets:
@@ -194,7 +205,8 @@ def _candidates(wanted: Form, y: np.ndarray, period: int) -> list[Form]:
         every if own == "Z" else [own] for own, every in zip(wanted, ("AM", ("N", "A", "Ad"), seasons), strict=True)
     ]
     forms = [Form(*each) for each in itertools.product(*choices) if is_positive or "M" not in each]
-    forms = [form for form in forms if (form.error, form.season) != ("A", "M") or wanted[::2] == ("A", "M")]
+    if (wanted.error, wanted.season) != ("A", "M"):
+        forms = [form for form in forms if (form.error, form.season) != ("A", "M")]
     affordable = [form for form in forms if form.unknowns(period) + 4 < n]
     if not affordable and forms[0] != SIMPLE and forms[0].unknowns(period) >= n:
         raise CannotFit("There are too few values for this form. Leave model out.")

@@ -101,7 +101,9 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
         else:
             band = fitted.forecast(horizon, confidence)
         times = Clock.load(stored, type).times(stored.ticks("last_time"), np.arange(1, horizon + 1))
-        return {"time": times} | ({"volatility": np.full(horizon, np.nan)} if has_volatility else {}) | band
+        if has_volatility:  # as the column may mix kinds
+            band.setdefault("volatility", np.full(horizon, np.nan))
+        return {"time": times} | band
 
     if future.null_count < len(future):
         found = [
@@ -136,9 +138,9 @@ def _band(method: str, y: np.ndarray, period: int, horizon: int, confidence: flo
 def auto_forecast(series: TimeSeries, horizon: int, period: int | None, confidence: float) -> Lists:
     """The next values of a series, by the mean of `ets`, `arima` and `theta`. `method` says what was used.
 
-    One that fits far worse than another is left out. A series that is often 0 gets a smoothed rate, and one that is
-    constant or has under six values gets its last value. A season of more than 24 steps is taken out by STL first.
-    A series that was never below 0 is not forecast to be.
+    One that fits far worse than another is left out, and so is a lone value far outside all others. A series that is
+    often 0 gets a smoothed rate, and one that is constant or has under six values gets its last value. A season of
+    more than 24 steps is taken out by STL first. A series that was never below 0 is not forecast to be.
 
     Example:
         SELECT unnest(auto_forecast(10 + i + sin(i * i), DATE '2024-01-01' + i::INT, 3), recursive := true)

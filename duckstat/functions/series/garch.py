@@ -56,7 +56,7 @@ class _Problem(NamedTuple):
 def _minus_log_likelihood(problem: _Problem, values: np.ndarray) -> float:
     """Of the mean, omega, the alphas, the betas and nu. Before the series, all is at the mean squared error."""
     y, p, q, is_t, squares, variances = problem
-    n, nu, mean_square = len(y), values[-1], 0.0
+    n, nu, mean_square = len(y), values[-1] if is_t else 0.0, 0.0
     for row in range(n):
         squares[p + row] = (y[row] - values[0]) ** 2
         mean_square += squares[p + row] / n
@@ -111,7 +111,8 @@ def _fit(problem: _Problem, x: np.ndarray) -> float:
 def _start(problem: _Problem, alpha: float, beta: float) -> np.ndarray:
     weights = np.append(np.full(problem.p, alpha / problem.p), np.full(problem.q, beta / max(problem.q, 1)))
     angles = np.arcsin(np.sqrt(weights / (1 - np.cumsum(weights) + weights)))
-    return np.array([0, np.log(1 - weights.sum()), *angles, *[-4.5][: problem.is_t]])
+    start = np.array([0, np.log(1 - weights.sum()), *angles])
+    return np.append(start, -4.5) if problem.is_t else start  # about 7 degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Garch:
     @property
     def terms(self) -> list[str]:
         weights = [f"{name}{lag + 1}" for name, count in (("alpha", self.p), ("beta", self.q)) for lag in range(count)]
-        return ["mean", "omega", *weights, *["nu"][: self.distribution == "t"]]
+        return ["mean", "omega", *weights] + (["nu"] if self.distribution == "t" else [])
 
     def forecast(self, horizon: int, confidence: float) -> Fields:
         mean, omega, *rest = self.coefficients
@@ -182,13 +183,16 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
     _minus_log_likelihood(problem, values)  # for its last variances
 
     units = np.array([sd, sd * sd, *np.ones(len(values) - 2)])
-    coefficients = units * values + mean * (np.arange(len(values)) == 0)
+    coefficients = units * values
+    coefficients[0] += mean
     model = Garch(p, q, distribution, coefficients, y[-p:] - coefficients[0], sd * np.sqrt(problem.variances[n:]))
-    about = {"log_likelihood": log_likelihood, "aicc": aicc(log_likelihood, len(values), n)}
+    about: Fields = {"log_likelihood": log_likelihood, "aicc": aicc(log_likelihood, len(values), n)}
     about |= {
         "coefficients": tested(model.terms, coefficients, units * errors),
         "persistence": values[2 : 2 + p + q].sum(),
     }
+    if np.isnan(errors).any():
+        about["note"] = "The returns do not settle every coefficient, so some have no standard error."
     return replace(model, about=about)
 
 

@@ -30,24 +30,26 @@ class _OffGrid(Exception):
         self.row = row
 
 
-def _even_step(counts: np.ndarray, may_be_sparse: bool) -> int:
-    """The commonest difference, of which all must be multiples. Where none is common, their greatest divisor."""
+def _even_step(counts: np.ndarray, whole: int) -> int:
+    """The greatest divisor of the differences, unless that would hide a time that is off the grid of the others.
+
+    A multiple of `whole`, such as an hour, is a step even for a sparse series.
+    """
     differences = np.diff(counts)
     if differences.min() == differences.max():
         return int(differences[0])
     distinct, frequencies = np.unique(differences, return_counts=True)
     usual, step = distinct[frequencies.argmax()], int(np.gcd.reduce(distinct))
-    is_regular = 2 * frequencies.max() > len(differences) >= 4
-    if usual != step and (is_regular or not may_be_sparse):
-        remainders = counts % usual
-        raise _OffGrid(int(np.argmax(remainders != np.sort(remainders)[len(counts) // 2])))
-    if not may_be_sparse and counts[-1] - counts[0] > 10 * step * len(counts) and 5 * frequencies.max() < len(counts):
-        raise _OffGrid(1)
-    return step
+    usual_share = frequencies.max() / len(differences)
+    if step % whole == 0 or (usual == step and usual_share >= 0.2):
+        return step
+    remainders = counts % usual
+    is_off = remainders != np.sort(remainders)[len(counts) // 2]
+    raise _OffGrid(int(is_off.argmax() if is_off.any() else differences.argmax()))
 
 
-def _grid(clock: Clock, counts: np.ndarray, may_be_sparse: bool = True) -> Grid:
-    step = _even_step(counts, may_be_sparse)
+def _grid(clock: Clock, counts: np.ndarray, whole: int = 1) -> Grid:
+    step = _even_step(counts, whole)
     return Grid(replace(clock, step=step), (counts - counts[0]) // step)
 
 
@@ -59,25 +61,38 @@ def _monthly(clock: Clock, days: np.ndarray) -> Grid | None:
     day_of_month, days_left = days - first_days(months) + 1, first_days(months + 1) - 1 - days
     anchor = int(day_of_month.max()) if days_left.any() else 31
     if (days != days_in_months(months, anchor)).any():
-        if len(days) < 4 or np.gcd.reduce(np.diff(days)) >= 7 or min(days_left.max(), np.ptp(day_of_month)) > 4:
+        is_in_weeks = np.gcd.reduce(np.diff(days)) >= 7
+        wobble = min(days_left.max(), np.ptp(day_of_month))  # in days, from the end or about one day
+        if len(days) < 4 or is_in_weeks or wobble > 4:
             return None
         anchor = 31 if days_left.max() <= 4 else int(np.bincount(day_of_month).argmax())
     return _grid(replace(clock, unit="month", anchor=anchor), months)
 
 
+def _has_closed_weekdays(days: np.ndarray, mask: int) -> bool:
+    """Whether more than chance explains that only the weekdays in the mask occur."""
+    if mask.bit_count() in (1, 7):
+        return False
+    chance = (mask.bit_count() / 7) ** len(days)
+    is_full = np.ptp(count_weekdays(days, mask)) < 1.25 * len(days)
+    if is_full:
+        return chance < 0.02 or (mask == _MONDAY_TO_FRIDAY and len(days) > 5)
+    return chance < 0.001 and mask.bit_count() >= 5
+
+
 def _by_days(clock: Clock, days: np.ndarray) -> Grid:
-    """Weekdays that never occur are left out, unless chance could explain that."""
-    if days[1] - days[0] > 20 and (monthly := _monthly(clock, days)):
+    differences = np.diff(days)
+    if differences.min() > 20 and (monthly := _monthly(clock, days)):
         return monthly
     mask = int(np.bitwise_or.reduce(1 << days % 7))
-    if 1 < mask.bit_count() < 7:
+    if _has_closed_weekdays(days, mask):
         counts = count_weekdays(days, mask)
-        is_full = counts[-1] - counts[0] < 1.25 * len(days)
-        is_working_week = mask == _MONDAY_TO_FRIDAY and len(days) > 5 and is_full
-        chance = (mask.bit_count() / 7) ** len(days)
-        if is_working_week or (chance < 0.02 if is_full else chance < 0.001 and mask.bit_count() >= 5):
-            return Grid(replace(clock, unit="weekday", anchor=mask), counts - counts[0])
-    return _grid(replace(clock, unit="day"), days)
+        return Grid(replace(clock, unit="weekday", anchor=mask), counts - counts[0])
+    is_monthly = (differences >= 28) & (differences <= 31)
+    if len(days) > 20 and np.mean(is_monthly) > 0.8 and np.gcd.reduce(differences) == 1:
+        raise _OffGrid(int(is_monthly.argmin()) + 1)
+    is_weekly = len(days) > 20 and np.mean(differences == 7) > 0.8
+    return _grid(replace(clock, unit="day"), days, whole=7 if is_weekly else 1)
 
 
 def _days_of(times: np.ndarray, ticks_per_day: int) -> np.ndarray | None:
@@ -94,9 +109,9 @@ def _grid_on(clock: Clock, times: np.ndarray) -> Grid:
         return _grid(clock, times)
     if (days := _days_of(times, clock.ticks_per_day)) is not None:
         return _by_days(clock, days)
-    if (np.diff(times) <= 0).any():  # on a wall clock that was put back
-        raise _OffGrid(1)
-    return _grid(clock, times, may_be_sparse=False)
+    if (goes_back := np.diff(times) <= 0).any():  # on a wall clock that was put back
+        raise _OffGrid(int(goes_back.argmax()))
+    return _grid(clock, times, whole=clock.ticks_per_day // 24)
 
 
 def _zones_to_try(times: np.ndarray, clock: Clock, zone: str) -> list[str]:
@@ -126,8 +141,9 @@ def _has_stray_end(times: np.ndarray, ticks_per_day: int) -> bool:
         return True
     row = np.diff(times).argmax()
     jump = times[row + 1] - times[row]
-    is_far = jump > 3653 * ticks_per_day and jump > (times[-1] - times[0]) / 2
-    return bool(ticks_per_day and is_far and len(times) > 6 and min(row + 1, len(times) - row - 1) <= 2)
+    is_far = jump > 10 * 365.25 * ticks_per_day and jump > (times[-1] - times[0]) / 2
+    fewer, more = sorted([row + 1, len(times) - row - 1])  # the rows on either side of the jump
+    return bool(ticks_per_day and is_far and fewer <= 2 and more > 4)
 
 
 def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
@@ -135,14 +151,17 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
     clock = Clock(type)
     if _has_stray_end(times, clock.ticks_per_day) or int(times[-1]) - int(times[0]) >= 2**62:
         raise _far_apart(times, type)
-    rows = []
+    grids, off_rows = [], []
     for each in _zones_to_try(times, clock, zone):
         try:
-            grid = _grid_on(replace(clock, zone=each), times)
+            grids.append(_grid_on(replace(clock, zone=each), times))
         except _OffGrid as off_grid:
-            rows.append(off_grid.row)
-            continue
-        if grid.places[-1] > 10_000 + 20 * len(times):
-            raise _far_apart(times, type)
-        return grid
-    raise WrongCall(f"time has no regular step: {_spelled(times[rows[0]], type)} does not fit the others. {_MEND}")
+            off_rows.append(off_grid.row)
+    if not grids:
+        raise WrongCall(
+            f"time has no regular step: {_spelled(times[off_rows[0]], type)} does not fit the others. {_MEND}"
+        )
+    coarsest = max(grids, key=lambda grid: (grid.clock.unit != "tick", grid.clock.step))
+    if coarsest.places[-1] > 10_000 + 20 * len(times):
+        raise _far_apart(times, type)
+    return coarsest

@@ -26,6 +26,10 @@ class Orders(NamedTuple):
     def counts(self) -> np.ndarray:
         return np.array(self[:4])
 
+    @property
+    def arma_size(self) -> int:
+        return self.p + self.q + self.seasonal_p + self.seasonal_q
+
 
 class Wanted(NamedTuple):
     """What the call gave. None is to be chosen."""
@@ -70,9 +74,11 @@ class Search:
         given = zip(
             (wanted.p, wanted.q, seasonal_p, seasonal_q), (most, most, most_seasonal, most_seasonal), strict=True
         )
+        # The least and the most of each field of `Orders`.
         self._ranges = [(0, limit) if own is None else (own, own) for own, limit in given]
         is_free = wanted.p is None or wanted.q is None  # given orders get a mean and no drift, as in R's arima
-        self._ranges.append((0, int(differences <= 1)) if is_free else (int(differences == 0),) * 2)
+        has_mean = int(differences == 0)
+        self._ranges.append((0, int(differences <= 1)) if is_free else (has_mean, has_mean))
 
     def _nearest(self, *orders: int) -> Orders:
         pairs = zip(orders, self._ranges, strict=True)
@@ -104,6 +110,7 @@ class Search:
                 tried[orders] = aicc_of(orders)
             return tried[orders]
 
+        # As the fields of `Orders`.
         starts = ((0, 0, 0, 0, 1), (2, 2, 1, 1, 1), (1, 0, 1, 0, 1), (0, 1, 0, 1, 1), (0, 0, 0, 0, 0))
         best = min((self._nearest(*each) for each in starts), key=score)
         while len(tried) < _MOST_MODELS:

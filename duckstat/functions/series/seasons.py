@@ -35,7 +35,9 @@ def moving_trend(y: np.ndarray, period: int) -> np.ndarray:
     """The centred mean of one period. It is NaN for half a period at either end."""
     totals = np.cumsum(np.append(0, y - y[0]))
     means = (totals[period:] - totals[:-period]) / period
-    means, ends = means if period % 2 else (means[1:] + means[:-1]) / 2, np.full(period // 2, np.nan)
+    if period % 2 == 0:
+        means = (means[1:] + means[:-1]) / 2
+    ends = np.full(period // 2, np.nan)
     return np.concatenate([ends, y[0] + means, ends])
 
 
@@ -44,7 +46,9 @@ def filled(y: np.ndarray, period: int) -> np.ndarray:
     if not np.isnan(y).any():
         return y
     guess = _joined(y)
-    for _ in range(3 if usable_period(y, period) > 1 else 0):
+    if usable_period(y, period) == 1:
+        return guess
+    for _ in range(3):
         season = np.resize(_step_means(y - _joined(moving_trend(guess, period)), period), len(y))
         guess = _joined(y - season) + season
     return np.where(np.isnan(y), guess, y)

@@ -124,7 +124,7 @@ class Naive:
 
     @classmethod
     def load(cls, model: Stored) -> Self:
-        sigma = model.number("sigma", NOT_NEGATIVE) if model.has("sigma") else np.nan
+        sigma = model.number("sigma", NOT_NEGATIVE)
         return cls(_stored_seasons(model), _stored_seasons(model, "ages", ABOVE_ZERO), sigma)
 
 
@@ -134,7 +134,10 @@ def fit_naive(y: np.ndarray, period: int) -> Naive:
         return fit_naive(y, 1)
     unit, ages = unit_of(y), (~np.isnan(backwards)).argmax(axis=0)
     changes = (y[period:] - y[:-period]) / unit
-    sigma = unit * np.sqrt(np.nansum(changes**2) / np.sum(~np.isnan(changes)))
+    if np.isnan(changes).all():  # no step was seen twice in a row, so take the changes between values
+        known = np.flatnonzero(~np.isnan(y))
+        changes = np.diff(y[known] / unit) / np.sqrt(np.diff(known))
+    sigma = unit * np.sqrt(np.nanmean(changes**2))
     return Naive(backwards[ages, np.arange(period)], ages + 1.0, sigma)
 
 
@@ -143,7 +146,7 @@ _NAIVE = Struct(PERIOD_FIELD, "sigma", seasons=List(DOUBLE), ages=List(DOUBLE))
 
 @aggregate(VALUE, TIME, PERIOD, state=SERIES, returns=model_shape(_NAIVE))
 def seasonal_naive(series: TimeSeries, period: int | None) -> Fields:
-    """Each step will be as it last was. If some step of the season was never seen, all will be as the last value.
+    """Repeats the last season. If some step of the season was never seen, it repeats the last value.
 
     Example:
         SELECT unnest(forecast(seasonal_naive(i + 10 * (i % 2), i, 2), 3), recursive := true) FROM range(8) t(i)
@@ -186,8 +189,8 @@ def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
     if y.min() < 0:
         raise CannotFit("Demand cannot be below 0. Take another model, or greatest(y, 0).")
     quantiles, demands = np.quantile(y, _SHARES, method="inverted_cdf"), np.flatnonzero(y)
-    if not len(demands):
-        return Croston(0.0, quantiles)
+    if len(demands) < 2:  # so there is no time between two
+        return Croston(y.mean(), quantiles)
     sizes, intervals = y[demands], np.diff(demands, prepend=-1)
     return Croston(last_smoothed(sizes, alpha, sizes[0]) / last_smoothed(intervals, alpha, intervals[0]), quantiles)
 

@@ -79,3 +79,15 @@ def test_plain_noise_has_few_anomalies(con):
     random, i = np.random.default_rng(0), np.arange(200 * 70)
     load(con, g=i // 70, i=i % 70, y=100 + 10 * (i % 7 == 0) + random.normal(size=len(i)))
     assert one(con, "sum(n)", "(SELECT len(anomalies(y, i, 7)) AS n FROM t GROUP BY g)") < len(i) / 1000
+
+
+@pytest.mark.parametrize("y", ["if(i < 100, 2, 1)", "100 + 50 * (i >= 100)::INT + sin(i * i)"])
+@pytest.mark.parametrize("period", [1, 7])
+def test_a_change_of_level_is_no_anomaly(con, y, period):
+    assert one(con, f"anomalies({y}, i, {period})", "range(200) t(i)") == []
+
+
+def test_a_few_years_of_months_raise_few_false_alarms(con):
+    i = np.arange(200 * 30)
+    load(con, g=i // 30, i=i % 30, y=np.random.default_rng(0).normal(size=len(i)))
+    assert one(con, "avg((n > 0)::INT)", "(SELECT len(anomalies(y, i, 12)) AS n FROM t GROUP BY g)") < 0.05

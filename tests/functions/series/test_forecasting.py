@@ -58,7 +58,9 @@ def test_a_backtest_is_a_forecast_from_each_cutoff(con, method):
     [
         ("7", 30, "Naive", 7),
         ("i", 3, "Naive", 2),
-        ("if(hash(i) % 4 = 0, 8, 0)", 300, "Croston + smoothing", 2),
+        ("if(hash(i) % 4 = 0, 8, 0)", 300, "Smoothed rate", 2),
+        ("100 * (i = 0)::INT", 60, "Smoothed rate", 0.4),
+        ("if(i < 100, 0, 10 * (i - 100) + sin(i * i))", 160, "ETS + ARIMA + Theta", 600),
         ("if(i % 7 > 3, 0, 10) * (1 + sin(i * i) / 20)", 70, "ETS + ARIMA + Theta", 10),
     ],
 )
@@ -72,6 +74,24 @@ def test_a_series_that_was_never_negative_is_not_forecast_to_be(con):
         con, "(auto_forecast(31 - i + sin(i * i), i, 40), auto_forecast(20 - i + sin(i * i), i, 40))", "range(30) t(i)"
     )
     assert (min(floats(falling[0])), min(floats(falling[1])) < -20) == (0, True)
+
+
+def test_a_product_that_is_no_longer_sold_is_forecast_at_0(con):
+    assert one(con, "auto_forecast(if(i < 100, 500 + 10 * sin(i * i), 0), i, 7, 7)[7].estimate", "range(300) t(i)") < 5
+
+
+def test_one_wild_value_does_not_become_a_season_but_a_yearly_peak_does(con):
+    found = one(con, "auto_forecast(if(i = 30, 10000, 100 + 5 * sin(i * i)), i, 7, 7)", "range(60) t(i)")
+    assert_close(field(found, "estimate"), [100.0] * 7, rel=0.05)
+    found = one(con, "auto_forecast(if(i % 52 = 3, 1000, 100 + 5 * sin(i * i)), i, 7, 52)", "range(156) t(i)")
+    assert_close(field(found, "estimate"), [100.0, 100.0, 100.0, 1000.0, 100.0, 100.0, 100.0], rel=0.12)
+
+
+@pytest.mark.parametrize("fit", ["arima", "ets", "theta", "seasonal_naive", "croston"])
+@pytest.mark.parametrize("rows", ["(1, 100), (2, 101), (3, 99)", "(1, 100), (2, NULL), (3, 101)"])
+def test_a_tiny_series_is_forecast_near_its_values_with_an_interval(con, fit, rows):
+    [first] = one(con, f"forecast({fit}(y, i), 1)", f"(VALUES {rows}) t(i, y)")
+    assert 90 < first["ci_low"] <= first["estimate"] <= first["ci_high"] < 110
 
 
 def test_a_long_season_is_taken_out_first(con):
