@@ -22,8 +22,8 @@ def inlined(function: F) -> F:
 
 
 def compiled(function: F) -> F:
-    """Compile a function that Python calls with arrays and numbers."""
-    dispatcher = numba.njit(function, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
+    """Compile a function that Python calls with arrays and numbers, or one too large to copy into its callers."""
+    dispatcher = numba.njit(function, error_model="numpy", nogil=True, no_cfunc_wrapper=True, forceinline=False)
     dispatcher._cache = cache_for(function)
     return dispatcher
 

@@ -4,6 +4,7 @@ A level, a slope and a season, each of which follows the latest errors.
 """
 
 import itertools
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -41,6 +42,7 @@ from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, count_o
 
 _CODE = re.compile(r"([AMZ])(N|Ad|A|Z)([NAMZ])")
 _KINDS = {"N": smoothing.NONE, "A": smoothing.ADDITIVE, "M": smoothing.MULTIPLICATIVE, "Ad": smoothing.DAMPED}
+_FIRST_SHARES = {"beta": 0.05, "gamma": 0.05, "phi": 0.9}  # of their ranges
 LONGEST_FITTED_SEASON = 24
 
 
@@ -125,71 +127,93 @@ class Ets:
         )
 
 
+class _Start(NamedTuple):
+    """First guesses for one kind of season."""
+
+    seasons: np.ndarray
+    mean: float  # of the first values without that season
+    first: float
+    level: float  # of a line through those values, before the first
+    slope: float
+    spread: float
+
+
+class _Optimum(NamedTuple):
+    squares: float
+    form: Form
+    center: float  # that was taken from y
+    problem: smoothing.Problem
+
+
 class _Fitter:
     """One series, with the first guesses that its forms share."""
 
     def __init__(self, y: np.ndarray, period: int) -> None:
-        self._unit, self.n, self._period = unit_of(y), count_of(y), period
+        self._unit, self._n, self._period = unit_of(y), count_of(y), period
         self._y = y / self._unit
-        self._complete, self._guesses = filled(self._y, period), dict[str, tuple[np.ndarray, np.ndarray]]()
+        self._complete = filled(self._y, period)
+        self._starts: dict[str, _Start] = {}
 
-    def _seasons_and_start(self, season: str) -> tuple[np.ndarray, np.ndarray]:
-        """The season's first states, and the first values without it."""
-        if season not in self._guesses:
-            first = self._y[: 5 * self._period] if self._period > LONGEST_FITTED_SEASON else self._y
-            seasons = np.zeros(1) if season == "N" else classical(first, self._period, season == "M")[1]
-            start = self._complete[: max(10, 2 * len(seasons))]
-            repeated = np.resize(seasons, len(start))
-            self._guesses[season] = seasons, start / repeated if season == "M" else start - repeated
-        return self._guesses[season]
+    def _start(self, season: str) -> _Start:
+        early = self._y[: 5 * self._period] if self._period > LONGEST_FITTED_SEASON else self._y
+        seasons = np.zeros(1) if season == "N" else classical(early, self._period, season == "M")[1]
+        y = self._complete[: max(10, 2 * len(seasons))]
+        y = y / np.resize(seasons, len(y)) if season == "M" else y - np.resize(seasons, len(y))
+        times, mean = np.arange(len(y)) - (len(y) - 1) / 2, y.mean()
+        slope, spread = float(times @ y / (times @ times)), np.abs(np.diff(y)).mean() or np.ptp(self._complete) or 1.0
+        return _Start(seasons, mean, y[0], mean - slope * (len(y) + 1) / 2, slope, spread)
 
     def _problem(self, form: Form, center: float) -> smoothing.Problem:
-        """The level and the slope start from a line through the first values."""
-        seasons, start = self._seasons_and_start(form.season)
-        times = np.arange(len(start)) - (len(start) - 1) / 2
-        slope = times @ start / (times @ times) if form.trend != "N" else 0.0
-        level = start.mean() - slope * (len(start) + 1) / 2 - center
+        if form.season not in self._starts:
+            self._starts[form.season] = self._start(form.season)
+        start = self._starts[form.season]
+        level, slope = (start.mean, 0.0) if form.trend == "N" else (start.level, start.slope)
         if "M" in form and level + slope <= 0:
-            level, slope = start[0], 0.0
+            level, slope = start.first, 0.0
         return smoothing.Problem(
             y=self._y - center,
             error=_KINDS[form.error],
             trend=_KINDS[form.trend],
             season=_KINDS[form.season],
-            first_states=np.concatenate([[level, slope], seasons]),
-            spread=np.abs(np.diff(start)).mean() or np.ptp(self._complete) or 1.0,
-            fits_season=len(seasons) <= LONGEST_FITTED_SEASON,
-            states=np.empty(2 + len(seasons)),
+            first_states=np.concatenate([[level - center, slope], start.seasons]),
+            spread=start.spread,
+            fits_season=len(start.seasons) <= LONGEST_FITTED_SEASON,
+            states=np.empty(2 + len(start.seasons)),
             parameters=np.ones(5),
         )
 
-    def fit(self, form: Form, tolerance: float, alphas: tuple[float, ...]) -> Ets:
-        """It starts from each of the alphas, and keeps the best."""
+    def fit(self, form: Form, tolerance: float, first_alpha: float) -> _Optimum:
         center = 0.0 if "M" in form else self._y[0]  # so that an offset costs no digits
-        tries = []
-        for alpha in alphas:
-            problem = self._problem(form, center)
-            x = np.zeros(form.unknowns(self._period if problem.fits_season else 1))
-            x[: len(form.parameters)] = [{"alpha": alpha, "phi": 0.9}.get(name, 0.05) for name in form.parameters]
-            squares = smoothing.fit(problem, x, len(form.parameters), np.empty((len(x) + 2, len(self._y))), tolerance)
-            tries.append((np.inf if np.isnan(squares) else squares, problem))
-        return self._model(form, center, *min(tries, key=lambda each: each[0]))
+        problem, shares = (
+            self._problem(form, center),
+            [_FIRST_SHARES.get(name, first_alpha) for name in form.parameters],
+        )
+        x = np.zeros(form.unknowns(self._period if problem.fits_season else 1))
+        x[: len(shares)] = shares
+        squares = smoothing.fit(problem, x, len(shares), np.empty((len(x) + 2, len(self._y))), tolerance)
+        return _Optimum(math.inf if math.isnan(squares) else squares, form, center, problem)
 
-    def _model(self, form: Form, center: float, squares: float, problem: smoothing.Problem) -> Ets:
-        (level, slope, *seasons), (*values, error_unit) = problem.states, problem.parameters.tolist()
-        unit = self._unit
-        named, unknowns = dict(zip(("alpha", "beta", "gamma", "phi"), values, strict=True)), form.unknowns(len(seasons))
-        variance = max(squares / self.n, 1e-28)  # so that forms which fit exactly tie
-        log_likelihood = -self.n / 2 * (np.log(2 * np.pi * variance) + 1) - self.n * np.log(unit)
+    def _log_likelihood(self, found: _Optimum) -> float:
+        variance = max(found.squares / self._n, 1e-28)  # so that forms which fit exactly tie
+        return -self._n * ((math.log(2 * math.pi * variance) + 1) / 2 + math.log(self._unit))
+
+    def aicc(self, found: _Optimum) -> float:
+        return aicc(self._log_likelihood(found), found.form.unknowns(self._period) + 1, self._n)
+
+    def model(self, found: _Optimum) -> Ets:
+        form, (level, slope, *seasons), unit = found.form, found.problem.states, self._unit
+        alpha, beta, gamma, phi, error_factor = found.problem.parameters.tolist()
+        named = {"alpha": alpha, "beta": beta, "gamma": gamma, "phi": phi}
+        sigma = np.sqrt(found.squares / max(self._n - form.unknowns(self._period), 1))
         return Ets(
             form,
             {name: named[name] for name in form.parameters},
-            unit * (level + center),
+            unit * (level + found.center),
             unit * slope,
             np.roll(seasons, -len(self._y)) * (1 if form.season == "M" else unit),
-            np.sqrt(squares / max(self.n - unknowns, 1)) * (1 / error_unit if form.error == "M" else unit),
-            log_likelihood,
-            aicc(log_likelihood, unknowns + 1, self.n),
+            sigma / error_factor if form.error == "M" else sigma * unit,
+            self._log_likelihood(found),
+            self.aicc(found),
         )
 
 
@@ -216,10 +240,10 @@ def _candidates(wanted: Form, y: np.ndarray, period: int) -> list[Form]:
 def fit_ets(y: np.ndarray, period: int, wanted: Form = ANY_FORM) -> Ets:
     y = recent(y, period)
     fitter, forms = _Fitter(y, period), _candidates(wanted, y, period)
-    if len(forms) > 1:
-        best = min((fitter.fit(form, 1e-4, (0.2,)) for form in interruptible(forms)), key=lambda each: each.aicc)
-        forms = [best.form]
-    best = fitter.fit(forms[0], 1e-10, (0.2, 0.8))
+    form = forms[0]
+    if len(forms) > 1:  # a rough fit is enough to choose
+        form = min((fitter.fit(each, 1e-4, 0.2) for each in interruptible(forms)), key=fitter.aicc).form
+    best = fitter.model(min((fitter.fit(form, 1e-10, alpha) for alpha in (0.2, 0.8)), key=lambda each: each.squares))
     if not np.isfinite(best.sigma):
         raise CannotFit("The one-step forecasts of this form do not stay above 0. Take an additive one.")
     return best

@@ -82,7 +82,7 @@ class Search:
 
     def _nearest(self, *orders: int) -> Orders:
         pairs = zip(orders, self._ranges, strict=True)
-        p, q, seasonal_p, seasonal_q, constant = (min(max(each, low), high) for each, (low, high) in pairs)
+        p, q, seasonal_p, seasonal_q, constant = [min(max(each, low), high) for each, (low, high) in pairs]
         return Orders(p, q, seasonal_p, seasonal_q, bool(constant))
 
     @property
