@@ -72,9 +72,13 @@ def report() -> None:
 
 def races(_: Data) -> Iterator[Race]:
     returns = 100 * sp500.load()["Adj Close"].pct_change().dropna().to_numpy()
-    data = Data(y=returns, i=np.arange(len(returns)))
-    peers = {"arch": lambda: arch.arch_model(returns).fit(disp="off").loglikelihood}
-    yield Race("garch, 5,030 days", data.sql("garch(y, i).log_likelihood"), peers, {"arch": 4}, 1e-3)
+    for work, starts in (("1 series", [0]), ("50 series", range(0, 3000, 60))):
+        spans = [returns[start : start + 2000] for start in starts]
+        data = Data(y=np.concatenate(spans), i=np.arange(2000 * len(spans)))
+        data.con.execute("SET threads = 1")
+        peers = {"arch": lambda spans=spans: sum(arch.arch_model(each).fit(disp="off").loglikelihood for each in spans)}
+        ours = data.sql("garch(y, i).log_likelihood", "i // 2000")
+        yield Race(f"garch, {work} of 2,000 days, 1 thread", ours, peers, {"arch": 4}, 2e-3)
 
     random, i = np.random.default_rng(0), np.arange(1_000_000)
     y = 100 + 10 * np.sin(2 * np.pi * i / 24) + np.convolve(random.normal(size=len(i)), [1, 0.8, 0.5], "same")

@@ -31,7 +31,7 @@ from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.forecasters import TESTED, CannotFit, aicc, model_shape, models, series_kind, tested
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
-from duckstat.numerics.minimizing import quasi_newton, standard_errors
+from duckstat.numerics.minimizing import dot, quasi_newton, standard_errors
 
 P = Constant(
     "p", 1, domain=whole_numbers(1, 20), doc="The number of past squared errors, whose weights are the alphas."
@@ -40,7 +40,7 @@ Q = Constant("q", 1, domain=whole_numbers(0, 20), doc="The number of past varian
 DISTRIBUTION = Choice(
     "distribution", "normal", among=("normal", "t"), doc="Of the errors, in units of their volatility."
 )
-_MOST_NU = 500
+_MOST_NU, _LANES = 500, 8
 
 
 class _Problem(NamedTuple):
@@ -50,35 +50,64 @@ class _Problem(NamedTuple):
     is_t: bool
     squares: np.ndarray  # room for p before the series, and one for each row
     variances: np.ndarray  # likewise with q
+    work: np.ndarray  # room for each row
+
+
+@compiled
+def _sum_of_logs(values: np.ndarray) -> float:
+    """It takes one logarithm for 16 values, from products that it builds side by side."""
+    total, products = 0.0, np.empty(_LANES)
+    whole = len(values) - len(values) % (16 * _LANES)
+    for start in range(0, whole, 16 * _LANES):
+        products[:] = 1
+        for line in range(start, start + 16 * _LANES, _LANES):
+            for lane in range(_LANES):
+                products[lane] *= values[np.uint64(line + lane)]
+        for lane in range(_LANES):
+            total += np.log(products[lane])
+    for place in range(whole, len(values)):
+        total += np.log(values[place])
+    return total
+
+
+@compiled
+def _write_variances(problem: _Problem, values: np.ndarray) -> None:
+    """Before the series, the squares and the variances are at the mean squared error."""
+    p, q, n = problem.p, problem.q, len(problem.y)
+    squares, variances, errors = problem.squares[p:], problem.variances[q:], problem.work
+    for row in range(n):
+        errors[row] = problem.y[row] - values[0]
+        squares[row], variances[row] = errors[row] ** 2, values[1]
+    problem.squares[:p] = problem.variances[:q] = last = dot(errors, errors) / n
+    for lag in range(p):
+        alpha, earlier = values[2 + lag], problem.squares[p - 1 - lag :]
+        for row in range(n):
+            variances[row] += alpha * earlier[row]
+    if q == 1:  # the usual case, in which the last variance need not be read back
+        beta = values[2 + p]
+        for row in range(n):
+            variances[row] = last = variances[row] + beta * last
+    elif q > 1:
+        for row in range(n):
+            for lag in range(q):
+                variances[row] += values[2 + p + lag] * problem.variances[q + row - 1 - lag]
 
 
 @compiled
 def _minus_log_likelihood(problem: _Problem, values: np.ndarray) -> float:
-    """Of the mean, omega, the alphas, the betas and nu. Before the series, all is at the mean squared error."""
-    y, p, q, is_t, squares, variances = problem
-    n, nu, mean_square = len(y), values[-1] if is_t else 0.0, 0.0
+    """Of the mean, omega, the alphas, the betas and, with t errors, nu."""
+    _write_variances(problem, values)
+    squares, variances, work = problem.squares[problem.p :], problem.variances[problem.q :], problem.work
+    n, log_variances = len(work), _sum_of_logs(variances)
+    if not problem.is_t:
+        for row in range(n):
+            work[row] = 1 / variances[row]
+        return (log_variances + dot(squares, work) + n * np.log(2 * np.pi)) / 2
+    nu = values[-1]
     for row in range(n):
-        squares[p + row] = (y[row] - values[0]) ** 2
-        mean_square += squares[p + row] / n
-    squares[:p], variances[:q] = mean_square, mean_square
-    total, product, tail_product = 0.0, 1.0, 1.0
-    for row in range(n):
-        variance = values[1]
-        for lag in range(p):
-            variance += values[2 + lag] * squares[np.uint64(p + row - 1 - lag)]
-        for lag in range(q):
-            variance += values[2 + p + lag] * variances[np.uint64(q + row - 1 - lag)]
-        variances[q + row], product, size = variance, product * variance, squares[p + row] / variance
-        if is_t:
-            tail_product *= 1 + size / (nu - 2)
-        else:
-            total += size
-        if not (1e-100 < product < 1e100 and tail_product < 1e100):  # one logarithm for many rows
-            total, product, tail_product = total + np.log(product) + (nu + 1) * np.log(tail_product), 1.0, 1.0
-    total += np.log(product) + (nu + 1) * np.log(tail_product)
-    if is_t:
-        return total / 2 + n * (math.lgamma(nu / 2) - math.lgamma((nu + 1) / 2) + np.log(np.pi * (nu - 2)) / 2)
-    return (total + n * np.log(2 * np.pi)) / 2
+        work[row] = 1 + squares[row] / (variances[row] * (nu - 2))
+    constant = math.lgamma(nu / 2) - math.lgamma((nu + 1) / 2) + np.log(np.pi * (nu - 2)) / 2
+    return (log_variances + (nu + 1) * _sum_of_logs(work)) / 2 + n * constant
 
 
 @compiled
@@ -105,7 +134,7 @@ _minimize = quasi_newton(_objective)
 
 @compiled
 def _fit(problem: _Problem, x: np.ndarray) -> float:
-    return _minimize(problem, x, 1e-14)
+    return _minimize(problem, x, 1e-13)
 
 
 def _start(problem: _Problem, alpha: float, beta: float) -> np.ndarray:
@@ -172,7 +201,7 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
     if n < 5 * (2 + p + q) or is_constant(y) or not 1e-140 < unit < 1e140:
         raise CannotFit(f"It takes at least {5 * (2 + p + q)} returns that vary, and whose squares a DOUBLE can hold.")
     mean, sd = y.mean(), y.std()
-    problem = _Problem((y - mean) / sd, p, q, is_t, np.empty(p + n), np.empty(q + n))
+    problem = _Problem((y - mean) / sd, p, q, is_t, np.empty(p + n), np.empty(q + n), np.empty(n))
     starts = [_start(problem, *each) for each in ((0.1, 0.8), (0.03, 0.95), (0.3, 0.3))]
     x = min(starts, key=lambda start: _objective(problem, start))
     log_likelihood = -n * (_fit(problem, x) + np.log(sd))

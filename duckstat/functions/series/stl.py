@@ -24,7 +24,7 @@ def _loess_at(y: np.ndarray, weights: np.ndarray, window: int, is_linear: bool, 
         return np.nan
     mean_x, mean_y = total_x / total, total_y / total
     variance = total_xx / total - mean_x * mean_x
-    if is_linear and variance > (0.001 * min(n - 1, 10 * window)) ** 2:
+    if is_linear and variance > (0.001 * (n - 1)) ** 2:
         return mean_y - mean_x * (total_xy / total - mean_x * mean_y) / variance
     return mean_y
 
