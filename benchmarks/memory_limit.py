@@ -43,6 +43,8 @@ LARGE_CALLS = {
     "ols(x1, sample, formula := 'l1 + x2 + x3', cluster := i)": "many levels",
     "glm(x4, sample, 'negative_binomial', formula := 'l2 + x2', se := 'hc3')": "many levels",
     "cox(x1, yes, sample, 'l2 + x2')": "many levels",
+    "random_forest(x1, struct_pack(x2, x3, l2))": "many levels",
+    "gradient_boosting(l1, struct_pack(x2, l2))": "many levels",
     "one_hot(i % 10000) OVER ()": "many levels",
     f"corr_matrix({WIDE})": "many groups",
     f"pca({WIDE})": "many groups",
