@@ -7,7 +7,7 @@ demo: .venv/with-demo
 	$(BIN)/python examples/demo.py
 
 test: .venv/with-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: .venv/with-test
 	$(BIN)/ruff check .

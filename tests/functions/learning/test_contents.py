@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 
 import duckdb
@@ -129,7 +128,7 @@ def test_a_forged_blob_gives_a_result_or_a_clear_error(con, fit):
     blob, random, errors = one(con, "model.arrays[1]", "m"), np.random.default_rng(0), []
     functions = ["predict({}, new)", "model_summary({})", "contributions({}, new)"]
     forgeries = [
-        *mutations(blob, random, int(os.environ.get("DUCKSTAT_FUZZ", 60))),
+        *mutations(blob, random, 60),
         b"",
         blob[:7],
         blob[:200],

@@ -1,4 +1,6 @@
 import datetime
+import os
+from pathlib import Path
 
 import arch
 import numpy as np
@@ -7,10 +9,10 @@ from arch.data import sp500
 
 from tests.support import ROOT, assert_close, field, load, one
 
-BENCHMARK = ROOT.parent / "shared" / "series" / "dem2gbp.csv"
+BENCHMARK = Path(os.environ.get("DUCKSTAT_DEM2GBP", ROOT.parent / "shared" / "series" / "dem2gbp.csv"))
 
 
-@pytest.mark.skipif(not BENCHMARK.exists(), reason="the Deutschmark series of Bollerslev and Ghysels is absent")
+@pytest.mark.skipif(not BENCHMARK.exists(), reason="set DUCKSTAT_DEM2GBP to a CSV file of fGarch's dem2gbp")
 def test_it_gives_the_published_benchmark(con):
     """Of Fiorentini, Calzolari and Panattoni (1996)."""
     y = np.loadtxt(BENCHMARK, skiprows=1)
