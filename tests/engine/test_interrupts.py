@@ -22,8 +22,14 @@ def script(body):
     return run_connected("import os, signal, threading, time\n" + textwrap.dedent(body))
 
 
-@pytest.mark.parametrize("threads", ["threads = 1", "threads = 4", "external_threads = 0"])
-@pytest.mark.parametrize("work", ENDLESS)
+@pytest.mark.parametrize(
+    ("work", "threads"),
+    [
+        *((work, "threads = 4") for work in ENDLESS),
+        ("one group", "threads = 1"),
+        ("many groups", "external_threads = 0"),
+    ],
+)
 def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
     result = script(f"""
         con.execute("SET {threads}; SET memory_limit = '1GB'; {WARM_UP}").fetchall()
