@@ -31,5 +31,5 @@ check-capi: .venv/with-demo
 
 # Each target installs only the extras that it needs. The demo needs none.
 .venv/with-%: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*,boost])"
+	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) --editable ".$(if $(filter demo,$*),,[$*,boost])"
 	@touch $@

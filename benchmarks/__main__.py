@@ -1,14 +1,26 @@
 import sys
 
-from benchmarks import core, forecasts, hypotheses, learning, models, preparing, python_aggregates, regressions
+from benchmarks import (
+    core,
+    forecasts,
+    hypotheses,
+    learning,
+    models,
+    preparing,
+    python_aggregates,
+    regressions,
+    structure,
+)
 from benchmarks.data import standard
 from benchmarks.race import HEADER
 
 data, words = standard(), sys.argv[1:] or [""]
 print(HEADER)
-for module in (core, preparing, hypotheses, models, regressions, learning, forecasts, python_aggregates):
+for module in (core, preparing, hypotheses, models, regressions, learning, forecasts, structure, python_aggregates):
     for race in module.races(data):
         if any(word in race.work for word in words):
             race.run()
 if any(word in "forecasts" for word in words):
     forecasts.report()
+if any(word in "recommender" for word in words):
+    structure.report()

@@ -10,6 +10,7 @@ from duckstat.declare.transforms import Transform
 from duckstat.declare.vocabulary import FORMULA
 from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar, registered
 from duckstat.functions.learning.learner import TARGET
+from duckstat.functions.recommend.features import Features
 from tests.support import load
 
 PUBLIC = [function for function in registered if function.is_public and function.topic != "python_aggregates"]
@@ -21,6 +22,9 @@ SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]
 NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
 TRANSFORMS = [function for function in PUBLIC if isinstance(function, Transform)]
 LEARNERS = {function.name for function in AGGREGATES if ".learning." in function.module}
+# These take milliseconds for each group.
+ITERATIVE = LEARNERS | {"glm", "logistic", "cox", "factor_analysis", "mca", "recommender", "association_rules"}
+ITERATIVE |= {"kmeans", "kmedoids", "fuzzy_cmeans", "hclust", "dbscan"}
 QUICK = {"n_estimators": "2", "epochs": "2", "hidden": "[3]", "k": "1"}  # options of theirs
 
 
@@ -69,6 +73,10 @@ class SampleCall:
                 return "'greater'"
             case options.Choice(name="link" | "criterion" | "loss" | "library"):
                 return None
+            case options.Choice(name="metric"):
+                return "'manhattan'"
+            case Features():
+                return f"struct_pack({self._take(NUMBERS)})"
             case options.Choice() if self.name == "decompose":  # whose other method is not robust
                 return None
             case options.Choice(name="family"):
@@ -89,6 +97,20 @@ class SampleCall:
 
     def _argument(self, parameter):
         match parameter:
+            case options.Constant(name="k") if self.name == "factor_analysis":
+                return "1"
+            case parameters.Columns() if self.name.startswith("factor_analysis"):
+                return f"struct_pack({', '.join(self._take(NUMBERS) for _ in NUMBERS)})"
+            case parameters.Columns() if self.name == "mca_apply":
+                return f"struct_pack({self._take(LABELS)}, {self._take(LABELS)})"
+            case options.Constant(name="eps"):
+                return "0.6" if self.has_options else "20"
+            case parameters.Label(name="basket"):
+                return f"{self._take(['team'])} % 5"
+            case parameters.Label(name="user_id"):
+                return self._take(["team"])
+            case parameters.ListOf():
+                return f"list_transform(range(TRY_CAST({self._take(NUMBERS)} AS INT) % 5 + 1), lambda k: 2 * k)"
             case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
                 return "2"
             case parameters.Time():
@@ -125,6 +147,8 @@ class SampleCall:
                 return f"struct_pack({self._take(pool)}, {self._take(pool)})"
             case parameters.Outcome():
                 return self._take(["yes"])
+        if parameter.made_by == "recommender":
+            return "(SELECT recommender(team, if(i < 9, x1::VARCHAR, l1), x2) FROM sample)"
         made = SampleCall(BY_NAME[parameter.made_by], self.has_options)
         if parameter.name == "model":
             self.columns.append(made.columns[0])  # its outcome, which leaves its predictors to be taken next

@@ -5,7 +5,8 @@ import pytest
 from matplotlib import cbook
 from matplotlib.figure import Figure
 from scipy import stats
-from sklearn import calibration, inspection, metrics, tree
+from scipy.cluster import hierarchy
+from sklearn import calibration, decomposition, inspection, metrics, tree
 from statsmodels.tsa import stattools
 
 from duckstat import plot
@@ -22,6 +23,7 @@ ODD = 'the "x" $^$'
 COLUMNS = {"hist": [ODD], "box": [ODD], "qq": [ODD], "intervals": [ODD], "scatter": [ODD, "p"], "corr": [ODD, "p"]}
 COLUMNS |= {"residuals": [ODD, "p"], "survival": ["p", "yes"], "coefficients": ["model"]}
 COLUMNS |= {"acf": [ODD, "i"], "decomposition": [ODD, "i"], "forecast": [ODD, "i", 5]}
+COLUMNS |= {name: [ODD, "p"] for name in ("biplot", "clusters", "dendrogram")}
 
 
 @pytest.fixture
@@ -49,7 +51,8 @@ def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, k
         fit = f"decision_tree(yes, struct_pack({quote_name(ODD)}, guess))"
         models = rows.aggregate(f"{by or 'NULL'} AS g, {fit} AS model", by or "")
         rows, columns = (models, []) if name == "importance" else (rows, [ODD, models])
-    assert getattr(plot, name)(rows, *columns, by=by, ax=ax) is ax
+    naming = {"label" if name == "dendrogram" else "by": by}
+    assert getattr(plot, name)(rows, *columns, **naming, ax=ax) is ax
     ax.figure.savefig(picture := io.BytesIO(), format="svg")
     assert kept != "true" or not by or b"_b" in picture.getvalue()
 
@@ -162,3 +165,33 @@ def test_pictures_of_a_series(con, ax):
     assert str(coming.get_xdata()[0]) == "2024-03-11"
     panels = plot.decomposition(rows, "y", "day", ax=Figure().subplots()).child_axes
     assert_close(sum(panel.lines[0].get_ydata() for panel in panels[1:]), y * 1.0, abs=1e-9)
+
+
+@pytest.mark.parametrize("leaves", [12, 300])
+def test_dendrogram(rows, ax, leaves):
+    order = np.argsort(X)
+    tree = hierarchy.linkage(np.column_stack([X, P])[order], "average")
+    expected = hierarchy.dendrogram(tree, leaves, "lastp", labels=GROUP[order], no_plot=True)
+    plot.dendrogram(rows, ODD, "p", k=3, linkage="average", label="g", leaves=leaves, ax=ax)
+    assert [each.get_text().replace("\\$", "$") for each in ax.get_xticklabels()] == expected["ivl"]
+    lines = sorted(np.ravel(line, "F").tolist() for line in ax.collections[0].get_segments())
+    assert_close(lines, sorted(np.hstack([np.array(expected["icoord"]) / 10 - 0.5, expected["dcoord"]]).tolist()))
+
+
+def test_clusters(rows, ax):
+    plot.clusters(rows.project("*, if(p < 0.1, -1, yes::INT) AS cluster"), ODD, "p", "cluster", ax=ax)
+    groups = [P < 0.1, (P >= 0.1) & ~YES, (P >= 0.1) & YES]
+    assert [len(each.get_offsets()) for each in ax.collections] == [each.sum() for each in groups]
+    assert_close(
+        [line.get_xydata()[0] for line in ax.lines[1:]], [[X[own].mean(), P[own].mean()] for own in groups[1:]]
+    )
+    assert ax.get_legend().get_texts()[0].get_text() == f"noise: {groups[0].sum()} rows"
+
+
+def test_biplot(rows, ax):
+    x = stats.zscore(np.column_stack([X, P, YES]), ddof=1)
+    scores = decomposition.PCA(2).fit_transform(x)
+    plot.biplot(rows, [ODD, "p", "yes"], ax=ax)
+    assert_close(sorted(ax.collections[0].get_offsets().tolist()), sorted(scores.tolist()), abs=1e-9)
+    tips, correlations = np.array([each.xy for each in ax.texts[::2]]), np.corrcoef(x.T, scores.T)[:3, 3:]
+    assert_close(tips / tips[0, 0], correlations / correlations[0, 0])

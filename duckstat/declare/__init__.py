@@ -22,21 +22,24 @@ from duckstat.declare.fits import Fit, NumberFields
 from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
 from duckstat.declare.matching import columns_named, covariance_of, level_codes
-from duckstat.declare.models.description import Description, as_text, table_lines
+from duckstat.declare.models.contents import Contents, Predictor, damaged, packed
+from duckstat.declare.models.description import Description, as_text, listed, table_lines
 from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
-from duckstat.declare.models.inputs import Inputs, inputs_named, labels_of, levels_of, numbers_of
+from duckstat.declare.models.inputs import Inputs, inputs_named, inputs_of_labels, labels_of, levels_of, numbers_of
 from duckstat.declare.models.kinds import (
     KINDS,
-    SERIES_KINDS,
     WHOLE_MODEL,
+    CannotFit,
     Gives,
     Model,
     check_version,
     description_of,
     kind_of,
+    kind_without_scores,
     model_kind,
+    refuse_kinds_without_scores,
 )
 from duckstat.declare.models.layout import Layout, Powers, Slot
 from duckstat.declare.models.numbers_as_text import LevelLimit, refuse_numbers_as_text
@@ -58,7 +61,7 @@ from duckstat.declare.models.term_rows import (
     weighted_sum,
 )
 from duckstat.declare.options import Choice, Constant, Constants, Flag, LabelOf, Option, SharesOf
-from duckstat.declare.parameters import Blob, Columns, Label, ListOf, Number, Outcome, Time, Weight
+from duckstat.declare.parameters import MOST_COLUMNS, Blob, Columns, Label, ListOf, Number, Outcome, Time, Weight
 from duckstat.declare.scalars import applies_fit, rowwise, scalar
 from duckstat.declare.shapes import (
     ESTIMATE_TEST,
@@ -69,10 +72,12 @@ from duckstat.declare.shapes import (
     Rows,
     Struct,
     Table,
+    as_list,
     count_type,
     equal_lists,
     lists_of,
     names_of,
+    one_list,
     rows_of,
 )
 from duckstat.declare.transforms import REDRAWN, Needs, transform
@@ -142,11 +147,8 @@ from duckstat.engine.calls.results import Blocks, Lists
 from duckstat.engine.fits.argument import FitArgument, Scored
 from duckstat.engine.fits.scorers import (
     Batch,
-    Indexes,
-    Matrix,
     Nested,
     Scorer,
-    Vector,
     block_of,
     column_of,
     doubles_in,
@@ -160,8 +162,8 @@ from duckstat.engine.memory.budgets import reserve
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
-from duckstat.runtime.intrinsics import bits, scipy_special
-from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.intrinsics import add_unordered, bits, scipy_special
+from duckstat.runtime.jit import Indexes, Matrix, Vector, compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
 
 __all__ = [
@@ -192,6 +194,7 @@ __all__ = [
     "LABEL",
     "LEVEL",
     "LOWER",
+    "MOST_COLUMNS",
     "MOST_TERMS",
     "NEW_COLUMNS",
     "NEW_PREDICTORS",
@@ -207,7 +210,6 @@ __all__ = [
     "REQUIRED",
     "SCORE",
     "SEED",
-    "SERIES_KINDS",
     "SIGMA",
     "SUCCESS",
     "TICKS_PER_DAY",
@@ -227,6 +229,7 @@ __all__ = [
     "Blob",
     "Blocks",
     "Call",
+    "CannotFit",
     "Cells",
     "Choice",
     "CoMoments",
@@ -234,6 +237,7 @@ __all__ = [
     "Columns",
     "Constant",
     "Constants",
+    "Contents",
     "Count",
     "Derived",
     "Description",
@@ -279,6 +283,7 @@ __all__ = [
     "PerLabel",
     "PerOutcome",
     "Powers",
+    "Predictor",
     "Predictors",
     "Products",
     "Rows",
@@ -308,10 +313,12 @@ __all__ = [
     "WrongCall",
     "X",
     "Y",
+    "add_unordered",
     "additive_scorer",
     "aggregate",
     "applies_fit",
     "arrays",
+    "as_list",
     "as_text",
     "bits",
     "block_of",
@@ -322,6 +329,7 @@ __all__ = [
     "compiled",
     "count_type",
     "covariance_of",
+    "damaged",
     "declare_macros",
     "derived",
     "description_of",
@@ -332,14 +340,17 @@ __all__ = [
     "framed_rows",
     "inlined",
     "inputs_named",
+    "inputs_of_labels",
     "interruptible",
     "kind_of",
+    "kind_without_scores",
     "labels_at",
     "labels_of",
     "level_codes",
     "levels_of",
     "linear_scorer",
     "list_of",
+    "listed",
     "lists_of",
     "log_chances_from",
     "logs_of",
@@ -350,12 +361,15 @@ __all__ = [
     "names_of",
     "norm_of",
     "numbers_of",
+    "one_list",
     "output_of",
     "outputs_of",
+    "packed",
     "pick",
     "place_of_highest",
     "plain",
     "range_lookup",
+    "refuse_kinds_without_scores",
     "refuse_numbers_as_text",
     "reserve",
     "rows_of",

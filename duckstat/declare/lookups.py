@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.fits.scorers import Batch, Scorer, Vector, column_of, output_of, scorer
-from duckstat.runtime.jit import inlined
+from duckstat.engine.fits.scorers import Batch, Scorer, column_of, output_of, scorer
+from duckstat.runtime.jit import Vector, inlined
 
 
 class _Table(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from duckstat.engine.api import arrays
 from duckstat.engine.api.sqltypes import Id, quote_name
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import ANY_NUMBER
@@ -13,9 +14,13 @@ from duckstat.engine.fits.stored import Stored
 
 
 def level_codes(column: Column, levels: pa.Array) -> np.ndarray:
-    """The codes by which the column's labels will arrive; NaN for a level that its ENUM lacks."""
+    """The codes by which the column's labels will arrive; NaN for a level that its ENUM or its integers lack."""
     if column.type.id == Id.SQLNULL:
         return np.full(len(levels), np.nan)
+    if pa.types.is_integer(levels.type) and pa.types.is_integer(column.type.arrow):
+        range_of_column, numbers = np.iinfo(column.type.layout), arrays.numbers(levels)
+        is_in_range = (range_of_column.min <= numbers) & (numbers <= range_of_column.max)
+        return np.where(is_in_range, column.encode(levels.cast(column.type.arrow, safe=False)), np.nan)
     try:
         return column.encode(levels)
     except pa.ArrowException:

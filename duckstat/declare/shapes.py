@@ -11,6 +11,7 @@ from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.results import Lists
+from duckstat.engine.fits.argument import Scored
 
 Rows = list[dict[str, Any]]  # one group's table
 
@@ -115,6 +116,11 @@ def equal_lists(length: int, is_filled: np.ndarray, elements: Any) -> Lists:
     return Lists(np.where(is_filled, length, 0), elements)
 
 
+def one_list(length: int, elements: Any) -> Lists:
+    """The list of a single group, which is not NULL even if it is empty."""
+    return Lists(np.array([length]), elements, np.ones(1, bool))
+
+
 def lists_of(array: np.ndarray) -> Lists:
     """Each group's vector or matrix as a list. It is NULL where all its items are NaN."""
     filled = ~np.isnan(array).all(axis=tuple(range(1, array.ndim)))
@@ -127,3 +133,9 @@ def lists_of(array: np.ndarray) -> Lists:
 def names_of(columns: list[Column], groups: int) -> Lists:
     """The columns' names, once for each group."""
     return Lists(np.full(groups, len(columns)), [column.name for column in columns] * groups)
+
+
+def as_list(scored: Scored) -> Lists:
+    """Each row's outputs as a list, which is NULL if the first is."""
+    is_listed = scored.is_output & ~np.isnan(scored.outputs[0])
+    return Lists(is_listed.sum(axis=0), scored.outputs.T[is_listed.T])

@@ -4,6 +4,7 @@ import numpy as np
 
 from duckstat.runtime.intrinsics import bits
 from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.threads import interruptible
 
 SHORT = 256  # up to this many values, a plain sort is quickest
 
@@ -90,3 +91,30 @@ def argsort(values: np.ndarray) -> np.ndarray:
             return keys.view(np.int64)
         del keys
     return np.argsort(values)
+
+
+def lexical_order(columns: np.ndarray) -> np.ndarray:
+    """The order of finite rows by their first column, then by their next. A column is read only where rows tie."""
+    order = argsort(columns[0])
+    first = columns[0, order]
+    ties_with_last = np.concatenate([[False], first[1:] == first[:-1]])
+    for column in interruptible(columns[1:]):
+        tied = np.flatnonzero(ties_with_last | np.roll(ties_with_last, -1))
+        if not len(tied):
+            break
+        runs, values = np.cumsum(~ties_with_last[tied]), column[order[tied]]
+        by_value = argsort(values)
+        by_run = by_value[np.sort(runs[by_value] * len(tied) + np.arange(len(tied))) % len(tied)]
+        order[tied], values = order[tied[by_run]], values[by_run]
+        ties_with_last[tied[1:]] &= values[1:] == values[:-1]
+    return order
+
+
+def numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(codes, return_inverse=True)`, without a sort if they are whole numbers that lie close together."""
+    low, high = (codes.min(), codes.max()) if len(codes) > SHORT else (0, np.inf)
+    if not high - low < 4 * len(codes) or (codes.dtype.kind == "f" and (codes != np.floor(codes)).any()):
+        return np.unique(codes, return_inverse=True)
+    offsets = (codes - low).astype(np.int64)
+    is_used = np.bincount(offsets) > 0
+    return np.flatnonzero(is_used) + low, (np.cumsum(is_used) - 1)[offsets]

@@ -16,15 +16,19 @@ from duckstat.plot.explaining import importance, partial_dependence
 from duckstat.plot.matrices import confusion, corr
 from duckstat.plot.models import coefficients, residuals, survival
 from duckstat.plot.series import acf, decomposition, forecast
+from duckstat.plot.structure import biplot, clusters, dendrogram
 
 __all__ = [
     "acf",
+    "biplot",
     "box",
     "calibration",
+    "clusters",
     "coefficients",
     "confusion",
     "corr",
     "decomposition",
+    "dendrogram",
     "forecast",
     "hist",
     "importance",

@@ -24,6 +24,21 @@ def number(relation: Relation, name: str) -> str:
     return finite(name)
 
 
+def numeric_columns(relation: Relation, columns: Sequence[str | Sequence[str]], other: str | None) -> list[str]:
+    """Those given one by one or as a list, or by default, all numeric ones but `other`."""
+    names = [name for each in columns for name in ([each] if isinstance(each, str) else each)]
+    pairs = zip(relation.columns, relation.types, strict=True)
+    names = names or [name for name, type in pairs if is_number(type) and name != other]
+    if not names:
+        raise ValueError("There are no numeric columns to draw.")
+    return names
+
+
+def as_struct(relation: Relation, names: list[str]) -> str:
+    """With the fields c0, c1 and so on."""
+    return f"struct_pack({', '.join(f'c{place} := {number(relation, name)}' for place, name in enumerate(names))})"
+
+
 def pick(relation: Relation, by: str | None, most: int, **columns: str) -> Relation:
     """These expressions, and the group as `g`."""
     chosen = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())

@@ -5,8 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from duckstat.plot.common import MOST_ROWS, MOST_SERIES, Relation, axes, number, per_group, pick, reduce, without_math
-from duckstat.sqltext import is_number, quote_name, quote_text
+from duckstat.plot.common import (
+    MOST_ROWS,
+    MOST_SERIES,
+    Relation,
+    as_struct,
+    axes,
+    numeric_columns,
+    per_group,
+    pick,
+    reduce,
+    without_math,
+)
+from duckstat.sqltext import quote_name, quote_text
 
 _MOST_WRITTEN = 24  # columns of cells that still have room for their numbers
 
@@ -85,16 +96,9 @@ def corr(
     ax: Axes | None = None,
 ) -> Axes:
     """The correlation matrix of some columns, given one by one or as a list; by default, of all numeric ones."""
-    names = [name for each in columns for name in ([each] if isinstance(each, str) else each)]
-    names = names or [
-        name for name, type in zip(relation.columns, relation.types, strict=True) if is_number(type) and name != by
-    ]
-    if not names:
-        raise ValueError("There are no numeric columns to correlate.")
-    fields = ", ".join(f"c{at} := {number(relation, name)}" for at, name in enumerate(names))
-    groups = per_group(
-        pick(relation, by, MOST_SERIES, x=f"struct_pack({fields})"), f"corr_matrix(x, {quote_text(method)})"
-    )
+    names = numeric_columns(relation, columns, by)
+    rows = pick(relation, by, MOST_SERIES, x=as_struct(relation, names))
+    groups = per_group(rows, f"corr_matrix(x, {quote_text(method)})")
     matrices = {
         name: np.array([pair["estimate"] for pair in pairs], float).reshape(len(names), -1)
         for name, pairs in groups

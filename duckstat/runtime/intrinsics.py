@@ -49,4 +49,4 @@ def add_unordered(_: Any, total: Any, value: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
         return builder.fadd(*given, flags=["reassoc"])
 
-    return types.float64(types.float64, types.float64), emit
+    return total(total, total), emit

@@ -3,14 +3,20 @@
 import inspect
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core.ccallback import CFunc
 
 from duckstat.runtime.cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Arrays whose annotations tell Numba their types.
+Vector = Annotated[np.ndarray, numba.float64[::1]]
+Matrix = Annotated[np.ndarray, numba.float64[:, ::1]]
+Indexes = Annotated[np.ndarray, numba.int64[::1]]
 
 if numba.config.DISABLE_JIT:
     raise ImportError("duckstat cannot work without compiling, but NUMBA_DISABLE_JIT is set. Unset it.")

@@ -18,7 +18,8 @@ from duckstat.declare.shapes import Struct, Table
 from duckstat.declare.vocabulary import X
 from duckstat.engine.api.sqltypes import BIGINT, BLOB, DOUBLE, INTEGER
 from duckstat.engine.calls.results import Lists
-from duckstat.engine.fits.scorers import Batch, Vector, column_of, output_of, scorer
+from duckstat.engine.fits.scorers import Batch, column_of, output_of, scorer
+from duckstat.runtime.jit import Vector
 from duckstat.runtime.threads import map_on_threads
 from tests.support import each, load, one
 

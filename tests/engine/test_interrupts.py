@@ -56,6 +56,22 @@ def test_interrupt_ends_a_fit(con, work):
     assert one(con, "bootstrap_ci(i).n", "range(5) t(i)") == 5
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dbscan(struct_pack(*COLUMNS('c')), 2) FILTER (i < 200_000)",
+        "kmedoids(struct_pack(c0, c1), 1000)",
+        "fuzzy_cmeans(struct_pack(*COLUMNS('c')), 1000)",
+        "recommender(i % 99_991, i % 9973, factors := 512)",
+    ],
+)
+def test_interrupt_ends_a_search_for_structure(con, call):
+    rows = f"(SELECT i, {', '.join(f'hash(i, {k}) / 1e19 AS c{k}' for k in range(30))} FROM range(300_000) t(i))"
+    threading.Timer(0.7, con.interrupt).start()
+    with pytest.raises(duckdb.InterruptException):
+        one(con, call, rows)
+
+
 def test_a_signal_that_does_not_raise_or_came_earlier_stops_nothing():
     result = script("""
         @duckstat.aggregate(returns="INTEGER")

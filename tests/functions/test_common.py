@@ -14,6 +14,7 @@ from duckstat.engine.calls.function import REQUIRED, registered
 from duckstat.engine.calls.messages import spell
 from tests.calls import (
     AGGREGATES,
+    ITERATIVE,
     LABELS,
     LEARNERS,
     NUMBERS,
@@ -105,6 +106,10 @@ def other_values(parameter, call):
             return []
         case options.Choice(name="link" | "criterion" | "loss"):  # which must suit the other arguments
             return []
+        case options.Choice(name="metric"):
+            return ["'euclidean'", "'manhattan'"]
+        case options.Choice(name="method") if call.name == "recommender" and not call.has_options:
+            return ["'popular'", "'item'"]
         case options.Choice(name="se") if "cluster" in call.options:
             return []
         case options.Choice(name="family"):  # the others need shares, or a log link for exposure, or have no likelihood
@@ -285,7 +290,7 @@ def large():
 @over(AGGREGATES)
 def test_many_groups_row_order_and_threads_change_nothing(large, call):
     chosen = "(FROM sample WHERE g < 2100)"  # more groups than fit in one batch
-    if call.name in LEARNERS:  # which take milliseconds for each
+    if call.name in ITERATIVE or call.formula:
         chosen = "(FROM sample WHERE g % 700 < 10 AND g < 2100)"
     large.execute("SET threads = 8")
     many = rows(large, f"FROM (SELECT g, {call} FROM {chosen} GROUP BY g) WHERE g % 700 = 3 ORDER BY g")

@@ -10,9 +10,7 @@ import numpy as np
 @dataclass(frozen=True)
 class Description:
     title: str
-    table: Mapping[str, Sequence[Any] | np.ndarray] = field(
-        default_factory=dict
-    )  # by heading. The first column names the rows.
+    table: Mapping[str, Any] = field(default_factory=dict)  # its columns by heading. The first names the rows.
     measures: Mapping[str, float] = field(default_factory=dict)  # those that are NaN are left out
     notes: Sequence[str] = ()
     lines: Sequence[str] = ()  # shown last, as they are
@@ -27,6 +25,11 @@ def as_text(value: Any) -> str:
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
     return f"{value + 0.0:.4g}"
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(as_text, names[:most])) + more
 
 
 def table_lines(table: Mapping[str, Sequence[Any] | np.ndarray]) -> list[str]:

@@ -11,8 +11,8 @@ from duckstat.declare.matching import columns_named, level_codes
 from duckstat.engine.api.sqltypes import TICKS_PER_DAY, Id, SqlType
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
-from duckstat.engine.fits.scorers import Batch, Indexes, Vector, column_of
-from duckstat.runtime.jit import inlined
+from duckstat.engine.fits.scorers import Batch, column_of
+from duckstat.runtime.jit import Indexes, Vector, inlined
 
 
 class Inputs(NamedTuple):
@@ -70,13 +70,9 @@ def _codes_in(column: Column, levels: list[str]) -> np.ndarray:
     return codes
 
 
-def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str]]) -> Inputs:
-    for column in numbers:
-        if column.is_label:
-            raise WrongCall(f"{column.name} is {column.type}, but was fitted as a number. Cast it.")
+def _inputs(numbers: list[Column], labels: list[Column], codes_of_each: list[np.ndarray]) -> Inputs:
     starts, codes, numbered = [0], [np.empty(0)], [np.empty(0, np.int64)]
-    for column, own_levels in zip(labels, levels, strict=True):
-        own_codes = _codes_in(column, own_levels)
+    for own_codes in codes_of_each:
         order = np.argsort(own_codes)
         codes.append(own_codes[order])
         numbered.append(starts[-1] + order)
@@ -88,6 +84,18 @@ def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str
         np.concatenate(codes),
         np.concatenate(numbered),
     )
+
+
+def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str]]) -> Inputs:
+    for column in numbers:
+        if column.is_label:
+            raise WrongCall(f"{column.name} is {column.type}, but was fitted as a number. Cast it.")
+    return _inputs(numbers, labels, list(map(_codes_in, labels, levels)))
+
+
+def inputs_of_labels(labels: list[Column], levels: list[pa.Array]) -> Inputs:
+    """For `Label` arguments whose levels were stored in their own type."""
+    return _inputs([], labels, list(map(level_codes, labels, levels)))
 
 
 def inputs_named(levels: Mapping[str, list[str] | None], given: list[Column]) -> Inputs:

@@ -8,7 +8,7 @@ from typing import Any
 from duckstat.declare.fits import Fit, WholeFit
 from duckstat.declare.models.description import Description
 from duckstat.declare.models.frame import FORMAT_VERSION
-from duckstat.engine.api.sqltypes import Id
+from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import whole_numbers
@@ -16,10 +16,19 @@ from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
+from duckstat.numerics.inference import Fields
 
 LoadModel = Callable[[Stored, list[Column]], Scorer | None]
 Describe = Callable[[Stored], Description]
 Importance = Callable[[Stored], dict[str, float] | None]
+
+
+class CannotFit(Exception):
+    """The group gets no model. The message becomes its `note`."""
+
+    def __init__(self, note: str, fields: Fields | None = None) -> None:
+        super().__init__(note)
+        self.fields = fields or {}
 
 
 class Gives(Enum):
@@ -28,7 +37,8 @@ class Gives(Enum):
     NUMBER = "the prediction"
     LOG_ODDS = "the log-odds of yes"
     CLASS = "for each of the model's `classes`, its log-probability up to a constant"
-    CLUSTER = "for each cluster, a score that is highest for the row's own"
+    CLUSTER = "the number of the row's cluster, or -1 for none"
+    MEMBERSHIPS = "for each cluster, the log of the row's membership, up to a constant"
     NUMBER_OR_CLASS = "CLASS if the model has `classes`, and otherwise NUMBER"
 
     def settled(self, has_classes: bool) -> "Gives":
@@ -39,7 +49,7 @@ class Gives(Enum):
     @property
     def family(self) -> "Gives":
         """Kinds of one family predict the same type."""
-        return Gives.NUMBER if self == Gives.LOG_ODDS else self
+        return {Gives.LOG_ODDS: Gives.NUMBER, Gives.MEMBERSHIPS: Gives.CLUSTER}.get(self, self)
 
 
 @dataclass(frozen=True)
@@ -54,8 +64,15 @@ class Kind:
     importance: Importance | None = None
 
 
+@dataclass(frozen=True)
+class _KindWithoutScores:
+    describe: Describe
+    use: str
+    recognised_by: str
+
+
 KINDS: dict[str, Kind] = {}
-SERIES_KINDS: dict[str, Describe] = {}  # the models that `forecast` takes, which score no rows
+_WITHOUT_SCORES: dict[str, _KindWithoutScores] = {}
 
 
 def _claims(kind: Kind, other: Kind) -> bool:
@@ -103,6 +120,17 @@ def model_kind(
     return register
 
 
+def kind_without_scores(fit: Callable[..., Any], describe: Describe, use: str, recognised_by: str) -> None:
+    """Register a kind that `model_summary` takes and `predict` does not. `use` is the call that applies it."""
+    _WITHOUT_SCORES[fit.__name__] = _KindWithoutScores(describe, use, recognised_by)
+
+
+def refuse_kinds_without_scores(type: SqlType) -> None:
+    for kind in _WITHOUT_SCORES.values():
+        if kind.recognised_by in dict(type.children):
+            raise WrongCall(f"model is of a kind that predict does not take. Use {kind.use}.")
+
+
 def _fields_of_all_kinds() -> list[str]:
     return list(dict.fromkeys(name for kind in KINDS.values() for name in kind.fields))
 
@@ -114,8 +142,8 @@ def check_version(model: Stored) -> None:
 
 def kind_of(model: Stored) -> Kind:
     check_version(model)
-    if model.text("kind") in SERIES_KINDS:
-        raise WrongCall(f"model is from {model.text('kind')}, which scores no rows. Use forecast(model, horizon).")
+    if other := _WITHOUT_SCORES.get(model.text("kind")):
+        raise WrongCall(f"model is from {model.text('kind')}, which scores no rows. Use {other.use}.")
     kind = KINDS[model.text("kind", KINDS)]
     for field in _fields_of_all_kinds():
         if model.has(field) and field not in kind.fields:
@@ -124,8 +152,10 @@ def kind_of(model: Stored) -> Kind:
 
 
 def description_of(model: Stored) -> Description:
-    check_version(model)
-    return (SERIES_KINDS.get(model.text("kind")) or kind_of(model).describe)(model)
+    if other := _WITHOUT_SCORES.get(model.text("kind")):
+        check_version(model)
+        return other.describe(model)
+    return kind_of(model).describe(model)
 
 
 _BEHIND_A_DIGEST = ("frame", "arrays")  # so a model is recognised without reading them

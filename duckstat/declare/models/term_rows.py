@@ -10,8 +10,8 @@ from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
 from duckstat.declare.models.layout import TRANSFORMS, Transform, transformed
 from duckstat.declare.models.scores import additive_scorer
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.fits.scorers import Batch, Indexes, Matrix, Scorer, Vector, output_of, scorer
-from duckstat.runtime.jit import inlined
+from duckstat.engine.fits.scorers import Batch, Scorer, output_of, scorer
+from duckstat.runtime.jit import Indexes, Matrix, Vector, inlined
 
 IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
 

@@ -58,7 +58,7 @@ def _write_numbers(result: Handle, item_size: int, address: Address, count: int)
         copy_bytes(data, address, 8 * count)
     elif item_size == 4:
         for row in range(count):
-            at(data, _INTEGER)[row] = values[row] if values[row] >= 0 else 0
+            at(data, _INTEGER)[row] = 0 if np.isnan(values[row]) else values[row]
     else:
         for row in range(count):
             at(data, BYTE)[row] = values[row] > 0
@@ -183,10 +183,7 @@ CALLBACKS = {"bind": _bind, "exec": _execute}
 
 
 def run_without_python(call: Call) -> None:
-    """Make the output of the call's fit, or else its last column, its result.
-
-    That must be a DOUBLE, a BOOLEAN, or an INTEGER that is not negative.
-    """
+    """Make the output of the call's fit, or else its last column, its result: a DOUBLE, BOOLEAN or INTEGER."""
     call.record["skips_python"], call.record["result_item_size"] = True, call.result_type.layout.itemsize
 
 

@@ -17,10 +17,6 @@ from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, inv
 from duckstat.engine.api.strings import bytes_of, length_of
 from duckstat.runtime.jit import Kernel, inlined
 
-Vector = Annotated[np.ndarray, types.float64[::1]]
-Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
-Indexes = Annotated[np.ndarray, types.int64[::1]]
-
 
 class Batch(NamedTuple):
     """A run of rows that share a fit. Read it with `column_of`, and write to `output_of`."""
@@ -55,7 +51,7 @@ class Scorer:
 
     @property
     def nbytes(self) -> int:
-        return self.packed.nbytes + (self.uses.nbytes if self.uses else 0)
+        return self.packed.nbytes + getattr(self.notes, "nbytes", 0) + (self.uses.nbytes if self.uses else 0)
 
     def with_notes(self, notes: Any) -> Self:
         return replace(self, notes=notes)

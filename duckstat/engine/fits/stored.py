@@ -47,6 +47,9 @@ class Stored:
             raise self.wrong(name, allowed)
         return self._fields[name].values
 
+    def length(self, name: str) -> int:
+        return len(self._items(name, "a list"))
+
     def text(self, name: str, among: Collection[str] = ()) -> str:
         value = self._value(name)
         if not isinstance(value, str) or (among and value not in among):

@@ -6,11 +6,11 @@ Small trees in turn, each of which weighs most the rows that those before it got
 from functools import cache
 from typing import Any
 
-from duckstat.declare import INTEGER, Struct, check_interrupt
+from duckstat.declare import INTEGER, CannotFit, Struct, check_interrupt
 from duckstat.functions.learning.learned import Learned
 from duckstat.functions.learning.learner import LEARNING_RATE, learner
 from duckstat.functions.learning.sklearn_trees import from_adaboost
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.tree_rows import MAX_DEPTH, N_ESTIMATORS, TREES, tree_rows
 
 

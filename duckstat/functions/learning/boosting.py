@@ -13,6 +13,7 @@ from duckstat.declare import (
     ABOVE_ZERO,
     INTEGER,
     NOT_NEGATIVE,
+    CannotFit,
     Choice,
     Column,
     Constant,
@@ -27,7 +28,7 @@ from duckstat.functions.learning import with_catboost, with_lightgbm, with_sklea
 from duckstat.functions.learning.boosters import Boosting
 from duckstat.functions.learning.learned import Learned, score_count
 from duckstat.functions.learning.learner import EARLY_STOPPING, LEARNING_RATE, import_scikit_learn, learner
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.tree_rows import (
     MAX_DEPTH,
     MAX_LEAF_NODES,

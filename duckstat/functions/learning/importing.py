@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import MOST_TERMS, WrongCall
+from duckstat.declare import MOST_TERMS, Predictor, WrongCall
 from duckstat.functions.learning.boosting import LIBRARIES
-from duckstat.functions.learning.contents import Predictor
 from duckstat.functions.learning.foreign import Foreign
 from duckstat.functions.learning.learned import Output, identity_of, learned_kind
 from duckstat.functions.learning.linear import LINEAR

@@ -14,23 +14,25 @@ from duckstat.declare import (
     VARCHAR,
     VERSION,
     Column,
+    Contents,
     Description,
     Fields,
     Gives,
     List,
+    Predictor,
     Scorer,
     Stored,
     Struct,
-    as_text,
+    listed,
     log_chances_from,
     logs_of,
     mean_from,
     model_kind,
+    packed,
 )
-from duckstat.functions.learning.contents import Contents, Predictor, packed
 from duckstat.numerics.links import Link
 
-_MOST_SHOWN = 20  # predictors or classes in a summary
+_MOST_SHOWN = 20  # predictors in a summary
 
 
 class Output(StrEnum):
@@ -123,11 +125,6 @@ def _importance(contents: Contents) -> dict[str, float] | None:
         return None
     weights = contents.array("importance", len(contents.predictors), domain=NOT_NEGATIVE)
     return dict(zip(contents.names, weights.tolist(), strict=True))
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_SHOWN:,} more" if len(names) > _MOST_SHOWN else ""
-    return ", ".join(map(as_text, names[:_MOST_SHOWN])) + more
 
 
 def class_names(model: Stored) -> list[str]:

@@ -18,6 +18,7 @@ from duckstat.declare import (
     Argument,
     Blocks,
     Call,
+    CannotFit,
     Column,
     Columns,
     Constant,
@@ -40,7 +41,7 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.learning.learned import Details, Form, Learned, identity_of, learned_kind, model_shape
-from duckstat.functions.learning.training import CannotFit, Group, groups_of
+from duckstat.functions.learning.training import Group, groups_of
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from duckstat.declare import Column, Scorer
-from duckstat.functions.learning.contents import Contents
+from duckstat.declare import Column, Contents, Scorer
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.standard_rows import Scaling, owners_of
 from duckstat.functions.learning.training import Training

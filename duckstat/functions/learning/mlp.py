@@ -15,6 +15,7 @@ from duckstat.declare import (
     Column,
     Constant,
     Constants,
+    Contents,
     Matrix,
     Nested,
     Scorer,
@@ -28,7 +29,6 @@ from duckstat.declare import (
     scorer,
     whole_numbers,
 )
-from duckstat.functions.learning.contents import Contents
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import (
     EARLY_STOPPING,

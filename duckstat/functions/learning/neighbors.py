@@ -11,9 +11,11 @@ import numpy as np
 from duckstat.declare import (
     NOT_NEGATIVE,
     Batch,
+    CannotFit,
     Choice,
     Column,
     Constant,
+    Contents,
     Nested,
     Scorer,
     Vector,
@@ -24,12 +26,11 @@ from duckstat.declare import (
     scorer,
     whole_numbers,
 )
-from duckstat.functions.learning.contents import Contents
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import learner
-from duckstat.functions.learning.nearest import PointTree, find_nearest, point_tree, tree_order
 from duckstat.functions.learning.standard_rows import Scaling, standard_rows
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.functions.learning.training import Training
+from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tree_order
 
 K = Constant("k", 5, domain=whole_numbers(1, 1000), doc="The number of neighbours.")
 WEIGHTS = Choice(

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckstat.declare import as_text
-from duckstat.functions.learning.contents import Contents, Predictor
-from duckstat.functions.learning.learned import listed
+from duckstat.declare import Contents, Predictor, as_text, listed
 from duckstat.functions.learning.trees import FIRST_LEVEL, StoredTrees, float32_thresholds, node_totals
 
 _MOST_LINES, _MOST_DEPTH = 256, 20

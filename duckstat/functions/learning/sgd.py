@@ -10,6 +10,7 @@ import numpy as np
 from duckstat.declare import (
     ABOVE_ZERO,
     BOOLEAN,
+    CannotFit,
     Constant,
     Struct,
     compiled,
@@ -21,7 +22,7 @@ from duckstat.functions.learning.learned import Learned, score_count
 from duckstat.functions.learning.learner import EPOCHS, LEARNING_RATE, LOSSES, learner
 from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import losses_field, standard_outcome, standard_rows
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.functions.learning.training import Training
 
 RATE = LEARNING_RATE.but(
     default=None,

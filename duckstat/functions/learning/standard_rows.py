@@ -9,9 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.declare import MOST_TERMS, Column, Lists, Scorer, WrongCall, additive_scorer, interruptible, lists_of
-from duckstat.functions.learning.contents import Contents, Predictor, damaged
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.declare import (
+    MOST_TERMS,
+    CannotFit,
+    Column,
+    Contents,
+    Lists,
+    Predictor,
+    Scorer,
+    WrongCall,
+    additive_scorer,
+    damaged,
+    interruptible,
+    lists_of,
+)
+from duckstat.functions.learning.training import Training
 
 
 def mean_and_sd(values: np.ndarray, shares: np.ndarray) -> tuple[float, float]:

@@ -12,6 +12,7 @@ import scipy
 from duckstat.declare import (
     ABOVE_ZERO,
     INTEGER,
+    CannotFit,
     Choice,
     Constant,
     Struct,
@@ -23,7 +24,7 @@ from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
 from duckstat.functions.learning.svm_scoring import KERNELS, MOST_CLASSES, class_scores, machine_scorer
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.functions.learning.training import Training
 
 KERNEL = Choice("kernel", "rbf", among=KERNELS, doc="How alike two rows are. 'poly' is of degree 3.")
 C = Constant("c", 1, domain=ABOVE_ZERO, doc="How much an error costs. More fits the rows more closely.")

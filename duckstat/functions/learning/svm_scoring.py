@@ -8,6 +8,7 @@ from duckstat.declare import (
     ABOVE_ZERO,
     Batch,
     Column,
+    Contents,
     Indexes,
     Matrix,
     Nested,
@@ -15,13 +16,13 @@ from duckstat.declare import (
     Vector,
     block_of,
     compiled,
+    damaged,
     inlined,
     output_of,
     outputs_of,
     scorer,
     whole_numbers,
 )
-from duckstat.functions.learning.contents import Contents, damaged
 from duckstat.functions.learning.standard_rows import Scaling
 
 KERNELS = ("rbf", "linear", "poly", "sigmoid")

@@ -9,28 +9,20 @@ import pyarrow as pa
 from duckstat.declare import (
     BOOLEAN,
     MOST_TERMS,
+    CannotFit,
     Column,
     Factor,
-    Fields,
+    Predictor,
     Samples,
     WrongCall,
     arrays,
     interruptible,
     refuse_numbers_as_text,
 )
-from duckstat.functions.learning.contents import Predictor
 from duckstat.numerics.shuffling import shuffled_order
 
 ID = -1  # in place of a level that is not learned: one of a single row, in a predictor of very many
 _VERY_MANY_LEVELS = 255
-
-
-class CannotFit(Exception):
-    """The group gets no model. The message becomes its `note`."""
-
-    def __init__(self, note: str, fields: Fields | None = None) -> None:
-        super().__init__(note)
-        self.fields = fields or {}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from duckstat.declare import (
     NOT_NEGATIVE,
     Batch,
     Column,
+    Contents,
     Indexes,
     Matrix,
     Nested,
@@ -18,12 +19,12 @@ from duckstat.declare import (
     Vector,
     block_of,
     compiled,
+    damaged,
     inlined,
     output_of,
     outputs_of,
     scorer,
 )
-from duckstat.functions.learning.contents import Contents, damaged
 from duckstat.functions.learning.tree_walk import Walk, child, is_leaf, keys_of_rows, leaf_number, walk_of
 from duckstat.functions.learning.trees import StoredTrees
 

@@ -16,6 +16,7 @@ import numpy as np
 from duckstat.declare import (
     Batch,
     Column,
+    Contents,
     Indexes,
     Matrix,
     Scorer,
@@ -26,7 +27,6 @@ from duckstat.declare import (
     output_of,
     scorer,
 )
-from duckstat.functions.learning.contents import Contents
 from duckstat.functions.learning.tree_walk import Walk, child, keys_of_rows, walk_of
 from duckstat.functions.learning.trees import StoredTrees, node_totals
 

@@ -13,6 +13,7 @@ import numpy as np
 from duckstat.declare import (
     Batch,
     Column,
+    Contents,
     Indexes,
     Inputs,
     bits,
@@ -22,7 +23,6 @@ from duckstat.declare import (
     levels_of,
     numbers_of,
 )
-from duckstat.functions.learning.contents import Contents
 from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, UNSEEN, StoredTrees, slot_count
 
 _NODE = np.dtype(

@@ -14,8 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.declare import ABOVE_ZERO, ANY_NUMBER, NOT_NEGATIVE, compiled, whole_numbers
-from duckstat.functions.learning.contents import Contents, Predictor, damaged
+from duckstat.declare import ABOVE_ZERO, ANY_NUMBER, NOT_NEGATIVE, Contents, Predictor, compiled, damaged, whole_numbers
 from duckstat.functions.learning.learned import Learned, Output
 
 LEAF = -1  # in place of a node's predictor

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import WrongCall, check_interrupt
+from duckstat.declare import CannotFit, WrongCall, check_interrupt
 from duckstat.functions.learning.boosters import Boosting
 from duckstat.functions.learning.foreign import Foreign
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.learner import PATIENCE
-from duckstat.functions.learning.training import CannotFit, Training
+from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import LEAF, Ensemble, Tree, float32_thresholds
 
 HAS_CATEGORIES = False  # its own are statistics of hashed combinations, which our trees cannot hold

@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import ANY_NUMBER, Description, Frame, Stored, as_text
+from duckstat.declare import ANY_NUMBER, Description, Frame, Stored, as_text, listed
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 _ENOUGH_CLUSTERS = 40
-
-
-def _listed(terms: list[str]) -> str:
-    return ", ".join(terms[:10]) + (f" and {len(terms) - 10} more" if len(terms) > 10 else "")
 
 
 def _table(model: Stored, ratio_name: str) -> dict[str, Any]:
@@ -53,13 +49,13 @@ def _notes_on_terms(model: Stored, table: dict[str, Any]) -> Iterator[str]:
     separated = model.texts("separated") if model.has("separated") else []
     is_null = np.isnan(table["estimate"]) if "estimate" in table else np.ones(0, bool)
     if separated:
-        yield f"Separated, so without a finite estimate: {_listed(separated)}."
+        yield f"Separated, so without a finite estimate: {listed(separated)}."
         yield _advice_on_separation(model, separated)
     elif is_null.all():
         yield f"Nothing could be estimated. {_why_no_estimates(model)}"
         return
     if collinear := [term for term in itertools.compress(table["term"], is_null) if term not in separated]:
-        yield f"Collinear with earlier terms, or never seen, and so left out: {_listed(collinear)}."
+        yield f"Collinear with earlier terms, or never seen, and so left out: {listed(collinear)}."
 
 
 def _note_on_clusters(clusters: float) -> str:
@@ -77,7 +73,7 @@ def _notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
         if model.text("se") in ("hc2", "hc3") and {"estimate", "std_error"} <= set(table):
             lacks_error = np.isnan(table["std_error"]) & ~np.isnan(table["estimate"])
             if terms := list(itertools.compress(table["term"], lacks_error)):
-                yield f"These rest on a row that fits itself, and so have no error: {_listed(terms)}."
+                yield f"These rest on a row that fits itself, and so have no error: {listed(terms)}."
 
 
 def describe_regression(model: Stored, title: str, measures: str = "", ratio_name: str = "") -> Description:

@@ -32,6 +32,7 @@ from duckstat.declare import (
     log_chances_from,
     mean_from,
     place_of_highest,
+    refuse_kinds_without_scores,
 )
 from duckstat.numerics.links import Link
 
@@ -56,8 +57,7 @@ def _prediction_type(model: FitArgument) -> SqlType:
     if model.type.id == Id.SQLNULL:
         return DOUBLE
     families = {gives.family for gives in _may_give(model)}
-    if "last_time" in dict(model.type.children):
-        raise WrongCall("model is of a time series, and scores no rows. Use forecast(model, horizon).")
+    refuse_kinds_without_scores(model.type)
     if not families:
         *others, last = dict.fromkeys(kind.recognised_by for kind in KINDS.values())
         raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")
@@ -102,11 +102,11 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
     if (kind.gives == Gives.CLASS) != _is_classifier(model):
         raise WrongCall(_MIXED)
     match kind.gives:
-        case Gives.NUMBER:
+        case Gives.NUMBER | Gives.CLUSTER:
             return scorer
         case Gives.LOG_ODDS:
             return mean_from(scorer, Link.LOGIT)
-        case Gives.CLUSTER:
+        case Gives.MEMBERSHIPS:
             return place_of_highest(scorer)
         case _:
             return place_of_highest(scorer).with_notes(fit.labels("classes"))
@@ -123,7 +123,7 @@ def _chances_type(model: FitArgument) -> Map:
     predicted = _prediction_type(model)
     if _is_classifier(model):
         return Map(predicted, DOUBLE)
-    if model.type.id == Id.SQLNULL:
+    if model.type.id == Id.SQLNULL or Gives.MEMBERSHIPS in _may_give(model):
         return Map(INTEGER, DOUBLE)
     if Gives.LOG_ODDS in _may_give(model):
         return Map(BOOLEAN, DOUBLE)
@@ -142,7 +142,8 @@ def _chances(scored: Scored) -> Lists:
 def predict_proba(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer | None:
     """A MAP from each class of a classifier to its probability.
 
-    For `logistic`, the classes are false and true, where true stands for the `positive` label.
+    For `logistic`, the classes are false and true, where true stands for the `positive` label. For `fuzzy_cmeans`, it
+    maps each cluster to the row's membership.
 
     Example:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
@@ -151,6 +152,8 @@ def predict_proba(fit: Stored, model: FitArgument, predictors: list[Column]) -> 
     kind = kind_of(fit)
     if (scorer := kind.load(fit, predictors + model.row_columns)) is None:
         return None
+    if kind.gives == Gives.MEMBERSHIPS:
+        return scorer.with_notes(pa.array(range(scorer.width), pa.int32()))
     if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
         raise _no_chances(f"the {fit.text('kind')} model")
     if kind.gives == Gives.LOG_ODDS:

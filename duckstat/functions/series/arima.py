@@ -15,6 +15,7 @@ from duckstat.declare import (
     INTEGER,
     NOT_NEGATIVE,
     VARCHAR,
+    CannotFit,
     Column,
     Constant,
     Constants,
@@ -33,7 +34,6 @@ from duckstat.functions.series.arima_fitting import MOST_STATES, constant_at, es
 from duckstat.functions.series.forecasters import (
     PERIOD_FIELD,
     TESTED,
-    CannotFit,
     aicc,
     model_shape,
     models,

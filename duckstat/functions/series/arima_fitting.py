@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from duckstat.declare import compiled
+from duckstat.declare import CannotFit, compiled
 from duckstat.functions.series import arma
-from duckstat.functions.series.forecasters import CannotFit, aicc
+from duckstat.functions.series.forecasters import aicc
 from duckstat.functions.series.orders import Orders, Search, Wanted, difference_polynomial, differences_needed
 from duckstat.functions.series.seasons import filled
 from duckstat.functions.series.steps import count_of, recent

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from duckstat.declare import Fields
+from duckstat.declare import CannotFit, Fields
 from duckstat.functions.series.arima import fit_arima
 from duckstat.functions.series.dependence import autocorrelations
 from duckstat.functions.series.ets import fit_ets
-from duckstat.functions.series.forecasters import CannotFit, Forecaster
+from duckstat.functions.series.forecasters import Forecaster
 from duckstat.functions.series.orders import LONG_PERIOD
 from duckstat.functions.series.seasons import STRONG, seasonal_strength, stl_parts
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta, last_smoothed

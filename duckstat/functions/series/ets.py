@@ -16,6 +16,7 @@ from duckstat.declare import (
     NOT_NEGATIVE,
     PROBABILITY,
     VARCHAR,
+    CannotFit,
     Fields,
     List,
     Option,
@@ -28,15 +29,7 @@ from duckstat.declare import (
     interruptible,
 )
 from duckstat.functions.series import smoothing
-from duckstat.functions.series.forecasters import (
-    PERIOD_FIELD,
-    CannotFit,
-    aicc,
-    model_shape,
-    models,
-    normal_band,
-    series_kind,
-)
+from duckstat.functions.series.forecasters import PERIOD_FIELD, aicc, model_shape, models, normal_band, series_kind
 from duckstat.functions.series.seasons import classical, filled
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, count_of, is_constant, recent, unit_of
 

@@ -10,9 +10,9 @@ from duckstat.declare import (
     ANY_NUMBER,
     FORMAT_VERSION,
     INTEGER,
-    SERIES_KINDS,
     VARCHAR,
     VERSION,
+    CannotFit,
     Description,
     Fields,
     Stored,
@@ -20,6 +20,7 @@ from duckstat.declare import (
     Table,
     TimeSeries,
     arrays,
+    kind_without_scores,
     rows_of,
 )
 from duckstat.functions.series.clocks import CLOCK
@@ -29,10 +30,6 @@ from duckstat.numerics.inference import estimate_test
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 TESTED = Table("term", *_FIGURES)
 _NO_SERIES = "There are fewer than two values, or one is infinite."
-
-
-class CannotFit(Exception):
-    """The series gets no model. The message becomes its `note`."""
 
 
 class Forecaster(Protocol):
@@ -116,4 +113,4 @@ def _describe(model: Stored, measures: str) -> Description:
 def series_kind(fit: Callable[..., Any], load: Load, measures: str) -> None:
     """Register how the models of an aggregate are loaded. `measures` names the fields that a summary shows."""
     LOADERS[fit.__name__] = load
-    SERIES_KINDS[fit.__name__] = lambda model: _describe(model, measures)
+    kind_without_scores(fit, lambda model: _describe(model, measures), "forecast(model, horizon)", "last_time")

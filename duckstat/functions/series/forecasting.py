@@ -16,6 +16,7 @@ from duckstat.declare import (
     CONFIDENCE,
     VARCHAR,
     WHOLE_MODEL,
+    CannotFit,
     Choice,
     Constant,
     DistinctFits,
@@ -42,7 +43,7 @@ from duckstat.functions.series.arima import Arima, fit_arima
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.combining import fit_combination
 from duckstat.functions.series.ets import fit_ets
-from duckstat.functions.series.forecasters import LOADERS, CannotFit, Forecaster
+from duckstat.functions.series.forecasters import LOADERS, Forecaster
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables
 

@@ -15,6 +15,7 @@ from duckstat.declare import (
     INTEGER,
     NOT_NEGATIVE,
     VARCHAR,
+    CannotFit,
     Choice,
     Constant,
     Fields,
@@ -28,7 +29,7 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.series.clocks import Clock
-from duckstat.functions.series.forecasters import TESTED, CannotFit, aicc, model_shape, models, series_kind, tested
+from duckstat.functions.series.forecasters import TESTED, aicc, model_shape, models, series_kind, tested
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
 from duckstat.numerics.minimizing import dot, quasi_newton, standard_errors

@@ -15,6 +15,7 @@ from duckstat.declare import (
     FINITE,
     NOT_NEGATIVE,
     PROBABILITY,
+    CannotFit,
     Constant,
     Domain,
     Fields,
@@ -26,7 +27,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.series.dependence import autocorrelations
 from duckstat.functions.series.ets import SIMPLE, fit_ets
-from duckstat.functions.series.forecasters import PERIOD_FIELD, CannotFit, model_shape, models, normal_band, series_kind
+from duckstat.functions.series.forecasters import PERIOD_FIELD, model_shape, models, normal_band, series_kind
 from duckstat.functions.series.seasons import by_cycle, classical, filled, usable_period
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, recent, unit_of
 

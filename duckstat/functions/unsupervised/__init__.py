@@ -1,1 +1,4 @@
-"""Components and clusters"""
+"""Clusters and factors
+
+The guide is [Finding structure](../finding-structure.md).
+"""

@@ -1,26 +1,22 @@
 """k-means
 
-Clusters of rows that lie close together. The fit keeps the rows in memory.
+Clusters of rows that lie close together. As with every clustering, the fit keeps the rows in memory, `predict` gives a
+row's cluster from 0, and `model_summary` describes the clusters. They are numbered in the order of their `centers`,
+which are in the columns' own units. `sd` has each column's standard deviation, and `scale` what it was divided by.
+A group that cannot be clustered gets NULL centres, and a `note` that says why.
 """
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from duckstat.declare import (
-    BIGINT,
     COLUMNS,
-    DOUBLE,
-    FOR_PREDICT,
     SEED,
-    VERSION,
+    Blocks,
+    CannotFit,
     Column,
-    Constant,
-    Description,
-    Fields,
-    Frame,
     Gives,
-    List,
     Samples,
     Scorer,
     Stored,
@@ -29,59 +25,62 @@ from duckstat.declare import (
     additive_scorer,
     aggregate,
     model_kind,
-    whole_numbers,
+    place_of_highest,
 )
-from duckstat.functions.unsupervised.lloyd import k_means
+from duckstat.functions.unsupervised.clusterings import (
+    Clustering,
+    Group,
+    K,
+    clustering_shape,
+    clusterings,
+    describe_clusters,
+    frame_of_numbers,
+    order_of_centers,
+    scale_of,
+)
+from duckstat.functions.unsupervised.lloyd import Partition, k_means
+from duckstat.functions.unsupervised.spaces import STANDARDIZE
 
-K = Constant("k", domain=whole_numbers(1, 1000), doc="How many clusters.")
+
+def partition_of(group: Group, k: int, random: np.random.Generator) -> Partition:
+    group.require_distinct(k)
+    if (found := k_means(group.points, k, random)) is None:
+        raise CannotFit("The rows differ too little beside their largest values. Lower k, or leave out wild values.")
+    return found
+
+
+def _fit(group: Group, k: int, seed: int) -> Clustering:
+    found = partition_of(group, k, np.random.default_rng(seed))
+    order = order_of_centers(found.centers)
+    return Clustering(group.space.rows(found.centers[order]), found.sizes[order], {"inertia": found.inertia})
 
 
 @aggregate(
-    COLUMNS, K, SEED,
+    COLUMNS, K, SEED, STANDARDIZE,
     state=Values(COLUMNS),
-    returns=Struct(Struct(centers=List(List(DOUBLE)), sizes=List(BIGINT)), "inertia n", FOR_PREDICT, VERSION),
+    returns=clustering_shape(Struct("inertia")),
     counts_missing=True,
 )  # fmt: skip
-def kmeans(x: Samples, columns: list[Column], k: int, seed: int) -> Fields:
-    """k-means clustering: the best of ten k-means++ starts. `predict` gives the cluster, from 0.
+def kmeans(x: Samples, columns: list[Column], k: int, seed: int, standardize: bool) -> Blocks:
+    """k-means clustering: the best of ten k-means++ starts and, on few rows, of up to 100 more by Hartigan's method.
 
-    Clusters are numbered in the order of their centres, and `inertia` is the sum of squared distances to them. One
-    seed gives one answer, whatever the order of the rows. With fewer than k distinct rows, the centres are NULL.
+    `inertia` is the sum of squared distances to the centres, after any standardizing.
 
     Example:
         SELECT kmeans(struct_pack(a, b), 2) FROM (VALUES (1, 1), (2, 1), (8, 9), (9, 7), (10, 8)) t(a, b)
     """
-    fits = x.map(lambda rows: k_means(np.atleast_2d(rows), k, seed))
-    return Frame.of_numbers(column.name for column in columns).stored("kmeans", len(fits)) | {
-        "centers": [fit.centers.tolist() if fit else None for fit in fits],
-        "sizes": [fit.sizes.tolist() if fit else None for fit in fits],
-        "inertia": np.array([fit.inertia if fit else np.nan for fit in fits]),
-        "n": x.n,
-    }
+    return clusterings("kmeans", partial(_fit, k=k, seed=seed), x, columns, standardize)
 
 
-def _describe(model: Stored) -> Description:
-    if not model.has("centers"):
-        return Description(
-            "k-means", notes=["Nothing could be estimated. There are under k distinct rows, or a value is infinite."]
-        )
-    terms = Frame.load(model).terms
-    centers = model.matrix("centers", None, len(terms))
-    table: dict[str, Any] = {
-        "cluster": list(map(str, range(len(centers)))),
-        "rows": model.vector("sizes", len(centers)),
-    }
-    means = {f"mean of {term}": column for term, column in zip(terms, centers.T, strict=True)}
-    return Description(f"k-means with {len(centers)} clusters", table | means, {"inertia": model.figure("inertia")})
+def minus_squares_to_centers(model: Stored, given: list[Column]) -> Scorer:
+    frame = frame_of_numbers(model)
+    centers, scale = model.matrix("centers", None, len(frame.terms)), scale_of(model, len(frame.terms))
+    return additive_scorer(frame.inputs(given), -np.ones_like(centers) / scale**2, centers=centers, is_squared=True)
 
 
-@model_kind(kmeans, Gives.CLUSTER, recognised_by="centers", describe=_describe)
+_describe = partial(describe_clusters, title="k-means", measures="inertia")
+
+
+@model_kind(kmeans, Gives.CLUSTER, recognised_by="centers", also_reads=("scale",), describe=_describe)
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    """A cluster's score is minus the squared distance to its centre."""
-    if not model.has("centers"):
-        return None
-    frame = Frame.load(model)
-    if frame.level_ranges:
-        raise model.wrong("predictors", "numbers, which have no levels")
-    centers = model.matrix("centers", None, len(frame.terms))
-    return additive_scorer(frame.inputs(given), -np.ones_like(centers), centers=centers, is_squared=True)
+    return place_of_highest(minus_squares_to_centers(model, given)) if model.has("centers") else None

@@ -1,20 +1,25 @@
-"""k-means for one group: Lloyd's algorithm from greedy k-means++ starts (Arthur and Vassilvitskii, 2007)."""
+"""The centres of k-means for one group.
+
+Lloyd's algorithm runs from greedy k-means++ starts (Arthur and Vassilvitskii, 2007). Hartigan's then moves single
+points, which finds gains that Lloyd's cannot. It matters most on few rows, where it also gets many random starts.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
-from duckstat.declare import check_interrupt, interruptible
-from duckstat.numerics.sorting import argsort
+from duckstat.declare import check_interrupt, compiled, inlined, interruptible
 
 _STARTS, _MOST_STEPS = 10, 300
 _SETTLED = 1e-6  # with many rows, the squared move of the centres at which to stop, as a share of the variance
-_ROWS_FOR_STARTS = 20_000  # with more rows, the starts compete on a sample this large, and the best is finished on all
+ROWS_FOR_STARTS = 20_000  # with more rows, the starts compete on a sample this large, and the best is finished on all
+# A "pass" compares each value with each centre.
+_MOST_IN_A_PASS, _IN_FIRST_PASSES, _MOST_RANDOM_STARTS = 5_000_000, 3_000_000, 100
 
 
 @dataclass(frozen=True)
-class Clustering:
+class Partition:
     centers: np.ndarray
     sizes: np.ndarray
     inertia: float
@@ -24,7 +29,7 @@ def _squared_distances(some: np.ndarray, points: np.ndarray) -> np.ndarray:
     return scipy.spatial.distance.cdist(some, points, "sqeuclidean")
 
 
-def _starting_centers(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray | None:
+def starting_centers(points: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray | None:
     """Each is the best of a few points, drawn in proportion to their squared distance from the centres so far.
 
     None if there are fewer than k distinct points.
@@ -52,7 +57,7 @@ def _new_centers(points: np.ndarray, clusters: np.ndarray, sizes: np.ndarray, di
     return means
 
 
-def _lloyd(points: np.ndarray, centers: np.ndarray, tolerance: float) -> Clustering:
+def _lloyd(points: np.ndarray, centers: np.ndarray, tolerance: float) -> Partition:
     """Stops once the centres' squared moves add up to at most `tolerance`."""
     moved = np.inf
     for step in interruptible(range(_MOST_STEPS + 1)):
@@ -65,50 +70,98 @@ def _lloyd(points: np.ndarray, centers: np.ndarray, tolerance: float) -> Cluster
         if moved == 0:  # so the clusters are final already
             break
         centers = new_centers
-    return Clustering(centers, sizes, distances @ distances)
+    return Partition(centers, sizes, distances @ distances)
 
 
-def _best_of_starts(points: np.ndarray, k: int, tolerance: float, random: np.random.Generator) -> Clustering | None:
+def _best_of_starts(points: np.ndarray, k: int, tolerance: float, random: np.random.Generator) -> Partition | None:
     fits = []
     for _ in range(_STARTS):
-        if (centers := _starting_centers(points, k, random)) is None:
+        if (centers := starting_centers(points, k, random)) is None:
             return None
         fits.append(_lloyd(points, centers, tolerance))
     return min(fits, key=lambda fit: fit.inertia)
 
 
-def _fit_many_rows(points: np.ndarray, k: int, tolerance: float, random: np.random.Generator) -> Clustering | None:
-    sample = points[random.integers(len(points), size=_ROWS_FOR_STARTS)]
+def _fit_many_rows(points: np.ndarray, k: int, tolerance: float, random: np.random.Generator) -> Partition | None:
+    sample = points[random.integers(len(points), size=ROWS_FOR_STARTS)]
     rough = _best_of_starts(sample, k, tolerance, random)
     if rough is None:  # the sample may have missed the few points that differ
         rough = _best_of_starts(points, k, tolerance, random)
     return None if rough is None else _lloyd(points, rough.centers, tolerance)
 
 
-def _in_fixed_order(columns: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """The points sorted along a random line, so that the order in which the rows arrived does not matter."""
-    weights = random.normal(size=len(columns))
-    return columns.T[argsort(sum(column * weight for column, weight in zip(columns, weights, strict=True)))]
+@inlined
+def _square(points: np.ndarray, point: int, centers: np.ndarray, cluster: int) -> float:
+    total = 0.0
+    for column in range(points.shape[1]):
+        total += (points[point, column] - centers[cluster, column]) ** 2
+    return total
 
 
-def k_means(columns: np.ndarray, k: int, seed: int) -> Clustering | None:
-    """None if there are fewer than k distinct rows, or their distances overflow. `columns` is overwritten."""
-    if columns.shape[1] < k:
-        return None
-    origin = np.median(columns, axis=1)
-    columns -= origin[:, None]
-    squares = np.array([column @ column for column in columns])
-    bound_on_inertia = 4 * len(columns) * squares.sum()
-    if not np.isfinite(bound_on_inertia):
-        return None
+@inlined
+def _shift(points: np.ndarray, point: int, centers: np.ndarray, sizes: np.ndarray, cluster: int, change: int) -> None:
+    """Add a point to a cluster's mean, or with a change of -1, take it out."""
+    sizes[cluster] += change
+    for column in range(points.shape[1]):
+        centers[cluster, column] += change * (points[point, column] - centers[cluster, column]) / sizes[cluster]
 
-    random = np.random.default_rng(seed)
-    points = _in_fixed_order(columns, random)
-    if len(points) > _ROWS_FOR_STARTS:
-        fit = _fit_many_rows(points, k, _SETTLED * squares.mean() / len(points), random)
-    else:
-        fit = _best_of_starts(points, k, 0, random)
-    if fit is None:
-        return None
-    order = np.lexsort(fit.centers.T[::-1])
-    return Clustering(fit.centers[order] + origin, fit.sizes[order], fit.inertia)
+
+@compiled
+def _hartigan(points: np.ndarray, centers: np.ndarray, clusters: np.ndarray, sizes: np.ndarray) -> float:
+    """Move each point to the cluster that lowers the inertia most, until none moves. Returns the inertia.
+
+    `centers` has the start, and gets the result. `clusters` and `sizes` are room to work in.
+    """
+    sizes[:] = 0
+    for point in range(len(points)):
+        clusters[point], least = 0, np.inf
+        for cluster in range(len(centers)):
+            square = _square(points, point, centers, cluster)
+            if square < least:
+                clusters[point], least = cluster, square
+    for point in range(len(points)):
+        _shift(points, point, centers, sizes, clusters[point], 1)
+
+    inertia = 0.0
+    for _ in range(_MOST_STEPS):
+        moves, inertia = 0, 0.0
+        for point in range(len(points)):
+            own = best = clusters[point]
+            square = _square(points, point, centers, own)
+            inertia += square
+            if sizes[own] == 1:
+                continue
+            least = square * sizes[own] / (sizes[own] - 1) * (1 - 1e-12)  # what leaving saves
+            for cluster in range(len(centers)):
+                cost = _square(points, point, centers, cluster) * sizes[cluster] / (sizes[cluster] + 1)
+                if cluster != own and cost < least:
+                    best, least = cluster, cost
+            if best != own:
+                _shift(points, point, centers, sizes, own, -1)
+                _shift(points, point, centers, sizes, best, 1)
+                clusters[point], moves = best, moves + 1
+        if not moves:
+            break
+    return inertia
+
+
+def _refined(points: np.ndarray, fit: Partition, random: np.random.Generator) -> Partition:
+    k = len(fit.centers)
+    if points.size * k > _MOST_IN_A_PASS:
+        return fit
+    random_starts = min(_IN_FIRST_PASSES // (points.size * k), _MOST_RANDOM_STARTS)
+    chosen = random.random((random_starts, len(points))).argpartition(k - 1, axis=1)[:, :k]
+    starts = np.concatenate([fit.centers[None], points[chosen]])
+    clusters, sizes = np.empty(len(points), np.int64), np.empty(k, np.int64)
+    inertias = [_hartigan(points, centers, clusters, sizes) for centers in interruptible(starts)]
+    polished = _lloyd(points, starts[np.argmin(inertias)], 0)  # whose means are free of the moves' rounding
+    return polished if polished.inertia < fit.inertia else fit
+
+
+def k_means(points: np.ndarray, k: int, random: np.random.Generator) -> Partition | None:
+    """None if there are fewer than k points that their squared distances can tell apart."""
+    if len(points) > ROWS_FOR_STARTS:
+        variance = np.einsum("ij,ij", points, points) / points.size
+        return _fit_many_rows(points, k, _SETTLED * variance, random)
+    fit = _best_of_starts(points, k, 0, random)
+    return None if fit is None else _refined(points, fit, random)

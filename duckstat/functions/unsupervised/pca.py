@@ -15,26 +15,24 @@ from duckstat.declare import (
     CoMoments,
     Fields,
     Fit,
-    Flag,
     Frame,
     List,
-    Lists,
     Products,
-    Scored,
     Scorer,
     Stored,
     Struct,
     aggregate,
     applies_fit,
+    as_list,
     interruptible,
     linear_scorer,
     lists_of,
     names_of,
 )
+from duckstat.functions.unsupervised.spaces import STANDARDIZE
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.matrices import root
 
-STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")
 VECTOR = List(DOUBLE)
 
 
@@ -78,14 +76,9 @@ def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     }
 
 
-def _scores(scored: Scored) -> Lists:
-    is_listed = scored.is_output & ~np.isnan(scored.outputs[0])
-    return Lists(is_listed.sum(axis=0), scored.outputs.T[is_listed.T])
-
-
 @applies_fit(
     NEW_COLUMNS, Fit("fit", made_by="pca", fields=("components", "columns", "mean", "scale")),
-    then=_scores,
+    then=as_list,
     returns=VECTOR,
 )  # fmt: skip
 def pca_apply(fit: Stored, columns: list[Column]) -> Scorer | None:

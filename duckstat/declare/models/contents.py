@@ -1,4 +1,4 @@
-"""The BLOB in which a learned model keeps its arrays, and the checks with which it is read.
+"""The BLOB in which a large model keeps its arrays, and the checks with which it is read.
 
 It starts with the length of a header, in 8 bytes. The header is JSON, and lists the arrays, whose items follow it.
 The BLOB is the only item of a list, since DuckDB's cross join would copy a bare one for each batch of rows.
@@ -14,22 +14,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import (
-    BLOB,
-    FINITE,
-    MOST_TERMS,
-    Column,
-    Domain,
-    Id,
-    Inputs,
-    Lists,
-    Stored,
-    WrongCall,
-    columns_named,
-    inputs_named,
-)
+from duckstat.declare.matching import columns_named
+from duckstat.declare.models.formula import MOST_TERMS
+from duckstat.declare.models.inputs import Inputs, inputs_named
+from duckstat.engine.api.sqltypes import BLOB, Id
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.domains import FINITE, Domain
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.calls.results import Lists
+from duckstat.engine.fits.stored import Stored
 
-_ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8"}  # by NumPy's kind
+_ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8", "float32": "<f4"}  # by NumPy's kind or name
 _MOST_BYTES = 2_000_000_000  # Parquet holds no larger value
 
 
@@ -40,11 +35,15 @@ class Predictor:
     is_date: bool = False
 
 
-def packed(predictors: list[Predictor], parts: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields `digest` and `arrays`. A part is a word, a number or an array."""
+def _item_type(array: np.ndarray) -> str:
+    return _ITEM_TYPES.get(array.dtype.name, _ITEM_TYPES[array.dtype.kind])
+
+
+def packed(predictors: list[Predictor], parts: Mapping[str, Any], digest: str = "digest") -> dict[str, Any]:
+    """The field `arrays`, and the one named by `digest`. A part is a word, a number or an array."""
     words = {name: part for name, part in parts.items() if isinstance(part, str)}
     arrays = {name: np.asarray(part) for name, part in parts.items() if name not in words}
-    arrays = {name: array.astype(_ITEM_TYPES[array.dtype.kind], "C", copy=False) for name, array in arrays.items()}
+    arrays = {name: array.astype(_item_type(array), "C", copy=False) for name, array in arrays.items()}
     arrays = dict(sorted(arrays.items(), key=lambda pair: -pair[1].itemsize))  # so that each is aligned
     if (size := sum(array.nbytes for array in arrays.values())) > _MOST_BYTES:
         raise WrongCall(f"the model would take {size / 1e9:.1f} GB, but the limit is 2 GB. Fit a smaller one.")
@@ -55,7 +54,7 @@ def packed(predictors: list[Predictor], parts: Mapping[str, Any]) -> dict[str, A
     blob = np.concatenate([start, *(array.ravel().view(np.uint8) for array in arrays.values())])
     buffers = [None, pa.py_buffer(np.array([0, len(blob)], np.int64)), pa.py_buffer(blob)]
     in_list = Lists(np.array([1]), pa.Array.from_buffers(BLOB.arrow, 1, buffers))
-    return {"digest": hashlib.sha256(blob.data).hexdigest(), "arrays": in_list}
+    return {digest: hashlib.sha256(blob.data).hexdigest(), "arrays": in_list}
 
 
 def damaged(what: str) -> WrongCall:
@@ -88,11 +87,11 @@ def _read_arrays(shapes: Any, items: memoryview) -> dict[str, np.ndarray]:
 class Contents:
     """A model's BLOB. Anyone can edit it and make a new digest, so each part is checked as it is read."""
 
-    def __init__(self, model: Stored) -> None:
+    def __init__(self, model: Stored, digest: str = "digest") -> None:
         blob = model.items("arrays", 1).blob("1").toreadonly()
-        if hashlib.sha256(blob).hexdigest() != model.text("digest"):
-            raise damaged("it does not match model.digest, so it was cut short or changed")
-        header_end = 8 + int.from_bytes(blob[:8], "little")
+        if hashlib.sha256(blob).hexdigest() != model.text(digest):
+            raise damaged(f"it does not match model.{digest}, so it was cut short or changed")
+        self.nbytes, header_end = len(blob), 8 + int.from_bytes(blob[:8], "little")
         try:
             header = json.loads(bytes(blob[8:header_end]))
             self.predictors, self._words = _read_predictors(header["predictors"]), dict(header["words"])
@@ -130,7 +129,7 @@ class Contents:
         for length, wanted in zip(array.shape, shape, strict=True):
             if not (length > 0 if wanted is None else length == wanted):
                 raise damaged(f"the array {name} has the wrong shape")
-        if array.size and not (domain.low <= array.min() and array.max() <= domain.high):
+        if array.size and not (domain.low <= array.min().item() and array.max().item() <= domain.high):
             raise damaged(f"each item of {name} must be {domain.wording}")
         return np.require(array, np.int64 if domain.whole else float, "A")
 

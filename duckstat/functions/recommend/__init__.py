@@ -1,0 +1,4 @@
+"""Baskets and recommendations
+
+The guide is [Finding structure](../finding-structure.md#what-sells-together).
+"""

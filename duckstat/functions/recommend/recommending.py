@@ -1,0 +1,226 @@
+"""Recommending
+
+Applying a stored `recommender`. The time for each row grows with the number of items, except in `predict_rating`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.declare import (
+    DOUBLE,
+    INTEGER,
+    Batch,
+    Column,
+    Constant,
+    Contents,
+    Fit,
+    FitArgument,
+    Id,
+    Inputs,
+    List,
+    Lists,
+    Scored,
+    Scorer,
+    Stored,
+    Table,
+    WrongCall,
+    applies_fit,
+    arrays,
+    check_version,
+    inputs_of_labels,
+    interruptible,
+    labels_at,
+    labels_of,
+    levels_of,
+    output_of,
+    scorer,
+    whole_numbers,
+)
+from duckstat.functions.recommend.methods import METHODS, Popular
+from duckstat.functions.recommend.ratings import Ratings, rating_of, stored_ratings
+from duckstat.functions.recommend.recommender import ITEM, USER
+from duckstat.functions.recommend.tables import best_of_each_row, rows_of_cells, stored_table
+
+_LISTS = ("users", "items", "arrays")  # the digest stands for these
+MODEL = Fit(
+    "model",
+    made_by="recommender",
+    fields=("kind", "version", "digest", *_LISTS),
+    unread=_LISTS,
+    doc="What `recommender` returns.",
+)
+K = Constant("k", 10, domain=whole_numbers(1), doc="How many items, if there are so many.")
+_UNKNOWN = -1
+_SCORES_AT_ONCE = 1 << 20
+
+
+def _contents(model: Stored) -> Contents | None:
+    check_version(model)
+    model.text("kind", ["recommender"])
+    return Contents(model) if model.has("digest") or model.has("arrays") else None
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    method: Popular
+    items: pa.Array
+    nbytes: int  # for the cache of fits
+
+
+class _Lookup(NamedTuple):
+    inputs: Inputs
+
+
+@scorer
+def _place_of_label(fit: _Lookup, batch: Batch) -> None:
+    labels, places, out = labels_of(fit.inputs, batch, 0), levels_of(fit.inputs, batch, 0), output_of(batch, 0)
+    for row in range(batch.size):
+        out[row] = np.nan if np.isnan(labels[row]) else places[row]
+
+
+def _finder(model: Stored, given: list[Column], among: str) -> Scorer | None:
+    """It gives the place of a row's label `among` the users or the items. Its notes are the loaded model."""
+    if (contents := _contents(model)) is None:
+        return None
+    items = model.labels("items")
+    choices = stored_table(contents, "choices", model.length("users"), len(items))
+    method = METHODS[contents.word("method", METHODS)](contents, choices)
+    finder = _place_of_label(_Lookup(inputs_of_labels(given, [model.labels(among)])))
+    return finder.with_notes(_Loaded(method, items, 3 * contents.nbytes))
+
+
+def _scored_items(model: FitArgument) -> List:
+    items = model.field_type("items")
+    if items is None:
+        return Table(item=INTEGER, score=DOUBLE)
+    if items.id != Id.LIST or not items.element.is_label:
+        raise MODEL.refusal(f"a STRUCT whose field items is {items}")
+    return Table(item=items.element, score=DOUBLE)
+
+
+Score = Callable[[Popular, np.ndarray], np.ndarray]  # of all items for some places, with -inf for those left out
+
+
+def _best_items(loaded: _Loaded, places: np.ndarray, score: Score, k: int) -> tuple[np.ndarray, pa.Array, np.ndarray]:
+    """For each place how many items it gets, and all those items and their scores."""
+    width, counts, items, scores = len(loaded.items), [], [], []
+    size = max(_SCORES_AT_ONCE // width, 1)
+    for start in interruptible(range(0, len(places), size)):
+        matrix = score(loaded.method, places[start : start + size])
+        best, own_counts = best_of_each_row(matrix.ravel(), np.arange(len(matrix) + 1) * width, k)
+        counts.append(own_counts)
+        items.append(best % width)
+        scores.append(matrix.flat[best].astype(np.float32).astype(float))
+    return np.concatenate(counts), arrays.take(loaded.items, np.concatenate(items)), np.concatenate(scores)
+
+
+def _lists(scored: Scored, is_asked: np.ndarray, score: Score, k: int) -> Lists | None:
+    """Each distinct question of each model is answered once."""
+    if not is_asked.any():
+        return None
+    pairs = np.column_stack([scored.which[is_asked], scored.outputs[0, is_asked].astype(np.int64)])
+    questions, which = np.unique(pairs, axis=0, return_inverse=True)
+    answers = []
+    for own in np.split(questions, np.flatnonzero(np.diff(questions[:, 0])) + 1):
+        finder = scored.scorers[own[0, 0]]
+        assert finder
+        answers.append(_best_items(finder.notes, own[:, 1], score, k))
+    counts, items, scores = zip(*answers, strict=True)
+    lengths, all_counts = np.zeros(len(is_asked), np.int64), np.concatenate(counts)
+    lengths[is_asked] = all_counts[which]
+    shifts = (np.cumsum(all_counts) - all_counts)[which] - (np.cumsum(lengths) - lengths)[is_asked]
+    members = np.arange(lengths.sum()) + np.repeat(shifts, lengths[is_asked])
+    elements = {"item": labels_at(pa.concat_arrays(items), members), "score": np.concatenate(scores)[members]}
+    return Lists(lengths, elements, is_asked)
+
+
+def _for_users(method: Popular, users: np.ndarray) -> np.ndarray:
+    known = np.maximum(users, 0)
+    scores, own = method.for_users(known), method.choices[known]
+    scores[rows_of_cells(own), own.indices] = -np.inf
+    scores[users == _UNKNOWN] = method.counts
+    return scores
+
+
+def _recommendations(scored: Scored, k: int) -> Lists | None:
+    return _lists(scored, ~np.isnan(scored.outputs[0]), _for_users, k)
+
+
+@applies_fit(MODEL, USER.but(doc="Whom to recommend to."), K, then=_recommendations, returns=_scored_items)
+def recommend(model: Stored, user_id: list[Column]) -> Scorer | None:
+    """The k best items that a user does not have yet, best first, as a list of `{item, score}`.
+
+    A user who is not in the model gets the most popular, each scored by how many users chose it. A tie goes to the more
+    popular item.
+
+    Example:
+        SELECT recommend(recommender(who, what, method := 'item'), 'bob', 1)
+        FROM (VALUES ('ann', 'tea'), ('ann', 'jam'), ('bob', 'tea'), ('cy', 'beer'), ('di', 'beer')) t(who, what)
+    """
+    return _finder(model, user_id, "users")
+
+
+def _for_items(method: Popular, items: np.ndarray) -> np.ndarray:
+    scores = method.for_items(items)
+    scores[range(len(items)), items] = -np.inf
+    return scores
+
+
+def _similar(scored: Scored, k: int) -> Lists | None:
+    return _lists(scored, scored.outputs[0] >= 0, _for_items, k)
+
+
+@applies_fit(MODEL, ITEM.but(doc="The item to compare with."), K, then=_similar, returns=_scored_items)
+def similar_items(model: Stored, item_id: list[Column]) -> Scorer | None:
+    """The k other items that are most like an item, as a list of `{item, score}`. It is NULL for an unknown item.
+
+    The score is a cosine: of the vectors in `'als'`, of who chose them in `'item'` and `'popular'`, and of their
+    features in `'content'`. The first two are shrunk where an item has few users. `'hybrid'` averages ALS and content.
+
+    Example:
+        SELECT similar_items(recommender(who, what, method := 'item'), 'tea', 1)
+        FROM (VALUES ('ann', 'tea'), ('ann', 'jam'), ('bob', 'tea'), ('cy', 'beer'), ('di', 'beer')) t(who, what)
+    """
+    return _finder(model, item_id, "items")
+
+
+class _Rater(NamedTuple):
+    inputs: Inputs
+    ratings: Ratings
+
+
+@scorer
+def _rate(fit: _Rater, batch: Batch) -> None:
+    users, items, out = levels_of(fit.inputs, batch, 0), levels_of(fit.inputs, batch, 1), output_of(batch, 0)
+    user_ids, item_ids, first_item = (
+        labels_of(fit.inputs, batch, 0),
+        labels_of(fit.inputs, batch, 1),
+        fit.inputs.starts[1],
+    )
+    for row in range(batch.size):
+        is_missing = np.isnan(user_ids[row]) or np.isnan(item_ids[row])
+        out[row] = np.nan if is_missing else rating_of(fit.ratings, users[row], items[row] - first_item)
+
+
+@applies_fit(MODEL, USER.but(doc="Who would rate."), ITEM.but(doc="What they would rate."), returns=DOUBLE)
+def predict_rating(model: Stored, user_id: list[Column], item_id: list[Column]) -> Scorer | None:
+    """The rating that a user would give an item, within the range of the fitted ratings.
+
+    It is the mean rating plus a bias for the user and one for the item, where they are known. Every method but
+    `'popular'` adds a product of their vectors, which are fitted to the ratings alone.
+
+    Example:
+        SELECT predict_rating(recommender(who, what, stars), 'bob', 'jam')
+        FROM (VALUES ('ann', 'tea', 4), ('ann', 'jam', 5), ('bob', 'tea', 2), ('cy', 'jam', 5)) t(who, what, stars)
+    """
+    if (contents := _contents(model)) is None:
+        return None
+    if not contents.has("rating_figures"):
+        raise WrongCall("model was fitted without ratings. Pass them to recommender, or use recommend.")
+    users, items = model.labels("users"), model.labels("items")
+    ratings = stored_ratings(contents, len(users), len(items))
+    return _rate(_Rater(inputs_of_labels(user_id + item_id, [users, items]), ratings))

@@ -1,0 +1,100 @@
+"""Hierarchical clustering
+
+A tree of ever larger clusters, cut where k are left. It needs 4n² bytes for n rows, and a group may have 20,000.
+"""
+
+from functools import partial
+
+import numpy as np
+import scipy
+
+from duckstat.declare import (
+    COLUMNS,
+    DOUBLE,
+    INTEGER,
+    VARCHAR,
+    Blocks,
+    Choice,
+    Column,
+    Gives,
+    List,
+    Lists,
+    Samples,
+    Scorer,
+    Stored,
+    Struct,
+    Values,
+    WrongCall,
+    aggregate,
+    model_kind,
+    one_list,
+)
+from duckstat.functions.unsupervised.clusterings import (
+    Clustering,
+    Group,
+    K,
+    clustering_shape,
+    clusterings,
+    describe_clusters,
+    frame_of_numbers,
+    order_of_centers,
+    sizes_of,
+)
+from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, Landmarks, stored_landmarks
+from duckstat.functions.unsupervised.merging import AGGLOMERATIVE, agglomerate, divide, merges_of
+from duckstat.functions.unsupervised.spaces import STANDARDIZE
+
+LINKAGE = Choice("linkage", "ward", among=(*AGGLOMERATIVE, "divisive"), doc="How far apart two clusters are.")
+MOST_ROWS = 20_000
+
+
+def _fit(group: Group, columns: list[Column], k: int, linkage: str) -> Clustering:
+    group.require_distinct(k)
+    n, distances = len(group.rows), scipy.spatial.distance.pdist(group.points)
+    links = divide(distances, n) if linkage == "divisive" else agglomerate(distances, n, linkage)
+    del distances
+    merges, clusters = merges_of(links, k)
+    centers = group.means(clusters, k)
+    order = order_of_centers(centers)
+    clusters, distinct = np.argsort(order)[clusters], group.first_of_each
+    fields = {
+        "linkage": linkage,
+        "heights": one_list(n - 1, np.sort(links.heights)),
+        "merges": one_list(n - 1, Lists(np.full(n - 1, 2), merges.ravel())),
+    }
+    landmarks = Landmarks.among(group.rows[distinct], clusters[distinct], group.space)
+    return Clustering(centers[order], sizes_of(clusters, k), fields | landmarks.stored(columns))
+
+
+@aggregate(
+    COLUMNS, K, LINKAGE, STANDARDIZE,
+    state=Values(COLUMNS),
+    returns=clustering_shape(Struct(linkage=VARCHAR, heights=List(DOUBLE), merges=List(List(INTEGER))), IN_A_BLOB),
+    counts_missing=True,
+)  # fmt: skip
+def hclust(x: Samples, columns: list[Column], k: int, linkage: str, standardize: bool) -> Blocks:
+    """Hierarchical clustering by Euclidean distance. `predict` gives a row the cluster of its nearest fitted row.
+
+    `'ward'` is R's `ward.D2`, and `'divisive'` is DIANA, whose heights are diameters. `centers` are the clusters'
+    means. `heights` rise, and `merges` has the two nodes that each joins, as in SciPy's `linkage`: nodes 0 to n - 1 are
+    the rows, sorted by their columns, and merge i makes node n + i. That order also decides between tied distances.
+
+    Example:
+        SELECT hclust(struct_pack(x), 2, 'single').heights FROM (VALUES (1), (2), (4), (10), (13)) t(x)
+    """
+    if x.n.max() > MOST_ROWS:
+        raise WrongCall(
+            f"a group has {x.n.max():,} rows, but the limit is {MOST_ROWS:,}, as each is compared with every other. "
+            "Use kmeans, or fit on a sample and predict the rest."
+        )
+    return clusterings("hclust", partial(_fit, columns=columns, k=k, linkage=linkage), x, columns, standardize)
+
+
+_describe = partial(describe_clusters, title="Hierarchical clustering", measures="")
+
+
+@model_kind(hclust, Gives.CLUSTER, "centers", also_reads=("scale", "rows_digest", "arrays"), describe=_describe)
+def _load(model: Stored, given: list[Column]) -> Scorer | None:
+    if not model.has("centers"):
+        return None
+    return stored_landmarks(model, "euclidean").scorer(frame_of_numbers(model).inputs(given))

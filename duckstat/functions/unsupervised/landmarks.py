@@ -1,0 +1,129 @@
+"""Models in which a row gets the cluster of the nearest of some stored rows, its landmarks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from duckstat.declare import (
+    BLOB,
+    VARCHAR,
+    Batch,
+    Column,
+    Contents,
+    Fields,
+    Indexes,
+    Inputs,
+    List,
+    Predictor,
+    Scorer,
+    Stored,
+    Struct,
+    Vector,
+    block_of,
+    compiled,
+    damaged,
+    interruptible,
+    numbers_of,
+    output_of,
+    packed,
+    scorer,
+    whole_numbers,
+)
+from duckstat.functions.unsupervised.clusterings import frame_of_numbers, scale_of
+from duckstat.functions.unsupervised.spaces import METRIC, Space, as_points
+from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tree_order
+
+NOISE = -1
+IN_A_BLOB = Struct(rows_digest=VARCHAR, arrays=List(BLOB))
+_BLOCK = 256  # rows that go through the tree together
+_STEPS_AT_ONCE = 1 << 30
+
+
+class _Search(NamedTuple):
+    tree: PointTree
+    clusters: Indexes
+    origin: Vector
+    scale: Vector
+    is_on_globe: int
+    reach: float  # as a square of the tree
+
+
+@compiled
+def _find_clusters(search: _Search, rows: np.ndarray, out: np.ndarray) -> None:
+    points = as_points(rows, search.origin, search.scale, search.is_on_globe)
+    found = find_nearest(search.tree, points, 1)
+    for row in range(len(rows)):
+        square = found.squares[row, 0]
+        if np.isfinite(square):
+            out[row] = search.clusters[found.points[row, 0]] if square <= search.reach else NOISE
+        else:
+            out[row] = np.nan
+
+
+class _Scoring(NamedTuple):
+    inputs: Inputs
+    search: _Search
+
+
+@scorer
+def _cluster_of_nearest(fit: _Scoring, batch: Batch) -> None:
+    for start in range(0, batch.size, _BLOCK):
+        block = block_of(batch, start, _BLOCK)
+        rows = np.empty((block.size, len(fit.search.scale)))
+        for column in range(rows.shape[1]):
+            values = numbers_of(fit.inputs, block, column)
+            for row in range(block.size):
+                rows[row, column] = values[row]
+        _find_clusters(fit.search, rows, output_of(block, 0))
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    rows: np.ndarray  # in the columns' own units
+    clusters: np.ndarray
+    scale: np.ndarray
+    metric: str
+    reach: float = np.inf  # a row that is farther than this from all of them is noise
+
+    @classmethod
+    def among(cls, rows: np.ndarray, clusters: np.ndarray, space: Space, reach: float = np.inf) -> Self:
+        """In the order that makes them quick to search."""
+        order = tree_order(space.points(rows))
+        return cls(rows[order], clusters[order], space.scale, space.metric, reach)
+
+    @cached_property
+    def _search(self) -> _Search:
+        space = Space.around(self.rows, self.scale, self.metric)
+        tree = point_tree(space.points(self.rows), space.is_manhattan)
+        clusters, scale = self.clusters.astype(np.int64), self.scale.copy()
+        return _Search(tree, clusters, space.origin, scale, space.is_on_globe, float(space.square_of(self.reach)))
+
+    def clusters_of(self, rows: np.ndarray) -> np.ndarray:
+        """What `predict` will give these rows."""
+        found, size = np.empty(len(rows)), int(np.clip(_STEPS_AT_ONCE // self.rows.size, 16, 4096))
+        for start in interruptible(range(0, len(rows), size)):
+            _find_clusters(self._search, np.ascontiguousarray(rows[start : start + size]), found[start : start + size])
+        return np.nan_to_num(found, nan=NOISE).astype(np.int64)
+
+    def scorer(self, inputs: Inputs) -> Scorer:
+        return _cluster_of_nearest(_Scoring(inputs, self._search), steps=self.rows.size // 8 + 100)
+
+    def stored(self, columns: list[Column]) -> Fields:
+        """The fields `IN_A_BLOB`."""
+        parts = {"rows": self.rows, "clusters": self.clusters}
+        return packed([Predictor(column.name) for column in columns], parts, "rows_digest")
+
+
+def metric_of(model: Stored, width: int) -> str:
+    return model.text("metric", [metric for metric in METRIC.among if metric != "haversine" or width == 2])
+
+
+def stored_landmarks(model: Stored, metric: str, reach: float = np.inf) -> Landmarks:
+    names, contents = frame_of_numbers(model).terms, Contents(model, "rows_digest")
+    if contents.names != names:
+        raise damaged("its columns are not those of model.predictors")
+    rows = contents.array("rows", None, len(names))
+    clusters = contents.array("clusters", len(rows), domain=whole_numbers(0, len(rows) - 1))
+    return Landmarks(rows, clusters, scale_of(model, len(names)), metric, reach)

@@ -1,0 +1,204 @@
+"""Hierarchies of clusters, found from the distances between all pairs of points.
+
+The distances are in SciPy's condensed form. A hierarchy is found as links: each has a point on either side of a merge,
+and its height. The compiled functions work for a while, and then return so that the query can be interrupted.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.declare import check_interrupt, compiled, inlined
+
+AGGLOMERATIVE = ("ward", "single", "complete", "average")
+_WARD, _SINGLE, _COMPLETE, _AVERAGE = range(4)
+_READS_AT_ONCE = 1 << 23
+
+
+class Links(NamedTuple):
+    points: np.ndarray  # a row of two for each link
+    heights: np.ndarray
+
+
+@inlined
+def _pair(n: int, a: int, b: int) -> int:
+    """Where the distance between two of n points is."""
+    low, high = min(a, b), max(a, b)
+    return n * low - low * (low + 1) // 2 + high - low - 1
+
+
+class _Chain(NamedTuple):
+    """Each cluster goes by one of its points. In the chain, each is the nearest to the one before."""
+
+    sizes: np.ndarray  # 0 for a point whose cluster now goes by another
+    clusters: np.ndarray
+    length: np.ndarray  # one item
+
+
+@inlined
+def _nearest_to_last(distances: np.ndarray, chain: _Chain) -> int:
+    """A tie goes to the one before it in the chain, which so has no loops."""
+    n, length = len(chain.sizes), chain.length[0]
+    last = chain.clusters[length - 1]
+    nearest = chain.clusters[length - 2] if length > 1 else -1
+    least = distances[_pair(n, last, nearest)] if length > 1 else np.inf
+    for other in range(n):
+        if chain.sizes[other] and other != last and distances[_pair(n, last, other)] < least:
+            nearest, least = other, distances[_pair(n, last, other)]
+    return nearest
+
+
+@inlined
+def _merge(distances: np.ndarray, sizes: np.ndarray, a: int, b: int, linkage: int) -> None:
+    """Put cluster a into b, and update the distances by Lance and Williams' formulas."""
+    n = len(sizes)
+    between, size_a, size_b = distances[_pair(n, a, b)], sizes[a], sizes[b]
+    sizes[a], sizes[b] = 0, size_a + size_b
+    for other in range(n):
+        size = sizes[other]
+        if not size or other == b:
+            continue
+        to_a, to_b = distances[_pair(n, a, other)], distances[_pair(n, b, other)]
+        if linkage == _WARD:
+            squares = (size + size_a) * to_a**2 + (size + size_b) * to_b**2 - size * between**2
+            merged = np.sqrt(squares / (size + size_a + size_b))
+        elif linkage == _AVERAGE:
+            merged = (size_a * to_a + size_b * to_b) / (size_a + size_b)
+        else:
+            merged = min(to_a, to_b) if linkage == _SINGLE else max(to_a, to_b)
+        distances[_pair(n, b, other)] = max(merged, between)  # so that rounding puts no merge below its parts
+
+
+@compiled
+def _agglomerate(distances: np.ndarray, linkage: int, chain: _Chain, links: Links, start: int, stop: int) -> None:
+    """Follow nearest neighbours until two are each other's, and merge those (Murtagh, 1983)."""
+    n = len(chain.sizes)
+    for link in range(start, stop):
+        if not chain.length[0]:
+            chain.clusters[0], chain.length[0] = n - 1, 1  # which is never put into another
+        while True:
+            length, nearest = chain.length[0], _nearest_to_last(distances, chain)
+            if length > 1 and nearest == chain.clusters[length - 2]:
+                break
+            chain.clusters[length], chain.length[0] = nearest, length + 1
+        chain.length[0] = length - 2
+        a, b = min(nearest, chain.clusters[length - 1]), max(nearest, chain.clusters[length - 1])
+        links.points[link, 0], links.points[link, 1], links.heights[link] = a, b, distances[_pair(n, a, b)]
+        _merge(distances, chain.sizes, a, b, linkage)
+
+
+def agglomerate(distances: np.ndarray, n: int, linkage: str) -> Links:
+    """Each link comes after those below it. `distances` is overwritten."""
+    links = Links(np.empty((n - 1, 2), np.int64), np.empty(n - 1))
+    chain, size = _Chain(np.ones(n), np.empty(n, np.int64), np.zeros(1, np.int64)), _READS_AT_ONCE // (4 * n) + 1
+    for start in range(0, n - 1, size):
+        check_interrupt()
+        _agglomerate(distances, AGGLOMERATIVE.index(linkage), chain, links, start, min(start + size, n - 1))
+    return links
+
+
+class _Within(NamedTuple):
+    """What is known of each point within its cluster."""
+
+    totals: np.ndarray  # of its distances to the others that have not left
+    to_splinter: np.ndarray  # the same for those that have, during a split
+    is_splinter: np.ndarray
+    farthest: np.ndarray
+    reaches: np.ndarray  # the distance to the farthest
+
+
+@compiled
+def _measure(distances: np.ndarray, members: np.ndarray, points: np.ndarray, within: _Within) -> None:
+    for point in points:
+        total, reach, farthest = 0.0, 0.0, point
+        for other in members:
+            distance = distances[_pair(len(within.totals), point, other)] if other != point else 0.0
+            total += distance
+            if distance > reach:
+                reach, farthest = distance, other
+        within.totals[point], within.reaches[point], within.farthest[point] = total, reach, farthest
+
+
+@compiled
+def _grow_splinter(distances: np.ndarray, members: np.ndarray, within: _Within, size: int, most: int) -> int:
+    """Move points to the splinter, which has `size` now, while one is nearer to it on average than to the rest.
+
+    Returns its new size, which is `most` if it has not finished.
+    """
+    while size < min(most, len(members) - 1):
+        best, best_gain = -1, 0.0
+        for point in members:
+            to_splinter = within.to_splinter[point] / size if size else 0.0
+            gain = within.totals[point] / (len(members) - size - 1) - to_splinter
+            if not within.is_splinter[point] and (gain > best_gain or (best < 0 and not size)):
+                best, best_gain = point, gain
+        if best < 0:
+            break
+        within.is_splinter[best], size = True, size + 1
+        for point in members:
+            distance = distances[_pair(len(within.totals), point, best)] if point != best else 0.0
+            within.totals[point] -= distance
+            within.to_splinter[point] += distance
+    return size
+
+
+def _split(distances: np.ndarray, members: np.ndarray, within: _Within) -> tuple[np.ndarray, np.ndarray]:
+    within.to_splinter[members], within.is_splinter[members] = 0, False
+    size = most = 0
+    while size == most:
+        check_interrupt()
+        most += _READS_AT_ONCE // len(members) + 1
+        size = _grow_splinter(distances, members, within, size, most)
+    return members[within.is_splinter[members]], members[~within.is_splinter[members]]
+
+
+def _measure_all(distances: np.ndarray, members: np.ndarray, points: np.ndarray, within: _Within) -> None:
+    size = _READS_AT_ONCE // len(members) + 1
+    for start in range(0, len(points), size):
+        check_interrupt()
+        _measure(distances, members, points[start : start + size], within)
+
+
+def divide(distances: np.ndarray, n: int) -> Links:
+    """DIANA (Kaufman and Rousseeuw, 1990), in which a height is a diameter. Each link comes after those below it."""
+    within = _Within(np.empty(n), np.empty(n), np.empty(n, bool), np.empty(n, np.int64), np.empty(n))
+    waiting, pairs, heights = [np.arange(n)], [], []
+    _measure_all(distances, waiting[0], waiting[0], within)
+    while waiting:
+        members = waiting.pop()
+        diameter = within.reaches[members].max()
+        if not diameter:
+            pairs += [(members[0], other) for other in members[1:]]
+            heights += [0.0] * (len(members) - 1)
+            continue
+        splinter, rest = _split(distances, members, within)
+        pairs.append((splinter[0], rest[0]))
+        heights.append(diameter)
+        # Of the rest, only a point whose farthest has left needs measuring again.
+        _measure_all(distances, rest, rest[within.is_splinter[within.farthest[rest]]], within)
+        _measure_all(distances, splinter, splinter, within)
+        waiting += [splinter, rest]
+    return Links(np.array(pairs[::-1], np.int64).reshape(-1, 2), np.array(heights[::-1]))
+
+
+def merges_of(links: Links, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The links in order of height as SciPy's merges, and a number for each point's cluster when k are left.
+
+    A merge is two nodes. The points are nodes 0 to n - 1, and merge i makes node n + i.
+    """
+    n = len(links.heights) + 1
+    above, merges = list(range(2 * n - 1)), []
+
+    def top(node: int) -> int:
+        while above[node] != node:
+            above[node] = above[above[node]]
+            node = above[node]
+        return node
+
+    tops = list(range(n))
+    for node, (a, b) in enumerate(links.points[np.argsort(links.heights, kind="stable")].tolist(), n):
+        merges.append(sorted([top(a), top(b)]))
+        above[merges[-1][0]] = above[merges[-1][1]] = node
+        if len(merges) == n - k:
+            tops = [top(point) for point in range(n)]
+    return np.array(merges, np.int64).reshape(-1, 2), np.unique(tops, return_inverse=True)[1]

@@ -1,0 +1,94 @@
+"""Judging clusters
+
+How well any labels divide the rows.
+"""
+
+import numpy as np
+
+from duckstat.declare import (
+    COLUMNS,
+    DOUBLE,
+    LABEL,
+    SEED,
+    CannotFit,
+    Samples,
+    Values,
+    WrongCall,
+    aggregate,
+    interruptible,
+    map_on_threads,
+)
+from duckstat.functions.unsupervised.clusterings import threads_for
+from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric, standard_deviations
+from duckstat.numerics.sorting import lexical_order
+
+_MOST_EXACT, _MOST_LABELS = 20_000, 10_000
+_SAMPLED, _LEAST_OF_EACH = 10_000, 20
+_DISTANCES_AT_ONCE = 1 << 18
+
+
+def _widths(space: Space, points: np.ndarray, clusters: np.ndarray, asked: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The silhouette of each `asked` point, among the `known` ones. Both are places in `points`, sorted by cluster."""
+    others, sizes = points[known], np.bincount(clusters[known])
+    starts, is_known = np.cumsum(sizes) - sizes, np.zeros(len(points), bool)
+    is_known[known] = True
+    widths, size = [], max(_DISTANCES_AT_ONCE // len(known), 1)
+    for start in interruptible(range(0, len(asked), size)):
+        block = asked[start : start + size]
+        own = np.arange(len(block)), clusters[block]
+        totals = np.add.reduceat(space.distances(points[block], others), starts, axis=1)
+        within = totals[own] / (sizes[clusters[block]] - is_known[block])
+        totals[own] = np.inf
+        between = (totals / sizes).min(axis=1)
+        widths.append((between - within) / np.maximum(within, between))
+    return np.nan_to_num(np.concatenate(widths))  # a row that is alone in its cluster has 0
+
+
+def _some_of_each(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Places among rows that are sorted by cluster."""
+    each, starts = max(_MOST_EXACT // len(sizes), _LEAST_OF_EACH), np.cumsum(sizes) - sizes
+    return np.concatenate(
+        [start + random.choice(size, min(size, each), replace=False) for start, size in zip(starts, sizes, strict=True)]
+    )
+
+
+def _mean_width(data: np.ndarray, metric: str, standardize: bool, seed: int) -> float:
+    """`data` has a row for the labels' numbers, and then one for each column."""
+    if not data.size or not np.isfinite(data).all():
+        return np.nan
+    order = lexical_order(data)
+    _, clusters, sizes = np.unique(data[0, order], return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) < len(order):
+        return np.nan
+    if len(sizes) > _MOST_LABELS:
+        raise WrongCall(f"label has {len(sizes):,} values in one group, but the limit is {_MOST_LABELS:,}.")
+    rows = data[1:].T[order]
+    try:
+        space = Space.fitted(rows, standard_deviations(rows), standardize, metric)
+    except CannotFit:
+        return np.nan
+    asked = known = np.arange(len(rows))
+    if len(rows) > _MOST_EXACT:
+        random = np.random.default_rng(seed)
+        asked, known = random.choice(len(rows), _SAMPLED, replace=False), _some_of_each(sizes, random)
+    return _widths(space, space.points(rows), clusters, asked, known).mean()
+
+
+@aggregate(
+    COLUMNS, LABEL.but(doc="The row's cluster."), METRIC, STANDARDIZE, SEED,
+    state=Values(LABEL, COLUMNS),
+    returns=DOUBLE,
+    check=check_metric,
+)  # fmt: skip
+def silhouette(x: Samples, metric: str, standardize: bool, seed: int) -> np.ndarray:
+    """The mean silhouette, from -1 to 1: how much nearer rows are to their own cluster than to the next one.
+
+    It is exact up to 20,000 rows. Past that, 10,000 rows are compared with a sample of each cluster, which follows
+    `seed`. It is NULL with one cluster, or if each row has its own. To leave out noise, pass `nullif(label, -1)`.
+
+    Example:
+        SELECT silhouette(struct_pack(x), x > 5) FROM (VALUES (1), (2), (8), (9), (10)) t(x)
+    """
+    x.data[0] = x.factor(0).codes
+    groups = [x.data[:, span] for span in x.slices()]
+    return np.array(map_on_threads(lambda data: _mean_width(data, metric, standardize, seed), groups, threads_for(x)))
