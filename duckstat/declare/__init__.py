@@ -162,7 +162,7 @@ from duckstat.engine.memory.budgets import reserve
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
-from duckstat.runtime.intrinsics import add_unordered, bits, scipy_special
+from duckstat.runtime.intrinsics import add_unordered, bits, prefetch, scipy_special
 from duckstat.runtime.jit import Indexes, Matrix, Vector, compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
 
@@ -368,6 +368,7 @@ __all__ = [
     "pick",
     "place_of_highest",
     "plain",
+    "prefetch",
     "range_lookup",
     "refuse_kinds_without_scores",
     "refuse_numbers_as_text",

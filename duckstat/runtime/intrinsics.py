@@ -50,3 +50,16 @@ def add_unordered(_: Any, total: Any, value: Any) -> Any:
         return builder.fadd(*given, flags=["reassoc"])
 
     return total(total, total), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Have the processor start to fetch an item of a vector that will soon be read."""
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        item = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
+
+    return types.void(array, index), emit

@@ -64,7 +64,7 @@ def _tables(x: Samples, min_support: float, max_length: int, table: Callable[[_G
         if span.start == span.stop:
             return None
         (ids, baskets), (codes, items) = numbered(x.data[0, span]), numbered(all_items.codes[span])
-        sets = frequent_sets(baskets, items, min_support, max_length)
+        sets = frequent_sets(baskets, items, min_support, max_length, x.threads)
         columns = table(_Group(sets, len(ids), all_items.with_codes(codes)))
         return one_list(len(columns["count"]), columns)
 

@@ -1,20 +1,20 @@
 """Finding the sets of items that many baskets hold, by occurrence delivery (Uno, Kiyomi and Arimura, 2004).
 
-The baskets lie end to end, each with its frequent items from the rarest and then END. A set grows only by a later
-item, so an occurrence of a set is the place after its last item in a basket. The work follows the occurrences.
+The baskets lie end to end, each with its common items from the rarest and then END. A set grows only by a later item,
+so an occurrence of a set is the place after its last item in a basket. The work follows the occurrences.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from duckstat.declare import WrongCall, check_interrupt, compiled
+from duckstat.declare import WrongCall, check_interrupt, compiled, map_on_threads, prefetch
 
 MOST_RESULTS = 1_000_000
-_END = -1
-_OCCURRENCES_AT_ONCE = 1 << 21
+_END = 2**32 - 1
+_OCCURRENCES_AT_ONCE = 1 << 20
+_AHEAD = 16  # occurrences, whose baskets are fetched from memory before they are needed
 
 
 class Itemsets(NamedTuple):
@@ -30,23 +30,22 @@ class _Occurrences(NamedTuple):
 
 
 @compiled
-def _count_extensions(
-    baskets: np.ndarray, found: _Occurrences, least: int, tally: np.ndarray, met: np.ndarray, out: np.ndarray
-) -> int:
+def _count_extensions(baskets: np.ndarray, items: int, found: _Occurrences, least: int, out: np.ndarray) -> int:
     """Write a row (set, item, count) for each item that `least` occurrences of a set go on to.
 
-    Returns how many, or -1 if `out` is too short. `tally` is all 0 and `met` is room, each with an entry for each item.
+    Returns how many, or -1 if `out` is too short.
     """
-    written = 0
+    tally, met, written = np.zeros(items, np.int64), np.empty(items, np.uint32), 0
     for parent in range(len(found.starts) - 1):
         distinct = 0
         for occurrence in range(found.starts[parent], found.starts[parent + 1]):
-            place = found.places[occurrence]
-            while baskets[place] != _END:
-                met[distinct] = baskets[place]
-                distinct += not tally[baskets[place]]
-                tally[baskets[place]] += 1
-                place += 1
+            prefetch(baskets, found.places[min(occurrence + _AHEAD, len(found.places) - 1)])
+            for item in baskets[found.places[occurrence] :]:
+                if item == _END:
+                    break
+                if not tally[item]:
+                    met[distinct], distinct = item, distinct + 1
+                tally[item] += 1
         for item in met[:distinct]:
             if tally[item] >= least:
                 if written == len(out):
@@ -58,68 +57,71 @@ def _count_extensions(
 
 
 @compiled
-def _deliver(baskets: np.ndarray, found: _Occurrences, grown: np.ndarray, ends: np.ndarray, out: _Occurrences) -> None:
-    """Write the occurrences of some rows of `_count_extensions`. `ends` is all 0, with an entry for each item."""
-    row = 0
+def _deliver(baskets: np.ndarray, items: int, found: _Occurrences, grown: np.ndarray, out: _Occurrences) -> None:
+    """Write the occurrences of some rows of `_count_extensions`."""
+    next_place, row = np.full(items, -1), 0  # in `out`, for each item that the current set grows by
     while row < len(grown):
-        parent = grown[row, 0]
-        first = row
+        first, parent = row, grown[row, 0]
         while row < len(grown) and grown[row, 0] == parent:
-            ends[grown[row, 1]] = out.starts[row + 1]
+            next_place[grown[row, 1]] = out.starts[row]
             row += 1
-        for occurrence in range(found.starts[parent + 1] - 1, found.starts[parent] - 1, -1):
+        for occurrence in range(found.starts[parent], found.starts[parent + 1]):
+            prefetch(baskets, found.places[min(occurrence + _AHEAD, len(found.places) - 1)])
             place = found.places[occurrence]
-            while baskets[place] != _END:
-                if ends[baskets[place]]:
-                    ends[baskets[place]] -= 1
-                    out.places[ends[baskets[place]]] = place + 1
+            for item in baskets[place:]:
+                if item == _END:
+                    break
                 place += 1
+                if next_place[item] >= 0:
+                    out.places[next_place[item]] = place
+                    next_place[item] += 1
         for each in range(first, row):
-            ends[grown[each, 1]] = 0
+            next_place[grown[each, 1]] = -1
 
 
 def too_many(what: str, mend: str) -> WrongCall:
     return WrongCall(f"a group has more than {MOST_RESULTS:,} {what}, which is the limit. {mend}.")
 
 
-def _in_batches(grown: np.ndarray, occurrences: int) -> Iterator[np.ndarray]:
-    batch = (np.cumsum(grown[:, 2]) - 1) // occurrences
-    return iter(np.split(grown, np.flatnonzero(np.diff(batch)) + 1) if len(grown) else [])
-
-
 class _Search:
-    def __init__(self, baskets: np.ndarray, item_count: int, least: int, max_length: int) -> None:
-        self._baskets, self._least, self._max_length = baskets, least, max_length
-        self._tally, self._met = np.zeros(item_count, np.int64), np.empty(item_count + 1, np.int64)
-        self._room = MOST_RESULTS
-        self.found: dict[int, list[Itemsets]] = {}  # by length
+    def __init__(self, baskets: np.ndarray, items: int, least: int, max_length: int) -> None:
+        self._baskets, self._items, self._least, self._max_length = baskets, items, least, max_length
+        self.found: list[Itemsets] = []
 
-    def _extensions(self, occurrences: _Occurrences, length: int) -> np.ndarray:
-        out = np.empty((min(self._room, (len(occurrences.starts) - 1) * len(self._tally)), 3), np.int64)
-        count = _count_extensions(self._baskets, occurrences, self._least, self._tally, self._met, out)
-        if count < 0 or (count and 2**length - 1 > MOST_RESULTS):  # as every part of a frequent set is frequent
-            raise too_many("frequent itemsets", "Raise min_support, or lower max_length")
-        self._room -= count
-        return out[:count].copy()
+    def _room(self) -> int:
+        return MOST_RESULTS - sum(len(each.counts) for each in self.found)
 
-    def grow(self, sets: np.ndarray, occurrences: _Occurrences) -> None:
-        """Find all frequent sets that start with one of these."""
-
-        def items_of(grown: np.ndarray) -> np.ndarray:
-            return np.column_stack([sets[grown[:, 0]], grown[:, 1].astype(np.int32)])
-
-        length = sets.shape[1] + 1
-        grown = self._extensions(occurrences, length)
+    def _extensions(self, sets: np.ndarray, occurrences: _Occurrences) -> np.ndarray:
+        out = np.empty((min(len(sets) * self._items, MOST_RESULTS), 3), np.int64)
+        count = _count_extensions(self._baskets, self._items, occurrences, self._least, out)
+        grown = out[: max(count, 0)].copy()
         if len(grown):
-            self.found.setdefault(length, []).append(Itemsets(items_of(grown), grown[:, 2].copy()))
-        if length == self._max_length:
+            self.found.append(Itemsets(_longer_sets(sets, grown), grown[:, 2]))
+        has_too_many_parts = count > 0 and 2 ** (sets.shape[1] + 1) > MOST_RESULTS  # each of which is frequent too
+        if count < 0 or has_too_many_parts or self._room() < 0:
+            raise too_many("frequent itemsets", "Raise min_support, or lower max_length")
+        return grown
+
+    def grow(self, sets: np.ndarray, occurrences: _Occurrences, threads: int = 0) -> None:
+        """Find all frequent sets that start with one of these."""
+        check_interrupt()
+        grown = self._extensions(sets, occurrences)
+        if not len(grown) or sets.shape[1] + 1 == self._max_length:
             return
-        for batch in _in_batches(grown, _OCCURRENCES_AT_ONCE):
-            check_interrupt()
+
+        def grow_further(batch: np.ndarray) -> None:
             starts = np.concatenate([[0], np.cumsum(batch[:, 2])])
             own = _Occurrences(np.empty(starts[-1], np.int64), starts)
-            _deliver(self._baskets, occurrences, batch, self._tally, own)
-            self.grow(items_of(batch), own)
+            _deliver(self._baskets, self._items, occurrences, batch, own)
+            self.grow(_longer_sets(sets, batch), own)
+
+        batch_size = max(_OCCURRENCES_AT_ONCE, grown[:, 2].sum() // 8 if threads else 0)  # each reads all the baskets
+        batches = np.split(grown, np.flatnonzero(np.diff(np.cumsum(grown[:, 2]) // batch_size)) + 1)
+        map_on_threads(grow_further, batches, threads if len(batches) > 1 else 0)
+
+
+def _longer_sets(sets: np.ndarray, grown: np.ndarray) -> np.ndarray:
+    return np.column_stack([sets[grown[:, 0]], grown[:, 1].astype(np.int32)])
 
 
 def _least_count(baskets: int, min_support: float) -> int:
@@ -128,22 +130,28 @@ def _least_count(baskets: int, min_support: float) -> int:
     return least - 1 if (least - 1) / baskets >= min_support else least
 
 
-def frequent_sets(baskets: np.ndarray, items: np.ndarray, min_support: float, max_length: int) -> list[Itemsets]:
-    """Those of each length from 1, with each set's items in rising order. Baskets and items are numbered from 0."""
-    table = scipy.sparse.csr_array((np.ones(len(items), bool), (baskets, items)))
-    counts, least = np.bincount(table.indices), _least_count(table.shape[0], min_support)
-    frequent = np.flatnonzero(counts >= least)
-    frequent = frequent[np.argsort(counts[frequent], kind="stable")]
-    table = table[:, frequent].sorted_indices()
-    laid_out = np.insert(table.indices.astype(np.int32), table.indptr[1:], _END)
-    starts = table.indptr[:-1] + np.arange(table.shape[0])
+def _laid_out(baskets: np.ndarray, items: np.ndarray, common: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The baskets with each item as its place in `common`, and where each starts."""
+    places = np.full(items.max() + 1, len(common), np.int32)
+    places[common] = np.arange(len(common))
+    table = scipy.sparse.csr_array((np.ones(len(items), bool), (baskets.astype(np.int32), places[items])))
+    members = table.indices.astype(np.uint32)  # sorted, and once in each basket
+    members[members == len(common)] = _END
+    return np.insert(members, table.indptr[1:], _END), table.indptr[:-1] + np.arange(table.shape[0])
 
-    search = _Search(laid_out, len(frequent), least, max_length)
-    search.grow(np.empty((1, 0), np.int32), _Occurrences(starts, np.array([0, len(starts)])))
-    return [
-        Itemsets(
-            np.sort(frequent[np.concatenate([each.items for each in parts])], axis=1),
-            np.concatenate([each.counts for each in parts]),
-        )
-        for _, parts in sorted(search.found.items())
-    ]
+
+def frequent_sets(
+    baskets: np.ndarray, items: np.ndarray, min_support: float, max_length: int, threads: int
+) -> list[Itemsets]:
+    """Those of each length from 1, with each set's items in rising order. Baskets and items are numbered from 0."""
+    rows_of_item, least = np.bincount(items), _least_count(baskets.max() + 1, min_support)
+    common = np.argsort(rows_of_item, kind="stable")[np.count_nonzero(rows_of_item < least) :]
+    laid_out, starts = _laid_out(baskets, items, common)
+    search = _Search(laid_out, len(common), least, max_length)
+    search.grow(np.empty((1, 0), np.int32), _Occurrences(starts, np.array([0, len(starts)])), threads)
+
+    def of_length(length: int) -> Itemsets:
+        items, counts = zip(*(each for each in search.found if each.items.shape[1] == length), strict=True)
+        return Itemsets(np.sort(common[np.concatenate(items)], axis=1), np.concatenate(counts))
+
+    return [of_length(length) for length in sorted({each.items.shape[1] for each in search.found})]

@@ -118,8 +118,8 @@ class Neighbors(Popular):
 
 class Factors(Popular):
     title = "alternating least squares"
-    EXTRA_WEIGHT = 3  # of a choice, over the 1 of an item that a user did not choose
-    PENALTY_PER_CHOICE = 0.1
+    EXTRA_WEIGHT = 1  # of a choice, over the 1 of an item that a user did not choose
+    PENALTY_PER_CHOICE = 0.03
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
@@ -131,7 +131,7 @@ class Factors(Popular):
             training.seed,
             training.threads,
             weight=cls.EXTRA_WEIGHT,
-            penalty=training.regularization * min(typical_count / 2, 5),  # 5 would leave nothing of a tiny table
+            penalty=training.regularization * min(typical_count / 4, 5),  # 5 would leave nothing of a tiny table
             penalty_per_cell=training.regularization * cls.PENALTY_PER_CHOICE,
             gaps_are_zeros=True,
         )
@@ -204,7 +204,7 @@ class Hybrid(Factors):
         starts = np.arange(len(users) + 1) * len(self.counts)
         best, counts = best_of_each_row(matches.ravel(), starts, self.MOST_PLACED)
         ranks = 1 + np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts)
-        placed = np.repeat(top_scores, counts) * np.sqrt(np.maximum(matches.flat[best], 0) / ranks)
+        placed = np.repeat(top_scores, counts) * matches.flat[best] / np.sqrt(ranks)
         scores.flat[best] = np.maximum(scores.flat[best], placed)
         return scores
 

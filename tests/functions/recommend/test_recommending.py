@@ -65,12 +65,12 @@ def test_content_scores_are_cosines_with_a_users_items(con):
 
 def test_als_reaches_the_optimum_of_exact_solves(con):
     store(con, "als")
-    weights, items = 1 + 3 * HAS, np.random.default_rng(1).normal(size=(14, 8))
-    penalty = min(HAS.sum() / np.sqrt(HAS.size) / 2, 5)
+    weights, items = 1 + HAS, np.random.default_rng(1).normal(size=(14, 8))
+    penalty = min(HAS.sum() / np.sqrt(HAS.size) / 4, 5)
 
     def solve(fixed, has, weights):
-        ridges = (penalty + 0.1 * has.sum(axis=1))[:, None, None] * np.eye(8)
-        return np.linalg.solve(fixed.T * weights[:, None] @ fixed + ridges, (4 * has @ fixed)[..., None])[..., 0]
+        ridges = (penalty + 0.03 * has.sum(axis=1))[:, None, None] * np.eye(8)
+        return np.linalg.solve(fixed.T * weights[:, None] @ fixed + ridges, (2 * has @ fixed)[..., None])[..., 0]
 
     for _ in range(200):
         users = solve(items, HAS, weights)
