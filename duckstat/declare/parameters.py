@@ -32,9 +32,8 @@ def _require_number(name: str, type: SqlType) -> None:
 
 def _require_label(name: str, type: SqlType) -> None:
     if not type.is_label:
-        raise WrongCall(
-            f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. Cast it with ::VARCHAR."
-        )
+        mend = "Make a row of each item with unnest()" if type.id == Id.LIST else "Cast it with ::VARCHAR"
+        raise WrongCall(f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. {mend}.")
 
 
 @dataclass(frozen=True, kw_only=True)

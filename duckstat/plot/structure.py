@@ -35,14 +35,13 @@ def clusters(
     rows = rows.filter("x IS NOT NULL AND y IS NOT NULL")
     ax, sample, series = axes(ax, x, y), sample_points(rows, points), []
     for place, (name, size, mean_x, mean_y) in enumerate(per_group(rows, "count(*), avg(x), avg(y)")):
-        is_noise = name == _NOISE
-        color = _NOISE_COLOR if is_noise else f"C{place}"
+        color = _NOISE_COLOR if name == _NOISE else f"C{place}"
         sample.draw(ax, name, color)
-        mean = ([], []) if is_noise else (mean_x, mean_y)
-        [marker] = ax.plot(
-            *mean, "." if is_noise else "X", color=color, markeredgecolor="none" if is_noise else "k", markersize=9
-        )
-        series.append((marker, "noise" if is_noise else name, f"{size:,} rows"))
+        if name == _NOISE:  # which has no mean to show, and needs a dot only for the legend
+            series.append((ax.plot([], [], ".", color=color)[0], "noise", f"{size:,} rows"))
+        else:
+            [mean] = ax.plot(mean_x, mean_y, "X", color=color, markeredgecolor="k", markersize=9)
+            series.append((mean, name, f"{size:,} rows"))
     return legend(ax, by, series) if len(series) <= MOST_SERIES else ax
 
 
@@ -93,7 +92,7 @@ def biplot(
 
 
 def _top_of_tree(merges: list[list[int]], leaves: int) -> list[int]:
-    """From left to right, the nodes that are left without the merges that are too low to draw."""
+    """From left to right, the roots of the subtrees when the tree is cut into `leaves` parts."""
     n = len(merges) + 1
     shown, waiting = [], [2 * n - 2]
     while waiting:
@@ -115,7 +114,8 @@ def _draw_tree(ax: Axes, merges: list[list[int]], heights: list[float], shown: l
     tops = {node: (float(place), 0.0) for place, node in enumerate(shown)}
     drawn, lines = range(2 * n - len(shown), 2 * n - 1), []
     for node in drawn:
-        left, right, height = *(tops[child] for child in merges[node - n]), heights[node - n]
+        left, right = (tops[child] for child in merges[node - n])
+        height = heights[node - n]
         lines.append([left, (left[0], height), (right[0], height), right])
         tops[node] = (left[0] + right[0]) / 2, height
     ax.add_collection(
@@ -136,8 +136,10 @@ def dendrogram(
     ax: Axes | None = None,
 ) -> Axes:
     """The tree of `hclust`, cut into k clusters. A leaf shows its row's `label`, or how many rows it stands for."""
+    if not (isinstance(k, int) and isinstance(leaves, int) and k >= 1 and leaves >= 2):
+        raise ValueError(f"k is {k!r} and leaves is {leaves!r}, but they must be whole numbers, from 1 and from 2.")
     names = numeric_columns(relation, columns, label)
-    text = f"{quote_name(label)}::VARCHAR" if label else "''"
+    text = f"coalesce({quote_name(label)}::VARCHAR, 'NULL')" if label else "''"
     rows = pick(relation, None, 1, v=as_struct(relation, names), label=text)
     rows = rows.filter(" AND ".join(f"v.c{place} IS NOT NULL" for place in range(len(names))))
     fit = f"hclust(v, 1, {quote_text(linkage)}, {bool(standardize)})"
@@ -147,6 +149,8 @@ def dendrogram(
     ax = axes(ax, label or "", "height")
     if not merges:
         return ax
+    if k > len(labels):
+        raise ValueError(f"k is {k}, but there are only {len(labels)} rows.")
     sizes = [1] * len(labels)
     for left, right in merges:
         sizes.append(sizes[left] + sizes[right])

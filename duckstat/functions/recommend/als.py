@@ -28,6 +28,7 @@ class _Side(NamedTuple):
 
 @inlined
 def _dot(a: np.ndarray, row: Any, b: np.ndarray) -> Any:
+    """Of one row of a matrix, which is quicker than taking the row out."""
     total = np.float32(0)
     for place in range(len(b)):
         total = add_unordered(total, a[row, place] * b[place])
@@ -46,7 +47,8 @@ def _improve(
 ) -> None:
     """Move each vector x towards the solution of (diagonal + penalty + weight·Σ ff')x = Σ target·f.
 
-    The sums go over its cells, and f is the `fixed` vector of a cell's other side.
+    The sums go over its cells, and f is the `fixed` vector of a cell's other side. `scales` is the
+    preconditioner, and `mapped` the matrix times the direction.
     """
     width = vectors.shape[1]
     room = np.empty((5, width), np.float32)
@@ -60,20 +62,23 @@ def _improve(
         for cell in range(first, last):
             other = np.uint64(side.others[cell])
             _add(residual, side.targets[cell] - weight * _dot(fixed, other, x), fixed, other)
-        size_before = np.float32(1)
+        last_error = np.float32(1)
         for _ in range(_STEPS):
-            size = np.float32(0)
+            error = np.float32(0)
             for place in range(width):
-                size = add_unordered(size, scales[place] * residual[place] * residual[place])
-            if size < 1e-20:
+                error = add_unordered(error, scales[place] * residual[place] * residual[place])
+            if error < 1e-20:
                 break
             for place in range(width):
-                direction[place] = scales[place] * residual[place] + size / size_before * direction[place]
+                direction[place] = scales[place] * residual[place] + error / last_error * direction[place]
                 mapped[place] = own_diagonal[place] * direction[place]
             for cell in range(first, last):
                 other = np.uint64(side.others[cell])
                 _add(mapped, weight * _dot(fixed, other, direction), fixed, other)
-            step, size_before = size / _dot(room, 3, mapped), size
+            curvature = np.float32(0)
+            for place in range(width):
+                curvature = add_unordered(curvature, direction[place] * mapped[place])
+            step, last_error = error / curvature, error
             for place in range(width):
                 x[place] += step * direction[place]
                 residual[place] -= step * mapped[place]

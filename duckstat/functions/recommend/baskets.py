@@ -111,6 +111,7 @@ def _counter(known: Itemsets) -> Callable[[np.ndarray], np.ndarray]:
     """A function that looks up the counts of some of these sets."""
 
     def keys(sets: np.ndarray) -> np.ndarray:
+        """Each row as one string of bytes, which NumPy can sort and search."""
         return np.ascontiguousarray(sets, ">i4").view(f"S{4 * sets.shape[1]}").ravel()
 
     order = np.argsort(keys(known.items))
@@ -135,12 +136,10 @@ def _rules(group: _Group, min_confidence: float) -> Fields:
                 raise too_many("rules", "Raise min_confidence or min_support")
     if not counts:
         return {"count": _joined([])}
-    antecedent, consequent, count, before = (
-        _stacked(antecedents),
-        *map(_joined, (consequents, counts, antecedent_counts)),
-    )
-    confidence = count / before
-    lift = count * group.baskets / (before * _counter(group.sets[0])(consequent[:, None]))
+    antecedent, antecedent_count = _stacked(antecedents), _joined(antecedent_counts)
+    consequent, count = _joined(consequents), _joined(counts)
+    confidence = count / antecedent_count
+    lift = count * group.baskets / (antecedent_count * _counter(group.sets[0])(consequent[:, None]))
     order = np.lexsort([consequent, *antecedent.T[::-1], -count, -confidence, -lift])
     return {
         "antecedent": _as_lists(group, antecedent[order]),

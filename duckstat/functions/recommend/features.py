@@ -27,7 +27,8 @@ class Features(Parameter):
         for field, (name, type) in enumerate(fields):
             if not (type.element if type.id == Id.LIST else type).is_label:
                 raise WrongCall(
-                    f"{self.name}.{name} is {type}, but must be a number, a date, a label or a LIST of labels."
+                    f"{self.name}.{name} is {type}, but must be a number, a date, a label or a LIST of such. "
+                    "Cast an array to a LIST, as with ::FLOAT[]."
                 )
             is_label = type.id in (Id.VARCHAR, Id.ENUM, Id.BOOLEAN, Id.LIST)
             columns.append(call.add_column(name, argument, field=field, as_label=is_label))
@@ -42,31 +43,38 @@ def midrank_shares(values: np.ndarray) -> np.ndarray:
 
 
 def _of_numbers(items: np.ndarray, values: np.ndarray, item_count: int) -> Sparse:
-    """A point on a half circle, by the rank of the item's largest value. So no wild value or unit matters."""
+    """By the rank of the item's largest value, so that no wild value or unit matters.
+
+    The product of two rows is (1 + cos(π·d)) / 2, where d is the share of the items between them.
+    """
     largest = np.full(item_count, np.nan)
     np.fmax.at(largest, items, values)
     known = np.flatnonzero(~np.isnan(largest))
     angles = np.pi * midrank_shares(largest[known])
-    coordinates = np.concatenate([np.cos(angles), np.sin(angles)])
-    return sparse(coordinates, np.tile(known, 2), np.repeat([0, 1], len(known)), (item_count, 2))
+    coordinates = np.concatenate([np.cos(angles), np.sin(angles), np.ones(len(known))]) / np.sqrt(2)
+    return sparse(coordinates, np.tile(known, 3), np.repeat([0, 1, 2], len(known)), (item_count, 3))
 
 
 def _of_labels(items: np.ndarray, labels: np.ndarray, item_count: int) -> Sparse:
-    """A column for each label that several items share. Among an item's labels, a rare one counts more."""
+    """A column for each label. Among an item's labels, a rare one counts more."""
     has = sparse(np.ones(len(items), bool), items, labels, (item_count, labels.max(initial=0) + 1))
-    counts = np.bincount(has.indices, minlength=has.shape[1])
-    return with_unit_rows(with_values(has, np.log1p(item_count / counts[has.indices]))[:, counts > 1])
+    return with_unit_rows(with_values(has, np.log1p(item_count / np.bincount(has.indices)[has.indices])))
 
 
-def _members(items: np.ndarray, lists: np.ndarray, column: Column) -> tuple[np.ndarray, np.ndarray]:
-    """From the code of each row's list, each item with the number of each label in its lists."""
+def _of_lists(items: np.ndarray, lists: np.ndarray, item_count: int, column: Column) -> Sparse:
+    """From the code of each row's list. A list of fractions is a vector, such as an embedding. Any other has tags."""
     codes, places = numbered(lists)
-    distinct = sparse(np.ones(len(items), bool), items, places, (items.max(initial=0) + 1, len(codes)))
+    distinct = sparse(np.ones(len(items), bool), items, places, (item_count, len(codes)))
     decoded = column.decode(codes[distinct.indices])
-    labels, owners = decoded.flatten(), rows_of_cells(distinct)[arrays.numbers(pc.list_parent_indices(decoded))]
-    is_known = arrays.validity(labels)
-    ranks = pc.rank(labels.drop_null().cast(pa.large_string()), tiebreaker="dense")
-    return owners[is_known], arrays.numbers(ranks).astype(np.int64)
+    members, parents = decoded.flatten(), arrays.numbers(pc.list_parent_indices(decoded))
+    known = np.flatnonzero(arrays.validity(members))
+    members, owners = arrays.take(members, known), rows_of_cells(distinct)[parents[known]]
+    if column.type.element.id not in (Id.FLOAT, Id.DOUBLE, Id.DECIMAL):
+        tags = arrays.numbers(pc.rank(members.cast(pa.large_string()), tiebreaker="dense"))
+        return _of_labels(owners, tags.astype(np.int64), item_count)
+    values = np.nan_to_num(arrays.numbers(members.cast(pa.float64())), posinf=0, neginf=0)
+    positions = known - arrays.numbers(decoded.offsets)[parents[known]]
+    return with_unit_rows(sparse(values, owners, positions, (item_count, positions.max(initial=0) + 1)))
 
 
 def number_labels(x: Samples, first: int) -> None:
@@ -85,7 +93,7 @@ def item_features(items: np.ndarray, item_count: int, data: np.ndarray, columns:
         if not column.is_label:
             parts.append(_of_numbers(items, values, item_count))
         elif column.type.id == Id.LIST:
-            parts.append(_of_labels(*_members(items[is_known], values[is_known], column), item_count))
+            parts.append(_of_lists(items[is_known], values[is_known], item_count, column))
         else:
             parts.append(_of_labels(items[is_known], numbered(values[is_known])[1], item_count))
     features = with_unit_rows(scipy.sparse.hstack(parts, "csr"))

@@ -97,8 +97,9 @@ class _Search:
         grown = out[: max(count, 0)].copy()
         if len(grown):
             self.found.append(Itemsets(_longer_sets(sets, grown), grown[:, 2]))
-        has_too_many_parts = count > 0 and 2 ** (sets.shape[1] + 1) > MOST_RESULTS  # each of which is frequent too
-        if count < 0 or has_too_many_parts or self._room() < 0:
+        # A frequent set of n items has 2ⁿ frequent subsets.
+        has_too_many_subsets = count > 0 and 2 ** (sets.shape[1] + 1) > MOST_RESULTS
+        if count < 0 or has_too_many_subsets or self._room() < 0:
             raise too_many("frequent itemsets", "Raise min_support, or lower max_length")
         return grown
 
@@ -145,7 +146,8 @@ def frequent_sets(
 ) -> list[Itemsets]:
     """Those of each length from 1, with each set's items in rising order. Baskets and items are numbered from 0."""
     rows_of_item, least = np.bincount(items), _least_count(baskets.max() + 1, min_support)
-    common = np.argsort(rows_of_item, kind="stable")[np.count_nonzero(rows_of_item < least) :]
+    common = np.flatnonzero(rows_of_item >= least)
+    common = common[np.argsort(rows_of_item[common], kind="stable")]
     laid_out, starts = _laid_out(baskets, items, common)
     search = _Search(laid_out, len(common), least, max_length)
     search.grow(np.empty((1, 0), np.int32), _Occurrences(starts, np.array([0, len(starts)])), threads)

@@ -12,7 +12,6 @@ import numpy as np
 import scipy
 
 from duckstat.declare import Contents, map_on_threads
-from duckstat.functions.recommend.als import factorize
 from duckstat.functions.recommend.tables import (
     MODERATE,
     Sparse,
@@ -21,18 +20,20 @@ from duckstat.functions.recommend.tables import (
     rows_of_cells,
     sparse,
     stored_table,
+    with_only,
     with_unit_rows,
     with_values,
 )
+from duckstat.functions.recommend.tastes import tastes
 
-_FEW_USERS = 5  # what so many say of an item is half trusted
+_FEW_USERS = 5  # an item with this many gets half weight
 
 
 @dataclass(frozen=True)
 class Training:
     choices: Sparse  # a row for each user and a column for each item, with how much they like it: about 1
     features: Sparse | None
-    factors: int
+    factors: int | None
     regularization: float
     seed: int
     threads: int
@@ -42,7 +43,7 @@ def _users_of_each_item(choices: Sparse) -> np.ndarray:
     return np.bincount(choices.indices, minlength=choices.shape[1])
 
 
-def _sharpened(choices: Sparse) -> Sparse:
+def _squared_likings(choices: Sparse) -> Sparse:
     """For sums over a user's items, in which one that they dislike should count for next to nothing."""
     return with_values(choices, choices.data**2)
 
@@ -52,13 +53,16 @@ def _cosine_columns(choices: Sparse) -> Sparse:
 
     Each user has one vote to share among their items, and the cosines of items with few users are shrunk.
     """
-    votes, likings = 1 / np.diff(choices.indptr)[rows_of_cells(choices)], _sharpened(choices).data
-    squares = np.bincount(choices.indices, votes * likings**2, choices.shape[1]) + 2 * _FEW_USERS * votes.mean()
+    votes, likings = 1 / np.diff(choices.indptr)[rows_of_cells(choices)], _squared_likings(choices).data
+    shrinkage = 2 * _FEW_USERS * votes.mean()
+    squares = np.bincount(choices.indices, votes * likings**2, choices.shape[1]) + shrinkage
     return with_values(choices, likings * np.sqrt(votes / squares[choices.indices]))
 
 
-class Popular:
-    title = "popularity"
+class Method:
+    """Unless a method says otherwise, items are alike by who chose them."""
+
+    title: str
 
     @staticmethod
     def fit(training: Training) -> dict[str, Any]:
@@ -73,14 +77,27 @@ class Popular:
         return columns.T.tocsr(), columns
 
     def for_users(self, users: np.ndarray) -> np.ndarray:
-        return np.tile(self.counts.astype(float), (len(users), 1))
+        raise NotImplementedError
 
     def for_items(self, items: np.ndarray) -> np.ndarray:
         by_item, by_user = self._cosines
         return (by_item[items] @ by_user).toarray()
 
 
-class Neighbors(Popular):
+class Popular(Method):
+    title = "popularity"
+
+    def for_users(self, users: np.ndarray) -> np.ndarray:
+        return np.tile(self.counts.astype(float), (len(users), 1))
+
+
+def _with_heavy_users_sampled(table: Sparse, most: int, seed: int) -> Sparse:
+    """A user keeps about `most` items at random."""
+    chances = most / np.diff(table.indptr)[rows_of_cells(table)]
+    return with_only(table, np.random.default_rng(seed).random(table.nnz) < chances)
+
+
+class Neighbors(Method):
     title = "item neighbours"
     KEPT = 100  # for each item
     MOST_OF_A_USER = 1000  # items, as the work grows with their square
@@ -88,11 +105,7 @@ class Neighbors(Popular):
 
     @classmethod
     def fit(cls, training: Training) -> dict[str, Any]:
-        by_user = _cosine_columns(training.choices)
-        lengths = np.diff(by_user.indptr)[rows_of_cells(by_user)]
-        by_user = by_user.copy()
-        by_user.data[np.random.default_rng(training.seed).random(by_user.nnz) * lengths > cls.MOST_OF_A_USER] = 0
-        by_user.eliminate_zeros()
+        by_user = _with_heavy_users_sampled(_cosine_columns(training.choices), cls.MOST_OF_A_USER, training.seed)
         by_item = by_user.T.tocsr()
 
         def nearest(items: np.ndarray) -> Sparse:
@@ -103,8 +116,9 @@ class Neighbors(Popular):
                 cosines.data[best], np.repeat(range(len(items)), counts), cosines.indices[best], cosines.shape
             )
 
-        products = np.cumsum((by_item != 0) @ np.diff(by_user.indptr).astype(float)) // cls.PRODUCTS_IN_A_TASK
-        tasks = np.split(np.arange(len(products)), np.flatnonzero(np.diff(products)) + 1)
+        products = (by_item != 0) @ np.diff(by_user.indptr).astype(float)
+        task_of_item = np.cumsum(products) // cls.PRODUCTS_IN_A_TASK
+        tasks = np.split(np.arange(len(products)), np.flatnonzero(np.diff(task_of_item)) + 1)
         parts = map_on_threads(nearest, tasks, training.threads if len(tasks) > 1 else 0)
         return as_parts("neighbors", scipy.sparse.vstack(parts, "csr"))
 
@@ -113,29 +127,17 @@ class Neighbors(Popular):
         self._neighbors = stored_table(contents, "neighbors", len(self.counts), len(self.counts))
 
     def for_users(self, users: np.ndarray) -> np.ndarray:
-        return (_sharpened(self.choices[users]) @ self._neighbors).toarray()
+        return (_squared_likings(self.choices[users]) @ self._neighbors).toarray()
 
 
-class Factors(Popular):
+class Factors(Method):
     title = "alternating least squares"
-    EXTRA_WEIGHT = 1  # of a choice, over the 1 of an item that a user did not choose
-    PENALTY_PER_CHOICE = 0.03
 
-    @classmethod
-    def fit(cls, training: Training) -> dict[str, Any]:
-        choices = training.choices
-        typical_count = choices.nnz / np.sqrt(choices.shape[0] * np.count_nonzero(_users_of_each_item(choices)))
-        users, items = factorize(
-            (1 + cls.EXTRA_WEIGHT) * choices,
-            min(training.factors, min(choices.shape) // 2 + 1),
-            training.seed,
-            training.threads,
-            weight=cls.EXTRA_WEIGHT,
-            penalty=training.regularization * min(typical_count / 4, 5),  # 5 would leave nothing of a tiny table
-            penalty_per_cell=training.regularization * cls.PENALTY_PER_CHOICE,
-            gaps_are_zeros=True,
+    @staticmethod
+    def fit(training: Training) -> dict[str, Any]:
+        users, items = tastes(
+            training.choices, training.factors, training.regularization, training.seed, training.threads
         )
-        items[_users_of_each_item(choices) == 0] = 0
         return {"user_vectors": users, "item_vectors": items}
 
     def __init__(self, contents: Contents, choices: Sparse) -> None:
@@ -156,7 +158,7 @@ class Factors(Popular):
         return self._directions[items] @ self._directions.T * self.trust
 
 
-class Content(Popular):
+class Content(Method):
     title = "content"
 
     @staticmethod
@@ -169,50 +171,54 @@ class Content(Popular):
         self._by_feature = self._features.T.tocsr()
 
     def for_users(self, users: np.ndarray) -> np.ndarray:
-        return (with_unit_rows(_sharpened(self.choices[users]) @ self._features) @ self._by_feature).toarray()
+        return (with_unit_rows(_squared_likings(self.choices[users]) @ self._features) @ self._by_feature).toarray()
 
     def for_items(self, items: np.ndarray) -> np.ndarray:
         return (self._features[items] @ self._by_feature).toarray()
 
 
 class Hybrid(Factors):
-    """ALS, among whose best a user's best matches by content are placed, of the items that few have chosen.
+    """ALS, plus a few rarely chosen items that match the user's content.
 
-    A perfect first match scores as ALS's best item does, or if that is more, as the user's own do on average. Later
-    matches score ever less, so they cannot fill the list.
+    A perfect first match scores as ALS's best item does. Later matches score ever less, so they cannot fill the list.
     """
 
     title = "alternating least squares and content"
     MOST_PLACED = 100
 
-    @classmethod
-    def fit(cls, training: Training) -> dict[str, Any]:
-        return super().fit(training) | Content.fit(training)
+    @staticmethod
+    def fit(training: Training) -> dict[str, Any]:
+        return Factors.fit(training) | Content.fit(training)
 
     def __init__(self, contents: Contents, choices: Sparse) -> None:
         super().__init__(contents, choices)
         self._content = Content(contents, choices)
         self._is_common = self.counts > max(_FEW_USERS, self.counts.mean() / 10)
 
-    def for_users(self, users: np.ndarray) -> np.ndarray:
-        scores, matches, own = super().for_users(users), self._content.for_users(users), self.choices[users]
-        own_cells = rows_of_cells(own), own.indices
-        of_own_items = with_values(own, scores[own_cells]).sum(axis=1) / np.maximum(np.diff(own.indptr), 1)
-        scores[own_cells] = -np.inf
-        top_scores = np.maximum(scores.max(axis=1), of_own_items)
-        matches[own_cells] = matches[:, self._is_common] = -np.inf
+    def _rare_matches(self, users: np.ndarray, own: Sparse) -> tuple[np.ndarray, np.ndarray]:
+        """Places in the matrix of scores, and the share of the user's top score that each gets."""
+        matches = self._content.for_users(users)
+        matches[rows_of_cells(own), own.indices] = matches[:, self._is_common] = -np.inf
         starts = np.arange(len(users) + 1) * len(self.counts)
         best, counts = best_of_each_row(matches.ravel(), starts, self.MOST_PLACED)
         ranks = 1 + np.arange(len(best)) - np.repeat(np.cumsum(counts) - counts, counts)
-        placed = np.repeat(top_scores, counts) * matches.flat[best] / np.sqrt(ranks)
-        scores.flat[best] = np.maximum(scores.flat[best], placed)
+        return best, matches.flat[best] / np.sqrt(ranks)
+
+    def for_users(self, users: np.ndarray) -> np.ndarray:
+        scores, own = super().for_users(users), self.choices[users]
+        own_cells = rows_of_cells(own), own.indices
+        of_own_items = with_values(own, scores[own_cells]).sum(axis=1) / np.maximum(np.diff(own.indptr), 1)
+        scores[own_cells] = -np.inf
+        top_scores = np.maximum(scores.max(axis=1), of_own_items)  # the second, for a user who has all that they like
+        places, shares = self._rare_matches(users, own)
+        scores.flat[places] = np.maximum(scores.flat[places], shares * top_scores[places // len(self.counts)])
         return scores
 
     def for_items(self, items: np.ndarray) -> np.ndarray:
         return (self.trust[items, None] * super().for_items(items) + self._content.for_items(items)) / 2
 
 
-METHODS: dict[str, type[Popular]] = {
+METHODS: dict[str, type[Method]] = {
     "als": Factors,
     "popular": Popular,
     "item": Neighbors,

@@ -80,7 +80,9 @@ def _numbered_together(a: pa.Array, b: pa.Array) -> np.ndarray:
 
 
 class _Hits(NamedTuple):
-    rows: np.ndarray  # and ranks, of each relevant item among the first k recommended
+    """The relevant items among the first k recommended."""
+
+    rows: np.ndarray
     ranks: np.ndarray
     k: np.ndarray  # for each row, and NaN where an argument is NULL
     relevant: np.ndarray  # how many distinct items each row has
@@ -92,7 +94,7 @@ class _Hits(NamedTuple):
 def _hits(k: np.ndarray, relevant: pa.Array, recommended: pa.Array) -> _Hits:
     wanted, given = _members(relevant), _members(recommended)
     items = _numbered_together(wanted.items, given.items)
-    keys = items * np.int64(len(k)) + np.concatenate([wanted.rows, given.rows])
+    keys = items * np.int64(len(k)) + np.concatenate([wanted.rows, given.rows])  # one for each item and row
     wanted_keys = np.unique(keys[: len(wanted.rows)])
     given_keys, first = np.unique(keys[len(wanted.rows) :], return_index=True)
     found = first[np.isin(given_keys, wanted_keys, assume_unique=True)]

@@ -6,11 +6,12 @@ import numpy as np
 
 from duckstat.declare import Contents, Matrix, inlined, interruptible
 from duckstat.functions.recommend.als import factorize
-from duckstat.functions.recommend.tables import MODERATE, Sparse, rows_of_cells, sparse, with_values
+from duckstat.functions.recommend.tables import MODERATE, Sparse, rows_of_cells, with_only, with_values
 
 _FACTORS, _BIAS_ROUNDS = 16, 10
 _BIAS_PENALTY = 5  # a bias is shrunk as if by so many more ratings at the mean
-_PENALTIES, _PENALTY_PER_CELL = (8.0, 3.0, 1.0, 0.3), 0.004  # the second is a share of the first
+_PENALTIES = (8.0, 3.0, 1.0, 0.3)
+_PENALTY_PER_CELL = 0.004  # as a share of the penalty
 _FEWEST_TUNED, _MOST_TUNED = 100, 200_000  # ratings. Otherwise the first penalty is used, which suits real ratings.
 
 
@@ -36,7 +37,7 @@ def _tuned_penalty(table: Sparse, seed: int, threads: int) -> float:
     if not _FEWEST_TUNED <= table.nnz <= _MOST_TUNED:
         return best
     users, items, is_held = rows_of_cells(table), table.indices, np.random.default_rng(seed).random(table.nnz) < 0.1
-    others = sparse(table.data[~is_held], users[~is_held], items[~is_held], table.shape)
+    others = with_only(table, ~is_held)
     for penalty in _PENALTIES:
         of_users, of_items = _vectors(others, penalty, seed, threads)
         errors = np.vecdot(of_users[users[is_held]], of_items[items[is_held]]) - table.data[is_held]

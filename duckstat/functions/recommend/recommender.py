@@ -56,9 +56,14 @@ ITEM = Label("item_id", doc="What they chose.")
 RATING = Number("rating", None, doc="How much they liked it, on any scale on which higher is better.")
 METHOD = Choice("method", "als", among=tuple(METHODS), doc="How items are scored.")
 FEATURES = Features(
-    "features", None, doc="A STRUCT about the item: numbers, dates, labels and LISTs of labels. A field may be NULL."
+    "features", None, doc="A STRUCT about the item: numbers, dates, labels, LISTs of tags, and embeddings as `FLOAT[]`."
 )
-FACTORS = Constant("factors", 64, domain=whole_numbers(1, 512), doc="The length of ALS's vectors.")
+FACTORS = Constant(
+    "factors",
+    None,
+    domain=whole_numbers(1, 512),
+    doc="The length of ALS's vectors. By default 64, or with up to 2,000 items, the best on held-out choices.",
+)
 REGULARIZATION = Constant(
     "regularization", 1, domain=Domain("from 0.01 to 100", 0.01, 100), doc="Multiplies ALS's usual penalty."
 )
@@ -87,6 +92,14 @@ def _mean_ratings(users: np.ndarray, items: np.ndarray, ratings: np.ndarray, cou
     return with_values(counts, np.bincount(cells, ratings) / counts.data)
 
 
+def _by_popularity(users: Factor, items: Factor, is_choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The items' codes by falling number of users, and each row's place among them."""
+    (codes, places), (user_codes, user_places) = numbered(items.codes), numbered(users.codes[is_choice])
+    has = sparse(np.ones(len(user_places), bool), user_places, places[is_choice], (len(user_codes), len(codes)))
+    order = np.argsort(-np.bincount(has.indices, minlength=len(codes)), kind="stable")
+    return codes[order], np.argsort(order)[places]
+
+
 def _group(
     users: Factor, items: Factor, ratings: np.ndarray | None, data: np.ndarray, features: list[Column]
 ) -> _Group:
@@ -96,15 +109,12 @@ def _group(
         raise CannotFit("No row has a user, an item and, if that is given, a rating.")
     is_used = np.ones(len(is_choice), bool) if features else is_choice
     user_codes, user_places = numbered(users.codes[is_choice])
-    item_codes, item_places = numbered(items.codes[is_used])
-    shape = len(user_codes), len(item_codes)
-    counts = sparse(np.ones(len(user_places)), user_places, item_places[is_choice[is_used]], shape)
-    order = np.argsort(-np.bincount(counts.indices, minlength=shape[1]), kind="stable")
-    item_places, counts = np.argsort(order)[item_places], counts[:, order].sorted_indices()
-    chosen = item_places[is_choice[is_used]]
+    item_codes, item_places = _by_popularity(users[is_used], items[is_used], is_choice[is_used])
+    chosen, shape = item_places[is_choice[is_used]], (len(user_codes), len(item_codes))
+    counts = sparse(np.ones(len(chosen)), user_places, chosen, shape)
     return _Group(
         arrays.take(users.levels, user_codes),
-        arrays.take(items.levels, item_codes[order]),
+        arrays.take(items.levels, item_codes),
         counts,
         None if ratings is None else _mean_ratings(user_places, chosen, ratings[is_choice], counts),
         item_features(item_places, shape[1], data, features) if features else None,
@@ -121,15 +131,15 @@ def _hash_of(labels: pa.Array) -> str:
     return hashlib.sha256(lengths.tobytes() + texts.buffers()[2][: lengths.sum()].to_pybytes()).hexdigest()
 
 
-def _fit(group: _Group, method: str, factors: int, regularization: float, seed: int, threads: int) -> Fields:
-    """A choice counts from 0.25 to 1.75, by the rank of its rating or else of how often it was made."""
+def _fit(group: _Group, method: str, factors: int | None, regularization: float, seed: int, threads: int) -> Fields:
+    # A choice counts from 0.25 to 1.75, by the rank of its rating or else of how often it was made.
     shares = midrank_shares(group.counts.data if group.ratings is None else group.ratings.data)
     choices = with_values(group.counts, 0.25 + 1.5 * shares)
     parts = as_parts("choices", choices)
     parts |= METHODS[method].fit(Training(choices, group.features, factors, regularization, seed, threads))
     if group.ratings is not None:
         parts |= fit_ratings(group.ratings, method != "popular", seed, threads)
-    # A model is recognised by its digest, which so must depend on its labels.
+    # A model is recognised by its digest, so the digest must include the ids.
     parts |= {"method": method, "users": _hash_of(group.users), "items": _hash_of(group.items)}
     labels = {"users": one_list(len(group.users), group.users), "items": one_list(len(group.items), group.items)}
     return labels | packed([Predictor(USER.name), Predictor(ITEM.name)], parts)
@@ -151,7 +161,7 @@ def _check(method: str, features: list[Column]) -> None:
 )  # fmt: skip
 def recommender(
     x: Samples, all_rows: np.ndarray,
-    rating: list[Column], method: str, features: list[Column], seed: int, factors: int, regularization: float,
+    rating: list[Column], method: str, features: list[Column], seed: int, factors: int | None, regularization: float,
 ) -> Blocks:  # fmt: skip
     """A model for `recommend`, `similar_items` and, if it has ratings, `predict_rating`.
 

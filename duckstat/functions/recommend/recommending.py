@@ -40,7 +40,7 @@ from duckstat.declare import (
     scorer,
     whole_numbers,
 )
-from duckstat.functions.recommend.methods import METHODS, Popular
+from duckstat.functions.recommend.methods import METHODS, Method
 from duckstat.functions.recommend.ratings import Ratings, rating_of, stored_ratings
 from duckstat.functions.recommend.recommender import ITEM, USER
 from duckstat.functions.recommend.tables import best_of_each_row, rows_of_cells, stored_table
@@ -66,7 +66,7 @@ def _contents(model: Stored) -> Contents | None:
 
 @dataclass(frozen=True)
 class _Loaded:
-    method: Popular
+    method: Method
     items: pa.Array
     nbytes: int  # for the cache of fits
 
@@ -83,7 +83,7 @@ def _place_of_label(fit: _Lookup, batch: Batch) -> None:
 
 
 def _finder(model: Stored, given: list[Column], among: str) -> Scorer | None:
-    """It gives the place of a row's label `among` the users or the items. Its notes are the loaded model."""
+    """It gives the place of a row's label `among` the users or the items. The scorer carries the loaded model."""
     if (contents := _contents(model)) is None:
         return None
     items = model.labels("items")
@@ -102,7 +102,7 @@ def _scored_items(model: FitArgument) -> List:
     return Table(item=items.element, score=DOUBLE)
 
 
-Score = Callable[[Popular, np.ndarray], np.ndarray]  # of all items for some places, with -inf for those left out
+Score = Callable[[Method, np.ndarray], np.ndarray]  # of all items for some places, with -inf for those left out
 
 
 def _best_items(loaded: _Loaded, places: np.ndarray, score: Score, k: int) -> tuple[np.ndarray, pa.Array, np.ndarray]:
@@ -123,22 +123,27 @@ def _lists(scored: Scored, is_asked: np.ndarray, score: Score, k: int) -> Lists 
     if not is_asked.any():
         return None
     pairs = np.column_stack([scored.which[is_asked], scored.outputs[0, is_asked].astype(np.int64)])
-    questions, which = np.unique(pairs, axis=0, return_inverse=True)
+    questions, question_of_row = np.unique(pairs, axis=0, return_inverse=True)
     answers = []
-    for own in np.split(questions, np.flatnonzero(np.diff(questions[:, 0])) + 1):
-        finder = scored.scorers[own[0, 0]]
+    for of_one_model in np.split(questions, np.flatnonzero(np.diff(questions[:, 0])) + 1):
+        finder = scored.scorers[of_one_model[0, 0]]
         assert finder
-        answers.append(_best_items(finder.notes, own[:, 1], score, k))
+        answers.append(_best_items(finder.notes, of_one_model[:, 1], score, k))
     counts, items, scores = zip(*answers, strict=True)
-    lengths, all_counts = np.zeros(len(is_asked), np.int64), np.concatenate(counts)
-    lengths[is_asked] = all_counts[which]
-    shifts = (np.cumsum(all_counts) - all_counts)[which] - (np.cumsum(lengths) - lengths)[is_asked]
-    members = np.arange(lengths.sum()) + np.repeat(shifts, lengths[is_asked])
+    lengths = np.zeros(len(is_asked), np.int64)
+    lengths[is_asked], members = _take_lists(np.concatenate(counts), question_of_row)
     elements = {"item": labels_at(pa.concat_arrays(items), members), "score": np.concatenate(scores)[members]}
     return Lists(lengths, elements, is_asked)
 
 
-def _for_users(method: Popular, users: np.ndarray) -> np.ndarray:
+def _take_lists(lengths: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of lists that lie end to end, the lengths of the chosen ones and the places of their members."""
+    old_starts, new_lengths = (np.cumsum(lengths) - lengths)[chosen], lengths[chosen]
+    new_starts = np.cumsum(new_lengths) - new_lengths
+    return new_lengths, np.arange(new_lengths.sum()) + np.repeat(old_starts - new_starts, new_lengths)
+
+
+def _for_users(method: Method, users: np.ndarray) -> np.ndarray:
     known = np.maximum(users, 0)
     scores, own = method.for_users(known), method.choices[known]
     scores[rows_of_cells(own), own.indices] = -np.inf
@@ -164,7 +169,7 @@ def recommend(model: Stored, user_id: list[Column]) -> Scorer | None:
     return _finder(model, user_id, "users")
 
 
-def _for_items(method: Popular, items: np.ndarray) -> np.ndarray:
+def _for_items(method: Method, items: np.ndarray) -> np.ndarray:
     scores = method.for_items(items)
     scores[range(len(items)), items] = -np.inf
     return scores

@@ -24,6 +24,10 @@ def rows_of_cells(table: Sparse) -> np.ndarray:
     return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
 
 
+def with_only(table: Sparse, is_kept: np.ndarray) -> Sparse:
+    return sparse(table.data[is_kept], rows_of_cells(table)[is_kept], table.indices[is_kept], table.shape)
+
+
 def with_unit_rows(table: Sparse) -> Sparse:
     rows = rows_of_cells(table)
     lengths = np.sqrt(np.bincount(rows, table.data**2))

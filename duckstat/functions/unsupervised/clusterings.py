@@ -149,7 +149,7 @@ def scale_of(model: Stored, width: int) -> np.ndarray:
 
 
 def _dominant(names: list[str], spreads: np.ndarray) -> Iterator[str]:
-    """Up to three columns dominate if they hold most of the variance, and the next has a third of their spread."""
+    """Up to three columns dominate if they hold most of the variance, and spread three times as far as any other."""
     order = np.argsort(-spreads)[: np.count_nonzero(spreads)]
     shares = np.cumsum((spreads[order] / spreads.max()) ** 2)
     for count in range(1, min(len(order), 4)):
@@ -165,6 +165,8 @@ def _dominant(names: list[str], spreads: np.ndarray) -> Iterator[str]:
 def _notes_on_scale(model: Stored, names: list[str]) -> Iterator[str]:
     if not model.has("sd") or (model.has("metric") and model.text("metric") == "haversine"):
         return
+    if model.has("metric") and {"lat", "latitude"} & {name.lower() for name in names}:
+        yield "Distances are in degrees. For kilometres, pass metric := 'haversine'."
     scale = scale_of(model, len(names))
     if (scale != 1).any():
         yield "Distances are between standardized rows. The table is in the columns' own units."

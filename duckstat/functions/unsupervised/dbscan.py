@@ -52,8 +52,8 @@ _FEW_COLUMNS, _MOST_ROWS_WITH_MORE = 10, 200_000
 
 def _fit(group: Group, columns: list[Column], eps: float, min_samples: int) -> Clustering:
     space, fields = group.space, {"eps": eps, "min_samples": min_samples, "metric": group.space.metric}
-    reach, order = min(float(space.square_of(eps)), ABOVE_ZERO.high), tree_order(group.points)
-    is_core = core_points(group.points[order], reach, min_samples, space.is_manhattan)
+    threshold, order = space.threshold(eps), tree_order(group.points)
+    is_core = core_points(group.points[order], threshold, min_samples, space.is_manhattan)
     cores, others = order[is_core], order[~is_core]
     clusters = np.full(len(group.rows), NOISE)
     if not len(cores):
@@ -61,7 +61,7 @@ def _fit(group: Group, columns: list[Column], eps: float, min_samples: int) -> C
         return Clustering(group.rows[:0], clusters[:0], fields | {"n_noise": len(clusters), "note": note})
 
     cores = cores[tree_order(group.points[cores])]
-    clusters[cores] = connected(group.points[cores], reach, space.is_manhattan)
+    clusters[cores] = connected(group.points[cores], threshold, space.is_manhattan)
     landmarks = Landmarks(group.rows[cores], clusters[cores], space.scale, space.metric, eps)
     clusters[others] = landmarks.clusters_of(group.rows[others])
 
@@ -110,6 +110,6 @@ def _load(model: Stored, given: list[Column]) -> Scorer | None:
     width, eps = len(frame.terms), model.number("eps", ABOVE_ZERO)
     if model.length("centers") or model.has("rows_digest"):
         landmarks = stored_landmarks(model, metric_of(model, width), eps)
-    else:
+    else:  # there are no core rows, so any one landmark that gives noise will do
         landmarks = Landmarks(np.zeros((1, width)), np.array([NOISE]), np.ones(width), metric_of(model, width))
     return landmarks.scorer(frame.inputs(given))

@@ -96,13 +96,18 @@ class _Found(NamedTuple):
     inertia: float
 
 
+def _totals(points: np.ndarray, centers: np.ndarray, fuzziness: float) -> _Totals:
+    k, size = len(centers), max(_STEPS_AT_ONCE // centers.size, 1)
+    totals = _Totals(np.zeros(centers.shape), np.zeros(k), np.zeros(k), np.zeros(k, np.int64))
+    for start in interruptible(range(0, len(points), size)):
+        _add_up(points[start : start + size], centers, fuzziness, totals)
+    return totals
+
+
 def _settle(points: np.ndarray, centers: np.ndarray, fuzziness: float, tolerance: float) -> _Found:
     """Bezdek's iteration, until no centre moves by `tolerance` times the typical distance to one."""
-    k, size = len(centers), max(_STEPS_AT_ONCE // centers.size, 1)
     for step in range(_MOST_STEPS + 1):
-        totals = _Totals(np.zeros(centers.shape), np.zeros(k), np.zeros(k), np.zeros(k, np.int64))
-        for start in interruptible(range(0, len(points), size)):
-            _add_up(points[start : start + size], centers, fuzziness, totals)
+        totals = _totals(points, centers, fuzziness)
         weights, inertia = totals.weights[:, None], totals.squares.sum()
         new_centers = np.where(weights > 0, totals.points / weights, centers)
         if step == _MOST_STEPS or np.abs(new_centers - centers).max() <= tolerance * np.sqrt(inertia / weights.sum()):
@@ -118,16 +123,21 @@ def _note_on_overlap(found: _Found, rows: int) -> str | None:
     return None
 
 
+def _best_start(group: Group, k: int, fuzziness: float, random: np.random.Generator) -> np.ndarray:
+    """The centres of k-means, or of a few random starts that have roughly settled. All rows judge between them."""
+    sample = points = group.points
+    if len(points) > ROWS_FOR_STARTS:
+        sample = points[random.integers(len(points), size=ROWS_FOR_STARTS)]
+    of_k_means = partition_of(group, k, random).centers
+    count = min(_STEPS_AT_ONCE // (20 * k * sample.size), _MOST_OTHER_STARTS)
+    starts = [of_k_means, *(points[random.choice(group.first_of_each, k, replace=False)] for _ in range(count))]
+    candidates = [of_k_means, *(_settle(sample, centers, fuzziness, 1e-3).centers for centers in starts)]
+    return min(candidates, key=lambda centers: _totals(points, centers, fuzziness).squares.sum())
+
+
 def _fit(group: Group, k: int, fuzziness: float, seed: int) -> Clustering:
-    random, points = np.random.default_rng(seed), group.points
-    starts = [partition_of(group, k, random).centers]
-    sample = points[random.integers(len(points), size=ROWS_FOR_STARTS)] if len(points) > ROWS_FOR_STARTS else points
-    for _ in range(min(_STEPS_AT_ONCE // (20 * k * sample.size), _MOST_OTHER_STARTS)):
-        starts.append(points[random.choice(group.first_of_each, k, replace=False)])
-    if len(starts) > 1:
-        rough = [_settle(sample, centers, fuzziness, 1e-3) for centers in starts]
-        starts = [min(rough, key=lambda found: found.inertia).centers]
-    found = _settle(points, starts[0], fuzziness, 1e-9 if sample is points else 1e-5)
+    points, start = group.points, _best_start(group, k, fuzziness, np.random.default_rng(seed))
+    found = _settle(points, start, fuzziness, 1e-5 if len(points) > ROWS_FOR_STARTS else 1e-9)
     order = order_of_centers(found.centers)
     fields = {"inertia": found.inertia, "fuzziness": fuzziness, "note": _note_on_overlap(found, len(points))}
     return Clustering(group.space.rows(found.centers[order]), found.sizes[order], fields)
@@ -166,7 +176,7 @@ def _log_memberships(fit: _Memberships, batch: Batch) -> None:
             out[row] = fit.exponent * np.log(_TINY - minus_squares[cluster, row])
 
 
-_describe = partial(describe_clusters, title="Fuzzy c-means", measures="inertia fuzziness")
+_describe = partial(describe_clusters, title="Fuzzy c-means", measures="inertia fuzziness", center="centre's ")
 
 
 @model_kind(fuzzy_cmeans, Gives.MEMBERSHIPS, "fuzziness", also_reads=("centers", "scale"), describe=_describe)

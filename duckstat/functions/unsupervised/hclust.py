@@ -77,7 +77,8 @@ def hclust(x: Samples, columns: list[Column], k: int, linkage: str, standardize:
 
     `'ward'` is R's `ward.D2`, and `'divisive'` is DIANA, whose heights are diameters. `centers` are the clusters'
     means. `heights` rise, and `merges` has the two nodes that each joins, as in SciPy's `linkage`: nodes 0 to n - 1 are
-    the rows, sorted by their columns, and merge i makes node n + i. That order also decides between tied distances.
+    the rows, sorted by their columns, and merge i makes node n + i. Tied distances allow several trees, of which that
+    order picks one.
 
     Example:
         SELECT hclust(struct_pack(x), 2, 'single').heights FROM (VALUES (1), (2), (4), (10), (13)) t(x)

@@ -45,7 +45,7 @@ from duckstat.functions.unsupervised.spaces import STANDARDIZE
 def partition_of(group: Group, k: int, random: np.random.Generator) -> Partition:
     group.require_distinct(k)
     if (found := k_means(group.points, k, random)) is None:
-        raise CannotFit("The rows differ too little beside their largest values. Lower k, or leave out wild values.")
+        raise CannotFit("A few huge values hide the differences between the other rows. Leave them out, or lower k.")
     return found
 
 

@@ -1,6 +1,6 @@
 """k-medoids
 
-Clusters around real rows. A wild value pulls them less than it pulls a mean.
+Clusters around real rows, which suit skewed data better than means do.
 """
 
 from functools import partial
@@ -78,16 +78,21 @@ def _changes(distances: np.ndarray, weights: np.ndarray, medoids: list[int]) -> 
     return adding, dropping, weights @ first
 
 
+def _last_least(values: np.ndarray) -> int:
+    """Of several that tie, R takes the last too."""
+    return int(np.flatnonzero(values <= values.min() + 1e-12 * abs(values.min()))[-1])
+
+
 def _pam(space: Space, points: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
     """Add the best medoid k times, and then make the best swap until none gains (Kaufman and Rousseeuw, 1990)."""
     distances, start = np.empty((len(points), len(points))), 0
     for block in interruptible(_in_blocks(points, points)):
         distances[start : start + len(block)] = space.distances(block, points)
         start += len(block)
-    medoids = [int(np.argmin(distances @ weights))]
+    medoids = [_last_least(distances @ weights)]
     while len(medoids) < k:
         adding, _, _ = _changes(distances, weights, medoids)
-        medoids.append(int(adding.argmin()))
+        medoids.append(_last_least(adding))
     while True:
         adding, dropping, total = _changes(distances, weights, medoids)
         changes = adding + dropping

@@ -47,7 +47,7 @@ class _Search(NamedTuple):
     origin: Vector
     scale: Vector
     is_on_globe: int
-    reach: float  # as a square of the tree
+    threshold: float  # from `Space.threshold`
 
 
 @compiled
@@ -57,7 +57,7 @@ def _find_clusters(search: _Search, rows: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(rows)):
         square = found.squares[row, 0]
         if np.isfinite(square):
-            out[row] = search.clusters[found.points[row, 0]] if square <= search.reach else NOISE
+            out[row] = search.clusters[found.points[row, 0]] if square <= search.threshold else NOISE
         else:
             out[row] = np.nan
 
@@ -85,20 +85,20 @@ class Landmarks:
     clusters: np.ndarray
     scale: np.ndarray
     metric: str
-    reach: float = np.inf  # a row that is farther than this from all of them is noise
+    eps: float = np.inf  # a row that is farther than this from all of them is noise
 
     @classmethod
-    def among(cls, rows: np.ndarray, clusters: np.ndarray, space: Space, reach: float = np.inf) -> Self:
+    def among(cls, rows: np.ndarray, clusters: np.ndarray, space: Space) -> Self:
         """In the order that makes them quick to search."""
         order = tree_order(space.points(rows))
-        return cls(rows[order], clusters[order], space.scale, space.metric, reach)
+        return cls(rows[order], clusters[order], space.scale, space.metric)
 
     @cached_property
     def _search(self) -> _Search:
         space = Space.around(self.rows, self.scale, self.metric)
         tree = point_tree(space.points(self.rows), space.is_manhattan)
         clusters, scale = self.clusters.astype(np.int64), self.scale.copy()
-        return _Search(tree, clusters, space.origin, scale, space.is_on_globe, float(space.square_of(self.reach)))
+        return _Search(tree, clusters, space.origin, scale, space.is_on_globe, space.threshold(self.eps))
 
     def clusters_of(self, rows: np.ndarray) -> np.ndarray:
         """What `predict` will give these rows."""
@@ -120,10 +120,10 @@ def metric_of(model: Stored, width: int) -> str:
     return model.text("metric", [metric for metric in METRIC.among if metric != "haversine" or width == 2])
 
 
-def stored_landmarks(model: Stored, metric: str, reach: float = np.inf) -> Landmarks:
+def stored_landmarks(model: Stored, metric: str, eps: float = np.inf) -> Landmarks:
     names, contents = frame_of_numbers(model).terms, Contents(model, "rows_digest")
     if contents.names != names:
         raise damaged("its columns are not those of model.predictors")
     rows = contents.array("rows", None, len(names))
     clusters = contents.array("clusters", len(rows), domain=whole_numbers(0, len(rows) - 1))
-    return Landmarks(rows, clusters, scale_of(model, len(names)), metric, reach)
+    return Landmarks(rows, clusters, scale_of(model, len(names)), metric, eps)

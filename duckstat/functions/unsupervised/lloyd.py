@@ -14,8 +14,9 @@ from duckstat.declare import check_interrupt, compiled, inlined, interruptible
 _STARTS, _MOST_STEPS = 10, 300
 _SETTLED = 1e-6  # with many rows, the squared move of the centres at which to stop, as a share of the variance
 ROWS_FOR_STARTS = 20_000  # with more rows, the starts compete on a sample this large, and the best is finished on all
-# A "pass" compares each value with each centre.
-_MOST_IN_A_PASS, _IN_FIRST_PASSES, _MOST_RANDOM_STARTS = 5_000_000, 3_000_000, 100
+_FEW_POINTS = 20
+# Hartigan's method is limited by the work of one pass over the points, which is rows × columns × k.
+_MOST_WORK, _WORK_OF_RANDOM_STARTS, _MOST_RANDOM_STARTS = 5_000_000, 3_000_000, 100
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,21 @@ def _fit_many_rows(points: np.ndarray, k: int, tolerance: float, random: np.rand
     sample = points[random.integers(len(points), size=ROWS_FOR_STARTS)]
     rough = _best_of_starts(sample, k, tolerance, random)
     if rough is None:  # the sample may have missed the few points that differ
-        rough = _best_of_starts(points, k, tolerance, random)
-    return None if rough is None else _lloyd(points, rough.centers, tolerance)
+        return _best_of_starts(points, k, tolerance, random)
+
+    # It may also have missed wild points. If a few hold much of the inertia, try again with those in the sample.
+    centers, squares = rough.centers, _squares_to_nearest(points, rough.centers)
+    farthest = np.argpartition(squares, -_FEW_POINTS)[-_FEW_POINTS:]
+    if squares[farthest].sum() > squares.sum() / (10 * k):
+        other = _best_of_starts(np.concatenate([sample, points[farthest]]), k, tolerance, random)
+        if other and _squares_to_nearest(points, other.centers).sum() < squares.sum():
+            centers = other.centers
+    return _lloyd(points, centers, tolerance)
+
+
+def _squares_to_nearest(points: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    check_interrupt()
+    return scipy.cluster.vq.vq(points, centers, check_finite=False)[1] ** 2
 
 
 @inlined
@@ -147,9 +161,9 @@ def _hartigan(points: np.ndarray, centers: np.ndarray, clusters: np.ndarray, siz
 
 def _refined(points: np.ndarray, fit: Partition, random: np.random.Generator) -> Partition:
     k = len(fit.centers)
-    if points.size * k > _MOST_IN_A_PASS:
+    if points.size * k > _MOST_WORK:
         return fit
-    random_starts = min(_IN_FIRST_PASSES // (points.size * k), _MOST_RANDOM_STARTS)
+    random_starts = min(_WORK_OF_RANDOM_STARTS // (points.size * k), _MOST_RANDOM_STARTS)
     chosen = random.random((random_starts, len(points))).argpartition(k - 1, axis=1)[:, :k]
     starts = np.concatenate([fit.centers[None], points[chosen]])
     clusters, sizes = np.empty(len(points), np.int64), np.empty(k, np.int64)

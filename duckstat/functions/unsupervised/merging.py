@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import check_interrupt, compiled, inlined
+from duckstat.declare import check_interrupt, compiled, inlined, interruptible
 
 AGGLOMERATIVE = ("ward", "single", "complete", "average")
 _WARD, _SINGLE, _COMPLETE, _AVERAGE = range(4)
@@ -28,17 +28,16 @@ def _pair(n: int, a: int, b: int) -> int:
 
 
 class _Chain(NamedTuple):
-    """Each cluster goes by one of its points. In the chain, each is the nearest to the one before."""
+    """Each cluster is represented by one of its points. In the chain, each is the nearest to the one before."""
 
-    sizes: np.ndarray  # 0 for a point whose cluster now goes by another
+    sizes: np.ndarray  # 0 for a point that no longer represents one
     clusters: np.ndarray
-    length: np.ndarray  # one item
 
 
 @inlined
-def _nearest_to_last(distances: np.ndarray, chain: _Chain) -> int:
-    """A tie goes to the one before it in the chain, which so has no loops."""
-    n, length = len(chain.sizes), chain.length[0]
+def _nearest_to_last(distances: np.ndarray, chain: _Chain, length: int) -> int:
+    """A tie goes to the one before it in the chain, so the chain has no loops."""
+    n = len(chain.sizes)
     last = chain.clusters[length - 1]
     nearest = chain.clusters[length - 2] if length > 1 else -1
     least = distances[_pair(n, last, nearest)] if length > 1 else np.inf
@@ -70,30 +69,34 @@ def _merge(distances: np.ndarray, sizes: np.ndarray, a: int, b: int, linkage: in
 
 
 @compiled
-def _agglomerate(distances: np.ndarray, linkage: int, chain: _Chain, links: Links, start: int, stop: int) -> None:
-    """Follow nearest neighbours until two are each other's, and merge those (Murtagh, 1983)."""
-    n = len(chain.sizes)
-    for link in range(start, stop):
-        if not chain.length[0]:
-            chain.clusters[0], chain.length[0] = n - 1, 1  # which is never put into another
+def _agglomerate(distances: np.ndarray, linkage: int, chain: _Chain, length: int, links: Links) -> int:
+    """Follow nearest neighbours until two are each other's, and merge those (Murtagh, 1983).
+
+    It fills `links`, and returns the chain's new length.
+    """
+    for link in range(len(links.heights)):
+        if not length:
+            chain.clusters[0], length = np.argmax(chain.sizes > 0), 1
         while True:
-            length, nearest = chain.length[0], _nearest_to_last(distances, chain)
+            nearest = _nearest_to_last(distances, chain, length)
             if length > 1 and nearest == chain.clusters[length - 2]:
                 break
-            chain.clusters[length], chain.length[0] = nearest, length + 1
-        chain.length[0] = length - 2
+            chain.clusters[length], length = nearest, length + 1
         a, b = min(nearest, chain.clusters[length - 1]), max(nearest, chain.clusters[length - 1])
-        links.points[link, 0], links.points[link, 1], links.heights[link] = a, b, distances[_pair(n, a, b)]
+        links.points[link, 0], links.points[link, 1] = a, b
+        links.heights[link] = distances[_pair(len(chain.sizes), a, b)]
         _merge(distances, chain.sizes, a, b, linkage)
+        length -= 2
+    return length
 
 
 def agglomerate(distances: np.ndarray, n: int, linkage: str) -> Links:
     """Each link comes after those below it. `distances` is overwritten."""
     links = Links(np.empty((n - 1, 2), np.int64), np.empty(n - 1))
-    chain, size = _Chain(np.ones(n), np.empty(n, np.int64), np.zeros(1, np.int64)), _READS_AT_ONCE // (4 * n) + 1
-    for start in range(0, n - 1, size):
-        check_interrupt()
-        _agglomerate(distances, AGGLOMERATIVE.index(linkage), chain, links, start, min(start + size, n - 1))
+    chain, length, size = _Chain(np.ones(n), np.empty(n, np.int64)), 0, _READS_AT_ONCE // (4 * n) + 1
+    for start in interruptible(range(0, n - 1, size)):
+        some = Links(links.points[start : start + size], links.heights[start : start + size])
+        length = _agglomerate(distances, AGGLOMERATIVE.index(linkage), chain, length, some)
     return links
 
 
@@ -104,19 +107,19 @@ class _Within(NamedTuple):
     to_splinter: np.ndarray  # the same for those that have, during a split
     is_splinter: np.ndarray
     farthest: np.ndarray
-    reaches: np.ndarray  # the distance to the farthest
+    to_farthest: np.ndarray
 
 
 @compiled
 def _measure(distances: np.ndarray, members: np.ndarray, points: np.ndarray, within: _Within) -> None:
     for point in points:
-        total, reach, farthest = 0.0, 0.0, point
+        total, largest, farthest = 0.0, 0.0, point
         for other in members:
             distance = distances[_pair(len(within.totals), point, other)] if other != point else 0.0
             total += distance
-            if distance > reach:
-                reach, farthest = distance, other
-        within.totals[point], within.reaches[point], within.farthest[point] = total, reach, farthest
+            if distance > largest:
+                largest, farthest = distance, other
+        within.totals[point], within.to_farthest[point], within.farthest[point] = total, largest, farthest
 
 
 @compiled
@@ -144,11 +147,12 @@ def _grow_splinter(distances: np.ndarray, members: np.ndarray, within: _Within, 
 
 def _split(distances: np.ndarray, members: np.ndarray, within: _Within) -> tuple[np.ndarray, np.ndarray]:
     within.to_splinter[members], within.is_splinter[members] = 0, False
-    size = most = 0
-    while size == most:
+    size, is_finished = 0, False
+    while not is_finished:
         check_interrupt()
-        most += _READS_AT_ONCE // len(members) + 1
+        most = size + _READS_AT_ONCE // len(members) + 1
         size = _grow_splinter(distances, members, within, size, most)
+        is_finished = size < most
     return members[within.is_splinter[members]], members[~within.is_splinter[members]]
 
 
@@ -166,7 +170,7 @@ def divide(distances: np.ndarray, n: int) -> Links:
     _measure_all(distances, waiting[0], waiting[0], within)
     while waiting:
         members = waiting.pop()
-        diameter = within.reaches[members].max()
+        diameter = within.to_farthest[members].max()
         if not diameter:
             pairs += [(members[0], other) for other in members[1:]]
             heights += [0.0] * (len(members) - 1)

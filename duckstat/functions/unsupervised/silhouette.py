@@ -27,17 +27,19 @@ _SAMPLED, _LEAST_OF_EACH = 10_000, 20
 _DISTANCES_AT_ONCE = 1 << 18
 
 
-def _widths(space: Space, points: np.ndarray, clusters: np.ndarray, asked: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The silhouette of each `asked` point, among the `known` ones. Both are places in `points`, sorted by cluster."""
-    others, sizes = points[known], np.bincount(clusters[known])
-    starts, is_known = np.cumsum(sizes) - sizes, np.zeros(len(points), bool)
-    is_known[known] = True
-    widths, size = [], max(_DISTANCES_AT_ONCE // len(known), 1)
-    for start in interruptible(range(0, len(asked), size)):
-        block = asked[start : start + size]
+def _widths(
+    space: Space, points: np.ndarray, clusters: np.ndarray, scored: np.ndarray, reference: np.ndarray
+) -> np.ndarray:
+    """The silhouette of each `scored` point. `reference` has those to compare with, sorted by cluster."""
+    others, sizes = points[reference], np.bincount(clusters[reference])
+    starts, is_reference = np.cumsum(sizes) - sizes, np.zeros(len(points), bool)
+    is_reference[reference] = True
+    widths, size = [], max(_DISTANCES_AT_ONCE // len(reference), 1)
+    for start in interruptible(range(0, len(scored), size)):
+        block = scored[start : start + size]
         own = np.arange(len(block)), clusters[block]
         totals = np.add.reduceat(space.distances(points[block], others), starts, axis=1)
-        within = totals[own] / (sizes[clusters[block]] - is_known[block])
+        within = totals[own] / (sizes[clusters[block]] - is_reference[block])
         totals[own] = np.inf
         between = (totals / sizes).min(axis=1)
         widths.append((between - within) / np.maximum(within, between))
@@ -67,11 +69,11 @@ def _mean_width(data: np.ndarray, metric: str, standardize: bool, seed: int) -> 
         space = Space.fitted(rows, standard_deviations(rows), standardize, metric)
     except CannotFit:
         return np.nan
-    asked = known = np.arange(len(rows))
+    scored = reference = np.arange(len(rows))
     if len(rows) > _MOST_EXACT:
         random = np.random.default_rng(seed)
-        asked, known = random.choice(len(rows), _SAMPLED, replace=False), _some_of_each(sizes, random)
-    return _widths(space, space.points(rows), clusters, asked, known).mean()
+        scored, reference = random.choice(len(rows), _SAMPLED, replace=False), _some_of_each(sizes, random)
+    return _widths(space, space.points(rows), clusters, scored, reference).mean()
 
 
 @aggregate(

@@ -1,5 +1,6 @@
 """How far apart rows are: their columns' scales, and the metric."""
 
+import sys
 from dataclasses import dataclass
 from typing import Self
 
@@ -110,12 +111,13 @@ class Space:
             return straight
         return 2 * EARTH_RADIUS * np.arcsin(np.minimum(straight / (2 * EARTH_RADIUS), 1))
 
-    def square_of(self, distance: float) -> float:
+    def threshold(self, distance: float) -> float:
         """What a `PointTree` compares in place of this distance. A decimal that lies on it counts as within it."""
-        distance *= 1 + 1e-9
+        rounding = np.sum(np.spacing(np.abs(self.origin)) / self.scale)
+        distance += 1e-9 * distance + min(rounding, 1e-6 * distance)
         if self.is_on_globe:
             distance = np.inf if distance >= np.pi * EARTH_RADIUS else _chord(distance)
-        return distance if self.is_manhattan else distance * distance
+        return float(min(distance if self.is_manhattan else distance * distance, sys.float_info.max))
 
 
 def _chord(arc: float) -> float:

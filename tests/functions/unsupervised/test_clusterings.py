@@ -98,3 +98,14 @@ def test_stored_models_still_apply(con):
     for name, call in calls.items():
         found, expected = zip(*stored.select(f"{call}, expected.{name}").fetchall(), strict=True)
         assert_close(found, expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", ["kmeans", "fuzzy_cmeans"])
+def test_a_wild_value_that_a_sample_misses_gets_its_own_cluster(con, name):
+    load_points(con, np.append(np.arange(60_000) % 3 * 10 + np.random.default_rng(0).random(60_000), 9999)[:, None])
+    for seed in range(3):
+        assert one(con, f"{name}(t, 4, seed := {seed}).sizes") == [20_000] * 3 + [1]
+
+
+def test_degrees_without_haversine_are_pointed_out(con):
+    assert "metric := 'haversine'" in one(con, "model_summary(dbscan(t, 50))", lat=[1, 2], lon=[3, 4])

@@ -50,6 +50,7 @@ def test_a_centre_on_the_date_line_is_there_and_an_impossible_place_is_null(con)
 
 def test_a_decimal_at_exactly_eps_is_a_neighbour(con):
     assert one(con, "dbscan(t, 0.3, 2).sizes", x=[0.1, 0.4, 0.7, 1.0]) == [4]
+    assert one(con, "dbscan({x: 1e7 + i / 10}, 0.1, 2).sizes", "range(50) t(i)") == [50]
 
 
 def test_with_only_noise_every_row_is_noise(con):

@@ -62,3 +62,10 @@ def test_too_many_rows_or_too_little_memory_are_refused(con):
     con.execute("SET memory_limit = '100MB'")
     with pytest.raises(duckdb.OutOfMemoryException):
         one(con, "hclust(t, 2)", "range(10_000) t(x)")
+
+
+def test_on_sorted_rows_ties_break_as_in_scipy(con):
+    for seed in range(20):
+        x = np.unique(np.random.default_rng(seed).integers(0, 6, (15, 2)), axis=0) + 0.0
+        load_points(con, x)
+        assert_close(one(con, "hclust(t, 2, 'complete').heights"), hierarchy.linkage(x, "complete")[:, 2])

@@ -40,3 +40,8 @@ def test_many_rows_come_near_the_best_medoid_of_each_blob(con):
 
 def test_repeated_rows_count_each_time(con):
     assert_close(one(con, "kmedoids(t, 1)", x=[0, 1, 2] + [9] * 50_000), {"centers": [[9.0]], "inertia": 24.0})
+
+
+def test_a_tie_among_the_first_medoids_goes_as_in_r(con):
+    load_points(con, [(-3, -3), (-2, -5), (0, -2), (0, -1), (0, 2), (2, 1), (3, 2)])
+    assert one(con, "kmedoids(t, 2, 'manhattan').inertia") == 15
