@@ -13,7 +13,7 @@ from duckstat.functions.learning.learner import TARGET
 from duckstat.functions.recommend.features import Features
 from tests.support import load
 
-PUBLIC = [function for function in registered if function.is_public and function.topic != "python_aggregates"]
+PUBLIC = [function for function in registered if function.is_public and ".declare." not in function.module]
 BY_NAME = {function.name: function for function in registered}
 # A series needs one row for each time, so those functions have common tests of their own.
 OF_SERIES = [function for function in PUBLIC if isinstance(function, Aggregate) and ".series." in function.module]

@@ -1,17 +1,19 @@
 """What every accumulator has in common: a declaration, and the part of a call's state that it becomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from duckstat.engine.api.native import FLOAT64, WORD, Address, at
-from duckstat.engine.calls.aggregates import PART, set_parts
+from duckstat.accumulators.packing import Packer, Unpacker
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, invoke
+from duckstat.engine.calls.aggregates import DONE, FULL, PART, set_parts
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
-from duckstat.runtime.jit import Kernel, inlined
+from duckstat.runtime.jit import Kernel, compiled, inlined
 
 
 class Source(Protocol):
@@ -32,6 +34,18 @@ class Given:
 
 def columns_of(sources: Sequence[Source], call: Call) -> list[Column]:
     return [column for source in sources for column in source.columns(call)]
+
+
+@compiled
+def _combine_each(combine: Address, call: Address, part: Address, sources: np.ndarray, targets: np.ndarray) -> None:
+    for row in range(len(targets)):
+        invoke(combine, (call, part, np.int64(sources[row].ctypes.data), targets[row]))
+
+
+@compiled
+def _destroy_each(destroy: Address, call: Address, part: Address, states: np.ndarray) -> None:
+    for state in states:
+        invoke(destroy, (call, part, state))
 
 
 class Accumulator:
@@ -64,6 +78,23 @@ class Accumulator:
     def past_limit(self, part: "Part", state: Address) -> WrongCall:
         raise NotImplementedError
 
+    def stored_words(self, part: "Part") -> np.ndarray:
+        """Of a state that is only doubles, the places of those that are stored. Any other has its own `pack`."""
+        return np.arange(part.size // 8)
+
+    def pack(self, part: "Part", states: np.ndarray, out: Packer) -> None:
+        out.write(gather(states, np.dtype((FLOAT64, (part.size // 8,))))[:, self.stored_words(part)])
+
+    def unpack(self, part: "Part", states: np.ndarray, stored: Unpacker) -> None:
+        """Add what `pack` wrote to these states, one of which may come several times."""
+        places, sources = self.stored_words(part), np.zeros((len(states), part.size // 8))
+        sources[:, places] = stored.read(np.dtype((FLOAT64, (len(places),))))
+        self.check_stored(part, sources)
+        _combine_each(self.combine.address, part.call.address, part.address, sources, states)
+
+    def check_stored(self, part: "Part", states: np.ndarray) -> None:
+        """Raise if a row of doubles is no state of this kind."""
+
     def bind(self, call: Call) -> "Part":
         weight = self.weight.columns(call) if self.weight else []
         inner = self.inner.bind(call) if self.inner else None
@@ -80,6 +111,7 @@ class Part:
     weight: list[Column]  # one column or none
     inner: "Part | None"
     options: Mapping[str, Any]  # of the groups that are read
+    address: Address = 0  # of its PART, once that is made
 
     @property
     def size(self) -> int:
@@ -97,6 +129,25 @@ class Part:
         empty = np.zeros(self.size, np.uint8)
         return self.read(np.where(states == 0, empty.ctypes.data, states))
 
+    def pack(self, states: np.ndarray, out: Packer) -> None:
+        self.accumulator.pack(self, states, out)
+
+    def unpack(self, states: np.ndarray, stored: Unpacker) -> None:
+        self.accumulator.unpack(self, np.ascontiguousarray(states), stored)
+
+    def check(self, status: int) -> None:
+        """Raise unless this is what a kernel returns when it is done."""
+        if status != DONE:
+            raise MemoryError if status == FULL else self.accumulator.past_limit(self, status)
+
+    def update(self, states: np.ndarray, values: list[np.ndarray]) -> None:
+        """Add rows from Python: a state for each, and an array for each of the part's columns."""
+        addresses = np.zeros(len(self.call.columns), WORD)
+        addresses[[column.index for column in self.columns]] = [each.ctypes.data for each in values]
+        if len(states):
+            where = self.call.address, self.address, states.ctypes.data, addresses.ctypes.data
+            self.check(self.accumulator.update(*where, len(states)))
+
     def record(self, required: Sequence[Column] = ()) -> np.ndarray:
         def numbers(columns: Sequence[Column]) -> tuple[Address, int]:
             return self.call.hold(np.array([column.index for column in columns], WORD)), len(columns)
@@ -111,6 +162,7 @@ class Part:
         record["inner"] = self.call.hold(self.inner.record()) if self.inner else 0
         record["required"], record["required_count"] = numbers(required)
         record["used"], record["used_count"] = numbers(self.used)
+        self.address = self.call.hold(record)
         return record
 
 
@@ -122,12 +174,11 @@ class States:
         accumulators = [each for place, each in enumerate(wanted) if each and each not in wanted[:place]]
         self._accumulators = accumulators
         self.parts = [accumulator.bind(call) for accumulator in accumulators]
-        self.records = np.concatenate(
-            [
-                part.record(arguments if kind.requires is None else columns_of(kind.requires, call))
-                for kind, part in zip(accumulators, self.parts, strict=True)
-            ]
-        )
+        self._required = [
+            arguments if kind.requires is None else columns_of(kind.requires, call) for kind in accumulators
+        ]
+        self.records = np.concatenate(list(map(Part.record, self.parts, self._required)))
+        call.states = self
         set_parts(call, self.records)
         call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
 
@@ -135,6 +186,31 @@ class States:
         number = self._accumulators.index(accumulator)
         part = self.parts[number] if options is None else replace(self.parts[number], options=options)
         return part.read(states + self.records["offset"][number])
+
+    def _with_offsets(self) -> Iterator[tuple[Part, int]]:
+        return zip(self.parts, self.records["offset"].tolist(), strict=True)
+
+    def pack(self, states: np.ndarray, out: Packer) -> None:
+        for part, offset in self._with_offsets():
+            part.pack(states + offset, out)
+
+    def unpack(self, states: np.ndarray, stored: Unpacker) -> None:
+        for (part, offset), required in zip(self._with_offsets(), self._required, strict=True):
+            part.unpack(states + offset, replace(stored, complete=frozenset(column.index for column in required)))
+        stored.finish()
+
+    @contextmanager
+    def temporary(self, count: int) -> Iterator[np.ndarray]:
+        """The addresses of so many empty states, which DuckDB knows nothing of."""
+        memory = np.zeros((count, self.records["size"].sum()), np.uint8)
+        states = memory.ctypes.data + memory.shape[1] * np.arange(count)
+        owning = [(part, states + offset) for part, offset in self._with_offsets()]
+        try:
+            yield states
+        finally:
+            for part, own in owning:
+                if part.accumulator.destroy:
+                    _destroy_each(part.accumulator.destroy.address, part.call.address, part.address, own)
 
 
 @inlined

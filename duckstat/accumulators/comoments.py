@@ -208,6 +208,13 @@ class CoMoments(Accumulator):
         width = len(part.columns)
         return 8 * (width + 1) + _BLOCK * sum(row // LANES + 1 for row in range(width + 1))
 
+    def stored_words(self, part: Part) -> np.ndarray:
+        """The origin and its flag, and then the high and the low part of each sum, without the padding."""
+        width = len(part.columns)
+        i, j = np.tril_indices(width + 1)
+        high = width + 1 + 2 * LANES * (_blocks_before.py_func(i) + j // LANES) + j % LANES  # type: ignore[attr-defined]
+        return np.concatenate([np.arange(width + 1), np.column_stack([high, high + LANES]).ravel()])
+
     def read(self, part: Part, states: np.ndarray) -> Products:
         width, origin = len(part.columns), np.empty((len(states), len(part.columns)))
         sums = np.empty((len(states), width + 1, width + 1, 2))

@@ -13,6 +13,7 @@ import numpy as np
 from duckstat.accumulators.base import Accumulator, Part, Source, input_of
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.factor import Factor
+from duckstat.accumulators.packing import Packer, Unpacker, damaged
 from duckstat.accumulators.sums import Count
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, fill_bytes, gather, invoke, mix, record
 from duckstat.engine.calls.aggregates import DONE, FULL, PART
@@ -240,6 +241,12 @@ def _list_cells(states: np.ndarray, cell_size: int, out: np.ndarray) -> None:
             listed += 1
 
 
+@compiled
+def _add_cells(call: Address, part: Address, states: np.ndarray, keys: np.ndarray, out: np.ndarray) -> int:
+    addresses = np.int64(states.ctypes.data), np.int64(keys.ctypes.data), np.int64(out.ctypes.data)
+    return _locate(call, at(part, PART), addresses[0], addresses[1], len(out), addresses[2])  # type: ignore[arg-type]
+
+
 class PerLabel(Accumulator):
     """`PerLabel(grp, ..., keep=Moments(x))`, read as `Cells`. A group may have `most` cells."""
 
@@ -263,23 +270,44 @@ class PerLabel(Accumulator):
         assert part.inner
         return 8 * len(part.columns) + part.inner.size
 
-    def cells(self, part: Part, states: np.ndarray) -> Cells[np.ndarray]:
-        """The cells, each with the address of its state."""
+    def _addresses(self, part: Part, states: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+        """How many cells each state has, their codes of each label, and the addresses of their inner states."""
         sizes, width = gather(states, _STATE)["count"], len(part.columns)
         cells = np.empty(sizes.sum(), WORD)
         _list_cells(states, self._cell_size(part), cells)
-        factors = [
-            Factor.of(column, (~gather(cells + 8 * index, WORD)).view(FLOAT64))
-            for index, column in enumerate(part.columns)
-        ]
+        codes = [(~gather(cells + 8 * index, WORD)).view(FLOAT64) for index in range(width)]
+        return sizes, codes, cells + 8 * width
+
+    def cells(self, part: Part, states: np.ndarray) -> Cells[np.ndarray]:
+        """The cells, each with the address of its state."""
+        sizes, codes, inner_states = self._addresses(part, states)
+        factors = list(map(Factor.of, part.columns, codes))
         group = np.repeat(np.arange(len(states)), sizes)
         order = np.lexsort([*(factor.codes for factor in reversed(factors)), group])
-        return Cells(sizes, [factor[order] for factor in factors], _state_in.py_func(cells[order], width))  # type: ignore[attr-defined]
+        return Cells(sizes, [factor[order] for factor in factors], inner_states[order])
 
     def read(self, part: Part, states: np.ndarray) -> Any:
         assert part.inner
         cells = self.cells(part, states)
         return Cells(cells.sizes, cells.factors, part.inner.read(cells.states))
+
+    def pack(self, part: Part, states: np.ndarray, out: Packer) -> None:
+        assert part.inner
+        sizes, codes, inner_states = self._addresses(part, states)
+        cells = out.nested(sizes)
+        for column, own in zip(part.columns, codes, strict=True):
+            cells.write_column(column, own)
+        part.inner.pack(inner_states, cells)
+
+    def unpack(self, part: Part, states: np.ndarray, stored: Unpacker) -> None:
+        assert part.inner
+        sizes, cells = stored.nested()
+        keys = ~(np.column_stack([cells.read_column(column) for column in part.columns]) + 0.0).view(WORD)
+        if not keys.all():
+            raise damaged("it has an impossible label")
+        owners, inner_states = np.repeat(states, sizes), np.empty(len(keys), WORD)
+        part.check(_add_cells(part.call.address, part.address, owners, keys, inner_states))
+        part.inner.unpack(inner_states, cells)
 
     def past_limit(self, part: Part, state: Address) -> WrongCall:
         names = " and ".join(column.name for column in part.columns)

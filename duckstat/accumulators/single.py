@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, Source, input_of
+from duckstat.accumulators.packing import Packer, Unpacker
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, record
 from duckstat.engine.calls.aggregates import DONE, PART
 from duckstat.engine.calls.messages import WrongCall, spell
@@ -67,3 +68,12 @@ class Single(Accumulator):
                 "Add it to GROUP BY, outside any ROLLUP, or to PARTITION BY. Or pass a constant."
             )
         return Singles(state["distinct"] > 0, state["first"].copy().view(FLOAT64))
+
+    def pack(self, part: Part, states: np.ndarray, out: Packer) -> None:
+        singles = self.read(part, states)
+        out.nested(singles.has_rows).write_column(part.columns[0], singles.codes[singles.has_rows])
+
+    def unpack(self, part: Part, states: np.ndarray, stored: Unpacker) -> None:
+        sizes, values = stored.nested()
+        codes = values.read_column(part.columns[0])
+        part.update(np.repeat(states, sizes), [codes])

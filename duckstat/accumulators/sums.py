@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
+from duckstat.accumulators.packing import damaged
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, record
 from duckstat.engine.calls.aggregates import DONE, PART
 from duckstat.runtime.intrinsics import add_unordered
@@ -40,6 +41,11 @@ class Count(Accumulator):
 
     def read(self, part: Part, states: np.ndarray) -> np.ndarray:
         return gather(states, FLOAT64)
+
+    def check_stored(self, part: Part, states: np.ndarray) -> None:
+        is_possible = states >= 0 if part.weight else (states >= 0) & (states <= 2**53) & (states == np.floor(states))
+        if not is_possible.all():
+            raise damaged("it has an impossible count")
 
 
 @inlined

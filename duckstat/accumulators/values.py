@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
+from duckstat.accumulators.packing import Packer, Unpacker
 from duckstat.accumulators.samples import Samples
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, atomic_add, copy_bytes, record
 from duckstat.engine.calls.aggregates import DONE, FULL, PART
@@ -176,3 +177,14 @@ class Values(Accumulator):
         data = np.empty((width, total))
         _copy_out(states, data.ctypes.data, width, total)
         return Samples(data, n, part.call.client.threads, part.columns)
+
+    def pack(self, part: Part, states: np.ndarray, out: Packer) -> None:
+        samples = Values.read(self, part, states)
+        rows = out.nested(samples.n)
+        for column, codes in zip(part.columns, samples.data, strict=True):
+            rows.write_column(column, codes)
+
+    def unpack(self, part: Part, states: np.ndarray, stored: Unpacker) -> None:
+        sizes, rows = stored.nested()
+        values = [rows.read_column(column) for column in part.columns]
+        part.update(np.repeat(states, sizes), values)

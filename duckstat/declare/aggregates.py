@@ -12,8 +12,9 @@ from duckstat.declare.declaring import Returns, evaluate, identity, names_asked_
 from duckstat.declare.group_options import GroupOptions
 from duckstat.declare.options import Option
 from duckstat.declare.shapes import Struct, fixed_type, resolve
+from duckstat.declare.states import register_with_twin
 from duckstat.engine.calls.call import Call
-from duckstat.engine.calls.function import Aggregate, Parameter, registered
+from duckstat.engine.calls.function import Aggregate, Parameter
 from duckstat.engine.calls.results import Blocks
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -141,7 +142,7 @@ def aggregate(
 
     def declare(finish: F) -> F:
         statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check, counts_missing)
-        registered.append(
+        register_with_twin(
             Aggregate(
                 **identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare
             )

@@ -17,9 +17,10 @@ from duckstat.accumulators.samples import Samples
 from duckstat.accumulators.values import Values
 from duckstat.declare.options import AnyText
 from duckstat.declare.parameters import Rest
+from duckstat.declare.states import register_with_twin
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Call
-from duckstat.engine.calls.function import Aggregate, Parameter, registered
+from duckstat.engine.calls.function import Aggregate, Parameter
 from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.memory.budgets import uncounted
 
@@ -100,7 +101,7 @@ def _prepare(call: Call, name: str) -> None:
 
 
 def _register(name: str, parameters: tuple[Parameter, ...], prepare: Callable[[Call], None], **about: str) -> None:
-    registered.append(
+    register_with_twin(
         Aggregate(
             name=name,
             parameters=parameters,
@@ -135,7 +136,7 @@ def python_aggregate(*, returns: str, name: str | None = None) -> Callable[[F], 
         chosen = (name or function.__name__).lower()
         if not re.fullmatch(r"[^\W\d]\w*", chosen):
             raise ValueError(f"{chosen!r} cannot name a SQL function. Pass name=...")
-        if chosen in _taken_names():
+        if chosen in _taken_names() or f"{chosen}_state" in _taken_names():
             raise ValueError(f"{chosen!r} is built into DuckDB or duckstat. Rename the function, or pass name=...")
         try:
             with duckdb.connect() as con:

@@ -257,6 +257,17 @@ def test_filter_distinct_and_rollup_agree_with_the_plain_call(con, call):
     assert_same([value for (value,) in rolled_up], [one(con, call, subset) for subset in subsets])
 
 
+@over(AGGREGATES + OF_SERIES)
+def test_states_of_random_parts_merge_to_the_same_result_after_parquet(con, tmp_path, call):
+    source = call.replacing("if(i % 11 > 0, {}, NULL)", call.columns[:1])
+    state, path = str(call).replace("(", "_state(", 1), str(tmp_path / "states.parquet")
+    con.sql(f"SELECT {state} AS s FROM {source} GROUP BY hash(i) % 7, i = 5").write_parquet(path)
+    merged = con.read_parquet(path).aggregate("merge_states(s) AS s").project("finish(s)")
+    plain = con.sql(f"SELECT {call} FROM {source}")
+    assert merged.types == plain.types
+    assert_close(merged.fetchall(), plain.fetchall(), rel=1e-6, abs=1e-7)
+
+
 @over([each for each in AGGREGATES if each.name not in LEARNERS - {"knn"}])  # the others are slow to fit for each row
 @pytest.mark.parametrize(
     ("frame", "members"),

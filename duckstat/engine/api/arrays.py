@@ -49,6 +49,12 @@ def copy_text(array: pa.DictionaryArray) -> pa.Array:
     return to_arrow(VARCHAR, strings.pack(texts)[which], validity(array))
 
 
+def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Of text or BLOBs: where each starts and the last ends, and the bytes."""
+    _, offsets, data = array.buffers()
+    return np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset), np.frombuffer(data or b"", np.uint8)
+
+
 def widen(items: np.ndarray) -> np.ndarray:
     """Signed integers as 128-bit ones."""
     wide = np.empty(len(items), WIDE)

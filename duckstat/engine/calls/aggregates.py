@@ -36,10 +36,10 @@ from duckstat.engine.calls import gate
 from duckstat.engine.calls.call import Call, make_type
 from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
 from duckstat.engine.calls.function import start_call
-from duckstat.engine.calls.gate import BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
+from duckstat.engine.calls.gate import ABSORB, BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
 from duckstat.engine.calls.labels import count_states, may_be_stored
 from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc
-from duckstat.runtime.jit import Kernel, inlined
+from duckstat.runtime.jit import Kernel, compiled, inlined
 
 PART = record(
     "update combine destroy helper size offset "
@@ -194,6 +194,9 @@ def update(info: Handle, error: Address) -> None:
     call, size = _update_call(info), _update_count(info)
     if not size or not may_go_on(call, error):
         return
+    if at(call, CALL).takes_states:
+        enter_python(ABSORB, info, 0, 0, error)
+        return
     batch, width = at(stack(), _BATCH), max(at(call, CALL).column_count, 1)
     batch.call, batch.size, batch.states = call, size, _update_states(info)
     batch.columns, batch.gaps, batch.part_columns = malloc(8 * width), malloc(8 * width), malloc(8 * width)
@@ -292,6 +295,26 @@ def _bind(info: Handle, result: Handle, context: Handle) -> None:
 def _past_limit(address: Address, part: Address, state: Address) -> None:
     call = Call.live[address]
     raise call.failure(call.past_limit((part - int(call.record["parts"])) // _PART_SIZE, state))
+
+
+@compiled
+def _unbox_each(call: Address, states: np.ndarray) -> None:
+    for row in range(len(states)):
+        states[row] = _unbox(call, states[row])
+
+
+@gate.handles(ABSORB)
+def _absorb(info: Handle, _: int, __: int) -> None:
+    address, count, states_address = (
+        capi.get(f"aggregate_function_update_get_{what}", info) for what in ("bind_data", "row_count", "states")
+    )
+    call, states = Call.live[address], array_at(states_address, count, WORD).copy()
+    with call.running(), call.memory.needed.counting():
+        if call.record["boxed"]:
+            _unbox_each(address, states)
+            if not states.all():
+                raise MemoryError
+        call.absorb(capi.get("aggregate_function_update_get_arg", info, 0), states)
 
 
 @gate.handles(FINALIZE)

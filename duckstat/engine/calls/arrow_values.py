@@ -1,8 +1,11 @@
 """Arguments that are neither numbers nor labels, such as a BLOB or a LIST. They reach a statistic as Arrow arrays."""
 
+import hashlib
 import itertools
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +14,7 @@ from duckstat.engine.api import arrays, vectors
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.fingerprints import Fingerprints
 from duckstat.engine.api.sqltypes import SqlType
+from duckstat.engine.calls.messages import plain
 from duckstat.engine.memory.budgets import reserve
 
 _BYTES_PER_CODE = 150
@@ -29,20 +33,31 @@ class ArrowValues:
 
     def __init__(self, type: SqlType) -> None:
         self._type, self._fingerprints, self._lock = type, Fingerprints(type), threading.Lock()
-        self._codes: dict[int, int] = {}  # by fingerprint
+        self._codes: dict[Any, int] = {}  # by fingerprint
         self._chunks = [pa.array([], type.arrow)]
         self._reservations: list[np.ndarray] = []
 
-    def encode(self, vector: Handle, count: int) -> np.ndarray:
-        distinct, first, which = np.unique(self._fingerprints.of(vector, count), return_index=True, return_inverse=True)
+    def _codes_of(self, keys: list[Any], read: Callable[[np.ndarray], pa.Array]) -> np.ndarray:
+        """Of some distinct keys. `read` gives the values at some of their places."""
         with self._lock:
-            is_new = np.array([each not in self._codes for each in distinct.tolist()])
-            if is_new.any():
-                chunk = pa.concat_arrays([vectors.read(vector, self._type, first[is_new])])  # in Arrow's own memory
+            new = np.flatnonzero([key not in self._codes for key in keys])
+            if len(new):
+                chunk = pa.concat_arrays([read(new)])  # in Arrow's own memory
                 self._reservations.append(reserve(chunk.nbytes + _BYTES_PER_CODE * len(chunk)))
                 self._chunks.append(chunk)
-                self._codes.update(zip(distinct[is_new].tolist(), itertools.count(len(self._codes)), strict=False))
-            return np.array([self._codes[each] for each in distinct.tolist()], float)[which]
+                self._codes.update(zip((keys[place] for place in new), itertools.count(len(self._codes)), strict=False))
+            return np.array([self._codes[key] for key in keys], float)
+
+    def encode(self, vector: Handle, count: int) -> np.ndarray:
+        distinct, first, which = np.unique(self._fingerprints.of(vector, count), return_index=True, return_inverse=True)
+        return self._codes_of(distinct.tolist(), lambda new: vectors.read(vector, self._type, first[new]))[which]
+
+    def encode_arrow(self, values: pa.Array) -> np.ndarray:
+        """For a call that gets all its values from stored states."""
+        hashes = np.array([hashlib.sha256(repr(plain(each)).encode()).digest() for each in values], "S32")
+        distinct, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+        codes = self._codes_of(distinct.tolist(), lambda new: arrays.take(values, first[new]))[which]
+        return np.where(arrays.validity(values), codes, np.nan)
 
     def decode(self, codes: np.ndarray) -> pa.Array:
         """NaN gives NULL."""

@@ -18,7 +18,7 @@ from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, take_type
 from duckstat.engine.calls import gate
 from duckstat.engine.calls.arrow_values import ArrowValues
 from duckstat.engine.calls.columns import COLUMN, ENCODING, SEEN, Column
-from duckstat.engine.calls.domains import ANY_NUMBER, Domain
+from duckstat.engine.calls.domains import ANY_NUMBER, Domain, whole_numbers
 from duckstat.engine.calls.interrupts import Watch
 from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.calls.readers import reader_for
@@ -38,15 +38,23 @@ class Argument:
         if self.type.id == Id.UNKNOWN:  # a `?`: DuckDB binds again once it has the value
             raise DuckDBError(Error.QUERY_PARAMETER_NOT_RESOLVED, "a parameter has no value yet")
 
-    def constant(self, cast: tuple[SqlType, ...] = ()) -> pa.Array | None:
-        """The argument's one value, cast to each type in turn; None if it may differ between rows."""
+    def _value(self) -> Handle | None:
         try:
-            value = capi.get("function_bind_get_arg_value", self._info, self.index)
+            return capi.get("function_bind_get_arg_value", self._info, self.index)
         except DuckDBError as error:
             if "must be a constant" in str(error):
                 return None
             raise
-        return self._read(value, self.type, cast)
+
+    def constant(self, cast: tuple[SqlType, ...] = ()) -> pa.Array | None:
+        """The argument's one value, cast to each type in turn; None if it may differ between rows."""
+        value = self._value()
+        return None if value is None else self._read(value, self.type, cast)
+
+    def text(self) -> str:
+        """A constant as DuckDB casts it to VARCHAR."""
+        with capi.owned("value", self._value() or 0) as value:
+            return capi.get_text("value_to_string", value)
 
     def _read(self, value: Handle, type: SqlType, cast: tuple[SqlType, ...]) -> pa.Array:
         type = cast[0] if cast else type
@@ -61,6 +69,23 @@ class Argument:
                     capi.call("vector_set_size", vector, 1)
                     capi.call("vector_set_value", vector, 0, converted)
                     return vectors.read(vector, type, np.zeros(1, WORD))
+
+
+class RecordedArgument(Argument):
+    """An argument of an earlier call, from its type and, if it was a constant that mattered, its text."""
+
+    def __init__(self, factory: Handle, index: int, type_sql: str, text: str | None) -> None:
+        self._factory, self.index, self._text = factory, index, text
+        self.type = take_type(capi.get("factory_create_type_from_text", factory, capi.text(type_sql)))
+
+    def _value(self) -> Handle | None:
+        if self._text is None and self.type.id != Id.SQLNULL:
+            return None
+        with make_type(self._factory, self.type) as type:
+            if self._text is None:
+                return capi.get("value_create_null", self._factory, type)
+            with capi.owned("value", capi.get("value_create_varchar", self._factory, capi.text(self._text))) as text:
+                return capi.get("value_cast", self._factory, text, type)
 
 
 def make_type(factory: Handle, type: SqlType) -> Any:
@@ -97,6 +122,9 @@ class Call:
         self.time_zone = "UTC"  # the session's, if an accumulator asked for it
         self.run: Callable[..., Any]  # from a batch of states or of rows to its results
         self.past_limit: Callable[[int, Address], WrongCall]  # from a part's number and its state
+        self.states: Any = None  # the `States` of an aggregate
+        self.reads_columns = True  # false if they are those of an earlier call, whose states this one takes
+        self.absorb: Callable[[Handle, np.ndarray], None]  # adds a vector of stored states to those at some addresses
         self.fit: Any = None  # the `FitArgument` of a scalar that has one
         self.before_results: list[Callable[[], None]] = []  # checks of the data, which raise WrongCall
         self.on_release: list[Callable[[], Any]] = []
@@ -166,7 +194,7 @@ class Call:
         """A column that is 1 where the argument has this label, and 0 where it has another."""
         column = self.add_column(name, argument, as_label=True)
         self._column_fields[-1]["match"] = column.encode(label)[0]
-        self.columns[-1] = replace(column, type=DOUBLE, is_label=False)
+        self.columns[-1] = replace(column, type=DOUBLE, is_label=False, domain=whole_numbers(0, 1))
         return self.columns[-1]
 
     def watch_labels(self, column: Column) -> np.ndarray:
@@ -188,7 +216,7 @@ class Call:
         self.record["get_argument"] = capi.address_of(argument_getter)
         records = [tuple(fields.get(name, 0) for name in COLUMN.names or ()) for fields in self._column_fields]
         self.record["columns"] = self.hold(np.array(records, COLUMN))
-        self.record["column_count"] = len(self.columns)
+        self.record["column_count"] = len(self.columns) if self.reads_columns else 0
         capi.call(setter, info, (ctypes.c_void_p * 3)(self.address, heap.release.address, _same_call.address))
         self.arguments = []
 

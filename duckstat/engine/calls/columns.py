@@ -41,6 +41,7 @@ READ, NO_MEMORY, STOPPED = -1, -2, -3
 
 ENCODING = record("column vector count out")  # a request to Python
 _SLOW_ROWS_AT_ONCE = 8
+_NULL = np.int64(NULL_BITS).view(FLOAT64)
 _TIME = record("seconds nanoseconds")
 _get_time = external("timespec_get", 2, types.int32)
 
@@ -65,12 +66,14 @@ class Column:
 
     def encode(self, labels: pa.Array) -> np.ndarray:
         """The codes by which these labels will arrive. One that the column's type cannot hold gives NaN."""
+        if self.arrow_values:
+            return self.arrow_values.encode_arrow(labels)
         labels = labels.cast(self.type.arrow)
         items, codes = np.ascontiguousarray(arrays.from_arrow(self.type, labels)), np.empty(len(labels))
         view = np.array((items.ctypes.data, 0, 0, len(items)), VIEW)
         if not reader_for(self.type, as_label=True)(self.call, view.ctypes.data, len(items), codes.ctypes.data, 0):
             raise MemoryError
-        return np.where(arrays.representable(self.type, labels), codes, np.nan)
+        return np.where(arrays.representable(self.type, labels), codes, _NULL)
 
     def decode(self, codes: np.ndarray) -> pa.Array:
         """The values that these codes stand for, with NULL and NaN as they came."""

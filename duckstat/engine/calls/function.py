@@ -88,6 +88,17 @@ class Aggregate(BoundInPython):
 
 
 @dataclass(frozen=True, kw_only=True)
+class StateOf(Aggregate):
+    """An aggregate's twin, which gives its state."""
+
+    original: Aggregate
+
+    @property
+    def is_public(self) -> bool:
+        return False  # the manual describes them all at once
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scalar(BoundInPython):
     volatile: bool = False  # whether the same arguments may give another result
 

@@ -17,7 +17,7 @@ CALL = record(
     "last_checkpoint "  # see columns.py
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
-    "parts part_count state_size boxed "  # see aggregates.py
+    "parts part_count state_size boxed takes_states "  # see aggregates.py
     "skips_python result_item_size "  # see scalars.py
     "fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
