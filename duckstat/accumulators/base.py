@@ -137,8 +137,10 @@ class Part:
 
     def check(self, status: int) -> None:
         """Raise unless this is what a kernel returns when it is done."""
+        if status == FULL:
+            raise self.call.lack_of_memory()
         if status != DONE:
-            raise MemoryError if status == FULL else self.accumulator.past_limit(self, status)
+            raise self.accumulator.past_limit(self, status)
 
     def update(self, states: np.ndarray, values: list[np.ndarray]) -> None:
         """Add rows from Python: a state for each, and an array for each of the part's columns."""

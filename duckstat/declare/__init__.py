@@ -9,6 +9,7 @@ from duckstat.accumulators.comoments import CoMoments
 from duckstat.accumulators.factor import Factor, labels_at
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
 from duckstat.accumulators.moments import Moments
+from duckstat.accumulators.ordered import Magnitudes, Ordered, Sortable, in_blocks, on_disk
 from duckstat.accumulators.pairwise import Pairs, Pairwise
 from duckstat.accumulators.per_label import UNLIMITED, LabelLimit, PerLabel
 from duckstat.accumulators.samples import Samples
@@ -266,6 +267,7 @@ __all__ = [
     "List",
     "ListOf",
     "Lists",
+    "Magnitudes",
     "Map",
     "Matrix",
     "Model",
@@ -275,6 +277,7 @@ __all__ = [
     "Number",
     "NumberFields",
     "Option",
+    "Ordered",
     "Outcome",
     "Pairs",
     "Pairwise",
@@ -294,6 +297,7 @@ __all__ = [
     "SharesOf",
     "Sides",
     "Slot",
+    "Sortable",
     "Source",
     "SqlType",
     "Stored",
@@ -338,6 +342,7 @@ __all__ = [
     "exact_lookup",
     "frame_of",
     "framed_rows",
+    "in_blocks",
     "inlined",
     "inputs_named",
     "inputs_of_labels",
@@ -361,6 +366,7 @@ __all__ = [
     "names_of",
     "norm_of",
     "numbers_of",
+    "on_disk",
     "one_list",
     "output_of",
     "outputs_of",

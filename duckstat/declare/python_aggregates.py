@@ -95,7 +95,7 @@ def _prepare(call: Call, name: str) -> None:
     type = call.result_type = call.parse_type(definition.returns)
     if not type.is_readable:
         raise WrongCall(f"returns is {type}, but must be made of numbers, text, BLOB, BOOLEAN, dates and timestamps.")
-    kept = Values(ARGUMENTS, requires=())
+    kept = Values(ARGUMENTS, requires=(), in_order=True)
     states = States(call, [kept])
     call.run = lambda addresses: _results(definition.function, states.read(kept, addresses), type)
 

@@ -1,11 +1,12 @@
 """Sample quantiles by each of NumPy's methods (Hyndman and Fan, 1996), and Tukey's hinges."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from duckstat.numerics.decimals import as_typed, snapped
-from duckstat.numerics.ragged import Ragged
 
 # Continuous methods, by the plotting position (k - alpha) / (n + 1 - alpha - beta) of the k-th value.
 _ALPHA_BETA = {
@@ -30,6 +31,43 @@ _FROM_COUNT = {
 METHODS = (*_FROM_LINEAR, *_FROM_COUNT, *_ALPHA_BETA)
 
 
+class Ranked(Protocol):
+    """The values of a batch of groups."""
+
+    @property
+    def n(self) -> np.ndarray: ...
+
+    def order_statistics(self, ranks: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Of values from their groups' centres, known only through the values' order statistics."""
+
+    values: Ranked
+    centers: np.ndarray
+
+    @property
+    def n(self) -> np.ndarray:
+        return self.values.n
+
+    def order_statistics(self, ranks: np.ndarray) -> np.ndarray:
+        """The k + 1 nearest values are neighbours in order. Bisection finds the first that is their nearer end."""
+        last = np.maximum(self.n[:, None] - 1, 0)
+        k = np.clip(ranks, 0, last).astype(np.int64)
+
+        def reaches(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            below, above = np.hsplit(self.values.order_statistics(np.hstack([first, first + k])), 2)
+            return self.centers[:, None] - below, above - self.centers[:, None]
+
+        low, high = np.zeros_like(k), last - k
+        while (low < high).any():
+            middle = (low + high) // 2
+            is_too_low = np.greater(*reaches(middle)) & (low < high)
+            low, high = np.where(is_too_low, middle + 1, low), np.where(is_too_low, high, middle)
+        return np.minimum(np.maximum(*reaches(low)), np.maximum(*reaches(np.maximum(low - 1, 0))))
+
+
 def _place(n: np.ndarray, p: np.ndarray, method: str) -> np.ndarray:
     """Where the quantile lies among the sorted values, counting from 0."""
     if method == "tukey":  # for quartiles: the median of each half, the middle value being in both
@@ -43,7 +81,7 @@ def _place(n: np.ndarray, p: np.ndarray, method: str) -> np.ndarray:
     return snapped(n * p + alpha + p * (1 - alpha - beta), 1) - 1
 
 
-def quantiles_of(x: Ragged, probabilities: Sequence[float] | np.ndarray, method: str = "linear") -> np.ndarray:
+def quantiles_of(x: Ranked, probabilities: Sequence[float] | np.ndarray, method: str = "linear") -> np.ndarray:
     """A row for each probability, with an item for each group."""
     place = _place(x.n[:, None], np.asarray(probabilities, float), method)
     below, above = np.hsplit(x.order_statistics(np.hstack([np.floor(place), np.ceil(place)])), 2)

@@ -1,7 +1,7 @@
 """Groups of rows laid end to end, and the ways to put them in order."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import TypeVar
@@ -23,6 +23,7 @@ class Ragged:
     data: np.ndarray  # a row for each column
     n: np.ndarray
     threads: int  # how many may be used
+    is_sorted: bool = field(default=False, kw_only=True)  # from the start
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -51,6 +52,11 @@ class Ragged:
         ends = ends[filled].ravel()
         sums[filled] = np.add.reduceat(values, ends[ends < len(values)])[::2]
         return sums
+
+    @property
+    def total_weights(self) -> np.ndarray:
+        """Of each group, where a second column holds weights."""
+        return self.sums(self.data[1]) if len(self.data) > 1 else self.n.astype(float)
 
     def spread(self, per_group: np.ndarray) -> np.ndarray:
         """An item for each group as an item for each row."""
@@ -102,6 +108,8 @@ def sort_together(*samples: Ragged) -> None:
     """Sort several samples, whose groups share the threads."""
     waiting = []
     for each in samples:
+        if each.is_sorted:
+            continue
         groups = each.sort_short_groups() if len(each.data) == 1 else np.flatnonzero(each.n > 1).tolist()
         waiting += [each[group] for group in groups]
     map_on_threads(sort_rows, waiting, max(each.useful_threads for each in samples))

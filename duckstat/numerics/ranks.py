@@ -1,8 +1,12 @@
 """Passes over sorted samples that NumPy has no single call for."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from duckstat.numerics.ragged import Ragged, sort_together
+from duckstat.numerics.sorted_runs import Block
 from duckstat.numerics.sorting import argsort
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import map_on_threads
@@ -43,7 +47,7 @@ def _count_pairs(
         out[group] = total / 2
 
 
-def pairs_in_order(low: Ragged, high: Ragged) -> np.ndarray:
+def _pairs_in_order(low: Ragged, high: Ragged) -> np.ndarray:
     """Mann and Whitney's U of `high`: the pairs in which its value is the larger, ties counting half.
 
     A second column holds weights, and a pair counts the product of its two. Both samples are left sorted, and
@@ -73,11 +77,69 @@ def _count_ties(a: np.ndarray, a_starts: np.ndarray, b: np.ndarray, b_starts: np
         out[group] = total
 
 
-def tie_term(a: Ragged, b: Ragged) -> np.ndarray:
+def _tie_term(a: Ragged, b: Ragged) -> np.ndarray:
     """Σ(t³ - t) over the ties of t values in two sorted samples taken together."""
     out = np.empty(len(a.n))
     _count_ties(a.values, a.starts, b.values, b.starts, out)
     return out
+
+
+class Comparison(NamedTuple):
+    """Of two samples, for each group. A row counts by its weight."""
+
+    u: np.ndarray  # the pairs in which the second's value is the larger, ties counting half
+    first_size: np.ndarray
+    second_size: np.ndarray
+    ties: np.ndarray  # Σ(t³ - t) over the ties of t values in both together, if that was asked for
+
+
+def compare(blocks: Iterable[Block], groups: int, with_ties: bool = False) -> Comparison:
+    """From blocks in rising order."""
+    u, first_size, second_size, ties = np.zeros((4, groups))
+    for (first, second), is_one_value in blocks:
+        own_first, own_second = first.total_weights, second.total_weights
+        u += first_size * own_second + _pairs_in_order(first, second)
+        first_size += own_first
+        second_size += own_second
+        if with_ties:
+            tied = own_first + own_second
+            ties += tied**3 - tied if is_one_value else _tie_term(first, second)
+    return Comparison(u, first_size, second_size, ties)
+
+
+def rank_sums(blocks: Iterable[Block], samples: int) -> tuple[np.ndarray, float]:
+    """Each sample's sum of its ranks among all, and Σ(t³ - t), from one group's blocks in rising order."""
+    sums, ties, before = np.zeros(samples), 0.0, 0.0
+    for block in blocks:
+        sizes = np.concatenate([each.total_weights for each in block.samples])
+        if block.is_one_value:
+            sums += sizes * (before + (sizes.sum() + 1) / 2)
+            ties += sizes.sum() ** 3 - sizes.sum()
+        else:
+            pooled = Ragged(np.concatenate([each.values for each in block.samples])[None], sizes.astype(int), 0)
+            ties += replace_by_ranks(pooled.values)
+            sums += sizes * before + pooled.sums(pooled.values)
+        before += sizes.sum()
+    return sums, ties
+
+
+def tallies(pairs: Iterable[Sequence[np.ndarray]]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The distinct values from the top, and the weight of either sample at or above each.
+
+    Each pair has one group's sorted rows of two samples, in a range of values below those of the last pair.
+    """
+    before = [0.0, 0.0]
+    for pair in pairs:
+        sides = [side if len(side) == 1 else side[:, side[1] > 0] for side in pair]
+        values = np.sort(np.concatenate([side[0] for side in sides]), kind="stable")
+        if not len(values):
+            continue
+        values, weights = values[np.r_[True, values[1:] != values[:-1]]], []
+        for side, earlier in zip(sides, before, strict=True):
+            rows = side.shape[1] - np.searchsorted(side[0], values)[::-1]
+            weights.append(earlier + (np.r_[0, np.cumsum(side[1, ::-1])][rows] if len(side) > 1 else rows))
+        before = [each[-1] for each in weights]
+        yield values[::-1], weights[0], weights[1]
 
 
 @compiled

@@ -1,27 +1,45 @@
-"""The connection that bound a call: its settings, and whether its query has been interrupted.
+"""The connection that bound a call: its settings, its memory, and whether its query has been interrupted.
 
-The C API lends a connection's settings only while a call is bound, and cannot tell of an interrupt at all. A long fit
-needs to know of `con.interrupt()`, and a prepared statement of a later `SET memory_limit`. So this module alone
-relies on DuckDB's C++ side, and only in releases for which that was checked. In any other, a fit does not see
-`con.interrupt()`, and a prepared statement keeps its settings.
+The C API lends a connection's settings only while a call is bound. It cannot tell of an interrupt at all, or count
+memory that DuckDB did not allocate. So this module alone relies on DuckDB's C++ side, and only in releases for which
+that was checked. In any other, a fit does not see `con.interrupt()`, a prepared statement keeps its settings, and
+DuckDB does not make room for duckstat's memory. No C++ function that may throw is called.
 """
 
 import ctypes
 import re
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import duckdb
 
 from duckstat.engine.api import capi
 from duckstat.engine.api.capi import Handle
 
-# In these, a config handle is two words: its virtual table, and the address of the connection's `ClientContext`.
+# In these, a config or context handle starts with two words: its virtual table, and the address of the connection's
+# `ClientContext`. A factory is its virtual table and the address of its context.
 _CHECKED_RELEASES = {"2.0.1"}
-_Config = ctypes.c_void_p * 2
+_TwoWords, _POINTER = ctypes.c_void_p * 2, ctypes.c_void_p
+_SYMBOLS = {
+    "is_interrupted": "_ZNK6duckdb13ClientContext13IsInterruptedEv",
+    "get_database": "_ZN6duckdb16DatabaseInstance11GetDatabaseERNS_13ClientContextE",
+    "get_buffer_pool": "_ZNK6duckdb16DatabaseInstance13GetBufferPoolEv",
+    "update_used_memory": "_ZN6duckdb10BufferPool16UpdateUsedMemoryENS_9MemoryTagEl",
+}
+EXTENSION_TAG = 11  # under which `duckdb_memory()` shows what is counted so
+CAN_READ_CONTEXT = duckdb.__version__ in _CHECKED_RELEASES and all(
+    hasattr(capi.library, symbol) for symbol in _SYMBOLS.values()
+)
 
-_IS_INTERRUPTED = "_ZNK6duckdb13ClientContext13IsInterruptedEv"  # duckdb::ClientContext::IsInterrupted() const
-CAN_READ_CONTEXT = duckdb.__version__ in _CHECKED_RELEASES and hasattr(capi.library, _IS_INTERRUPTED)
-if CAN_READ_CONTEXT:
-    _is_interrupted = ctypes.PYFUNCTYPE(ctypes.c_bool, ctypes.c_void_p)((_IS_INTERRUPTED, capi.library))
+
+def _method(name: str, returns: Any) -> Any:
+    return ctypes.PYFUNCTYPE(returns, _POINTER)((_SYMBOLS[name], capi.library)) if CAN_READ_CONTEXT else None
+
+
+_is_interrupted = _method("is_interrupted", ctypes.c_bool)
+_get_database, _get_buffer_pool = _method("get_database", _POINTER), _method("get_buffer_pool", _POINTER)
+UPDATE_USED_MEMORY = ctypes.cast(_method("update_used_memory", None), _POINTER).value or 0  # (pool, tag, change)
+_types: dict[str, ctypes.c_void_p] = {}  # a type belongs to no database
 
 
 def _setting(config: Handle, name: str) -> str:
@@ -31,25 +49,36 @@ def _setting(config: Handle, name: str) -> str:
         return capi.get_text("value_to_string", handle)
 
 
-def _bytes(spelled: str) -> int:
-    size = re.fullmatch(r"([\d.]+) (bytes|[KMGT]iB)", spelled)
-    return int(float(size[1]) * 1024 ** "bKMGT".index(size[2][0])) if size else 2**62
+def bytes_in(spelled: str) -> int | None:
+    """Of a setting such as '1.5 GiB'."""
+    size = re.fullmatch(r"([\d.]+) (bytes?|[KMGT]iB)", spelled)
+    return int(float(size[1]) * 1024 ** "bKMGT".index(size[2][0])) if size else None
 
 
 class Client:
     """Use it only inside a callback of its call, when the connection is sure to exist."""
 
-    def __init__(self, context: Handle) -> None:
+    def __init__(self, context: Handle, factory: Handle) -> None:
         config = capi.get("context_get_config", context)
         self._read_settings(config)
-        self._bound_config = config
-        if CAN_READ_CONTEXT:
-            self._config = _Config.from_buffer_copy(_Config.from_address(config))
+        self._bound_config, self.buffer_pool = config, 0
+        if not CAN_READ_CONTEXT:
+            return
+        self._config, self._context, self._factory = (
+            _TwoWords.from_buffer_copy(_TwoWords.from_address(handle)) for handle in (config, context, factory)
+        )
+        self._factory[1] = ctypes.addressof(self._context)
+        self.buffer_pool = _get_buffer_pool(_get_database(self._config[1]))
+        if not _types:
+            _types["BOOLEAN"] = _POINTER(capi.get("factory_create_type_from_text", factory, capi.text("BOOLEAN")))
 
     def _read_settings(self, config: Handle) -> None:
         self.threads = int(_setting(config, "threads"))
         self.spelled_memory_limit = _setting(config, "memory_limit")
-        self.memory_limit = _bytes(self.spelled_memory_limit)
+        self.memory_limit = 2**62 if (limit := bytes_in(self.spelled_memory_limit)) is None else limit
+        is_encrypted = _setting(config, "temp_file_encryption") == "true"  # which duckstat's files are not
+        self.temp_directory = "" if is_encrypted else _setting(config, "temp_directory")
+        self.max_temp_directory_size = _setting(config, "max_temp_directory_size")
 
     def time_zone(self) -> str:
         """The session's. Ask only while the call is being bound."""
@@ -65,3 +94,16 @@ class Client:
     def is_interrupted(self) -> bool:
         """True after `con.interrupt()`, and once another thread has failed the query."""
         return CAN_READ_CONTEXT and _is_interrupted(self._config[1])
+
+    def make_room(self) -> None:
+        """Have DuckDB unload what is past its limit, as far as it can. It does that only when it needs a new block."""
+        with ExitStack() as stack, suppress(capi.DuckDBError):
+
+            def create(kind: str, *arguments: Any) -> Handle:
+                return stack.enter_context(capi.owned(kind, capi.get(f"{kind}_create", *arguments)))
+
+            columns = ctypes.addressof(self._factory), ctypes.byref(_types["BOOLEAN"]), 1
+            collection, row = create("column_data_collection", *columns), create("data_chunk", *columns)
+            capi.call("vector_set_size", capi.get("data_chunk_get_vector", row, 0), 1)
+            state = create("column_data_collection_append_state", collection)
+            capi.call("column_data_collection_append", collection, state, row)

@@ -38,7 +38,7 @@ from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
 from duckstat.engine.calls.function import start_call
 from duckstat.engine.calls.gate import ABSORB, BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
 from duckstat.engine.calls.labels import count_states, may_be_stored
-from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc
+from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc, show_no_more_than_is_used
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
 PART = record(
@@ -255,6 +255,7 @@ def destroy(info: Handle, error: Address) -> None:
             ended += _is_live(owner, states[index])[0]
             _is_live(owner, states[index])[0] = 0
         count_states(call, -ended)
+    show_no_more_than_is_used(call)
 
 
 @Kernel

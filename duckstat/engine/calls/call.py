@@ -3,8 +3,10 @@
 import ctypes
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ import pyarrow as pa
 
 from duckstat.engine.api import capi, vectors
 from duckstat.engine.api.capi import DuckDBError, Error, Handle
-from duckstat.engine.api.client import Client
+from duckstat.engine.api.client import UPDATE_USED_MEMORY, Client
 from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, fields_at
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, take_type
 from duckstat.engine.calls import gate
@@ -25,8 +27,11 @@ from duckstat.engine.calls.readers import reader_for
 from duckstat.engine.calls.writing import Writer
 from duckstat.engine.memory import heap
 from duckstat.engine.memory.budgets import Memory
+from duckstat.engine.memory.spilling import SpillFile
 from duckstat.runtime.jit import Kernel
 from duckstat.runtime.threads import Interrupted
+
+_scratch_files: ContextVar[ExitStack] = ContextVar("scratch_files")
 
 
 class Argument:
@@ -108,10 +113,10 @@ class Call:
     def __init__(self, name: str, info: Handle, context: Handle, memory: Memory, is_aggregate: bool) -> None:
         self.is_aggregate = is_aggregate
         self.name = name.removeprefix("duckstat_").partition(":")[0]  # an internal function speaks for its macro
-        self.client, self.memory = Client(context), memory
-        self._watch = Watch(self.client)
-        memory.set_limit(self.client.memory_limit)
         self.factory = capi.get("context_get_factory", context)
+        self.client, self.memory = Client(context, self.factory), memory
+        self._watch = Watch(self.client, partial(memory.share_limit_with, self.client))
+        memory.set_limit(self.client.memory_limit)
         counts = (ctypes.c_uint64 * 4)()
         capi.call("function_bind_get_arg_count", info, *(ctypes.byref(counts, 8 * k) for k in range(4)))
         self.arguments = [Argument(info, self.factory, index) for index in range(sum(counts))]
@@ -132,7 +137,10 @@ class Call:
         self._arrays: list[np.ndarray] = []
         self.record = np.zeros((), heap.CALL)
         self.address = self.record.ctypes.data
-        self.record["budget"] = memory.needed.address
+        self.record["budget"], self.record["disk_budget"] = memory.needed.address, memory.disk.address
+        self.record["update_used_memory"], self.record["buffer_pool"] = UPDATE_USED_MEMORY, self.client.buffer_pool
+        self.spill_file = SpillFile(self.client, memory.disk, self.record)
+        self.spill_failure: Exception | None = None  # which compiled code can report only as a lack of memory
         Call.sweep()
         Call.live[self.address] = self
 
@@ -223,6 +231,7 @@ class Call:
     def refresh_settings(self) -> None:
         self.client.refresh()
         self.memory.set_limit(self.client.memory_limit)
+        self.record["may_spill"] = bool(self.client.temp_directory)
 
     def write_results(self, vector: Handle, offset: int, count: int, compute: Callable[[slice], Any]) -> None:
         """Compute a batch's results within the memory limit, and write them from row `offset` on."""
@@ -230,10 +239,27 @@ class Call:
             check()
         with Writer(self.memory.needed) as writer:
 
+            def compute_with_files(piece: slice) -> Any:
+                with ExitStack() as files:
+                    token = _scratch_files.set(files)
+                    try:
+                        return compute(piece)
+                    finally:
+                        _scratch_files.reset(token)
+
             def write(piece: slice, results: Any) -> None:
                 writer.write(vector, self.result_type, results, offset + piece.start, piece.stop - piece.start)
 
-            self.memory.in_pieces(count, compute, write)
+            self.memory.in_pieces(count, compute_with_files, write)
+        self.memory.share_limit_with(self.client)
+
+    def scratch_file(self) -> SpillFile:
+        """It lasts until the results that are being computed are done."""
+        return _scratch_files.get().enter_context(self.spill_file.another())
+
+    def lack_of_memory(self) -> Exception:
+        cause, self.spill_failure = self.spill_failure, None
+        return cause or MemoryError()
 
     def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
         """What the user is told of an exception."""
@@ -294,7 +320,18 @@ def _encode_values(address: Address, request_address: Address, _: int) -> None:
 
 @gate.handles(gate.OUT_OF_MEMORY)
 def _out_of_memory(address: Address, _: int, __: int) -> None:
-    raise Call.live[address].failure(MemoryError())
+    call = Call.live[address]
+    raise call.failure(call.lack_of_memory())
+
+
+@gate.handles(gate.SPILL)
+def _spill(address: Address, block: Address, size: int) -> None:
+    """Append a block to the call's file, and then set its first word to where it went, or to -1."""
+    call, words = Call.live[address], array_at(block, size // WORD.itemsize, WORD)
+    try:
+        words[0] = call.spill_file.append(words)
+    except Exception as error:
+        words[0], call.spill_failure = -1, error.with_traceback(None)
 
 
 @gate.handles(gate.OUT_OF_DOMAIN)

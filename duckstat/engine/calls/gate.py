@@ -32,7 +32,7 @@ from duckstat.engine.api.native import (
 from duckstat.runtime.jit import inlined
 
 LOAD, BIND_AGGREGATE, FINALIZE, RESOLVE_SCALAR, BIND_SCALAR, EXECUTE, ADD_FITS = range(7)
-CHECKPOINT, ENCODE_VALUES, OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT, ABSORB = range(7, 13)
+CHECKPOINT, ENCODE_VALUES, OUT_OF_MEMORY, OUT_OF_DOMAIN, PAST_LIMIT, ABSORB, SPILL = range(7, 14)
 
 _FINISHED, _FAILED, _INTERRUPTED = range(3)
 
@@ -89,14 +89,17 @@ external("duckstat_interrupted", 0, address=_MESSAGE.ctypes.data)
 
 @inlined
 def enter_python(task: int, a: int, b: int, c: int, error: Address) -> bool:
-    """Run the task's handler on three words, and say if it finished. If not, DuckDB's `error` slot says why."""
+    """Run the task's handler on three words, and say if it finished. If not, DuckDB's `error` slot says why.
+
+    A handler that raises no exception of its own needs no slot, and may get 0.
+    """
     atomic_add(symbol("duckstat_threads_inside"), 1)
     is_open = not atomic_load(symbol("duckstat_is_shut"))
     outcome = _python(task, a, b, c, error) if is_open else _INTERRUPTED
     if is_open and outcome == _INTERRUPTED:
         _raise_keyboard_interrupt()
     atomic_add(symbol("duckstat_threads_inside"), -1)
-    if outcome == _INTERRUPTED:
+    if outcome == _INTERRUPTED and error:
         message = stack()
         at(message, WORD)[0] = symbol("duckstat_interrupted")
         at(message, WORD)[1] = _MESSAGE_LENGTH

@@ -9,7 +9,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from duckstat.engine.api import capi
@@ -63,8 +63,8 @@ if hasattr(os, "register_at_fork"):
 class Watch:
     """Whether one call's query is to stop. As in DuckDB, Ctrl-C is meant for the query that the main thread started."""
 
-    def __init__(self, client: Client) -> None:
-        self._client, self._last_check = client, time.monotonic()
+    def __init__(self, client: Client, at_each_check: Callable[[], None]) -> None:
+        self._client, self._at_each_check, self._last_check = client, at_each_check, time.monotonic()
         self._heeds_ctrl_c = threading.current_thread() is threading.main_thread()
         if self._heeds_ctrl_c:
             _ctrl_c.listen()
@@ -79,6 +79,7 @@ class Watch:
             return
         if self._has_new_press() or self._client.is_interrupted() or gate.is_shut():
             raise Interrupted
+        self._at_each_check()
         self._last_check = time.monotonic()
 
     @contextmanager

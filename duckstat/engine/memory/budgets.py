@@ -15,12 +15,24 @@ from numba import types
 from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
 from duckstat.engine.api import capi
-from duckstat.engine.api.native import WORD, Address, add_to_counter, at, atomic_add, external, record
-from duckstat.runtime.jit import Kernel, inlined
+from duckstat.engine.api.client import EXTENSION_TAG, UPDATE_USED_MEMORY, Client
+from duckstat.engine.api.native import (
+    WORD,
+    Address,
+    add_to_counter,
+    at,
+    atomic_add,
+    atomic_swap,
+    external,
+    invoke,
+    record,
+)
+from duckstat.runtime.jit import Kernel, compiled, inlined
 
-BUDGET = record("used limit")
+BUDGET = record("used limit shown")  # `shown` is how much DuckDB has been told of
+_ALLOWANCE = 256 << 20
 DATABASES = 4096  # budgets are never freed, so database 4,097 shares the first one's
-_budgets = capi.keep_forever(np.zeros((DATABASES, 2), BUDGET))
+_budgets = capi.keep_forever(np.zeros((DATABASES, 3), BUDGET))
 
 
 @inlined
@@ -35,6 +47,16 @@ def draw(address: Address, size: int) -> bool:
 @inlined
 def give_back(address: Address, size: int) -> None:
     atomic_add(address, -size)
+
+
+_SHOWN = BUDGET.fields["shown"][1]  # type: ignore[index]
+
+
+@compiled
+def show_to_duckdb(budget: Address, size: int, update_used_memory: Address, buffer_pool: Address) -> None:
+    """Have DuckDB count so many bytes against its own limit, in place of those that it was last told of."""
+    if buffer_pool and at(budget, BUDGET).shown != size:
+        invoke(update_used_memory, (buffer_pool, EXTENSION_TAG, size - atomic_swap(budget + _SHOWN, size)))
 
 
 class _Allocator(ctypes.Structure):
@@ -149,6 +171,14 @@ class Budget:
     def limit(self) -> int:
         return int(self._record["limit"][0])
 
+    @property
+    def used(self) -> int:
+        return int(self._record["used"][0])
+
+    @property
+    def shown(self) -> int:
+        return int(self._record["shown"][0])
+
     def set_limit(self, limit: int) -> None:
         self._record["limit"] = limit
 
@@ -164,18 +194,29 @@ class Budget:
 
 
 class Memory:
-    """The two budgets of a database, which all its duckstat calls share.
+    """The budgets of a database, which all its duckstat calls share.
 
     `needed` has the limit itself, for what a query cannot do without. `spare` has a quarter on top, for working on
-    many groups at once. That is only quicker, so it must not take what another thread needs.
+    many groups at once. That is only quicker, so it must not take what another thread needs. `disk` is for
+    what has been spilled.
     """
 
     def __init__(self, database: int) -> None:
-        self.needed, self.spare = Budget(_budgets[database, :1]), Budget(_budgets[database, 1:])
+        self.needed, self.spare, self.disk = map(Budget, np.split(_budgets[database], 3))
 
     def set_limit(self, limit: int) -> None:
         self.needed.set_limit(limit)
         self.spare.set_limit(limit // 4)
+
+    def share_limit_with(self, client: Client) -> None:
+        """Make DuckDB give way to what duckstat holds beyond an allowance, which keeps DuckDB from being starved."""
+        allowance = min(self.needed.limit // 2, _ALLOWANCE + self.needed.limit // 16)
+        excess, before = max(self.needed.used + self.spare.used - allowance, 0), self.needed.shown
+        excess = min(excess, max(self.needed.limit - allowance, 0))
+        if excess != before and client.buffer_pool:
+            show_to_duckdb(self.needed.address, excess, UPDATE_USED_MEMORY, client.buffer_pool)
+            if excess > before:
+                client.make_room()
 
     def in_pieces(self, count: int, compute: Callable[[slice], Any], write: Callable[[slice, Any], None]) -> None:
         """Compute and write the results of `count` groups or rows: all at once if that fits, or a few at a time."""

@@ -7,13 +7,15 @@ the call goes. Blocks count against the database's `memory_limit`, in one total 
 from numba import types
 
 from duckstat.engine.api.native import Address, at, atomic_load, atomic_swap, external, record
-from duckstat.engine.memory.budgets import draw, give_back
+from duckstat.engine.memory.budgets import BUDGET, draw, give_back, show_to_duckdb
 from duckstat.runtime.jit import Kernel, inlined
 
 # All that compiled code knows about a call. DuckDB hands its address to every callback as the bind data.
 CALL = record(
     "released "  # set once DuckDB has let go of the call
     "heap_lock blocks budget "
+    "update_used_memory buffer_pool "  # see budgets.py
+    "may_spill spill_lock spill_users spill_file spill_size disk_budget "  # see spilling.py
     "last_checkpoint "  # see columns.py
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
@@ -27,6 +29,7 @@ _HEADER = _BLOCK.itemsize
 _MALLOC_OVERHEAD = 16
 
 malloc, free = external("malloc", 1), external("free", 1, types.void)
+_close = external("close", 1, types.int32)
 
 
 @inlined
@@ -90,8 +93,28 @@ def deallocate_all(call: Address) -> None:
         deallocate(call, owner.blocks + _HEADER)
 
 
+@inlined
+def close_spill_file(call: Address) -> None:
+    owner = at(call, CALL)
+    if owner.spill_file:
+        _close(owner.spill_file - 1)
+        give_back(owner.disk_budget, owner.spill_size)
+        owner.spill_file = owner.spill_size = 0
+
+
+@inlined
+def show_no_more_than_is_used(call: Address) -> None:
+    """Python tells DuckDB of memory as it is taken, but cannot when it is freed."""
+    owner = at(call, CALL)
+    if at(owner.budget, BUDGET).used < at(owner.budget, BUDGET).shown:
+        show_to_duckdb(owner.budget, 0, owner.update_used_memory, owner.buffer_pool)
+
+
 @Kernel
 def release(call: Address) -> None:
     """Free all that a call holds. DuckDB may run this on any thread, even after Python has exited."""
+    owner = at(call, CALL)
     deallocate_all(call)
+    close_spill_file(call)
+    show_to_duckdb(owner.budget, 0, owner.update_used_memory, owner.buffer_pool)  # any other call soon tells it again
     atomic_swap(call + _RELEASED, 1)

@@ -29,7 +29,9 @@ from duckstat.declare import (
     Lists,
     Moments,
     Number,
+    Ordered,
     Samples,
+    Sortable,
     Struct,
     Sum,
     Summary,
@@ -42,7 +44,7 @@ from duckstat.declare import (
     tail_shares,
 )
 from duckstat.numerics.inference import ratio
-from duckstat.numerics.quantiles import quantiles_of, tail_counts
+from duckstat.numerics.quantiles import Ranked, quantiles_of, tail_counts
 from duckstat.numerics.squares import mean_square, square
 
 PROBABILITIES = Constants("probabilities", domain=PROBABILITY, doc="Which quantiles.")
@@ -52,8 +54,8 @@ TARGET = Number("target", 0, domain=FINITE, doc="Values below this fall short.")
 SUMMARY = Struct("n n_missing mean sd variance min q1 median q3 max iqr range skewness kurtosis")
 
 
-@aggregate(X, state=(Values(X), Moments(X), HigherMoments(X), Count(requires=())), returns=SUMMARY)
-def summary_stats(values: Samples, x: Summary, shape: HigherSummary, rows: np.ndarray) -> Fields:
+@aggregate(X, state=(Sortable(X), Moments(X), HigherMoments(X), Count(requires=())), returns=SUMMARY)
+def summary_stats(values: Ranked, x: Summary, shape: HigherSummary, rows: np.ndarray) -> Fields:
     """A column's count, centre, spread and shape.
 
     The variance, skewness and excess kurtosis are the sample forms, SciPy's `bias=False`.
@@ -80,8 +82,8 @@ def summary_stats(values: Samples, x: Summary, shape: HigherSummary, rows: np.nd
     }
 
 
-@aggregate(X, PROBABILITIES, QUANTILE_METHOD, state=Values(X), returns=List(DOUBLE))
-def quantiles(x: Samples, probabilities: list[float], method: str) -> Lists:
+@aggregate(X, PROBABILITIES, QUANTILE_METHOD, state=Sortable(X), returns=List(DOUBLE))
+def quantiles(x: Ordered, probabilities: list[float], method: str) -> Lists:
     """Quantiles by any of NumPy's methods, in the order asked for.
 
     Example:
@@ -105,15 +107,15 @@ def harmonic_mean(reciprocals: np.ndarray, n: np.ndarray) -> np.ndarray:
     return n / reciprocals
 
 
-def _middle(x: Samples, lower: float, upper: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _middle(x: Ordered, lower: float, upper: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sum of the values between the tails, and for each tail its size and the nearest value left."""
     tails = np.column_stack(tail_counts(x.n, *tail_shares(lower, upper)))
-    bounds = x.order_statistics(np.column_stack([tails[:, 0], x.n - 1 - tails[:, 1]]))
-    return x.sums(x.values, *tails.T), tails, bounds
+    bounds, total = x.middle(tails)
+    return total, tails, bounds
 
 
-@aggregate(X, LOWER, UPPER, state=Values(X), returns=DOUBLE, check=tail_shares)
-def trimmed_mean(x: Samples, lower: float, upper: float | None) -> np.ndarray:
+@aggregate(X, LOWER, UPPER, state=Sortable(X), returns=DOUBLE, check=tail_shares)
+def trimmed_mean(x: Ordered, lower: float, upper: float | None) -> np.ndarray:
     """The mean without the floor(n·lower) smallest and the floor(n·(1 - upper)) largest values.
 
     Example:
@@ -123,8 +125,8 @@ def trimmed_mean(x: Samples, lower: float, upper: float | None) -> np.ndarray:
     return ratio(total, x.n - tails.sum(axis=1))
 
 
-@aggregate(X, LOWER, UPPER, state=Values(X), returns=DOUBLE, check=tail_shares)
-def winsor_mean(x: Samples, lower: float, upper: float | None) -> np.ndarray:
+@aggregate(X, LOWER, UPPER, state=Sortable(X), returns=DOUBLE, check=tail_shares)
+def winsor_mean(x: Ordered, lower: float, upper: float | None) -> np.ndarray:
     """The mean once the values that `trimmed_mean` leaves out are replaced with the nearest one left.
 
     Example:

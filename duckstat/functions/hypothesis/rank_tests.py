@@ -16,31 +16,35 @@ from duckstat.declare import (
     B,
     Cells,
     Fields,
+    Magnitudes,
+    Ordered,
     PerLabel,
-    Samples,
     Sides,
+    Sortable,
     Struct,
     TwoGroups,
-    Values,
     X,
     aggregate,
+    in_blocks,
     interruptible,
     map_on_threads,
+    on_disk,
 )
 from duckstat.functions.hypothesis.means import difference
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
 from duckstat.numerics.exact import mann_whitney_cdf, smirnov_tail
 from duckstat.numerics.inference import chi2_result, either_tail, if_positive, quietly, ratio
 from duckstat.numerics.ragged import Ragged
-from duckstat.numerics.ranks import pairs_in_order, replace_by_ranks, tie_term
+from duckstat.numerics.ranks import compare, rank_sums, replace_by_ranks, tallies
+from duckstat.numerics.sorted_runs import SortedRuns
 
 
 @aggregate(
     X, GRP, BASELINE, ALTERNATIVE,
-    state=TwoGroups(GRP, BASELINE, keep=Values(X), otherwise="kruskal"),
+    state=TwoGroups(GRP, BASELINE, keep=Sortable(X), otherwise="kruskal"),
     returns=Struct("statistic p_value estimate effect_size", SIZES),
 )  # fmt: skip
-def mannwhitney(groups: Sides[Samples], alternative: str) -> Fields:
+def mannwhitney(groups: Sides[Ordered], alternative: str) -> Fields:
     """The Mann-Whitney test, or Wilcoxon rank-sum test. The statistic is the comparison group's U.
 
     The estimate is the chance that a comparison value beats a baseline value, and the effect size the rank-biserial
@@ -51,7 +55,7 @@ def mannwhitney(groups: Sides[Samples], alternative: str) -> Fields:
         SELECT mannwhitney(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
     """
     a, b = groups.baseline, groups.comparison
-    u, ties = pairs_in_order(a, b), tie_term(a, b)
+    u, _, _, ties = compare(in_blocks(a, b), len(a.n), with_ties=True)
     pairs, n = if_positive(a.n * b.n.astype(float)), (a.n + b.n).astype(float)
     spread = (n + 1) - ties / (n * (n - 1))
     sd = np.sqrt(pairs / 12 * np.where(spread > 1, spread, np.nan))  # it is at least 3 unless all values tie
@@ -68,6 +72,12 @@ def mannwhitney(groups: Sides[Samples], alternative: str) -> Fields:
     }
 
 
+def _normal_signed_rank_test(above: float, n: float, ties: float) -> tuple[float, float, float, float]:
+    total = n * (n + 1) / 2
+    z = (above - total / 2) / np.sqrt((n * (n + 1) * (2 * n + 1) - ties / 2) / 24)
+    return above, total, special.ndtr(z), special.ndtr(-z)
+
+
 def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, float]:
     """The sum of the positive ranks, the sum of all ranks, and the two tail probabilities."""
     nonzero = differences[differences != 0]
@@ -77,8 +87,7 @@ def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, flo
     ties = replace_by_ranks(ranks)
     above, total = ranks[nonzero > 0].sum(), n * (n + 1) / 2
     if len(differences) > (13 if ties or n < len(differences) else 50):
-        z = (above - total / 2) / np.sqrt((n * (n + 1) * (2 * n + 1) - ties / 2) / 24)
-        return above, total, special.ndtr(z), special.ndtr(-z)
+        return _normal_signed_rank_test(above, n, ties)
     chances = np.zeros(int(2 * total) + 1)  # of each sum of doubled ranks, over all choices of signs
     chances[0] = 1
     for step in (2 * ranks).astype(int):
@@ -86,8 +95,17 @@ def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, flo
     return above, total, chances[: int(2 * above) + 1].sum(), chances[int(2 * above) :].sum()
 
 
-@aggregate(A, B, ALTERNATIVE, state=Values(difference(A, B)), returns=Struct("statistic p_value effect_size n"))
-def wilcoxon(differences: Samples, alternative: str) -> Fields:
+def _signed_rank_tests(differences: Ordered) -> list[tuple[float, float, float, float]]:
+    sides = [Magnitudes(differences, sign) for sign in (-1, 1)]
+    if not (runs := on_disk(sides, differences.n, copies=6)):
+        return differences.samples.map(_signed_rank_test)
+    [u], [negative], [positive], [ties] = compare(runs.blocks(), 1, with_ties=True)
+    above = u + positive * (positive + 1) / 2 if negative + positive and not sides[0].met_nan else np.nan
+    return [_normal_signed_rank_test(above, negative + positive, ties)]
+
+
+@aggregate(A, B, ALTERNATIVE, state=Sortable(difference(A, B)), returns=Struct("statistic p_value effect_size n"))
+def wilcoxon(differences: Ordered, alternative: str) -> Fields:
     """The Wilcoxon signed-rank test of a minus b. Differences of 0 count in `n` but are not ranked.
 
     As in SciPy, the statistic is the sum of the positive ranks or, for a two-sided test, the smaller of the two
@@ -97,7 +115,7 @@ def wilcoxon(differences: Samples, alternative: str) -> Fields:
     Example:
         SELECT wilcoxon(after, before) FROM (VALUES (14, 10), (17, 12), (11, 12), (16, 13), (9, 7)) t(after, before)
     """
-    above, total, less, greater = np.transpose(differences.map(_signed_rank_test))
+    above, total, less, greater = np.transpose(_signed_rank_tests(differences))
     return {
         "statistic": np.minimum(above, total - above) if alternative == "two-sided" else above,
         "p_value": either_tail(less, greater, alternative),
@@ -106,17 +124,27 @@ def wilcoxon(differences: Samples, alternative: str) -> Fields:
     }
 
 
-@aggregate(X, GRP, state=PerLabel(GRP, keep=Values(X)), returns=Struct("statistic df p_value effect_size n"))
-def kruskal(cells: Cells[Samples]) -> Fields:
+def _rank_sums(x: Ordered, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each cell, and Σ(t³ - t) of each group of n rows."""
+    if not x.fits(n, copies=4) and (runs := on_disk([x[[cell]] for cell in range(len(x.n))], n, copies=4)):
+        sums, ties = rank_sums(runs.blocks(), len(x.n))
+        return sums, np.array([ties])
+    cells = x.samples
+    ties_of_each = Ragged(cells.data, n.astype(int), cells.threads).map(replace_by_ranks)
+    return cells.sums(cells.values), np.array(ties_of_each)
+
+
+@aggregate(X, GRP, state=PerLabel(GRP, keep=Sortable(X)), returns=Struct("statistic df p_value effect_size n"))
+def kruskal(cells: Cells[Ordered]) -> Fields:
     """The Kruskal-Wallis test of several groups. The effect size is epsilon squared, H / (n - 1).
 
     Example:
         SELECT kruskal(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
     x, n = cells.states, cells.sums(cells.states.n)
-    pooled = Ragged(x.data, n.astype(int), x.threads)
-    spread = (n + 1) - np.array(pooled.map(replace_by_ranks)) / (n * (n - 1))
-    between = cells.sums(x.n * (x.sums(x.values) / x.n - (n[cells.group] + 1) / 2) ** 2)
+    sums, ties = _rank_sums(x, n)
+    spread = (n + 1) - ties / (n * (n - 1))
+    between = cells.sums(x.n * (sums / x.n - (n[cells.group] + 1) / 2) ** 2)
     test = chi2_result(12 * between / n / np.where(spread > 1, spread, np.nan), cells.sizes - 1)
     return test | {"effect_size": ratio(test["statistic"], n - 1), "n": n}
 
@@ -134,12 +162,28 @@ def _smirnov_test(a: np.ndarray, b: np.ndarray, alternative: str) -> tuple[float
     return gap / (m * n), smirnov_tail(pooled, m, n, above, below)
 
 
+def _large_smirnov_test(runs: SortedRuns, m: float, n: float, alternative: str) -> Fields:
+    """With the approximations that SciPy uses for so many rows. The one-sided one is Hodges's (1958)."""
+    if not m or not n:
+        return {}
+    above = below = 0.0  # how far the first sample's cdf gets from the second's
+    for _, first, second in tallies(runs.from_the_top()):
+        gaps = second / n - first / m
+        above, below = max(above, gaps.max()), max(below, -gaps.min())
+    gap, effective = {"two-sided": max(above, below), "greater": above, "less": below}[alternative], m * n / (m + n)
+    if alternative == "two-sided":
+        return {"statistic": gap, "p_value": scipy.stats.kstwo.sf(gap, round(effective))}
+    z = np.sqrt(effective) * gap
+    correction = 2 * z * (max(m, n) + 2 * min(m, n)) / np.sqrt(m * n * (m + n)) / 3
+    return {"statistic": gap, "p_value": np.exp(-2 * z**2 - correction)}
+
+
 @aggregate(
     X, GRP, BASELINE, ALTERNATIVE,
-    state=TwoGroups(GRP, BASELINE, keep=Values(X), otherwise="kruskal"),
+    state=TwoGroups(GRP, BASELINE, keep=Sortable(X), otherwise="kruskal"),
     returns=Struct("statistic p_value", SIZES),
 )  # fmt: skip
-def ks_test(groups: Sides[Samples], alternative: str) -> Fields:
+def ks_test(groups: Sides[Ordered], alternative: str) -> Fields:
     """The two-sample Kolmogorov-Smirnov test.
 
     The p-value is exact up to 10,000 rows a group. It allows for ties if the product of the groups' sizes is under
@@ -151,8 +195,11 @@ def ks_test(groups: Sides[Samples], alternative: str) -> Fields:
     Example:
         SELECT ks_test(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
     """
-    pairs = list(zip(groups.comparison, groups.baseline, strict=True))
-    threads = max(groups.baseline.useful_threads, groups.comparison.useful_threads)
+    a, b = groups.comparison, groups.baseline
+    if runs := on_disk([a, b], a.n + b.n, copies=8):
+        return _large_smirnov_test(runs, float(a.n[0]), float(b.n[0]), alternative) | sizes(groups)
+    pairs = list(zip(a.samples, b.samples, strict=True))
+    threads = max(a.samples.useful_threads, b.samples.useful_threads)
     with quietly():
         statistic, p = np.transpose(map_on_threads(lambda pair: _smirnov_test(*pair, alternative), pairs, threads))
     return {"statistic": statistic, "p_value": p} | sizes(groups)

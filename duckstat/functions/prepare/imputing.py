@@ -21,10 +21,10 @@ from duckstat.declare import (
     Label,
     Moments,
     Number,
-    Samples,
+    Ordered,
+    Sortable,
     Struct,
     Summary,
-    Values,
     WrongCall,
     aggregate,
     rowwise,
@@ -48,11 +48,11 @@ METHOD = Choice("method", "mean", among=("mean", "median", "mode"), doc="The val
 
 
 def _state(method: str) -> Accumulator:
-    return {"mean": Moments(X), "median": Values(X), "mode": COUNTS}[method]
+    return {"mean": Moments(X), "median": Sortable(X), "mode": COUNTS}[method]
 
 
 @aggregate(X, METHOD, state=_state, returns=lambda method: Struct(value=X if method == "mode" else DOUBLE))
-def impute_fit(x: Summary | Samples | Cells[np.ndarray]) -> Fields:
+def impute_fit(x: Summary | Ordered | Cells[np.ndarray]) -> Fields:
     """The value that `impute_apply` fills with. The mode keeps the type of x; of tied modes, it is the first.
 
     Text and BOOLEAN columns take `'mode'`.
@@ -62,7 +62,7 @@ def impute_fit(x: Summary | Samples | Cells[np.ndarray]) -> Fields:
     """
     if isinstance(x, Summary):
         return {"value": x.mean}
-    if isinstance(x, Samples):
+    if isinstance(x, Ordered):
         return {"value": quantiles_of(x, [0.5])[0]}
     tied, filled, codes = x.where_largest(x.states), x.sizes > 0, np.full(len(x.sizes), -1)
     codes[filled] = tied.factor.codes[tied.starts[:-1][filled]]

@@ -25,12 +25,12 @@ from duckstat.declare import (
     List,
     Needs,
     NumberFields,
+    Ordered,
     Products,
-    Samples,
     Scorer,
+    Sortable,
     Stored,
     Struct,
-    Values,
     X,
     additive_scorer,
     aggregate,
@@ -55,8 +55,8 @@ WINSOR_METHOD = Choice(
 )
 
 
-@aggregate(X, K, QUARTILE_METHOD, state=Values(X), returns=Struct("lower upper q1 q3 iqr"))
-def iqr_fence(x: Samples, k: float, method: str) -> Fields:
+@aggregate(X, K, QUARTILE_METHOD, state=Sortable(X), returns=Struct("lower upper q1 q3 iqr"))
+def iqr_fence(x: Ordered, k: float, method: str) -> Fields:
     """Tukey's fences, q1 - k·iqr and q3 + k·iqr. Values strictly outside them are outliers.
 
     Example:
@@ -80,8 +80,8 @@ def iqr_outlier_apply(x: float, lower: float, upper: float) -> float:
     return 1.0 if x < lower or x > upper else np.nan
 
 
-@aggregate(X, LOWER, UPPER, WINSOR_METHOD, state=Values(X), returns=Struct("lower upper"), check=tail_shares)
-def winsor_fit(x: Samples, lower: float, upper: float | None, method: str) -> Fields:
+@aggregate(X, LOWER, UPPER, WINSOR_METHOD, state=Sortable(X), returns=Struct("lower upper"), check=tail_shares)
+def winsor_fit(x: Ordered, lower: float, upper: float | None, method: str) -> Fields:
     """The bounds that `winsor_apply` clips to.
 
     With `'observed'`, they are the nearest values left once the floor(n·lower) smallest and the

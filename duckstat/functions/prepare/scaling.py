@@ -16,10 +16,10 @@ from duckstat.declare import (
     Moments,
     Needs,
     NumberFields,
-    Samples,
+    Ordered,
+    Sortable,
     Struct,
     Summary,
-    Values,
     X,
     aggregate,
     inlined,
@@ -76,8 +76,8 @@ def minmax_apply(x: float, low: float, high: float) -> float:
     return _rescaled(x, low, high - low)
 
 
-@aggregate(X, state=Values(X), returns=Struct("median iqr"))
-def robust_scale_fit(x: Samples) -> Fields:
+@aggregate(X, state=Sortable(X), returns=Struct("median iqr"))
+def robust_scale_fit(x: Ordered) -> Fields:
     """The median and interquartile range that `robust_scale_apply` scales by.
 
     Example:
@@ -97,20 +97,16 @@ def robust_scale_apply(x: float, median: float, iqr: float) -> float:
     return _rescaled(x, median, iqr)
 
 
-@aggregate(X, state=Values(X), returns=Struct("median mad"))
-def robust_zscore_fit(x: Samples) -> Fields:
+@aggregate(X, state=Sortable(X), returns=Struct("median mad"))
+def robust_zscore_fit(x: Ordered) -> Fields:
     """The median, and the median absolute deviation times 1.4826, which estimates a normal's standard deviation.
 
     Example:
         SELECT robust_zscore_fit(x) FROM (VALUES (1), (2), (4), (7), (90)) t(x)
     """
-    [median], distances = quantiles_of(x, [0.5]), x.values
-    distances -= x.spread(np.where(np.isfinite(median), median, 0))
-    np.abs(distances, out=distances)
-    return {
-        "median": median,
-        "mad": np.where(np.isfinite(median), quantiles_of(x, [0.5])[0] / special.ndtri(0.75), np.nan),
-    }
+    [median] = quantiles_of(x, [0.5])
+    [distance] = quantiles_of(x.distances_from(np.where(np.isfinite(median), median, 0)), [0.5])
+    return {"median": median, "mad": np.where(np.isfinite(median), distance / special.ndtri(0.75), np.nan)}
 
 
 @rowwise(X, NumberFields("fit", fields=("median", "mad"), made_by="robust_zscore_fit", spread="mad"))

@@ -1,0 +1,253 @@
+"""The rows that a state keeps: a few in the state itself, and more in a list of pieces.
+
+Merging refers to a large source's list instead of copying it. A list that has several users is only ever appended to,
+so the stretch that another state refers to never changes. When memory runs short, a list with one user moves its rows
+to the call's spill file, in runs. Each run starts with a RUN, which links it to the one before.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from duckstat.engine.api.native import Address, at, atomic_add, atomic_load, copy_bytes, record
+from duckstat.engine.calls.gate import SPILL, enter_python
+from duckstat.engine.memory.budgets import BUDGET
+from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc
+from duckstat.engine.memory.spilling import count_spill_users
+from duckstat.runtime.jit import compiled, inlined
+
+STATE = record(
+    "cursor end "  # the free room in the last piece. Both are 0 while rows lie in place of the last four fields.
+    "size "  # the bytes in all pieces, with that free room
+    "first last "
+    "rows "  # the size of the last piece that it allocated
+    "own"  # the bytes in its own pieces, which spilling would free
+)
+PIECE = record(
+    "users "  # of the list, in its first piece
+    "next size "
+    "source"  # 0 if the rows follow this header, the list whose first `size` bytes they are, or ~(their last run)
+)
+RUN = record("previous size")
+IN_PLACE, HEADER, RUN_HEADER = STATE.fields["first"][1], PIECE.itemsize, RUN.itemsize  # type: ignore[index]
+_MOST_IN_PLACE = STATE.itemsize - IN_PLACE
+_LARGEST_PIECE, _SMALLEST_SHARED, _LARGEST_RUN = 1 << 16, 1 << 7, 1 << 18
+_ROWS_BEFORE_A_FRAMES = 20  # after which a piece has room for the 30 rows that a window frame adds to what it shares
+
+# Between these shares of the memory limit, the least that is worth spilling falls from the first size to the second.
+_LOW_PRESSURE, _HIGH_PRESSURE, _LEAST_AT_LOW, _LEAST_AT_HIGH = 1 / 3, 0.6, 1 << 18, _SMALLEST_SHARED
+NEVER, IF_IT_FITS_AGAIN, ALWAYS = range(3)  # when to spill, by how a group's rows will be read
+
+
+@inlined
+def size_of(state: Any) -> int:
+    return state.size - (state.end - state.cursor)
+
+
+@inlined
+def _link(state: Any, address: Address, size: int, source: int) -> None:
+    piece = at(address, PIECE)
+    piece.users, piece.next, piece.size, piece.source = 1, 0, size, source
+    if state.last:
+        at(state.last, PIECE).next = address
+        at(state.last, PIECE).size -= state.end - state.cursor
+    else:
+        state.first = address
+    room = 0 if source else size
+    state.size, state.own = size_of(state) + size, state.own + room
+    state.last, state.cursor, state.end = address, address + HEADER, address + HEADER + room
+
+
+@inlined
+def _add_piece(call: Address, address: Address, room: int) -> bool:
+    """Rows that lie in place move to its start."""
+    state = at(address, STATE)
+    in_place = 0 if state.end else state.size
+    piece = allocate(call, HEADER + in_place + room)
+    if not piece:
+        return False
+    if not state.end:
+        copy_bytes(piece + HEADER, address + IN_PLACE, in_place)
+        state.size = state.first = state.last = state.rows = state.own = 0
+    _link(state, piece, in_place + room, 0)
+    state.cursor += in_place
+    return True
+
+
+@inlined
+def _should_spill(call: Address, state: Any, when: int) -> bool:
+    owner = at(call, CALL)
+    budget = at(owner.budget, BUDGET)
+    if when == NEVER or not owner.may_spill or not state.end or atomic_load(state.first) > 1:
+        return False
+    if when == IF_IT_FITS_AGAIN and state.size > budget.limit:
+        return False
+    if state.own >= _LARGEST_RUN and at(state.first, PIECE).source < 0:  # so it has spilled before
+        return True
+    pressure = min((budget.used / budget.limit - _LOW_PRESSURE) / (_HIGH_PRESSURE - _LOW_PRESSURE), 1.0)
+    return pressure > 0 and state.own >= _LEAST_AT_LOW * (_LEAST_AT_HIGH / _LEAST_AT_LOW) ** pressure
+
+
+@inlined
+def _write_run(call: Address, block: Address, size: int, spilled: Any) -> bool:
+    at(block, RUN).previous, at(block, RUN).size = ~spilled.source, size
+    if not enter_python(SPILL, call, block, RUN_HEADER + size, 0) or at(block, RUN).previous < 0:
+        return False
+    spilled.source, spilled.size = ~at(block, RUN).previous, spilled.size + size
+    return True
+
+
+@compiled
+def _spill(call: Address, address: Address) -> bool:
+    """Write out the state's own rows. Its list is then one piece for all its runs, and those that it shares."""
+    state = at(address, STATE)
+    if at(state.first, PIECE).source >= 0:
+        first = allocate(call, HEADER)
+        if not first:
+            return False
+        count_spill_users(call, 1)
+        new = at(first, PIECE)
+        new.users, new.next, new.size, new.source = 1, state.first, 0, -1
+        state.first = first
+    block = malloc(RUN_HEADER + min(state.own, _LARGEST_RUN + 2 * _LARGEST_PIECE))
+    if not block:
+        return False
+    at(state.last, PIECE).size -= state.end - state.cursor
+    spilled, state.size, state.last = at(state.first, PIECE), size_of(state), state.first
+    filled, is_written = 0, True
+    while at(state.last, PIECE).next:
+        place = at(state.last, PIECE).next
+        piece = at(place, PIECE)
+        if piece.source:
+            state.last = place
+            continue
+        copy_bytes(block + RUN_HEADER + filled, place + HEADER, piece.size)
+        filled, at(state.last, PIECE).next = filled + piece.size, piece.next
+        deallocate(call, place)
+        if filled >= _LARGEST_RUN:
+            filled, is_written = 0, is_written and _write_run(call, block, filled, spilled)
+    if filled:
+        is_written = is_written and _write_run(call, block, filled, spilled)
+    free(block)
+    state.cursor = state.end = state.last + HEADER
+    state.rows, state.own = min(state.rows, state.own // 64), 0
+    return is_written
+
+
+@compiled
+def room_for(call: Address, address: Address, row_size: int, expected_rows: int, when: int) -> Address:
+    """Of a state whose cursor is at its end: take the room for one more row. Returns 0 past the memory limit.
+
+    Each piece is an eighth larger than the last, which keeps the unused room small.
+    """
+    state = at(address, STATE)
+    if not state.end and state.size + row_size * max(expected_rows, 1) <= _MOST_IN_PLACE:
+        state.size += row_size
+        return address + IN_PLACE + state.size - row_size
+    if _should_spill(call, state, when) and not _spill(call, address):
+        return 0
+    before = state.rows if state.end else 0
+    rows = max(min(max(before + before // 8 + 8, expected_rows), _LARGEST_PIECE // row_size), 1)
+    if not _add_piece(call, address, rows * row_size):
+        return 0
+    state.rows, state.cursor = rows, state.cursor + row_size
+    return state.cursor - row_size
+
+
+@inlined
+def append(call: Address, address: Address, row_size: int, start: Address, size: int, when: int) -> bool:
+    state, stop = at(address, STATE), start + size
+    while start < stop:
+        if state.cursor == state.end:
+            out = room_for(call, address, row_size, (stop - start) // row_size, when)
+            if not out:
+                return False
+            copy_bytes(out, start, row_size)
+            start += row_size
+        fitting = min(stop - start, state.end - state.cursor)
+        copy_bytes(state.cursor, start, fitting)
+        state.cursor, start = state.cursor + fitting, start + fitting
+    return True
+
+
+@inlined
+def _share(call: Address, source: Any, address: Address) -> bool:
+    target = at(address, STATE)
+    if not target.end and target.size and not _add_piece(call, address, 0):
+        return False
+    piece = allocate(call, HEADER)
+    if not piece:
+        return False
+    _link(target, piece, size_of(source), source.first)
+    target.rows = max(target.rows, _ROWS_BEFORE_A_FRAMES)
+    atomic_add(source.first, 1)
+    return True
+
+
+@inlined
+def merge(call: Address, source_address: Address, target: Address, row_size: int, when: int) -> bool:
+    source = at(source_address, STATE)
+    left = size_of(source)
+    if not source.end:
+        return append(call, target, row_size, source_address + IN_PLACE, left, when)
+    if left >= _SMALLEST_SHARED:
+        return _share(call, source, target)
+    address = source.first
+    while left:  # so small a list refers to no other, and has not spilled
+        size = min(at(address, PIECE).size, left)
+        if not append(call, target, row_size, address + HEADER, size, when):
+            return False
+        address, left = at(address, PIECE).next, left - size
+    return True
+
+
+@inlined
+def release(call: Address, state: Any) -> None:
+    unused = state.first if state.end and atomic_add(state.first, -1) == 1 else 0
+    state.cursor = state.end = state.size = state.first = state.last = state.rows = state.own = 0
+    while unused:  # a stack of lists to free, linked through `users`
+        address, unused = unused, at(unused, PIECE).users
+        while address:
+            source, following = at(address, PIECE).source, at(address, PIECE).next
+            if source < 0:
+                count_spill_users(call, -1)
+            elif source and atomic_add(source, -1) == 1:
+                at(source, PIECE).users, unused = unused, source
+            deallocate(call, address)
+            address = following
+
+
+# Some rows that lie together: their address or ~(their last run), their bytes, and the bytes of all rows before them.
+SEGMENT = record("source size place")
+
+
+@compiled
+def list_segments(states: np.ndarray, out: np.ndarray) -> int:
+    """Of all these states' rows, in no order. Returns how many there are, of which `out` gets as many as fit."""
+    waiting = [(0, 0, 0)][:0]  # lists still to go through: their first piece, their bytes, and their place
+    count = end = 0
+    for address in states:
+        state = at(address, STATE)
+        if state.end:
+            waiting.append((state.first, size_of(state), end))
+        elif state.size:
+            count = _note_segment(out, count, address + IN_PLACE, state.size, end)
+        end += size_of(state)
+        while waiting:
+            address, left, place = waiting.pop()
+            while left:
+                piece = at(address, PIECE)
+                size = min(piece.size, left)
+                if piece.source > 0:
+                    waiting.append((piece.source, size, place))
+                else:
+                    count = _note_segment(out, count, piece.source if piece.source else address + HEADER, size, place)
+                address, left, place = piece.next, left - size, place + size
+    return count
+
+
+@inlined
+def _note_segment(out: np.ndarray, count: int, source: int, size: int, place: int) -> int:
+    if count < len(out):
+        out[count].source, out[count].size, out[count].place = source, size, place
+    return count + 1
