@@ -14,14 +14,17 @@ from duckstat.numerics.changes import Changes
 from duckstat.runtime.jit import compiled, inlined
 
 _FEWEST_FRAMES, _SMALLEST_FRAME = 16, 40  # below these, copying each frame is quicker
-_CHANGES_FOR_A_FRAME, _MOST_LISTS = 64, 1024
+_CHANGES_FOR_A_FRAME, _MOST_LISTS = 64, 4096
 _LEAVING, _ENTERING = 0, 1
 
 
 class _Room(NamedTuple):
-    lists: np.ndarray  # still to be compared, each as its first piece, its bytes and its side
-    values: np.ndarray  # a row for each side
-    filled: np.ndarray  # how many values each side has
+    """Each array has an item or a row for either side."""
+
+    lists: np.ndarray  # still to be compared, each as its first piece and its bytes
+    waiting: np.ndarray  # how many of those there are
+    values: np.ndarray
+    filled: np.ndarray  # how many of those there are
 
 
 @inlined
@@ -36,50 +39,62 @@ def _add_values(room: _Room, side: int, address: Address, size: int) -> bool:
 
 
 @inlined
-def _remove_list(room: _Room, count: int, place: int) -> int:
-    for field in range(3):
-        room.lists[place, field] = room.lists[count - 1, field]
-    return count - 1
+def _remove_list(room: _Room, side: int, place: int) -> None:
+    last = room.waiting[side] - 1
+    room.lists[side, place, 0], room.lists[side, place, 1] = room.lists[side, last, 0], room.lists[side, last, 1]
+    room.waiting[side] = last
 
 
 @inlined
-def _add_list(room: _Room, count: int, first: Address, size: int, side: int) -> int:
-    """It cancels the same list on the other side. Returns how many are then waiting."""
-    for place in range(count):
-        if room.lists[place, 0] == first and room.lists[place, 1] == size and room.lists[place, 2] != side:
-            return _remove_list(room, count, place)
-    room.lists[count, 0], room.lists[count, 1], room.lists[count, 2] = first, size, side
-    return count + 1
+def _add_list(room: _Room, side: int, first: Address, size: int) -> None:
+    """It cancels the same list on the other side."""
+    for place in range(room.waiting[1 - side]):
+        if room.lists[1 - side, place, 0] == first and room.lists[1 - side, place, 1] == size:
+            _remove_list(room, 1 - side, place)
+            return
+    count = room.waiting[side]
+    room.lists[side, count, 0], room.lists[side, count, 1], room.waiting[side] = first, size, count + 1
 
 
 @inlined
-def _open_largest(room: _Room, count: int) -> int:
-    """Replace the largest waiting list by its pieces. Returns how many are then waiting, or -1 to give up."""
-    largest = 0
-    for place in range(1, count):
-        largest = place if room.lists[place, 1] > room.lists[largest, 1] else largest
-    address, left, side = room.lists[largest, 0], room.lists[largest, 1], room.lists[largest, 2]
-    count = _remove_list(room, count, largest)
+def _next_to_open(room: _Room) -> tuple[int, int]:
+    """The side and place of the largest list, which can be part of no other. If nothing can cancel, of the last."""
+    if not room.waiting[_LEAVING] or not room.waiting[_ENTERING]:
+        side = _LEAVING if room.waiting[_LEAVING] else _ENTERING
+        return side, room.waiting[side] - 1
+    largest, found = 0, (0, 0)
+    for side in range(2):
+        for place in range(room.waiting[side]):
+            if room.lists[side, place, 1] > largest:
+                largest, found = room.lists[side, place, 1], (side, place)
+    return found
+
+
+@inlined
+def _open_list(room: _Room, side: int, place: int) -> bool:
+    """Replace a waiting list by its pieces. Returns False to give up."""
+    address, left = room.lists[side, place, 0], room.lists[side, place, 1]
+    _remove_list(room, side, place)
     while left:
         piece = at(address, PIECE)
         size = min(piece.size, left)
-        if piece.source < 0 or count == _MOST_LISTS:
-            return -1
+        if piece.source < 0 or room.waiting[side] == _MOST_LISTS:
+            return False
         if piece.source:
-            count = _add_list(room, count, piece.source, size, side)
+            _add_list(room, side, piece.source, size)
         elif not _add_values(room, side, address + HEADER, size):
-            return -1
+            return False
         address, left = piece.next, left - size
-    return count
+    return True
 
 
 @inlined
-def _add_state(room: _Room, count: int, address: Address, side: int) -> int:
+def _add_state(room: _Room, side: int, address: Address) -> None:
     state = at(address, STATE)
     if state.end:
-        return _add_list(room, count, state.first, size_of(state), side)
-    _add_values(room, side, address + IN_PLACE, state.size)
-    return count
+        _add_list(room, side, state.first, size_of(state))
+    else:
+        _add_values(room, side, address + IN_PLACE, state.size)
 
 
 @compiled
@@ -87,12 +102,14 @@ def _find_changes(states: np.ndarray, room: _Room, out: Changes) -> bool:
     written = 0
     for frame in range(len(states)):
         room.filled[_LEAVING] = room.filled[_ENTERING] = 0
-        count = _add_state(room, 0, states[frame], _ENTERING)
+        _add_state(room, _ENTERING, states[frame])
         if frame:
-            count = _add_state(room, count, states[frame - 1], _LEAVING)
-        while count > 0:
-            count = _open_largest(room, count)
-        if count < 0 or written + room.filled[_LEAVING] + room.filled[_ENTERING] > len(out.values):
+            _add_state(room, _LEAVING, states[frame - 1])
+        while room.waiting[_LEAVING] or room.waiting[_ENTERING]:
+            side, place = _next_to_open(room)
+            if not _open_list(room, side, place):
+                return False
+        if written + room.filled[_LEAVING] + room.filled[_ENTERING] > len(out.values):
             return False
         matched = 0  # the values that stay come in the same order on both sides
         for place in range(room.filled[_LEAVING]):
@@ -120,7 +137,7 @@ def changes_between(states: np.ndarray, n: np.ndarray) -> Changes | None:
     if len(n) < _FEWEST_FRAMES or n.mean() < _SMALLEST_FRAME or not _share_with_neighbors(states):
         return None
     most = 2 * n.max() + _CHANGES_FOR_A_FRAME * len(n)
-    room = _Room(np.empty((_MOST_LISTS, 3), WORD), np.empty((2, n.max() + 4)), np.zeros(2, WORD))
+    room = _Room(np.empty((2, _MOST_LISTS, 2), WORD), np.zeros(2, WORD), np.empty((2, n.max() + 4)), np.zeros(2, WORD))
     changes = Changes(np.empty(most), np.empty(most, np.int8), np.empty(len(n), WORD))
     if not _find_changes(np.ascontiguousarray(states), room, changes):
         return None
