@@ -1,16 +1,20 @@
-"""Helpers for the parts that speak only SQL: the command line and the plots."""
+"""Helpers for the parts that speak only SQL: the command line, the plots and clusters."""
 
 import re
 from typing import Any
 
 from duckstat.engine.api.sqltypes import quote_name, quote_text
 
-__all__ = ["finite", "is_number", "quote_name", "quote_path", "quote_text"]
+__all__ = ["finite", "is_number", "quote_name", "quote_path", "quote_text", "without_globs"]
+
+
+def without_globs(path: str) -> str:
+    """A path that DuckDB will not take for a glob."""
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)
 
 
 def quote_path(path: str) -> str:
-    """A path that DuckDB will not take for a glob."""
-    return quote_text(re.sub(r"[*?\[]", r"[\g<0>]", path))
+    return quote_text(without_globs(path))
 
 
 def is_number(type: Any) -> bool:

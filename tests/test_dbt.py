@@ -27,16 +27,19 @@ def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
         rows.to_csv(seed, index=False)
         output = dbt(project, "build")
         assert "Concurrency: 4 threads" in output
-        assert "PASS=11 WARN=0 ERROR=0 SKIP=0" in output, output
+        assert "PASS=13 WARN=0 ERROR=0 SKIP=0" in output, output
 
     without_duckstat = run_python(
         "import duckdb; con = duckdb.connect('shop.duckdb');"
         "print(*con.sql('FROM daily_monitoring ORDER BY day').df().auc, len(con.sql('FROM spend_drivers').fetchall()));"
+        "print(*con.sql('FROM running_readout ORDER BY day').df().auc_7_days);"
         "con.sql('FROM clean_visits')",
         cwd=project,
     )
     expected = [metrics.roc_auc_score(day.churned, day.churn_score) for _, day in visits.groupby("day")]
-    assert_close(list(map(float, without_duckstat.stdout.split())), [*expected, 6.0])
+    weeks = [visits[visits.day.isin(sorted(set(visits.day))[: day + 1][-7:])] for day in range(len(expected))]
+    of_weeks = [metrics.roc_auc_score(week.churned, week.churn_score) for week in weeks]
+    assert_close(list(map(float, without_duckstat.stdout.split())), [*expected, 6.0, *of_weeks])
     assert "does not exist" in without_duckstat.stderr
 
     schema = project / "models" / "schema.yml"

@@ -186,7 +186,7 @@ class Unpacker:
     def _read_own_codes(self, column: Column) -> np.ndarray:
         codes = self.read(FLOAT64)
         known, domain = codes[~np.isnan(codes)], column.domain
-        if column.is_label:
+        if column.is_label or column.type.id == Id.BOOLEAN:
             if (known.astype(column.type.layout) != known).any():
                 raise damaged(f"it has a value that is no {column.type}")
             _check_items(column.type, known)

@@ -17,6 +17,7 @@ from duckstat.accumulators.packing import Packer, Unpacker, damaged
 from duckstat.accumulators.sums import Count
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, fill_bytes, gather, invoke, mix, record
 from duckstat.engine.calls.aggregates import DONE, FULL, PART
+from duckstat.engine.calls.labels import STORED
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.memory.heap import allocate, deallocate, free, malloc
 from duckstat.runtime.intrinsics import bits
@@ -302,8 +303,9 @@ class PerLabel(Accumulator):
     def unpack(self, part: Part, states: np.ndarray, stored: Unpacker) -> None:
         assert part.inner
         sizes, cells = stored.nested()
-        keys = ~(np.column_stack([cells.read_column(column) for column in part.columns]) + 0.0).view(WORD)
-        if not keys.all():
+        codes = np.column_stack([cells.read_column(column) for column in part.columns]) + 0.0
+        keys, of_numbers = ~codes.view(WORD), codes[:, [not column.is_label for column in part.columns]]
+        if not keys.all() or (of_numbers >= STORED).any():  # which would be taken for an address
             raise damaged("it has an impossible label")
         owners, inner_states = np.repeat(states, sizes), np.empty(len(keys), WORD)
         part.check(_add_cells(part.call.address, part.address, owners, keys, inner_states))

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckstat
 from duckstat.cli import catalog, csv_files, files, output, report, running
 from duckstat.cli.errors import UserError, explain
-from duckstat.cli.progress import progress_bar
+from duckstat.progress import progress_bar
 
 _MORE = """other commands:
   duckstat functions [WORD]   search the functions
@@ -40,6 +40,9 @@ def _sql(arguments: Sequence[str]) -> None:
     source.add_argument("-f", "--file", type=Path, help="run the statements in this file")
     _add_output_options(parser)
     parser.add_argument("--read-only", action="store_true", help="open the database read-only")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run each SELECT on the Dask cluster with this scheduler"
+    )
     parser.add_argument("--version", action="version", version=f"duckstat {duckstat.__version__}")
     options = parser.parse_args(arguments)
     destination, script = output.Destination(options.format, options.output, options.verbatim), options.command
@@ -47,13 +50,16 @@ def _sql(arguments: Sequence[str]) -> None:
         script = (options.file.read_bytes() if options.file else sys.stdin.buffer.read()).decode("utf-8-sig")
     if script is None and options.output:
         raise UserError("-o needs SQL from -c, -f or standard input.")
-    with running.connect(options.database, options.read_only) as con:
+    with (
+        running.connect(options.database, options.read_only) as con,
+        running.cluster_at(options.scheduler, con) as cluster,
+    ):
         if script is None:
             from duckstat.cli import shell  # prompt_toolkit takes a while to import
 
-            shell.interact(con, destination)
+            shell.interact(con, destination, cluster)
         else:
-            running.run(con, script, destination)
+            running.run(con, script, destination, cluster)
 
 
 def _functions(arguments: Sequence[str]) -> None:

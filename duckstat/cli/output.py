@@ -18,7 +18,7 @@ import duckdb
 
 from duckstat.cli import tables
 from duckstat.cli.errors import UserError
-from duckstat.cli.progress import progress_bar
+from duckstat.progress import progress_bar
 from duckstat.sqltext import is_number, quote_name, quote_text
 
 Relation = duckdb.DuckDBPyRelation

@@ -1,15 +1,19 @@
 """Running a script of SQL statements."""
 
+import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import duckdb
 
 import duckstat
 from duckstat.cli.errors import UserError
 from duckstat.cli.output import Destination
-from duckstat.cli.progress import progress_bar, track_progress
+from duckstat.progress import progress_bar, track_progress
+
+Cluster = Callable[[str], duckdb.DuckDBPyRelation]  # runs a query
 
 
 @contextmanager
@@ -29,20 +33,45 @@ def connect(database: str, read_only: bool = False) -> Iterator[duckdb.DuckDBPyC
             signal.signal(signal.SIGINT, before)
 
 
+def _is_query(statement: duckdb.Statement) -> bool:
+    """DuckDB calls SHOW and DESCRIBE a SELECT too."""
+    is_about_tables = re.match(r"\s*(show|desc|describe|pragma)\b", statement.query, re.IGNORECASE)
+    return statement.type == duckdb.StatementType.SELECT and not is_about_tables
+
+
 def _is_receipt(statement: duckdb.Statement, result: duckdb.DuckDBPyRelation) -> bool:
     """Whether the result only says that a statement such as CREATE or SET went through."""
     return statement.type != duckdb.StatementType.SELECT and result.columns in (["Count"], ["Success"])
 
 
-def run(con: duckdb.DuckDBPyConnection, script: str, destination: Destination) -> None:
-    """Run each statement in turn, and stop at the first that fails. A file gets the last statement's result."""
+@contextmanager
+def cluster_at(address: str | None, con: duckdb.DuckDBPyConnection) -> Iterator[Cluster | None]:
+    if address is None:
+        yield None
+        return
+    from duckstat import distributed  # Dask takes a while to import
+
+    with distributed.cluster.client_at(address) as client:
+        yield partial(distributed.sql, client=client, connection=con)
+
+
+def run(con: duckdb.DuckDBPyConnection, script: str, destination: Destination, cluster: Cluster | None = None) -> None:
+    """Run each statement in turn, and stop at the first that fails. A file gets the last statement's result.
+
+    With a `cluster`, that runs each SELECT.
+    """
     statements = con.extract_statements(script)
     for number, statement in enumerate(statements, 1):
-        with progress_bar(con):
-            if destination.path and number < len(statements):
-                con.execute(statement).fetchall()
-                continue
-            result = con.sql(statement.query)
+        is_unseen = destination.path and number < len(statements)
+        if cluster and _is_query(statement):
+            result = cluster(statement.query)
+        else:
+            with progress_bar(con):
+                result = con.sql(statement.query)
+                if is_unseen and result is not None:
+                    result.fetchall()
+        if is_unseen:
+            continue
         if result is not None and not _is_receipt(statement, result):
             destination.write(con, result)
             if destination.path:

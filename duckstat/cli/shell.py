@@ -47,17 +47,19 @@ def is_complete(text: str) -> bool:
     )
 
 
-def _answer(con: duckdb.DuckDBPyConnection, text: str, destination: Destination) -> None:
+def _answer(
+    con: duckdb.DuckDBPyConnection, text: str, destination: Destination, cluster: running.Cluster | None = None
+) -> None:
     command, _, word = text.partition(" ")
     if command in (".help", ".functions"):
         print(HELP if command == ".help" else catalog.search(word.strip()))
     elif command.startswith(".") and command != ".tables":
         raise UserError(f"there is no command {command}. Try .help")
     else:
-        running.run(con, "SHOW TABLES" if command == ".tables" else text, destination)
+        running.run(con, "SHOW TABLES" if command == ".tables" else text, destination, cluster)
 
 
-def interact(con: duckdb.DuckDBPyConnection, destination: Destination) -> None:
+def interact(con: duckdb.DuckDBPyConnection, destination: Destination, cluster: running.Cluster | None = None) -> None:
     signatures = {each.name: each.signature for each in catalog.public_functions()}
     built_in = con.execute(
         "SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name GLOB '[a-z]*'"
@@ -82,7 +84,7 @@ def interact(con: duckdb.DuckDBPyConnection, destination: Destination) -> None:
                 continue
             if text in (".quit", ".exit"):
                 return
-            _answer(con, text, destination)
+            _answer(con, text, destination, cluster)
         except EOFError:
             return
         except (Exception, KeyboardInterrupt) as error:

@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import duckdb
 
@@ -17,16 +17,20 @@ def track_progress(con: duckdb.DuckDBPyConnection) -> None:
     con.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
 
 
+def progress_bar(con: duckdb.DuckDBPyConnection) -> AbstractContextManager[None]:
+    return showing_progress(lambda: max(con.query_progress(), 0) / 100)
+
+
 @contextmanager
-def progress_bar(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """Show the progress of long queries on standard error, if that is a terminal."""
+def showing_progress(share_done: Callable[[], float], wanted: bool | None = None) -> Iterator[None]:
+    """On standard error. Unless it is `wanted` or not, only for long work in a terminal or a notebook."""
     done, start = threading.Event(), time.monotonic()
 
     def draw() -> None:
-        if done.wait(_PATIENCE):
+        if not wanted and done.wait(_PATIENCE):
             return
         while not done.is_set():
-            share = max(con.query_progress(), 0) / 100
+            share = share_done()
             bar = "#" * round(share * _BAR)
             print(
                 f"\r[{bar:{_BAR}}] {share:4.0%} {time.monotonic() - start:.0f} s", end="", file=sys.stderr, flush=True
@@ -34,7 +38,8 @@ def progress_bar(con: duckdb.DuckDBPyConnection) -> Iterator[None]:
             done.wait(0.2)
         print("\r" + " " * (_BAR + 20) + "\r", end="", file=sys.stderr, flush=True)
 
-    if not sys.stderr.isatty():
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    if not (is_watched if wanted is None else wanted):
         yield
         return
     painter = threading.Thread(target=draw)
