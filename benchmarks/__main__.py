@@ -4,6 +4,7 @@ from benchmarks import (
     core,
     forecasts,
     hypotheses,
+    large,
     learning,
     models,
     preparing,
@@ -14,13 +15,32 @@ from benchmarks import (
 from benchmarks.data import standard
 from benchmarks.race import HEADER
 
-data, words = standard(), sys.argv[1:] or [""]
-print(HEADER)
-for module in (core, preparing, hypotheses, models, regressions, learning, forecasts, structure, python_aggregates):
-    for race in module.races(data):
-        if any(word in race.work for word in words):
-            race.run()
-if any(word in "forecasts" for word in words):
-    forecasts.report()
-if any(word in "recommender" for word in words):
-    structure.report()
+
+def main() -> None:
+    data, words = standard(), sys.argv[1:] or [""]
+    print(HEADER)
+    for module in (
+        core,
+        large,
+        preparing,
+        hypotheses,
+        models,
+        regressions,
+        learning,
+        forecasts,
+        structure,
+        python_aggregates,
+    ):
+        for race in module.races(data):
+            if any(word in race.work for word in words):
+                race.run()
+    if any(word in "distributed" for word in words):
+        large.cluster_race()
+    if any(word in "forecasts" for word in words):
+        forecasts.report()
+    if any(word in "recommender" for word in words):
+        structure.report()
+
+
+if __name__ == "__main__":
+    main()

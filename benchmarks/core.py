@@ -29,7 +29,7 @@ def _ttest(data: Data, groups: str, by: str) -> Race:
     if not by:
         x, arm = data["x"], data["arm"]
         peers["SciPy"] = lambda: stats.ttest_ind(x[arm == 1], x[arm == 0], equal_var=False).statistic
-    target = 0.5 if by == "h" else 1
+    target = 1 / 1.3 if by == "h" else 1
     return Race(f"ttest, {groups}", data.sql("ttest(x, arm).statistic", by), peers, {"ClickHouse": target})
 
 
@@ -51,7 +51,7 @@ def _iqr_fence(data: Data, groups: str, by: str) -> Race:
         "ClickHouse": data.clickhouse("arrayDifference(quantilesExactInclusive(0.25, 0.75)(x))[2]", by),
         "Polars": data.polars_sum(X.quantile(0.75, "linear") - X.quantile(0.25, "linear"), by),
     }
-    targets = {"quantile_cont": 2} | ({"Polars": 1} if by else {})
+    targets = {"quantile_cont": 2, "Polars": 1}
     return Race(f"iqr_fence, {groups}", data.sql("iqr_fence(x).iqr", by), peers, targets)
 
 

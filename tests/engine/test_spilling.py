@@ -153,25 +153,24 @@ def test_an_interrupt_and_a_prepared_statement_leave_no_file(con, tmp_path):
 
 
 def test_duckdb_makes_room_for_what_duckstat_holds_and_gets_it_back(tmp_path):
-    def megabytes(tag):
-        return one(watcher, "memory_usage_bytes / 1e6", f"duckdb_memory() WHERE tag = '{tag}'")
+    """DuckDB's own files show that it has. Asking DuckDB would itself make it unload."""
 
-    def watch(_):
+    def watch(row):
         time.sleep(0.3)  # past the next checkpoint
-        seen.append([megabytes("EXTENSION"), megabytes("IN_MEMORY_TABLE")])
-        return 1
+        unloaded.append(sum(path.stat().st_size for path in tmp_path.iterdir()) / 1e6)
+        return row
 
-    with connect() as con, con.cursor() as watcher:
+    with connect() as con:
         con.execute(f"SET temp_directory = '{tmp_path}'; SET memory_limit = '100MB'; SET threads = 1")
         con.execute("CREATE TABLE filling AS SELECT hash(i) FROM range(11_000_000) t(i)")
         con.create_function("watch", watch, ["BIGINT"], "BIGINT", side_effects=True)
-        before, seen = megabytes("IN_MEMORY_TABLE"), []
         duckstat.aggregate(returns="BIGINT", name="kept_rows")(len)  # which never spills
-        rows = "(SELECT if(i % 5000 = 0 AND i > 10_985_000, watch(i), i) AS x FROM range(11_000_000) t(i))"
+        rows, unloaded = (
+            "(SELECT if(i IN (0, 10_990_000, 10_999_000), watch(i), i) AS x FROM range(11_000_000) t(i))",
+            [],
+        )
         with pytest.raises(duckdb.OutOfMemoryException):  # as there is no room for a copy
             one(con, "py_aggregate('kept_rows', x)", rows)
-        shown, of_table = seen[-1]
-        assert before > 85
-        assert 35 < shown < 45
-        assert shown + of_table < 100
-        assert megabytes("EXTENSION") == 0
+        assert unloaded[0] == 0
+        assert unloaded[-1] > 20
+        assert one(con, "memory_usage_bytes", "duckdb_memory() WHERE tag = 'EXTENSION'") == 0

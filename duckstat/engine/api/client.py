@@ -25,7 +25,9 @@ _SYMBOLS = {
     "get_database": "_ZN6duckdb16DatabaseInstance11GetDatabaseERNS_13ClientContextE",
     "get_buffer_pool": "_ZNK6duckdb16DatabaseInstance13GetBufferPoolEv",
     "update_used_memory": "_ZN6duckdb10BufferPool16UpdateUsedMemoryENS_9MemoryTagEl",
+    "flush_allocator": "_ZN6duckdb9Allocator8FlushAllEv",
 }
+_MORE_THAN_A_BLOCK = 300_000  # bytes
 EXTENSION_TAG = 11  # under which `duckdb_memory()` shows what is counted so
 CAN_READ_CONTEXT = duckdb.__version__ in _CHECKED_RELEASES and all(
     hasattr(capi.library, symbol) for symbol in _SYMBOLS.values()
@@ -38,6 +40,7 @@ def _method(name: str, returns: Any) -> Any:
 
 _is_interrupted = _method("is_interrupted", ctypes.c_bool)
 _get_database, _get_buffer_pool = _method("get_database", _POINTER), _method("get_buffer_pool", _POINTER)
+_flush_allocator = _method("flush_allocator", None)  # which is static, and ignores its argument
 UPDATE_USED_MEMORY = ctypes.cast(_method("update_used_memory", None), _POINTER).value or 0  # (pool, tag, change)
 _types: dict[str, ctypes.c_void_p] = {}  # a type belongs to no database
 
@@ -70,7 +73,7 @@ class Client:
         self._factory[1] = ctypes.addressof(self._context)
         self.buffer_pool = _get_buffer_pool(_get_database(self._config[1]))
         if not _types:
-            _types["BOOLEAN"] = _POINTER(capi.get("factory_create_type_from_text", factory, capi.text("BOOLEAN")))
+            _types["VARCHAR"] = _POINTER(capi.get("factory_create_type_from_text", factory, capi.text("VARCHAR")))
 
     def _read_settings(self, config: Handle) -> None:
         self.threads = int(_setting(config, "threads"))
@@ -96,14 +99,21 @@ class Client:
         return CAN_READ_CONTEXT and _is_interrupted(self._config[1])
 
     def make_room(self) -> None:
-        """Have DuckDB unload what is past its limit, as far as it can. It does that only when it needs a new block."""
+        """Have DuckDB unload what is past its limit, as far as it can.
+
+        It does that only when it needs a block of an unusual size, as it does to keep a long text.
+        """
         with ExitStack() as stack, suppress(capi.DuckDBError):
 
             def create(kind: str, *arguments: Any) -> Handle:
                 return stack.enter_context(capi.owned(kind, capi.get(f"{kind}_create", *arguments)))
 
-            columns = ctypes.addressof(self._factory), ctypes.byref(_types["BOOLEAN"]), 1
+            columns = ctypes.addressof(self._factory), ctypes.byref(_types["VARCHAR"]), 1
             collection, row = create("column_data_collection", *columns), create("data_chunk", *columns)
-            capi.call("vector_set_size", capi.get("data_chunk_get_vector", row, 0), 1)
+            vector, text = capi.get("data_chunk_get_vector", row, 0), capi.text(" " * _MORE_THAN_A_BLOCK)
+            capi.call("vector_set_size", vector, 1)
+            with capi.owned("value", capi.get("value_create_varchar", columns[0], text)) as value:
+                capi.call("vector_set_value", vector, 0, value)
             state = create("column_data_collection_append_state", collection)
             capi.call("column_data_collection_append", collection, state, row)
+        _flush_allocator(None)  # or what was freed would stay with the process

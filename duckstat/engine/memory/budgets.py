@@ -213,6 +213,7 @@ class Memory:
         allowance = min(self.needed.limit // 2, _ALLOWANCE + self.needed.limit // 16)
         excess, before = max(self.needed.used + self.spare.used - allowance, 0), self.needed.shown
         excess = min(excess, max(self.needed.limit - allowance, 0))
+        excess -= excess % (allowance // 16 + 1)  # in steps, as making room takes a while
         if excess != before and client.buffer_pool:
             show_to_duckdb(self.needed.address, excess, UPDATE_USED_MEMORY, client.buffer_pool)
             if excess > before:
