@@ -3,14 +3,16 @@
 import math
 import tempfile
 from collections.abc import Iterator
+from unittest import mock
 
 import numpy as np
 import polars as pl
 
 from benchmarks.data import Data
-from benchmarks.race import Race
+from benchmarks.race import Contender, Race
 from duckstat import distributed
 from duckstat.distributed.cluster import local_client
+from duckstat.engine.calls import gate
 
 X = pl.col("x")
 QUARTILES = "list_dot_product(quantile_cont(x, [0.25, 0.75]) OVER w, [-1, 1])"
@@ -34,6 +36,8 @@ def _frames(data: Data) -> Iterator[Race]:
         ("zscore", "zscore(x) OVER w", "quantile_cont", QUARTILES),
     ):
         yield Race(f"{name}, 1M moving frames", summed(expression), {peer: summed(theirs)}, tolerance=math.inf)
+    peers = {"quantile_cont": summed(QUARTILES)}
+    yield Race("floor: building 1M moving frames", _without_finishing(summed(fence)), peers, tolerance=math.inf)
     peers = {"quantile_cont": summed(QUARTILES, "", 100_000)}
     yield Race("iqr_fence, 100,000 growing frames", summed(fence, "", 100_000), peers, {"quantile_cont": 1 / 5})
 
@@ -46,9 +50,30 @@ def _without_a_window(data: Data) -> Iterator[Race]:
     yield Race("winsor_apply of a subquery's fit", ours, {"Polars": data.polars_sum(clipped)}, {"Polars": 1})
 
 
+def _floors(data: Data) -> Iterator[Race]:
+    """What is left of a slow case without its statistic."""
+    grouped = {"ClickHouse": data.clickhouse("-welchTTest(x, arm).1", "h")}
+    ours = data.sql("var_samp(x) FILTER (arm = 0) + var_samp(x) FILTER (arm = 1)", "h")
+    yield Race("floor: DuckDB's two variances, 100,000 groups", ours, grouped, tolerance=math.inf)
+    quartiles = {"Polars": data.polars_sum(X.quantile(0.75, "linear") - X.quantile(0.25, "linear"))}
+    yield Race(
+        "floor: keeping 10M values", _without_finishing(data.sql("iqr_fence(x).iqr")), quartiles, tolerance=math.inf
+    )
+
+
+def _without_finishing(query: Contender) -> Contender:
+    def run() -> float:
+        with mock.patch.dict(gate._handlers, {gate.FINALIZE: lambda *_: None}):
+            query()
+        return 0
+
+    return run
+
+
 def races(data: Data) -> Iterator[Race]:
     yield from _frames(data)
     yield from _without_a_window(data)
+    yield from _floors(data)
 
 
 def cluster_race() -> None:

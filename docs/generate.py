@@ -106,6 +106,7 @@ def reference() -> dict[Path, str]:
             links = ", ".join(f"[`{each.name}`]({name}#{each.name})" for each in members)
             index.append(f"| [{_title_and_introduction(chapter)[0]}]({name}) | {links} |")
     index.append("| [Aggregates in Python](../python-aggregates.md) | `py_aggregate` |")
+    index.append("| [States](../large-data.md#states) | `NAME_state`, `merge_states`, `finish` |")
     glossary = [f"| `{name}` | {type} | {meaning} |" for name, (type, meaning) in GLOSSARY.items()]
     pages[REFERENCE / "README.md"] = "\n".join(
         [

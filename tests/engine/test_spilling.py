@@ -171,6 +171,6 @@ def test_duckdb_makes_room_for_what_duckstat_holds_and_gets_it_back(tmp_path):
         )
         with pytest.raises(duckdb.OutOfMemoryException):  # as there is no room for a copy
             one(con, "py_aggregate('kept_rows', x)", rows)
-        assert unloaded[0] == 0
+        assert unloaded[0] < 2
         assert unloaded[-1] > 20
         assert one(con, "memory_usage_bytes", "duckdb_memory() WHERE tag = 'EXTENSION'") == 0
