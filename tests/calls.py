@@ -17,7 +17,8 @@ PUBLIC = [function for function in registered if function.is_public and ".declar
 BY_NAME = {function.name: function for function in registered}
 # A series needs one row for each time, so those functions have common tests of their own.
 OF_SERIES = [function for function in PUBLIC if isinstance(function, Aggregate) and ".series." in function.module]
-AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate) and function not in OF_SERIES]
+NO_REPEATS = [*OF_SERIES, BY_NAME["friedman"]]
+AGGREGATES = [function for function in PUBLIC if isinstance(function, Aggregate) and function not in NO_REPEATS]
 SCALARS = [function for function in PUBLIC if isinstance(function, Scalar)]
 NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
 TRANSFORMS = [function for function in PUBLIC if isinstance(function, Transform)]
@@ -85,6 +86,8 @@ class SampleCall:
                 return repr([each for each in among if each != parameter.default][-1])
             case options.Flag():
                 return str(not parameter.default)
+            case parameters.Label(name="unit"):
+                return f"{self._take(['team'])} || {self.arguments['grp']}"
             case parameters.Weight():
                 return self._take(NUMBERS)
             case parameters.Number(default=None) | parameters.Columns():
@@ -103,6 +106,14 @@ class SampleCall:
                 return f"struct_pack({', '.join(self._take(NUMBERS) for _ in NUMBERS)})"
             case parameters.Columns() if self.name == "mca_apply":
                 return f"struct_pack({self._take(LABELS)}, {self._take(LABELS)})"
+            case parameters.Label(name="stratum"):
+                return self._take(["maybe"])
+            case parameters.Label(name="treatment"):
+                return "i % 3"
+            case parameters.Label(name="block"):
+                return "i // 3"
+            case parameters.Number(name="rate" | "lift"):
+                return f"{self._take(SHARES)} / 2"
             case options.Constant(name="eps"):
                 return "0.6" if self.has_options else "20"
             case parameters.Label(name="basket"):

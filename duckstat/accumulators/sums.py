@@ -94,3 +94,34 @@ class Sum(Accumulator):
     def read(self, part: Part, states: np.ndarray) -> np.ndarray:
         state = gather(states, _SUM)
         return np.where(np.isfinite(state["sum"]), state["sum"] + state["lost"], state["sum"])
+
+
+@Kernel
+def _update_totals(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
+    part = at(address, PART)
+    for row in range(count):
+        at(at(states, WORD)[row], FLOAT64)[0] += 1
+    for index in range(part.width):
+        values = input_of(part, columns, index)
+        for row in range(count):
+            at(at(states, WORD)[row], FLOAT64)[1 + index] += values[row]
+    return DONE
+
+
+@Kernel
+def _combine_totals(call: Address, part: Address, source: Address, target: Address) -> int:
+    for index in range(1 + at(part, PART).width):
+        at(target, FLOAT64)[index] += at(source, FLOAT64)[index]
+    return DONE
+
+
+class Totals(Accumulator):
+    """`Totals(x, ...)`, for cells that are many and small. It is read as a row for the count, and one for each sum."""
+
+    update, combine = _update_totals, _combine_totals
+
+    def state_size(self, part: Part) -> int:
+        return FLOAT64.itemsize * (1 + len(part.columns))
+
+    def read(self, part: Part, states: np.ndarray) -> np.ndarray:
+        return gather(states, np.dtype((FLOAT64, (1 + len(part.columns),)))).T

@@ -32,6 +32,20 @@ def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.nd
     return sides
 
 
+def _is_compared(cells: Cells[np.ndarray], option: str, chosen: pa.Array | None) -> np.ndarray:
+    """Which cells are not their group's baseline. Only a group of one label may lack a baseline that was chosen."""
+    if chosen is None:
+        return np.arange(len(cells.group)) > cells.starts[cells.group]
+    factor = cells.factor
+    compared = factor.codes != factor.code_of(option, chosen)
+    if len(lacking := np.flatnonzero((cells.sums(compared) == cells.sizes) & (cells.sizes > 1))):
+        raise WrongCall(
+            f"{option} is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
+            f"{factor[cells.group == lacking[0]].spelled()}."
+        )
+    return compared
+
+
 class TwoGroups(PerLabel):
     """`TwoGroups(grp, baseline, keep=Moments(x))`, read as `Sides`.
 
@@ -46,16 +60,7 @@ class TwoGroups(PerLabel):
     def read(self, part: Part, states: np.ndarray) -> Sides:
         assert part.inner
         cells, chosen = self.cells(part, states).baseline_first(), part.options[self.baseline.name]
-        factor = cells.factor
-        if chosen is None:
-            compared = np.arange(len(cells.group)) > cells.starts[cells.group]
-        else:
-            compared = factor.codes != factor.code_of(self.baseline.name, chosen)
-            if len(lacking := np.flatnonzero(cells.sums(compared) > 1)):
-                raise WrongCall(
-                    f"{self.baseline.name} is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
-                    f"{factor[cells.group == lacking[0]].spelled()}."
-                )
+        factor, compared = cells.factor, _is_compared(cells, self.baseline.name, chosen)
         addresses = _by_side(cells, compared, cells.states, 0)
         first, second = (factor.with_codes(codes).labels for codes in _by_side(cells, compared, factor.codes, -1))
         if chosen is not None:  # also in a group that lacks it
@@ -68,6 +73,40 @@ class TwoGroups(PerLabel):
         return WrongCall(
             f"{factor.name} must have two labels, but has at least three: {factor.spelled()}. "
             f"Choose two with FILTER ({factor.name} IN (...)){other_mend}."
+        )
+
+
+@dataclass(frozen=True)
+class Comparisons(Generic[T]):
+    """Each label against its group's baseline. `sides` has a pair where it would have a group."""
+
+    counts: np.ndarray  # of each group's pairs
+    sides: Sides[T]
+
+
+class AgainstBaseline(PerLabel):
+    """`AgainstBaseline(grp, baseline, keep=Moments(x), most=100)`, read as `Comparisons`.
+
+    The baseline is chosen as in `TwoGroups`.
+    """
+
+    def __init__(self, label: Source, baseline: Parameter, *, keep: Accumulator, most: int) -> None:
+        super().__init__(label, keep=keep, most=most)
+        self.baseline = baseline
+
+    def read(self, part: Part, states: np.ndarray) -> Comparisons:
+        assert part.inner
+        cells, chosen = self.cells(part, states).baseline_first(), part.options[self.baseline.name]
+        compared = _is_compared(cells, self.baseline.name, chosen)
+        group, factor = cells.group[compared], cells.factor
+        baselines = _by_side(cells, compared, cells.states, 0)[0][group]
+        if chosen is None:
+            baseline_labels = factor[cells.starts[group]].labels
+        else:
+            baseline_labels = replace(factor, codes=np.zeros(len(group), int), levels=chosen).labels
+        first, second = map(part.inner.read_or_empty, (baselines, cells.states[compared]))
+        return Comparisons(
+            np.bincount(group, minlength=len(states)), Sides(first, second, baseline_labels, factor[compared].labels)
         )
 
 

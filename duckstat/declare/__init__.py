@@ -9,13 +9,13 @@ from duckstat.accumulators.comoments import CoMoments
 from duckstat.accumulators.factor import Factor, labels_at
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
 from duckstat.accumulators.moments import Moments
-from duckstat.accumulators.ordered import Magnitudes, Ordered, Sortable, in_blocks, on_disk
+from duckstat.accumulators.ordered import Magnitudes, Ordered, Sortable, in_blocks, runs_if_too_large
 from duckstat.accumulators.pairwise import Pairs, Pairwise
 from duckstat.accumulators.per_label import UNLIMITED, LabelLimit, PerLabel
 from duckstat.accumulators.samples import Samples
 from duckstat.accumulators.series import Series, TimeSeries
-from duckstat.accumulators.sums import Count, Sum
-from duckstat.accumulators.two_groups import PerOutcome, Sides, TwoGroups
+from duckstat.accumulators.sums import Count, Sum, Totals
+from duckstat.accumulators.two_groups import AgainstBaseline, Comparisons, PerOutcome, Sides, TwoGroups
 from duckstat.accumulators.values import Values
 from duckstat.declare.aggregates import aggregate
 from duckstat.declare.declaring import names_asked_for, pick
@@ -224,6 +224,7 @@ __all__ = [
     "Z_TEST",
     "A",
     "Accumulator",
+    "AgainstBaseline",
     "Argument",
     "B",
     "Batch",
@@ -236,6 +237,7 @@ __all__ = [
     "CoMoments",
     "Column",
     "Columns",
+    "Comparisons",
     "Constant",
     "Constants",
     "Contents",
@@ -309,6 +311,7 @@ __all__ = [
     "Terms",
     "Time",
     "TimeSeries",
+    "Totals",
     "TwoGroups",
     "Values",
     "Vector",
@@ -366,7 +369,6 @@ __all__ = [
     "names_of",
     "norm_of",
     "numbers_of",
-    "on_disk",
     "one_list",
     "output_of",
     "outputs_of",
@@ -381,6 +383,7 @@ __all__ = [
     "reserve",
     "rows_of",
     "rowwise",
+    "runs_if_too_large",
     "scalar",
     "scipy_special",
     "scorer",

@@ -31,6 +31,7 @@ GLOSSARY = {
     "n_events": (BIGINT, "The number of rows whose event was observed."),
     "n_clusters": (BIGINT, "The number of clusters that the standard errors allow for."),
     "df_tests": (DOUBLE, "The degrees of freedom of a model's t tests and intervals; infinite if they are z tests."),
+    "p_adjusted": (DOUBLE, "The p-value, adjusted for the others in its list."),
     "n_baseline": (BIGINT, "The number of rows in the baseline group."),
     "n_comparison": (BIGINT, "The number of rows in the other group."),
 }

@@ -13,8 +13,6 @@ from duckstat.sqltext import quote_name
 from tests.calls import load_sample
 from tests.support import assert_close, connect, each, load, one, result_of, run_connected
 
-STORED = Path(__file__).with_name("stored_states.parquet")
-
 
 @pytest.fixture(scope="module")
 def con():
@@ -23,12 +21,13 @@ def con():
         yield connection
 
 
-def test_stored_states_still_finish_as_their_rows_do(con):
+@pytest.mark.parametrize("name", ["stored_states.parquet", "stored_experiment_states.parquet"])
+def test_stored_states_still_finish_as_their_rows_do(con, name):
     """Each column is named after its call, and `rows` has the made-up rows. Never regenerate the file."""
-    con.read_parquet(str(STORED)).create("stored")
-    con.execute("CREATE TABLE old AS SELECT unnest(rows, recursive := true) FROM stored")
-    calls = con.table("stored").columns[1:]
-    assert len(calls) > 200
+    con.read_parquet(str(Path(__file__).with_name(name))).create_view("stored")
+    con.execute("CREATE OR REPLACE TABLE old AS SELECT unnest(rows, recursive := true) FROM stored")
+    calls = con.view("stored").columns[1:]
+    assert len(calls) > 20
     for call in calls:
         assert_close(one(con, f"finish({quote_name(call)})", "stored"), one(con, call, "old"), 1e-6, 1e-7, call)
 

@@ -17,8 +17,8 @@ from tests.calls import (
     ITERATIVE,
     LABELS,
     LEARNERS,
+    NO_REPEATS,
     NUMBERS,
-    OF_SERIES,
     PUBLIC,
     SCALARS,
     SHARES,
@@ -79,7 +79,7 @@ def test_speaks_the_shared_vocabulary(function):
         assert type == GLOSSARY.get(name, (type,))[0]
 
 
-@over(AGGREGATES + OF_SERIES + SCALARS)
+@over(AGGREGATES + NO_REPEATS + SCALARS)
 def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
     for parameter in call.parameters:
         wrong = "'nonsense'" if isinstance(parameter, options.Choice | options.Constant) else "INTERVAL 1 DAY"
@@ -102,7 +102,7 @@ def null_fields(value, name="result"):
 
 def other_values(parameter, call):
     match parameter:
-        case options.Choice() if call.name == "ttest_sample_size":  # no size finds an effect on the other side
+        case options.Choice() if call.name.endswith("_sample_size"):  # no size finds an effect on the other side
             return []
         case options.Choice(name="link" | "criterion" | "loss"):  # which must suit the other arguments
             return []
@@ -257,7 +257,7 @@ def test_filter_distinct_and_rollup_agree_with_the_plain_call(con, call):
     assert_same([value for (value,) in rolled_up], [one(con, call, subset) for subset in subsets])
 
 
-@over(AGGREGATES + OF_SERIES)
+@over(AGGREGATES + NO_REPEATS)
 def test_states_of_random_parts_merge_to_the_same_result_after_parquet(con, tmp_path, call):
     source = call.replacing("if(i % 11 > 0, {}, NULL)", call.columns[:1])
     state, path = str(call).replace("(", "_state(", 1), str(tmp_path / "states.parquet")

@@ -23,9 +23,8 @@ from duckstat.declare import (
     interruptible,
 )
 from duckstat.functions.hypothesis import studentized_range
+from duckstat.functions.hypothesis.two_samples import MOST_PAIRED, PAIR, all_pairs
 from duckstat.numerics.inference import f_result, f_test_of_squares, if_positive, ratio
-
-MOST_TUKEY_GROUPS = 100
 
 
 def _weighted_between(cells: Cells[Summary], weights: np.ndarray) -> np.ndarray:
@@ -68,8 +67,8 @@ def anova(cells: Cells[Summary], equal_var: bool) -> Fields:
 
 @aggregate(
     X, GRP, CONFIDENCE,
-    state=PerLabel(GRP, keep=Moments(X), most=MOST_TUKEY_GROUPS),
-    returns=Table(Struct(baseline=GRP, comparison=GRP), "estimate ci_low ci_high p_value"),
+    state=PerLabel(GRP, keep=Moments(X), most=MOST_PAIRED),
+    returns=Table(PAIR, "estimate ci_low ci_high p_value"),
 )  # fmt: skip
 def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
     """Tukey's comparison of every pair of up to 100 groups. The intervals and p-values hold for all pairs at once.
@@ -78,9 +77,7 @@ def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
         SELECT tukey_hsd(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
     cells = cells.baseline_first()
-    first, second = np.hstack(
-        [rows.start + np.array(np.triu_indices(rows.stop - rows.start, 1)) for rows in cells.slices()]
-    )
+    first, second, labels = all_pairs(cells)
     x, group = cells.states, cells.group[first]
     k, df = cells.sizes[group], cells.sums(x.n - 1)[group]
     estimate = x[second].mean_minus(x[first])
@@ -89,6 +86,5 @@ def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
     for pair in interruptible(np.flatnonzero(scale > 0)):
         p[pair] = studentized_range.upper_tail(abs(estimate[pair]) / scale[pair], k[pair], df[pair])
         margin[pair] = studentized_range.critical_value(1 - confidence, k[pair], df[pair]) * scale[pair]
-    labels = {"baseline": cells.factor[first].labels, "comparison": cells.factor[second].labels}
     tests = {"estimate": estimate, "ci_low": estimate - margin, "ci_high": estimate + margin, "p_value": p}
     return Lists(cells.sizes * (cells.sizes - 1) // 2, labels | tests)

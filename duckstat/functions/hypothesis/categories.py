@@ -28,12 +28,14 @@ from duckstat.declare import (
     arrays,
     whole_numbers,
 )
+from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
 from duckstat.numerics.inference import bounded, chi2_result, ratio, tail_share
 
 A, B = Label("a", doc="The label of the table's row."), Label("b", doc="The label of the table's column.")
 CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
 EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default they are equal.")
 CHI2_TEST = Struct("statistic df p_value effect_size n")
+_MOST_EXACT_CELLS = 1000
 TABLE = PerLabel(A, B, keep=Count(weight=WEIGHT))
 
 
@@ -92,14 +94,36 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
     return test | {"effect_size": np.sqrt(test["statistic"] / n), "n": np.round(n)}
 
 
-def _two_levels(factor: Factor) -> np.ndarray:
-    levels, codes = np.unique(factor.codes, return_inverse=True)
-    if len(levels) > 2:
+def require_two_sided(alternative: str, shape: tuple[int, ...]) -> None:
+    if alternative != "two-sided":
         raise WrongCall(
-            f"{factor.name} must have two labels, but has {len(levels)}: {factor.spelled()}. "
-            "Choose two with FILTER, or use chi2_test."
+            f"alternative is '{alternative}', but must be 'two-sided' for a table of {shape[0]} × {shape[1]}. "
+            "Choose two labels of each with FILTER."
         )
-    return codes
+
+
+def _table_of(factors: list[Factor], counts: np.ndarray) -> np.ndarray:
+    levels, places = zip(*(np.unique(factor.codes, return_inverse=True) for factor in factors), strict=True)
+    if len(levels[0]) * len(levels[1]) > _MOST_EXACT_CELLS and min(map(len, levels)) > 1:
+        raise _too_large(len(levels[0]), len(levels[1]), counts.sum())
+    table = np.zeros(list(map(len, levels)))
+    table[places] = counts
+    return table
+
+
+def _too_large(rows: int, columns: int, n: float) -> WrongCall:
+    return WrongCall(
+        f"a table of {rows:,} × {columns:,} with {n:,.0f} rows is too large to test exactly. "
+        "Use chi2_test, or merge rare labels."
+    )
+
+
+def _larger_test(table: np.ndarray, alternative: str) -> tuple[float, float]:
+    require_two_sided(alternative, table.shape)
+    try:
+        return fisher_test(table)
+    except TooLarge:
+        raise _too_large(table.shape[0], table.shape[1], table.sum()) from None
 
 
 def _lowest_odds_ratio(table: np.ndarray, tail: float) -> float:
@@ -125,26 +149,31 @@ def _lowest_odds_ratio(table: np.ndarray, tail: float) -> float:
     returns=Struct("statistic p_value estimate ci_low ci_high n"),
 )  # fmt: skip
 def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) -> Fields:
-    """Fisher's exact test of a 2 × 2 table.
+    """Fisher's exact test of a table of counts.
 
-    The statistic and the estimate are the sample odds ratio, with each pair of labels in order: above 1, the second
-    label of a goes with the second of b. The interval is the exact conditional one, as in R.
+    For 2 × 2, the statistic and the estimate are the sample odds ratio, with each pair of labels in order: above 1, the
+    second label of a goes with the second of b. The interval is the exact conditional one, as in R.
+
+    A larger table has no estimate, and its statistic is its own probability. With even margins it may count about
+    12,000 rows at 2 × 3, 2,000 at 2 × 5, 300 at 3 × 3 or 2 × 10, 150 at 4 × 4 and 50 at 5 × 5, and more if some labels
+    are rare. Past that, or past 1,000 cells, it is refused.
 
     Example:
         SELECT fisher_exact(treated, cured, weight := patients)
         FROM (VALUES (false, false, 8), (false, true, 2), (true, false, 1), (true, true, 5)) t(treated, cured, patients)
     """
     cells, tail = cells.where(cells.states > 0).baseline_first(), tail_share(alternative, confidence)
-    odds_ratio, p, low, high = results = np.full((4, len(cells.sizes)), np.nan)
+    statistic, p, odds_ratio, low, high = np.full((5, len(cells.sizes)), np.nan)
     for group, rows in enumerate(cells.slices()):
-        table = np.zeros((2, 2))
-        table[tuple(_two_levels(factor[rows]) for factor in cells.factors)] = cells.states[rows]
-        if table.sum(axis=0).all() and table.sum(axis=1).all():
-            results[:, group] = (
-                table[0, 0] * table[1, 1] / (table[0, 1] * table[1, 0]),
-                scipy.stats.fisher_exact(table.astype(np.int64), alternative).pvalue,
+        table = _table_of([factor[rows] for factor in cells.factors], cells.states[rows])
+        if table.shape == (2, 2):
+            statistic[group] = odds_ratio[group] = table[0, 0] * table[1, 1] / (table[0, 1] * table[1, 0])
+            p[group] = scipy.stats.fisher_exact(table.astype(np.int64), alternative).pvalue
+            low[group], high[group] = (
                 _lowest_odds_ratio(table, tail),
                 np.divide(1, _lowest_odds_ratio(table[::-1], tail)),
             )
-    test = {"statistic": odds_ratio, "p_value": p, "estimate": odds_ratio, "n": cells.sums(cells.states)}
+        elif min(table.shape) > 1:
+            statistic[group], p[group] = _larger_test(table, alternative)
+    test = {"statistic": statistic, "p_value": p, "estimate": odds_ratio, "n": cells.sums(cells.states)}
     return test | bounded(low, high, alternative, 0, np.inf)

@@ -30,7 +30,7 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.hypothesis import bootstrap
-from duckstat.functions.hypothesis.proportions import successes
+from duckstat.functions.hypothesis.proportions import COUNT, OUTCOMES, successes
 from duckstat.numerics.inference import if_positive, ratio, t_critical
 
 INTERVAL = Struct("estimate std_error ci_low ci_high margin n")
@@ -67,7 +67,7 @@ def mean_ci(x: Summary, confidence: float, sigma: float | None) -> Fields:
     return {"estimate": x.mean, "std_error": std_error, **ends, "margin": margin, "n": x.n}
 
 
-@aggregate(SUCCESS, CONFIDENCE, state=Moments(SUCCESS), returns=INTERVAL)
+@aggregate(SUCCESS, CONFIDENCE, COUNT, state=OUTCOMES, returns=INTERVAL)
 def prop_ci(outcomes: Summary, confidence: float) -> Fields:
     """Wilson's interval of a success rate. `margin` is half its width; it is not centred on the estimate.
 

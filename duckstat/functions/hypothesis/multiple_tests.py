@@ -25,6 +25,7 @@ from duckstat.declare import (
     aggregate,
     applies_fit,
     exact_lookup,
+    interruptible,
     transform,
 )
 
@@ -32,9 +33,10 @@ P = Number("p", domain=PROBABILITY, doc="A p-value.")
 METHOD = Choice(
     "method",
     "holm",
-    among=("holm", "bonferroni", "bh", "by"),
-    doc="The first two bound the chance of any false finding; the last two, the expected share of false ones.",
+    among=("holm", "hochberg", "bonferroni", "bh", "by"),
+    doc="The first three bound the chance of any false finding; the last two, the expected share of false ones.",
 )
+ADJUST = METHOD.but(name="adjust", doc="How `p_adjusted` is found, as in `p_adjust`.")
 FAMILY = Fit("fit", made_by="p_adjust_fit", fields=("p", "adjusted"))
 
 
@@ -45,8 +47,19 @@ def _adjust(p: np.ndarray, method: str) -> np.ndarray:
         return p * m
     if method == "holm":
         return np.maximum.accumulate(p * (m + 1 - rank))
+    if method == "hochberg":
+        return np.minimum.accumulate((p * (m + 1 - rank))[::-1])[::-1]
     dependence = np.sum(1 / rank) if method == "by" else 1
     return np.minimum.accumulate((p * m / rank * dependence)[::-1])[::-1]
+
+
+def adjusted_within(p: np.ndarray, sizes: np.ndarray, method: str) -> np.ndarray:
+    """Of families that lie end to end. NaN is no test."""
+    adjusted = np.full(len(p), np.nan)
+    for family in interruptible(np.split(np.arange(len(p)), np.cumsum(sizes)[:-1])):
+        tests = family[np.argsort(p[family])][: np.count_nonzero(~np.isnan(p[family]))]
+        adjusted[tests] = np.minimum(_adjust(p[tests], method), 1)
+    return adjusted
 
 
 @aggregate(P, METHOD, state=Values(P), returns=Struct(p=List(DOUBLE), adjusted=List(DOUBLE)))
@@ -91,7 +104,8 @@ def duckstat_p_adjust(fit: Stored, p: list[Column], redrawn: list[Column]) -> Sc
 def p_adjust() -> None:
     """Adjusts each p-value for the others in its partition. A missing p-value is not counted as a test.
 
-    The method is Holm's, Bonferroni's, Benjamini and Hochberg's (`'bh'`) or Benjamini and Yekutieli's (`'by'`).
+    The method is Holm's, Hochberg's, Bonferroni's, Benjamini and Hochberg's (`'bh'`) or Benjamini and Yekutieli's
+    (`'by'`).
 
     Example:
         SELECT p, p_adjust(p, 'bh') OVER () FROM (VALUES (0.04), (0.01), (0.3)) t(p)

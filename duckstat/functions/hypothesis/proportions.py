@@ -14,6 +14,7 @@ from duckstat.declare import (
     GRP,
     PROBABILITY,
     SUCCESS,
+    WEIGHT,
     Z_TEST,
     Constant,
     Fields,
@@ -23,11 +24,14 @@ from duckstat.declare import (
     Summary,
     TwoGroups,
     aggregate,
+    whole_numbers,
 )
 from duckstat.functions.hypothesis.two_samples import MEANS, means
 from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio, tail_share
 
 P = Constant("p", 0.5, domain=PROBABILITY, doc="The chance of success under the null hypothesis.")
+COUNT = WEIGHT.but(domain=whole_numbers(0, 10**12), doc="How many trials the row stands for.")
+OUTCOMES = Moments(SUCCESS, weight=COUNT)
 
 
 def successes(outcomes: Summary) -> np.ndarray:
@@ -39,8 +43,8 @@ def cohens_h(a: np.ndarray, b: np.ndarray | float) -> np.ndarray:
 
 
 @aggregate(
-    SUCCESS, GRP, BASELINE, ALTERNATIVE, CONFIDENCE,
-    state=TwoGroups(GRP, BASELINE, keep=Moments(SUCCESS), otherwise="chi2_test"),
+    SUCCESS, GRP, BASELINE, ALTERNATIVE, CONFIDENCE, COUNT,
+    state=TwoGroups(GRP, BASELINE, keep=OUTCOMES, otherwise="chi2_test"),
     returns=Struct(Z_TEST, MEANS),
 )  # fmt: skip
 def prop_test(groups: Sides[Summary], alternative: str, confidence: float) -> Fields:
@@ -69,7 +73,7 @@ def prop_test(groups: Sides[Summary], alternative: str, confidence: float) -> Fi
     }
 
 
-@aggregate(SUCCESS, P, ALTERNATIVE, CONFIDENCE, state=Moments(SUCCESS), returns=Z_TEST)
+@aggregate(SUCCESS, P, ALTERNATIVE, CONFIDENCE, COUNT, state=OUTCOMES, returns=Z_TEST)
 def binom_test(outcomes: Summary, p: float, alternative: str, confidence: float) -> Fields:
     """The exact test of one success rate, the estimate.
 

@@ -28,7 +28,7 @@ from duckstat.declare import (
     in_blocks,
     interruptible,
     map_on_threads,
-    on_disk,
+    runs_if_too_large,
 )
 from duckstat.functions.hypothesis.means import difference
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
@@ -37,6 +37,24 @@ from duckstat.numerics.inference import chi2_result, either_tail, if_positive, q
 from duckstat.numerics.ragged import Ragged
 from duckstat.numerics.ranks import compare, rank_sums, replace_by_ranks, tallies
 from duckstat.numerics.sorted_runs import SortedRuns
+
+
+def mann_whitney_test(a: Ordered, b: Ordered, alternative: str) -> Fields:
+    u, _, _, ties = compare(in_blocks(a, b), len(a.n), with_ties=True)
+    pairs, n = if_positive(a.n * b.n.astype(float)), (a.n + b.n).astype(float)
+    spread = (n + 1) - ties / (n * (n - 1))
+    sd = np.sqrt(pairs / 12 * np.where(spread > 1, spread, np.nan))  # it is at least 3 unless all values tie
+    less, greater = special.ndtr((u - pairs / 2 + 0.5) / sd), special.ndtr((pairs / 2 - u + 0.5) / sd)
+    is_small = (np.maximum(a.n, b.n) < 50) | (np.minimum(a.n, b.n) <= 8)
+    for group in interruptible(np.flatnonzero(is_small & (pairs > 0) & (ties == 0))):
+        own_u, m, k = int(u[group]), int(a.n[group]), int(b.n[group])
+        less[group], greater[group] = mann_whitney_cdf(own_u, m, k), mann_whitney_cdf(m * k - own_u, m, k)
+    return {
+        "statistic": np.where(pairs > 0, u, np.nan),
+        "p_value": either_tail(less, greater, alternative),
+        "estimate": u / pairs,
+        "effect_size": 2 * u / pairs - 1,
+    }
 
 
 @aggregate(
@@ -54,22 +72,7 @@ def mannwhitney(groups: Sides[Ordered], alternative: str) -> Fields:
     Example:
         SELECT mannwhitney(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
     """
-    a, b = groups.baseline, groups.comparison
-    u, _, _, ties = compare(in_blocks(a, b), len(a.n), with_ties=True)
-    pairs, n = if_positive(a.n * b.n.astype(float)), (a.n + b.n).astype(float)
-    spread = (n + 1) - ties / (n * (n - 1))
-    sd = np.sqrt(pairs / 12 * np.where(spread > 1, spread, np.nan))  # it is at least 3 unless all values tie
-    less, greater = special.ndtr((u - pairs / 2 + 0.5) / sd), special.ndtr((pairs / 2 - u + 0.5) / sd)
-    is_small = (np.maximum(a.n, b.n) < 50) | (np.minimum(a.n, b.n) <= 8)
-    for group in interruptible(np.flatnonzero(is_small & (pairs > 0) & (ties == 0))):
-        own_u, m, k = int(u[group]), int(a.n[group]), int(b.n[group])
-        less[group], greater[group] = mann_whitney_cdf(own_u, m, k), mann_whitney_cdf(m * k - own_u, m, k)
-    return sizes(groups) | {
-        "statistic": np.where(pairs > 0, u, np.nan),
-        "p_value": either_tail(less, greater, alternative),
-        "estimate": u / pairs,
-        "effect_size": 2 * u / pairs - 1,
-    }
+    return sizes(groups) | mann_whitney_test(groups.baseline, groups.comparison, alternative)
 
 
 def _normal_signed_rank_test(above: float, n: float, ties: float) -> tuple[float, float, float, float]:
@@ -97,7 +100,7 @@ def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, flo
 
 def _signed_rank_tests(differences: Ordered) -> list[tuple[float, float, float, float]]:
     sides = [Magnitudes(differences, sign) for sign in (-1, 1)]
-    if not (runs := on_disk(sides, differences.n, copies=6)):
+    if not (runs := runs_if_too_large(sides, differences.n, copies=6)):
         return differences.samples.map(_signed_rank_test)
     [u], [negative], [positive], [ties] = compare(runs.blocks(), 1, with_ties=True)
     above = u + positive * (positive + 1) / 2 if negative + positive and not sides[0].met_nan else np.nan
@@ -126,7 +129,9 @@ def wilcoxon(differences: Ordered, alternative: str) -> Fields:
 
 def _rank_sums(x: Ordered, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of each cell, and Σ(t³ - t) of each group of n rows."""
-    if not x.fits(n, copies=4) and (runs := on_disk([x[[cell]] for cell in range(len(x.n))], n, copies=4)):
+    if not x.stays_in_memory(n, copies=4) and (
+        runs := runs_if_too_large([x[[cell]] for cell in range(len(x.n))], n, copies=4)
+    ):
         sums, ties = rank_sums(runs.blocks(), len(x.n))
         return sums, np.array([ties])
     cells = x.samples
@@ -196,7 +201,7 @@ def ks_test(groups: Sides[Ordered], alternative: str) -> Fields:
         SELECT ks_test(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
     """
     a, b = groups.comparison, groups.baseline
-    if runs := on_disk([a, b], a.n + b.n, copies=8):
+    if runs := runs_if_too_large([a, b], a.n + b.n, copies=8):
         return _large_smirnov_test(runs, float(a.n[0]), float(b.n[0]), alternative) | sizes(groups)
     pairs = list(zip(a.samples, b.samples, strict=True))
     threads = max(a.samples.useful_threads, b.samples.useful_threads)

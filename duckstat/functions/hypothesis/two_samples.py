@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from duckstat.declare import GRP, Fields, Sides, Struct, Summary
+import numpy as np
 
-SIZES = Struct("n", Struct(baseline=GRP, comparison=GRP), "n_baseline n_comparison")
+from duckstat.declare import GRP, Cells, Fields, Sides, Struct, Summary
+
+MOST_PAIRED = 100  # groups, of which every pair is compared
+PAIR = Struct(baseline=GRP, comparison=GRP)
+SIZES = Struct("n", PAIR, "n_baseline n_comparison")
 MEANS = Struct(SIZES, "mean_baseline mean_comparison")
 
 
@@ -20,3 +24,10 @@ def sizes(groups: Sides[Any]) -> Fields:
 
 def means(groups: Sides[Summary]) -> Fields:
     return sizes(groups) | {"mean_baseline": groups.baseline.mean, "mean_comparison": groups.comparison.mean}
+
+
+def all_pairs(cells: Cells[Any]) -> tuple[np.ndarray, np.ndarray, Fields]:
+    """The two cells of each pair within a group, and the fields of `PAIR`."""
+    pairs = [rows.start + np.array(np.triu_indices(rows.stop - rows.start, 1)) for rows in cells.slices()]
+    first, second = np.hstack(pairs)
+    return first, second, {"baseline": cells.factor[first].labels, "comparison": cells.factor[second].labels}

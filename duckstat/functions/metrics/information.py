@@ -4,8 +4,11 @@ How mixed labels are, and how far two distributions lie apart. For entropy itsel
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from duckstat.declare import (
     BASELINE,
@@ -15,19 +18,23 @@ from duckstat.declare import (
     NOT_NEGATIVE,
     UNLIMITED,
     WEIGHT,
+    Accumulator,
+    Argument,
+    Call,
     Cells,
+    Column,
     Constant,
     Count,
+    Id,
     Label,
     Number,
     PerLabel,
-    Samples,
     Sides,
     Sum,
     TwoGroups,
     Values,
-    X,
     aggregate,
+    arrays,
     derived,
     whole_numbers,
 )
@@ -99,17 +106,52 @@ def kl_divergence(total: np.ndarray, p: np.ndarray, q: np.ndarray) -> np.ndarray
     return np.maximum(ratio(total, p) + np.log2(if_positive(q) / p), 0)
 
 
-@aggregate(X, GRP, BINS, BASELINE, state=TwoGroups(GRP, BASELINE, keep=Values(X)), returns=DOUBLE)
-def psi(groups: Sides[Samples], bins: int) -> np.ndarray:
+@dataclass(frozen=True, kw_only=True)
+class _NumberOrText(Number):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.id in (Id.VARCHAR, Id.ENUM):
+            return Label(self.name).bind(call, argument)
+        return super().bind(call, argument)
+
+
+WATCHED = _NumberOrText("x", doc="A number, or a label that is text or ENUM.")
+
+
+def _watched(x: list[Column]) -> Accumulator:
+    keep = PerLabel(WATCHED, keep=Count(), most=UNLIMITED) if x[0].is_label else Values(WATCHED)
+    return TwoGroups(GRP, BASELINE, keep=keep)
+
+
+def _shifts(baseline: np.ndarray, comparison: np.ndarray) -> np.ndarray:
+    """What each bin adds to the index, from its two shares."""
+    b, c = (np.where(shares > 0, shares, SMALLEST_SHARE) for shares in (baseline, comparison))
+    return (c - b) * np.log(c / b)
+
+
+def _psi_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray]) -> np.ndarray:
+    codes = arrays.numbers(pc.dictionary_encode(pa.concat_arrays([a.factor.levels, b.factor.levels])).indices)
+    labels = codes[np.concatenate([a.factor.codes, len(a.factor.levels) + b.factor.codes])]
+    bins, which = np.unique(np.concatenate([a.group, b.group]) * len(codes) + labels, return_inverse=True)
+    shares = [
+        np.bincount(own, side.states / side.sums(side.states)[side.group], len(bins))
+        for side, own in zip((a, b), np.split(which, [len(a.group)]), strict=True)
+    ]
+    return np.where(a.sizes * b.sizes > 0, np.bincount(bins // len(codes), _shifts(*shares), len(a.sizes)), np.nan)
+
+
+@aggregate(WATCHED, GRP, BINS, BASELINE, state=_watched, returns=DOUBLE)
+def psi(groups: Sides, bins: int) -> np.ndarray:
     """The population stability index, Σ (c - b)·ln(c / b) over the comparison's and baseline's shares of each bin.
 
     By convention it uses the natural logarithm; below 0.1 is stable and above 0.25 a clear shift. The bins are cut
-    at the baseline's quantiles, and a value that is a cut more than once gets a bin to itself. An empty bin counts
-    as a share of 0.0001.
+    at the baseline's quantiles, and a value that is a cut more than once gets a bin to itself. Each label is a bin, so
+    cast codes to VARCHAR. An empty bin counts as a share of 0.0001.
 
     Example:
         SELECT psi(i % 50 + 5 * (i // 500), i // 500) FROM range(1000) t(i)
     """
+    if isinstance(groups.baseline, Cells):
+        return _psi_of_labels(groups.baseline, groups.comparison)
     quantiles = quantiles_of(groups.baseline, np.arange(bins + 1) / bins).T
     sort_together(groups.baseline, groups.comparison)
 
@@ -119,7 +161,6 @@ def psi(groups: Sides[Samples], bins: int) -> np.ndarray:
         repeated = edges[1:][edges[1:] == edges[:-1]]
         cuts = np.unique(np.r_[edges[1:-1], np.nextafter(repeated, np.inf)])
         shares = np.array([np.diff(np.r_[0, np.searchsorted(each, cuts), len(each)]) / len(each) for each in samples])
-        b, c = np.where(shares > 0, shares, SMALLEST_SHARE)
-        return (c - b) @ np.log(c / b)
+        return _shifts(*shares).sum()
 
     return np.array(list(map(index, quantiles, groups.baseline, groups.comparison)))

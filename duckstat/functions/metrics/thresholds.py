@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import Lists, Ordered, on_disk
+from duckstat.declare import Lists, Ordered, runs_if_too_large
 from duckstat.numerics.ragged import sort_together
 from duckstat.numerics.ranks import tallies
 
@@ -32,7 +32,7 @@ def _with_totals(stretches: Callable[[], Iterable[Stretch]]) -> Counts | None:
 
 def counts_of(negatives: Ordered, positives: Ordered) -> Iterator[Counts | None]:
     """None for a group that lacks a class."""
-    if runs := on_disk([negatives, positives], negatives.n + positives.n, _COPIES):
+    if runs := runs_if_too_large([negatives, positives], negatives.n + positives.n, _COPIES):
 
         def stretches() -> Iterator[Stretch]:
             return tallies(runs.from_the_top())

@@ -1,9 +1,12 @@
+from itertools import permutations
+
 import duckdb
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 from scipy.stats import contingency
 
+from tests.r import load_data, r
 from tests.support import ALTERNATIVES, assert_close, load, one, result_of
 
 
@@ -52,9 +55,28 @@ def test_fisher_exact_agrees_with_scipy(con, table, alternative):
     assert_close(found, {"ci_low": low, "ci_high": high}, rel=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("name", "a", "b"),
+    [("survey", "Smoke", "Sex"), ("survey", "Clap", "Fold"), ("survey", "Fold", "Smoke"), ("mtcars", "carb", "cyl")],
+)
+def test_fisher_exact_of_a_larger_table_agrees_with_r(con, name, a, b):
+    load_data(con, name)
+    [p] = r(name, f"fisher.test(d${a}, d${b}, workspace = 2e7)$p.value")
+    assert_close(one(con, f"fisher_exact({a}, {b})"), {"p_value": p, "estimate": None}, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_fisher_exact_is_the_share_of_all_arrangements_that_are_no_likelier(con, seed):
+    random = np.random.default_rng(seed)
+    a, b = np.r_[0, 1, random.integers(0, 3, 5)], np.r_[0, 1, 2, random.integers(0, 4, 4)]
+    tables = np.eye(3)[a].T @ np.eye(4)[list(permutations(b))]
+    rarity = special.factorial(tables).prod(axis=(1, 2))
+    assert_close(one(con, "fisher_exact(a, b).p_value", a=a, b=b), np.mean(rarity >= rarity[0]))
+
+
 def test_too_many_labels_are_refused(con):
-    with pytest.raises(duckdb.InvalidInputException, match=r"b must have two labels, but has 3.*chi2_test"):
-        one(con, "fisher_exact(i % 2, i % 3)", "range(6) t(i)")
+    with pytest.raises(duckdb.InvalidInputException, match=r"5 × 7 with 35,000 rows is too large.*chi2_test"):
+        one(con, "fisher_exact(i % 5, i % 7)", "range(35_000) t(i)")
     with pytest.raises(duckdb.InvalidInputException, match="more than 100,000 distinct combinations"):
         one(con, "chi2_test(i % 2, i)", "range(10_000_000_000) t(i)")
 

@@ -6,7 +6,8 @@ from tests.support import assert_close, each
 
 
 @pytest.mark.parametrize(
-    ("method", "theirs"), [("holm", "holm"), ("bonferroni", "b"), ("bh", "fdr_bh"), ("by", "fdr_by")]
+    ("method", "theirs"),
+    [("holm", "holm"), ("bonferroni", "b"), ("bh", "fdr_bh"), ("by", "fdr_by"), ("hochberg", "sh")],
 )
 def test_agrees_with_statsmodels(con, method, theirs):
     p = (np.random.default_rng(0).random(3000) ** 6).round(5)

@@ -26,3 +26,10 @@ def test_binom_test_agrees_with_scipy(con, k, n, alternative):
     low, high = map(float, result.proportion_ci(0.9))
     expected = {"statistic": k, "estimate": k / n, "p_value": result.pvalue, "ci_low": low, "ci_high": high}
     assert_close(one(con, f"binom_test(x, 0.3, '{alternative}', 0.9)", x=outcomes(k, n)), expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("call", ["prop_test(x, g{})", "binom_test(x, 0.2{})", "prop_ci(x{})"])
+def test_a_weight_is_a_count_of_rows(con, call):
+    load_groups(con, outcomes(31, 200), outcomes(90, 370))
+    counted = one(con, call.format(", weight := n"), "(SELECT x, g, count(*) AS n FROM t GROUP BY ALL)")
+    assert_close(counted, one(con, call.format("")))

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy import stats
 from sklearn import metrics
 
@@ -40,3 +41,9 @@ def test_psi_sees_drift_in_a_column_that_is_nearly_constant(con):
     for common, rare in ((0, 1), (1, 0)):
         load_groups(con, [common] * 97 + [rare] * 3, [common] * 60 + [rare] * 40)
         assert_close(one(con, "psi(x, g)"), index([0.97, 0.03], [0.6, 0.4]))
+
+
+@pytest.mark.parametrize("type", ["VARCHAR", "ENUM('c', 'b', 'a')"])
+def test_psi_of_labels_has_a_bin_for_each(con, type):
+    load_groups(con, list("aaab"), list("abbbc"))
+    assert_close(one(con, f"psi(x::{type}, g)"), index([0.75, 0.25, 0.0001], [0.2, 0.6, 0.2]))

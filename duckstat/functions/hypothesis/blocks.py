@@ -1,0 +1,193 @@
+"""Paired and stratified tests
+
+Compare within the same subjects, or within strata, so that differences between those do not count. For rows that are
+already counts, pass `weight`.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy
+
+from duckstat.declare import (
+    ALTERNATIVE,
+    CONFIDENCE,
+    UNLIMITED,
+    WEIGHT,
+    Cells,
+    Column,
+    Count,
+    Factor,
+    Fields,
+    Flag,
+    Label,
+    PerLabel,
+    Samples,
+    Struct,
+    Values,
+    WrongCall,
+    X,
+    aggregate,
+    arrays,
+)
+from duckstat.functions.hypothesis.categories import A, B, require_two_sided
+from duckstat.numerics.inference import bounded, chi2_result, p_value, ratio, t_critical, tail_share
+
+FIRST, SECOND = A.but(doc="A subject's first label."), B.but(doc="The same subject's second label.")
+CORRECTION = Flag("correction", True, doc="Whether to correct for continuity, if there are two labels.")
+STRATUM = Label("stratum", doc="What a and b are compared within, such as the country or the week.")
+TREATMENT = Label("treatment", doc="The label of what is compared.")
+BLOCK = Label("block", doc="The subject or block, which has one row for each treatment.")
+_MOST_CELLS = 1000  # in one stratum's table
+
+
+def _check_alike(a: list[Column], b: list[Column]) -> None:
+    types = a[0].type, b[0].type
+    if types[0].arrow != types[1].arrow and not all(each.is_number for each in types):
+        raise WrongCall(f"b is {types[1]}, but must be of the type of a, {types[0]}. Cast one of them.")
+
+
+def _shared_codes(a: Factor, b: Factor) -> tuple[np.ndarray, np.ndarray]:
+    levels = [a.levels, b.levels]
+    if a.levels.type != b.levels.type:
+        levels = [each.cast(pa.float64(), safe=False) for each in levels]
+    codes = arrays.numbers(pc.dictionary_encode(pa.concat_arrays(levels)).indices)
+    return codes[a.codes], codes[len(a.levels) + b.codes]
+
+
+@aggregate(
+    FIRST, SECOND, CORRECTION, WEIGHT,
+    state=PerLabel(FIRST, SECOND, keep=Count(weight=WEIGHT)),
+    returns=Struct("statistic df p_value n"),
+    check=_check_alike,
+)  # fmt: skip
+def mcnemar(table: Cells[np.ndarray], correction: bool) -> Fields:
+    """McNemar's test of whether subjects change their label in one direction more often than in the other.
+
+    With more than two labels it is Bowker's test of symmetry, in which a pair of labels that no one moved between has
+    no degree of freedom.
+
+    Example:
+        SELECT mcnemar(before, after, weight := voters)
+        FROM (VALUES ('yes', 'yes', 794), ('yes', 'no', 150), ('no', 'yes', 86), ('no', 'no', 570))
+            t(before, after, voters)
+    """
+    table = table.where(table.states > 0)
+    (a, b), groups = _shared_codes(*table.factors), len(table.sizes)
+    used = np.unique(np.column_stack([np.tile(table.group, 2), np.concatenate([a, b])]), axis=0)
+    is_corrected = correction & (np.bincount(used[:, 0], minlength=groups) == 2)
+
+    moves = np.column_stack([table.group, np.minimum(a, b), np.maximum(a, b)])[a != b]
+    pairs, which = np.unique(moves, axis=0, return_inverse=True)
+    counts, group = table.states[a != b], pairs[:, 0]
+    gaps = np.abs(np.bincount(which, np.where(a < b, 1, -1)[a != b] * counts))
+    gaps = np.maximum(gaps - is_corrected[group], 0)
+    statistic = np.bincount(group, gaps**2 / np.bincount(which, counts), groups)
+    return chi2_result(statistic, np.bincount(group, minlength=groups)) | {"n": np.round(table.sums(table.states))}
+
+
+def _strata(factors: list[Factor], counts: np.ndarray) -> np.ndarray:
+    """A table for each stratum of more than one row."""
+    levels, places = zip(*(np.unique(factor.codes, return_inverse=True) for factor in factors), strict=True)
+    strata, rows, columns = map(len, levels)
+    if rows * columns > _MOST_CELLS:
+        raise WrongCall(
+            f"a and b make a table of {rows:,} × {columns:,}, but the limit is {_MOST_CELLS:,} cells. "
+            "The stratum comes third."
+        )
+    tables = np.zeros((strata, rows, columns))
+    tables[places] = counts
+    return tables[tables.sum(axis=(1, 2)) > 1]
+
+
+def _general_association(tables: np.ndarray) -> tuple[float, int]:
+    """Cochran, Mantel and Haenszel's statistic, and its degrees of freedom."""
+    n = tables.sum(axis=(1, 2))[:, None, None]
+    shares = [(tables / n).sum(axis=other)[:, :-1] for other in (2, 1)]
+    excess = np.sum(tables[:, :-1, :-1] - n * shares[0][:, :, None] * shares[1][:, None, :], axis=0).ravel()
+    of_rows, of_columns = (each[:, :, None] * (np.eye(each.shape[1]) - each[:, None, :]) for each in shares)
+    covariance = np.einsum("sik,sjl->ijkl", of_rows * n * (n / (n - 1)), of_columns, optimize=True)
+    sizes, directions = np.linalg.eigh(covariance.reshape(len(excess), len(excess)))
+    is_free = sizes > 1e-12 * sizes[-1]
+    return np.sum((excess @ directions)[is_free] ** 2 / sizes[is_free]), int(is_free.sum())
+
+
+def _two_by_two(tables: np.ndarray, correction: bool) -> tuple[float, float, float]:
+    """z, the common odds ratio, and the standard error of its logarithm (Robins, Breslow and Greenland, 1986)."""
+    n = tables.sum(axis=(1, 2))
+    a, b, c, d = (tables / n[:, None, None]).reshape(-1, 4).T
+    excess = np.sum(n * (a * d - b * c))
+    variance = np.sum((a + b) * (c + d) * (a + c) * (b + d) * n * (n / (n - 1)))
+    if correction and abs(excess) >= 0.5:
+        excess -= np.sign(excess) / 2
+    r, s = n * a * d, n * b * c
+    of_log = (
+        (a + d) @ r / r.sum() ** 2 + ((a + d) @ s + (b + c) @ r) / (r.sum() * s.sum()) + (b + c) @ s / s.sum() ** 2
+    ) / 2
+    return float(ratio(excess, np.sqrt(variance))), r.sum() / s.sum(), np.sqrt(of_log)
+
+
+@aggregate(
+    A, B, STRATUM, CORRECTION, ALTERNATIVE, CONFIDENCE, WEIGHT,
+    state=PerLabel(STRATUM, A, B, keep=Count(weight=WEIGHT), most=UNLIMITED),
+    returns=Struct("statistic df p_value estimate ci_low ci_high n"),
+)  # fmt: skip
+def mantel_haenszel(cells: Cells[np.ndarray], correction: bool, alternative: str, confidence: float) -> Fields:
+    """The Cochran-Mantel-Haenszel test of whether a and b are related within strata. A stratum of one row adds nothing.
+
+    With two labels each, the estimate is the common odds ratio: above 1, the second label of a goes with the second of
+    b. A larger table has no estimate, and no one-sided test.
+
+    Example:
+        SELECT mantel_haenszel(i % 2, i % 5 + i % 2 + i // 100 > 3, i // 100) FROM range(300) t(i)
+    """
+    cells = cells.where(cells.states > 0).baseline_first()
+    statistic, df, z, odds_ratio, error = np.full((5, len(cells.sizes)), np.nan)
+    for group, rows in enumerate(cells.slices()):
+        tables = _strata([factor[rows] for factor in cells.factors], cells.states[rows])
+        if not len(tables) or min(tables.shape[1:]) < 2:
+            continue
+        if tables.shape[1:] == (2, 2):
+            z[group], odds_ratio[group], error[group] = _two_by_two(tables, correction)
+            statistic[group], df[group] = z[group] ** 2, 1
+        else:
+            require_two_sided(alternative, tables.shape[1:])
+            statistic[group], df[group] = _general_association(tables)
+    test, times = chi2_result(statistic, df), np.exp(t_critical(tail_share(alternative, confidence), None) * error)
+    if alternative != "two-sided":
+        test["p_value"] = p_value(z, None, alternative)
+    ends = bounded(odds_ratio / times, odds_ratio * times, alternative, 0, np.inf)
+    return test | ends | {"estimate": odds_ratio, "n": np.round(cells.sums(cells.states))}
+
+
+def _complete_blocks(x: np.ndarray, treatment: Factor, block: Factor) -> np.ndarray:
+    """A row for each block that has every treatment."""
+    (treatments, columns), (_, rows) = (np.unique(each.codes, return_inverse=True) for each in (treatment, block))
+    order = np.lexsort([columns, rows])
+    if len(repeats := order[1:][(np.diff(rows[order]) == 0) & (np.diff(columns[order]) == 0)]):
+        raise WrongCall(
+            f"block {block[repeats[:1]].spelled()} has treatment {treatment[repeats[:1]].spelled()} in two rows, "
+            "but must have it once. Average each block's rows of a treatment first."
+        )
+    is_complete = np.bincount(rows)[rows[order]] == len(treatments)
+    return x[order[is_complete]].reshape(-1, len(treatments))
+
+
+@aggregate(X, TREATMENT, BLOCK, state=Values(X, TREATMENT, BLOCK), returns=Struct("statistic df p_value effect_size n"))
+def friedman(x: Samples) -> Fields:
+    """Friedman's test of whether treatments rank alike in every block. The effect size is Kendall's W.
+
+    As in R, a block that lacks a treatment is left out. `n` counts the rows of the others.
+
+    Example:
+        SELECT friedman(i % 3 + i % 4, i % 3, i // 3) FROM range(24) t(i)
+    """
+    treatments, blocks = x.factor(1), x.factor(2)
+    statistic, (block_count, k) = np.full(len(x.n), np.nan), np.zeros((2, len(x.n)))
+    for group, rows in enumerate(x.slices()):
+        if rows.start < rows.stop and len(table := _complete_blocks(x.values[rows], treatments[rows], blocks[rows])):
+            block_count[group], k[group] = table.shape
+            centred = scipy.stats.rankdata(table, axis=1) - (k[group] + 1) / 2
+            statistic[group] = (k[group] - 1) * ratio(np.sum(centred.sum(axis=0) ** 2), np.sum(centred**2))
+    test = chi2_result(statistic, k - 1)
+    return test | {"effect_size": ratio(test["statistic"], block_count * (k - 1)), "n": block_count * k}
