@@ -75,7 +75,15 @@ QUERIES = f"""
 
     SELECT count(*), avg(day), ttest(day, origin), list(day ORDER BY day) FROM 'all.parquet' WHERE day > 99;
 
-    SELECT finish(zscore_fit_state(day)), min(day), min(day), [d + 1 FOR d IN quantiles(day, [0.5])] FROM 'all.parquet'
+    SELECT finish(zscore_fit_state(day)), min(day), min(day), [d + 1 FOR d IN quantiles(day, [0.5])] FROM 'all.parquet';
+
+    SELECT 2013 AS yr, origin, round(avg(day), 2), 2 AS two FROM 'all.parquet' GROUP BY yr, 2, two ORDER BY 2;
+
+    SELECT day, list_transform([10, 20], lambda day: day + 1), list_transform([1], lambda d: d + day)
+    FROM 'all.parquet' GROUP BY day + 1, day ORDER BY 1;
+
+    SELECT current_database(), count(*), last(dest ORDER BY time_hour, dest), max(today() > time_hour::DATE)
+    FROM 'all.parquet' WHERE time_hour::DATE < ago(INTERVAL 1 DAY) AND dest <> '$own_file_indexes' GROUP BY now()
 """.split(";")
 
 
@@ -95,6 +103,19 @@ def test_parameters_and_settings_reach_the_workers(con, client):
         "SELECT quantiles(day, $Shares) FROM 'all.parquet' WHERE dest = $to",
         {"Shares": [0.3], "to": "BOS"},
     )
+
+
+def test_the_name_of_the_file_may_be_a_key(con, client, folder):
+    for option, key in (("true", "filename"), ("'source'", "source")):
+        query = f"SELECT {key}, count(*) FROM read_parquet(?, filename = {option}) GROUP BY 1 ORDER BY 1"
+        assert_same(con, client, query, [f"{folder}/flights/*/*"])
+
+
+def test_the_clock_and_variables_are_read_once(con, client):
+    con.execute("SET VARIABLE airports = ['JFK', 'it''s']")
+    assert_same(con, client, "SELECT count(*) FROM 'all.parquet' WHERE list_contains(getvariable('airports'), origin)")
+    query = "SELECT current_timestamp::VARCHAR, count(*) FROM 'all.parquet' GROUP BY ALL"
+    assert len(distributed.sql(query, None, client=client, connection=con).fetchall()) == 1
 
 
 def test_many_groups_are_shuffled_and_many_pieces_merged_as_a_tree(con, client, monkeypatch):
@@ -123,13 +144,14 @@ def test_many_groups_are_shuffled_and_many_pieces_merged_as_a_tree(con, client, 
         ("SELECT day FROM {0}", "without an aggregate"),
         ("SELECT count(*) FROM range(9)", "FROM range"),
         ("SELECT sum(twice(day)) FROM {0}", "twice"),
-        ("SELECT sum(day + getvariable('v')) FROM {0}", "getvariable"),
+        ("SELECT sum(round(day / 7)) FROM {0}", "Your macro round"),
+        ("SELECT last(day) FROM {0}", "last without ORDER BY"),
         ("CREATE TABLE t (i INT)", "one SELECT"),
     ],
 )
 def test_what_cannot_be_split_is_refused_by_name_without_a_cluster(con, query, named):
     duckstat.aggregate(returns="BIGINT", name="spread")(len)
-    con.execute("CREATE MACRO twice(x) AS 2 * x")
+    con.execute("CREATE MACRO twice(x) AS 2 * x; CREATE MACRO round(x) AS floor(x)")
     with pytest.raises(distributed.CannotSplit, match=named):
         distributed.sql(query.format(FLIGHTS), client="no client", connection=con)
 
@@ -139,6 +161,8 @@ def test_an_error_is_the_one_of_one_machine(con, client):
         distributed.sql(f"SELECT sum(nonsense) FROM {FLIGHTS}", client=client, connection=con)
     with pytest.raises(duckdb.InvalidInputException, match="must have two labels"):
         distributed.sql(f"SELECT ttest(day, origin) FROM {FLIGHTS}", client=client, connection=con)
+    with pytest.raises(duckdb.InvalidInputException, match="boom"):
+        distributed.sql(f"SELECT error('boom'), count(*) FROM {FLIGHTS}", client=client, connection=con.begin())
 
 
 def test_a_worker_with_another_version_is_named(con, client):

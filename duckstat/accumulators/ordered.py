@@ -34,7 +34,7 @@ class Ordered:
 
     @cached_property
     def samples(self) -> Samples:
-        """All in memory, unless `on_disk` says that they would not fit."""
+        """All in memory, unless `runs_if_too_large` says that they would not fit."""
         return samples_of(self.part, self.states)
 
     @property
@@ -42,7 +42,7 @@ class Ordered:
         """The bytes that are left under the memory limit."""
         return self.part.call.memory.needed.limit - self.part.call.memory.needed.used
 
-    def fits(self, n: np.ndarray, copies: int) -> bool:
+    def stays_in_memory(self, n: np.ndarray, copies: int) -> bool:
         """Whether so many copies of each group's n rows can be had in memory, or must be for want of a disk."""
         most = max(self.room // (8 * self.width * copies), _ALWAYS_IN_MEMORY)
         return n.max() <= most or not self.part.call.client.temp_directory
@@ -53,9 +53,8 @@ class Ordered:
         for segment in segments[segments["source"] < 0]:
             yield from (rows.T for _, rows in spilled_rows(self.part, segment))
         in_memory = segments[segments["source"] > 0]
-        for some in interruptible(
-            np.split(in_memory, np.flatnonzero(np.diff(np.cumsum(in_memory["size"]) // _BYTES_AT_ONCE)) + 1)
-        ):
+        batch_numbers = np.cumsum(in_memory["size"]) // _BYTES_AT_ONCE
+        for some in interruptible(np.split(in_memory, np.flatnonzero(np.diff(batch_numbers)) + 1)):
             some["place"] = np.cumsum(some["size"]) - some["size"]
             rows = np.empty((self.width, some["size"].sum() // row_size))
             copy_segments(some, rows)
@@ -75,12 +74,13 @@ class Ordered:
 
     @cached_property
     def _runs(self) -> SortedRuns | None:
-        return on_disk([self], self.n)
+        return runs_if_too_large([self], self.n)
 
     @cached_property
     def _frames(self) -> Frames | None:
-        changes = changes_between(self.states, self.n)
-        return None if changes is None else Frames(changes)
+        with self.part.call.memory.needed.counting():  # since fewer frames at once would take hardly less
+            changes = changes_between(self.states, self.n)
+            return None if changes is None else Frames(changes)
 
     def order_statistics(self, ranks: np.ndarray) -> np.ndarray:
         """The values at these 0-based ranks, given as a row for each group. An empty group gives NaN."""
@@ -107,7 +107,7 @@ class Ordered:
 
 
 class Magnitudes(Ordered):
-    """Those of the values that have one sign, for `on_disk`. It notes whether it met NaN."""
+    """Those of the values that have one sign, for `runs_if_too_large`. It notes whether it met NaN."""
 
     def __init__(self, values: Ordered, sign: int) -> None:
         super().__init__(values.part, values.states)
@@ -120,12 +120,12 @@ class Magnitudes(Ordered):
             yield values[values > 0][None]
 
 
-def on_disk(samples: Sequence[Ordered], n: np.ndarray, copies: int = 2) -> SortedRuns | None:
+def runs_if_too_large(samples: Sequence[Ordered], n: np.ndarray, copies: int = 2) -> SortedRuns | None:
     """The samples of one group as sorted runs, or None if so many `copies` of each group's n rows fit in memory.
 
     For a batch of several groups of which one does not fit, it raises MemoryError, so that they come one at a time.
     """
-    if samples[0].fits(n, copies):
+    if samples[0].stays_in_memory(n, copies):
         return None
     if len(n) > 1:
         raise MemoryError
@@ -138,7 +138,7 @@ def on_disk(samples: Sequence[Ordered], n: np.ndarray, copies: int = 2) -> Sorte
 
 def in_blocks(first: Ordered, second: Ordered) -> Iterable[Block]:
     """Two samples in rising order of their values. If they fit in memory, they are one block."""
-    runs = on_disk([first, second], first.n + second.n)
+    runs = runs_if_too_large([first, second], first.n + second.n)
     return runs.blocks() if runs else [Block([first.samples, second.samples], is_one_value=False)]
 
 

@@ -20,8 +20,8 @@ STATE = record(
     "cursor end "  # the free room in the last piece. Both are 0 while rows lie in place of the last four fields.
     "size "  # the bytes in all pieces, with that free room
     "first last "
-    "rows "  # the size of the last piece that it allocated
-    "own"  # the bytes in its own pieces, which spilling would free
+    "last_piece_rows "  # of the last piece that it allocated
+    "own_bytes"  # in its own pieces, which spilling would free
 )
 PIECE = record(
     "users "  # of the list, in its first piece
@@ -32,16 +32,22 @@ RUN = record("previous size")
 IN_PLACE, HEADER, RUN_HEADER = STATE.fields["first"][1], PIECE.itemsize, RUN.itemsize  # type: ignore[index]
 _MOST_IN_PLACE = STATE.itemsize - IN_PLACE
 _LARGEST_PIECE, _SMALLEST_SHARED, _LARGEST_RUN = 1 << 16, 1 << 7, 1 << 18
-_ROWS_BEFORE_A_FRAMES = 20  # after which a piece has room for the 30 rows that a window frame adds to what it shares
+_ROWS_AFTER_SHARING = 20  # the next piece is a little larger, so it holds the 30 rows that a window frame may add
 
 # Between these shares of the memory limit, the least that is worth spilling falls from the first size to the second.
-_LOW_PRESSURE, _HIGH_PRESSURE, _LEAST_AT_LOW, _LEAST_AT_HIGH = 1 / 3, 0.6, 1 << 18, _SMALLEST_SHARED
+_LOW_PRESSURE, _HIGH_PRESSURE = 1 / 3, 0.6
+_LEAST_AT_LOW, _LEAST_AT_HIGH = 1 << 18, _SMALLEST_SHARED
 NEVER, IF_IT_FITS_AGAIN, ALWAYS = range(3)  # when to spill, by how a group's rows will be read
 
 
 @inlined
 def size_of(state: Any) -> int:
     return state.size - (state.end - state.cursor)
+
+
+@inlined
+def _users_of(first: Address) -> int:
+    return atomic_load(first)  # a piece's first field
 
 
 @inlined
@@ -54,7 +60,7 @@ def _link(state: Any, address: Address, size: int, source: int) -> None:
     else:
         state.first = address
     room = 0 if source else size
-    state.size, state.own = size_of(state) + size, state.own + room
+    state.size, state.own_bytes = size_of(state) + size, state.own_bytes + room
     state.last, state.cursor, state.end = address, address + HEADER, address + HEADER + room
 
 
@@ -68,7 +74,7 @@ def _add_piece(call: Address, address: Address, room: int) -> bool:
         return False
     if not state.end:
         copy_bytes(piece + HEADER, address + IN_PLACE, in_place)
-        state.size = state.first = state.last = state.rows = state.own = 0
+        state.size = state.first = state.last = state.last_piece_rows = state.own_bytes = 0
     _link(state, piece, in_place + room, 0)
     state.cursor += in_place
     return True
@@ -78,18 +84,19 @@ def _add_piece(call: Address, address: Address, room: int) -> bool:
 def _should_spill(call: Address, state: Any, when: int) -> bool:
     owner = at(call, CALL)
     budget = at(owner.budget, BUDGET)
-    if when == NEVER or not owner.may_spill or not state.end or atomic_load(state.first) > 1:
+    if when == NEVER or not owner.may_spill or not state.end or _users_of(state.first) > 1:
         return False
     if when == IF_IT_FITS_AGAIN and state.size > budget.limit:
         return False
-    if state.own >= _LARGEST_RUN and at(state.first, PIECE).source < 0:  # so it has spilled before
+    if state.own_bytes >= _LARGEST_RUN and at(state.first, PIECE).source < 0:  # so it has spilled before
         return True
     pressure = min((budget.used / budget.limit - _LOW_PRESSURE) / (_HIGH_PRESSURE - _LOW_PRESSURE), 1.0)
-    return pressure > 0 and state.own >= _LEAST_AT_LOW * (_LEAST_AT_HIGH / _LEAST_AT_LOW) ** pressure
+    return pressure > 0 and state.own_bytes >= _LEAST_AT_LOW * (_LEAST_AT_HIGH / _LEAST_AT_LOW) ** pressure
 
 
 @inlined
 def _write_run(call: Address, block: Address, size: int, spilled: Any) -> bool:
+    """Python writes the block, and answers in its `previous` with the place in the file, or below 0 for a failure."""
     at(block, RUN).previous, at(block, RUN).size = ~spilled.source, size
     if not enter_python(SPILL, call, block, RUN_HEADER + size, 0) or at(block, RUN).previous < 0:
         return False
@@ -109,7 +116,7 @@ def _spill(call: Address, address: Address) -> bool:
         new = at(first, PIECE)
         new.users, new.next, new.size, new.source = 1, state.first, 0, -1
         state.first = first
-    block = malloc(RUN_HEADER + min(state.own, _LARGEST_RUN + 2 * _LARGEST_PIECE))
+    block = malloc(RUN_HEADER + min(state.own_bytes, _LARGEST_RUN + 2 * _LARGEST_PIECE))
     if not block:
         return False
     at(state.last, PIECE).size -= state.end - state.cursor
@@ -130,7 +137,8 @@ def _spill(call: Address, address: Address) -> bool:
         is_written = is_written and _write_run(call, block, filled, spilled)
     free(block)
     state.cursor = state.end = state.last + HEADER
-    state.rows, state.own = min(state.rows, state.own // 64), 0
+    state.last_piece_rows = min(state.last_piece_rows, state.own_bytes // 64)  # so the next piece is small beside these
+    state.own_bytes = 0
     return is_written
 
 
@@ -146,11 +154,11 @@ def room_for(call: Address, address: Address, row_size: int, expected_rows: int,
         return address + IN_PLACE + state.size - row_size
     if _should_spill(call, state, when) and not _spill(call, address):
         return 0
-    before = state.rows if state.end else 0
+    before = state.last_piece_rows if state.end else 0
     rows = max(min(max(before + before // 8 + 8, expected_rows), _LARGEST_PIECE // row_size), 1)
     if not _add_piece(call, address, rows * row_size):
         return 0
-    state.rows, state.cursor = rows, state.cursor + row_size
+    state.last_piece_rows, state.cursor = rows, state.cursor + row_size
     return state.cursor - row_size
 
 
@@ -179,7 +187,7 @@ def _share(call: Address, source: Any, address: Address) -> bool:
     if not piece:
         return False
     _link(target, piece, size_of(source), source.first)
-    target.rows = max(target.rows, _ROWS_BEFORE_A_FRAMES)
+    target.last_piece_rows = max(target.last_piece_rows, _ROWS_AFTER_SHARING)
     atomic_add(source.first, 1)
     return True
 
@@ -204,7 +212,7 @@ def merge(call: Address, source_address: Address, target: Address, row_size: int
 @inlined
 def release(call: Address, state: Any) -> None:
     unused = state.first if state.end and atomic_add(state.first, -1) == 1 else 0
-    state.cursor = state.end = state.size = state.first = state.last = state.rows = state.own = 0
+    state.cursor = state.end = state.size = state.first = state.last = state.last_piece_rows = state.own_bytes = 0
     while unused:  # a stack of lists to free, linked through `users`
         address, unused = unused, at(unused, PIECE).users
         while address:

@@ -23,7 +23,7 @@ __all__ = ["CannotSplit", "VersionMismatch", "sql"]
 
 def sql(
     query: str,
-    parameters: Sequence[Any] | Mapping[str, Any] = (),
+    parameters: Sequence[Any] | Mapping[str, Any] | None = None,
     *,
     client: Any = None,
     connection: duckdb.DuckDBPyConnection | None = None,
@@ -35,7 +35,7 @@ def sql(
     that is a new database in memory. Raises `CannotSplit`, before any work starts, for a query that it cannot split.
     """
     con = duckstat.connect() if connection is None else connection
-    plan = plan_of(con, query, parameters)
+    plan = plan_of(con, query, parameters or ())
     if client is not None:
         return run(plan, client, con, progress)
     with local_client() as own_client:

@@ -7,6 +7,8 @@ import duckdb
 from duckstat.distributed.syntax import CannotSplit, Node, Syntax, bare_name, expressions_in, replaced
 from duckstat.engine.calls.function import StateOf, registered
 
+_IN_ROW_ORDER = {"first", "last", "list", "array_agg", "string_agg", "listagg", "group_concat"}
+
 
 class Parts(NamedTuple):
     state: Node
@@ -43,6 +45,8 @@ class Aggregates:
         key = (call["function_name"].lower(), len(call["arguments"])) if call["class"] == "FUNCTION" else None
         if key not in self._macros or any(argument["name"] for argument in call["arguments"]):
             return None
+        if "system" in call["qualified_name"]["path"]:  # the built-in that a macro of the same name wraps
+            return None
         parameters, text = self._macros[key]
         body = replaced(self._syntax.expression(text), self.expanded)
         if not self.any_in(body):
@@ -57,9 +61,11 @@ class Aggregates:
         name = call["function_name"].lower()
         if call["distinct"]:
             raise CannotSplit(f"{name}(DISTINCT ...)", "For a count, approx_count_distinct can.")
+        if name in _IN_ROW_ORDER and not call["order_bys"]["orders"]:
+            raise CannotSplit(f"{name} without ORDER BY", f"Write {name}(x ORDER BY ...), or use any_value.")
         twin = self._twins.get(name)
         if twin and twin.topic == "python_aggregates":
-            raise CannotSplit(f"The Python aggregate {name}", "They do not have its code.")
+            raise CannotSplit(f"The Python aggregate {name}", "Workers do not have its code.")
         if twin:
             return Parts(_renamed(call, twin.name), "merge_states", "finish")
         if name == "merge_states" or name.removesuffix("_state") in self._twins:

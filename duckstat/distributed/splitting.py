@@ -47,8 +47,12 @@ class Split:
     outer: Node  # a SELECT of the columns that `key_name` and `value_name` name. It lacks its FROM.
 
 
+def _is_position(key: Node) -> bool:
+    return key["class"] == "CONSTANT" and key["literal"]["kind"] == "INTEGER"
+
+
 def _with_aliases_written_out(select: Node, columns: set[str]) -> Node:
-    """Workers have no SELECT list. A column goes before an alias of the same name, as in DuckDB."""
+    """And positions, as workers have no SELECT list. A column goes before an alias of the same name, as in DuckDB."""
     lambdas = [each["lhs"] for each in expressions_in(select) if each["class"] == "LAMBDA"]
     taken = columns | {bare_name(each) for each in expressions_in(lambdas)}
     meanings: dict[str, Node] = {}
@@ -61,21 +65,25 @@ def _with_aliases_written_out(select: Node, columns: set[str]) -> Node:
         items.append(replaced(item, meaning))
         if item["alias"] and item["alias"].lower() not in taken:
             meanings[item["alias"].lower()] = items[-1]
-    others = {clause: replaced(select[clause], meaning) for clause in ("where_clause", "group_expressions", "having")}
-    return select | others | {"select_list": items}
+    keys = [
+        items[int(key["literal"]["text"]) - 1] if _is_position(key) else replaced(key, meaning)
+        for key in select["group_expressions"]
+    ]
+    others = {clause: replaced(select[clause], meaning) for clause in ("where_clause", "having")}
+    return select | others | {"select_list": items, "group_expressions": keys}
 
 
 def _keys_of(select: Node, aggregates: Aggregates) -> list[Node]:
     def has_column(item: Node) -> bool:
         return any(each["class"] in ("COLUMN_REF", "STAR") for each in expressions_in(item))
 
-    def meant(key: Node) -> Node:
-        is_position = key["class"] == "CONSTANT" and key["literal"]["kind"] == "INTEGER"
-        return select["select_list"][int(key["literal"]["text"]) - 1] if is_position else key
-
     if select["aggregate_handling"] == "FORCE_AGGREGATES":  # GROUP BY ALL
         return [item for item in select["select_list"] if has_column(item) and not aggregates.any_in(item)]
-    return list(map(meant, select["group_expressions"]))
+    return select["group_expressions"]
+
+
+def _first_names(tree: Node) -> set[str]:
+    return {each["column_names"][0].lower() for each in expressions_in(tree) if each["class"] == "COLUMN_REF"}
 
 
 def split(select: Node, columns: set[str], table: str, syntax: Syntax, aggregates: Aggregates) -> Split:
@@ -85,12 +93,18 @@ def split(select: Node, columns: set[str], table: str, syntax: Syntax, aggregate
     calls: list[Node] = []
     of_keys = essence(keys, table)
 
-    def computed(expression: Node) -> Node | None:
+    def computed(expression: Node, variables: frozenset[str] = frozenset()) -> Node | None:
+        """`variables` are those of the lambdas around it, which hide columns of the same name."""
         own = essence(expression, table)
+        if expression.get("syntax_type") == "LAMBDA_KEYWORD":
+            inner = variables | _first_names(expression["lhs"])
+            return expression | {"expr": replaced(expression["expr"], lambda part: computed(part, inner))}
         if aggregates.is_one(expression):
             if own not in essence(calls, table):
                 calls.append(expression)
             return syntax.column(value_name(essence(calls, table).index(own)))
+        if variables & _first_names(expression):
+            return None
         if own in of_keys:
             return syntax.column(key_name(of_keys.index(own)))
         if "column" in own and (whole := {"column": own["column"][:1]}) in of_keys:  # a field of a key

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from duckstat.distributed.files import Piece
 from duckstat.sqltext import quote_text, without_globs
 
 _SHARE_OF_MEMORY = 0.5  # of a worker's, for its queries. The rest is for the tables that it holds.
+PIECE_PARAMETERS = ("all_files", "own_files", "own_file_indexes", "first_row", "stop_row")
 
 
 class VersionMismatch(RuntimeError):
@@ -48,21 +49,17 @@ class Job:
     settings: Mapping[str, str]
     files: list[str]
     keys: list[str]
-    reducing: Query  # it takes the parameters of `piece_parameters` too
+    reducing: Query  # whose PIECE_PARAMETERS have no values yet
     merging: Query
     finishing: Query
 
-    def piece_parameters(self, piece: Piece) -> dict[str, Any]:
+    def reducing_of(self, piece: Piece) -> Query:
         """Every worker is given all the files, so that all see the same columns and types. DuckDB skips the others."""
         rows, own = piece.rows or range(2**62), set(piece.files)
-        wanted = {
-            "duckstat_files": list(map(without_globs, self.files)),
-            "duckstat_names": piece.files,
-            "duckstat_places": [place for place, name in enumerate(self.files) if name in own],
-            "duckstat_first": rows.start,
-            "duckstat_stop": rows.stop,
-        }
-        return {name: value for name, value in wanted.items() if f"${name}" in self.reducing.text}
+        indexes = [index for index, name in enumerate(self.files) if name in own]
+        values = (list(map(without_globs, self.files)), piece.files, indexes, rows.start, rows.stop)
+        of_piece, (text, used) = dict(zip(PIECE_PARAMETERS, values, strict=True)), self.reducing
+        return Query(text, {name: of_piece.get(name, value) for name, value in used.items()})
 
     def connect(self, **config: Any) -> duckdb.DuckDBPyConnection:
         con = duckstat.connect(config=config)
@@ -81,8 +78,9 @@ def reading(con: duckdb.DuckDBPyConnection, tables: Sequence[Table], folder: str
             con.execute(f"ATTACH {quote_text(str(Path(folder, name)))} AS {name} (READ_ONLY, TYPE duckdb)")
         yield " UNION ALL ".join(f"FROM {name}.main.t" for name in names)
     finally:
-        for name in names:
-            con.execute(f"DETACH DATABASE IF EXISTS {name}")
+        with suppress(duckdb.TransactionException):  # the user's has failed, and its rollback will detach them
+            for name in names:
+                con.execute(f"DETACH DATABASE IF EXISTS {name}")
 
 
 def _table_of(con: duckdb.DuckDBPyConnection, query: Query, folder: str) -> Table:
@@ -110,8 +108,7 @@ def _run(job: Job, queries: Sequence[Query], states: Sequence[Table] = ()) -> li
 
 
 def reduce(job: Job, piece: Piece) -> Table:
-    parameters = {**job.reducing.parameters, **job.piece_parameters(piece)}
-    return _run(job, [Query(job.reducing.text, parameters)])[0]
+    return _run(job, [job.reducing_of(piece)])[0]
 
 
 def deal(job: Job, states: Table, buckets: int) -> list[Table]:

@@ -133,7 +133,7 @@ signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (30_000_000, 30_000_000))
 con.execute("SELECT iqr_fence(x) FROM {NEVER_ENDING}").fetchall()
 """)
-    assert "File too large. Free some space there, or SET another temp_directory" in result.stderr
+    assert "File too large. Check that folder and its free space, or SET another temp_directory" in result.stderr
 
 
 def test_an_interrupt_and_a_prepared_statement_leave_no_file(con, tmp_path):

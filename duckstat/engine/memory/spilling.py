@@ -112,7 +112,9 @@ class SpillFile:
                 while done < len(data):
                     done += os.pwrite(descriptor, data[done:], start + done)
         except OSError as error:
-            raise self._failure(f"{error.strerror}. Free some space there, or SET another temp_directory.") from None
+            raise self._failure(
+                f"{error.strerror}. Check that folder and its free space, or SET another temp_directory."
+            ) from None
         return start
 
     def read_into(self, array: np.ndarray, start: int) -> None:
