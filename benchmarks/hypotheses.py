@@ -1,7 +1,9 @@
-"""ANOVA, rank and chi-square tests, and adjusted p-values."""
+"""ANOVA, rank and chi-square tests, experiments, and adjusted p-values."""
 
 from collections.abc import Iterator
 
+import ibis
+import tea_tasting
 from scipy import stats
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
@@ -21,6 +23,13 @@ def races(data: Data) -> Iterator[Race]:
 
     peers = {"GROUP BY a, b": data.sql("count(*)", "arm, five")}
     yield Race("chi2_test", data.sql("chi2_test(arm, five).n"), peers, dict.fromkeys(peers, 1 / 1.5))
+
+    users = Data(arm=data["arm"], spend=data["x"] + 10, visits=data["five"] + 1, earlier=data["y"])
+    table = ibis.duckdb.from_connection(users.con).table("t")
+    metric = tea_tasting.RatioOfMeans("spend", "visits", "earlier")
+    peers = {"tea-tasting": lambda: metric.analyze(table, 0, 1, "arm").statistic}
+    ours = users.sql("ab_test(spend, arm, earlier, denominator := visits).statistic")
+    yield Race("ab_test, a ratio with a covariate", ours, peers, {"tea-tasting": 1})
 
     million = standard(1_000_000)
     peers = {"statsmodels": lambda: anova_lm(ols("x ~ C(arm) * C(five) + y", million.pandas).fit(), typ=2)["F"].iloc[2]}

@@ -27,7 +27,7 @@ def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
         rows.to_csv(seed, index=False)
         output = dbt(project, "build")
         assert "Concurrency: 4 threads" in output
-        assert "PASS=13 WARN=0 ERROR=0 SKIP=0" in output, output
+        assert "PASS=14 WARN=0 ERROR=0 SKIP=0" in output, output
 
     without_duckstat = run_python(
         "import duckdb; con = duckdb.connect('shop.duckdb');"
@@ -44,9 +44,10 @@ def test_the_project_builds_twice_and_its_tests_can_fail(tmp_path):
 
     schema = project / "models" / "schema.yml"
     strict = schema.read_text().replace("k: 3", "k: 0").replace("at_most: 4", "at_most: 1")
+    strict = strict.replace("control: 0.5, treatment: 0.5", "control: 0.8, treatment: 0.2")
     schema.write_text(strict.replace("at_least: 0.6", "at_least: 0.99").replace("at_most: 0.35", "at_most: 0"))
     output = dbt(project, "test")
-    assert output.count(" FAIL ") == 4, output
+    assert output.count(" FAIL ") == 5, output
 
 
 def test_its_tests_fail_on_a_column_without_values(tmp_path):

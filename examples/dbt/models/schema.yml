@@ -3,6 +3,10 @@ version: 2
 models:
   - name: clean_visits
     columns:
+      - name: arm
+        data_tests:
+          - sample_ratio:
+              arguments: {shares: {control: 0.5, treatment: 0.5}, by: [country]}
       - name: spend
         data_tests:
           - not_null
