@@ -15,6 +15,8 @@ from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
+_empty_states: dict[int, np.ndarray] = {}  # by size. They are never freed, since some readers keep their address.
+
 
 class Source(Protocol):
     """A parameter, or a column derived from parameters."""
@@ -126,7 +128,7 @@ class Part:
 
     def read_or_empty(self, states: np.ndarray) -> Any:
         """Like `read`, with an empty state wherever the address is 0."""
-        empty = np.zeros(self.size, np.uint8)
+        empty = _empty_states.setdefault(self.size, np.frombuffer(bytes(self.size), np.uint8))
         return self.read(np.where(states == 0, empty.ctypes.data, states))
 
     def pack(self, states: np.ndarray, out: Packer) -> None:

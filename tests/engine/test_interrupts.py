@@ -33,7 +33,7 @@ def script(body):
 def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
     result = script(f"""
         con.execute("SET {threads}; SET memory_limit = '1GB'; {WARM_UP}").fetchall()
-        threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        threading.Timer(0.7, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             try:
                 con.execute({ENDLESS[work].format(2_000_000)!r}).fetchall()
@@ -50,7 +50,7 @@ def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
 def test_interrupt_ends_a_fit(con, work):
     assert client.CAN_READ_CONTEXT, "check engine/api/client.py against this release of DuckDB"
     con.execute(f"SET memory_limit = '1GB'; {WARM_UP}").fetchall()
-    threading.Timer(1, con.interrupt).start()
+    threading.Timer(0.7, con.interrupt).start()
     with pytest.raises(duckdb.InterruptException):
         con.execute(ENDLESS[work].format(2_000_000)).fetchall()
     assert one(con, "bootstrap_ci(i).n", "range(5) t(i)") == 5

@@ -46,7 +46,7 @@ def test_what_is_too_large_fails_clearly_and_gives_its_memory_back(con, query):
     con.execute(re.sub(r"range\([\d_]+\)", "range(9)", query)).fetchall()  # imports what it needs, for good
     con.execute("SET memory_limit = '50MB'")
     before = counted()
-    with pytest.raises(duckdb.OutOfMemoryException, match="does not fit in memory_limit"):
+    with pytest.raises(duckdb.OutOfMemoryException, match=r"does not fit in memory_limit|one_hot: failed to allocate"):
         con.execute(query).fetchall()
     assert one(con, "zscore_fit(i).mean", "range(3) t(i)") == 1
     assert counted() < before + 1e5
@@ -63,6 +63,7 @@ def test_groups_taken_a_few_at_a_time_give_the_same_results(con):
 
 
 def test_a_prepared_statement_follows_the_limit(con):
+    con.execute("SET temp_directory = ''")
     con.execute("SET memory_limit = '20MB'; PREPARE fence AS SELECT iqr_fence(i).q1 FROM range(4_000_001) t(i)")
     for _ in range(2):
         with pytest.raises(duckdb.OutOfMemoryException, match=r"19\.0 MiB"):

@@ -143,8 +143,8 @@ def test_a_child_that_was_forked_during_a_fit_can_exit():
         "SELECT auc(i % 2, i) FROM range(20_000_000) t(i) GROUP BY i % 100",
     ],
 )
-def test_kept_values_respect_the_memory_limit(con, query):
-    con.execute("SET memory_limit = '60MB'")
+def test_kept_values_that_cannot_spill_respect_the_memory_limit(con, query):
+    con.execute("SET memory_limit = '60MB'; SET temp_directory = ''")
     with pytest.raises(duckdb.OutOfMemoryException, match=r"does not fit in memory_limit \(57.2 MiB\)"):
         con.execute(query).fetchall()
     assert one(con, "iqr_fence(i).q1", "range(2_000_001) t(i)") == 500_000

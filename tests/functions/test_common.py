@@ -268,7 +268,7 @@ def test_states_of_random_parts_merge_to_the_same_result_after_parquet(con, tmp_
     assert_close(merged.fetchall(), plain.fetchall(), rel=1e-6, abs=1e-7)
 
 
-@over([each for each in AGGREGATES if each.name not in LEARNERS - {"knn"}])  # the others are slow to fit for each row
+@over([each for each in AGGREGATES if each.name not in ITERATIVE - {"knn", "logistic"}])  # slow to fit for each row
 @pytest.mark.parametrize(
     ("frame", "members"),
     [
@@ -301,7 +301,7 @@ def large():
 @over(AGGREGATES)
 def test_many_groups_row_order_and_threads_change_nothing(large, call):
     chosen = "(FROM sample WHERE g < 2100)"  # more groups than fit in one batch
-    if call.name in ITERATIVE or call.formula:
+    if call.name in ITERATIVE or call.formula or (call.has_options and call.options):
         chosen = "(FROM sample WHERE g % 700 < 10 AND g < 2100)"
     large.execute("SET threads = 8")
     many = rows(large, f"FROM (SELECT g, {call} FROM {chosen} GROUP BY g) WHERE g % 700 = 3 ORDER BY g")

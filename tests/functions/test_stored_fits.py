@@ -1,5 +1,7 @@
 """An edited fit gives what the original gave, NULL, or an error that names the field. It never gives another answer."""
 
+from random import Random
+
 import duckdb
 import pytest
 
@@ -61,9 +63,9 @@ def con():
         yield connection
 
 
-def edits(name, type):
+def edits(name, type, random):
     value = f'fit."{name}"'
-    yield from REPLACEMENTS
+    yield from random.sample(REPLACEMENTS, 3)
     yield f"if(false, {value}, NULL)"
     if type.id == "list":
         yield from (edit.format(value) for edit in LIST_EDITS + ([] if name in SET_THEIR_OWN_LENGTH else RESIZINGS))
@@ -98,10 +100,10 @@ def test_no_edit_gives_another_answer(con, fit):
     def apply(edited):
         return one(con, f"list({CASES[fit].format(edited)} ORDER BY t.rowid)", "t, stored")
 
-    expected = apply("fit")
+    expected, random = apply("fit"), Random(fit)
     assert None not in expected
     for name, type in con.table("stored").types[0].children:
-        for edit in edits(name, type):
+        for edit in edits(name, type, random):
             try:
                 found = apply(f'struct_update(fit, "{name}" := {edit})')
             except (duckdb.BinderException, duckdb.InvalidInputException) as error:

@@ -103,3 +103,10 @@ def test_a_positive_label_in_another_case_is_refused(con, call):
         one(con, call.format("'yes'"), "(SELECT y::ENUM('No', 'Yes', 'Maybe') AS y, x FROM t)")
     lacking = one(con, call.format("'Yes'"), "t WHERE g = 1")
     assert (lacking is None) != call.startswith("log_loss")
+
+
+@pytest.mark.parametrize("call", ["auc(y, x)", "average_precision(y, x)", "mannwhitney(x, y).p_value"])
+@pytest.mark.parametrize("groups", [1, 7, 3000])
+def test_groups_without_a_positive_have_no_result(con, call, groups):
+    rows = f"(SELECT i % {groups} AS g, sin(i) AS x, false AS y FROM range(9000) t(i))"
+    assert one(con, "count(v)", f"(SELECT {call} AS v FROM {rows} GROUP BY g)") == 0

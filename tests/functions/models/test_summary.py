@@ -47,7 +47,7 @@ def test_it_shows_rows_terms_ratios_and_measures(con):
         ("ols(time, struct_pack(age, months := 12 * age))", "and so left out: months."),
         ("ols(time, struct_pack(age), cluster := inst)", "allow for 18 clusters. With under 40"),
         ("ols(time, struct_pack(age), cluster := 1)", "need two clusters"),
-        ("kmeans(struct_pack(age), 999)", "under k distinct rows"),
+        ("kmeans(struct_pack(age), 999)", "k is 999, but the distinct rows are only 42"),
         ("compact(ols(time, struct_pack(age)))", "only what predict needs"),
     ],
 )
