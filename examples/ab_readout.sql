@@ -9,7 +9,7 @@ FROM users
 WHERE arm = 'control';
 
 -- Did the arms get their planned shares? If not, users were lost unevenly, and no other result can be trusted.
-SELECT chi2_gof(arm).p_value AS sample_ratio_p_value FROM users;
+SELECT chi2_gof(arm, MAP {'control': 1 / 3, 'banner': 1 / 3, 'discount': 1 / 3}).p_value AS sample_ratio_p_value FROM users;
 
 -- Each metric is a ratio of two sums. Many tests give many chances of a false finding, so Holm's method adjusts them.
 WITH metrics AS (
@@ -20,8 +20,8 @@ WITH metrics AS (
     ], recursive := true)
     FROM users
 ), tests AS (
-    SELECT metric, coalesce(country, 'all') AS segment,
-        unnest(ab_test_arms(x, arm, 'control', denominator := per, covariate := earlier_revenue)) AS test
+    SELECT metric, if(grouping(country) = 1, 'all', coalesce(country, 'unknown')) AS segment,
+        unnest(ab_test_arms(x, arm, baseline := 'control', denominator := per, covariate := earlier_revenue)) AS test
     FROM metrics
     GROUP BY metric, ROLLUP (country)
 )

@@ -33,17 +33,10 @@ def _by_side(cells: Cells[np.ndarray], on_second_side: np.ndarray, values: np.nd
 
 
 def _is_compared(cells: Cells[np.ndarray], option: str, chosen: pa.Array | None) -> np.ndarray:
-    """Which cells are not their group's baseline. Only a group of one label may lack a baseline that was chosen."""
+    """Which cells are not their group's baseline."""
     if chosen is None:
         return np.arange(len(cells.group)) > cells.starts[cells.group]
-    factor = cells.factor
-    compared = factor.codes != factor.code_of(option, chosen)
-    if len(lacking := np.flatnonzero((cells.sums(compared) == cells.sizes) & (cells.sizes > 1))):
-        raise WrongCall(
-            f"{option} is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
-            f"{factor[cells.group == lacking[0]].spelled()}."
-        )
-    return compared
+    return cells.factor.codes != cells.factor.code_of(option, chosen)
 
 
 class TwoGroups(PerLabel):
@@ -61,6 +54,11 @@ class TwoGroups(PerLabel):
         assert part.inner
         cells, chosen = self.cells(part, states).baseline_first(), part.options[self.baseline.name]
         factor, compared = cells.factor, _is_compared(cells, self.baseline.name, chosen)
+        if chosen is not None and len(lacking := np.flatnonzero(cells.sums(compared) == 2)):
+            raise WrongCall(
+                f"{self.baseline.name} is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
+                f"{factor[cells.group == lacking[0]].spelled()}."
+            )
         addresses = _by_side(cells, compared, cells.states, 0)
         first, second = (factor.with_codes(codes).labels for codes in _by_side(cells, compared, factor.codes, -1))
         if chosen is not None:  # also in a group that lacks it
@@ -87,7 +85,7 @@ class Comparisons(Generic[T]):
 class AgainstBaseline(PerLabel):
     """`AgainstBaseline(grp, baseline, keep=Moments(x), most=100)`, read as `Comparisons`.
 
-    The baseline is chosen as in `TwoGroups`.
+    The baseline is chosen as in `TwoGroups`. In a group that lacks it, it is empty.
     """
 
     def __init__(self, label: Source, baseline: Parameter, *, keep: Accumulator, most: int) -> None:

@@ -1,5 +1,6 @@
 """What fits under `memory_limit`, by duckstat's own count. `make bench-memory` compares that with the process's."""
 
+import gc
 import re
 
 import duckdb
@@ -14,6 +15,7 @@ GROUPS = "range(40_000) t(i) GROUP BY i % 4000"
 
 
 def counted():
+    gc.collect()  # an error's traceback may hold arrays
     return budgets._budgets["used"].sum()
 
 

@@ -14,4 +14,6 @@ def con(database):
     """An empty catalog in a shared database, which is ten times as quick as a new one."""
     with database.cursor() as cursor:
         yield cursor.execute("ATTACH ':memory:' AS scratch; USE scratch")
-    database.execute("DETACH scratch; RESET threads; RESET memory_limit; RESET GLOBAL TimeZone")
+    database.execute("DETACH scratch")
+    for setting in ("threads", "memory_limit", "TimeZone", "default_order", "default_null_order"):
+        database.execute(f"RESET GLOBAL {setting}")

@@ -43,6 +43,8 @@ class _Covariates(Number):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if argument.type.id == Id.STRUCT:
             return COLUMNS.but(name=self.name).bind(call, argument)
+        if not (self.is_left_out(argument) or argument.type.is_number or argument.type.is_label):
+            raise WrongCall(f"covariate is {argument.type}, but must be a number, or several as struct_pack(a, b).")
         return super().bind(call, argument)
 
 
@@ -51,6 +53,7 @@ COVARIATE = _Covariates(
 )
 DENOMINATOR = Number("denominator", None, doc="With it, the metric is sum(x) / sum(denominator).")
 UNIT = Label("unit", None, doc="The id of what was randomised, such as the user, if the rows are its events.")
+_ROUNDING = 1e-11  # how far, relative to its size, a constant may seem to vary once each unit's events are summed
 
 
 def state_of_arm(covariate: list[Column], denominator: list[Column], unit: list[Column]) -> Accumulator:
@@ -68,16 +71,17 @@ class _Units(NamedTuple):
     scatter: np.ndarray
 
 
-def _unit_columns(units: Cells[np.ndarray], has_denominator: bool) -> np.ndarray:
-    """A unit has the sum of its x, the sum of its denominator or else its number of events, and its mean covariates."""
+def _moments_of(units: Cells[np.ndarray], has_denominator: bool, level: np.ndarray) -> _Units:
+    """A unit has the sum of its x, the sum of its denominator or else its number of events, and its mean covariates.
+
+    The metric is measured from `level`, so that a large one keeps its digits.
+    """
     events, x, *others = units.states
     denominator = others.pop(0) if has_denominator else events
-    return np.array([x, denominator, *(each / events for each in others)])
-
-
-def _moments_of(units: Cells, columns: np.ndarray) -> _Units:
+    columns = np.array([x - level[units.group] * denominator, denominator, *(each / events for each in others)])
     n = units.sizes.astype(float)
-    origin = np.where(n > 0, np.append(columns, np.zeros((len(columns), 1)), axis=1)[:, units.starts[:-1]], 0)
+    origin = np.zeros((len(columns), len(n)))
+    origin[:, n > 0] = columns[:, units.starts[:-1][n > 0]]  # each group's first unit
     columns -= origin[:, units.group]
     rest = np.array(list(map(units.sums, columns))) / n
     columns -= rest[:, units.group]
@@ -88,28 +92,26 @@ def _moments_of(units: Cells, columns: np.ndarray) -> _Units:
     return _Units(n, origin.T, rest.T, scatter)
 
 
-def _from_events(arms: Sides[Cells], has_denominator: bool) -> tuple[_Units, _Units, np.ndarray]:
-    """The metric is measured from its level in the baseline (returned third), so that a large one keeps its digits."""
-    a, b = (_unit_columns(units, has_denominator) for units in (arms.baseline, arms.comparison))
-    level = np.nan_to_num(arms.baseline.sums(a[0]) / arms.baseline.sums(a[1]), posinf=0, neginf=0)
-    a[0] -= level[arms.baseline.group] * a[1]
-    b[0] -= level[arms.comparison.group] * b[1]
-    return _moments_of(arms.baseline, a), _moments_of(arms.comparison, b), level
+def _level_of(units: Cells[np.ndarray], has_denominator: bool) -> np.ndarray:
+    """The metric, or 0 where it is undefined."""
+    events, x, *others = units.states
+    return np.nan_to_num(units.sums(x) / units.sums(others[0] if has_denominator else events), posinf=0, neginf=0)
 
 
 def refuse_units_in_two_arms(arms: Sides[Cells], group_of_pair: np.ndarray) -> None:
-    """A group's pairs all have one baseline, which is counted in the first of them."""
+    """A unit must occur once in its group. The group's pairs share a baseline, so only the first pair's is counted."""
     a, b = arms.baseline, arms.comparison
     levels = pc.dictionary_encode(pa.concat_arrays([a.factor.levels, b.factor.levels]))
     of_a, of_b = np.split(arrays.numbers(levels.indices).astype(np.int64), [len(a.factor.levels)])
-    is_first = (np.diff(group_of_pair, prepend=-1) > 0)[a.group]
-    units = np.concatenate([of_a[a.factor.codes][is_first], of_b[b.factor.codes]])
-    groups = group_of_pair[np.concatenate([a.group[is_first], b.group])]
-    keys = np.sort(units * (groups.max(initial=0) + 1) + groups)
+    in_first_pair = (np.diff(group_of_pair, prepend=-1) > 0)[a.group]
+    units = np.concatenate([of_a[a.factor.codes][in_first_pair], of_b[b.factor.codes]])
+    groups = group_of_pair[np.concatenate([a.group[in_first_pair], b.group])]
+    group_count = groups.max(initial=0) + 1
+    keys = np.sort(units * group_count + groups)
     if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
-        example = spell(levels.dictionary[int(repeated[0] // (groups.max() + 1))])
+        example = spell(levels.dictionary[int(repeated[0] // group_count)])
         raise WrongCall(
-            f"unit is {example} in rows of two arms, but each unit must be in one. Check that it is what was "
+            f"unit {example} appears in two arms, but each unit must be in one. Check that it is what was "
             "randomised, and leave out units that saw several arms."
         )
 
@@ -121,7 +123,7 @@ def _pooled(a: _Units | Products, b: _Units | Products, gap: np.ndarray) -> _Uni
 
 
 def _gradient(units: _Units | Products, is_ratio: bool) -> np.ndarray:
-    """Of the metric, by the means of x and of any denominator."""
+    """The metric's derivatives by the means of x and of any denominator."""
     if not is_ratio:
         return np.ones((len(units.n), 1))
     x, denominator = (units.origin + units.rest)[:, :2].T
@@ -129,42 +131,50 @@ def _gradient(units: _Units | Products, is_ratio: bool) -> np.ndarray:
     return np.column_stack([1 / denominator, -x / denominator / denominator])
 
 
-def _slopes(pooled: _Units, is_ratio: bool) -> np.ndarray:
-    """Of the metric on the covariates. One that is constant, or follows from the others, adds nothing."""
-    first = 1 + is_ratio
-    scatter = pooled.scatter[:, first:, first:]
-    sd = np.sqrt(np.diagonal(scatter, axis1=1, axis2=2))
-    sd = np.where(sd == 0, np.inf, sd)
-    correlations = scatter / sd[:, :, None] / sd[:, None, :]
+def _slopes(pooled: _Units, is_ratio: bool, rounding: float) -> np.ndarray:
+    """The regression of the metric on the covariates. One that is constant, or follows from others, adds nothing."""
+    covariates = slice(2 if is_ratio else 1, None)
+    scatter = pooled.scatter[:, covariates, covariates]
+    if not scatter.shape[1]:
+        return np.zeros((len(scatter), 0))
+    spread = np.sqrt(np.diagonal(scatter, axis1=1, axis2=2))
+    is_constant = spread <= rounding * np.sqrt(pooled.n)[:, None] * np.abs(pooled.origin[:, covariates])
+    spread = np.where(is_constant, np.inf, spread)
+    correlations = scatter / spread[:, :, None] / spread[:, None, :]
     inverse = np.linalg.pinv(np.nan_to_num(correlations, posinf=0, neginf=0), SINGULAR, hermitian=True)
-    with_metric = np.einsum("gci,gi->gc", pooled.scatter[:, first:, :first], _gradient(pooled, is_ratio))
-    return np.einsum("gij,gj->gi", inverse, with_metric / sd) / sd
+    gradient = _gradient(pooled, is_ratio)
+    with_metric = np.einsum("gci,gi->gc", pooled.scatter[:, covariates, : covariates.start], gradient)
+    return np.einsum("gij,gj->gi", inverse, with_metric / spread) / spread
 
 
-def _metric(
+def _adjusted_summary(
     units: _Units | Products, is_ratio: bool, slopes: np.ndarray, excess: np.ndarray, level: np.ndarray
 ) -> Summary:
     """`excess` is how far the arm's covariates lie above those of both arms."""
     weights = np.hstack([_gradient(units, is_ratio), -slopes])
     ss = np.einsum("gi,gi->g", weights, np.einsum("gij,gj->gi", units.scatter, weights))
     of_x = weights[:, 0] * units.scatter[:, 0, 0] * weights[:, 0]
-    ss = np.where(ss <= 1e-14 * of_x, 0, ss)  # the rest explains all but rounding
+    is_rounding_error = (ss <= 1e-14 * of_x) | (np.sqrt(ss / units.n) <= _ROUNDING * np.abs(level))
+    ss = np.where(is_rounding_error, 0, ss)
     center, rest = units.origin[:, 0], units.rest[:, 0]
     if is_ratio:
         center, rest = level, (center + rest) * weights[:, 0]
     return Summary(units.n, center, rest - np.sum(slopes * excess, axis=1), np.where(units.n > 0, ss, np.nan))
 
 
-def metrics_of(arms: Sides, denominator: list[Column], unit: list[Column]) -> Sides[Summary]:
-    """From what `state_of_arm` is read as."""
+def arm_summaries(arms: Sides, denominator: list[Column], unit: list[Column]) -> Sides[Summary]:
+    """Each arm's metric, from what `state_of_arm` kept."""
     a, b, is_ratio = arms.baseline, arms.comparison, bool(denominator or unit)
     if isinstance(a, Summary):
         return arms
-    a, b, level = _from_events(arms, bool(denominator)) if unit else (a, b, np.zeros(len(a.n)))
-    has_both, first = (a.n * b.n > 0)[:, None], 1 + is_ratio
+    level = _level_of(a, bool(denominator)) if unit else np.zeros(len(a.n))
+    if unit:
+        a, b = (_moments_of(units, bool(denominator), level) for units in (a, b))
+    has_both = (a.n * b.n > 0)[:, None]
     gap = np.where(has_both, (b.origin - a.origin) + (b.rest - a.rest), 0)
     pooled = _pooled(a, b, gap)
-    slopes = np.where(has_both, _slopes(pooled, is_ratio), 0) if gap.shape[1] > first else gap[:, first:]
-    excess = gap[:, first:] / pooled.n[:, None]
-    baseline = _metric(a, is_ratio, slopes, -excess * b.n[:, None], level)
-    return replace(arms, baseline=baseline, comparison=_metric(b, is_ratio, slopes, excess * a.n[:, None], level))
+    slopes = np.where(has_both, _slopes(pooled, is_ratio, _ROUNDING if unit else 0), 0)
+    covariate_gap = gap[:, 2 if is_ratio else 1 :]
+    baseline = _adjusted_summary(a, is_ratio, slopes, -covariate_gap * (b.n / pooled.n)[:, None], level)
+    comparison = _adjusted_summary(b, is_ratio, slopes, covariate_gap * (a.n / pooled.n)[:, None], level)
+    return replace(arms, baseline=baseline, comparison=comparison)

@@ -29,6 +29,7 @@ from duckstat.declare import (
     X,
     aggregate,
     arrays,
+    spell,
 )
 from duckstat.functions.hypothesis.categories import A, B, require_two_sided
 from duckstat.numerics.inference import bounded, chi2_result, p_value, ratio, t_critical, tail_share
@@ -47,8 +48,17 @@ def _check_alike(a: list[Column], b: list[Column]) -> None:
         raise WrongCall(f"b is {types[1]}, but must be of the type of a, {types[0]}. Cast one of them.")
 
 
+def _refuse_other_spellings(a: set[str], b: set[str]) -> None:
+    only_in_a = {label.strip().lower(): label for label in a - b}
+    for label in sorted(b - a):
+        if (other := only_in_a.get(label.strip().lower())) is not None:
+            raise WrongCall(f"b has the label {spell(label)}, but a spells it {spell(other)}. Spell them alike.")
+
+
 def _shared_codes(a: Factor, b: Factor) -> tuple[np.ndarray, np.ndarray]:
     levels = [a.levels, b.levels]
+    if pa.types.is_large_string(a.levels.type) or pa.types.is_string(a.levels.type):
+        _refuse_other_spellings(*(set(each.to_pylist()) for each in levels))
     if a.levels.type != b.levels.type:
         levels = [each.cast(pa.float64(), safe=False) for each in levels]
     codes = arrays.numbers(pc.dictionary_encode(pa.concat_arrays(levels)).indices)
@@ -75,13 +85,13 @@ def mcnemar(table: Cells[np.ndarray], correction: bool) -> Fields:
     table = table.where(table.states > 0)
     (a, b), groups = _shared_codes(*table.factors), len(table.sizes)
     used = np.unique(np.column_stack([np.tile(table.group, 2), np.concatenate([a, b])]), axis=0)
-    is_corrected = correction & (np.bincount(used[:, 0], minlength=groups) == 2)
+    continuity = np.where(correction & (np.bincount(used[:, 0], minlength=groups) == 2), 1, 0)
 
     moves = np.column_stack([table.group, np.minimum(a, b), np.maximum(a, b)])[a != b]
     pairs, which = np.unique(moves, axis=0, return_inverse=True)
     counts, group = table.states[a != b], pairs[:, 0]
     gaps = np.abs(np.bincount(which, np.where(a < b, 1, -1)[a != b] * counts))
-    gaps = np.maximum(gaps - is_corrected[group], 0)
+    gaps = np.maximum(gaps - continuity[group], 0)
     statistic = np.bincount(group, gaps**2 / np.bincount(which, counts), groups)
     return chi2_result(statistic, np.bincount(group, minlength=groups)) | {"n": np.round(table.sums(table.states))}
 
@@ -107,9 +117,9 @@ def _general_association(tables: np.ndarray) -> tuple[float, int]:
     excess = np.sum(tables[:, :-1, :-1] - n * shares[0][:, :, None] * shares[1][:, None, :], axis=0).ravel()
     of_rows, of_columns = (each[:, :, None] * (np.eye(each.shape[1]) - each[:, None, :]) for each in shares)
     covariance = np.einsum("sik,sjl->ijkl", of_rows * n * (n / (n - 1)), of_columns, optimize=True)
-    sizes, directions = np.linalg.eigh(covariance.reshape(len(excess), len(excess)))
-    is_free = sizes > 1e-12 * sizes[-1]
-    return np.sum((excess @ directions)[is_free] ** 2 / sizes[is_free]), int(is_free.sum())
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance.reshape(len(excess), len(excess)))
+    is_free = eigenvalues > 1e-12 * eigenvalues[-1]
+    return np.sum((excess @ eigenvectors)[is_free] ** 2 / eigenvalues[is_free]), int(is_free.sum())
 
 
 def _two_by_two(tables: np.ndarray, correction: bool) -> tuple[float, float, float]:
@@ -121,10 +131,10 @@ def _two_by_two(tables: np.ndarray, correction: bool) -> tuple[float, float, flo
     if correction and abs(excess) >= 0.5:
         excess -= np.sign(excess) / 2
     r, s = n * a * d, n * b * c
-    of_log = (
+    log_variance = (
         (a + d) @ r / r.sum() ** 2 + ((a + d) @ s + (b + c) @ r) / (r.sum() * s.sum()) + (b + c) @ s / s.sum() ** 2
     ) / 2
-    return float(ratio(excess, np.sqrt(variance))), r.sum() / s.sum(), np.sqrt(of_log)
+    return float(ratio(excess, np.sqrt(variance))), r.sum() / s.sum(), np.sqrt(log_variance)
 
 
 @aggregate(
@@ -153,10 +163,13 @@ def mantel_haenszel(cells: Cells[np.ndarray], correction: bool, alternative: str
         else:
             require_two_sided(alternative, tables.shape[1:])
             statistic[group], df[group] = _general_association(tables)
-    test, times = chi2_result(statistic, df), np.exp(t_critical(tail_share(alternative, confidence), None) * error)
+    test, margin_factor = (
+        chi2_result(statistic, df),
+        np.exp(t_critical(tail_share(alternative, confidence), None) * error),
+    )
     if alternative != "two-sided":
         test["p_value"] = p_value(z, None, alternative)
-    ends = bounded(odds_ratio / times, odds_ratio * times, alternative, 0, np.inf)
+    ends = bounded(odds_ratio / margin_factor, odds_ratio * margin_factor, alternative, 0, np.inf)
     return test | ends | {"estimate": odds_ratio, "n": np.round(cells.sums(cells.states))}
 
 
@@ -183,7 +196,8 @@ def friedman(x: Samples) -> Fields:
         SELECT friedman(i % 3 + i % 4, i % 3, i // 3) FROM range(24) t(i)
     """
     treatments, blocks = x.factor(1), x.factor(2)
-    statistic, (block_count, k) = np.full(len(x.n), np.nan), np.zeros((2, len(x.n)))
+    statistic = np.full(len(x.n), np.nan)
+    block_count, k = np.zeros((2, len(x.n)))
     for group, rows in enumerate(x.slices()):
         if rows.start < rows.stop and len(table := _complete_blocks(x.values[rows], treatments[rows], blocks[rows])):
             block_count[group], k[group] = table.shape

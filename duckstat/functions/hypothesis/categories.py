@@ -154,9 +154,9 @@ def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) 
     For 2 × 2, the statistic and the estimate are the sample odds ratio, with each pair of labels in order: above 1, the
     second label of a goes with the second of b. The interval is the exact conditional one, as in R.
 
-    A larger table has no estimate, and its statistic is its own probability. With even margins it may count about
-    12,000 rows at 2 × 3, 2,000 at 2 × 5, 300 at 3 × 3 or 2 × 10, 150 at 4 × 4 and 50 at 5 × 5, and more if some labels
-    are rare. Past that, or past 1,000 cells, it is refused.
+    A larger table has no estimate, and its statistic is its own probability. If labels are equally common, the limit is
+    about 12,000 rows for 2 × 3, 2,000 for 2 × 5, 300 for 3 × 3 or 2 × 10, 150 for 4 × 4 and 50 for 5 × 5. Rare labels
+    allow more rows. A table may have 1,000 cells.
 
     Example:
         SELECT fisher_exact(treated, cured, weight := patients)

@@ -21,7 +21,7 @@ class TooLarge(Exception):
 
 
 def _spans(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each place as often as its count says, and 0, 1, ... within each."""
+    """Counts of [2, 1] give the places [0, 0, 1] and the offsets [0, 1, 0]."""
     check_interrupt()
     if counts.sum(dtype=float) > MOST_AT_ONCE:
         raise TooLarge
@@ -39,13 +39,13 @@ class _Column(NamedTuple):
 
 def _fill(nodes: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     """Each way's node and score, and what it leaves of each row."""
-    node, missing, scores = np.arange(len(nodes)), np.full(len(nodes), total), np.zeros(len(nodes))
+    node, to_place, scores = np.arange(len(nodes)), np.full(len(nodes), total), np.zeros(len(nodes))
     left: list[np.ndarray] = []
     for row in range(nodes.shape[1]):
-        least = np.maximum(missing - nodes[:, row + 1 :].sum(axis=1)[node], 0)
-        way, extra = _spans(np.minimum(nodes[node, row], missing) - least + 1)
+        least = np.maximum(to_place - nodes[:, row + 1 :].sum(axis=1)[node], 0)
+        way, extra = _spans(np.minimum(nodes[node, row], to_place) - least + 1)
         node, cell = node[way], least[way] + extra
-        missing, scores = missing[way] - cell, scores[way] - special.gammaln(cell + 1)
+        to_place, scores = to_place[way] - cell, scores[way] - special.gammaln(cell + 1)
         left = [*(each[way] for each in left), nodes[node, row] - cell]
     return node, scores, left
 
@@ -70,7 +70,7 @@ def _network(rows: np.ndarray, columns: np.ndarray) -> list[_Column]:
     return network
 
 
-class _Ahead(NamedTuple):
+class _Completions(NamedTuple):
     """The scores of each node's completions."""
 
     lowest: np.ndarray
@@ -78,14 +78,17 @@ class _Ahead(NamedTuple):
     log_total: np.ndarray
 
 
-def _looking_ahead(network: list[_Column]) -> list[_Ahead]:
-    found = [_Ahead(*np.zeros((3, 1)))]
+def _completions_of(network: list[_Column]) -> list[_Completions]:
+    found = [_Completions(*np.zeros((3, 1)))]
     for starts, scores, next_nodes in interruptible(reversed(network)):
         lowest, highest, log_total = (scores + each[next_nodes] for each in found[0])
         firsts, top = starts[:-1], np.maximum.reduceat(log_total, starts[:-1])
         total = np.add.reduceat(np.exp(log_total - np.repeat(top, np.diff(starts))), firsts)
         found.insert(
-            0, _Ahead(np.minimum.reduceat(lowest, firsts), np.maximum.reduceat(highest, firsts), top + np.log(total))
+            0,
+            _Completions(
+                np.minimum.reduceat(lowest, firsts), np.maximum.reduceat(highest, firsts), top + np.log(total)
+            ),
         )
     return found
 
@@ -126,9 +129,9 @@ def fisher_test(table: np.ndarray) -> tuple[float, float]:
     """The chance of this table given its margins, and that of all that are no likelier. Raises `TooLarge`."""
     table = table.astype(np.int64) if len(table) <= table.shape[1] else table.T.astype(np.int64)
     network, observed = _network(table.sum(axis=1), np.sort(table.sum(axis=0))), -special.gammaln(table + 1).sum()
-    ahead, bound = _looking_ahead(network), observed + _TIES
+    ahead, bound = _completions_of(network), observed + _TIES
     log_total, paths, p = ahead[0].log_total[0], _Paths(np.zeros(1, np.int64), np.zeros(1), np.ones(1)), 0.0
-    for column, (lowest, highest, log_totals) in zip(network, ahead, strict=False):
+    for column, (lowest, highest, log_totals) in zip(network, ahead[:-1], strict=True):
         is_extreme = paths.scores + highest[paths.nodes] <= bound
         extreme = paths.where(is_extreme)
         p += extreme.counts @ np.exp(extreme.scores + log_totals[extreme.nodes] - log_total)

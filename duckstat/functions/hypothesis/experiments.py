@@ -31,7 +31,7 @@ from duckstat.functions.hypothesis.arm_metrics import (
     COVARIATE,
     DENOMINATOR,
     UNIT,
-    metrics_of,
+    arm_summaries,
     refuse_units_in_two_arms,
     state_of_arm,
 )
@@ -44,11 +44,12 @@ PLANNED_N = Constant(
     "planned_n", 10_000, domain=whole_numbers(2), doc="The units in both arms at which the interval is to be tightest."
 )
 _MOST_ARMS = 1000
-_BEST_RATIO = 8.212  # of the mixture's variance to the estimate's, for the narrowest 95% interval
+_BEST_VARIANCE_RATIO = 8.212  # the r that gives the narrowest 95% interval: r = ln(1 + r) - 2 ln(0.05)
 
 
 def _two_arms(covariate: list[Column], denominator: list[Column], unit: list[Column]) -> Accumulator:
-    return TwoGroups(GRP, BASELINE, keep=state_of_arm(covariate, denominator, unit), otherwise="ab_test_arms")
+    otherwise = "ab_test_arms for a single look"
+    return TwoGroups(GRP, BASELINE, keep=state_of_arm(covariate, denominator, unit), otherwise=otherwise)
 
 
 def _all_arms(covariate: list[Column], denominator: list[Column], unit: list[Column]) -> Accumulator:
@@ -60,17 +61,17 @@ def _readout_shape(unit: list[Column]) -> Struct:
 
 
 def _lift(arms: Sides[Summary]) -> tuple[np.ndarray, np.ndarray]:
-    """With its standard error."""
+    """The lift and its standard error."""
     a, b = arms.baseline, arms.comparison
     std_error = ratio(np.sqrt(b.variance() / b.n + (b.mean / a.mean) ** 2 * a.variance() / a.n), np.abs(a.mean))
     return ratio(b.mean_minus(a), np.abs(a.mean)), if_positive(std_error)
 
 
-def _metrics(
+def _metrics_and_counts(
     arms: Sides, group_of_pair: np.ndarray, denominator: list[Column], unit: list[Column]
 ) -> tuple[Sides[Summary], Fields]:
-    """With the counts that differ from a t-test's if the rows are events."""
-    metrics = metrics_of(arms, denominator, unit)
+    """If the rows are events, the counts replace those of the t-test, which are of units."""
+    metrics = arm_summaries(arms, denominator, unit)
     if not unit:
         return metrics, {}
     refuse_units_in_two_arms(arms, group_of_pair)
@@ -97,7 +98,8 @@ def ab_test(arms: Sides, alternative: str, confidence: float, denominator: list[
 
     The metric is the mean of x, or with `denominator`, sum(x) / sum(denominator). Each row must be one randomised unit,
     unless `unit` names it. Then the rows are events, the errors allow for their clustering, and the field `n_clusters`
-    counts the units. The errors of a ratio and of the lift are by the delta method.
+    counts the units, over whose spread the effect size is then taken. The errors of a ratio and of the lift are by the
+    delta method. The test is NULL if an arm's denominators sum to 0, and the lift if the baseline's metric is 0.
 
     With a covariate, every field describes the metric as adjusted by CUPED, which narrows the intervals. A unit's
     covariate is the mean over its events. Rows that lack one are skipped, so give new users a 0 with `coalesce`.
@@ -107,7 +109,7 @@ def ab_test(arms: Sides, alternative: str, confidence: float, denominator: list[
         FROM (VALUES (10, 'a', 9), (15, 'a', 15), (7, 'a', 8), (13, 'b', 10), (19, 'b', 15), (9, 'b', 7))
             t(spend, arm, earlier)
     """
-    metrics, counts = _metrics(arms, np.arange(len(arms.baseline_label)), denominator, unit)
+    metrics, counts = _metrics_and_counts(arms, np.arange(len(arms.baseline_label)), denominator, unit)
     return _readout(metrics, alternative, confidence) | counts
 
 
@@ -121,22 +123,29 @@ def ab_test_arms(
 ) -> Lists:
     """`ab_test` of each other arm against the baseline, with p-values adjusted for their number. The intervals are not.
 
+    In a group that lacks the baseline, the tests are NULL and `n_baseline` is 0.
+
     Example:
         SELECT arm.comparison, arm.lift, arm.p_adjusted
         FROM (SELECT unnest(ab_test_arms(10 + i % 7 + i % 3, ['a', 'b', 'c'][i % 3 + 1])) AS arm FROM range(90) t(i))
     """
-    metrics, counts = _metrics(arms.sides, np.repeat(np.arange(len(arms.counts)), arms.counts), denominator, unit)
+    metrics, counts = _metrics_and_counts(
+        arms.sides, np.repeat(np.arange(len(arms.counts)), arms.counts), denominator, unit
+    )
     tests = _readout(metrics, alternative, confidence) | counts
     return Lists(arms.counts, tests | {"p_adjusted": adjusted_within(tests["p_value"], arms.counts, adjust)})
 
 
-def _always_valid(t: np.ndarray, df: np.ndarray, spread: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-    """The p-value and the critical t. Effects are mixed over a normal with `spread` times the estimate's variance."""
+def _always_valid(t: np.ndarray, df: np.ndarray, r: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """The p-value and the critical t, with effects mixed over a normal that has r times the estimate's variance.
+
+    With u = t² / df, the likelihood ratio, 1 / p, is ((1 + u) / (1 + u / (1 + r)))^((df + 1) / 2) / √(1 + r).
+    """
     u = t * t / df
-    log_odds = (df + 1) / 2 * (np.log1p(u) - np.log1p(u / (1 + spread))) - np.log1p(spread) / 2
-    needed = np.expm1((np.log1p(spread) - 2 * np.log(alpha)) / (df + 1))
-    critical = np.where(needed >= spread, np.inf, np.sqrt(df * needed * (1 + spread) / (spread - needed)))
-    return np.minimum(np.exp(-log_odds), 1), critical
+    log_likelihood_ratio = (df + 1) / 2 * (np.log1p(u) - np.log1p(u / (1 + r))) - np.log1p(r) / 2
+    needed = np.expm1((np.log1p(r) - 2 * np.log(alpha)) / (df + 1))  # the base of that power at p = alpha, less 1
+    critical = np.where(needed >= r, np.inf, np.sqrt(df * needed * (1 + r) / (r - needed)))
+    return np.minimum(np.exp(-log_likelihood_ratio), 1), critical
 
 
 @aggregate(
@@ -152,13 +161,20 @@ def ab_test_sequential(
     and at ten times, 1.65. Any `planned_n` is valid, but it must stay the same from look to look. With very few units
     the interval is infinite.
 
+    The standard error is Welch's or the pooled one, whichever is larger. Otherwise a small arm that has had no success
+    yet would seem to be known exactly.
+
     Example:
         SELECT ab_test_sequential(i % 7 + i % 2, i % 2, planned_n := 1000).p_value FROM range(400) t(i)
     """
-    metrics, counts = _metrics(arms, np.arange(len(arms.baseline_label)), denominator, unit)
-    test, (lift, lift_error) = ttest(metrics, False, "two-sided", confidence), _lift(metrics)
-    p, critical = _always_valid(test["statistic"], test["df"], _BEST_RATIO * test["n"] / planned_n, 1 - confidence)
-    estimate, margin, lift_margin = test["estimate"], critical * if_positive(test["std_error"]), critical * lift_error
+    metrics, counts = _metrics_and_counts(arms, np.arange(len(arms.baseline_label)), denominator, unit)
+    welch, pooled = (ttest(metrics, equal_var, "two-sided", confidence) for equal_var in (False, True))
+    widening = np.maximum(pooled["std_error"] / if_positive(welch["std_error"]), 1)
+    estimate, std_error, statistic = welch["estimate"], welch["std_error"] * widening, welch["statistic"] / widening
+    unit_count, (lift, lift_error) = welch["n"], _lift(metrics)
+    p, critical = _always_valid(statistic, welch["df"], _BEST_VARIANCE_RATIO * unit_count / planned_n, 1 - confidence)
+    margin, lift_margin = critical * std_error, critical * lift_error * widening
+    test = {"statistic": statistic, "std_error": std_error, "p_value": p}
     intervals = {"ci_low": estimate - margin, "ci_high": estimate + margin}
     lifts = {"lift": lift, "lift_ci_low": lift - lift_margin, "lift_ci_high": lift + lift_margin}
-    return test | counts | {"p_value": p} | intervals | lifts
+    return welch | counts | test | intervals | lifts

@@ -1,6 +1,7 @@
 """Every pair of groups
 
-Of up to 100 groups, in the order of `tukey_hsd`. `p_adjusted` allows for the number of pairs, and the intervals do not.
+They take up to 100 groups, and list the pairs in the order of `tukey_hsd`. `p_adjusted` corrects for the number of
+pairs. The intervals do not.
 """
 
 import numpy as np

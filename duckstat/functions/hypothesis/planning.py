@@ -110,7 +110,7 @@ def min_detectable_effect(columns: np.ndarray, alternative: str) -> np.ndarray:
 
 
 def _two_rates(rate: np.ndarray, lift: np.ndarray, alpha: np.ndarray, alternative: str) -> tuple[np.ndarray, ...]:
-    """For one row in each arm: the difference in the tested direction, its critical value, and its standard error."""
+    """At n = 1: the difference in the tested direction, its critical value, and its standard error."""
     other = rate * (1 + lift)
     if len(wrong := np.flatnonzero((other < 0) | (other > 1 + 1e-15))):
         raise WrongCall(

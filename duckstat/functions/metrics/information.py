@@ -114,11 +114,11 @@ class _NumberOrText(Number):
         return super().bind(call, argument)
 
 
-WATCHED = _NumberOrText("x", doc="A number, or a label that is text or ENUM.")
+NUMBER_OR_LABEL = _NumberOrText("x", doc="A number, or a label that is text or ENUM.")
 
 
-def _watched(x: list[Column]) -> Accumulator:
-    keep = PerLabel(WATCHED, keep=Count(), most=UNLIMITED) if x[0].is_label else Values(WATCHED)
+def _values_or_counts(x: list[Column]) -> Accumulator:
+    keep = PerLabel(NUMBER_OR_LABEL, keep=Count(), most=UNLIMITED) if x[0].is_label else Values(NUMBER_OR_LABEL)
     return TwoGroups(GRP, BASELINE, keep=keep)
 
 
@@ -139,13 +139,13 @@ def _psi_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray]) -> np.ndarray:
     return np.where(a.sizes * b.sizes > 0, np.bincount(bins // len(codes), _shifts(*shares), len(a.sizes)), np.nan)
 
 
-@aggregate(WATCHED, GRP, BINS, BASELINE, state=_watched, returns=DOUBLE)
+@aggregate(NUMBER_OR_LABEL, GRP, BINS, BASELINE, state=_values_or_counts, returns=DOUBLE)
 def psi(groups: Sides, bins: int) -> np.ndarray:
     """The population stability index, Σ (c - b)·ln(c / b) over the comparison's and baseline's shares of each bin.
 
     By convention it uses the natural logarithm; below 0.1 is stable and above 0.25 a clear shift. The bins are cut
-    at the baseline's quantiles, and a value that is a cut more than once gets a bin to itself. Each label is a bin, so
-    cast codes to VARCHAR. An empty bin counts as a share of 0.0001.
+    at the baseline's quantiles, and a value that is a cut more than once gets a bin to itself. Each label is a bin,
+    whatever `bins` is, so cast numeric codes to VARCHAR. An empty bin counts as a share of 0.0001.
 
     Example:
         SELECT psi(i % 50 + 5 * (i // 500), i // 500) FROM range(1000) t(i)

@@ -28,6 +28,8 @@ def test_mcnemar_of_labels_that_only_one_side_has(con):
     load(con, a=["no"] * 9, b=["no"] * 3 + ["yes"] * 6)
     assert_close(one(con, "mcnemar(a, b)"), {"statistic": (6 - 1) ** 2 / 6, "df": 1, "n": 9})
     assert one(con, "mcnemar(a, a).p_value") is None
+    with pytest.raises(duckdb.InvalidInputException, match="b has the label 'NO', but a spells it 'no'"):
+        one(con, "mcnemar(a, upper(b))")
     with pytest.raises(duckdb.BinderException, match="must be of the type of a"):
         one(con, "mcnemar(a, b = 'yes')")
 

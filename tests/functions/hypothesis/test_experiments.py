@@ -97,7 +97,7 @@ def test_a_large_level_costs_events_no_digits(con, aircraft):
 
 @pytest.mark.parametrize("call", ["ab_test(i, i % 2", "ab_test_arms(i, i % 3", "ab_test_sequential(i, i % 2"])
 def test_a_unit_in_two_arms_is_an_error(con, call):
-    with pytest.raises(duckdb.InvalidInputException, match="unit is 'u7' in rows of two arms"):
+    with pytest.raises(duckdb.InvalidInputException, match="unit 'u7' appears in two arms"):
         one(con, f"{call}, unit := 'u' || if(i = 8, 7, i))", "range(20) t(i)")
 
 
@@ -164,3 +164,33 @@ def test_the_sequential_p_value_is_one_over_a_mixture_of_likelihood_ratios(con):
     assert_close(test["p_value"], stats.t.pdf(t, df) / mixed, rel=1e-5)
     at_the_edge = one(con, f"ab_test_sequential(x, g, planned_n := 120, confidence := {1 - test['p_value']})")
     assert_close(at_the_edge["ci_low"], 0.0, abs=1e-9)
+
+
+@pytest.mark.parametrize(("rate", "share"), [(0.02, 0.1), (0.14, 0.05)])
+def test_a_small_arm_with_few_successes_does_not_fool_the_sequential_test(con, rate, share):
+    random, row = np.random.default_rng(0), np.arange(400 * 2000)
+    load(con, trial=row // 2000, look=row % 100, x=random.random(len(row)) < rate, arm=random.random(len(row)) < share)
+    parts = "SELECT trial, look, ab_test_sequential_state(x, arm, planned_n := 2000) AS s FROM t GROUP BY ALL"
+    looks = f"SELECT trial, finish(merge_states(s) OVER (PARTITION BY trial ORDER BY look)) AS test FROM ({parts})"
+    assert one(con, "avg((p < 0.05)::INT)", f"(SELECT min(test.p_value) AS p FROM ({looks}) GROUP BY trial)") <= 0.05
+
+
+def test_rounding_in_a_units_sums_is_no_variation(con):
+    con.execute("CREATE TABLE t AS SELECT i % 7 AS x, floor(sqrt(i)) AS u, u % 2 AS arm FROM range(100_000) r(i)")
+    assert_close(one(con, "ab_test(x, arm, 9.99, unit := u)"), one(con, "ab_test(x, arm, unit := u)"))
+    for call in ("ab_test(9.99, arm, unit := u)", "ab_test(9.99 * x, arm, denominator := x, unit := u)"):
+        assert_close(one(con, call), {"p_value": None, "mean_comparison": 9.99})
+
+
+def test_a_segment_without_the_baseline_has_no_tests(con):
+    load(con, x=[1, 2, 4, 7], g=list("bbcc"))
+    expected = [{"baseline": "a", "comparison": arm, "n_baseline": 0, "p_adjusted": None} for arm in "bc"]
+    assert_close(one(con, "ab_test_arms(x, g, 'a')"), expected)
+    with pytest.raises(duckdb.InvalidInputException, match="the data spells it 'b'"):
+        one(con, "ab_test_arms(x, g, 'B')")
+
+
+@pytest.mark.parametrize("several", ["[i, i]", "(i, i)"])
+def test_several_covariates_must_be_a_struct(con, several):
+    with pytest.raises(duckdb.BinderException, match="struct_pack"):
+        one(con, f"ab_test(i, i % 2, {several})", "range(9) t(i)")
