@@ -6,6 +6,9 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 demo: .venv/with-demo
 	$(BIN)/python examples/demo.py
 
+# The tests run on every core, so threads that spin while they wait would only slow them.
+test: export OPENBLAS_NUM_THREADS = 1
+test: export OMP_WAIT_POLICY = PASSIVE
 test: .venv/with-test
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
 

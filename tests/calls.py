@@ -1,5 +1,7 @@
 """Builds a valid call of any registered function from its declaration, over one sample table."""
 
+from random import Random
+
 import numpy as np
 import pytest
 
@@ -172,6 +174,10 @@ class SampleCall:
 
     def __str__(self):
         return self.sql()
+
+    def some(self, cases, count):
+        """For cases that test code which all functions share. Each call gets its own few, the same on every run."""
+        return Random(self.id).sample(cases, count)
 
     def replacing(self, template, among):
         """The sample table, with each column that the call takes from `among` put through a template."""

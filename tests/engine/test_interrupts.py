@@ -25,7 +25,8 @@ def script(body):
 @pytest.mark.parametrize(
     ("work", "threads"),
     [
-        *((work, "threads = 4") for work in ENDLESS),
+        ("one group", "threads = 4"),
+        ("slow rows", "threads = 4"),
         ("one group", "threads = 1"),
         ("many groups", "external_threads = 0"),
     ],

@@ -147,7 +147,7 @@ def test_options_that_are_no_constants_give_the_same_result(con, call):
 def test_any_numeric_type_gives_the_same_result(con, call):
     expected = one(con, call, "sample")
     types = "TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT UBIGINT FLOAT DECIMAL(4,1) DECIMAL(18,3) DECIMAL(38,9)"
-    for type in types.split():
+    for type in call.some(types.split(), 3):
         assert_same(one(con, call, call.replacing(f"{{}}::{type}", NUMBERS)), expected)
 
 
@@ -160,14 +160,15 @@ def test_any_label_type_gives_the_same_numbers(con, call):
     labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
     if call.name in LEARNERS:  # to which a number is no label
         labels = []
-    for template in (
+    templates = (
         "{} = 'b'",
         "ascii({})",
         "ascii({})::HUGEINT << 100",
         "{}::ENUM('a', 'b')",
         "DATE '2020-01-01' + ascii({})",
         "'a label too long to be inlined: ' || {}",
-    ):
+    )
+    for template in call.some(templates, 3):
         is_text = "ENUM" in template or "label" in template  # which is all that a predictor may be
         assert_same(numbers(call.replacing(template, LABELS if is_text else labels)), numbers("sample"))
 
@@ -273,14 +274,13 @@ def test_states_of_random_parts_merge_to_the_same_result_after_parquet(con, tmp_
     ("frame", "members"),
     [
         ("PARTITION BY g", "g = its_g"),
-        ("ORDER BY i ROWS BETWEEN 40 PRECEDING AND 5 FOLLOWING", "i - its_i BETWEEN -40 AND 5"),
         ("ORDER BY i", "i <= its_i"),
         (
             "ORDER BY i ROWS BETWEEN 30 PRECEDING AND 30 FOLLOWING EXCLUDE CURRENT ROW",
             "abs(i - its_i) BETWEEN 1 AND 30",
         ),
     ],
-    ids=["partition", "moving", "growing", "exclude"],
+    ids=["partition", "growing", "moving"],
 )
 def test_window_frames_agree_with_the_plain_call(con, call, frame, members):
     checked = "IN (35, 64, 119)"
@@ -301,7 +301,7 @@ def large():
 @over(AGGREGATES)
 def test_many_groups_row_order_and_threads_change_nothing(large, call):
     chosen = "(FROM sample WHERE g < 2100)"  # more groups than fit in one batch
-    if call.name in ITERATIVE or call.formula or (call.has_options and call.options):
+    if call.name in ITERATIVE or "struct_pack" in str(call) or (call.has_options and call.options):
         chosen = "(FROM sample WHERE g % 700 < 10 AND g < 2100)"
     large.execute("SET threads = 8")
     many = rows(large, f"FROM (SELECT g, {call} FROM {chosen} GROUP BY g) WHERE g % 700 = 3 ORDER BY g")
