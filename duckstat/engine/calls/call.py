@@ -225,6 +225,7 @@ class Call:
         records = [tuple(fields.get(name, 0) for name in COLUMN.names or ()) for fields in self._column_fields]
         self.record["columns"] = self.hold(np.array(records, COLUMN))
         self.record["column_count"] = len(self.columns) if self.reads_columns else 0
+        self.record["may_spill"] = bool(self.client.temp_directory)  # only one thread waits for the first checkpoint
         capi.call(setter, info, (ctypes.c_void_p * 3)(self.address, heap.release.address, _same_call.address))
         self.arguments = []
 
