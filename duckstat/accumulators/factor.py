@@ -74,3 +74,10 @@ class Factor:
         codes = np.unique(self.codes)
         words = map(spell, arrays.take(self.levels, codes[:most]))
         return ", ".join(words) + (", ..." if len(codes) > most else "")
+
+
+def shared_codes(a: Factor, b: Factor) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of two factors of one type, renumbered so that a label has the same code in both."""
+    levels = pc.dictionary_encode(pa.concat_arrays([a.levels, b.levels]))
+    of_a, of_b = np.split(arrays.numbers(levels.indices).astype(np.int64), [len(a.levels)])
+    return of_a[a.codes], of_b[b.codes]

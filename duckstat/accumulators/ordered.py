@@ -13,6 +13,7 @@ from duckstat.accumulators.sliding import changes_between
 from duckstat.accumulators.values import Values, copy_segments, samples_of, segments_of, sizes_of, spilled_rows
 from duckstat.numerics.changes import Frames
 from duckstat.numerics.quantiles import Distances, Ranked
+from duckstat.numerics.ragged import in_batches
 from duckstat.numerics.sorted_runs import Block, SortedRuns
 from duckstat.runtime.threads import interruptible
 
@@ -53,8 +54,7 @@ class Ordered:
         for segment in segments[segments["source"] < 0]:
             yield from (rows.T for _, rows in spilled_rows(self.part, segment))
         in_memory = segments[segments["source"] > 0]
-        batch_numbers = np.cumsum(in_memory["size"]) // _BYTES_AT_ONCE
-        for some in interruptible(np.split(in_memory, np.flatnonzero(np.diff(batch_numbers)) + 1)):
+        for some in interruptible(in_batches(in_memory, in_memory["size"], _BYTES_AT_ONCE)):
             some["place"] = np.cumsum(some["size"]) - some["size"]
             rows = np.empty((self.width, some["size"].sum() // row_size))
             copy_segments(some, rows)

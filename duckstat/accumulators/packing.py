@@ -24,7 +24,7 @@ _VERSION = 2  # as of stored models
 _HEADER = np.dtype([("version", "<u4"), ("checksum", "<u4"), ("call", "<u8")])
 _CHECKED_FROM = _HEADER.fields["call"][1]  # type: ignore[index]
 _SIZE, _PLACE = np.dtype("<u4"), np.dtype("<i4")
-_MOST_BYTES = 2_000_000_000  # Parquet holds no larger value
+MOST_BYTES = 2_000_000_000  # Parquet holds no larger value
 
 
 def damaged(what: str) -> WrongCall:
@@ -107,7 +107,7 @@ class Packer:
 
     def blobs(self) -> pa.Array:
         sizes = np.sum([own for _, own in self._written], axis=0)
-        if sizes.max() > _MOST_BYTES:
+        if sizes.max() > MOST_BYTES:
             raise WrongCall(
                 f"a state would take {sizes.max() / 1e9:.1f} GB, but the limit is 2 GB. Use smaller groups."
             )

@@ -6,7 +6,7 @@ The mathematics that functions share is in `duckstat.numerics`.
 from duckstat.accumulators.base import Accumulator, Given, Part, Source
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.comoments import CoMoments
-from duckstat.accumulators.factor import Factor, labels_at
+from duckstat.accumulators.factor import Factor, labels_at, shared_codes
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
 from duckstat.accumulators.moments import Moments
 from duckstat.accumulators.ordered import Magnitudes, Ordered, Sortable, in_blocks, runs_if_too_large
@@ -24,7 +24,7 @@ from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
 from duckstat.declare.matching import columns_named, covariance_of, level_codes
 from duckstat.declare.models.contents import Contents, Predictor, damaged, packed
-from duckstat.declare.models.description import Description, as_text, listed, table_lines
+from duckstat.declare.models.description import Description, as_text, listed, notes_of, table_lines, without_estimates
 from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
@@ -368,6 +368,7 @@ __all__ = [
     "names_asked_for",
     "names_of",
     "norm_of",
+    "notes_of",
     "numbers_of",
     "one_list",
     "output_of",
@@ -387,6 +388,7 @@ __all__ = [
     "scalar",
     "scipy_special",
     "scorer",
+    "shared_codes",
     "spell",
     "struct_of",
     "table_lines",
@@ -397,4 +399,5 @@ __all__ = [
     "transform",
     "weighted_sum",
     "whole_numbers",
+    "without_estimates",
 ]

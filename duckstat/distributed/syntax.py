@@ -38,11 +38,6 @@ class Syntax:
     def expression(self, text: str) -> Node:
         return self.parse(f"SELECT {text}")["select_list"][0]
 
-    def text_of(self, expression: Node) -> str:
-        return self.write(self.parse("SELECT 1") | {"select_list": [expression | {"alias": ""}]}).removeprefix(
-            "SELECT "
-        )
-
     def column(self, *names: str) -> Node:
         return self.expression(".".join(map(quote_name, names)))
 

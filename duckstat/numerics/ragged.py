@@ -104,6 +104,11 @@ class Ragged:
         return found
 
 
+def in_batches(items: np.ndarray, sizes: np.ndarray, batch_size: float) -> list[np.ndarray]:
+    """The items in order, cut wherever their sizes add up to another `batch_size`."""
+    return np.split(items, np.flatnonzero(np.diff(np.cumsum(sizes) // batch_size)) + 1)
+
+
 def sort_together(*samples: Ragged) -> None:
     """Sort several samples, whose groups share the threads."""
     waiting = []

@@ -113,9 +113,10 @@ class SortedRuns:
         return np.array([[self._splitters[block // 2]], [total]])
 
     def block(self, number: int) -> Block:
-        read = self._weight_of_ties if number % 2 else self._rows
+        is_one_value = number % 2 == 1  # ranges and the splitters between them take turns
+        read = self._weight_of_ties if is_one_value else self._rows
         samples = [read(sample, number) for sample in range(len(self._runs))]
-        return Block([Ragged(rows, np.array([rows.shape[1]]), 0, is_sorted=True) for rows in samples], bool(number % 2))
+        return Block([Ragged(rows, np.array([rows.shape[1]]), 0, is_sorted=True) for rows in samples], is_one_value)
 
     def blocks(self, step: int = 1) -> Iterator[Block]:
         """In rising order, or with a step of -1, in falling order."""

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from duckstat.accumulators.packing import MOST_BYTES
 from duckstat.declare.matching import columns_named
 from duckstat.declare.models.formula import MOST_TERMS
 from duckstat.declare.models.inputs import Inputs, inputs_named
@@ -25,7 +26,6 @@ from duckstat.engine.calls.results import Lists
 from duckstat.engine.fits.stored import Stored
 
 _ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8", "float32": "<f4"}  # by NumPy's kind or name
-_MOST_BYTES = 2_000_000_000  # Parquet holds no larger value
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def packed(predictors: list[Predictor], parts: Mapping[str, Any], digest: str = 
     arrays = {name: np.asarray(part) for name, part in parts.items() if name not in words}
     arrays = {name: array.astype(_item_type(array), "C", copy=False) for name, array in arrays.items()}
     arrays = dict(sorted(arrays.items(), key=lambda pair: -pair[1].itemsize))  # so that each is aligned
-    if (size := sum(array.nbytes for array in arrays.values())) > _MOST_BYTES:
+    if (size := sum(array.nbytes for array in arrays.values())) > MOST_BYTES:
         raise WrongCall(f"the model would take {size / 1e9:.1f} GB, but the limit is 2 GB. Fit a smaller one.")
     shapes = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
     header = json.dumps({"predictors": list(map(vars, predictors)), "words": words, "arrays": shapes}).encode()

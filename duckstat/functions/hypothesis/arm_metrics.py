@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckstat.declare import (
     COLUMNS,
@@ -30,9 +28,8 @@ from duckstat.declare import (
     Totals,
     WrongCall,
     X,
-    arrays,
     interruptible,
-    spell,
+    shared_codes,
 )
 from duckstat.numerics.matrices import SINGULAR
 from duckstat.numerics.summary import within_range
@@ -101,15 +98,14 @@ def _level_of(units: Cells[np.ndarray], has_denominator: bool) -> np.ndarray:
 def refuse_units_in_two_arms(arms: Sides[Cells], group_of_pair: np.ndarray) -> None:
     """A unit must occur once in its group. The group's pairs share a baseline, so only the first pair's is counted."""
     a, b = arms.baseline, arms.comparison
-    levels = pc.dictionary_encode(pa.concat_arrays([a.factor.levels, b.factor.levels]))
-    of_a, of_b = np.split(arrays.numbers(levels.indices).astype(np.int64), [len(a.factor.levels)])
+    of_a, of_b = shared_codes(a.factor, b.factor)
     in_first_pair = (np.diff(group_of_pair, prepend=-1) > 0)[a.group]
-    units = np.concatenate([of_a[a.factor.codes][in_first_pair], of_b[b.factor.codes]])
+    units = np.concatenate([of_a[in_first_pair], of_b])
     groups = group_of_pair[np.concatenate([a.group[in_first_pair], b.group])]
     group_count = groups.max(initial=0) + 1
     keys = np.sort(units * group_count + groups)
     if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
-        example = spell(levels.dictionary[int(repeated[0] // group_count)])
+        example = b.factor[of_b == repeated[0] // group_count].spelled()
         raise WrongCall(
             f"unit {example} appears in two arms, but each unit must be in one. Check that it is what was "
             "randomised, and leave out units that saw several arms."

@@ -4,9 +4,10 @@ Compare within the same subjects, or within strata, so that differences between 
 already counts, pass `weight`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy
 
 from duckstat.declare import (
@@ -28,7 +29,7 @@ from duckstat.declare import (
     WrongCall,
     X,
     aggregate,
-    arrays,
+    shared_codes,
     spell,
 )
 from duckstat.functions.hypothesis.categories import A, B, require_two_sided
@@ -55,14 +56,12 @@ def _refuse_other_spellings(a: set[str], b: set[str]) -> None:
             raise WrongCall(f"b has the label {spell(label)}, but a spells it {spell(other)}. Spell them alike.")
 
 
-def _shared_codes(a: Factor, b: Factor) -> tuple[np.ndarray, np.ndarray]:
-    levels = [a.levels, b.levels]
+def _comparable_codes(a: Factor, b: Factor) -> tuple[np.ndarray, np.ndarray]:
     if pa.types.is_large_string(a.levels.type) or pa.types.is_string(a.levels.type):
-        _refuse_other_spellings(*(set(each.to_pylist()) for each in levels))
+        _refuse_other_spellings(set(a.levels.to_pylist()), set(b.levels.to_pylist()))
     if a.levels.type != b.levels.type:
-        levels = [each.cast(pa.float64(), safe=False) for each in levels]
-    codes = arrays.numbers(pc.dictionary_encode(pa.concat_arrays(levels)).indices)
-    return codes[a.codes], codes[len(a.levels) + b.codes]
+        a, b = (replace(each, levels=each.levels.cast(pa.float64(), safe=False)) for each in (a, b))
+    return shared_codes(a, b)
 
 
 @aggregate(
@@ -83,7 +82,7 @@ def mcnemar(table: Cells[np.ndarray], correction: bool) -> Fields:
             t(before, after, voters)
     """
     table = table.where(table.states > 0)
-    (a, b), groups = _shared_codes(*table.factors), len(table.sizes)
+    (a, b), groups = _comparable_codes(*table.factors), len(table.sizes)
     used = np.unique(np.column_stack([np.tile(table.group, 2), np.concatenate([a, b])]), axis=0)
     continuity = np.where(correction & (np.bincount(used[:, 0], minlength=groups) == 2), 1, 0)
 

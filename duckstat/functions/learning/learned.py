@@ -28,7 +28,9 @@ from duckstat.declare import (
     logs_of,
     mean_from,
     model_kind,
+    notes_of,
     packed,
+    without_estimates,
 )
 from duckstat.numerics.links import Link
 
@@ -136,9 +138,9 @@ Details = Callable[[Contents, list[str]], list[str]]  # lines for the end of a s
 
 
 def _description(model: Stored, title: str, measures: Sequence[str], details: Details | None) -> Description:
-    notes = [model.text("note")] if model.has("note") else []
     if not _is_fitted(model):
-        return Description(title, notes=["Nothing could be estimated.", *notes])
+        return without_estimates(title, model)
+    notes = notes_of(model)
     contents, classes = Contents(model), class_names(model)
     _output_and_width(model, contents)
     importance, table = _importance(contents), {}

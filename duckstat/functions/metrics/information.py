@@ -7,8 +7,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckstat.declare import (
     BASELINE,
@@ -34,8 +32,8 @@ from duckstat.declare import (
     TwoGroups,
     Values,
     aggregate,
-    arrays,
     derived,
+    shared_codes,
     whole_numbers,
 )
 from duckstat.numerics.inference import if_positive, ratio
@@ -129,14 +127,13 @@ def _shifts(baseline: np.ndarray, comparison: np.ndarray) -> np.ndarray:
 
 
 def _psi_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray]) -> np.ndarray:
-    codes = arrays.numbers(pc.dictionary_encode(pa.concat_arrays([a.factor.levels, b.factor.levels])).indices)
-    labels = codes[np.concatenate([a.factor.codes, len(a.factor.levels) + b.factor.codes])]
-    bins, which = np.unique(np.concatenate([a.group, b.group]) * len(codes) + labels, return_inverse=True)
+    labels, width = np.concatenate(shared_codes(a.factor, b.factor)), len(a.factor.levels) + len(b.factor.levels)
+    bins, which = np.unique(np.concatenate([a.group, b.group]) * width + labels, return_inverse=True)
     shares = [
         np.bincount(own, side.states / side.sums(side.states)[side.group], len(bins))
         for side, own in zip((a, b), np.split(which, [len(a.group)]), strict=True)
     ]
-    return np.where(a.sizes * b.sizes > 0, np.bincount(bins // len(codes), _shifts(*shares), len(a.sizes)), np.nan)
+    return np.where(a.sizes * b.sizes > 0, np.bincount(bins // width, _shifts(*shares), len(a.sizes)), np.nan)
 
 
 @aggregate(NUMBER_OR_LABEL, GRP, BINS, BASELINE, state=_values_or_counts, returns=DOUBLE)

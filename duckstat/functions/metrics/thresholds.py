@@ -1,6 +1,5 @@
 """The false and true positives at each threshold, and curves through them."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -24,10 +23,10 @@ class Counts(NamedTuple):
 
 
 def _with_totals(stretches: Callable[[], Iterable[Stretch]]) -> Counts | None:
-    for _, false, true in deque(stretches(), maxlen=1):
-        if false[-1] and true[-1]:
-            return Counts(stretches, false[-1], true[-1])
-    return None
+    negatives = positives = 0.0
+    for _, false, true in stretches():
+        negatives, positives = false[-1], true[-1]
+    return Counts(stretches, negatives, positives) if negatives and positives else None
 
 
 def counts_of(negatives: Ordered, positives: Ordered) -> Iterator[Counts | None]:

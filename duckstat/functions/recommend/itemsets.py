@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from duckstat.declare import WrongCall, check_interrupt, compiled, map_on_threads, prefetch
+from duckstat.numerics.ragged import in_batches
 
 MOST_RESULTS = 1_000_000
 _END = 2**32 - 1
@@ -117,7 +118,7 @@ class _Search:
             self.grow(_longer_sets(sets, batch), own)
 
         batch_size = max(_OCCURRENCES_AT_ONCE, grown[:, 2].sum() // 8 if threads else 0)  # each reads all the baskets
-        batches = np.split(grown, np.flatnonzero(np.diff(np.cumsum(grown[:, 2]) // batch_size)) + 1)
+        batches = in_batches(grown, grown[:, 2], batch_size)
         map_on_threads(grow_further, batches, threads if len(batches) > 1 else 0)
 
 

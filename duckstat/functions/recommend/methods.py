@@ -25,6 +25,7 @@ from duckstat.functions.recommend.tables import (
     with_values,
 )
 from duckstat.functions.recommend.tastes import tastes
+from duckstat.numerics.ragged import in_batches
 
 _FEW_USERS = 5  # an item with this many gets half weight
 
@@ -117,8 +118,7 @@ class Neighbors(Method):
             )
 
         products = (by_item != 0) @ np.diff(by_user.indptr).astype(float)
-        task_of_item = np.cumsum(products) // cls.PRODUCTS_IN_A_TASK
-        tasks = np.split(np.arange(len(products)), np.flatnonzero(np.diff(task_of_item)) + 1)
+        tasks = in_batches(np.arange(len(products)), products, cls.PRODUCTS_IN_A_TASK)
         parts = map_on_threads(nearest, tasks, training.threads if len(tasks) > 1 else 0)
         return as_parts("neighbors", scipy.sparse.vstack(parts, "csr"))
 

@@ -40,10 +40,12 @@ from duckstat.declare import (
     kind_without_scores,
     listed,
     map_on_threads,
+    notes_of,
     one_list,
     packed,
     plain,
     whole_numbers,
+    without_estimates,
 )
 from duckstat.functions.recommend.features import Features, item_features, midrank_shares, number_labels
 from duckstat.functions.recommend.methods import METHODS, Training
@@ -206,9 +208,9 @@ def recommender(
 
 def _describe(model: Stored) -> Description:
     title = f"Recommender by {METHODS[model.text('method', METHODS)].title}"
-    notes = [model.text("note")] if model.has("note") else []
     if not model.has("items"):
-        return Description(title, notes=["Nothing could be estimated.", *notes])
+        return without_estimates(title, model)
+    notes = notes_of(model)
     items = model.labels("items")
     first = listed([str(plain(item)) for item in items[:5]])
     return Description(

@@ -201,11 +201,8 @@ class _Rater(NamedTuple):
 @scorer
 def _rate(fit: _Rater, batch: Batch) -> None:
     users, items, out = levels_of(fit.inputs, batch, 0), levels_of(fit.inputs, batch, 1), output_of(batch, 0)
-    user_ids, item_ids, first_item = (
-        labels_of(fit.inputs, batch, 0),
-        labels_of(fit.inputs, batch, 1),
-        fit.inputs.starts[1],
-    )
+    user_ids, item_ids = labels_of(fit.inputs, batch, 0), labels_of(fit.inputs, batch, 1)
+    first_item = fit.inputs.starts[1]
     for row in range(batch.size):
         is_missing = np.isnan(user_ids[row]) or np.isnan(item_ids[row])
         out[row] = np.nan if is_missing else rating_of(fit.ratings, users[row], items[row] - first_item)

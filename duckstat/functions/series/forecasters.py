@@ -21,7 +21,9 @@ from duckstat.declare import (
     TimeSeries,
     arrays,
     kind_without_scores,
+    notes_of,
     rows_of,
+    without_estimates,
 )
 from duckstat.functions.series.clocks import CLOCK
 from duckstat.functions.series.steps import TIME, Steps, map_series, steps_of
@@ -99,9 +101,9 @@ LOADERS: dict[str, Load] = {}
 
 
 def _describe(model: Stored, measures: str) -> Description:
-    notes = [model.text("note")] if model.has("note") else []
     if not model.has("method"):
-        return Description(model.text("kind"), notes=["Nothing could be estimated.", *notes])
+        return without_estimates(model.text("kind"), model)
+    notes = notes_of(model)
     table: dict[str, Any] = {}
     if model.has("coefficients") and (terms := model.columns("coefficients").texts("term")):
         stored = model.columns("coefficients")

@@ -30,8 +30,10 @@ from duckstat.declare import (
     listed,
     lists_of,
     map_on_threads,
+    notes_of,
     one_list,
     whole_numbers,
+    without_estimates,
 )
 from duckstat.functions.unsupervised.spaces import Space, standard_deviations
 from duckstat.numerics.sorting import lexical_order
@@ -175,9 +177,9 @@ def _notes_on_scale(model: Stored, names: list[str]) -> Iterator[str]:
 
 def describe_clusters(model: Stored, title: str, measures: str, center: str = "mean of ") -> Description:
     """`measures` names fields, and `center` starts the heading of each column."""
-    notes = [model.text("note")] if model.has("note") else []
     if not model.has("centers"):
-        return Description(title, notes=["Nothing could be estimated.", *notes])
+        return without_estimates(title, model)
+    notes = notes_of(model)
     names, figures = frame_of_numbers(model).terms, {name: model.figure(name) for name in measures.split()}
     notes += _notes_on_scale(model, names)
     if not model.length("centers"):

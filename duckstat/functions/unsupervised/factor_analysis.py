@@ -44,7 +44,9 @@ from duckstat.declare import (
     listed,
     lists_of,
     names_of,
+    notes_of,
     whole_numbers,
+    without_estimates,
 )
 from duckstat.functions.unsupervised.rotations import in_standard_order, promax, varimax
 from duckstat.numerics.inference import chi2_result
@@ -219,9 +221,9 @@ def factor_analysis_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
 
 
 def _describe(fit: Stored) -> Description:
-    notes = [fit.text("note")] if fit.has("note") else []
     if not fit.has("loadings"):
-        return Description("Factor analysis", notes=["Nothing could be estimated.", *notes])
+        return without_estimates("Factor analysis", fit)
+    notes = notes_of(fit)
     names, loadings = fit.names("columns"), _by_column(fit, "loadings")
     shares = fit.vector("explained_ratio", loadings.shape[1])
     table = {"column": [*names, "share of variance"]}

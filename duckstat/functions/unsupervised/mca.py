@@ -48,6 +48,7 @@ from duckstat.declare import (
     lists_of,
     one_list,
     whole_numbers,
+    without_estimates,
 )
 
 LABELS = Columns("columns", labels="all", doc="A STRUCT of labels, as in `struct_pack(a, b)`. A number is a label too.")
@@ -184,9 +185,7 @@ def mca_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
 def _describe(fit: Stored) -> Description:
     title = "Multiple correspondence analysis"
     if not fit.has("levels"):
-        return Description(
-            title, notes=["Nothing could be estimated.", *([fit.text("note")] if fit.has("note") else [])]
-        )
+        return without_estimates(title, fit)
     names, texts, coordinates = _stored_levels(fit)
     counts = fit.columns("levels").vector("count", len(names))
     shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_SHOWN])
