@@ -20,6 +20,8 @@ from duckstat.declare.transforms import Transform
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.function import Aggregate, Function, Macro, Parameter
+from duckstat.engine.catalog import registered
+from duckstat.functions import declare_all
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "reference"
@@ -97,8 +99,9 @@ def _chapter_page(con: duckdb.DuckDBPyConnection, chapter: str, functions: list[
 
 
 def reference() -> dict[Path, str]:
+    declare_all()
     pages, index = {}, []
-    functions = [each for each in public_functions() if each.module.startswith("duckstat.functions.")]
+    functions = [registered[each.name] for each in public_functions() if each.module.startswith("duckstat.functions.")]
     with duckstat.connect(config=OFFLINE) as con:
         for chapter, group in groupby(functions, key=lambda each: each.module.rpartition(".")[0]):
             members, name = list(group), f"{chapter.rpartition('.')[2]}.md"

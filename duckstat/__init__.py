@@ -1,18 +1,39 @@
 """Statistics inside DuckDB SQL. Every database opened after `import duckstat` has the functions."""
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from duckstat import functions as _functions  # noqa: F401, as importing it declares them
-from duckstat.declare.python_aggregates import python_aggregate as aggregate
+from duckstat import functions as _functions
+from duckstat.engine import catalog as _catalog
 from duckstat.engine import extension as _extension
-from duckstat.functions.learning.importing import import_model
+
+if TYPE_CHECKING:
+    from duckstat.declare.python_aggregates import python_aggregate as aggregate
+    from duckstat.functions.learning.importing import import_model
 
 __all__ = ["aggregate", "connect", "import_model", "register"]
 __version__ = "0.1.0"
 
+_IMPORTED_ON_USE = {
+    "aggregate": ("duckstat.declare.python_aggregates", "python_aggregate"),
+    "import_model": ("duckstat.functions.learning.importing", "import_model"),
+}
+
+_catalog.fill(_functions.declare_all)
 _extension.install(__version__)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module 'duckstat' has no attribute {name!r}")
+    module, attribute = _IMPORTED_ON_USE[name]
+    return getattr(importlib.import_module(module), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def connect(*arguments: Any, **options: Any) -> duckdb.DuckDBPyConnection:

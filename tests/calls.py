@@ -10,13 +10,16 @@ from duckstat.declare.fits import Fit
 from duckstat.declare.models.predictors import Predictors
 from duckstat.declare.transforms import Transform
 from duckstat.declare.vocabulary import FORMULA
-from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar, registered
+from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar
+from duckstat.engine.catalog import listings, registered
+from duckstat.functions import declare_all
 from duckstat.functions.learning.learner import TARGET
 from duckstat.functions.recommend.features import Features
 from tests.support import load
 
-PUBLIC = [function for function in registered if function.is_public and ".declare." not in function.module]
-BY_NAME = {function.name: function for function in registered}
+declare_all()
+BY_NAME = {name: registered[name] for name in listings}
+PUBLIC = [function for function in BY_NAME.values() if function.is_public and ".declare." not in function.module]
 # A series needs one row for each time, so those functions have common tests of their own.
 OF_SERIES = [function for function in PUBLIC if isinstance(function, Aggregate) and ".series." in function.module]
 NO_REPEATS = [*OF_SERIES, BY_NAME["friedman"]]

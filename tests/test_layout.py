@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from duckstat.engine.calls.function import registered
+from duckstat.engine.catalog import listings
 from tests.support import ROOT
 
 PACKAGE = ROOT / "duckstat"
@@ -59,6 +59,8 @@ def test_the_tests_and_the_macros_mirror_the_package():
         assert (PACKAGE / "functions" / path.parent.name / path.name.removeprefix("test_")).exists(), path
     for path in (ROOT / "sql").glob("*/*.sql"):
         assert (PACKAGE / "functions" / path.parent.name / f"{path.stem}.py").exists(), path
-    for module in {each.module for each in registered if each.is_public and each.module.split(".")[1] == "functions"}:
+    for module in {
+        each.module for each in listings.values() if each.is_public and each.module.split(".")[1] == "functions"
+    }:
         chapter, topic = module.split(".")[2:]
         assert (ROOT / "tests" / "functions" / chapter / f"test_{topic}.py").exists(), module

@@ -212,7 +212,7 @@ class CoMoments(Accumulator):
         """The origin and its flag, and then the high and the low part of each sum, without the padding."""
         width = len(part.columns)
         i, j = np.tril_indices(width + 1)
-        high = width + 1 + 2 * LANES * (_blocks_before.py_func(i) + j // LANES) + j % LANES  # type: ignore[attr-defined]
+        high = width + 1 + 2 * LANES * (_blocks_before.__wrapped__(i) + j // LANES) + j % LANES  # type: ignore[attr-defined]
         return np.concatenate([np.arange(width + 1), np.column_stack([high, high + LANES]).ravel()])
 
     def read(self, part: Part, states: np.ndarray) -> Products:

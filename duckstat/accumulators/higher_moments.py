@@ -90,7 +90,7 @@ class HigherMoments(Accumulator):
     def read(self, part: Part, states: np.ndarray) -> HigherSummary:
         state = gather(states, _STATE)
         n, sums = state["n"], tuple(state[name] for name in ("s1", "s2", "s3", "s4"))
-        _, m2, m3, m4 = np.array(_shifted.py_func(n, sums, -sums[0] / n)) / n  # type: ignore[attr-defined]
+        _, m2, m3, m4 = np.array(_shifted.__wrapped__(n, sums, -sums[0] / n)) / n  # type: ignore[attr-defined]
         m2[~(within_range(m4) > 0)] = np.nan  # a constant, or powers out of a double's range
         low, high = np.where(n > 0, [state["min"], state["max"]], np.nan)
         return HigherSummary(n, low, high, m3 / m2**1.5, m4 / m2**2 - 3)

@@ -233,12 +233,13 @@ def _destroy(call: Address, address: Address, state_address: Address) -> None:
     state.count = state.capacity = state.block = 0
 
 
-@compiled
-def _list_cells(states: np.ndarray, cell_size: int, out: np.ndarray) -> None:
+@Kernel
+def _list_cells(states: Address, count: int, cell_size: int, out: Address) -> None:
     listed = 0
-    for group in range(len(states)):
-        for number in range(at(states[group], _STATE).count):
-            out[listed] = _cells(states[group]) + number * cell_size
+    for group in range(count):
+        state = at(states, WORD)[group]
+        for number in range(at(state, _STATE).count):
+            at(out, WORD)[listed] = _cells(state) + number * cell_size
             listed += 1
 
 
@@ -273,9 +274,10 @@ class PerLabel(Accumulator):
 
     def _addresses(self, part: Part, states: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
         """How many cells each state has, their codes of each label, and the addresses of their inner states."""
+        states = np.ascontiguousarray(states)
         sizes, width = gather(states, _STATE)["count"], len(part.columns)
         cells = np.empty(sizes.sum(), WORD)
-        _list_cells(states, self._cell_size(part), cells)
+        _list_cells(states.ctypes.data, len(states), self._cell_size(part), cells.ctypes.data)
         codes = [(~gather(cells + 8 * index, WORD)).view(FLOAT64) for index in range(width)]
         return sizes, codes, cells + 8 * width
 

@@ -4,16 +4,16 @@ import textwrap
 from itertools import groupby
 
 from duckstat.cli.errors import UserError
-from duckstat.engine.calls.function import Function, registered
+from duckstat.engine.catalog import Listing, listings
 
 _MOST_IN_FULL = 12
 
 
-def public_functions() -> list[Function]:
-    return sorted((each for each in registered if each.is_public), key=lambda each: (each.module, each.name))
+def public_functions() -> list[Listing]:
+    return sorted((each for each in listings.values() if each.is_public), key=lambda each: (each.module, each.name))
 
 
-def _in_full(function: Function) -> str:
+def _in_full(function: Listing) -> str:
     return f"{function.signature}\n" + textwrap.indent(f"{function.description}\n\n{function.example}".strip(), "    ")
 
 

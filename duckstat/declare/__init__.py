@@ -30,11 +30,11 @@ from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, 
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
 from duckstat.declare.models.inputs import Inputs, inputs_named, inputs_of_labels, labels_of, levels_of, numbers_of
 from duckstat.declare.models.kinds import (
-    KINDS,
     WHOLE_MODEL,
     CannotFit,
     Gives,
     Model,
+    all_kinds,
     check_version,
     description_of,
     kind_of,
@@ -145,6 +145,7 @@ from duckstat.engine.calls.domains import (
 from duckstat.engine.calls.function import REQUIRED, Parameter
 from duckstat.engine.calls.messages import WrongCall, plain, spell
 from duckstat.engine.calls.results import Blocks, Lists
+from duckstat.engine.catalog import import_all
 from duckstat.engine.fits.argument import FitArgument, Scored
 from duckstat.engine.fits.scorers import (
     Batch,
@@ -164,7 +165,7 @@ from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
 from duckstat.runtime.intrinsics import add_unordered, bits, prefetch, scipy_special
-from duckstat.runtime.jit import Indexes, Matrix, Vector, compiled, inlined
+from duckstat.runtime.jit import ArrayType, Indexes, Matrix, Vector, compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
 
 __all__ = [
@@ -191,7 +192,6 @@ __all__ = [
     "F_TEST",
     "GRP",
     "INTEGER",
-    "KINDS",
     "LABEL",
     "LEVEL",
     "LOWER",
@@ -226,6 +226,7 @@ __all__ = [
     "Accumulator",
     "AgainstBaseline",
     "Argument",
+    "ArrayType",
     "B",
     "Batch",
     "Blob",
@@ -323,6 +324,7 @@ __all__ = [
     "add_unordered",
     "additive_scorer",
     "aggregate",
+    "all_kinds",
     "applies_fit",
     "arrays",
     "as_list",
@@ -345,6 +347,7 @@ __all__ = [
     "exact_lookup",
     "frame_of",
     "framed_rows",
+    "import_all",
     "in_blocks",
     "inlined",
     "inputs_named",

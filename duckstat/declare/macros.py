@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 
 from duckstat.declare.declaring import documentation
-from duckstat.engine.calls.function import REQUIRED, Macro, Parameter, registered
+from duckstat.engine.calls.function import REQUIRED, Macro, Parameter
+from duckstat.engine.catalog import register
+from duckstat.runtime.cache import SQL_FOLDER
 
-_PACKAGE = Path(__file__).parents[1]
-_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"  # a wheel, or a checkout
 _STATEMENT = re.compile(
     r"^(?P<comment>(?:--[^\n]*\n)+)CREATE MACRO (?P<name>\w+)\((?P<parameters>[^)]*)\) AS(?P<table> TABLE)?"
     r"\s(?P<body>(?:(?!^CREATE MACRO).)*?);$",
@@ -40,6 +40,7 @@ def parse_macros(path: Path, module: str) -> list[Macro]:
 
 def declare_macros(package: str) -> None:
     """The macros of a file belong with the module that has the same path in the package."""
-    for path in sorted(_FOLDER.rglob("*.sql")):
-        module = ".".join([package, *path.relative_to(_FOLDER).with_suffix("").parts])
-        registered.extend(parse_macros(path, module))
+    for path in sorted(SQL_FOLDER.rglob("*.sql")):
+        module = ".".join([package, *path.relative_to(SQL_FOLDER).with_suffix("").parts])
+        for macro in parse_macros(path, module):
+            register(macro)

@@ -11,8 +11,9 @@ from duckstat.engine.api.sqltypes import DOUBLE, SqlType
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.derived import Derived, derived
-from duckstat.engine.calls.function import Parameter, Scalar, registered
+from duckstat.engine.calls.function import Parameter, Scalar
 from duckstat.engine.calls.scalars import ScalarRows, run_without_python
+from duckstat.engine.catalog import register
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.whole import WholeFitArgument
 
@@ -27,9 +28,7 @@ def _register(
         prepare(call)
 
     about = identity(function, module)
-    registered.append(
-        Scalar(**about, parameters=parameters, result_type=fixed_type(returns), prepare=prepare_with_type)
-    )
+    register(Scalar(**about, parameters=parameters, result_type=fixed_type(returns), prepare=prepare_with_type))
     return function
 
 

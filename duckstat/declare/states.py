@@ -18,12 +18,11 @@ from duckstat.engine.api.capi import DuckDBError, Handle
 from duckstat.engine.api.sqltypes import BLOB, Id, SqlType, struct_of
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Argument, Call
-from duckstat.engine.calls.function import Aggregate, Parameter, Scalar, StateOf, registered
+from duckstat.engine.calls.function import Aggregate, Parameter, Scalar, StateOf
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import as_arrow
 from duckstat.engine.calls.scalars import ScalarRows
-
-_originals: dict[str, Aggregate] = {}
+from duckstat.engine.catalog import function_named, listings, register
 
 
 def _hash_of(signature: str) -> int:
@@ -51,8 +50,8 @@ def register_with_twin(function: Aggregate) -> None:
         "result_type": None,
         "prepare": prepare,
     }
-    registered.extend([function, StateOf(**vars(function) | twin, original=function)])
-    _originals[function.name] = function
+    register(function)
+    register(StateOf(**vars(function) | twin, original=function))
 
 
 @dataclass(frozen=True)
@@ -76,14 +75,15 @@ def _bind_again(call: Call, type: SqlType) -> str:
     """Make this call the one that made the states, except that it reads no rows. Returns its signature."""
     [(signature, _)] = type.children
     name, is_aggregate = signature.partition("(")[0], call.is_aggregate
-    if name not in _originals:
+    twin = function_named(f"{name}_state") if f"{name}_state" in listings else None
+    if not isinstance(twin, StateOf):
         raise WrongCall(f"state is of {name}, which is no aggregate here. Upgrade duckstat, or define that function.")
     try:
-        call.arguments = arguments_in(signature, _originals[name], call)
+        call.arguments = arguments_in(signature, twin.original, call)
     except (ValueError, DuckDBError):
         raise damaged(f"its field's name is no call of {name}") from None
     call.values, call.is_aggregate, call.reads_columns = {}, True, False
-    _originals[name].bind(call)
+    twin.original.bind(call)
     call.is_aggregate = is_aggregate
     return signature
 
@@ -134,7 +134,7 @@ def _prepare_finish(call: Call) -> None:
 
 
 _DAYS = "FROM (SELECT i // 4 AS day, zscore_fit_state(i) AS s FROM range(8) t(i) GROUP BY day)"
-registered.append(
+register(
     Aggregate(
         name="merge_states",
         parameters=(STATE,),
@@ -146,7 +146,7 @@ registered.append(
         ordered=True,  # for the states of Python aggregates
     )
 )
-registered.append(
+register(
     Scalar(
         name="finish",
         parameters=(STATE,),

@@ -23,10 +23,11 @@ from duckstat.declare.declaring import identity
 from duckstat.declare.parameters import Number
 from duckstat.engine.api.sqltypes import DOUBLE, quote_name
 from duckstat.engine.calls.call import Call
-from duckstat.engine.calls.function import Aggregate, Macro, Scalar, registered
+from duckstat.engine.calls.function import Aggregate, Macro, Scalar
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import as_arrow
 from duckstat.engine.calls.row_numbers import number_rows
+from duckstat.engine.catalog import register, registered
 from duckstat.engine.fits.handles import HANDLE, handles_for
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,7 +65,7 @@ def _refuse_overlaps(name: str) -> Callable[[HigherSummary], None]:
     return check
 
 
-def _declare_window_fit(name: str, fit: Statistic, needs: Needs, large: bool) -> Aggregate:
+def _declare_window_fit(name: str, module: str, fit: Statistic, needs: Needs, large: bool) -> Aggregate:
     def prepare(call: Call) -> None:
         if needs == Needs.WHOLE_PARTITION:
             fit.prepare(call, Guard(HigherMoments(ROW_NUMBER), _refuse_overlaps(name)))
@@ -79,11 +80,11 @@ def _declare_window_fit(name: str, fit: Statistic, needs: Needs, large: bool) ->
         parameters=(*fit.parameters, ROW_NUMBER),
         description=f"The fit inside {name}.",
         example="",
-        module=__name__,
+        module=module,
         result_type=None,
         prepare=prepare,
     )
-    registered.append(window_fit)
+    register(window_fit)
     return window_fit
 
 
@@ -97,7 +98,7 @@ def transform(
 
     def declare(function: F) -> F:
         statistic = statistics[fit.__name__]
-        window_fit = _declare_window_fit(function.__name__, statistic, needs, large)
+        window_fit = _declare_window_fit(function.__name__, function.__module__, statistic, needs, large)
         x, *options = (quote_name(parameter.name) for parameter in statistic.parameters)
         row_number = {
             Needs.NEARLY_THE_SAME: "NULL",
@@ -105,10 +106,10 @@ def transform(
             Needs.WHOLE_PARTITION: "duckstat_row_number()",
         }[needs]
         arguments = [x, f"{quote_name(window_fit.name)}({', '.join([x, *options, row_number])}) EXPORT_STATE"]
-        if any(each.name == apply and REDRAWN in each.parameters for each in registered):
+        if apply in registered and REDRAWN in registered[apply].parameters:
             arguments.append(f"{x} IS DISTINCT FROM {x}")
         body = f"{apply}({', '.join(arguments)})"
-        registered.append(
+        register(
             Transform(
                 **identity(function), parameters=statistic.parameters, body=body, returns_table=False, fit=fit.__name__
             )
@@ -118,7 +119,7 @@ def transform(
     return declare
 
 
-registered.append(
+register(
     Scalar(
         name="duckstat_row_number",
         parameters=(),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import duckdb
 
 from duckstat.distributed.syntax import CannotSplit, Node, Syntax, bare_name, expressions_in, replaced
-from duckstat.engine.calls.function import StateOf, registered
+from duckstat.engine.catalog import listings
 
 _IN_ROW_ORDER = {"first", "last", "list", "array_agg", "string_agg", "listagg", "group_concat"}
 
@@ -32,7 +32,7 @@ class Aggregates:
                 self._names.add(name)
             else:
                 self._macros[name, len(parameters)] = [each.lower() for each in parameters], body
-        self._twins = {each.original.name: each for each in registered if isinstance(each, StateOf)}
+        self._twins = {name: listings[f"{name}_state"] for name in listings if f"{name}_state" in listings}
 
     def is_one(self, expression: Node) -> bool:
         return expression["class"] == "FUNCTION" and expression["function_name"].lower() in self._names

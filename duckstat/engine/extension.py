@@ -10,17 +10,9 @@ from duckstat.engine.api.capi import FunctionParameterKind, FunctionProperty, Ha
 from duckstat.engine.api.native import Address, at, record
 from duckstat.engine.api.sqltypes import Id
 from duckstat.engine.calls import aggregates, gate, scalars
-from duckstat.engine.calls.function import (
-    REQUIRED,
-    Aggregate,
-    BoundInPython,
-    Function,
-    Macro,
-    Scalar,
-    registered,
-    user_data,
-)
 from duckstat.engine.calls.gate import LOAD, enter_python
+from duckstat.engine.calls.starting import user_data
+from duckstat.engine.catalog import Listing, listings
 from duckstat.runtime.jit import Kernel
 
 _ENTRY_INPUT = record("get_api extension context error")
@@ -41,9 +33,7 @@ def _type(factory: Handle, sql: str) -> Handle:
     return _types[sql]
 
 
-def _default(factory: Handle, value: Any) -> Handle | None:
-    if value is REQUIRED:
-        return None
+def _default(factory: Handle, value: Any) -> Handle:
     if repr(value) not in _defaults:
         if value is None:
             handle = capi.get("value_create_null", factory, _type(factory, '"NULL"'))
@@ -55,7 +45,7 @@ def _default(factory: Handle, value: Any) -> Handle | None:
     return _defaults[repr(value)]
 
 
-def _describe(kind: str, handle: Handle, function: Function, factory: Handle) -> None:
+def _describe(kind: str, handle: Handle, function: Listing, factory: Handle) -> None:
     capi.call(f"{kind}_set_name", handle, capi.text(function.name))
     docs = capi.get(f"{kind}_get_docs", handle)
     capi.call("function_docs_set_description", docs, capi.text(function.description))
@@ -64,32 +54,33 @@ def _describe(kind: str, handle: Handle, function: Function, factory: Handle) ->
     if function.example:
         capi.call("function_docs_add_example", docs, None, capi.text(function.example))
     signature = capi.get(f"{kind}_get_signature", handle)
-    for parameter in function.parameters:  # all ANY: binding checks them, with better messages
-        name, default = capi.text(parameter.name), _default(factory, parameter.default)
-        passing = FunctionParameterKind["POSITIONAL_VARIADIC" if parameter.takes_the_rest else "STANDARD"]
-        capi.call("function_signature_add_parameter", signature, name, _type(factory, "ANY"), default, passing)
-    if isinstance(function, BoundInPython):
-        result = function.result_type.sql if function.result_type else "ANY"
-        capi.call("function_signature_set_return_type", signature, _type(factory, result))
+    for name in function.parameters:  # all ANY: binding checks them, with better messages
+        default = _default(factory, function.defaults[name]) if name in function.defaults else None
+        is_the_rest = function.takes_the_rest and name == function.parameters[-1]
+        passing = FunctionParameterKind.POSITIONAL_VARIADIC if is_the_rest else FunctionParameterKind.STANDARD
+        capi.call(
+            "function_signature_add_parameter", signature, capi.text(name), _type(factory, "ANY"), default, passing
+        )
+    if function.kind != "macro":
+        capi.call("function_signature_set_return_type", signature, _type(factory, function.result_type or "ANY"))
 
 
-def _callbacks(function: Function) -> dict[str, Kernel]:
-    if not isinstance(function, Scalar):
+def _callbacks(function: Listing) -> dict[str, Kernel]:
+    if function.kind == "aggregate":
         return aggregates.CALLBACKS
     return scalars.CALLBACKS if function.result_type else scalars.CALLBACKS | {"resolve_types": scalars.resolve_types}
 
 
-def _register(function: Function, data: int, extension: Handle, factory: Handle) -> None:
-    if isinstance(function, Macro):
-        kind = "macro_function"
+def _register(function: Listing, data: int, extension: Handle, factory: Handle) -> None:
+    kind = f"{function.kind}_function"
+    if function.kind == "macro":
         form = MacroFunctionType.TABLE if function.returns_table else MacroFunctionType.SCALAR
         created = capi.get("macro_function_create", factory, form)
     else:
-        kind = "aggregate_function" if isinstance(function, Aggregate) else "scalar_function"
         created = capi.get(f"{kind}_create", factory)
     with capi.owned(kind, created) as handle:
         _describe(kind, handle, function, factory)
-        if isinstance(function, Macro):
+        if function.kind == "macro":
             capi.call("macro_function_set_body", handle, capi.text(function.body))
         else:
             capi.call(f"{kind}_set_user_data", handle, (ctypes.c_void_p * 3)(data))
@@ -97,10 +88,10 @@ def _register(function: Function, data: int, extension: Handle, factory: Handle)
             capi.call(f"{kind}_set_property", handle, *nulls)
             for name, callback in _callbacks(function).items():
                 capi.call(f"{kind}_set_{name}_callback", handle, callback.address)
-        if isinstance(function, Aggregate) and not function.ordered:
+        if function.kind == "aggregate" and not function.ordered:
             unordered = FunctionProperty.AGG_ORDER_DEPENDENT, FunctionProperty.AGG_ORDER_DEPENDENT_NO
             capi.call("aggregate_function_set_property", handle, *unordered)
-        if isinstance(function, Scalar):  # either keeps it out of indexes, where DuckDB cannot run it and fails fatally
+        if function.kind == "scalar":  # either keeps it out of indexes, where DuckDB cannot run it and fails fatally
             stability = "STABILITY_VOLATILE" if function.volatile else "STABILITY_CONSISTENT_WITHIN_QUERY"
             capi.call("scalar_function_set_property", handle, FunctionProperty.STABILITY, FunctionProperty[stability])
         capi.call(f"extension_register_{kind}", extension, handle)
@@ -109,7 +100,7 @@ def _register(function: Function, data: int, extension: Handle, factory: Handle)
 @gate.handles(LOAD)
 def _load(extension: Handle, context: Handle, _: int) -> None:
     factory, database = capi.get("context_get_factory", context), next(_databases)
-    for number, function in enumerate(list(registered)):
+    for number, function in enumerate(list(listings.values())):
         _register(function, user_data(number, database), extension, factory)
 
 

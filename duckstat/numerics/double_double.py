@@ -3,13 +3,9 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from duckstat.runtime.intrinsics import fused_multiply_add
-from duckstat.runtime.jit import inlined
+from duckstat.runtime.jit import cgutils, inlined, intrinsic, ir, types
 
 Pair = tuple[float, float]
 LANES = 4

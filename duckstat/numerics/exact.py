@@ -5,8 +5,8 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy import special
 
+from duckstat.numerics.libraries import special
 from duckstat.runtime.jit import compiled
 
 

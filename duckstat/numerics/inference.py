@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy import special
+
+from duckstat.numerics.libraries import special
 
 Fields = dict[str, Any]  # a result by name, with an array for each field
 

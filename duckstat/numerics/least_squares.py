@@ -72,6 +72,6 @@ def ridge_coefficients(x: Products, alpha: np.ndarray) -> np.ndarray:
     """Least squares with `alpha`, which has an item for each group and predictor, added to their sums of squares."""
     sums, predictors = x.sums.copy(), np.arange(1, x.origin.shape[1])
     high, low = np.moveaxis(sums[:, predictors, predictors], -1, 0)
-    total, lost = exact_sum.py_func(high, alpha)  # type: ignore[attr-defined]
+    total, lost = exact_sum.__wrapped__(high, alpha)  # type: ignore[attr-defined]
     sums[:, predictors, predictors] = np.stack([total, low + lost], axis=-1)
     return least_squares(Products(x.origin, sums)).coefficients

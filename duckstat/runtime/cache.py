@@ -1,23 +1,20 @@
-"""The disk cache of compiled code. It replaces the files of Numba's own cache, through classes that are private.
+"""What is kept on disk to start quickly: compiled code, and the list of functions.
 
-Numba's goes stale only when the function's own file changes, and fails for good on a damaged file. Here each entry
-is one file that starts with a checksum of its contents and of all the source that may have been compiled into it.
-An entry that is stale or damaged fails that check, and is compiled and written again.
+Each entry is one file that starts with a checksum of its contents and of all the source that it may follow from. An
+entry that is stale or damaged fails that check, and is made again. Numba's own cache would miss an edit to an inlined
+function, and fail for good on a damaged file.
 """
 
 import hashlib
-import pickle
-import secrets
+import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core import serialize
-from numba.core.caching import FunctionCache, NullCache
-
 _PACKAGE = Path(__file__).parent.parent
+SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"  # a wheel, or a checkout
 _LOWER_LAYERS = ("runtime", "numerics", "engine", "accumulators")  # they import nothing from the rest of the package
 
 
@@ -25,55 +22,66 @@ def _checksum(*parts: bytes) -> bytes:
     return hashlib.sha256(b"".join(parts)).digest()
 
 
-def _checksum_of_sources(*folders: Path) -> bytes:
-    return _checksum(*(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))))
+def _checksum_of_files(folder: Path, ending: str) -> bytes:
+    paths = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        paths += [os.path.join(parent, name) for name in names if name.endswith(ending)]
+    return _checksum(*(Path(path).read_bytes() for path in sorted(paths)))
 
 
-_LOWER_SOURCES = _checksum_of_sources(*(_PACKAGE / layer for layer in _LOWER_LAYERS))
-_ALL_SOURCES = _checksum_of_sources(_PACKAGE)
+# Read now, so that they match the code that this process runs even if a file is edited later.
+_LOWER_SOURCES = _checksum(*(_checksum_of_files(_PACKAGE / layer, ".py") for layer in _LOWER_LAYERS))
+_PYTHON_SOURCES = _checksum(
+    _LOWER_SOURCES, *(_checksum_of_files(_PACKAGE / each, ".py") for each in ("declare", "functions"))
+)
+ALL_SOURCES = _checksum(_PYTHON_SOURCES, _checksum_of_files(SQL_FOLDER, ".sql"))
 
 
-class _Entries:
-    """The files of one function: one for each signature and processor."""
-
-    def __init__(self, folder: Path, name: str, sources: bytes) -> None:
-        self._folder, self._name, self._sources = folder, name, sources
-
-    def _path(self, key: Any) -> Path:
-        return self._folder / f"{self._name}.{_checksum(repr(key).encode()).hex()[:16]}.nbc"
-
-    def load(self, key: Any) -> Any:
-        try:
-            contents = self._path(key).read_bytes()
-        except OSError:
-            return None
-        checksum, code = contents[:32], contents[32:]
-        return pickle.loads(code) if checksum == _checksum(self._sources, code) else None
-
-    def save(self, key: Any, compiled: Any) -> None:
-        code, unfinished = serialize.dumps(compiled), self._folder / f"{secrets.token_hex(8)}.tmp"
-        try:
-            unfinished.write_bytes(_checksum(self._sources, code) + code)
-            unfinished.replace(self._path(key))
-        finally:
-            unfinished.unlink(missing_ok=True)
+def sources_of(function: Callable[..., Any]) -> bytes:
+    """A checksum of all that may be compiled into a function."""
+    package, _, module = function.__module__.partition(".")
+    if package == "duckstat":
+        return _LOWER_SOURCES if module.partition(".")[0] in _LOWER_LAYERS else _PYTHON_SOURCES
+    return _checksum(_PYTHON_SOURCES, repr((function.__code__.co_code, function.__code__.co_consts)).encode())
 
 
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        is_lower = function.__module__.startswith(tuple(f"duckstat.{layer}." for layer in _LOWER_LAYERS))
-        own_file = self._impl.locator.get_source_stamp()  # which matters for a function outside the package
-        sources = (_LOWER_SOURCES if is_lower else _ALL_SOURCES) + f"{numba.__version__} {own_file}".encode()
-        self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base, sources)
+@cache
+def folders() -> list[Path]:
+    """An entry is written to the first that takes it, and read from any."""
+    installation = f"duckstat-{_checksum(bytes(_PACKAGE)).hex()[:16]}"
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen, installation)]
+    users_own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return [
+        _PACKAGE / "__pycache__" / "compiled",
+        *([Path(users_own, installation)] if os.path.isabs(users_own) else []),
+    ]
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):  # a full disk costs the next start its speed, not this query its answer
-            super().save_overload(signature, result)
 
+class Entry:
+    def __init__(self, name: str, variant: str, sources: bytes) -> None:
+        self._file_name = f"{name}.{_checksum(variant.encode()).hex()[:16]}"
+        self._sources = sources
 
-def cache_for(function: Callable[..., Any]) -> Any:
-    try:
-        return _Cache(function)
-    except RuntimeError:  # no folder is writable
-        return NullCache()
+    def read(self) -> bytes | None:
+        for folder in folders():
+            with suppress(OSError):
+                stored = (folder / self._file_name).read_bytes()
+                checksum, contents = stored[:32], stored[32:]
+                if checksum == _checksum(self._sources, contents):
+                    return contents
+        return None
+
+    def write(self, contents: bytes) -> None:
+        """A read-only or full disk costs the next start its speed, not this query its answer."""
+        for folder in folders():
+            unfinished = folder / f"{os.urandom(8).hex()}.tmp"
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                try:
+                    unfinished.write_bytes(_checksum(self._sources, contents) + contents)
+                    unfinished.replace(folder / self._file_name)
+                finally:
+                    unfinished.unlink(missing_ok=True)
+                return

@@ -1,34 +1,44 @@
 """Arithmetic that compiled code needs and Python cannot spell."""
 
+import ctypes
 import re
 from typing import Any
 
 import llvmlite.binding
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
-from scipy.special import cython_special
 
-_WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
+from duckstat.runtime.jit import Deferred, cgutils, intrinsic, ir, types
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def address_in(capsule: Any) -> int:
+    """What one of Python's capsules points to."""
+    return _capsule_pointer(capsule, _capsule_name(capsule))
 
 
 def scipy_special(name: str, arity: int) -> Any:
     """A function of doubles from `scipy.special`. Its C form takes one more argument, which is to be 0."""
+    from scipy.special import cython_special
+
     exported, signature = cython_special.__pyx_capi__, f'"double ({"double, " * arity}int '
-    [variant] = (
-        each
-        for each in exported
-        if re.fullmatch(rf"(__pyx_fuse_\d)?{name}", each) and signature in repr(exported[each])
+    [capsule] = (
+        capsule
+        for variant, capsule in exported.items()
+        if re.fullmatch(rf"(__pyx_fuse_\d)?{name}", variant) and signature in repr(capsule)
     )
-    llvmlite.binding.add_symbol(f"scipy_{name}", get_cython_function_address(cython_special.__name__, variant))
-    return types.ExternalFunction(f"scipy_{name}", types.float64(*[types.float64] * arity, types.intc))
+    llvmlite.binding.add_symbol(f"scipy_{name}", address_in(capsule))
+    return Deferred(
+        lambda: types.ExternalFunction(f"scipy_{name}", types.float64(*[types.float64] * arity, types.intc))
+    )
 
 
 @intrinsic
 def bits(_: Any, value: Any) -> Any:
     """A double's bit pattern as a word."""
-    return types.int64(types.float64), lambda _, builder, __, given: builder.bitcast(given[0], _WORD)
+    return types.int64(types.float64), lambda _, builder, __, given: builder.bitcast(given[0], ir.IntType(64))
 
 
 @intrinsic
@@ -36,7 +46,7 @@ def fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
 
     def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
-        kind = ir.FunctionType(_DOUBLE, [_DOUBLE] * 3)
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fma.f64"), given)
 
     return types.float64(types.float64, types.float64, types.float64), emit

@@ -20,12 +20,34 @@ def test_import_reaches_the_default_database_and_plain_connections():
     assert result.stdout == "(1.0,) (1.0,)\n"
 
 
-def test_starting_leaves_the_slow_libraries_unloaded():
+@pytest.mark.parametrize(("query", "needed"), [(R2, set()), ("ttest(i, i % 2) FROM range(9) t(i)", {"scipy.special"})])
+def test_a_query_imports_only_what_it_uses(con, query, needed):
+    con.execute(f"SELECT {query}").fetchall()  # so that it is cached
+    slow = {"pandas", "scipy.special", "scipy.stats", "matplotlib", "numba", "duckstat.functions.models"}
     result = run_python(
-        f"import sys, duckstat; duckstat.connect().sql('SELECT {R2}').fetchall();"
-        "print({'pandas', 'scipy.stats', 'matplotlib'} & set(sys.modules))"
+        f"import sys, duckstat; duckstat.connect().sql('SELECT {query}').fetchall(); print({slow} & set(sys.modules))"
     )
-    assert result.stdout == "set()\n"
+    assert result.stdout == f"{needed}\n"
+
+
+def test_importing_the_module_of_a_function_is_what_declares_it():
+    result = run_python("""
+import sys, duckstat
+from duckstat.engine import catalog
+
+class Watched(dict):
+    def __setitem__(self, name, function):
+        if catalog.listings[name].kind != "macro" and not sys.modules[function.module].__spec__._initializing:
+            print(name)
+        super().__setitem__(name, function)
+
+catalog.registered = Watched()
+from duckstat.declare.models import kinds
+found = set(kinds.all_kinds()), set(kinds._WITHOUT_SCORES)
+duckstat.functions.declare_all()
+print(found == (set(kinds.all_kinds()), set(kinds._WITHOUT_SCORES)), set(catalog.listings) == set(catalog.registered))
+""")
+    assert (result.stdout, result.stderr) == ("True True\n", "")
 
 
 def test_register_says_what_to_do_about_a_database_opened_earlier():
@@ -134,10 +156,7 @@ def test_a_name_that_looks_like_sql_stays_a_name(con):
 def test_runs_without_a_writable_cache(tmp_path):
     blocked = tmp_path / "a file, so no folder can be made under it"
     blocked.touch()
-    environment = {
-        "NUMBA_CACHE_DIR": str(blocked / "cache"),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-    }
+    environment = {"NUMBA_CACHE_DIR": str(blocked / "cache")}
     result = run_python(f"import duckstat; print(duckstat.connect().sql('SELECT {R2}').fetchall()[0])", env=environment)
     assert (result.stdout, result.stderr) == ("(1.0,)\n", "")
     assert os.listdir(tmp_path) == [blocked.name]

@@ -10,8 +10,9 @@ from duckstat.declare import options, parameters, vocabulary
 from duckstat.declare.fits import WholeFit
 from duckstat.declare.shapes import GLOSSARY
 from duckstat.engine.calls.domains import ANY_NUMBER
-from duckstat.engine.calls.function import REQUIRED, registered
+from duckstat.engine.calls.function import REQUIRED
 from duckstat.engine.calls.messages import spell
+from duckstat.engine.catalog import listings
 from tests.calls import (
     AGGREGATES,
     ITERATIVE,
@@ -61,7 +62,7 @@ def test_no_name_shadows_a_built_in():
     listing = "import duckdb; print(*duckdb.sql('SELECT list(function_name) FROM duckdb_functions()').fetchall()[0][0])"
     built_in = set(run_python(listing).stdout.split())
     assert "avg" in built_in
-    assert not built_in & {function.name for function in registered}
+    assert not built_in & set(listings)
 
 
 @every_function

@@ -13,6 +13,7 @@ from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import whole_numbers
 from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.catalog import import_all
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
@@ -71,8 +72,19 @@ class _KindWithoutScores:
     recognised_by: str
 
 
-KINDS: dict[str, Kind] = {}
+_KINDS: dict[str, Kind] = {}
 _WITHOUT_SCORES: dict[str, _KindWithoutScores] = {}
+
+
+def all_kinds() -> dict[str, Kind]:
+    """By name. A kind registers itself when its module is imported."""
+    import_all()
+    return _KINDS
+
+
+def _kinds_without_scores() -> dict[str, _KindWithoutScores]:
+    import_all()
+    return _WITHOUT_SCORES
 
 
 def _claims(kind: Kind, other: Kind) -> bool:
@@ -111,10 +123,10 @@ def model_kind(
 
     def register(load: LoadModel) -> LoadModel:
         new = Kind(gives, recognised_by, (recognised_by, *also_reads), load, describe, row_field, explain, importance)
-        for old_name, old in KINDS.items():
+        for old_name, old in _KINDS.items():
             if _claims(new, old) or _claims(old, new):
                 raise ValueError(f"{name} could not be told from {old_name} by its fields. Rename one.")
-        KINDS[name] = new
+        _KINDS[name] = new
         return load
 
     return register
@@ -126,13 +138,13 @@ def kind_without_scores(fit: Callable[..., Any], describe: Describe, use: str, r
 
 
 def refuse_kinds_without_scores(type: SqlType) -> None:
-    for kind in _WITHOUT_SCORES.values():
+    for kind in _kinds_without_scores().values():
         if kind.recognised_by in dict(type.children):
             raise WrongCall(f"model is of a kind that predict does not take. Use {kind.use}.")
 
 
 def _fields_of_all_kinds() -> list[str]:
-    return list(dict.fromkeys(name for kind in KINDS.values() for name in kind.fields))
+    return list(dict.fromkeys(name for kind in all_kinds().values() for name in kind.fields))
 
 
 def check_version(model: Stored) -> None:
@@ -142,9 +154,9 @@ def check_version(model: Stored) -> None:
 
 def kind_of(model: Stored) -> Kind:
     check_version(model)
-    if other := _WITHOUT_SCORES.get(model.text("kind")):
+    if other := _kinds_without_scores().get(model.text("kind")):
         raise WrongCall(f"model is from {model.text('kind')}, which scores no rows. Use {other.use}.")
-    kind = KINDS[model.text("kind", KINDS)]
+    kind = all_kinds()[model.text("kind", all_kinds())]
     for field in _fields_of_all_kinds():
         if model.has(field) and field not in kind.fields:
             raise model.wrong("kind", f"that of a model which has the field {field}")
@@ -152,7 +164,7 @@ def kind_of(model: Stored) -> Kind:
 
 
 def description_of(model: Stored) -> Description:
-    if other := _WITHOUT_SCORES.get(model.text("kind")):
+    if other := _kinds_without_scores().get(model.text("kind")):
         check_version(model)
         return other.describe(model)
     return kind_of(model).describe(model)
@@ -174,7 +186,7 @@ class Model(Fit):
         return *self.fields, *self.optional, "predictors", "version", "formula", *_fields_of_all_kinds()
 
     def bind(self, call: Call, argument: Argument) -> FitArgument:
-        model, row_fields = super().bind(call, argument), {kind.row_field for kind in KINDS.values()}
+        model, row_fields = super().bind(call, argument), {kind.row_field for kind in all_kinds().values()}
         for field, (name, type) in enumerate(argument.type.children):
             if name in row_fields and type.id == Id.BLOB:
                 model.row_columns.append(call.add_column(f"model.{name}", argument, field=field, is_lazy=True))

@@ -3,7 +3,6 @@
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numba import types
 
 from duckstat.declare.models.frame import NO_TERM, Frame
 from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
@@ -11,9 +10,9 @@ from duckstat.declare.models.layout import TRANSFORMS, Transform, transformed
 from duckstat.declare.models.scores import additive_scorer
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Scorer, output_of, scorer
-from duckstat.runtime.jit import Indexes, Matrix, Vector, inlined
+from duckstat.runtime.jit import ArrayType, Indexes, Matrix, Vector, inlined
 
-IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
+IndexMatrix = Annotated[np.ndarray, ArrayType(np.dtype(np.int64), 2)]
 
 
 class TermInputs(NamedTuple):

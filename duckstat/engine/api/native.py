@@ -8,15 +8,20 @@ from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
-import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
 
 from duckstat.engine.api import capi
-from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.jit import (
+    Deferred,
+    Kernel,
+    cgutils,
+    inlined,
+    intrinsic,
+    intrinsic_of_constants,
+    ir,
+    types,
+    when_compiled,
+)
 
 Address = int
 
@@ -27,7 +32,6 @@ _WRITABLE = 0x200
 _view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
     ("PyMemoryView_FromMemory", ctypes.pythonapi)
 )
-_WORD = ir.IntType(64)
 
 
 def record(words: str = "", doubles: str = "") -> np.dtype:
@@ -36,20 +40,24 @@ def record(words: str = "", doubles: str = "") -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-def external(name: str, arity: int, returns: Any = types.intp, address: Address = 0) -> Any:
+def external(name: str, arity: int, returns: str = "intp", address: Address = 0) -> Any:
     """A C function of words. Compiled code links to it by name, so the disk cache holds no address."""
     if address:
         llvmlite.binding.add_symbol(name, address)
-    return types.ExternalFunction(name, returns(*[types.intp] * arity))
+    return Deferred(lambda: types.ExternalFunction(name, getattr(types, returns)(*[types.intp] * arity)))
 
 
 def duckdb_function(name: str) -> Any:
     arity = len(capi.SIGNATURES[name].split(","))
-    return external(f"duckdb_v2_{name}", arity, types.int32, capi.address_of(name))
+    return external(f"duckdb_v2_{name}", arity, "int32", capi.address_of(name))
 
 
-def _pointer(builder: Any, address: Any, to: Any = _WORD) -> Any:
-    return builder.inttoptr(address, to.as_pointer())
+def _word() -> Any:
+    return ir.IntType(64)
+
+
+def _pointer(builder: Any, address: Any, to: Any = None) -> Any:
+    return builder.inttoptr(address, (to or _word()).as_pointer())
 
 
 @intrinsic
@@ -67,18 +75,18 @@ def stack(_: Any) -> Any:
     """The address of sixteen words in the calling function's frame."""
 
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
-        return builder.ptrtoint(cgutils.alloca_once(builder, _WORD, size=16), _WORD)
+        return builder.ptrtoint(cgutils.alloca_once(builder, _word(), size=16), _word())
 
     return types.intp(), emit
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic_of_constants
 def symbol(_: Any, name: Any) -> Any:
     """The address that was given to `external` under this name."""
 
     def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
-        kind = ir.FunctionType(_WORD, [])
-        return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _WORD)
+        kind = ir.FunctionType(_word(), [])
+        return builder.ptrtoint(cgutils.get_or_insert_function(builder.module, kind, name.literal_value), _word())
 
     return types.intp(name), emit
 
@@ -88,7 +96,7 @@ def invoke(_: Any, function: Any, arguments: Any) -> Any:
     """Call the C function at an address with a tuple of words. It returns a word."""
 
     def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
-        kind = ir.FunctionType(_WORD, [_WORD] * len(arguments))
+        kind = ir.FunctionType(_word(), [_word()] * len(arguments))
         return builder.call(_pointer(builder, given[0], kind), cgutils.unpack_tuple(builder, given[1]))
 
     return types.intp(types.intp, types.UniTuple(types.intp, len(arguments))), emit
@@ -127,7 +135,7 @@ fill_bytes = _memory("fill")  # (target, byte, size)
 @intrinsic
 def atomic_load(_: Any, address: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
-        return builder.load_atomic(_pointer(builder, given[0]), "acquire", 8, typ=_WORD)
+        return builder.load_atomic(_pointer(builder, given[0]), "acquire", 8, typ=_word())
 
     return types.intp(types.intp), emit
 
@@ -153,25 +161,37 @@ def mix(seed: int, word: int) -> int:
     return np.int64(value ^ (value >> np.uint64(32)))  # type: ignore[return-value]
 
 
-@compiled
+@Kernel
 def add_to_counter(address: Address, amount: int) -> int:
     """Add, from Python, to a word that compiled code updates too. Returns the sum."""
     return atomic_add(address, amount) + amount
 
 
-@compiled
-def _gather(addresses: np.ndarray, size: int, out: Address) -> None:
-    for row in range(len(addresses)):
-        copy_bytes(out + row * size, addresses[row], size)
+@Kernel
+def _gather(addresses: Address, count: int, size: int, out: Address) -> None:
+    for row in range(count):
+        copy_bytes(out + row * size, at(addresses, WORD)[row], size)
 
 
 def gather(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A copy of the item of `dtype` at each address."""
-    out = np.empty(len(addresses), dtype)
-    _gather(np.ascontiguousarray(addresses), dtype.itemsize, out.ctypes.data)
+    addresses, out = np.ascontiguousarray(addresses, WORD), np.empty(len(addresses), dtype)
+    _gather(addresses.ctypes.data, len(addresses), dtype.itemsize, out.ctypes.data)
     return out
 
 
+@intrinsic
+def _void_pointer(_: Any, address: Any) -> Any:
+    return types.voidptr(types.intp), lambda _, builder, __, given: _pointer(builder, given[0], ir.IntType(8))
+
+
+def _compiled_array_at(address: Any, count: Any, dtype: Any) -> Any:
+    from numba import carray
+
+    return lambda address, count, dtype: carray(_void_pointer(address), count, dtype)
+
+
+@when_compiled(_compiled_array_at)
 def array_at(address: Address, count: Any, dtype: np.dtype) -> np.ndarray:
     """An array over memory that another owns, which it must not outlive. In compiled code, `count` may be a shape."""
     if not count:
@@ -182,13 +202,3 @@ def array_at(address: Address, count: Any, dtype: np.dtype) -> np.ndarray:
 def fields_at(address: Address, dtype: np.dtype) -> dict[str, int]:
     """A copy of the record at an address."""
     return dict(zip(dtype.names or (), array_at(address, 1, dtype).item(), strict=True))
-
-
-@intrinsic
-def _void_pointer(_: Any, address: Any) -> Any:
-    return types.voidptr(types.intp), lambda _, builder, __, given: _pointer(builder, given[0], ir.IntType(8))
-
-
-@overload(array_at, strict=False, jit_options={"forceinline": True})
-def _compiled_array_at(address: Any, count: Any, dtype: Any) -> Any:
-    return lambda address, count, dtype: numba.carray(_void_pointer(address), count, dtype)

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from duckstat.engine.api.native import BYTE, WORD, Address, at, copy_bytes, mix
 from duckstat.engine.api.sqltypes import WIDE
-from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.jit import Kernel, inlined
 
 INLINE = 12
 
@@ -40,13 +40,14 @@ def same_bytes(a: Address, b: Address, length: int) -> bool:
     return difference == 0
 
 
-@compiled
-def _unpack(strings: Address, offsets: np.ndarray, out: Address) -> None:
-    for row in range(len(offsets) - 1):
-        copy_bytes(out + offsets[row], bytes_of(strings + 16 * row), offsets[row + 1] - offsets[row])
+@Kernel
+def _unpack(strings: Address, count: int, offsets: Address, out: Address) -> None:
+    for row in range(count):
+        start, stop = at(offsets, WORD)[row], at(offsets, WORD)[row + 1]
+        copy_bytes(out + start, bytes_of(strings + 16 * row), stop - start)
 
 
-@compiled
+@Kernel
 def _pack(offsets: Address, count: int, data: Address, out: Address) -> None:
     for row in range(count):
         start, string = at(offsets, WORD)[row], out + 16 * row
@@ -63,7 +64,7 @@ def unpack(strings: np.ndarray, valid: np.ndarray) -> list[pa.Buffer]:
     offsets = np.zeros(len(strings) + 1, WORD)
     np.cumsum(np.where(valid, strings["low"].astype(WORD) & 0xFFFFFFFF, 0), out=offsets[1:])
     data = np.empty(offsets[-1], BYTE)
-    _unpack(strings.ctypes.data, offsets, data.ctypes.data)
+    _unpack(strings.ctypes.data, len(strings), offsets.ctypes.data, data.ctypes.data)
     return [pa.py_buffer(offsets), pa.py_buffer(data)]
 
 

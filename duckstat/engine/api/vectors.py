@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from duckstat.engine.api import arrays, capi
 from duckstat.engine.api.capi import Handle
-from duckstat.engine.api.native import WORD, Address, array_at, at, duckdb_function, record, stack
+from duckstat.engine.api.native import BYTE, WORD, Address, array_at, at, duckdb_function, record, stack
 from duckstat.engine.api.sqltypes import Id, SqlType
-from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.jit import Kernel, inlined
 
 VIEW = record("data validity selection count")
 SELECTION = np.dtype(np.uint32)
@@ -53,23 +53,23 @@ def is_constant(address: Address, count: int) -> bool:
     return others == 0
 
 
-@compiled
-def _locate(vector: Handle, rows: np.ndarray, valid: np.ndarray) -> Address:
+@Kernel
+def _locate(vector: Handle, count: int, rows: Address, valid: Address) -> Address:
     """Turn rows into positions in the vector's data, whose address is returned; -1 on failure."""
     address = stack()
     if not load_view(vector, address):
         return -1
-    view = at(address, VIEW)
-    for index in range(len(rows)):
-        rows[index] = position(view, rows[index])
-        valid[index] = is_valid(view, rows[index])
+    view, positions = at(address, VIEW), at(rows, WORD)
+    for index in range(count):
+        positions[index] = position(view, positions[index])
+        at(valid, BYTE)[index] = is_valid(view, positions[index])
     return view.data
 
 
 def read(vector: Handle, type: SqlType, rows: np.ndarray) -> pa.Array:
     """A copy of these rows of a vector."""
     rows, valid = rows.astype(WORD), np.empty(len(rows), bool)
-    if (data := _locate(vector, rows, valid)) < 0:
+    if (data := _locate(vector, len(rows), rows.ctypes.data, valid.ctypes.data)) < 0:
         raise MemoryError
     if type.id == Id.STRUCT:
         fields = [

@@ -35,9 +35,9 @@ from duckstat.engine.api.native import (
 from duckstat.engine.calls import gate
 from duckstat.engine.calls.call import Call, make_type
 from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
-from duckstat.engine.calls.function import start_call
 from duckstat.engine.calls.gate import ABSORB, BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
 from duckstat.engine.calls.labels import count_states, may_be_stored
+from duckstat.engine.calls.starting import start_call
 from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc, show_no_more_than_is_used
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
@@ -191,6 +191,11 @@ def _update_parts(info: Handle, batch: np.record, error: Address) -> None:
 
 @Kernel
 def update(info: Handle, error: Address) -> None:
+    invoke(at(_update_call(info), CALL).run_batch, (info, error))
+
+
+@Kernel
+def _update(info: Handle, error: Address) -> None:
     call, size = _update_call(info), _update_count(info)
     if not size or not may_go_on(call, error):
         return
@@ -289,6 +294,7 @@ def _bind(info: Handle, result: Handle, context: Handle) -> None:
         if function.result_type is None:
             with make_type(call.factory, call.result_type) as handle:
                 capi.call("aggregate_function_bind_set_return_type", result, handle)
+        call.record["run_batch"] = _update.address
         call.hand_over("function_bind_set_bind_data", info, "aggregate_function_update_get_arg")
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba import types
 
 from duckstat.engine.api import arrays
 from duckstat.engine.api.capi import Handle
@@ -43,7 +42,7 @@ ENCODING = record("column vector count out")  # a request to Python
 _SLOW_ROWS_AT_ONCE = 8
 _NULL = np.int64(NULL_BITS).view(FLOAT64)
 _TIME = record("seconds nanoseconds")
-_get_time = external("timespec_get", 2, types.int32)
+_get_time = external("timespec_get", 2, "int32")
 
 
 @dataclass(frozen=True)

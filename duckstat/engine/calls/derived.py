@@ -5,24 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from duckstat.engine.api.native import FLOAT64, Address, at
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.function import Parameter
-from duckstat.runtime.jit import Kernel, inlined
+from duckstat.runtime.jit import Kernel, cgutils, inlined, intrinsic, intrinsic_of_constants, ir, types
 
 
 def _load(builder: Any, address: Any, index: Any, kind: Any) -> Any:
     return builder.load(builder.gep(builder.inttoptr(address, kind.as_pointer()), [index]))
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic_of_constants
 def _operands(_: Any, columns: Any, numbers: Any, arity: Any) -> Any:
     """The tuple `columns[numbers[0]], columns[numbers[1]], ...`."""
     word, count = ir.IntType(64), arity.literal_value

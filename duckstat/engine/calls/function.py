@@ -4,13 +4,10 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
-from duckstat.engine.api import capi
-from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import spell
-from duckstat.engine.memory.budgets import DATABASES, Memory
 
 REQUIRED: Any = object()
 
@@ -49,10 +46,6 @@ class Function:
     description: str
     example: str
     module: str  # the name of the module that declares it, which places it in the manual
-
-    @property
-    def topic(self) -> str:
-        return self.module.rpartition(".")[2]
 
     @property
     def is_public(self) -> bool:
@@ -101,18 +94,3 @@ class StateOf(Aggregate):
 @dataclass(frozen=True, kw_only=True)
 class Scalar(BoundInPython):
     volatile: bool = False  # whether the same arguments may give another result
-
-
-registered: list[Function] = []
-
-
-def user_data(function_number: int, database_number: int) -> int:
-    """What DuckDB keeps for a function in place of a pointer. It is never 0."""
-    return (function_number + 1) * DATABASES + database_number % DATABASES
-
-
-def start_call(info: Handle, context: Handle) -> tuple[BoundInPython, Call]:
-    number, database = divmod(capi.get("function_bind_get_user_data", info), DATABASES)
-    function = registered[number - 1]
-    assert isinstance(function, BoundInPython)
-    return function, Call(function.name, info, context, Memory(database), isinstance(function, Aggregate))

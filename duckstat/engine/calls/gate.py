@@ -12,9 +12,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import cffi
+import _cffi_backend
 import numpy as np
-from numba import types
 
 from duckstat.engine.api import capi
 from duckstat.engine.api.capi import DuckDBError, Error
@@ -68,14 +67,14 @@ def _say_nothing(*_: Any) -> None:
     """In place of cffi's traceback for an exception that left `_run`, which then returns _INTERRUPTED."""
 
 
-_ffi = cffi.FFI()
+_ffi = _cffi_backend.FFI()  # `cffi.FFI` would import a parser of C
 _callback = capi.keep_forever(
     _ffi.callback(
         "int64_t(int64_t, int64_t, int64_t, int64_t, int64_t)", _run, error=_INTERRUPTED, onerror=_say_nothing
     )
 )
 _python = external("duckstat_python", 5, address=int(_ffi.cast("intptr_t", _callback)))
-_raise_keyboard_interrupt = external("PyErr_SetInterrupt", 0, types.void)
+_raise_keyboard_interrupt = external("PyErr_SetInterrupt", 0, "void")
 _set_code, _set_text = duckdb_function("error_info_set_code"), duckdb_function("error_info_set_text")
 _INTERRUPT = int(Error.RUNTIME_INTERRUPT)
 

@@ -30,8 +30,8 @@ from duckstat.engine.calls import gate
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Call, make_type
 from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
-from duckstat.engine.calls.function import start_call
 from duckstat.engine.calls.gate import ADD_FITS, BIND_SCALAR, EXECUTE, OUT_OF_MEMORY, RESOLVE_SCALAR, enter_python
+from duckstat.engine.calls.starting import start_call
 from duckstat.engine.calls.writing import data_of, mark_missing
 from duckstat.engine.fits.argument import Scored
 from duckstat.engine.fits.fit_cache import ABSENT, CACHE
@@ -152,7 +152,12 @@ def _run_batch(address: Address, error: Address) -> None:
 
 
 @Kernel
-def _execute(info: Handle, context: Handle, error: Address) -> None:
+def _start(info: Handle, context: Handle, error: Address) -> None:
+    invoke(at(_call(info), CALL).run_batch, (info, error))
+
+
+@Kernel
+def _execute(info: Handle, error: Address) -> None:
     call, size, address = _call(info), _count(info), stack()
     if not size or not may_go_on(call, error):
         return
@@ -179,7 +184,7 @@ def _bind(info: Handle, result: Handle, context: Handle, error: Address) -> None
     enter_python(BIND_SCALAR, info, result, context, error)
 
 
-CALLBACKS = {"bind": _bind, "exec": _execute}
+CALLBACKS = {"bind": _bind, "exec": _start}
 
 
 def run_without_python(call: Call) -> None:
@@ -225,6 +230,7 @@ def _bind_in_python(info: Handle, result: Handle, context: Handle) -> None:
     function, call = start_call(info, context)
     with call.binding():
         function.bind(call)
+        call.record["run_batch"] = _execute.address
         call.hand_over("scalar_function_bind_set_bind_data", result, "scalar_function_exec_get_arg")
 
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from duckstat.engine.api import arrays, capi, strings
 from duckstat.engine.api.capi import Handle
-from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, copy_bytes, duckdb_function, stack
+from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, array_at, at, copy_bytes, duckdb_function, stack
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.results import Blocks, Lists, as_arrow, fields_of
 from duckstat.engine.memory.budgets import Budget
-from duckstat.runtime.jit import compiled, inlined
+from duckstat.runtime.jit import Kernel, inlined
 from duckstat.runtime.threads import interruptible
 
 _get_validity = duckdb_function("vector_flat_get_validity_mutable")
@@ -52,17 +52,22 @@ def mark_missing(vector: Handle, offset: int, values: Address, count: int) -> No
             _set_valid(validity, offset + row, not np.isnan(at(values, FLOAT64)[row]))
 
 
-@compiled
-def _copy_validity(vector: Handle, offset: int, valid: np.ndarray) -> None:
+@Kernel
+def _copy_validity(vector: Handle, offset: int, valid: Address, count: int) -> None:
     validity = _validity_of(vector)
-    for row in range(len(valid)):
-        _set_valid(validity, offset + row, valid[row])
+    for row in range(count):
+        _set_valid(validity, offset + row, at(valid, BYTE)[row] != 0)
 
 
-@compiled
-def _copy_doubles(vector: Handle, offset: int, values: np.ndarray) -> None:
-    copy_bytes(data_of(vector) + 8 * offset, values.ctypes.data, 8 * len(values))
-    mark_missing(vector, offset, values.ctypes.data, len(values))
+@Kernel
+def _copy_doubles(vector: Handle, offset: int, values: Address, count: int) -> None:
+    copy_bytes(data_of(vector) + 8 * offset, values, 8 * count)
+    mark_missing(vector, offset, values, count)
+
+
+def _write_doubles(vector: Handle, offset: int, values: np.ndarray) -> None:
+    values = np.ascontiguousarray(values, float)
+    _copy_doubles(vector, offset, values.ctypes.data, len(values))
 
 
 def _write_items(vector: Handle, offset: int, items: np.ndarray) -> None:
@@ -71,7 +76,8 @@ def _write_items(vector: Handle, offset: int, items: np.ndarray) -> None:
 
 def _write_validity(vector: Handle, offset: int, valid: np.ndarray) -> None:
     if not valid.all():
-        _copy_validity(vector, offset, np.require(valid, bool, ["C", "W"]))
+        valid = np.ascontiguousarray(valid, bool)
+        _copy_validity(vector, offset, valid.ctypes.data, len(valid))
 
 
 def _row_size(type: SqlType) -> int:
@@ -109,7 +115,7 @@ class Writer:
         elif isinstance(values, Lists):
             self._write_lists(vector, type, values, offset)
         elif type.id == Id.DOUBLE and isinstance(values, np.ndarray) and values.shape == (count,):
-            _copy_doubles(vector, offset, np.require(values, float, ["C", "W"]))
+            _write_doubles(vector, offset, values)
         elif type.id == Id.VARCHAR and isinstance(values, pa.DictionaryArray):
             self._write_repeated_text(vector, values, offset)
         else:
@@ -118,7 +124,7 @@ class Writer:
     def _write_arrow(self, vector: Handle, type: SqlType, array: pa.Array, offset: int) -> None:
         valid = arrays.validity(array)
         if type.id == Id.DOUBLE:
-            _copy_doubles(vector, offset, np.where(valid, arrays.from_arrow(type, array), np.nan))
+            _write_doubles(vector, offset, np.where(valid, arrays.from_arrow(type, array), np.nan))
             return
         if type.is_list:
             lengths = np.where(valid, np.diff(arrays.numbers(array.offsets)), 0)

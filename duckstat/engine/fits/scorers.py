@@ -6,16 +6,14 @@ one block, in the layout that Numba uses for that tuple, so the function reads i
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Annotated, Any, NamedTuple, Self, get_origin, get_type_hints
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
-from numba.np.numpy_support import as_dtype
 
 from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, at, invoke
 from duckstat.engine.api.strings import bytes_of, length_of
-from duckstat.runtime.jit import Kernel, inlined
+from duckstat.runtime.jit import ArrayType, Kernel, inlined, intrinsic, types
 
 
 class Batch(NamedTuple):
@@ -82,29 +80,41 @@ def outputs_of(nested: Nested, batch: Batch) -> np.ndarray:
     return out
 
 
+@cache
+def _field_types(annotation: Any) -> list[Any]:
+    return list(get_type_hints(annotation, include_extras=True).values())
+
+
+def _array_type(annotation: Any) -> ArrayType | None:
+    return annotation.__metadata__[0] if get_origin(annotation) is Annotated else None
+
+
 def _numba_type(annotation: Any) -> Any:
-    if get_origin(annotation) is Annotated:
-        return annotation.__metadata__[0]
+    from numba import from_dtype
+
+    if array := _array_type(annotation):
+        return types.Array(from_dtype(array.dtype), array.ndim, "C")
     if annotation in (int, bool):
         return types.int64
     if annotation is float:
         return types.float64
-    fields = get_type_hints(annotation, include_extras=True).values()
-    return types.BaseTuple.from_types([_numba_type(field) for field in fields], annotation)
+    return types.BaseTuple.from_types([_numba_type(field) for field in _field_types(annotation)], annotation)
 
 
-def _leaves(type: Any, value: Any) -> Iterator[Any]:
+def _leaves(annotation: Any, value: Any) -> Iterator[Any]:
     """The numbers and arrays of a fit in order, each number as a word."""
-    if isinstance(type, types.Array):
-        array = np.ascontiguousarray(value, as_dtype(type.dtype))  # whose items are whole words
-        if array.ndim != type.ndim:
-            raise ValueError(f"an array of {array.ndim} dimensions was given for one of {type.ndim}")
+    if annotation in (int, bool):
+        yield int(value)
+    elif annotation is float:
+        yield np.float64(value).view(WORD)
+    elif wanted := _array_type(annotation):
+        array = np.ascontiguousarray(value, wanted.dtype)  # whose items are whole words
+        if array.ndim != wanted.ndim:
+            raise ValueError(f"an array of {array.ndim} dimensions was given for one of {wanted.ndim}")
         yield array
-    elif isinstance(type, types.BaseTuple):
-        for field_type, field in zip(type, value, strict=True):
-            yield from _leaves(field_type, field)
     else:
-        yield np.float64(value).view(WORD) if type == types.float64 else int(value)
+        for field_type, field in zip(_field_types(annotation), value, strict=True):
+            yield from _leaves(field_type, field)
 
 
 def _array_header(array: np.ndarray, data: Address) -> list[int]:
@@ -129,9 +139,11 @@ def _pack(type: Any, fit: tuple) -> np.ndarray:
     return packed
 
 
-def _unpacker(type: Any) -> Any:
+def _unpacker(annotation: Any) -> Any:
     @intrinsic
     def unpack(_: Any, address: Any) -> Any:
+        type = _numba_type(annotation)
+
         def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
             return builder.load(builder.inttoptr(given[0], context.get_value_type(type).as_pointer()))
 
@@ -145,7 +157,7 @@ def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
 
     The result makes a `Scorer` of a fit: `function(fit, width=1, uses=None, steps=1)`.
     """
-    type = _numba_type(get_type_hints(function)["fit"])
+    type = get_type_hints(function)["fit"]
     unpack, score = _unpacker(type), inlined(function)
 
     def run(fit: Address, columns: Address, start: int, size: int, out: Address, stride: int) -> int:

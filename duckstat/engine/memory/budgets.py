@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy._core._multiarray_umath import _ARRAY_API  # type: ignore[import-not-found]
 
 from duckstat.engine.api import capi
@@ -27,7 +26,8 @@ from duckstat.engine.api.native import (
     invoke,
     record,
 )
-from duckstat.runtime.jit import Kernel, compiled, inlined
+from duckstat.runtime.intrinsics import address_in
+from duckstat.runtime.jit import Kernel, inlined
 
 BUDGET = record("used limit shown")  # `shown` is how much DuckDB has been told of
 _ALLOWANCE = 256 << 20
@@ -52,11 +52,14 @@ def give_back(address: Address, size: int) -> None:
 _SHOWN = BUDGET.fields["shown"][1]  # type: ignore[index]
 
 
-@compiled
+@inlined
 def show_to_duckdb(budget: Address, size: int, update_used_memory: Address, buffer_pool: Address) -> None:
     """Have DuckDB count so many bytes against its own limit, in place of those that it was last told of."""
     if buffer_pool and at(budget, BUDGET).shown != size:
         invoke(update_used_memory, (buffer_pool, EXTENSION_TAG, size - atomic_swap(budget + _SHOWN, size)))
+
+
+_show_from_python = Kernel(show_to_duckdb.__wrapped__)  # type: ignore[attr-defined]
 
 
 class _Allocator(ctypes.Structure):
@@ -76,16 +79,15 @@ def _python_function(where: Any, returns: Any, *parameters: Any) -> Any:
 _OBJECT, _POINTER, _TEXT = ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p
 _CAPSULE_NAME = capi.keep_forever(b"mem_handler")
 _make_capsule = _python_function(("PyCapsule_New", ctypes.pythonapi), _OBJECT, _POINTER, _TEXT, _POINTER)
-_open_capsule = _python_function(("PyCapsule_GetPointer", ctypes.pythonapi), _POINTER, _OBJECT, _TEXT)
 
-_numpy_api = ctypes.cast(_open_capsule(_ARRAY_API, None), ctypes.POINTER(_POINTER))
+_numpy_api = ctypes.cast(address_in(_ARRAY_API), ctypes.POINTER(_POINTER))
 _swap_allocator = _python_function(_numpy_api[304], _OBJECT, _OBJECT)  # PyDataMem_SetHandler
 _NUMPYS_OWN = _OBJECT.from_address(_numpy_api[306]).value  # PyDataMem_DefaultHandler
-_own = _Allocator.from_address(_open_capsule(_NUMPYS_OWN, _CAPSULE_NAME))
+_own = _Allocator.from_address(address_in(_NUMPYS_OWN))
 _numpy_malloc = external("numpy_malloc", 2, address=_own.malloc)
 _numpy_calloc = external("numpy_calloc", 3, address=_own.calloc)
 _numpy_realloc = external("numpy_realloc", 3, address=_own.realloc)
-_numpy_free = external("numpy_free", 3, types.void, address=_own.free)
+_numpy_free = external("numpy_free", 3, "void", address=_own.free)
 
 _HEADER = 16  # before each array's data. It holds the size that was counted.
 
@@ -215,7 +217,7 @@ class Memory:
         excess = min(excess, max(self.needed.limit - allowance, 0))
         excess -= excess % (allowance // 16 + 1)  # in steps, as making room takes a while
         if excess != before and client.buffer_pool:
-            show_to_duckdb(self.needed.address, excess, UPDATE_USED_MEMORY, client.buffer_pool)
+            _show_from_python(self.needed.address, excess, UPDATE_USED_MEMORY, client.buffer_pool)
             if excess > before:
                 client.make_room()
 

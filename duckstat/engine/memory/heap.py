@@ -4,8 +4,6 @@ DuckDB skips state destructors on some error paths, so every block is also on it
 the call goes. Blocks count against the database's `memory_limit`, in one total for all duckstat calls.
 """
 
-from numba import types
-
 from duckstat.engine.api.native import Address, at, atomic_load, atomic_swap, external, record
 from duckstat.engine.memory.budgets import BUDGET, draw, give_back, show_to_duckdb
 from duckstat.runtime.jit import Kernel, inlined
@@ -13,6 +11,7 @@ from duckstat.runtime.jit import Kernel, inlined
 # All that compiled code knows about a call. DuckDB hands its address to every callback as the bind data.
 CALL = record(
     "released "  # set once DuckDB has let go of the call
+    "run_batch "  # a kernel that is slow to compile, and so is left until a query needs it
     "heap_lock blocks budget "
     "update_used_memory buffer_pool "  # see budgets.py
     "may_spill spill_lock spill_users spill_file spill_size disk_budget "  # see spilling.py
@@ -28,8 +27,8 @@ _BLOCK = record("previous next size")
 _HEADER = _BLOCK.itemsize
 _MALLOC_OVERHEAD = 16
 
-malloc, free = external("malloc", 1), external("free", 1, types.void)
-_close = external("close", 1, types.int32)
+malloc, free = external("malloc", 1), external("free", 1, "void")
+_close = external("close", 1, "int32")
 
 
 @inlined

@@ -6,9 +6,9 @@ Each statistic gives its estimate, its value in each resample, and its value wit
 import zlib
 
 import numpy as np
-from scipy import special
 
 from duckstat.declare import interruptible
+from duckstat.numerics.libraries import special
 
 _DRAWS_AT_ONCE = 1 << 18
 Replicates = tuple[float, np.ndarray, np.ndarray]

@@ -8,9 +8,9 @@ or none of its completions are as improbable as the observed table.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from duckstat.declare import check_interrupt, interruptible
+from duckstat.numerics.libraries import special
 
 MOST_AT_ONCE = 12_000_000  # ways to fill a column, or partial paths
 _TIES = 1e-7  # tables whose log-probabilities are this close are as probable as each other, as in R

@@ -5,10 +5,10 @@ A small p-value says that the data is not normal. With many rows, it will be sma
 
 import numpy as np
 import scipy
-from scipy import special
 
 from duckstat.declare import Fields, HigherMoments, HigherSummary, Samples, Struct, Values, X, aggregate
 from duckstat.numerics.inference import chi2_result, quietly
+from duckstat.numerics.libraries import special
 
 TEST = Struct("statistic p_value n")
 

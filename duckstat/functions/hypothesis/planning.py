@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import scipy
-from scipy import special
 
 from duckstat.declare import (
     ABOVE_ZERO,
@@ -26,6 +25,7 @@ from duckstat.declare import (
     spell,
 )
 from duckstat.numerics.inference import if_positive, ratio, t_critical
+from duckstat.numerics.libraries import special
 
 EFFECT_SIZE = Number(
     "effect_size", domain=FINITE, doc="Cohen's d: the difference of means over the standard deviation."

@@ -8,7 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 import scipy
-from scipy import special
+
+from duckstat.numerics.libraries import special
 
 _STEP = 0.15
 _OFFSETS = np.arange(-60, 61) * _STEP

@@ -4,7 +4,6 @@ Whether groups are equally spread. Levene's test is the one to trust when the da
 """
 
 import numpy as np
-from scipy import special
 
 from duckstat.declare import (
     ALTERNATIVE,
@@ -38,6 +37,7 @@ from duckstat.numerics.inference import (
     ratio,
     tail_share,
 )
+from duckstat.numerics.libraries import special
 from duckstat.numerics.quantiles import quantiles_of
 from duckstat.numerics.summary import within_range
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from duckstat.declare import Column, Contents, Scorer
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.standard_rows import Scaling, owners_of
 from duckstat.functions.learning.training import Training
+from duckstat.numerics.libraries import special
 
 
 def _load(contents: Contents, scores: int) -> tuple[Scaling, np.ndarray, np.ndarray]:

@@ -7,10 +7,10 @@ key, and is its own left child. So a row that has reached a leaf stays there.
 
 from typing import Annotated, Any, NamedTuple
 
-import numba
 import numpy as np
 
 from duckstat.declare import (
+    ArrayType,
     Batch,
     Column,
     Contents,
@@ -34,8 +34,8 @@ _NODE = np.dtype(
         ("is_by_sets", np.uint8),
     ]
 )
-Nodes = Annotated[np.ndarray, numba.from_dtype(_NODE)[::1]]
-Keys = Annotated[np.ndarray, numba.uint64[::1]]
+Nodes = Annotated[np.ndarray, ArrayType(_NODE)]
+Keys = Annotated[np.ndarray, ArrayType(np.dtype(np.uint64))]
 _LEAF, _NAN = np.uint64(0xFFF8 << 48), np.uint64(2**64 - 1)
 
 

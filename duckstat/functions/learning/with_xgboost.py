@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from duckstat.declare import WrongCall, check_interrupt
 from duckstat.functions.learning.boosters import Boosting
@@ -14,6 +13,7 @@ from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import Ensemble, Tree, float32_thresholds, linked_tree, slot_items
+from duckstat.numerics.libraries import special
 
 HAS_CATEGORIES = True
 BYTES_OF_CELL, BYTES_OF_ROW = 4, 48

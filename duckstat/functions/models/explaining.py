@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from duckstat.declare import (
     DOUBLE,
-    KINDS,
     NEW_PREDICTORS,
     VARCHAR,
     WHOLE_MODEL,
@@ -33,6 +32,7 @@ from duckstat.declare import (
     Struct,
     Table,
     WrongCall,
+    all_kinds,
     applies_fit,
     block_of,
     interruptible,
@@ -152,7 +152,7 @@ def contributions(model: Stored, predictors: list[Column], label: Any) -> Scorer
     """
     kind = kind_of(model)
     if kind.explain is None:
-        *others, last = (name for name, each in KINDS.items() if each.explain)
+        *others, last = (name for name, each in all_kinds().items() if each.explain)
         raise WrongCall(f"model is from {model.text('kind')}, but must be from {', '.join(others)} or {last}.")
     if (parts := kind.explain(model, predictors)) is None:
         return None

@@ -6,13 +6,11 @@ and spare fields are ignored. A missing value or an unseen level gives NULL, exc
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
 
 from duckstat.declare import (
     BOOLEAN,
     DOUBLE,
     INTEGER,
-    KINDS,
     NEW_PREDICTORS,
     Column,
     FitArgument,
@@ -26,6 +24,7 @@ from duckstat.declare import (
     SqlType,
     Stored,
     WrongCall,
+    all_kinds,
     applies_fit,
     kind_of,
     labels_at,
@@ -34,6 +33,7 @@ from duckstat.declare import (
     place_of_highest,
     refuse_kinds_without_scores,
 )
+from duckstat.numerics.libraries import special
 from duckstat.numerics.links import Link
 
 MODEL = Model("model", doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.")
@@ -46,7 +46,7 @@ _MIXED = (
 def _may_give(model: FitArgument) -> set[Gives]:
     """What the kinds give that a column of this type may hold."""
     has_classes = model.field_type("classes") is not None
-    return {kind.gives.settled(has_classes) for kind in KINDS.values() if model.field_type(kind.recognised_by)}
+    return {kind.gives.settled(has_classes) for kind in all_kinds().values() if model.field_type(kind.recognised_by)}
 
 
 def _is_classifier(model: FitArgument) -> bool:
@@ -59,7 +59,7 @@ def _prediction_type(model: FitArgument) -> SqlType:
     families = {gives.family for gives in _may_give(model)}
     refuse_kinds_without_scores(model.type)
     if not families:
-        *others, last = dict.fromkeys(kind.recognised_by for kind in KINDS.values())
+        *others, last = dict.fromkeys(kind.recognised_by for kind in all_kinds().values())
         raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")
     if len(families) > 1:
         raise WrongCall(_MIXED)

@@ -5,7 +5,6 @@ rows with statistics from training rows.
 """
 
 import numpy as np
-from scipy import special
 
 from duckstat.declare import (
     DDOF,
@@ -26,6 +25,7 @@ from duckstat.declare import (
     rowwise,
     transform,
 )
+from duckstat.numerics.libraries import special
 from duckstat.numerics.quantiles import quantiles_of
 
 RANGE = NumberFields("fit", fields=("min", "max"), made_by="minmax_fit", ordered=True)

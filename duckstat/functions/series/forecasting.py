@@ -34,6 +34,7 @@ from duckstat.declare import (
     aggregate,
     arrays,
     check_version,
+    import_all,
     interruptible,
     scalar,
     spell,
@@ -90,6 +91,7 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
         SELECT unnest(forecast(ets(10 + i + sin(i * i), DATE '2024-01-01' + i::INT), 3), recursive := true)
         FROM range(40) t(i)
     """
+    import_all()  # which fills LOADERS
     type, has_volatility = _time_type(model.type), "volatilities" in dict(model.type.children)
 
     def table(stored: Stored | None, coming: pa.Scalar) -> Fields | None:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from duckstat.declare.models.kinds import KINDS
+from duckstat.declare.models.kinds import all_kinds
 from tests.r import load_data, r
 from tests.support import assert_close, one
 
@@ -58,7 +58,7 @@ def test_it_says_what_could_not_be_estimated_and_why(con, fit, shown):
 
 @pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("stored_*.parquet")), ids=lambda path: path.stem)
 def test_every_stored_model_has_one(con, file):
-    kinds = [name for name in con.read_parquet(str(file)).columns if name in KINDS]
+    kinds = [name for name in con.read_parquet(str(file)).columns if name in all_kinds()]
     assert kinds
     for kind in kinds:
         assert "300 rows used" in one(con, f"model_summary({kind})", f"'{file}'") or kind == "compact"

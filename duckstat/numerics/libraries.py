@@ -1,0 +1,7 @@
+"""Libraries that are slow to import, and that many queries never use."""
+
+from typing import Any
+
+from duckstat.runtime.importing import LazyModule
+
+special: Any = LazyModule("scipy.special")
