@@ -12,16 +12,16 @@ import duckdb
 
 import duckstat
 from duckstat.cli.catalog import public_functions
-from duckstat.cli.output import as_table
 from duckstat.declare.aggregates import statistics
 from duckstat.declare.options import Option
 from duckstat.declare.shapes import GLOSSARY, resolve
 from duckstat.declare.transforms import Transform
+from duckstat.display.blocks import blocks_of
+from duckstat.display.text import as_text
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.function import Aggregate, Function, Macro, Parameter
-from duckstat.engine.catalog import registered
-from duckstat.functions import declare_all
+from duckstat.engine.catalog import import_all, registered
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "reference"
@@ -40,7 +40,7 @@ def with_outputs(page: str) -> str:
             exec(code, names)
             return block[0]
         result = con.sql(code)
-        table = "" if result is None else as_table(result, width=110)
+        table = "" if result is None else as_text(blocks_of(result), 110)
         return f"```sql\n{code}```\n" + (f"\n```text\n{table}\n```\n" if output else "")
 
     with duckstat.connect(config=OFFLINE) as con, contextlib.chdir(ROOT):
@@ -80,7 +80,7 @@ def _entry(con: duckdb.DuckDBPyConnection, function: Function) -> Iterator[str]:
     result = con.sql(function.example)
     if isinstance(function, Aggregate) and (returned := _returned(function, result)):
         yield returned.replace('"', "")
-    yield f"```sql\n{function.example}\n```\n\n```text\n{as_table(result, width=110)}\n```"
+    yield f"```sql\n{function.example}\n```\n\n```text\n{as_text(blocks_of(result), 110)}\n```"
 
 
 def _title_and_introduction(module: str) -> tuple[str, str]:
@@ -99,7 +99,7 @@ def _chapter_page(con: duckdb.DuckDBPyConnection, chapter: str, functions: list[
 
 
 def reference() -> dict[Path, str]:
-    declare_all()
+    import_all()
     pages, index = {}, []
     functions = [registered[each.name] for each in public_functions() if each.module.startswith("duckstat.functions.")]
     with duckstat.connect(config=OFFLINE) as con:

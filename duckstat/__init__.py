@@ -5,23 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from duckstat import functions as _functions
 from duckstat.engine import catalog as _catalog
 from duckstat.engine import extension as _extension
 
 if TYPE_CHECKING:
     from duckstat.declare.python_aggregates import python_aggregate as aggregate
+    from duckstat.display.showing import show
     from duckstat.functions.learning.importing import import_model
 
-__all__ = ["aggregate", "connect", "import_model", "register"]
-__version__ = "0.1.0"
+__all__ = ["aggregate", "connect", "import_model", "register", "show"]
+__version__ = "0.2.0"
 
 _IMPORTED_ON_USE = {
     "aggregate": ("duckstat.declare.python_aggregates", "python_aggregate"),
     "import_model": ("duckstat.functions.learning.importing", "import_model"),
+    "show": ("duckstat.display.showing", "show"),
 }
 
-_catalog.fill(_functions.declare_all)
+_catalog.fill()
 _extension.install(__version__)
 
 

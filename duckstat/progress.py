@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager
 import duckdb
 
 _PATIENCE = 1.5  # seconds before the bar appears
-_BAR = 30
 
 
 def track_progress(con: duckdb.DuckDBPyConnection) -> None:
@@ -29,14 +28,18 @@ def showing_progress(share_done: Callable[[], float], wanted: bool | None = None
     def draw() -> None:
         if not wanted and done.wait(_PATIENCE):
             return
-        while not done.is_set():
-            share = share_done()
-            bar = "#" * round(share * _BAR)
-            print(
-                f"\r[{bar:{_BAR}}] {share:4.0%} {time.monotonic() - start:.0f} s", end="", file=sys.stderr, flush=True
-            )
-            done.wait(0.2)
-        print("\r" + " " * (_BAR + 20) + "\r", end="", file=sys.stderr, flush=True)
+        from rich.console import Console  # which a quick query is spared
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+        console = Console(stderr=True, force_terminal=True, force_jupyter=False)
+        columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+        task = bar.add_task("", total=1)
+        bar.tasks[0].start_time = start
+        with bar:
+            while not done.is_set():
+                bar.update(task, completed=share_done())
+                done.wait(0.2)
 
     is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     if not (is_watched if wanted is None else wanted):

@@ -5,16 +5,19 @@ from pathlib import Path
 import duckstat
 
 con = duckstat.connect()
+con.execute("SET enable_progress_bar = false")
 con.read_parquet(str(Path(__file__).with_name("rand_hie.parquet"))).create_view("people")
+con.read_parquet(str(Path(__file__).with_name("shop_orders.parquet"))).create_view("orders")
 
 
 def tell(story: str, sql: str) -> None:
-    print(f"\n{story}\n{sql}")
-    con.sql(sql).show()
+    print(f"\n{story}\n{sql}\n", flush=True)
+    duckstat.show(con.sql(sql))
 
 
 print("The RAND Health Insurance Experiment gave families free care or a share of the bill, at random.")
 print("These are 20,190 of its person-years (RAND Corporation, public domain).")
+print("The first run pauses to compile each function. Later runs do not.")
 
 tell(
     "1. Most people see a doctor a few times a year. Where do the outliers begin?",
@@ -44,12 +47,12 @@ tell(
     FROM (SELECT diseases, iqr_outlier(visits) OVER () AS heavy FROM people)""",
 )
 tell(
-    "5. A straight line in chronic disease explains little of any one person's visits.",
+    "5. A model for counts holds health fixed. Those who pay make about 0.7 times as many visits.",
     """
-    SELECT round(r2(visits, fitted), 4) AS r2, round(adj_r2(visits, fitted, 1), 4) AS adj_r2
-    FROM (
-        SELECT visits, regr_intercept(visits, diseases) OVER ()
-            + regr_slope(visits, diseases) OVER () * diseases AS fitted
-        FROM people
-    )""",
+    SELECT glm(visits, people, 'negative_binomial', formula := 'plan + health + diseases') FROM people""",
+)
+tell(
+    "6. Last, on simulated data: a shop's orders in the coming week, with a 95% interval.",
+    """
+    SELECT auto_forecast(orders, day, 7) FROM orders WHERE shop = 'north'""",
 )

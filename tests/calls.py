@@ -11,13 +11,12 @@ from duckstat.declare.models.predictors import Predictors
 from duckstat.declare.transforms import Transform
 from duckstat.declare.vocabulary import FORMULA
 from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar
-from duckstat.engine.catalog import listings, registered
-from duckstat.functions import declare_all
+from duckstat.engine.catalog import import_all, listings, registered
 from duckstat.functions.learning.learner import TARGET
 from duckstat.functions.recommend.features import Features
 from tests.support import load
 
-declare_all()
+import_all()
 BY_NAME = {name: registered[name] for name in listings}
 PUBLIC = [function for function in BY_NAME.values() if function.is_public and ".declare." not in function.module]
 # A series needs one row for each time, so those functions have common tests of their own.
@@ -125,6 +124,8 @@ class SampleCall:
                 return f"{self._take(['team'])} % 5"
             case parameters.Label(name="user_id"):
                 return self._take(["team"])
+            case parameters.TextOrNumber():
+                return self._take(NUMBERS)
             case parameters.ListOf():
                 return f"list_transform(range(TRY_CAST({self._take(NUMBERS)} AS INT) % 5 + 1), lambda k: 2 * k)"
             case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:

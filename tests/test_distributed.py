@@ -200,7 +200,7 @@ def test_a_worker_killed_in_the_middle_changes_nothing(con, client, monkeypatch,
     found = distributed.sql(query, client=client, connection=con, progress=True).fetchall()
     assert killed
     assert_close(found, con.execute(query).fetchall())
-    assert "0% 0 s" in capfd.readouterr().err
+    assert "0%" in capfd.readouterr().err
 
 
 def test_a_plain_script_starts_its_own_cluster(folder, tmp_path):

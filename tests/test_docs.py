@@ -52,7 +52,7 @@ def test_python_examples(tmp_path):
             [sys.executable, "-X", "utf8", *arguments], cwd=ROOT, capture_output=True, check=True
         ).stdout
 
-    assert b"adj_r2" in run("-m", "examples.demo")
+    assert re.search(rb"rate_ratio.*2026-01-07", run("-m", "examples.demo"), re.DOTALL)
     run("-m", "examples.pictures", tmp_path / "pictures.png")
     assert (tmp_path / "pictures.png").read_bytes().startswith(b"\x89PNG")
 

@@ -65,7 +65,8 @@ class Single(Accumulator):
             first, second = map(spell, column.decode(np.array([mixed["first"][0], mixed["second"][0]]).view(FLOAT64)))
             raise WrongCall(
                 f"{column.name} is {first} in one row and {second} in another, but must be the same in a group. "
-                "Add it to GROUP BY, outside any ROLLUP, or to PARTITION BY. Or pass a constant."
+                "Add it to GROUP BY, outside any ROLLUP, or to PARTITION BY. Or pass a constant. "
+                "If it is meant for another argument, pass it by name, with :=."
             )
         return Singles(state["distinct"] > 0, state["first"].copy().view(FLOAT64))
 

@@ -70,7 +70,8 @@ class TwoGroups(PerLabel):
         other_mend = f", or use {self.otherwise}" if self.otherwise else ""
         return WrongCall(
             f"{factor.name} must have two labels, but has at least three: {factor.spelled()}. "
-            f"Choose two with FILTER ({factor.name} IN (...)){other_mend}."
+            f"Choose two with FILTER ({factor.name} IN (...)){other_mend}. "
+            "If these are measurements, the arguments may be swapped: the value comes before its group."
         )
 
 

@@ -1,151 +1,164 @@
-"""CSV files. DuckDB reads them; this checks that it found the header and the numbers, as it fails at both silently."""
+"""CSV files. DuckDB finds their dialect; this tells the user where its reading looks wrong."""
 
+import io
 import re
-import sys
-from contextlib import suppress
+import shutil
+import tempfile
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
+from duckstat.cli import csv_advice
 from duckstat.cli.errors import UserError
 from duckstat.sqltext import quote_name, quote_path, quote_text
 
 _MOST_TITLE_LINES = 20
-_MISSING = "('', 'NA', 'N/A', 'n/a', '#N/A', 'NULL', 'null', 'None', '-')"  # in a column of numbers
-_PLAIN = r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?"  # a leading 0 marks a code, such as a ZIP code
-_WITH_MARKS = r"[-+]?\d*([.,''’ \x{a0}\x{202f}]?\d)+([eE][-+]?\d+)?"
-_WITH_UNIT = rf"[-+]?\p{{Sc}} ?{_WITH_MARKS}|{_WITH_MARKS} ?[%\p{{Sc}}]"
+_ALWAYS = "sample_size = -1, comment = ''"  # DuckDB might take each row that starts with # for a comment
 
 
 @dataclass(frozen=True)
 class CsvOptions:
-    encoding: str | None = None
+    """Under the names of `read_csv`."""
+
+    delim: str | None = None
     decimal_separator: str | None = None
     thousands: str | None = None
+    dateformat: str | None = None
     skip: int | None = None
     header: bool | None = None
     null_padding: bool | None = None
-    delim: str | None = None
+    nullstr: list[str] | None = None
 
     @property
     def sql(self) -> str:
-        return "".join(
-            f", {name} = {quote_text(str(value))}" for name, value in vars(self).items() if value is not None
-        )
+        given = {name: quote_text(str(value)) for name, value in vars(self).items() if value is not None}
+        if self.nullstr:
+            given["nullstr"] = f"[{', '.join(map(quote_text, ['', *self.nullstr]))}]"
+        return "".join(f", {name} = {value}" for name, value in given.items())
 
 
 def _is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"column\d+", name))
 
 
-def _sniff(con: duckdb.DuckDBPyConnection, path: str, options: CsvOptions) -> tuple[str, dict[str, str], int]:
-    """The arguments of `read_csv`, the type of each column that it would find, and the lines that it would skip."""
-    given = f"{quote_path(path)}, sample_size = -1, comment = ''{options.sql}"
-    [(columns, skipped)] = con.execute(f"SELECT Columns, SkipRows FROM sniff_csv({given})").fetchall()
-    return given, {column["name"]: column["type"] for column in columns}, skipped
-
-
-def _reader(con: duckdb.DuckDBPyConnection, path: str, options: CsvOptions) -> str:
-    """The SQL that reads one file from its header on. A spreadsheet pads a title line to look like a header."""
-    if options.skip is not None and options.header is None:
-        options = replace(options, header=True)
-    if not Path(path).stat().st_size:
-        raise UserError(f"{path} is empty.")
-    for skip in [None, *range(1, _MOST_TITLE_LINES)] if options.skip is None else [options.skip]:
-        try:
-            given, columns, skipped = _sniff(con, path, replace(options, skip=skip))
-        except duckdb.InvalidInputException:
-            if skip == options.skip:
-                raise
-            break  # past the end of the file
-        named = [not _is_unnamed(name) for name in columns]
-        if len(columns) == 1 and not options.null_padding and _has_separators(con, given):
-            return _reader(con, path, replace(options, null_padding=True))  # one short line hid the separator
-        has_header = 2 * sum(named) > len(named) or named == [False, True]
-        if options.header is None and any(re.fullmatch(r"[-+\d.,]+", name) for name in columns) and skipped:
-            has_header = False  # a row of data, below lines that DuckDB passed over for having fewer fields
-        if options.header is None and not any(named) and not skipped and set(columns.values()) != {"VARCHAR"}:
-            break
-        if has_header and skipped:  # DuckDB may take a header below an empty line for a row, so skip those too
-            with suppress(duckdb.InvalidInputException):
-                while (further := _sniff(con, path, replace(options, skip=skipped + 1)))[1].keys() == columns.keys():
-                    given, skipped = further[0], skipped + 1
-        if has_header or options.header is not None:
-            if skipped and options.skip is None:
-                print(f"duckstat: {path} is read from line {skipped + 1}. To choose, pass --skip.", file=sys.stderr)
-            return f"read_csv({given})"
-    if options.decimal_separator == "," and not options.delim:  # a single column has no separator to find
-        return _reader(con, path, replace(options, delim=";"))
-    raise UserError(
-        f"cannot find the header of {path}. Say how many lines are above it with --skip, which may be 0, or pass "
-        "--no-header. Otherwise look for a line with a stray separator, or decimal commas, which need --decimal ,"
-    )
-
-
-def _has_separators(con: duckdb.DuckDBPyConnection, given: str) -> bool:
-    lines = f"(SELECT #1::VARCHAR AS line FROM read_csv({given}) LIMIT 100)"
-    return con.execute(rf"SELECT avg(regexp_matches(line, '[,;|\t]')::INT) > 0.5 FROM {lines}").fetchall()[0][0]
-
-
-def _numbers_if_possible(con: duckdb.DuckDBPyConnection, table: str, name: str, options: CsvOptions) -> str:
-    """A text column as it is, or as numbers if only words such as NA kept it from being read so."""
-    text = f"trim({quote_name(name)})"
-    number = f"replace({text}, {quote_text(options.thousands or '')}, '')"
-    number = f"translate({number}, ',.', '.,')" if options.decimal_separator == "," else number
-    [(filled, all_whole, all_marked, mostly_numbers, odd)] = con.execute(
-        rf"""SELECT
-            count(*),
-            bool_and(regexp_full_match(number, '[-+]?\d{{1,18}}')),
-            bool_and(regexp_full_match(text, '{_WITH_MARKS}'))
-                AND bool_or(NOT is_plain AND regexp_full_match(text, '.*,.*|[^.]*\.[^.]*')),
-            avg((is_plain OR regexp_full_match(text, '{_WITH_UNIT}'))::INT) > 0.5
-                AND NOT bool_and(regexp_full_match(text, '\d+')),
-            min(text) FILTER (NOT is_plain)
-        FROM (
-            SELECT {text} AS text, {number} AS number, regexp_full_match({number}, '{_PLAIN}') AS is_plain FROM {table}
-        )
-        WHERE text NOT IN {_MISSING}"""
-    ).fetchall()
-    if odd is None:
-        return f"TRY_CAST({number} AS {'BIGINT' if all_whole else 'DOUBLE'})" if filled else quote_name(name)
-    problem = f"the column {name!r} is read as text, because of values such as {odd[:40]!r}."
-    if all_marked and options.decimal_separator != ".":
-        advice = "For decimal commas pass --decimal , and for 1,000 --thousands , or if it is text, --decimal ."
-        if options.decimal_separator:
-            advice = "If points or spaces group its digits, name that with --thousands; if not, leave out --decimal."
-        raise UserError(f"{problem} {advice}")
-    if mostly_numbers:
-        print(f"duckstat: {problem} If that is part of the header, pass --skip.", file=sys.stderr)
-    return quote_name(name)
-
-
-def _explained(error: duckdb.Error, options: CsvOptions) -> UserError:
-    if re.search(r"Invalid unicode|is not [\w-]+ encoded|support the encoding|UTF-16", str(error)):
-        return UserError(
-            f"the file cannot be read as {options.encoding or 'utf-8'}. "
-            "Name its encoding with --encoding: utf-8, utf-16 or latin-1. For any other, save it as UTF-8."
-        )
-    cause = re.split(r"\n\s*(?:Possible|The search space)", str(error))[0].strip()
-    return UserError(f"{cause}\nLook for a stray quote or mixed line ends, or try --skip or --encoding.")
-
-
-def read(con: duckdb.DuckDBPyConnection, paths: list[str], options: CsvOptions) -> str:
-    """Load the files, and return a query for their rows."""
+def _copy_as_utf8(path: str, copy: Path, encoding: str, options: CsvOptions) -> None:
+    """With one kind of line end. A space as the delimiter stands for any run of blanks."""
+    copy.parent.mkdir(parents=True)
     try:
-        readers = (f"FROM {_reader(con, path, options)}" for path in paths)
-        con.execute(f"CREATE TEMP TABLE csv AS {' UNION ALL BY NAME '.join(readers)}")
-    except duckdb.Error as error:
-        raise _explained(error, options) from None
-    names, types = con.table("csv").columns, con.table("csv").types
+        with io.TextIOWrapper(pa.input_stream(path), encoding) as text, copy.open("w", encoding="utf-8") as target:
+            if options.delim == " ":
+                target.writelines(" ".join(line.split()) + "\n" for line in text)
+            else:
+                shutil.copyfileobj(text, target)
+    except UnicodeError:
+        raise UserError(
+            f"{path} is not in {encoding}. Name its encoding, as in --encoding windows-1252, which Excel uses in "
+            "Western countries, or --encoding utf-16."
+        ) from None
+    if not copy.stat().st_size:
+        raise UserError(f"{path} is empty.")
+
+
+class _Reading:
+    """How DuckDB reads the start of a file under some options."""
+
+    def __init__(self, con: duckdb.DuckDBPyConnection, file: Path, options: CsvOptions) -> None:
+        self.options, arguments = options, f"{quote_path(str(file))}, {_ALWAYS}{options.sql}"
+        sniffed = con.execute(f"SELECT SkipRows, HasHeader, Delimiter, DateFormat FROM sniff_csv({arguments})")
+        [(self.skipped, self.has_header, self.delimiter, self.date_format)] = sniffed.fetchall()
+        self.start = f"FROM read_csv({arguments}, all_varchar = true, hive_partitioning = false) LIMIT 100"
+        rows = con.execute(self.start)
+        self.names, self.rows = [name for name, *_ in rows.description], rows.fetchall()
+
+    @property
+    def missed_the_delimiter(self) -> bool:
+        """One line with fewer fields, such as a footer, makes DuckDB read each line as one text."""
+        has_one = [bool(re.search(r"[,;|\t]", str(row[0]))) for row in [self.names, *self.rows]]
+        return len(self.names) == 1 and 2 * sum(has_one) > len(has_one) and not self.options.delim
+
+    @property
+    def may_start_with_a_title(self) -> bool:
+        """A spreadsheet pads a title with delimiters, so that it looks like a header or a row with gaps."""
+        filled = [place for place in range(len(self.names)) if any(row[place] for row in self.rows)]
+        if not self.has_header:
+            return not all(self.rows[0][place] for place in filled)
+        is_named = [not _is_unnamed(self.names[place]) for place in filled]
+        return 2 * sum(is_named) < len(is_named) or is_named == [True, False]
+
+    @property
+    def lost_the_header(self) -> bool:
+        """DuckDB passes over all the lines that have fewer fields than a later one, or else pads them."""
+        if self.options.null_padding:
+            return _is_unnamed(self.names[-1])
+        header_is_data = any(re.fullmatch(r"(?!(18|19|20)\d\d$)[-+\d.,]+", name) for name in self.names)  # but years
+        return self.skipped > 0 and (header_is_data or not self.has_header)
+
+
+def _best_reading(con: duckdb.DuckDBPyConnection, file: Path, options: CsvOptions) -> _Reading:
+    with file.open(encoding="utf-8") as text:
+        filled_lines = [number for number, line in enumerate(islice(text, _MOST_TITLE_LINES)) if line.strip()]
+    if options.skip is not None:  # below an empty line, DuckDB would read the header as a row too
+        skip = next((number for number in filled_lines if number >= options.skip), options.skip)
+        options = replace(options, skip=skip, header=options.header is None)
+    reading = _Reading(con, file, options)
+    if reading.missed_the_delimiter:
+        reading = _Reading(con, file, replace(options, null_padding=True))
+    if options.header is not None:
+        return reading
+    below_titles = reading
+    for number in filled_lines:
+        if number > below_titles.skipped and below_titles.may_start_with_a_title:
+            below_titles = _Reading(con, file, replace(reading.options, skip=number))
+    if con.execute("FROM duckstat_header_of_years(?)", [below_titles.start]).fetchall():
+        return _Reading(con, file, replace(reading.options, skip=below_titles.skipped, header=True))
+    if below_titles.has_header and below_titles.rows and not below_titles.may_start_with_a_title:
+        reading = below_titles
+    if reading.lost_the_header and options.decimal_separator == "," and not options.delim:
+        return _best_reading(con, file, replace(options, delim=";"))  # a single column, which was cut at its commas
+    return reading
+
+
+def _load(con: duckdb.DuckDBPyConnection, table: str, files: list[Path], options: CsvOptions) -> None:
+    """Without empty rows, or the empty columns that delimiters at the end of each line make."""
+    listed = ", ".join(quote_path(str(file)) for file in files)
+    con.execute(f"CREATE TEMP TABLE {table} AS FROM read_csv([{listed}], union_by_name = true, {_ALWAYS}{options.sql})")
+    names = con.table(table).columns
     if len(names) > 1:  # in a single column, an empty row is a missing value
-        con.execute(f"DELETE FROM csv WHERE trim(concat({', '.join(map(quote_name, names))})) = ''")
-    [counts] = con.execute("SELECT count(COLUMNS(*)) FROM csv").fetchall()
-    columns = [
-        f"{_numbers_if_possible(con, 'csv', name, options)} AS {quote_name(name)}"
-        if type.id == "varchar"
-        else quote_name(name)
-        for name, type, count in zip(names, types, counts, strict=True)
-        if count or not _is_unnamed(name) or not any(counts)  # a separator at the end of each line makes no column
-    ]
-    return f"SELECT {', '.join(columns)} FROM csv"
+        con.execute(f"DELETE FROM {table} WHERE trim(concat({', '.join(map(quote_name, names))})) = ''")
+    [counts] = con.execute(f"SELECT count(COLUMNS(*)) FROM {table}").fetchall()
+    for name, count in zip(names, counts, strict=True):
+        if not count and _is_unnamed(name) and any(counts):
+            con.execute(f"ALTER TABLE {table} DROP {name}")
+
+
+def read(con: duckdb.DuckDBPyConnection, table: str, paths: list[str], encoding: str, options: CsvOptions) -> list[str]:
+    """Load the files as the first of them is read. Returns what the user should know of that reading."""
+    if re.search(r"\.(tsv|tab)(\.gz|\.zst)?$", paths[0].lower()) and not options.delim:
+        options = replace(options, delim="\t")
+    with tempfile.TemporaryDirectory() as folder:
+        partitions = ([part for part in Path(path).parent.parts if "=" in part] for path in paths)
+        copies = [Path(folder, str(number), *parts, "copy.csv") for number, parts in enumerate(partitions)]
+        for path, copy in zip(paths, copies, strict=True):
+            _copy_as_utf8(path, copy, encoding, options)
+        try:
+            reading = _best_reading(con, copies[0], options)
+            if reading.lost_the_header and options.skip is None and options.header is None:
+                raise UserError(csv_advice.on_a_lost_header(paths[0], copies[0], reading.delimiter))
+            _load(con, table, copies, reading.options)
+        except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.BinderException) as error:
+            raise UserError(csv_advice.on_an_error(error, dict(zip(copies, paths, strict=True)))) from None
+    notes = []
+    if reading.skipped and options.skip is None:
+        notes.append(f"{paths[0]} is read from line {reading.skipped + 1}. To choose, pass --skip.")
+    if not reading.has_header and options.header is None:
+        notes.append(f"{paths[0]} is read without a header. If its first line is one, pass --skip 0.")
+    if reading.options.null_padding:
+        notes.append(f"{paths[0]} has short lines, such as a footer. The fields that they lack count as missing.")
+    if not options.dateformat:
+        notes += csv_advice.on_dates(con, table, reading.date_format)
+    if not options.decimal_separator and not options.thousands:
+        notes += csv_advice.on_commas(con, table)
+    return notes if options.delim else notes + csv_advice.on_spaces(con, table)

@@ -4,7 +4,7 @@ import re
 
 import duckdb
 
-from duckstat.cli.tables import printable
+from duckstat.display.cells import printable
 
 
 class UserError(Exception):

@@ -1,13 +1,13 @@
 """Writing a result to the terminal or a file, in one of the formats."""
 
-import math
+import argparse
 import os
 import re
 import secrets
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -16,72 +16,26 @@ from typing import Any, BinaryIO
 
 import duckdb
 
-from duckstat.cli import tables
 from duckstat.cli.errors import UserError
+from duckstat.display.blocks import blocks_of
+from duckstat.display.cells import cell
+from duckstat.display.columns import Relation, flat_columns, readable, with_table_opened
 from duckstat.progress import progress_bar
 from duckstat.sqltext import is_number, quote_name, quote_text
 
-Relation = duckdb.DuckDBPyRelation
 FORMATS = ("table", "csv", "json", "markdown")
-MOST_TABLE_ROWS = 1000
 _BY_SUFFIX = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".md": "markdown"}
 _FORMULA = r"^\s*(=|[-+@].*[(|!])"  # what a spreadsheet would run, short of plain arithmetic
 
 
-def _flat_columns(relation: Relation) -> list[tuple[str, str, Any]]:
-    """The name, SQL and type of each column, with STRUCTs spread. Only a name that would come twice keeps its path."""
-
-    def leaves(path: tuple[str, ...], sql: str, type: Any) -> Iterator[tuple[tuple[str, ...], str, Any]]:
-        if type.id != "struct" or not all(name for name, _ in type.children):
-            yield path, sql, type
-            return
-        for name, child in type.children:
-            yield from leaves((*path, name), f"struct_extract({sql}, {quote_text(name)})", child)
-
-    columns = enumerate(zip(relation.columns, relation.types, strict=True), 1)
-    found = [leaf for number, (name, type) in columns for leaf in leaves((name,), f"#{number}", type)]
-    uses = Counter(path[-1].lower() for path, _, _ in found)
-    return [(path[-1] if uses[path[-1].lower()] == 1 else ".".join(path), sql, type) for path, sql, type in found]
-
-
-def _with_table_opened(relation: Relation) -> Relation:
-    """If one column is a LIST of STRUCTs, as table-like results are, give each STRUCT a row."""
-    is_table = [bool(re.fullmatch(r"STRUCT\(.*\)\[\]", str(type), re.DOTALL)) for type in relation.types]
-    if sum(is_table) != 1:
-        return relation
-    columns = (
-        f"{f'unnest(if(len(#{number}) > 0, #{number}, [NULL]))' if opened else f'#{number}'} AS {quote_name(name)}"
-        for number, (name, opened) in enumerate(zip(relation.columns, is_table, strict=True), 1)
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=FORMATS, help="how to print results (default: table)")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write the last result to a .parquet, .csv, .json or .md file"
     )
-    return relation.project(", ".join(columns))
-
-
-def _has_floats(type: Any) -> bool:
-    nested = type.id in ("list", "struct", "map")
-    return any(_has_floats(child) for _, child in type.children) if nested else type.id in ("float", "double")
-
-
-def _for_people(relation: Relation) -> tuple[list[str], list[bool], Relation]:
-    """Floats stay floats, to be rounded. DuckDB spells everything else."""
-    relation = _with_table_opened(relation)
-    names, expressions, types = zip(*_flat_columns(relation), strict=True)
-    shown = (
-        f"{sql}{'' if _has_floats(type) else '::VARCHAR'} AS c{at}"
-        for at, (sql, type) in enumerate(zip(expressions, types, strict=True))
+    parser.add_argument(
+        "--verbatim", action="store_true", help="in CSV, leave text that a spreadsheet would run as a formula as it is"
     )
-    return list(names), [is_number(type) for type in types], relation.project(", ".join(shown))
-
-
-def as_table(relation: Relation, width: float = math.inf) -> str:
-    if relation.columns == ["explain_key", "explain_value"]:
-        return "\n".join(plan for _, plan in relation.fetchall())
-    names, numeric, shown = _for_people(relation)
-    rows = shown.limit(MOST_TABLE_ROWS + 1).fetchall()
-    if len(names) == 1 and 0 < len(rows) <= MOST_TABLE_ROWS and all("\n\n" in str(text) for (text,) in rows):
-        lines = "\n\n".join(text for (text,) in rows).split("\n")  # pages of text, as from `model_summary`
-        return "\n".join(map(tables.printable, lines))
-    more = f"\n\nOnly the first {MOST_TABLE_ROWS:,} rows are shown. For all, use --format or -o."
-    return tables.aligned(names, numeric, rows[:MOST_TABLE_ROWS], width) + more * (len(rows) > MOST_TABLE_ROWS)
 
 
 def _lines(relation: Relation, expression: str) -> Iterator[str]:
@@ -89,9 +43,18 @@ def _lines(relation: Relation, expression: str) -> Iterator[str]:
         yield from batch[0].to_pylist()
 
 
+def _markdown_row(values: Sequence[Any]) -> str:
+    markup = r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)"
+    return "| " + " | ".join(re.sub(markup, r"\\\g<0>", cell(value)) for value in values) + " |"
+
+
 def _markdown(relation: Relation) -> Iterator[str]:
-    names, numeric, shown = _for_people(relation)
-    return chain([tables.markdown_header(names, numeric)], map(tables.markdown_row, shown.iter_rows()))
+    relation = with_table_opened(relation)
+    columns = flat_columns(relation)
+    shown = relation.project(", ".join(f"{readable(each.sql, each.type)} AS c{at}" for at, each in enumerate(columns)))
+    rule = f"| {' | '.join('--:' if is_number(each.type) else '---' for each in columns)} |"
+    header = f"{_markdown_row([each.name for each in columns])}\n{rule}"
+    return chain([header], map(_markdown_row, shown.iter_rows()))
 
 
 def _csv(con: duckdb.DuckDBPyConnection, relation: Relation, verbatim: bool) -> Iterator[str]:
@@ -104,7 +67,7 @@ def _csv(con: duckdb.DuckDBPyConnection, relation: Relation, verbatim: bool) -> 
         quoted = f"""'"' || replace({text}, '"', '""') || '"'"""
         return f"""coalesce(if(regexp_matches({text}, '[",\r\n]|^$'), {quoted}, {text}), '')"""
 
-    columns = _flat_columns(relation)
+    columns = flat_columns(relation)
     [header] = _lines(con.sql("SELECT 1"), " || ',' || ".join(field(quote_text(name), True) for name, _, _ in columns))
     fields = (field(sql, not is_number(type)) for _, sql, type in columns)
     return chain([header], _lines(relation, f"concat_ws(',', {', '.join(fields)})"))
@@ -177,8 +140,9 @@ class Destination:
 
     def _text(self, con: duckdb.DuckDBPyConnection, relation: Relation) -> Iterator[str]:
         if self.format == "table":
-            on_screen = sys.stdout.isatty() and not self.path
-            yield as_table(relation, shutil.get_terminal_size().columns if on_screen else math.inf)
+            from duckstat.display import text  # rich takes a while to import
+
+            yield text.as_text(blocks_of(relation), text.UNLIMITED if self.path else text.width_of_the_screen())
         elif self.format == "csv":
             yield from _csv(con, relation, self.verbatim)
         else:

@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from duckstat.bins import RANGE_OF_X, Bins
-from duckstat.cli.tables import cell
+from duckstat.display.cells import cell
 from duckstat.sqltext import finite, quote_name
 
 Column = dict[str, Any]  # a row of `profile`
@@ -81,9 +81,11 @@ def _card(con: duckdb.DuckDBPyConnection, source: str, column: Column) -> str:
     if _is_measured(column):
         facts |= {name: _text(column[name]) for name in ("mean", "sd", "median", "iqr", "skewness")}
         facts["outliers"] = _share(column["n_outliers"], column["n"])
+    if column["earliest"]:
+        facts |= {name: _text(column[name]) for name in ("earliest", "latest")}
     chart = (_histogram if _is_measured(column) else _top_values)(con, source, column)
     listed = "".join(f"<dt>{name}</dt><dd>{value}</dd>" for name, value in facts.items())
-    title = f"<h3>{_text(column['column_name'])} <small>{_text(column['column_type'][:40])}</small></h3>"
+    title = f"<h3>{_text(column['column_name'])} <small>{_text(column['column_type'][:48])}</small></h3>"
     return f"<article>{title}{chart}<dl>{listed}</dl></article>"
 
 
@@ -121,9 +123,17 @@ def _heat_map(con: duckdb.DuckDBPyConnection, source: str, columns: list[Column]
     return f'<p>Pearson\'s r, over the rows that have both columns.{cut}</p><div class="scroll">{table}</div>'
 
 
+def _as_profiled(column: Column) -> str:
+    name = quote_name(column["column_name"])
+    if not column["column_type"].startswith("VARCHAR (numbers"):
+        return name
+    return f"try_to_number({name}, '{',' if 'comma' in column['column_type'] else '.'}') AS {name}"
+
+
 def page(con: duckdb.DuckDBPyConnection, source: str, profile: str, title: str) -> str:
     """The report on the table `source`, whose `profile` is in another."""
     columns = con.table(profile).to_dicts()
+    source = f"(SELECT {', '.join(map(_as_profiled, columns))} FROM {source})"
     rows = columns[0]["n"] + columns[0]["n_missing"]
     return f"""<!doctype html>
 <html lang="en">

@@ -1,24 +1,30 @@
 """The interactive shell."""
 
+import difflib
 import re
 import sys
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
 import duckstat
 from duckstat.cli import catalog, running
+from duckstat.cli.completing import SqlCompleter
 from duckstat.cli.errors import UserError, explain
 from duckstat.cli.output import Destination
+from duckstat.engine.catalog import listings
 
-HELP = """End a statement with ; to run it. Tab completes function names. Ctrl-C stops a query.
+HELP = """End a statement with ; to run it. Tab completes tables, columns and functions. Ctrl-C stops a query.
 
-.functions [WORD]   search the functions
+.functions [WORDS]  search the functions
+.help NAME          describe a function
 .tables             list the tables
+.timer [on|off]     show how long each statement takes
 .quit               leave, as Ctrl-D does"""
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|\$(\w*)\$.*?\$\1\$|--[^\n]*|/\*.*?\*/""", re.DOTALL)
 
@@ -47,31 +53,61 @@ def is_complete(text: str) -> bool:
     )
 
 
-def _answer(
-    con: duckdb.DuckDBPyConnection, text: str, destination: Destination, cluster: running.Cluster | None = None
-) -> None:
-    command, _, word = text.partition(" ")
-    if command in (".help", ".functions"):
-        print(HELP if command == ".help" else catalog.search(word.strip()))
-    elif command.startswith(".") and command != ".tables":
-        raise UserError(f"there is no command {command}. Try .help")
-    else:
-        running.run(con, "SHOW TABLES" if command == ".tables" else text, destination, cluster)
-
-
-def interact(con: duckdb.DuckDBPyConnection, destination: Destination, cluster: running.Cluster | None = None) -> None:
-    signatures = {each.name: each.signature for each in catalog.public_functions()}
+def _help_on(con: duckdb.DuckDBPyConnection, name: str) -> str:
+    if name in listings:
+        return catalog.in_full(listings[name])
     built_in = con.execute(
-        "SELECT DISTINCT function_name FROM duckdb_functions() WHERE function_name GLOB '[a-z]*'"
+        """SELECT function_name || '(' || array_to_string(parameters, ', ') || ')', description FROM duckdb_functions()
+        WHERE function_name = ? ORDER BY description NULLS LAST, len(parameters) LIMIT 1""",
+        [name],
     ).fetchall()
-    names = sorted(signatures) + sorted(
-        name for (name,) in built_in if name not in signatures and not name.startswith("duckstat_")
-    )
+    if built_in:
+        [(signature, description)] = built_in
+        return f"{signature}\n    {description or ''}".rstrip()
+    similar = difflib.get_close_matches(name, [each.name for each in catalog.public_functions()], 3)
+    mend = f"Did you mean {' or '.join(similar)}?" if similar else f"Try .functions {name}"
+    raise UserError(f"there is no function {name}. {mend}")
+
+
+@dataclass
+class Shell:
+    con: duckdb.DuckDBPyConnection
+    destination: Destination
+    cluster: running.Cluster | None = None
+    shows_time: bool = False
+
+    def _run(self, sql: str) -> None:
+        start = time.perf_counter()
+        running.run(self.con, sql, self.destination, self.cluster)
+        if self.shows_time and sql:
+            print(f"Time: {time.perf_counter() - start:.3f} s")
+
+    def answer(self, text: str) -> None:
+        if not text.startswith("."):
+            self._run(text)
+            return
+        match text.rstrip(";").lower().split():
+            case [".help"]:
+                print(HELP)
+            case [".help", name]:
+                print(_help_on(self.con, name.removesuffix("()")))
+            case [".functions" | ".help", *words]:
+                print(catalog.search(" ".join(words).replace('"', "")))
+            case [".tables"]:
+                self._run("SHOW TABLES")
+            case [".timer"] | [".timer", "on" | "off"] as words:
+                self.shows_time = words[1] == "on" if words[1:] else not self.shows_time
+                print(f"The timer is {'on' if self.shows_time else 'off'}.")
+            case _:
+                raise UserError(f"there is no command {text}. Try .help")
+
+
+def interact(shell: Shell) -> None:
     session: PromptSession[str] = PromptSession(
         "duckstat> ",
         prompt_continuation="       .. ",
         history=_history(),
-        completer=WordCompleter(names, ignore_case=True, meta_dict=signatures),
+        completer=SqlCompleter(shell.con),
         complete_while_typing=False,
         multiline=Condition(lambda: not is_complete(session.default_buffer.text)),
     )
@@ -84,7 +120,7 @@ def interact(con: duckdb.DuckDBPyConnection, destination: Destination, cluster: 
                 continue
             if text in (".quit", ".exit"):
                 return
-            _answer(con, text, destination, cluster)
+            shell.answer(text)
         except EOFError:
             return
         except (Exception, KeyboardInterrupt) as error:

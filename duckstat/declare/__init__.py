@@ -24,7 +24,15 @@ from duckstat.declare.lookups import exact_lookup, range_lookup
 from duckstat.declare.macros import declare_macros
 from duckstat.declare.matching import columns_named, covariance_of, level_codes
 from duckstat.declare.models.contents import Contents, Predictor, damaged, packed
-from duckstat.declare.models.description import Description, as_text, listed, notes_of, table_lines, without_estimates
+from duckstat.declare.models.description import (
+    Description,
+    as_text,
+    listed,
+    notes_of,
+    table_cells,
+    table_lines,
+    without_estimates,
+)
 from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
 from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
@@ -62,7 +70,18 @@ from duckstat.declare.models.term_rows import (
     weighted_sum,
 )
 from duckstat.declare.options import Choice, Constant, Constants, Flag, LabelOf, Option, SharesOf
-from duckstat.declare.parameters import MOST_COLUMNS, Blob, Columns, Label, ListOf, Number, Outcome, Time, Weight
+from duckstat.declare.parameters import (
+    MOST_COLUMNS,
+    Blob,
+    Columns,
+    Label,
+    ListOf,
+    Number,
+    Outcome,
+    TextOrNumber,
+    Time,
+    Weight,
+)
 from duckstat.declare.scalars import applies_fit, rowwise, scalar
 from duckstat.declare.shapes import (
     ESTIMATE_TEST,
@@ -91,6 +110,7 @@ from duckstat.declare.vocabulary import (
     CONFIDENCE,
     COUNTS,
     DDOF,
+    DECIMAL_MARK,
     EQUAL_VAR,
     FORMULA,
     GRP,
@@ -182,6 +202,7 @@ __all__ = [
     "CONFIDENCE",
     "COUNTS",
     "DDOF",
+    "DECIMAL_MARK",
     "DOUBLE",
     "EQUAL_VAR",
     "ESTIMATE_TEST",
@@ -310,6 +331,7 @@ __all__ = [
     "Table",
     "TermInputs",
     "Terms",
+    "TextOrNumber",
     "Time",
     "TimeSeries",
     "Totals",
@@ -394,6 +416,7 @@ __all__ = [
     "shared_codes",
     "spell",
     "struct_of",
+    "table_cells",
     "table_lines",
     "tail_shares",
     "term_inputs",

@@ -18,7 +18,9 @@ _STATEMENT = re.compile(
 
 def _parameter(declaration: str) -> Parameter:
     name, _, default = (part.strip() for part in declaration.partition(":="))
-    return Parameter(name, ast.literal_eval(default) if default else REQUIRED)
+    if not default:
+        return Parameter(name, REQUIRED)
+    return Parameter(name, None if default == "NULL" else ast.literal_eval(default))
 
 
 def parse_macros(path: Path, module: str) -> list[Macro]:

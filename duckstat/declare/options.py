@@ -1,5 +1,6 @@
 """The kinds of argument that have one value for a call, or for each group. A constant is checked at bind time."""
 
+import difflib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -60,10 +61,7 @@ class Option(Parameter):
         if item is None and self.default is None:
             return None
         if item is None or (value := self.convert(item, type)) is None:
-            has_operator = isinstance(item, str) and any(operator in item for operator in "+*:")
-            is_formula = has_operator and "formula" in call.argument_types
-            hint = ". Pass a formula by name, with formula :=" if is_formula else ""
-            raise outside_domain(self.name, Domain(self.allowed + hint), item)
+            raise outside_domain(self.name, Domain(self.allowed), item)
         return value
 
     def of_constant(self, call: Call, given: pa.Array, argument: Argument) -> Any:
@@ -146,6 +144,9 @@ class Choice(Option):
 
     def convert(self, value: Any, type: SqlType) -> Any:
         return value.lower() if isinstance(value, str) and value.lower() in self.among else None
+
+    def nearly_takes(self, text: str) -> bool:
+        return bool(difflib.get_close_matches(text.lower(), self.among, 1))
 
     def possible_values(self) -> tuple:
         return self.among

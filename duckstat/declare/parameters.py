@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare.options import PerGroup
-from duckstat.engine.api.sqltypes import DOUBLE, TICKS_PER_DAY, Id, SqlType
+from duckstat.engine.api.sqltypes import DOUBLE, TICKS_PER_DAY, Id, SqlType, quote_name
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Argument, Call, outside_domain
 from duckstat.engine.calls.columns import Column
@@ -16,24 +16,23 @@ from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
 from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.labels import decode_labels
-from duckstat.engine.calls.messages import WrongCall, refuse_near_miss
+from duckstat.engine.calls.messages import WrongCall, WrongType, refuse_near_miss
 
 _AS_NUMBER = dict.fromkeys((*TICKS_PER_DAY, Id.TIME), "Convert it with epoch()")
-_AS_NUMBER[Id.VARCHAR] = "Convert it with TRY_CAST(... AS DOUBLE), which makes text such as 'NA' NULL"
+_AS_NUMBER[Id.VARCHAR] = "If the text holds numbers, such as '$1,200' or 'NA', convert it with to_number()"
 _AS_NUMBER[Id.ENUM] = "Take its position with enum_code()"
 
 
 def _require_number(name: str, type: SqlType) -> None:
     if not type.is_number:
-        raise WrongCall(
-            f"{name} is {type}, but must be a number or BOOLEAN. {_AS_NUMBER.get(type.id, 'Cast it with ::DOUBLE')}."
-        )
+        mend = "Pass one column" if type.children else _AS_NUMBER.get(type.id, "Cast it with ::DOUBLE")
+        raise WrongType(f"{name} is {type}, but must be a number or BOOLEAN.", f"{mend}.")
 
 
 def _require_label(name: str, type: SqlType) -> None:
     if not type.is_label:
         mend = "Make a row of each item with unnest()" if type.id == Id.LIST else "Cast it with ::VARCHAR"
-        raise WrongCall(f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP. {mend}.")
+        raise WrongType(f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP.", f"{mend}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,7 +169,7 @@ class Time(Parameter):
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if not self.takes(argument.type):
-            raise WrongCall(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT. Cast it.")
+            raise WrongType(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT.", "Cast it.")
         return [call.add_column(self.name, argument, as_label=True)]
 
 
@@ -186,6 +185,16 @@ class Blob(Parameter):
     def bind(self, call: Call, argument: Argument) -> Any:
         if argument.type.id not in (Id.BLOB, Id.SQLNULL):
             raise WrongCall(f"{self.name} is {argument.type}, but must be a BLOB.")
+        return _bind_for_arrow(self.name, call, argument)
+
+
+@dataclass(frozen=True)
+class TextOrNumber(Parameter):
+    def bind(self, call: Call, argument: Argument) -> Any:
+        if argument.type.is_number:
+            return Number(self.name).bind(call, argument)
+        if argument.type.id not in (Id.VARCHAR, Id.ENUM):
+            raise WrongCall(f"{self.name} is {argument.type}, but must be text or a number.")
         return _bind_for_arrow(self.name, call, argument)
 
 
@@ -211,24 +220,43 @@ class Columns(Parameter):
     spare_allowed: bool = False  # whether a field of another type is passed over rather than refused
     takes_dates: bool = False  # as numbers of days since 1970
 
+    def check_shape(self, argument: Argument) -> None:
+        if not self.is_left_out(argument) and (argument.type.id != Id.STRUCT or not argument.type.children):
+            raise WrongType(
+                f"{self.name} is {argument.type}, but must be a STRUCT of columns.",
+                "Put them all in one argument, as in struct_pack(a, b).",
+            )
+
+    def _is_label(self, type: SqlType) -> bool:
+        return self.labels == "all" or type.id in _LABEL_TYPES[self.labels]
+
+    def _takes(self, type: SqlType) -> bool:
+        return self._is_label(type) or type.is_number or (type.is_date and self.takes_dates)
+
+    def _refusal(self, others: dict[str, SqlType]) -> WrongCall:
+        listed = ", ".join(f"{name} is {type}" for name, type in list(others.items())[:10])
+        names = ", ".join(map(quote_name, others))
+        has_text = any(type.id == Id.VARCHAR for type in others.values())
+        return WrongCall(
+            f"{self.name} has fields that are not numbers: {listed}{', and more' if len(others) > 10 else ''}. "
+            f"To leave them out of a whole row, pass struct_pack(*COLUMNS(* EXCLUDE ({names})))."
+            + (f" {_AS_NUMBER[Id.VARCHAR]}." if has_text else "")
+        )
+
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):
             return []
         fields = argument.type.children
-        if argument.type.id != Id.STRUCT or not fields:
-            raise WrongCall(
-                f"{self.name} is {argument.type}, but must be a STRUCT of columns, as in struct_pack(a, b)."
-            )
         if len(fields) > MOST_COLUMNS and not self.spare_allowed:
             raise WrongCall(f"{self.name} has {len(fields)} columns, but the limit is {MOST_COLUMNS}.")
+        others = {name: type for name, type in fields if not self._takes(type)}
+        if others and not self.spare_allowed:
+            raise self._refusal(others)
         columns = []
         for field, (name, type) in enumerate(fields):
-            as_label = self.labels == "all" or type.id in _LABEL_TYPES[self.labels]
-            if as_label:
+            if name in others:
+                continue
+            if as_label := self._is_label(type):
                 _require_label(f"{self.name}.{name}", type)
-            elif not type.is_number and not (type.is_date and self.takes_dates):
-                if self.spare_allowed:
-                    continue
-                _require_number(f"{self.name}.{name}", type)
             columns.append(call.add_column(name, argument, field=field, as_label=as_label, is_lazy=self.spare_allowed))
         return columns

@@ -17,6 +17,7 @@ from duckstat.engine.api import arrays, vectors
 from duckstat.engine.api.capi import DuckDBError, Handle
 from duckstat.engine.api.sqltypes import BLOB, Id, SqlType, struct_of
 from duckstat.engine.calls.arrow_values import ArrowArgument
+from duckstat.engine.calls.binding import bind
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.function import Aggregate, Parameter, Scalar, StateOf
 from duckstat.engine.calls.messages import WrongCall
@@ -83,7 +84,7 @@ def _bind_again(call: Call, type: SqlType) -> str:
     except (ValueError, DuckDBError):
         raise damaged(f"its field's name is no call of {name}") from None
     call.values, call.is_aggregate, call.reads_columns = {}, True, False
-    twin.original.bind(call)
+    bind(twin.original, call)
     call.is_aggregate = is_aggregate
     return signature
 

@@ -74,3 +74,6 @@ def tail_shares(lower: float, upper: float | None) -> tuple[float, float]:
             "Both count from the bottom: for 5% at each end, use 0.05 alone, or 0.05 and 0.95."
         )
     return lower, upper
+
+
+DECIMAL_MARK = Choice("decimal", ".", among=(".", ","), doc="The decimal mark. The other one may group digits.")

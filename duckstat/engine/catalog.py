@@ -1,13 +1,15 @@
 """What DuckDB is told of each function. The list is cached, so a module is imported only when a query calls into it."""
 
+import importlib
 import json
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 from duckstat.engine.calls.function import REQUIRED, Aggregate, BoundInPython, Function, Macro, Scalar
 from duckstat.runtime import cache as disk
 from duckstat.runtime.importing import import_whole
+
+_EVERYTHING = "duckstat.functions.everything"
 
 
 class Listing(NamedTuple):
@@ -65,27 +67,31 @@ def register(function: Function) -> None:
         listings[function.name] = _listing(function)
 
 
-def fill(declare_all: Callable[[], None]) -> None:
-    """List the functions that `declare_all` registers, without calling it if they are cached."""
+def fill() -> None:
+    """List duckstat's own functions. Unless they are cached, that takes importing them all."""
     entry = disk.Entry("catalog", "", disk.ALL_SOURCES)
     if stored := entry.read():
         for fields in json.loads(stored):
             listing = Listing(*fields)
             listings.setdefault(listing.name, listing)
     elif not listings:  # otherwise the package is being reloaded, and the list may hold a user's functions
-        declare_all()
+        importlib.import_module(_EVERYTHING)
         entry.write(json.dumps(list(listings.values())).encode())
 
 
+@cache
+def _import_once(module: str) -> None:
+    if module.startswith("duckstat."):  # a user's own function was registered by running its module
+        import_whole(module)
+
+
 def function_named(name: str) -> BoundInPython:
-    import_whole(listings[name].module)
+    _import_once(listings[name].module)
     function = registered[name]
     assert isinstance(function, BoundInPython)
     return function
 
 
-@cache
 def import_all() -> None:
     """For a function that takes what others made, and so needs to know them."""
-    for module in dict.fromkeys(each.module for each in list(listings.values()) if each.module.startswith("duckstat.")):
-        import_whole(module)
+    _import_once(_EVERYTHING)

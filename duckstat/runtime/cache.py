@@ -59,6 +59,15 @@ def folders() -> list[Path]:
     ]
 
 
+def writable_folder() -> Path | None:
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
 class Entry:
     def __init__(self, name: str, variant: str, sources: bytes) -> None:
         self._file_name = f"{name}.{_checksum(variant.encode()).hex()[:16]}"
@@ -75,13 +84,12 @@ class Entry:
 
     def write(self, contents: bytes) -> None:
         """A read-only or full disk costs the next start its speed, not this query its answer."""
-        for folder in folders():
-            unfinished = folder / f"{os.urandom(8).hex()}.tmp"
-            with suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                try:
-                    unfinished.write_bytes(_checksum(self._sources, contents) + contents)
-                    unfinished.replace(folder / self._file_name)
-                finally:
-                    unfinished.unlink(missing_ok=True)
-                return
+        if (folder := writable_folder()) is None:
+            return
+        unfinished = folder / f"{os.urandom(8).hex()}.tmp"
+        with suppress(OSError):
+            try:
+                unfinished.write_bytes(_checksum(self._sources, contents) + contents)
+                unfinished.replace(folder / self._file_name)
+            finally:
+                unfinished.unlink(missing_ok=True)

@@ -110,7 +110,7 @@ class Kernel:
         self.function, self.origin = function, made_from or function
         Kernel.all.append(self)
 
-    def _machine_code(self) -> MachineCode:
+    def machine_code(self) -> MachineCode:
         entry = cache_entry(self.origin, self.function.__qualname__)
         if stored := entry.read():
             return MachineCode.from_bytes(stored)
@@ -122,7 +122,7 @@ class Kernel:
 
     @cached_property
     def address(self) -> int:
-        code = self._machine_code()
+        code = self.machine_code()
         if code.missing_symbols():
             _compiler.start_runtime()
         return code.load()

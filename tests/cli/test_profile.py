@@ -1,10 +1,14 @@
 import json
+import random
 import re
+import shlex
 from html.parser import HTMLParser
 from pathlib import Path
 
 import duckdb
 import pytest
+
+from tests.support import assert_close
 
 CLEAN = "name,amount,units\nZoë,1234.5,3\nBob,20.25,\nLi,-7.125,12\nBob,,7\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -42,7 +46,9 @@ def test_the_clean_file(profile):
         CLEAN.replace("\nLi", "\n,,\nLi"),
         CLEAN.replace("\nLi", "\n   \nLi"),
         CLEAN.replace("\n", ",\n"),
-        CLEAN.replace(",\n", ",NA\n").replace(",,", ",NA,"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("\n", "\r\n", 2),
+        "\n\n" + CLEAN,
         "Sales report\n" + CLEAN,
         "Sales, by person\n\n" + CLEAN,
         "Sales report,,\n,,\n" + CLEAN,
@@ -55,24 +61,119 @@ def test_a_file_as_people_save_it(profile, content):
     assert profile(content) == profile(CLEAN)
 
 
+def figures(rows):
+    """Without what shows how the numbers were typed."""
+    return [{name: value for name, value in row.items() if name not in ("column_type", "top")} for row in rows]
+
+
+def advice_in(message, option):
+    """The option as the message spells it, with its value."""
+    return shlex.split(re.search(rf"{option}(=\S+| '[^']*'| [^\s,]+| ,)", message)[0].removesuffix("."))
+
+
 @pytest.mark.parametrize(
-    ("content", "encoding", "options"),
+    ("content", "encoding", "option"),
     [
-        (CLEAN, "latin-1", ["--encoding", "latin-1"]),
-        (CLEAN, "utf-16", ["--encoding", "utf-16"]),
-        (SEMICOLONS.replace(".", ","), "utf-8", ["--decimal", ","]),
-        (SEMICOLONS.replace(".", ",").replace("1234", "1.234"), "utf-8", ["--decimal", ",", "--thousands", "."]),
-        (CLEAN.replace("1234.5", '"1,234.5"'), "utf-8", ["--thousands", ","]),
+        (CLEAN, "latin-1", "--encoding"),
+        (SEMICOLONS.replace(".", ",").replace("1234", "1.234"), "utf-8", None),
+        (CLEAN.replace(",\n", ",absent\n").replace(",,", ",absent,"), "utf-8", "--missing"),
+        ("name  amount units\n Zoë 1234.5  3\n Bob  20.25  ?\n Li\t-7.125 12\n Bob  ?  7\n", "utf-8", "--delimiter"),
     ],
 )
-def test_an_ambiguous_file_names_the_option_that_reads_it(profile, content, encoding, options):
-    assert options[-2] in profile(content, *options[:-2], encoding=encoding)
-    assert profile(content, *options, encoding=encoding) == profile(CLEAN)
+def test_the_advice_gives_the_clean_files_result(cli, profile, content, encoding, option):
+    expected = figures(profile(CLEAN))
+    Path("odd.csv").write_bytes(content.encode(encoding))
+    advice = advice_in(cli("profile", "odd.csv")[2], option) if option else []
+    assert_close(figures(profile(content, *advice, encoding=encoding)), expected)
 
 
-def test_one_column_with_decimal_commas_is_not_cut_in_two(profile):
-    assert "--decimal" in profile("amount\n1,5\n2,25\n3,0\n")
-    assert profile("amount\n1,5\n2,25\n3,0\n", "--decimal", ",")[0]["mean"] == 2.25
+@pytest.mark.parametrize(
+    ("content", "option", "field", "expected"),
+    [
+        ("amount\n1,5\n2,25\n3,0\n", "--decimal", "mean", 2.25),
+        ("amount;n\n1,500;1\n2,250;2\n", "--decimal", "mean", 1.875),
+        ("price;amount\n1.200;1,5\n2.400;2,25\n", "--decimal", "mean", 1800),
+        ("day,n\n01/02/2024,1\n03/04/2024,2\n", "--date-format", "latest", "2024-03-04"),
+        ("size,7\nS,1\nM,2\n", "--skip", "n", 2),
+        ("sex,n\nF,1\nNA,2\nM,3\n", "--missing", "n_missing", 1),
+    ],
+)
+def test_the_advice_on_what_is_ambiguous_works(cli, profile, content, option, field, expected):
+    Path("odd.csv").write_text(content)
+    assert profile(content, *advice_in(cli("profile", "odd.csv")[2], option))[0][field] == expected
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16", "shift_jis_2004", "mac_roman"])
+def test_any_encoding(profile, encoding):
+    content = "it’s,n\n€,1\n"
+    assert "--encoding" in profile(content, encoding=encoding)
+    [first, _] = profile(content, "--encoding", encoding, encoding=encoding)
+    assert (first["column_name"], first["top"]) == ("it’s", "€")
+
+
+def test_the_options_of_the_first_release(profile):
+    expected, german = figures(profile(CLEAN)), SEMICOLONS.replace(".", ",").replace("1234", "1.234")
+    assert_close(figures(profile(german, "--decimal", ",", "--thousands", ".")), expected)
+    assert_close(figures(profile(CLEAN.replace("1234.5", '"1,234.5"'), "--thousands", ",")), expected)
+    assert profile("a;b\n1,2;x\n3,4;y\n", "--decimal", ".")[0]["column_type"] == "VARCHAR"
+
+
+TITLES = (
+    '"Source","A bank",\n\n"Updated","2024-06-28",\n\n'
+    '"Name","Code","2020","2021",\n"A","a","1.5","2",\n"B","b","","4",\n'
+)
+
+
+def test_padded_titles_above_a_header_of_years(profile):
+    padded = "Source,A bank,,,\n,,,,\nUpdated,today,,,\n,,,,\nName,Code,Unit,2020,2021\nA,a,t,1.5,2\nB,b,t,,4\n"
+    assert [(row["column_name"], row["mean"]) for row in profile(padded)][2:] == [
+        ("Unit", None),
+        ("2020", 1.5),
+        ("2021", 3),
+    ]
+    assert [row["n"] for row in profile("1,,\n2,5,\n3,6,7\n")] == [3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "means"),
+    [
+        ("a.tsv", "kind,place\t2021\nF,NL\t12.5\nT,PT\t14\nF,SE\t9.5\n", {"kind,place": None, "2021": 12}),
+        ("a.csv", "name,2023,2024\nDE,1.5,2\nFR,4.5,5\n", {"name": None, "2023": 3, "2024": 3.5}),
+        ("a.csv", "DE,2020\nFR,2022\n", {"column0": None, "column1": 2021}),
+        ("a.csv", TITLES, {"Name": None, "Code": None, "2020": 1.5, "2021": 3}),
+        ("a.csv", "name,n,,\nx,1,,\n,,,\ny,2,,\n", {"name": None, "n": 1.5}),
+        ("a.csv", "a,b,c,d\n?,45%,$12.5,11 Jun 2024\n3,55%,NA,2 July 2023\n", {"a": 3, "b": 0.5, "c": 12.5, "d": None}),
+        ("a.csv", "a,b\n" + "1,2\n" * 30_000 + "NA,2\n", {"a": 1, "b": 2}),
+    ],
+    ids=range(7),
+)
+def test_sql_and_the_command_agree(cli, con, name, content, means):
+    Path(name).write_text(content)
+    rows = json.loads(cli("profile", name, "--format", "json")[1])
+    assert {row["column_name"]: row["mean"] for row in rows} == means
+    assert con.sql("FROM profile(?)", params=[name]).to_dicts() == rows
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_folder_of_hive_partitions(cli, format):
+    duckdb.execute(
+        f"COPY (SELECT i, 2020 + i % 2 AS year FROM range(4) t(i)) TO 'out' (FORMAT {format}, PARTITION_BY year)"
+    )
+    for stray in ("_SUCCESS", "README.md", f".part.{format}"):
+        Path("out", stray).write_text("not data")
+    rows = json.loads(cli("profile", "out", "--format", "json")[1])
+    assert [(row["column_name"], row["mean"]) for row in rows] == [("i", 1.5), ("year", 2020.5)]
+
+
+def test_a_scrambled_file_gives_a_profile_or_a_message(cli):
+    generator = random.Random(0)
+    for _ in range(12):
+        letters = list(CLEAN)
+        for _ in range(4):
+            letters.insert(generator.randrange(len(letters)), generator.choice('",;\n\r\t#\0 '))
+        Path("odd.csv").write_text("".join(letters), "utf-8")
+        status, out, errors = cli("profile", "odd.csv")
+        assert "column_name" in out if status == 0 else "--" in errors, letters
 
 
 def test_skip_no_header_and_codes(profile):
@@ -81,15 +182,9 @@ def test_skip_no_header_and_codes(profile):
     assert [row["column_type"] for row in profile("zip,version\n01234,1.2.3\n99999,1.10.0\n")] == ["VARCHAR"] * 2
 
 
-def test_a_header_of_years_is_not_taken_for_data(profile):
-    years = "country,2023,2024\nDE,1.5,2.5\nFR,4.5,5.5\n"
-    assert "--skip, which may be 0" in profile(years)
-    assert [row["mean"] for row in profile(years, "--skip", "0")] == [None, 3, 4]
-
-
 def test_no_row_is_dropped_in_silence(profile):
     assert profile("name,score\nAnn,1\n# of rows,3\nCy,4\n#5 team\nDi,7\n")[0]["n"] == 5
-    assert "stray separator" in profile("name,score\nAnn,1\nBob,2\nSmith, John,3\nCy,4,5\n")
+    assert "line 4 has 3 fields" in profile("name,score\nAnn,1\nBob,2\nSmith, John,3\nCy,4,5\n")
 
 
 def test_a_dirty_cell_is_named(cli):
@@ -111,7 +206,11 @@ def test_wrong_files(cli, profile):
 
 
 def test_the_report_is_self_contained_and_text_stays_text(profile):
-    profile(CLEAN.replace("Bob", "<script>alert(1)</script>").replace("amount", "<img src=x>"), "--html", "report.html")
+    profile(
+        CLEAN.replace("Bob", "<script>alert(1)</script>").replace("amount", "<img src=x>").replace("1234", "$1234"),
+        "--html",
+        "report.html",
+    )
     tags, texts, parser = set(), [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
     parser.feed(page := Path("report.html").read_text("utf-8"))

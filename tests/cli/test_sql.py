@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,9 +12,15 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from prompt_toolkit.document import Document
 
-from duckstat.cli.shell import is_complete
-from duckstat.cli.tables import aligned
+from duckstat.cli import COMPILING, main, running
+from duckstat.cli.completing import SqlCompleter
+from duckstat.cli.errors import UserError
+from duckstat.cli.output import Destination
+from duckstat.cli.shell import Shell, is_complete
+from duckstat.runtime import cache
+from duckstat.runtime.jit import Kernel
 from tests.support import ROOT
 
 FIT = "SELECT g, zscore_fit(x) FROM (VALUES ('a', 1), ('a', 3), ('bé', 7)) t(g, x) GROUP BY g ORDER BY g"
@@ -43,11 +50,6 @@ def start(*arguments, **options):
 )
 def test_a_struct_is_spread(cli, format, expected):
     assert cli("-c", FIT, "--format", format) == (0, expected, "")
-
-
-def test_a_table_like_result_is_opened_and_a_wide_one_wraps(cli):
-    assert cli("-c", "SELECT frequency(x) FROM unnest([5, 5]) t(x)")[1].splitlines()[2].split() == ["5", "2", "1", "1"]
-    assert aligned(["key", "aaa", "bbb"], [False] * 3, [[1, 2, 3]] * 2, 9).splitlines()[::5] == ["key  aaa", "key  bbb"]
 
 
 def test_json_is_strict_json(cli):
@@ -120,6 +122,7 @@ def test_functions(cli):
         "winsor_fit(x, lower := 0.05, upper := NULL, method := 'observed')"
     )
     assert "SELECT ttest(" in cli("functions", "welch")[1]
+    assert {"ttest_sample_size", "prop_sample_size"} <= set(re.findall(r"\w+", cli("functions", "sample size")[1]))
     assert "\n    norm_cdf(x, mean := 0, sd := 1)\n" in cli("functions")[1]
 
 
@@ -135,11 +138,12 @@ def test_progress_on_a_terminal_and_ctrl_c():
     screen, terminal = os.openpty()
     with start("-c", ENDLESS, stderr=terminal) as process:
         os.close(terminal)
-        seen = os.read(screen, 4096)
+        seen = b""
+        while b"%" not in seen:
+            seen += os.read(screen, 4096)
         process.send_signal(signal.SIGINT)
         assert (process.stdout.read(), process.wait()) == (b"", 130)
-    assert seen.startswith(b"\r[")
-    assert os.read(screen, 4096).endswith(b"\rInterrupted.\r\n")
+    assert os.read(screen, 4096).endswith(b"Interrupted.\r\n")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
@@ -183,3 +187,53 @@ def test_a_statement_ends_at_a_semicolon_outside_quotes(text, complete):
 def test_parquet_keeps_a_sum_of_integers_exact(cli):
     cli("-c", "SELECT sum(9007199254740993)", "-o", "sum.parquet")
     assert duckdb.execute("FROM 'sum.parquet'").fetchall() == [(9007199254740993,)]
+
+
+def test_tables_and_columns_are_completed(con, tmp_path):
+    def offers(text, after=""):
+        return [each.text for each in SqlCompleter(con).get_completions(Document(text + after, len(text)), None)]
+
+    con.execute('CREATE TEMP TABLE visitors (visit_day DATE, "visit count" INT, "order" INT)')
+    con.execute("COPY (SELECT 1 AS visa) TO ?", [str(tmp_path / "a.parquet")])
+    assert offers("SELECT t.VISI") == ["visitors", "visit_day", '"visit count"']
+    assert offers("SELECT ord")[0] == '"order"'
+    assert offers("SELECT visa", f" FROM '{tmp_path / 'a.parquet'}'") == ["visa"]
+
+
+def test_the_timer_and_help(con, capfd):
+    def answer(text):
+        shell.answer(text)
+        return capfd.readouterr().out
+
+    shell = Shell(con, Destination("csv"))
+    assert [answer(each) for each in (".timer", ".timer off", "SELECT 1 AS x;")][2] == "x\n1\n"
+    assert re.fullmatch(r"The timer is on.\nx\n1\nTime: \d+\.\d+ s\n", answer(".timer on") + answer("SELECT 1 AS x;"))
+    assert answer(".help TTEST").startswith("ttest(x, grp,")
+    assert answer(".help median").startswith("median(x)")
+    with pytest.raises(UserError, match="Did you mean ttest"):
+        shell.answer(".help ttset")
+
+
+def test_the_command_says_once_that_it_is_compiling(monkeypatch, capfd):
+    def compile_two(*_):
+        assert [Kernel(function).machine_code().code != b"" for function in (_nothing, _nothing)] == [True, True]
+
+    monkeypatch.setattr(cache.Entry, "read", lambda _: None)
+    monkeypatch.setattr(cache.Entry, "write", lambda *_: None)
+    monkeypatch.setattr(Kernel, "all", [])
+    monkeypatch.setattr(running, "run", compile_two)
+    assert (main(["-c", ""]), capfd.readouterr().err) == (0, f"{COMPILING}\n")
+
+
+def _nothing() -> None:
+    pass
+
+
+def test_after_warming_other_queries_compile_nothing(cli):
+    status, out, _ = cli("warm")
+    assert (status, out.splitlines()[-1].split()[-1]) == (0, str(cache.writable_folder()))
+    query = """
+        SELECT ttest(visits::SMALLINT, plan), logistic(visits > 0, t, formula := 'ln(id) + health'), auc(deductible, id)
+        FROM 'examples/rand_hie.parquet' t"""
+    with start("-c", query) as process:
+        assert (process.communicate()[1], process.wait()) == (b"", 0)

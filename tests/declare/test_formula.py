@@ -164,7 +164,7 @@ def test_a_mistake_is_an_error_at_bind_that_points_to_its_place(con, formula, pl
         (fit("poly(x, 10):poly(y, 10):poly(z, 10):poly(w, 10)", "y"), "more than 1,000 terms"),
         (fit("factor(x):factor(y)", "y"), "but the limit is 1,000"),
         (fit("x - 1", "y", "ridge"), "always has one"),
-        ("ols(y, t, 'x + g')", "Pass a formula by name"),
+        ("ols(y, t, 'x + g')", "pass it by name: formula := "),
         ("ols(y, {x: x}, cluster := 'g')", "name without quotes"),
         ("ols(y, t, formula := g)", "formula differs between rows, but must be a constant"),
     ],

@@ -42,12 +42,10 @@ class Watched(dict):
         super().__setitem__(name, function)
 
 catalog.registered = Watched()
-from duckstat.declare.models import kinds
-found = set(kinds.all_kinds()), set(kinds._WITHOUT_SCORES)
-duckstat.functions.declare_all()
-print(found == (set(kinds.all_kinds()), set(kinds._WITHOUT_SCORES)), set(catalog.listings) == set(catalog.registered))
+catalog.import_all()
+print(set(catalog.listings) == set(catalog.registered))
 """)
-    assert (result.stdout, result.stderr) == ("True True\n", "")
+    assert (result.stdout, result.stderr) == ("True\n", "")
 
 
 def test_register_says_what_to_do_about_a_database_opened_earlier():

@@ -42,10 +42,14 @@ def listed(names: Sequence[str], most: int = 20) -> str:
     return ", ".join(map(as_text, names[:most])) + more
 
 
-def table_lines(table: Mapping[str, Sequence[Any] | np.ndarray]) -> list[str]:
-    """A column that is all blank is left out."""
+def table_cells(table: Mapping[str, Sequence[Any] | np.ndarray]) -> list[list[str]]:
+    """Each column from its heading down. One that is all blank is left out."""
     columns = [[heading, *map(as_text, values)] for heading, values in table.items()]
-    columns = [column for column in columns if any(column[1:])]
+    return [column for column in columns if any(column[1:])]
+
+
+def table_lines(table: Mapping[str, Sequence[Any] | np.ndarray]) -> list[str]:
+    columns = table_cells(table)
     widths = [max(map(len, column)) for column in columns]
     lines = []
     for name, *cells in zip(*columns, strict=True):

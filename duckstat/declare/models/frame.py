@@ -56,7 +56,7 @@ class Frame:
         if (count := sum(math.prod(map(len, of_term)) for of_term in parts)) > MOST_TERMS:
             raise WrongCall(
                 f"the predictors make {count:,} terms, but the limit is {MOST_TERMS:,}. "
-                "Leave out an id, merge rare levels, and cast numbers that were read as text with TRY_CAST."
+                "Leave out an id, merge rare levels, and convert numbers that were read as text with to_number()."
             )
         for slot in layout.slots:
             self.tables[slot] = np.full([len(levels[factor]) for factor in slot.factors], NO_TERM)

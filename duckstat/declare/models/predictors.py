@@ -96,7 +96,7 @@ class Predictors(Columns):
                 raise mistake(formula.text or "", variable.offset, f"{name} is {type}, which has no levels.")
             return call.add_column(name, argument, field=field, as_label=True)
         if not type.is_number and not type.is_date:
-            mend = " Convert it with TRY_CAST." if is_text else ""
+            mend = " Convert it with to_number()." if is_text else ""
             raise mistake(
                 formula.text or "", variable.offset, f"{name} is {type}, but must be a number or a date.{mend}"
             )
@@ -107,7 +107,7 @@ class Predictors(Columns):
 
     def bind(self, call: Call, argument: Argument) -> Any:
         formula = next((value for value in call.values.values() if isinstance(value, Formula)), None)
-        if formula is None or argument.type.id != Id.STRUCT:
+        if formula is None:
             variables = super().bind(call, argument)
             formula = Formula.of_columns(column.name for column in variables)
         else:

@@ -32,7 +32,7 @@ from duckstat.engine.api.native import (
     record,
     stack,
 )
-from duckstat.engine.calls import gate
+from duckstat.engine.calls import binding, gate
 from duckstat.engine.calls.call import Call, make_type
 from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
 from duckstat.engine.calls.gate import ABSORB, BIND_AGGREGATE, FINALIZE, OUT_OF_MEMORY, PAST_LIMIT, enter_python
@@ -290,7 +290,7 @@ def set_parts(call: Call, parts: np.ndarray) -> None:
 def _bind(info: Handle, result: Handle, context: Handle) -> None:
     function, call = start_call(info, context)
     with call.binding():
-        function.bind(call)
+        binding.bind(function, call)
         if function.result_type is None:
             with make_type(call.factory, call.result_type) as handle:
                 capi.call("aggregate_function_bind_set_return_type", result, handle)

@@ -28,9 +28,16 @@ class Parameter:
         """The same parameter with another name, default or description."""
         return replace(self, **changes)
 
+    def check_shape(self, argument: Argument) -> None:
+        """Runs before any argument is bound, for a slip that would make the later arguments look wrong."""
+
     def bind(self, call: Call, argument: Argument) -> Any:
         """Check the argument, and return the option's value or the list of its columns."""
         raise NotImplementedError
+
+    def nearly_takes(self, text: str) -> bool:
+        """Whether a text that it refuses looks like a misspelling of one of its own values."""
+        return False
 
     def columns(self, call: Call) -> list[Column]:
         return call.values[self.name]
@@ -66,13 +73,6 @@ class Macro(Function):
 class BoundInPython(Function):
     result_type: SqlType | None  # None where it depends on the arguments
     prepare: Callable[[Call], None]  # sets the call's `result_type` and `run`
-
-    def bind(self, call: Call) -> None:
-        pairs = list(zip(self.parameters, call.arguments, strict=False))
-        call.argument_types = {parameter.name: argument.type for parameter, argument in pairs}
-        for parameter, argument in sorted(pairs, key=lambda pair: not pair[0].is_option):
-            call.values[parameter.name] = parameter.bind(call, argument)
-        self.prepare(call)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,14 @@ class WrongCall(ValueError):
     """The call, or the data it met, is at fault. The message gets the function's name put before it."""
 
 
+class WrongType(WrongCall):
+    """An argument's type is at fault. Its `mend` is no help if the argument is only in the wrong place."""
+
+    def __init__(self, problem: str, mend: str) -> None:
+        super().__init__(f"{problem} {mend}")
+        self.problem, self.mend = problem, mend
+
+
 def plain(value: pa.Scalar) -> Any:
     """A value in Python, with dates and times as text, since Python's own cannot hold all of DuckDB's."""
     if not value.is_valid:

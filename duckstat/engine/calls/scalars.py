@@ -26,7 +26,7 @@ from duckstat.engine.api.native import (
     stack,
 )
 from duckstat.engine.api.vectors import is_constant, load_view
-from duckstat.engine.calls import gate
+from duckstat.engine.calls import binding, gate
 from duckstat.engine.calls.arrow_values import ArrowArgument
 from duckstat.engine.calls.call import Call, make_type
 from duckstat.engine.calls.columns import READ, may_go_on, read_columns, report
@@ -220,7 +220,7 @@ class ScalarRows:
 def _resolve_in_python(info: Handle, result: Handle, context: Handle) -> None:
     function, call = start_call(info, context)
     with call.binding():
-        function.bind(call)
+        binding.bind(function, call)
         with make_type(call.factory, call.result_type) as handle:
             capi.call("scalar_function_resolve_types_set_return_type", result, handle)
 
@@ -229,7 +229,7 @@ def _resolve_in_python(info: Handle, result: Handle, context: Handle) -> None:
 def _bind_in_python(info: Handle, result: Handle, context: Handle) -> None:
     function, call = start_call(info, context)
     with call.binding():
-        function.bind(call)
+        binding.bind(function, call)
         call.record["run_batch"] = _execute.address
         call.hand_over("scalar_function_bind_set_bind_data", result, "scalar_function_exec_get_arg")
 

@@ -4,24 +4,29 @@ One row of statistics for each column of a table or file.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import (
+    DECIMAL_MARK,
     DOUBLE,
     VARCHAR,
     Accumulator,
     Argument,
+    Blocks,
     Call,
     Column,
     Count,
     Factor,
     Fields,
+    Flag,
     HigherMoments,
     HigherSummary,
     Id,
     Label,
+    List,
     Lists,
     Map,
     Moments,
@@ -34,8 +39,11 @@ from duckstat.declare import (
     aggregate,
     arrays,
 )
+from duckstat.functions.describe.stored_as_text import FIRST_LOOK, readings_of
 from duckstat.functions.describe.summaries import summary_stats
+from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import fences
+from duckstat.numerics.ragged import Ragged
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,13 @@ class _NumberOrNothing(Parameter):
 @dataclass(frozen=True)
 class _LabelOrNothing(Parameter):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
-        return Label(self.name).bind(call, argument) if argument.type.is_number and argument.type.is_label else []
+        is_ordered = argument.type.is_number or argument.type.is_date
+        return Label(self.name).bind(call, argument) if is_ordered and argument.type.is_label else []
 
 
 X, EXACT, TEXT, NOTHING = _NumberOrNothing("x"), _LabelOrNothing("exact"), Label("text"), Number("nothing")
+IS_TEXT = Flag("is_text", doc="Whether the column is VARCHAR, and was not only turned into text.")
+DECIMAL = DECIMAL_MARK.but(default=None)
 
 
 def _label(exact: list[Column]) -> Parameter:
@@ -64,38 +75,109 @@ def _state(x: list[Column], exact: list[Column]) -> tuple[Accumulator, ...]:
 
 
 def _returns(exact: list[Column]) -> Struct:
-    """DuckDB sets aside 16 kB for each field of a STRUCT, so on a wide table, a MAP takes far less memory."""
-    return Struct(figures=Map(VARCHAR, DOUBLE), top=_label(exact))
+    """DuckDB sets aside 16 kB for each field of a STRUCT, so on a wide table, a MAP and a LIST take far less memory.
+
+    The `labels` are the most frequent, the earliest and the latest, and then what the text holds.
+    """
+    return Struct(figures=Map(VARCHAR, DOUBLE), labels=List(_label(exact)))
 
 
-def _most_frequent(codes: np.ndarray, column: Column) -> tuple[int, pa.Array, float]:
-    """The number of distinct labels, and the first in order of those that are most frequent, with its count."""
-    codes.sort()
-    starts = np.flatnonzero(np.r_[True, codes[1:] != codes[:-1]][: len(codes)])
-    counts = np.diff(starts, append=len(codes))
-    tied = codes[starts[counts == counts.max(initial=0)]]
+class Counted(NamedTuple):
+    codes: np.ndarray  # the distinct ones, in order
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, codes: np.ndarray) -> Self:
+        codes.sort()
+        starts = np.flatnonzero(np.r_[True, codes[1:] != codes[:-1]][: len(codes)])
+        return cls(codes[starts], np.diff(starts, append=len(codes)))
+
+    @property
+    def most_frequent(self) -> np.ndarray:
+        return self.codes[self.counts == self.counts.max(initial=0)]
+
+    @property
+    def figures(self) -> Fields:
+        top_count = self.counts.max() if len(self.counts) else np.nan
+        return {"n": self.counts.sum(), "n_distinct": len(self.counts), "top_count": top_count}
+
+
+def _of_numbers(values: Ragged, moments: Summary, shape: HigherSummary) -> Fields:
+    summary = summary_stats(values, moments, shape, moments.n)
+    lower, upper = map(values.spread, fences(summary["q1"], summary["q3"]))
+    return summary | {"n_outliers": values.sums((values.values < lower) | (values.values > upper))}
+
+
+def _of_numbers_in_text(numbers: np.ndarray) -> Fields:
+    n, center = np.array([len(numbers)]), numbers[:1].copy()
+    rest = np.mean(numbers - center, keepdims=True)
+    m2, m3, m4 = (np.mean((numbers - center - rest) ** power, keepdims=True) for power in (2, 3, 4))
+    low, high = numbers.min(keepdims=True), numbers.max(keepdims=True)
+    shape = HigherSummary(n, low, high, ratio(m3, m2**1.5), ratio(m4, m2**2) - 3)
+    return _of_numbers(Ragged(numbers[None], n, threads=0), Summary(n, center, rest, n * m2), shape)
+
+
+def _as_it_is(labels: Counted, column: Column) -> tuple[Fields, pa.Array]:
+    tied = labels.most_frequent
     if column.type.layout.kind == "f":  # a code is the value itself, so the first is the smallest
         tied = tied[:1]
     top = arrays.take(Factor.of(column, tied).levels, np.array([0 if len(tied) else -1]))
-    return len(starts), top, counts.max() if len(tied) else np.nan
+    if not column.type.is_date or not len(tied):
+        return labels.figures, top
+    dates = Factor.of(column, labels.codes).levels
+    return labels.figures, pa.concat_arrays([top, dates[:1], dates[-1:]])
 
 
-@aggregate(X, EXACT, TEXT, NOTHING, state=_state, returns=_returns)
+def _as_it_reads(labels: Counted, column: Column, decimal: str | None) -> tuple[Fields, pa.Array] | None:
+    """None unless the text holds numbers or dates."""
+    if not readings_of(column.decode(labels.codes[:FIRST_LOOK]), decimal):
+        return None
+    texts = column.decode(labels.codes)
+    if not (readings := readings_of(texts, decimal)):
+        return None
+    reading, of_each_text = readings[0], readings[0].read(texts).values
+    is_filled = ~np.isnan(of_each_text)
+    if not is_filled.any():
+        return None
+    values = np.repeat(of_each_text[is_filled], labels.counts[is_filled])
+    counted = Counted.of(values)
+    figures = counted.figures
+    ends: list[str | None] = [None, None]
+    top = min(arrays.take(texts, np.flatnonzero(of_each_text == counted.most_frequent[0])).to_pylist())
+    if reading.is_of_dates:
+        unit = "s" if (counted.codes % 86_400).any() else "D"
+        dates = counted.codes[[0, -1]].astype("datetime64[s]")
+        ends = [str(each).replace("T", " ") for each in np.datetime_as_string(dates, unit)]  # type: ignore[call-overload]
+    else:
+        figures = {name: figure[0] for name, figure in _of_numbers_in_text(values).items()} | figures
+    return figures, pa.array([top, *ends, reading.name], pa.large_string())
+
+
+@aggregate(X, EXACT, TEXT, NOTHING, IS_TEXT, DECIMAL, state=_state, returns=_returns)
 def duckstat_profile(
-    labels: Samples, values: Samples, moments: Summary, shape: HigherSummary, rows: np.ndarray, x: list[Column]
-) -> Fields:
-    """The figures that `profile` reports for a column, given twice as it is, then as text, then a NULL."""
-    summary = summary_stats(values, moments, shape, rows)
-    lower, upper = map(values.spread, fences(summary["q1"], summary["q3"]))
-    outliers = values.sums((values.values < lower) | (values.values > upper))
-    distinct, top, top_count = zip(*(_most_frequent(codes, labels.columns[0]) for codes in labels), strict=True)
-    figures = summary | {
-        "n": labels.n,
-        "n_missing": rows - labels.n,
-        "n_distinct": np.array(distinct),
-        "n_outliers": outliers if x and x[0].type.id != Id.BOOLEAN else np.nan,
-        "top_count": np.array(top_count),
-    }
-    by_group = np.column_stack(np.broadcast_arrays(*figures.values()))
-    entries = {"key": list(figures) * len(rows), "value": by_group.ravel()}
-    return {"figures": Lists(np.full(len(rows), len(figures)), entries), "top": pa.concat_arrays(top)}
+    labels: Samples,
+    values: Samples,
+    moments: Summary,
+    shape: HigherSummary,
+    rows: np.ndarray,
+    x: list[Column],
+    is_text: bool,
+    decimal: str | None,
+) -> Blocks:
+    """What `profile` reports for a column, given twice as it is, then as text, then a NULL."""
+    of_numbers, blocks = _of_numbers(values, moments, shape), []
+    if not x or x[0].type.id == Id.BOOLEAN:
+        of_numbers["n_outliers"] = np.full(len(rows), np.nan)
+    for group, codes in enumerate(labels):
+        counted, column = Counted.of(codes), labels.columns[0]
+        as_it_reads = _as_it_reads(counted, column, decimal) if is_text else None
+        own_figures, own_labels = as_it_reads or _as_it_is(counted, column)
+        figures = {name: figure[group] for name, figure in of_numbers.items()} | own_figures
+        figures["n_missing"] = rows[group] - figures["n"]
+        entries = {"key": list(figures), "value": np.array(list(figures.values()), float)}
+        lists = {
+            "figures": Lists(np.array([len(figures)]), entries),
+            "labels": Lists(np.array([len(own_labels)]), own_labels),
+        }
+        blocks.append((1, lists))
+    return Blocks(blocks)

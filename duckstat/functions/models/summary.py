@@ -3,7 +3,9 @@
 A fit's STRUCT is for queries. This is for people.
 """
 
+import json
 import textwrap
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,7 @@ import pyarrow as pa
 from duckstat.declare import (
     VARCHAR,
     WHOLE_MODEL,
+    Description,
     DistinctFits,
     Stored,
     as_text,
@@ -18,6 +21,7 @@ from duckstat.declare import (
     interruptible,
     labels_at,
     scalar,
+    table_cells,
     table_lines,
 )
 
@@ -32,18 +36,44 @@ def _rows_used(model: Stored) -> list[str]:
     return [f"{as_text(used)} {'row' if used == 1 else 'rows'} used{dropped}"]
 
 
+def _heading(model: Stored, description: Description) -> list[str]:
+    formula = [f"Formula: {as_text(model.text('formula'))}"] if model.has("formula") else []
+    return [description.title, *formula, *_rows_used(model)]
+
+
+def _measures(description: Description) -> dict[str, str]:
+    return {name: as_text(value) for name, value in description.measures.items() if not np.isnan(value)}
+
+
 def _summary(model: Stored) -> str:
     description = description_of(model)
-    formula = [f"Formula: {as_text(model.text('formula'))}"] if model.has("formula") else []
-    measures = [f"{name}={as_text(value)}" for name, value in description.measures.items() if not np.isnan(value)]
+    measures = [f"{name}={value}" for name, value in _measures(description).items()]
     paragraphs = [
-        [description.title, *formula, *_rows_used(model)],
+        _heading(model, description),
         table_lines(description.table),
         [line.replace("=", " ") for line in textwrap.wrap("   ".join(measures), _WIDTH)],
         [line for note in description.notes for line in textwrap.wrap(note, _WIDTH)],
         description.lines,
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _parts(model: Stored) -> str:
+    description = description_of(model)
+    parts = {
+        "heading": _heading(model, description),
+        "table": list(zip(*table_cells(description.table), strict=True)),
+        "measures": _measures(description),
+        "notes": description.notes,
+        "lines": description.lines,
+    }
+    return json.dumps(parts)
+
+
+def _for_each_row(model: DistinctFits, write: Callable[[Stored], str]) -> pa.Array:
+    texts = pa.array([write(each) if each else "" for each in interruptible(model.fits)], pa.large_string())
+    is_null = np.array([each is None for each in model.fits])
+    return labels_at(texts, np.where(is_null[model.which], -1, model.which))
 
 
 @scalar(WHOLE_MODEL, returns=VARCHAR)
@@ -56,6 +86,10 @@ def model_summary(_: np.ndarray, model: DistinctFits) -> pa.Array:
         SELECT model_summary(ols(y, t, formula := 'x + kind'))
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) r(i)) t
     """
-    texts = pa.array([_summary(each) if each else "" for each in interruptible(model.fits)], pa.large_string())
-    is_null = np.array([each is None for each in model.fits])
-    return labels_at(texts, np.where(is_null[model.which], -1, model.which))
+    return _for_each_row(model, _summary)
+
+
+@scalar(WHOLE_MODEL, returns=VARCHAR)
+def duckstat_model_parts(_: np.ndarray, model: DistinctFits) -> pa.Array:
+    """What `model_summary` shows, as JSON."""
+    return _for_each_row(model, _parts)

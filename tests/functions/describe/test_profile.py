@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy import stats
 
-from tests.support import assert_close
+from tests.support import assert_close, load
 
 
 def profile(con, source):
@@ -60,3 +61,42 @@ def test_a_wide_table_needs_no_more_memory_than_summarize_does(con):
     columns = ", ".join(f"i + {k} AS c{k}" for k in range(400))
     con.execute(f"CREATE TABLE wide AS SELECT {columns} FROM range(1001) t(i); SET memory_limit = '150MB'")
     assert [row["median"] for row in profile(con, "wide").values()] == list(range(500, 900))
+
+
+def test_numbers_stored_as_text_are_profiled_as_scipy_has_them(con):
+    x = np.random.default_rng(0).exponential(900, 500).round(1)
+    texts = [f"${each:,}" for each in x] + ["NA", " ", None]
+    load(con, money=texts, euros=[each and each.translate(str.maketrans(",.$", ".,€")) for each in texts])
+    q1, median, q3 = np.quantile(x, [0.25, 0.5, 0.75])
+    expected = {"n": 500, "n_missing": 3, "n_distinct": len(set(x)), "mean": x.mean(), "sd": x.std(ddof=1)} | {
+        "median": median, "max": x.max(), "n_outliers": (x > q3 + 1.5 * (q3 - q1)).sum(),
+        "skewness": stats.skew(x, bias=False), "kurtosis": stats.kurtosis(x, bias=False),
+    }  # fmt: skip
+    assert_close(
+        profile(con, "t"),
+        {
+            "money": expected | {"column_type": "VARCHAR (numbers as text)"},
+            "euros": expected | {"column_type": "VARCHAR (numbers as text, decimal comma)"},
+        },
+    )
+
+
+@pytest.mark.parametrize("odd", ["0123", "12345678901234567", "many", "31 Feb 2024"])
+def test_one_code_or_word_anywhere_keeps_a_column_text(con, odd):
+    others = [f"{day % 28 + 1} Feb {1900 + day}" for day in range(200)] if "Feb" in odd else map(str, range(200))
+    load(con, x=[*others, odd, "NA"], marks=["NA"] * 202)
+    expected = {"column_type": "VARCHAR", "n": 202, "mean": None, "latest": None}
+    assert_close(profile(con, "t"), {"x": expected, "marks": expected})
+
+
+def test_dates_get_their_range(con):
+    con.execute("""
+        CREATE TABLE t AS FROM (VALUES
+            (DATE '2024-06-11', TIMESTAMP '2024-06-11 10:00', '11 Jun 2024'), (NULL, NULL, 'n/a'),
+            (DATE '987-07-02', TIMESTAMP 'infinity', 'July 2, 2023')
+        ) t(day, time, typed)
+    """)
+    found = [(row["earliest"], row["latest"], row["n_missing"]) for row in profile(con, "t").values()]
+    assert found == [
+        ("0987-07-02", "2024-06-11", 1), ("2024-06-11 10:00:00", "infinity", 1), ("2023-07-02", "2024-06-11", 1),
+    ]  # fmt: skip

@@ -136,21 +136,27 @@ def test_numbers_that_were_read_as_text_are_refused(con, fit, mark, distinct):
         duckdb.InvalidInputException, match=rf"v is text, but holds only numbers and '{re.escape(mark)}'"
     ):
         one(con, fit.format("struct_pack(v)"))
-    assert one(con, fit.format("struct_pack(v := TRY_CAST(v AS DOUBLE))")) is not None
+    assert one(con, fit.format("struct_pack(v := try_to_number(v))")) is not None
 
 
 def test_labels_that_look_like_numbers_can_still_be_fitted(con):
     load(con, i=range(60), v=["1", "2", "3", "NA"] * 15)
-    for labels in ("'#' || v", "replace(v, 'NA', '4+')", "replace(v, 'NA', '4')", "v::ENUM('1', '2', '3', 'NA')"):
+    for labels in (
+        "'#' || v",
+        "replace(v || '%', 'NA%', 'none')",
+        "replace(v, 'NA', '4+')",
+        "replace(v, 'NA', '4')",
+        "v::ENUM('1', '2', '3', 'NA')",
+    ):
         assert len(one(con, f"ols(i, struct_pack(v := {labels})).coefficients")) == 4
 
 
 @pytest.mark.parametrize("word", ["missing", "<5", "#DIV/0!"])
 def test_many_numbers_with_any_word_are_refused_with_advice_that_works(con, word):
     source = f"""(SELECT i, if(i % 50 = 0, '{word}', (i % 97)::VARCHAR) AS "my v" FROM range(500) t(i))"""
-    with pytest.raises(duckdb.InvalidInputException, match='pass TRY_CAST\\("my v" AS DOUBLE\\)'):
+    with pytest.raises(duckdb.InvalidInputException, match='to_number\\("my v"\\)'):
         one(con, 'ols(i % 7, struct_pack("my v"))', source)
-    assert one(con, 'ols(i % 7, {v: TRY_CAST("my v" AS DOUBLE)}).n', source) == 490
+    assert one(con, 'ols(i % 7, {v: try_to_number("my v")}).n', source) == 490
 
 
 def test_the_reference_level_ignores_letter_case(con):

@@ -1,0 +1,62 @@
+"""Numbers as people type them: with groups of digits, a currency or a percent sign, and marks for what is missing."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING_MARKS = r"(?i)^[\s\p{Z}]*(|na|n/a|#n/a|<na>|nan|null|none|\\n|\?|-|--|–|—|\.|\.\.)[\s\p{Z}]*$"
+_SPACE, _CURRENCY = r"[\s\p{Z}]*", r"\p{Sc}?[\s\p{Z}]*"
+_EXPONENT = r"[eE][-+]?\d+"
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray  # NaN where there is none
+    is_other: np.ndarray  # where the text is neither a number nor a mark for a missing one
+
+
+def _pattern(decimal: str) -> str:
+    """Digits are grouped in threes, or as in India, in twos before the last three."""
+    separators = ["," if decimal == "." else r"\.", r"[\p{Zs}]", "['’]"]
+    grouped = "|".join(rf"[1-9]\d{{0,2}}(?:{each}\d{{3}})+|[1-9]\d?(?:{each}\d\d)+{each}\d{{3}}" for each in separators)
+    digits = rf"(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return (
+        rf"^{_SPACE}(?P<before>[-+−(]?{_SPACE}{_CURRENCY}|\p{{Sc}}{_SPACE}[-+−(])(?P<digits>{digits})"
+        rf"(?P<exponent>{_EXPONENT})?(?P<after>{_SPACE}[%\p{{Sc}}]?\)?){_SPACE}$"
+    )
+
+
+def flags(array: pa.Array) -> np.ndarray:
+    """False for NULL. Unlike `to_numpy`, this does not import pandas."""
+    return np.from_dlpack(array.fill_null(False).cast(pa.uint8())).view(bool)
+
+
+def _doubles(texts: pa.Array) -> np.ndarray:
+    return np.from_dlpack(texts.cast(pa.float64()).fill_null(np.nan)).copy()
+
+
+def _with_marks(texts: pa.Array, decimal: str) -> np.ndarray:
+    parts = pc.extract_regex(texts.cast(pa.string()), _pattern(decimal))
+    before, digits, exponent, after = parts.flatten()
+    digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), decimal, ".")
+    is_percent = pc.match_substring(after, "%")
+    values = _doubles(pc.binary_join_element_wise(digits, pc.if_else(is_percent, "e-2", exponent), ""))
+    values[flags(pc.match_substring_regex(before, r"[-−(]"))] *= -1  # accountants put a loss in brackets
+    has_stray_bracket = flags(pc.match_substring(before, "(")) != flags(pc.match_substring(after, ")"))
+    has_two_scales = flags(is_percent) & flags(pc.not_equal(exponent, ""))
+    values[has_stray_bracket | has_two_scales] = np.nan
+    return values
+
+
+def read_numbers(texts: pa.Array, decimal: str = ".") -> Numbers:
+    """Each becomes the nearest double. The plain ones, which are usually most, take a quicker way."""
+    plain = rf"^[-+]?((\d+([{decimal}]\d*)?|[{decimal}]\d+)({_EXPONENT})?|(?i:inf|infinity))$"
+    is_plain = flags(pc.match_substring_regex(texts, plain))
+    values, is_other = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
+    values[is_plain] = _doubles(pc.replace_substring(texts.filter(is_plain), ",", "."))
+    if not is_plain.all():
+        rest = texts.filter(~is_plain)
+        values[~is_plain] = _with_marks(rest, decimal)
+        is_other[~is_plain] = flags(pc.invert(pc.match_substring_regex(rest, MISSING_MARKS)))
+    return Numbers(values, is_other & np.isnan(values))
