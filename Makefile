@@ -10,6 +10,7 @@ demo: .venv/with-demo
 test: export OPENBLAS_NUM_THREADS = 1
 test: export OMP_WAIT_POLICY = PASSIVE
 test: .venv/with-test
+	$(BIN)/duckstat warm
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 lint: .venv/with-test

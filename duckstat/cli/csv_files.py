@@ -15,7 +15,7 @@ from duckstat.cli import csv_advice
 from duckstat.cli.errors import UserError
 from duckstat.sqltext import quote_name, quote_path, quote_text
 
-_MOST_TITLE_LINES = 20
+_MOST_TITLE_LINES, _MOST_COLUMNS = 20, 5000
 _ALWAYS = "sample_size = -1, comment = ''"  # DuckDB might take each row that starts with # for a comment
 
 
@@ -35,6 +35,8 @@ class CsvOptions:
     @property
     def sql(self) -> str:
         given = {name: quote_text(str(value)) for name, value in vars(self).items() if value is not None}
+        if self.null_padding:
+            given["parallel"] = "false"  # or a line end inside quotes is an error
         if self.nullstr:
             given["nullstr"] = f"[{', '.join(map(quote_text, ['', *self.nullstr]))}]"
         return "".join(f", {name} = {value}" for name, value in given.items())
@@ -67,8 +69,10 @@ class _Reading:
 
     def __init__(self, con: duckdb.DuckDBPyConnection, file: Path, options: CsvOptions) -> None:
         self.options, arguments = options, f"{quote_path(str(file))}, {_ALWAYS}{options.sql}"
-        sniffed = con.execute(f"SELECT SkipRows, HasHeader, Delimiter, DateFormat FROM sniff_csv({arguments})")
-        [(self.skipped, self.has_header, self.delimiter, self.date_format)] = sniffed.fetchall()
+        sniffed = f"SELECT SkipRows, HasHeader, Delimiter, DateFormat, len(Columns) FROM sniff_csv({arguments})"
+        [(self.skipped, self.has_header, self.delimiter, self.date_format, width)] = con.execute(sniffed).fetchall()
+        if width > _MOST_COLUMNS:
+            raise UserError(f"the file has {width:,} columns, but the limit is {_MOST_COLUMNS:,}.")
         self.start = f"FROM read_csv({arguments}, all_varchar = true, hive_partitioning = false) LIMIT 100"
         rows = con.execute(self.start)
         self.names, self.rows = [name for name, *_ in rows.description], rows.fetchall()
@@ -148,7 +152,9 @@ def read(con: duckdb.DuckDBPyConnection, table: str, paths: list[str], encoding:
             if reading.lost_the_header and options.skip is None and options.header is None:
                 raise UserError(csv_advice.on_a_lost_header(paths[0], copies[0], reading.delimiter))
             _load(con, table, copies, reading.options)
-        except (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.BinderException) as error:
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            raise
+        except duckdb.Error as error:
             raise UserError(csv_advice.on_an_error(error, dict(zip(copies, paths, strict=True)))) from None
     notes = []
     if reading.skipped and options.skip is None:

@@ -125,7 +125,7 @@ TITLES = (
 
 
 def test_padded_titles_above_a_header_of_years(profile):
-    padded = "Source,A bank,,,\n,,,,\nUpdated,today,,,\n,,,,\nName,Code,Unit,2020,2021\nA,a,t,1.5,2\nB,b,t,,4\n"
+    padded = "Source,A bank,,,\n,,,,\nUpdated,today,,,\n,,,,\nName,Code,Unit,2020,2021\nA,a,kg,1.5,2\nB,b,kg,,4\n"
     assert [(row["column_name"], row["mean"]) for row in profile(padded)][2:] == [
         ("Unit", None),
         ("2020", 1.5),
@@ -184,6 +184,7 @@ def test_skip_no_header_and_codes(profile):
 
 def test_no_row_is_dropped_in_silence(profile):
     assert profile("name,score\nAnn,1\n# of rows,3\nCy,4\n#5 team\nDi,7\n")[0]["n"] == 5
+    assert profile('name,score\n"Ann\nLee",1\nBob,2\nCy,3\nSource: us\n')[1]["mean"] == 2
     assert "line 4 has 3 fields" in profile("name,score\nAnn,1\nBob,2\nSmith, John,3\nCy,4,5\n")
 
 
@@ -202,6 +203,7 @@ def test_other_formats_and_globs(cli, suffix):
 def test_wrong_files(cli, profile):
     assert "no file matches" in cli("profile", "absent.csv")[2]
     assert "is empty" in profile("")
+    assert "has 5,001 columns, but the limit is 5,000" in profile("1," * 5000 + "1\n")
     assert "cannot also be the output" in profile(CLEAN, "--html", "data [1].csv")
 
 
