@@ -10,6 +10,7 @@ from benchmarks import (
     preparing,
     python_aggregates,
     regressions,
+    starting,
     structure,
 )
 from benchmarks.data import standard
@@ -21,6 +22,7 @@ def main() -> None:
     print(HEADER)
     for module in (
         core,
+        starting,
         large,
         preparing,
         hypotheses,

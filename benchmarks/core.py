@@ -1,10 +1,6 @@
 """The t-test, AUC, fences, winsorizing, z-scores and R²."""
 
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
-from os import environ
 
 import polars as pl
 import polars_ds as pds
@@ -85,18 +81,8 @@ def _r2(data: Data, groups: str, by: str) -> Race:
     return Race(f"r2, {groups}", data.sql("r2(y, x)", by), peers, {"SQL": 1})
 
 
-def _python(code: str, cached: bool = True) -> float:
-    with tempfile.TemporaryDirectory() as empty:
-        environment = environ if cached else environ | {"NUMBA_CACHE_DIR": empty}
-        return subprocess.run([sys.executable, "-c", code], env=environment, check=True).returncode
-
-
 def races(data: Data) -> Iterator[Race]:
     for race in (_ttest, _auc, _iqr_fence, _winsor, _zscore, _r2):
         for groups, by in GROUPINGS.items():
             if by != "h" or race is _ttest:
                 yield race(data, groups, by)
-    first_query = "import duckstat; duckstat.connect().sql('SELECT ttest(i, i % 2) FROM range(9) t(i)').fetchall()"
-    imports = {"imports": lambda: _python("import duckdb, pyarrow, scipy.stats")}
-    yield Race("start-up, cached", lambda: _python(first_query), imports, {"imports": 1 / 2})
-    yield Race("start-up, first ever", lambda: _python(first_query, cached=False), imports, {"imports": 1 / 20})

@@ -19,11 +19,10 @@ llvm.initialize_native_asmprinter()
 @cache
 def _platform() -> str:
     """What compiled code depends on, apart from its source."""
-    if name := os.environ.get("NUMBA_CPU_NAME"):
-        processor = f"{name} {os.environ.get('NUMBA_CPU_FEATURES')}"
-    else:
-        processor = f"{llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
-    return f"{sys.implementation.cache_tag} {llvm.get_process_triple()} {processor}"
+    name = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
+    own_features = "" if name.lower() == "generic" else llvm.get_host_cpu_features().flatten()  # as Numba chooses
+    features = os.environ.get("NUMBA_CPU_FEATURES", own_features)
+    return f"{sys.implementation.cache_tag} {llvm.get_process_triple()} {name} {features}"
 
 
 @cache

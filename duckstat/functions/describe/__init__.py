@@ -1,1 +1,4 @@
-"""Describing data"""
+"""Describing data
+
+See [the guide](../describing-data.md).
+"""

@@ -1,1 +1,4 @@
-"""Distributions"""
+"""Distributions
+
+See [the guide](../distributions.md).
+"""

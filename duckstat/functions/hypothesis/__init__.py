@@ -1,1 +1,4 @@
-"""Testing hypotheses"""
+"""Testing hypotheses
+
+See [the guide](../testing-hypotheses.md).
+"""

@@ -1,1 +1,4 @@
-"""Metrics"""
+"""Metrics
+
+See [the guide](../judging-predictions.md).
+"""

@@ -1,1 +1,4 @@
-"""Preparing data"""
+"""Preparing data
+
+See [the guide](../preparing-data.md).
+"""

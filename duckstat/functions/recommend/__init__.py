@@ -1,4 +1,4 @@
 """Baskets and recommendations
 
-The guide is [Finding structure](../finding-structure.md#what-sells-together).
+The guide is [Recommending](../recommending.md).
 """
