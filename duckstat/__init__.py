@@ -22,7 +22,7 @@ _IMPORTED_ON_USE = {
     "show": ("duckstat.display.showing", "show"),
 }
 
-_catalog.fill()
+_catalog.load_listings()
 _extension.install(__version__)
 
 

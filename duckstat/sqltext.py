@@ -3,18 +3,9 @@
 import re
 from typing import Any
 
-from duckstat.engine.api.sqltypes import quote_name, quote_text
+from duckstat.engine.api.sqltypes import quote_name, quote_path, quote_text, without_globs
 
 __all__ = ["finite", "is_number", "quote_name", "quote_path", "quote_text", "without_globs"]
-
-
-def without_globs(path: str) -> str:
-    """A path that DuckDB will not take for a glob."""
-    return re.sub(r"[*?\[]", r"[\g<0>]", path)
-
-
-def quote_path(path: str) -> str:
-    return quote_text(without_globs(path))
 
 
 def is_number(type: Any) -> bool:

@@ -17,7 +17,7 @@ _MORE = """other commands:
   duckstat profile FILE       profile a Parquet, CSV or JSON file, or a folder
   duckstat warm               compile all functions now, and not at their first use
 """
-COMPILING = "duckstat: compiling what this needs, only this once. `duckstat warm` compiles everything ahead."
+COMPILING = "duckstat: compiling functions for their first use. `duckstat warm` compiles everything ahead."
 
 
 def _sql(arguments: Sequence[str]) -> None:

@@ -14,13 +14,15 @@ from duckstat.cli import catalog
 from duckstat.display.cells import printable
 from duckstat.sqltext import quote_name, quote_text
 
+_COMMANDS = (".functions", ".help", ".quit", ".tables", ".timer")
+
 
 class SqlCompleter(Completer):
     def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
         self._con = con
 
     def _rows(self, query: str) -> list[tuple]:
-        """None if it fails, as any query does in a transaction that is aborted."""
+        """No rows if it fails, as any query does in a transaction that is aborted."""
         with suppress(duckdb.Error):
             return self._con.execute(query).fetchall()
         return []
@@ -42,6 +44,9 @@ class SqlCompleter(Completer):
         return {table: "table" for table, _, _ in rows if table} | {column: type for _, column, type in rows}
 
     def get_completions(self, document: Document, _: CompleteEvent) -> Iterator[Completion]:
+        if re.fullmatch(r"\.\w*", command := document.text_before_cursor.lstrip()):
+            yield from (Completion(each, -len(command)) for each in _COMMANDS if each.startswith(command))
+            return
         typed = re.split(r'[^\w"]', document.text_before_cursor)[-1]
         start = typed.lstrip('"').lower()
         reserved = self._rows("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")

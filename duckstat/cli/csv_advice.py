@@ -1,12 +1,12 @@
 """What the user is told of a CSV file whose reading may be wrong, with the option that mends it."""
 
-import csv
 import re
 import shlex
-from pathlib import Path
+from collections.abc import Iterator
 
 import duckdb
 
+from duckstat.functions.describe.csv_readings import CsvOptions, Reading
 from duckstat.numerics.typed_numbers import MISSING_MARKS
 from duckstat.sqltext import quote_name
 
@@ -14,23 +14,15 @@ _MOST_VALUES = 10_000  # of a column that are looked at
 _MOST_MARKS = 5
 
 
-def on_a_lost_header(path: str, copy: Path, delimiter: str) -> str:
-    with copy.open(encoding="utf-8") as text:
-        lines = csv.reader(text, delimiter=delimiter[0])
-        fields = len(next(filter(None, lines)))
-        longer = next((len(line) for line in lines if len(line) > fields), None)
-    cause = f": line {lines.line_num} has {longer} fields, but the first has {fields}" if longer else ""
-    return (
-        f"cannot find the header of {path}{cause}. Put quotes around a value that holds the delimiter. "
-        "For decimal commas, pass --decimal , and for a file without a header, --no-header."
-    )
-
-
-def on_an_error(error: duckdb.Error, originals: dict[Path, str]) -> str:
-    cause = re.split(r"\n\s*(?:Possible|The search space|LINE \d)", str(error))[0].strip()
-    for copy, path in originals.items():
-        cause = cause.replace(str(copy), path)
-    return f"{cause}\nLook for a quote that is not closed, or try --delimiter, --skip or --encoding."
+def on_lines(path: str, reading: Reading, given: CsvOptions) -> Iterator[str]:
+    if reading.skipped and given.skip is None:
+        yield f"{path} is read from line {reading.skipped + 1}. To skip another number of lines, pass --skip."
+    if not reading.has_header and given.header is None:
+        yield f"{path} is read without a header. If its first line is one, pass --skip {reading.skipped}"
+    if reading.options.null_padding:
+        yield f"{path} has short lines, such as a footer. The fields that they lack count as missing."
+    if reading.missed_delimiter and reading.missed_delimiter in reading.names[0] and not given.delim:
+        yield f"{path} is read as one column. To split it, pass --delimiter {shlex.quote(reading.missed_delimiter)}"
 
 
 def _columns(con: duckdb.DuckDBPyConnection, table: str, *type_ids: str) -> list[str]:
@@ -45,19 +37,23 @@ def _values(table: str, name: str) -> str:
     return f"({counted} ORDER BY 2 DESC, 1 LIMIT {_MOST_VALUES})"
 
 
-def on_dates(con: duckdb.DuckDBPyConnection, table: str, format: str | None) -> list[str]:
-    if not format or not re.match(r"%[dm].%[dm]", format):
-        return []
-    other = format.translate(str.maketrans("dm", "md"))
-    for name in _columns(con, table, "date"):
-        [(last_day,)] = con.execute(f"SELECT max(day({quote_name(name)})) FROM {table}").fetchall()
-        if last_day and last_day <= 12:
-            first = "day" if format.startswith("%d") else "month"
-            return [f"in {name!r}, the {first} is taken to come first. If it does not, pass --date-format {other}"]
-    return []
+def _on_dates(con: duckdb.DuckDBPyConnection, table: str, type_id: str, format: str) -> Iterator[str]:
+    """Where the year has two digits and comes first, or the day could be the month."""
+    has_year_first = format.startswith("%y")
+    if not has_year_first and not re.match(r"%[dm].%[dm]", format):
+        return
+    other = format.translate(str.maketrans("yd", "dy") if has_year_first else str.maketrans("dm", "md"))
+    for name in _columns(con, table, type_id):
+        dates = f"(SELECT {quote_name(name)} AS x FROM {table})"
+        [(last_day, typed, read)] = con.execute(
+            f"SELECT max(day(x)), strftime(min(x), ?), strftime(min(x), '%-d %B %Y') FROM {dates}", [format]
+        ).fetchall()
+        if typed and (has_year_first or last_day <= 12):
+            yield f"in {name!r}, {typed} is read as {read}. If that is wrong, pass --date-format {shlex.quote(other)}"
+            return
 
 
-def on_commas(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
+def _on_commas(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
     for name in _columns(con, table, "varchar"):
         [(can_be_thousands, can_be_decimal, example)] = con.execute(
             f"""SELECT bool_and(try_to_number(x) NOTNULL), bool_and(try_to_number(x, ',') NOTNULL),
@@ -65,32 +61,13 @@ def on_commas(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
             FROM {_values(table, name)} WHERE regexp_matches(x, '\\d')"""
         ).fetchall()
         if example and can_be_decimal and can_be_thousands:
-            return [f"in {name!r}, {example!r} is read as thousands. If the comma is a decimal mark, pass --decimal ,"]
+            return [f"in {name!r}, {example!r} is read as thousands. If the comma is a decimal mark, pass --decimal=,"]
         if example and can_be_decimal and _columns(con, table, "double"):
-            return [f"{name!r} has decimal commas. If the points in other columns group digits, pass --decimal ,"]
+            return [f"{name!r} has decimal commas. If the points in other columns group digits, pass --decimal=,"]
     return []
 
 
-def on_words_among_numbers(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str) -> list[str]:
-    """For the columns that the `profile` of the table left as text."""
-    notes = []
-    for (name,) in con.execute(f"SELECT column_name FROM {profile} WHERE column_type = 'VARCHAR'").fetchall():
-        [(numbers, others, words)] = con.execute(
-            f"""SELECT sum(n) FILTER (is_number), sum(n) FILTER (NOT is_number),
-                list(x ORDER BY n DESC, x) FILTER (NOT is_number)
-            FROM (SELECT *, try_to_number(x, ?) NOTNULL AS is_number FROM {_values(table, name)})
-            WHERE NOT regexp_matches(x, ?)""",
-            [decimal, MISSING_MARKS],
-        ).fetchall()
-        if numbers and others and numbers > others:
-            note = f"the column {name!r} is read as text, because of values such as {words[0][:40]!r}."
-            if len(words) <= _MOST_MARKS:
-                note += f" If they mean missing, pass {' '.join(f'--missing={shlex.quote(word)}' for word in words)}"
-            notes.append(note)
-    return notes
-
-
-def on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
+def _on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
     if len(con.table(table).columns) > 1 or not (names := _columns(con, table, "varchar")):
         return []
     [(has_fields,)] = con.execute(
@@ -99,10 +76,39 @@ def on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
     return ["each line is read as one text. If spaces separate the columns, pass --delimiter ' '"] if has_fields else []
 
 
-def on_marks_in_text(con: duckdb.DuckDBPyConnection, table: str, profile: str) -> list[str]:
-    """Among words, NA may be Namibia, so it is not taken to be missing."""
+def on_values(con: duckdb.DuckDBPyConnection, table: str, reading: Reading, given: CsvOptions) -> list[str]:
+    notes: list[str] = []
+    if not given.dateformat and not given.timestampformat:
+        for type_id, format in reading.date_formats.items():
+            notes += _on_dates(con, table, type_id, format or "")
+    if not given.decimal_separator and not given.thousands:
+        notes += _on_commas(con, table)
+    if not given.delim:
+        notes += _on_spaces(con, table)
+    return notes
+
+
+def _as_missing(words: list[str]) -> str:
+    return " ".join(f"--missing={shlex.quote(word)}" for word in words)
+
+
+def on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str) -> list[str]:
+    """For the columns that the `profile` of the table left as text."""
+    notes, on_marks = [], []
     for (name,) in con.execute(f"SELECT column_name FROM {profile} WHERE column_type = 'VARCHAR'").fetchall():
-        marks = f"SELECT x FROM {_values(table, name)} WHERE x IN ('NA', 'N/A', '#N/A', '?', 'NULL', 'null')"
-        for (mark,) in con.execute(f"{marks} LIMIT 1").fetchall():
-            return [f"in {name!r}, {mark!r} counts as a value. If it means missing, pass --missing={shlex.quote(mark)}"]
-    return []
+        [(numbers, others, words, marks)] = con.execute(
+            f"""SELECT sum(n) FILTER (is_number), sum(n) FILTER (NOT is_number AND NOT is_mark),
+                list(x ORDER BY n DESC, x) FILTER (NOT is_number AND NOT is_mark),
+                list(x ORDER BY n DESC, x) FILTER (is_mark AND trim(x) <> '' AND lower(x) <> 'none')
+            FROM (
+                SELECT *, try_to_number(x, ?) NOTNULL AS is_number, regexp_matches(x, ?) AS is_mark
+                FROM {_values(table, name)}
+            )""",
+            [decimal, MISSING_MARKS],
+        ).fetchall()
+        if numbers and others and numbers > others:
+            mend = f" If they mean missing, pass {_as_missing(words)}" if len(words) <= _MOST_MARKS else ""
+            notes.append(f"the column {name!r} is read as text, because of values such as {words[0][:40]!r}.{mend}")
+        elif marks:  # among words, NA may be Namibia
+            on_marks.append(f"in {name!r}, {marks[0]!r} is a value. If it means missing, pass {_as_missing(marks[:1])}")
+    return notes + on_marks[:1]

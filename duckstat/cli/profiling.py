@@ -1,13 +1,19 @@
 """`duckstat profile`."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from duckstat.cli import csv_advice, files, output, report, running
-from duckstat.cli.csv_files import CsvOptions
+import duckdb
+
+from duckstat.cli import csv_advice, csv_files, output, report, running
+from duckstat.cli.errors import UserError
 from duckstat.display.cells import printable
+from duckstat.functions.describe import files
+from duckstat.functions.describe.csv_readings import CsvOptions
 from duckstat.progress import progress_bar
 
 
@@ -15,7 +21,7 @@ def _encoding(name: str) -> str:
     try:
         "a".encode(name)
     except LookupError:
-        raise argparse.ArgumentTypeError(f"{name} is not one of Python's, such as windows-1252 or utf-16") from None
+        raise argparse.ArgumentTypeError(f"{name!r} is unknown. Try windows-1252 or utf-16") from None
     return name
 
 
@@ -31,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     option = parser.add_argument_group("CSV files").add_argument
     option("--encoding", type=_encoding, help="any of Python's, such as windows-1252 (default: utf-8)")
     option("--delimiter", type=_delimiter, metavar="MARK", help="such as ; or tab. A space means any run of blanks")
-    option("--missing", action="append", metavar="TEXT", help="a value that means missing; may be repeated")
+    option("--missing", action="append", default=[], metavar="TEXT", help="a value that means missing; repeatable")
     option("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     option("--thousands", metavar="MARK", help="the mark between groups of digits")
     option("--date-format", metavar="FORMAT", help="such as %%m/%%d/%%Y")
@@ -40,27 +46,55 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def profile(arguments: Sequence[str]) -> None:
-    given = _parser().parse_args(arguments)
-    destination = output.Destination(given.format, given.output, given.verbatim)
-    options = CsvOptions(
+def _csv_options(given: argparse.Namespace) -> CsvOptions:
+    has_time = bool(re.search(r"%-?[HI]", given.date_format or ""))
+    return CsvOptions(
         delim=given.delimiter,
         decimal_separator=given.decimal,
         thousands=given.thousands,
-        dateformat=given.date_format,
+        dateformat=None if has_time else given.date_format,
+        timestampformat=given.date_format if has_time else None,
         skip=given.skip,
         header=given.header,
-        nullstr=given.missing,
     )
+
+
+def _paths(con: duckdb.DuckDBPyConnection, given: argparse.Namespace) -> list[str]:
+    paths = []
+    for pattern in given.file:
+        if not (found := files.files_matching(con, pattern)):
+            raise UserError(f"no file matches {pattern}.")
+        paths += found
+    written = {path.resolve() for path in (given.output, given.html) if path}
+    if clash := written & {Path(path).resolve() for path in paths}:
+        raise UserError(f"{clash.pop()} is being profiled, so it cannot also be the output.")
+    return paths
+
+
+def _profile_into_tables(con: duckdb.DuckDBPyConnection, given: argparse.Namespace) -> list[str]:
+    """Make `data` and its profile, `columns`. Returns the notes for the user."""
+    paths, options = _paths(con, given), _csv_options(given)
+    make_profile = partial(con.execute, "CREATE TABLE columns AS FROM profile('data', decimal := ?)", [given.decimal])
+    if files.kind_of(paths) == "csv":
+        notes = csv_files.load(con, "data", paths, options, given.encoding, given.missing)
+        make_profile()
+        return notes + csv_advice.on_text(con, "data", "columns", given.decimal or ".")
+    if given.encoding or given.missing or options != CsvOptions(decimal_separator=given.decimal):
+        raise UserError(f"{paths[0]} is not a CSV file. Of the options for reading, only --decimal applies to it.")
+    con.execute(f"CREATE TEMP VIEW data AS {files.rows_of_others(paths)}")
+    make_profile()
+    return []
+
+
+def profile(arguments: Sequence[str]) -> None:
+    given = _parser().parse_args(arguments)
+    if given.thousands == "." and not given.decimal:
+        given.decimal = ","
+    destination = output.Destination(given.format, given.output, given.verbatim)
     with running.connect(":memory:") as con:
         con.execute("SET autoinstall_known_extensions = false")
         with progress_bar(con):
-            paths = files.find(con, given.file, written=[given.output, given.html])
-            notes = files.open_as(con, "data", paths, given.encoding, options)
-            con.execute("CREATE TABLE columns AS FROM profile('data', decimal := ?)", [given.decimal])
-            if files.is_csv(paths):
-                notes += csv_advice.on_words_among_numbers(con, "data", "columns", given.decimal or ".")
-                notes += csv_advice.on_marks_in_text(con, "data", "columns")
+            notes = _profile_into_tables(con, given)
             page = report.page(con, "data", "columns", ", ".join(given.file)) if given.html else None
         if page:
             with output.whole_file(given.html) as path:

@@ -82,6 +82,10 @@ class Shell:
         if self.shows_time and sql:
             print(f"Time: {time.perf_counter() - start:.3f} s")
 
+    def _set_timer(self, is_on: bool) -> None:
+        self.shows_time = is_on
+        print(f"The timer is {'on' if is_on else 'off'}.")
+
     def answer(self, text: str) -> None:
         if not text.startswith("."):
             self._run(text)
@@ -95,9 +99,12 @@ class Shell:
                 print(catalog.search(" ".join(words).replace('"', "")))
             case [".tables"]:
                 self._run("SHOW TABLES")
-            case [".timer"] | [".timer", "on" | "off"] as words:
-                self.shows_time = words[1] == "on" if words[1:] else not self.shows_time
-                print(f"The timer is {'on' if self.shows_time else 'off'}.")
+            case [".timer"]:
+                self._set_timer(not self.shows_time)
+            case [".timer", "on" | "off" as setting]:
+                self._set_timer(setting == "on")
+            case [".quit" | ".exit"]:
+                raise EOFError
             case _:
                 raise UserError(f"there is no command {text}. Try .help")
 
@@ -118,8 +125,6 @@ def interact(shell: Shell) -> None:
                 text = session.prompt().strip()
             except KeyboardInterrupt:  # drops the line
                 continue
-            if text in (".quit", ".exit"):
-                return
             shell.answer(text)
         except EOFError:
             return

@@ -148,6 +148,8 @@ from duckstat.engine.api.sqltypes import (
     Id,
     SqlType,
     list_of,
+    quote_path,
+    quote_text,
     struct_of,
 )
 from duckstat.engine.calls.call import Argument, Call
@@ -403,6 +405,8 @@ __all__ = [
     "place_of_highest",
     "plain",
     "prefetch",
+    "quote_path",
+    "quote_text",
     "range_lookup",
     "refuse_kinds_without_scores",
     "refuse_numbers_as_text",

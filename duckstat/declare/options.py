@@ -136,6 +136,7 @@ class Choice(Option):
     """One of a few words, in any letter case."""
 
     among: tuple[str, ...]
+    takes_few_words = True
 
     @property
     def allowed(self) -> str:

@@ -238,8 +238,8 @@ class Columns(Parameter):
         names = ", ".join(map(quote_name, others))
         has_text = any(type.id == Id.VARCHAR for type in others.values())
         return WrongCall(
-            f"{self.name} has fields that are not numbers: {listed}{', and more' if len(others) > 10 else ''}. "
-            f"To leave them out of a whole row, pass struct_pack(*COLUMNS(* EXCLUDE ({names})))."
+            f"these columns are not numbers: {listed}{', and more' if len(others) > 10 else ''}. "
+            f"Leave them out. For a whole row, that is struct_pack(*COLUMNS(* EXCLUDE ({names})))."
             + (f" {_AS_NUMBER[Id.VARCHAR]}." if has_text else "")
         )
 

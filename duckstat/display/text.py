@@ -16,7 +16,7 @@ from duckstat.display.blocks import Block, Model, Table
 from duckstat.display.cells import printable
 
 UNLIMITED = 1_000_000
-_GAP, _WIDEST_IN_A_PROFILE = 2, 20
+_GAP, _WIDEST_IN_A_PROFILE = 2, 25
 
 
 def width_of_the_screen() -> int:
@@ -37,7 +37,7 @@ def _on_its_side(table: Table) -> Table:
 
 
 def _side_by_side(widths: list[int], room: int) -> Iterator[list[int]]:
-    """The places of as many columns at a time as fit. Each lot starts with the first column again."""
+    """The places of as many columns at a time as fit. Each group starts with the first column again."""
     places = [0]
     for place in range(1, len(widths)):
         if len(places) > 1 and sum(widths[each] + _GAP for each in places) + widths[place] > room:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from duckstat.engine.calls.function import REQUIRED, Aggregate, BoundInPython, Function, Macro, Scalar
 from duckstat.runtime import cache as disk
-from duckstat.runtime.importing import import_whole
+from duckstat.runtime.importing import import_uninterrupted
 
 _EVERYTHING = "duckstat.functions.everything"
 
@@ -18,7 +18,7 @@ class Listing(NamedTuple):
     module: str
     parameters: list[str]
     defaults: dict[str, Any]
-    takes_the_rest: bool  # whether the last parameter does
+    takes_the_rest: bool  # whether the last parameter takes any number of arguments
     description: str
     example: str
     signature: str
@@ -67,7 +67,7 @@ def register(function: Function) -> None:
         listings[function.name] = _listing(function)
 
 
-def fill() -> None:
+def load_listings() -> None:
     """List duckstat's own functions. Unless they are cached, that takes importing them all."""
     entry = disk.Entry("catalog", "", disk.ALL_SOURCES)
     if stored := entry.read():
@@ -82,7 +82,7 @@ def fill() -> None:
 @cache
 def _import_once(module: str) -> None:
     if module.startswith("duckstat."):  # a user's own function was registered by running its module
-        import_whole(module)
+        import_uninterrupted(module)
 
 
 def function_named(name: str) -> BoundInPython:

@@ -44,7 +44,8 @@ def _with_marks(texts: pa.Array, decimal: str) -> np.ndarray:
     values = _doubles(pc.binary_join_element_wise(digits, pc.if_else(is_percent, "e-2", exponent), ""))
     values[flags(pc.match_substring_regex(before, r"[-−(]"))] *= -1  # accountants put a loss in brackets
     has_stray_bracket = flags(pc.match_substring(before, "(")) != flags(pc.match_substring(after, ")"))
-    has_two_scales = flags(is_percent) & flags(pc.not_equal(exponent, ""))
+    has_a_currency = flags(pc.match_substring_regex(before, r"\p{Sc}"))
+    has_two_scales = flags(is_percent) & (flags(pc.not_equal(exponent, "")) | has_a_currency)
     values[has_stray_bracket | has_two_scales] = np.nan
     return values
 

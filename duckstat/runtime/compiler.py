@@ -30,7 +30,7 @@ def start_runtime() -> None:
 
 def type_of(value: Any) -> Any:
     with global_compiler_lock:
-        cpu_target.typing_context.refresh()  # which it has to be told of an intrinsic or an overload that is new
+        cpu_target.typing_context.refresh()  # so that it sees new intrinsics and overloads
         return cpu_target.typing_context.resolve_value_type(value)
 
 
@@ -88,7 +88,8 @@ class _CompilerForLinking(compiler.Compiler):
 class Inlined(CPUDispatcher):
     def __init__(self, function: Callable[..., Any]) -> None:
         options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-        super().__init__(function, targetoptions=options, pipeline_class=_CompilerForLinking)
+        with global_compiler_lock:
+            super().__init__(function, targetoptions=options, pipeline_class=_CompilerForLinking)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """Compile once for each type of argument, and not again for each constant."""
@@ -112,7 +113,8 @@ class _Cache(NullCache):
 
 class Compiled(CPUDispatcher):
     def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function, targetoptions=_OPTIONS | {"nogil": True, "forceinline": False})
+        with global_compiler_lock:  # before Numba takes its other locks, as every thread must
+            super().__init__(function, targetoptions=_OPTIONS | {"nogil": True, "forceinline": False})
         self._cache = _Cache(function)
         compile_anew = self._compiler.compile
 

@@ -7,8 +7,8 @@ from types import ModuleType
 from typing import Any
 
 
-def import_whole(name: str) -> ModuleType:
-    """Import on another thread, where Ctrl-C cannot leave the module half made and its arrays are no query's."""
+def import_uninterrupted(name: str) -> ModuleType:
+    """Import on another thread. Ctrl-C then cannot leave the module half made, and no query is charged its arrays."""
     if name in sys.modules:
         return importlib.import_module(name)  # which waits if another thread is still importing it
     failures: list[BaseException] = []
@@ -39,6 +39,6 @@ class LazyModule:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):  # tools that inspect a module's globals must not set off the import
             raise AttributeError(attribute)
-        value = getattr(import_whole(self._name), attribute)
+        value = getattr(import_uninterrupted(self._name), attribute)
         setattr(self, attribute, value)
         return value

@@ -68,7 +68,7 @@ def figures(rows):
 
 def advice_in(message, option):
     """The option as the message spells it, with its value."""
-    return shlex.split(re.search(rf"{option}(=\S+| '[^']*'| [^\s,]+| ,)", message)[0].removesuffix("."))
+    return shlex.split(re.search(rf"{option}([= ]'[^']*'|=\S+| [^\s,]+| ,)", message)[0].removesuffix("."))
 
 
 @pytest.mark.parametrize(
@@ -94,6 +94,10 @@ def test_the_advice_gives_the_clean_files_result(cli, profile, content, encoding
         ("amount;n\n1,500;1\n2,250;2\n", "--decimal", "mean", 1.875),
         ("price;amount\n1.200;1,5\n2.400;2,25\n", "--decimal", "mean", 1800),
         ("day,n\n01/02/2024,1\n03/04/2024,2\n", "--date-format", "latest", "2024-03-04"),
+        ("day,n\n15/01/24,1\n17/02/24,2\n", "--date-format", "latest", "2024-02-17"),
+        ("at,n\n01/02/2024 10:00:00,1\n03/04/2024 11:00:00,2\n", "--date-format", "latest", "2024-03-04 11:00:00"),
+        ('x,n\n1,1\n3,2\n"n, a",3\n', "--missing", "mean", 2),
+        ("Title\nOf 2024\nx,y,z\n1,2,3\n3,4,5\n5,6,7\n7,8,9\n9\n", "--skip", "n", 5),
         ("size,7\nS,1\nM,2\n", "--skip", "n", 2),
         ("sex,n\nF,1\nNA,2\nM,3\n", "--missing", "n_missing", 1),
     ],
@@ -107,6 +111,7 @@ def test_the_advice_on_what_is_ambiguous_works(cli, profile, content, option, fi
 def test_any_encoding(profile, encoding):
     content = "it’s,n\n€,1\n"
     assert "--encoding" in profile(content, encoding=encoding)
+    assert encoding != "utf-16" or "--encoding utf-16" in profile(content, "--encoding=cp1252", encoding=encoding)
     [first, _] = profile(content, "--encoding", encoding, encoding=encoding)
     assert (first["column_name"], first["top"]) == ("it’s", "€")
 
@@ -118,6 +123,7 @@ def test_the_options_of_the_first_release(profile):
     assert profile("a;b\n1,2;x\n3,4;y\n", "--decimal", ".")[0]["column_type"] == "VARCHAR"
 
 
+YEARS = {"Name": None, "2020": 1.5, "2021": 3}
 TITLES = (
     '"Source","A bank",\n\n"Updated","2024-06-28",\n\n'
     '"Name","Code","2020","2021",\n"A","a","1.5","2",\n"B","b","","4",\n'
@@ -140,22 +146,28 @@ def test_padded_titles_above_a_header_of_years(profile):
         ("a.tsv", "kind,place\t2021\nF,NL\t12.5\nT,PT\t14\nF,SE\t9.5\n", {"kind,place": None, "2021": 12}),
         ("a.csv", "name,2023,2024\nDE,1.5,2\nFR,4.5,5\n", {"name": None, "2023": 3, "2024": 3.5}),
         ("a.csv", "DE,2020\nFR,2022\n", {"column0": None, "column1": 2021}),
-        ("a.csv", TITLES, {"Name": None, "Code": None, "2020": 1.5, "2021": 3}),
+        ("a.csv", TITLES, YEARS | {"Code": None}),
+        ("a.csv", TITLES.replace('"Code",', "").replace('"a",', "").replace('"b",', ""), YEARS),
         ("a.csv", "name,n,,\nx,1,,\n,,,\ny,2,,\n", {"name": None, "n": 1.5}),
         ("a.csv", "a,b,c,d\n?,45%,$12.5,11 Jun 2024\n3,55%,NA,2 July 2023\n", {"a": 3, "b": 0.5, "c": 12.5, "d": None}),
+        ("a.csv", "a,b\n" + "1,2\n" * 50 + "#N/A,53\n", {"a": 1, "b": 3}),
+        ("a.csv", "a,b\n1,2\n3,4\n5,6\nSource: us\n", {"a": None, "b": 4}),
+        ("a.csv", "Title,,\n,,\na,b,c\nx,1,2\ny,3,4\n", {"a": None, "b": 2, "c": 3}),
+        ("a.csv", "a,b\r\n1,2\n3,4\r\n5,6\n", {"a": 3, "b": 4}),
+        ("a.csv", "# a comment\n1,2\n3,4\n", {"column0": 2, "column1": 3}),
         ("a.csv", "a,b\n" + "1,2\n" * 30_000 + "NA,2\n", {"a": 1, "b": 2}),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_sql_and_the_command_agree(cli, con, name, content, means):
-    Path(name).write_text(content)
+    Path(name).write_bytes(content.encode())
     rows = json.loads(cli("profile", name, "--format", "json")[1])
     assert {row["column_name"]: row["mean"] for row in rows} == means
     assert con.sql("FROM profile(?)", params=[name]).to_dicts() == rows
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
-def test_a_folder_of_hive_partitions(cli, format):
+def test_a_folder_of_hive_partitions(cli, con, format):
     duckdb.execute(
         f"COPY (SELECT i, 2020 + i % 2 AS year FROM range(4) t(i)) TO 'out' (FORMAT {format}, PARTITION_BY year)"
     )
@@ -163,6 +175,33 @@ def test_a_folder_of_hive_partitions(cli, format):
         Path("out", stray).write_text("not data")
     rows = json.loads(cli("profile", "out", "--format", "json")[1])
     assert [(row["column_name"], row["mean"]) for row in rows] == [("i", 1.5), ("year", 2020.5)]
+    assert_close(con.sql("FROM profile('out/')").to_dicts(), rows, abs=1e-12)
+
+
+def test_each_file_is_read_in_its_own_way(cli):
+    for name, content in {"a": "Title,\n,\nx,y\n1,2\n", "b": "x;y\n3;4\n5;6\n", "c": ""}.items():
+        Path(f"{name}.csv").write_text(content)
+    rows = json.loads(cli("profile", ".", "--format", "json")[1])
+    assert [(row["column_name"], row["n"], row["mean"]) for row in rows] == [("x", 3, 3), ("y", 3, 4)]
+
+
+@pytest.mark.parametrize(("above", "below"), [(0, 100), (2, 1), (50, 100), (300, 0)])
+def test_a_stray_comma_is_refused_with_its_line(profile, con, above, below):
+    cause = f"line {above + 2} has 3 fields, but the first has 2"
+    assert cause in profile("name,v\n" + "x,1\n" * above + "Smith, J,3\n" + "z,4\n" * below)
+    with pytest.raises(duckdb.Error, match=cause):
+        con.sql("FROM profile('data [1].csv')")
+
+
+def test_a_number_that_means_missing_does_so_however_it_is_written(profile):
+    assert profile("x\n-99\n-99.0\n4.5\n", "--missing=-99")[0]["n_missing"] == 2
+
+
+@pytest.mark.parametrize("setting", ["enable_external_access = false", "disabled_filesystems = 'LocalFileSystem'"])
+def test_a_database_that_may_not_read_files_learns_nothing_of_one(profile, con, setting):
+    profile("name,v\nx,1\nSmith, J,3\nz,4\n")
+    with pytest.raises(duckdb.PermissionException):
+        con.execute(f"SET {setting}; FROM profile('data [1].csv')")
 
 
 def test_a_scrambled_file_gives_a_profile_or_a_message(cli):
@@ -184,6 +223,7 @@ def test_skip_no_header_and_codes(profile):
 
 def test_no_row_is_dropped_in_silence(profile):
     assert profile("name,score\nAnn,1\n# of rows,3\nCy,4\n#5 team\nDi,7\n")[0]["n"] == 5
+    assert profile('name\n"Lee, A"\n"Doe, J"\n')[0]["n"] == 2
     assert profile('name,score\n"Ann\nLee",1\nBob,2\nCy,3\nSource: us\n')[1]["mean"] == 2
     assert "line 4 has 3 fields" in profile("name,score\nAnn,1\nBob,2\nSmith, John,3\nCy,4,5\n")
 

@@ -7,7 +7,7 @@ import duckstat
 from duckstat.engine.api import capi
 from duckstat.engine.api.sqltypes import DOUBLE, struct_of
 from duckstat.engine.calls.results import as_arrow
-from tests.support import each, one, run_python
+from tests.support import each, one, run_connected, run_python
 
 R2 = "r2(i, i) FROM range(3) t(i)"
 
@@ -177,3 +177,16 @@ def test_a_decimal_becomes_the_nearest_double(con, digits, scale):
 def test_a_result_key_that_no_field_declares_is_an_error(result):
     with pytest.raises(ValueError, match="maen"):
         as_arrow(struct_of({"mean": DOUBLE}), result, 1)
+
+
+def test_threads_may_make_their_first_queries_at_once(con):
+    calls = ["shapiro(sin(i))", "ols(sin(i), {a: i})", "kmeans({a: i}, 2)", "auc(i % 2, i)"]
+    queries = [f"SELECT {call} IS NOT NULL FROM range(50) t(i)" for call in calls]
+    assert [con.sql(query).fetchall() for query in queries] == [[(True,)]] * 4  # which also caches them
+    result = run_connected(f"""
+import sys
+from concurrent.futures import ThreadPoolExecutor
+sys.setswitchinterval(1e-5)
+print(*ThreadPoolExecutor(4).map(lambda query: con.cursor().sql(query).fetchall(), {queries!r}))
+""")
+    assert (result.stdout.split(), result.stderr) == (["[(True,)]"] * 4, "")

@@ -17,21 +17,27 @@ _MANY_NUMBERS, _FEW_WORDS = 20, 3
 
 
 def refuse_numbers_as_text(name: str, type: SqlType, levels: list[str]) -> None:
-    """Raise for several numbers with the usual marks of a gap, or many numbers with a few words of any kind."""
+    """Raise for several numbers with the usual marks of a gap, or for many that are not all whole numbers."""
     if type.id != Id.VARCHAR:
         return
-    read = read_numbers(pa.array(levels, pa.large_string()))
+    texts = pa.array(levels, pa.large_string())
+    read, with_commas = read_numbers(texts), read_numbers(texts, ",")
+    has_commas = with_commas.is_other.sum() < read.is_other.sum()
+    read = with_commas if has_commas else read
     is_word = np.isnan(read.values)
-    words, numbers = list(itertools.compress(levels, is_word)), np.count_nonzero(~is_word)
-    has_units = any(re.search(r"[^-+.\deE\s]", level) for level in itertools.compress(levels, ~is_word))
-    are_marks = numbers > 2 and not read.is_other.any() and not has_units  # '5%', '10%' and 'none' may be labels
-    are_few = numbers >= _MANY_NUMBERS and len(words) <= _FEW_WORDS
-    if words and (are_marks or are_few):
+    words, numbers = list(itertools.compress(levels, is_word)), list(itertools.compress(levels, ~is_word))
+    are_plain = not any(re.search(r"[^-+.\deE\s]", each) for each in numbers)  # '5%', '10%' and 'none' may be labels
+    have_gaps = bool(words) and len(numbers) > 2 and are_plain and not read.is_other.any()
+    may_be_codes = not words and all(re.fullmatch(r"\s*[-+]?\d+\s*", each) for each in numbers)
+    are_many = len(numbers) >= _MANY_NUMBERS and len(words) <= _FEW_WORDS and not may_be_codes
+    if have_gaps or are_many:
         column = name if name.isidentifier() else quote_name(name)
+        others = f" and {', '.join(map(spell, words[:_FEW_WORDS]))}" if words else ""
+        function = "try_to_number" if read.is_other.any() else "to_number"
+        converted = f"{function}({column}, ',')" if has_commas else f"{function}({column})"
         raise WrongCall(
-            f"{name} is text, but holds only numbers and {', '.join(map(spell, words[:_FEW_WORDS]))}. If they are "
-            f"measurements, pass {'try_to_number' if read.is_other.any() else 'to_number'}({column}). "
-            f"If they are labels, say so by passing '#' || {column}."
+            f"{name} is text, but holds only numbers{others}. If they are measurements, pass struct_pack({column} := "
+            f"{converted}). If they are labels, say so with {column} := '#' || {column}."
         )
 
 

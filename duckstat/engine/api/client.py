@@ -7,6 +7,7 @@ DuckDB does not make room for duckstat's memory. No C++ function that may throw 
 """
 
 import ctypes
+import os
 import re
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -64,7 +65,7 @@ class Client:
     def __init__(self, context: Handle, factory: Handle) -> None:
         config = capi.get("context_get_config", context)
         self._read_settings(config)
-        self._bound_config, self.buffer_pool = config, 0
+        self._bound_context, self._bound_config, self.buffer_pool = context, config, 0
         if not CAN_READ_CONTEXT:
             return
         self._config, self._context, self._factory = (
@@ -89,6 +90,15 @@ class Client:
             return _setting(self._bound_config, "TimeZone")
         except capi.DuckDBError:  # without the ICU extension there is no such setting
             return "UTC"
+
+    def sees_files_as_python_does(self) -> bool:
+        """False if its settings forbid any local file, or look for one elsewhere. Ask only while binding."""
+        try:
+            file_system = capi.get("context_get_file_system", self._bound_context)
+            capi.get("file_system_path_exists", file_system, capi.text(os.path.abspath(os.sep)))
+        except capi.DuckDBError:
+            return False
+        return not _setting(self._bound_config, "file_search_path")
 
     def refresh(self) -> None:
         if CAN_READ_CONTEXT:

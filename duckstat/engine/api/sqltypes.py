@@ -1,6 +1,7 @@
 """DuckDB's types, with how each is laid out in a vector and which Arrow type stands for it."""
 
 import ctypes
+import re
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -93,6 +94,15 @@ def quote_name(name: str) -> str:
 
 def quote_text(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def without_globs(path: str) -> str:
+    """A path that DuckDB will not take for a glob."""
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)
+
+
+def quote_path(path: str) -> str:
+    return quote_text(without_globs(path))
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def _takes(option: Parameter, call: Call, argument: Argument) -> bool:
 def _options_for(function: BoundInPython, call: Call, argument: Argument) -> list[Parameter]:
     """The options that would take a text. One that has it among a few words is likelier than one that takes any."""
     options = [each for each in function.parameters if each.is_option and _takes(each, call, argument)]
-    return [each for each in options if hasattr(each, "among")] or options
+    return [each for each in options if each.takes_few_words] or options
 
 
 def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: WrongCall) -> WrongCall:

@@ -19,6 +19,7 @@ class Parameter:
     _: KW_ONLY
     doc: str = ""
     is_option: ClassVar[bool] = False  # options are bound first, since columns may depend on them
+    takes_few_words: ClassVar[bool] = False  # and no other text
     takes_the_rest: ClassVar[bool] = False  # of the arguments, however many
 
     def __str__(self) -> str:

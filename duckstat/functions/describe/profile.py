@@ -39,7 +39,7 @@ from duckstat.declare import (
     aggregate,
     arrays,
 )
-from duckstat.functions.describe.stored_as_text import FIRST_LOOK, readings_of
+from duckstat.functions.describe.stored_as_text import FIRST_LOOK, parse
 from duckstat.functions.describe.summaries import summary_stats
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import fences
@@ -61,7 +61,6 @@ class _LabelOrNothing(Parameter):
 
 X, EXACT, TEXT, NOTHING = _NumberOrNothing("x"), _LabelOrNothing("exact"), Label("text"), Number("nothing")
 IS_TEXT = Flag("is_text", doc="Whether the column is VARCHAR, and was not only turned into text.")
-DECIMAL = DECIMAL_MARK.but(default=None)
 
 
 def _label(exact: list[Column]) -> Parameter:
@@ -117,7 +116,7 @@ def _of_numbers_in_text(numbers: np.ndarray) -> Fields:
     return _of_numbers(Ragged(numbers[None], n, threads=0), Summary(n, center, rest, n * m2), shape)
 
 
-def _as_it_is(labels: Counted, column: Column) -> tuple[Fields, pa.Array]:
+def _as_stored(labels: Counted, column: Column) -> tuple[Fields, pa.Array]:
     tied = labels.most_frequent
     if column.type.layout.kind == "f":  # a code is the value itself, so the first is the smallest
         tied = tied[:1]
@@ -128,14 +127,14 @@ def _as_it_is(labels: Counted, column: Column) -> tuple[Fields, pa.Array]:
     return labels.figures, pa.concat_arrays([top, dates[:1], dates[-1:]])
 
 
-def _as_it_reads(labels: Counted, column: Column, decimal: str | None) -> tuple[Fields, pa.Array] | None:
+def _as_parsed(labels: Counted, column: Column, decimal: str | None) -> tuple[Fields, pa.Array] | None:
     """None unless the text holds numbers or dates."""
-    if not readings_of(column.decode(labels.codes[:FIRST_LOOK]), decimal):
+    if not parse(column.decode(labels.codes[:FIRST_LOOK]), decimal):
         return None
     texts = column.decode(labels.codes)
-    if not (readings := readings_of(texts, decimal)):
+    if not (parsed := parse(texts, decimal)):
         return None
-    reading, of_each_text = readings[0], readings[0].read(texts).values
+    of_each_text = parsed.values
     is_filled = ~np.isnan(of_each_text)
     if not is_filled.any():
         return None
@@ -144,16 +143,16 @@ def _as_it_reads(labels: Counted, column: Column, decimal: str | None) -> tuple[
     figures = counted.figures
     ends: list[str | None] = [None, None]
     top = min(arrays.take(texts, np.flatnonzero(of_each_text == counted.most_frequent[0])).to_pylist())
-    if reading.is_of_dates:
+    if parsed.are_dates:
         unit = "s" if (counted.codes % 86_400).any() else "D"
         dates = counted.codes[[0, -1]].astype("datetime64[s]")
         ends = [str(each).replace("T", " ") for each in np.datetime_as_string(dates, unit)]  # type: ignore[call-overload]
     else:
         figures = {name: figure[0] for name, figure in _of_numbers_in_text(values).items()} | figures
-    return figures, pa.array([top, *ends, reading.name], pa.large_string())
+    return figures, pa.array([top, *ends, parsed.name], pa.large_string())
 
 
-@aggregate(X, EXACT, TEXT, NOTHING, IS_TEXT, DECIMAL, state=_state, returns=_returns)
+@aggregate(X, EXACT, TEXT, NOTHING, IS_TEXT, DECIMAL_MARK.but(default=None), state=_state, returns=_returns)
 def duckstat_profile(
     labels: Samples,
     values: Samples,
@@ -164,14 +163,14 @@ def duckstat_profile(
     is_text: bool,
     decimal: str | None,
 ) -> Blocks:
-    """What `profile` reports for a column, given twice as it is, then as text, then a NULL."""
+    """The profile of a column. `x` and `exact` are that column, `text` is its text, and `nothing` is NULL."""
     of_numbers, blocks = _of_numbers(values, moments, shape), []
     if not x or x[0].type.id == Id.BOOLEAN:
         of_numbers["n_outliers"] = np.full(len(rows), np.nan)
     for group, codes in enumerate(labels):
         counted, column = Counted.of(codes), labels.columns[0]
-        as_it_reads = _as_it_reads(counted, column, decimal) if is_text else None
-        own_figures, own_labels = as_it_reads or _as_it_is(counted, column)
+        as_parsed = _as_parsed(counted, column, decimal) if is_text else None
+        own_figures, own_labels = as_parsed or _as_stored(counted, column)
         figures = {name: figure[group] for name, figure in of_numbers.items()} | own_figures
         figures["n_missing"] = rows[group] - figures["n"]
         entries = {"key": list(figures), "value": np.array(list(figures.values()), float)}

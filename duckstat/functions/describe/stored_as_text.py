@@ -1,7 +1,5 @@
 """Whether the distinct texts of a column are numbers or dates, apart from marks for what is missing."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +11,15 @@ from duckstat.numerics.typed_numbers import MISSING_MARKS, Numbers, flags, read_
 FIRST_LOOK = 100  # texts, which are enough to rule out most columns
 _CODE = r"^\s*(0\d|\d{16,}\s*$)"  # such as a postal code, or an id with more digits than a double holds
 _DATE_FORMATS = (  # those in which the day cannot be taken for the month. %b takes full names too.
-    "%Y-%m-%d", "%Y/%m/%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y",
-    "%b %d %Y",
+    "%Y-%m-%d", "%Y/%m/%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M",
+    "%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y",
 )  # fmt: skip
 
 
-class Reading(NamedTuple):
+class Parsed(NamedTuple):
     name: str  # as `column_type` has it
-    read: Callable[[pa.Array], Numbers]
-    is_of_dates: bool = False  # which are read as seconds since 1970
+    values: np.ndarray  # NaN for a mark of a missing value
+    are_dates: bool = False  # in seconds since 1970
 
 
 def _numbers(texts: pa.Array, decimal: str) -> Numbers:
@@ -30,7 +28,7 @@ def _numbers(texts: pa.Array, decimal: str) -> Numbers:
 
 
 def _dates(texts: pa.Array) -> Numbers:
-    texts = pc.utf8_trim_whitespace(texts)
+    texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), r"(:\d\d)(\.\d+)?Z?$", r"\1")  # to the second
     dates = pc.coalesce(*(pc.strptime(texts, each, "s", error_is_null=True) for each in _DATE_FORMATS))
     seconds = np.from_dlpack(dates.cast(pa.int64()).cast(pa.float64()).fill_null(np.nan))
     # `strptime` would take 24 for the year 24, and 31 February for a day in March.
@@ -41,12 +39,10 @@ def _dates(texts: pa.Array) -> Numbers:
     return Numbers(seconds, np.isnan(seconds) & ~flags(pc.match_substring_regex(texts, MISSING_MARKS)))
 
 
-def readings_of(texts: pa.Array, decimal: str | None) -> list[Reading]:
-    """Those that take each of the texts, from the likeliest. Without a `decimal` mark, it may be either."""
-    readings = [
-        Reading(name, partial(_numbers, decimal=mark))
-        for mark, name in {".": "numbers as text", ",": "numbers as text, decimal comma"}.items()
-        if decimal in (None, mark)
-    ]
-    readings.append(Reading("dates as text", _dates, is_of_dates=True))
-    return [each for each in readings if not each.read(texts).is_other.any()]
+def parse(texts: pa.Array, decimal: str | None) -> Parsed | None:
+    """In the first way that takes every text. Without a `decimal` mark, a point is tried and then a comma."""
+    for mark, name in {".": "numbers as text", ",": "numbers as text, decimal comma"}.items():
+        if decimal in (None, mark) and not (numbers := _numbers(texts, mark)).is_other.any():
+            return Parsed(name, numbers.values)
+    dates = _dates(texts)
+    return None if dates.is_other.any() else Parsed("dates as text", dates.values, are_dates=True)

@@ -12,6 +12,11 @@ from duckstat.numerics.typed_numbers import read_numbers
 TEXT = TextOrNumber("text", doc="Text to read. A number stays as it is.")
 
 
+def _is_already_a_number(columns: np.ndarray) -> bool:
+    """A numeric argument arrives as a column, and text as an Arrow array."""
+    return len(columns) > 0
+
+
 def _refusal(text: pa.Array, decimal: str) -> WrongCall:
     other_mark = "," if decimal == "." else "."
     mend = "For NULL in its place, use try_to_number."
@@ -30,7 +35,7 @@ def to_number(numbers: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
     Example:
         SELECT text, to_number(text) FROM (VALUES ('$1,234.50'), ('45%'), ('(7)'), ('N/A')) t(text)
     """
-    if len(numbers):
+    if _is_already_a_number(numbers):
         return numbers[0]
     read = read_numbers(text, decimal)
     if read.is_other.any():
@@ -45,4 +50,4 @@ def try_to_number(numbers: np.ndarray, text: pa.Array, decimal: str) -> np.ndarr
     Example:
         SELECT text, try_to_number(text, decimal := ',') FROM (VALUES ('1.234,5 €'), ('unknown')) t(text)
     """
-    return numbers[0] if len(numbers) else read_numbers(text, decimal).values
+    return numbers[0] if _is_already_a_number(numbers) else read_numbers(text, decimal).values

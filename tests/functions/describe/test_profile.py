@@ -100,3 +100,8 @@ def test_dates_get_their_range(con):
     assert found == [
         ("0987-07-02", "2024-06-11", 1), ("2024-06-11 10:00:00", "infinity", 1), ("2023-07-02", "2024-06-11", 1),
     ]  # fmt: skip
+
+
+def test_a_name_may_be_bare_or_a_list(con):
+    con.execute("CREATE TABLE t AS SELECT 1 AS x; CREATE TABLE u AS SELECT 3 AS x")
+    assert [con.sql(f"SELECT mean FROM profile({name})").fetchall() for name in ("t", "['t', 'u']")] == [[(1,)], [(2,)]]

@@ -190,3 +190,12 @@ def test_a_cluster_may_span_blocks_of_rows(con):
         expected,
         rel=1e-8,
     )
+
+
+@pytest.mark.parametrize("typed", ["(i / 8)::VARCHAR", "replace((i / 8)::VARCHAR, '.', ',')", "'$' || i / 8"])
+def test_measurements_as_text_are_refused_even_if_their_gaps_were_dropped(con, typed):
+    source = f"(SELECT i, {typed} AS v FROM range(40) t(i))"
+    with pytest.raises(duckdb.InvalidInputException, match="holds only numbers") as error:
+        one(con, "ols(i, struct_pack(v))", source)
+    advice = re.search(r"struct_pack\(.*?\)\)", str(error.value))[0]
+    assert one(con, f"ols(i, {advice}).coefficients[2].estimate", source) == pytest.approx(8)
