@@ -48,8 +48,12 @@ def _likeness(fit: _Machine, vector: int, x: np.ndarray, out: np.ndarray) -> Non
     out[:] = 0
     for column in range(len(x)):
         own = fit.vectors[vector, column]
-        for row in range(len(out)):
-            out[row] += (x[column, row] - own) ** 2 if fit.kernel == _RBF else x[column, row] * own
+        if fit.kernel == _RBF:  # outside the loops, so that they vectorise
+            for row in range(len(out)):
+                out[row] += (x[column, row] - own) ** 2
+        else:
+            for row in range(len(out)):
+                out[row] += x[column, row] * own
     for row in range(len(out)):
         if fit.kernel == _RBF:
             out[row] = np.exp(-fit.gamma * out[row])
