@@ -101,10 +101,10 @@ def on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: s
                 list(x ORDER BY n DESC, x) FILTER (NOT is_number AND NOT is_mark),
                 list(x ORDER BY n DESC, x) FILTER (is_mark AND trim(x) <> '' AND lower(x) <> 'none')
             FROM (
-                SELECT *, try_to_number(x, ?) NOTNULL AS is_number, regexp_matches(x, ?) AS is_mark
+                SELECT *, try_to_number(x, ?) NOTNULL AS is_number, list_contains(?, lower(trim(x))) AS is_mark
                 FROM {_values(table, name)}
             )""",
-            [decimal, MISSING_MARKS],
+            [decimal, list(MISSING_MARKS)],
         ).fetchall()
         if numbers and others and numbers > others:
             mend = f" If they mean missing, pass {_as_missing(words)}" if len(words) <= _MOST_MARKS else ""

@@ -16,7 +16,7 @@ from duckstat.runtime.jit import Kernel
 
 
 def _queries() -> list[str]:
-    examples = [each.example for each in public_functions() if each.name != "py_aggregate"]
+    examples = [each.example for each in public_functions() if each.module.startswith("duckstat.functions.")]
     return examples + Path(__file__).with_suffix(".sql").read_text("utf-8").split("\n\n")
 
 

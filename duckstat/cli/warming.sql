@@ -20,7 +20,7 @@ SELECT hclust({x: x, z: z}, 2, 'divisive'), fuzzy_cmeans({x: x}, 2), fuzzy_cmean
 
 SELECT forecast(ets(w + x / 2, i, 'MNN'), 2) FROM sample WHERE i < 50;
 
-SELECT logistic(yes, {x: x}, weight := i % 2) FROM sample;
+SELECT logistic(yes, {x: x}, weight := i % 2), logistic(yes, {x: x, label: label}, weight := i % 2) FROM sample;
 
 SELECT summary_stats(x) OVER (ORDER BY i) FROM sample;
 

@@ -6,7 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MISSING_MARKS = r"(?i)^[\s\p{Z}]*(|na|n/a|#n/a|<na>|nan|null|none|\\n|\?|-|--|–|—|\.|\.\.)[\s\p{Z}]*$"
+from duckstat.numerics.arrow_arrays import doubles, flags, text_array
+
+MISSING_MARKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", "–", "—", ".", "..")
+_MARKS = text_array(MISSING_MARKS)
+_NOTHING, _HUNDREDTHS = text_array(["", "e-2"]).cast(pa.string())
 _SPACE, _CURRENCY = r"[\s\p{Z}]*", r"\p{Sc}?[\s\p{Z}]*"
 _EXPONENT = r"[eE][-+]?\d+"
 
@@ -27,13 +31,9 @@ def _pattern(decimal: str) -> str:
     )
 
 
-def flags(array: pa.Array) -> np.ndarray:
-    """False for NULL. Unlike `to_numpy`, this does not import pandas."""
-    return np.from_dlpack(array.fill_null(False).cast(pa.uint8())).view(bool)
-
-
-def _doubles(texts: pa.Array) -> np.ndarray:
-    return np.from_dlpack(texts.cast(pa.float64()).fill_null(np.nan)).copy()
+def are_missing(texts: pa.Array) -> pa.Array:
+    """Whether each is NULL, or one of the marks in any letter case."""
+    return pc.or_(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(texts)), _MARKS), texts.is_null())
 
 
 def _with_marks(texts: pa.Array, decimal: str) -> np.ndarray:
@@ -41,11 +41,11 @@ def _with_marks(texts: pa.Array, decimal: str) -> np.ndarray:
     before, digits, exponent, after = parts.flatten()
     digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^\d{decimal}]", ""), decimal, ".")
     is_percent = pc.match_substring(after, "%")
-    values = _doubles(pc.binary_join_element_wise(digits, pc.if_else(is_percent, "e-2", exponent), ""))
+    values = doubles(pc.binary_join_element_wise(digits, pc.if_else(is_percent, _HUNDREDTHS, exponent), _NOTHING))
     values[flags(pc.match_substring_regex(before, r"[-−(]"))] *= -1  # accountants put a loss in brackets
     has_stray_bracket = flags(pc.match_substring(before, "(")) != flags(pc.match_substring(after, ")"))
     has_a_currency = flags(pc.match_substring_regex(before, r"\p{Sc}"))
-    has_two_scales = flags(is_percent) & (flags(pc.not_equal(exponent, "")) | has_a_currency)
+    has_two_scales = flags(is_percent) & (flags(pc.not_equal(exponent, _NOTHING)) | has_a_currency)
     values[has_stray_bracket | has_two_scales] = np.nan
     return values
 
@@ -53,11 +53,10 @@ def _with_marks(texts: pa.Array, decimal: str) -> np.ndarray:
 def read_numbers(texts: pa.Array, decimal: str = ".") -> Numbers:
     """Each becomes the nearest double. The plain ones, which are usually most, take a quicker way."""
     plain = rf"^[-+]?((\d+([{decimal}]\d*)?|[{decimal}]\d+)({_EXPONENT})?|(?i:inf|infinity))$"
-    is_plain = flags(pc.match_substring_regex(texts, plain))
-    values, is_other = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
-    values[is_plain] = _doubles(pc.replace_substring(texts.filter(is_plain), ",", "."))
-    if not is_plain.all():
-        rest = texts.filter(~is_plain)
-        values[~is_plain] = _with_marks(rest, decimal)
-        is_other[~is_plain] = flags(pc.invert(pc.match_substring_regex(rest, MISSING_MARKS)))
-    return Numbers(values, is_other & np.isnan(values))
+    is_plain = pc.match_substring_regex(texts, plain)
+    values = np.full(len(texts), np.nan)
+    values[flags(is_plain)] = doubles(pc.replace_substring(texts.filter(is_plain), ",", "."))
+    is_left = pc.invert(pc.or_kleene(is_plain, are_missing(texts)))
+    if flags(is_left).any():
+        values[flags(is_left)] = _with_marks(texts.filter(is_left), decimal)
+    return Numbers(values, flags(is_left) & np.isnan(values))

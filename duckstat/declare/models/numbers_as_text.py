@@ -4,13 +4,13 @@ import itertools
 import re
 
 import numpy as np
-import pyarrow as pa
 
 from duckstat.accumulators.base import Part
 from duckstat.accumulators.per_label import LabelLimit
 from duckstat.engine.api.native import Address
 from duckstat.engine.api.sqltypes import Id, SqlType, quote_name
 from duckstat.engine.calls.messages import WrongCall, spell
+from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.typed_numbers import read_numbers
 
 _MANY_NUMBERS, _FEW_WORDS = 20, 3
@@ -20,7 +20,7 @@ def refuse_numbers_as_text(name: str, type: SqlType, levels: list[str]) -> None:
     """Raise for several numbers with the usual marks of a gap, or for many that are not all whole numbers."""
     if type.id != Id.VARCHAR:
         return
-    texts = pa.array(levels, pa.large_string())
+    texts = text_array(levels)
     read, with_commas = read_numbers(texts), read_numbers(texts, ",")
     has_commas = with_commas.is_other.sum() < read.is_other.sum()
     read = with_commas if has_commas else read

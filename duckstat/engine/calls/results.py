@@ -9,6 +9,7 @@ import pyarrow as pa
 from duckstat.engine.api import arrays
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.messages import WrongCall, spell
+from duckstat.numerics.arrow_arrays import text_array
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
         array = arrays.copy_text(values)
     elif isinstance(values, pa.Array):
         array = values if values.type == type.arrow else values.cast(type.arrow)
+    elif isinstance(values, list) and type.id == Id.VARCHAR:
+        array = text_array(values)
     elif isinstance(values, list):
         if type.children:
             for value in values:
@@ -79,7 +82,7 @@ def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
         valid = values == values
         array = arrays.to_arrow(type, np.where(valid, values, 0).astype(type.layout, copy=False), valid)
     else:
-        array = pa.array(values.tolist(), type.arrow)
+        array = text_array(values.tolist()) if type.id == Id.VARCHAR else pa.array(values.tolist(), type.arrow)
     if len(array) != count:
         raise ValueError(f"{len(array)} results for {count} rows")
     if type.id == Id.ENUM and (strange := arrays.validity(array) & ~arrays.representable(type, array)).any():

@@ -41,6 +41,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.describe.stored_as_text import FIRST_LOOK, parse
 from duckstat.functions.describe.summaries import summary_stats
+from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import fences
 from duckstat.numerics.ragged import Ragged
@@ -149,7 +150,7 @@ def _as_parsed(labels: Counted, column: Column, decimal: str | None) -> tuple[Fi
         ends = [str(each).replace("T", " ") for each in np.datetime_as_string(dates, unit)]  # type: ignore[call-overload]
     else:
         figures = {name: figure[0] for name, figure in _of_numbers_in_text(values).items()} | figures
-    return figures, pa.array([top, *ends, parsed.name], pa.large_string())
+    return figures, text_array([top, *ends, parsed.name])
 
 
 @aggregate(X, EXACT, TEXT, NOTHING, IS_TEXT, DECIMAL_MARK.but(default=None), state=_state, returns=_returns)
@@ -173,7 +174,7 @@ def duckstat_profile(
         own_figures, own_labels = as_parsed or _as_stored(counted, column)
         figures = {name: figure[group] for name, figure in of_numbers.items()} | own_figures
         figures["n_missing"] = rows[group] - figures["n"]
-        entries = {"key": list(figures), "value": np.array(list(figures.values()), float)}
+        entries = {"key": text_array(list(figures)), "value": np.array(list(figures.values()), float)}
         lists = {
             "figures": Lists(np.array([len(figures)]), entries),
             "labels": Lists(np.array([len(own_labels)]), own_labels),

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.numerics.typed_numbers import MISSING_MARKS, Numbers, flags, read_numbers
+from duckstat.numerics.arrow_arrays import doubles, flags
+from duckstat.numerics.typed_numbers import Numbers, are_missing, read_numbers
 
 FIRST_LOOK = 100  # texts, which are enough to rule out most columns
 _CODE = r"^\s*(0\d|\d{16,}\s*$)"  # such as a postal code, or an id with more digits than a double holds
@@ -30,13 +31,13 @@ def _numbers(texts: pa.Array, decimal: str) -> Numbers:
 def _dates(texts: pa.Array) -> Numbers:
     texts = pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), r"(:\d\d)(\.\d+)?Z?$", r"\1")  # to the second
     dates = pc.coalesce(*(pc.strptime(texts, each, "s", error_is_null=True) for each in _DATE_FORMATS))
-    seconds = np.from_dlpack(dates.cast(pa.int64()).cast(pa.float64()).fill_null(np.nan))
+    seconds = doubles(dates.cast(pa.int64()))
     # `strptime` would take 24 for the year 24, and 31 February for a day in March.
     has_a_year = flags(pc.match_substring_regex(texts, r"\d{4}"))
     has_a_late_day = flags(pc.match_substring_regex(texts, r"(^|[^\d:])(29|30|31)([^\d:]|$)"))
-    has_run_over = has_a_late_day & flags(pc.less(pc.day(dates), 29))
+    has_run_over = has_a_late_day & (doubles(pc.day(dates)) < 29)
     seconds = np.where(has_a_year & ~has_run_over, seconds, np.nan)
-    return Numbers(seconds, np.isnan(seconds) & ~flags(pc.match_substring_regex(texts, MISSING_MARKS)))
+    return Numbers(seconds, np.isnan(seconds) & ~flags(are_missing(texts)))
 
 
 def parse(texts: pa.Array, decimal: str | None) -> Parsed | None:

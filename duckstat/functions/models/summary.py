@@ -24,6 +24,7 @@ from duckstat.declare import (
     table_cells,
     table_lines,
 )
+from duckstat.numerics.arrow_arrays import text_array
 
 _WIDTH = 100
 
@@ -71,7 +72,7 @@ def _parts(model: Stored) -> str:
 
 
 def _for_each_row(model: DistinctFits, write: Callable[[Stored], str]) -> pa.Array:
-    texts = pa.array([write(each) if each else "" for each in interruptible(model.fits)], pa.large_string())
+    texts = text_array([write(each) if each else "" for each in interruptible(model.fits)])
     is_null = np.array([each is None for each in model.fits])
     return labels_at(texts, np.where(is_null[model.which], -1, model.which))
 
