@@ -14,11 +14,14 @@ _MOST_VALUES = 10_000  # of a column that are looked at
 _MOST_MARKS = 5
 
 
-def on_lines(path: str, reading: Reading, given: CsvOptions) -> Iterator[str]:
+def notes_on_lines(path: str, reading: Reading, given: CsvOptions) -> Iterator[str]:
     if reading.skipped and given.skip is None:
         yield f"{path} is read from line {reading.skipped + 1}. To skip another number of lines, pass --skip."
     if not reading.has_header and given.header is None:
         yield f"{path} is read without a header. If its first line is one, pass --skip {reading.skipped}"
+    years = [name for name in reading.names if name.isdigit()]
+    if reading.options.header and given.skip is None and len(years) == 1:
+        yield f"in {path}, {years[0]} is taken for a column's name. If its line is data, pass --no-header"
     if reading.options.null_padding:
         yield f"{path} has short lines, such as a footer. The fields that they lack count as missing."
     if reading.missed_delimiter and reading.missed_delimiter in reading.names[0] and not given.delim:
@@ -37,7 +40,7 @@ def _values(table: str, name: str) -> str:
     return f"({counted} ORDER BY 2 DESC, 1 LIMIT {_MOST_VALUES})"
 
 
-def _on_dates(con: duckdb.DuckDBPyConnection, table: str, type_id: str, format: str) -> Iterator[str]:
+def _notes_on_dates(con: duckdb.DuckDBPyConnection, table: str, type_id: str, format: str) -> Iterator[str]:
     """Where the year has two digits and comes first, or the day could be the month."""
     has_year_first = format.startswith("%y")
     if not has_year_first and not re.match(r"%[dm].%[dm]", format):
@@ -45,29 +48,30 @@ def _on_dates(con: duckdb.DuckDBPyConnection, table: str, type_id: str, format: 
     other = format.translate(str.maketrans("yd", "dy") if has_year_first else str.maketrans("dm", "md"))
     for name in _columns(con, table, type_id):
         dates = f"(SELECT {quote_name(name)} AS x FROM {table})"
-        [(last_day, typed, read)] = con.execute(
+        [(last_day, as_written, as_parsed)] = con.execute(
             f"SELECT max(day(x)), strftime(min(x), ?), strftime(min(x), '%-d %B %Y') FROM {dates}", [format]
         ).fetchall()
-        if typed and (has_year_first or last_day <= 12):
-            yield f"in {name!r}, {typed} is read as {read}. If that is wrong, pass --date-format {shlex.quote(other)}"
+        if as_written and (has_year_first or last_day <= 12):
+            yield f"in {name!r}, {as_written} is read as {as_parsed}. If wrong, pass --date-format {shlex.quote(other)}"
             return
 
 
-def _on_commas(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
+def _notes_on_groups_of_digits(con: duckdb.DuckDBPyConnection, table: str, reading: Reading) -> list[str]:
+    """Where a text column, such as 1,234, could have either decimal mark."""
+    doubtful = "%.%" if reading.options.decimal_separator == "," else "%,%"
     for name in _columns(con, table, "varchar"):
-        [(can_be_thousands, can_be_decimal, example)] = con.execute(
-            f"""SELECT bool_and(try_to_number(x) NOTNULL), bool_and(try_to_number(x, ',') NOTNULL),
-                min(x) FILTER (x LIKE '%,%')
-            FROM {_values(table, name)} WHERE regexp_matches(x, '\\d')"""
+        [(takes_either, example)] = con.execute(
+            f"""SELECT bool_and(try_to_number(x) NOTNULL AND try_to_number(x, ',') NOTNULL), min(x) FILTER (x LIKE ?)
+            FROM {_values(table, name)} WHERE regexp_matches(x, '\\d')""",
+            [doubtful],
         ).fetchall()
-        if example and can_be_decimal and can_be_thousands:
-            return [f"in {name!r}, {example!r} is read as thousands. If the comma is a decimal mark, pass --decimal=,"]
-        if example and can_be_decimal and _columns(con, table, "double"):
-            return [f"{name!r} has decimal commas. If the points in other columns group digits, pass --decimal=,"]
+        if takes_either and example:
+            read_as = example.replace(",", "")
+            return [f"in {name!r}, {example} is read as {read_as}. If the decimal mark is a comma, pass --decimal=,"]
     return []
 
 
-def _on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
+def _notes_on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
     if len(con.table(table).columns) > 1 or not (names := _columns(con, table, "varchar")):
         return []
     [(has_fields,)] = con.execute(
@@ -76,15 +80,15 @@ def _on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
     return ["each line is read as one text. If spaces separate the columns, pass --delimiter ' '"] if has_fields else []
 
 
-def on_values(con: duckdb.DuckDBPyConnection, table: str, reading: Reading, given: CsvOptions) -> list[str]:
+def notes_on_values(con: duckdb.DuckDBPyConnection, table: str, reading: Reading, given: CsvOptions) -> list[str]:
     notes: list[str] = []
     if not given.dateformat and not given.timestampformat:
         for type_id, format in reading.date_formats.items():
-            notes += _on_dates(con, table, type_id, format or "")
+            notes += _notes_on_dates(con, table, type_id, format or "")
     if not given.decimal_separator and not given.thousands:
-        notes += _on_commas(con, table)
+        notes += _notes_on_groups_of_digits(con, table, reading)
     if not given.delim:
-        notes += _on_spaces(con, table)
+        notes += _notes_on_spaces(con, table)
     return notes
 
 
@@ -92,7 +96,7 @@ def _as_missing(words: list[str]) -> str:
     return " ".join(f"--missing={shlex.quote(word)}" for word in words)
 
 
-def on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str) -> list[str]:
+def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str) -> list[str]:
     """For the columns that the `profile` of the table left as text."""
     notes, on_marks = [], []
     for (name,) in con.execute(f"SELECT column_name FROM {profile} WHERE column_type = 'VARCHAR'").fetchall():

@@ -36,7 +36,7 @@ def _copy_as_utf8(path: str, folder: Path, encoding: str, options: CsvOptions) -
 
 
 def _clear_missing(con: duckdb.DuckDBPyConnection, table: str, marks: list[str]) -> None:
-    """What `nullstr` leaves: -99.0 for the mark -99, and a mark that holds a delimiter."""
+    """Set to NULL what `nullstr` cannot match: -99.0 for the mark -99, and a mark that holds a delimiter."""
     for name, type in zip(con.table(table).columns, con.table(table).types, strict=True):
         if type.id in ("double", "varchar"):
             column = quote_name(name)
@@ -53,24 +53,24 @@ def load(
     missing: list[str],
 ) -> list[str]:
     """Returns what the user should know of how the files were read."""
-    options = replace(
-        options, nullstr=tuple(mark for mark in missing if not re.search(r"""[,;|\t "']""", mark)) or None
-    )
+    without_delimiters = tuple(mark for mark in missing if not re.search(r"""[,;|\t"']""", mark))  # as DuckDB demands
+    options = replace(options, nullstr=without_delimiters or None)
     with tempfile.TemporaryDirectory() as folder:
-        originals = {path: path for path in paths}
-        if encoding or options.delim == " ":
-            folders = (Path(folder, str(number)) for number in range(len(paths)))
-            copies = (_copy_as_utf8(*each, encoding or "utf-8", options) for each in zip(paths, folders, strict=True))
-            originals = dict(zip(copies, paths, strict=True))
+        originals = {}  # by the path that is read
+        for number, path in enumerate(paths):
+            if encoding or options.delim == " ":
+                originals[_copy_as_utf8(path, Path(folder, str(number)), encoding or "utf-8", options)] = path
+            else:
+                originals[path] = path
         try:
             readings = files.readings_of(con, list(originals), options)
             con.execute(f"CREATE TEMP TABLE {table} AS {files.rows_of_csv(con, readings)}")
         except (WrongCall, duckdb.InvalidInputException, duckdb.ConversionException) as error:
-            message = str(error if isinstance(error, WrongCall) else files.explained(error, paths[0]))
+            message = str(error if isinstance(error, WrongCall) else files.as_refusal(error, paths[0]))
             for copy, path in originals.items():
                 message = message.replace(copy, path)
             raise WrongCall(message) from None
     if missing:
         _clear_missing(con, table, missing)
-    notes = [note for each in readings for note in csv_advice.on_lines(originals[each.path], each, options)]
-    return notes[:_MOST_NOTES_ON_LINES] + csv_advice.on_values(con, table, readings[0], options)
+    notes = [note for each in readings for note in csv_advice.notes_on_lines(originals[each.path], each, options)]
+    return notes[:_MOST_NOTES_ON_LINES] + csv_advice.notes_on_values(con, table, readings[0], options)

@@ -75,11 +75,12 @@ def _profile_into_tables(con: duckdb.DuckDBPyConnection, given: argparse.Namespa
     """Make `data` and its profile, `columns`. Returns the notes for the user."""
     paths, options = _paths(con, given), _csv_options(given)
     make_profile = partial(con.execute, "CREATE TABLE columns AS FROM profile('data', decimal := ?)", [given.decimal])
-    if files.kind_of(paths) == "csv":
+    if files.common_kind(paths) == "csv":
         notes = csv_files.load(con, "data", paths, options, given.encoding, given.missing)
         make_profile()
-        return notes + csv_advice.on_text(con, "data", "columns", given.decimal or ".")
-    if given.encoding or given.missing or options != CsvOptions(decimal_separator=given.decimal):
+        return notes + csv_advice.notes_on_text(con, "data", "columns", given.decimal or ".")
+    has_csv_only_options = given.encoding or given.missing or options != CsvOptions(decimal_separator=given.decimal)
+    if has_csv_only_options:
         raise UserError(f"{paths[0]} is not a CSV file. Of the options for reading, only --decimal applies to it.")
     con.execute(f"CREATE TEMP VIEW data AS {files.rows_of_others(paths)}")
     make_profile()

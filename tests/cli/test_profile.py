@@ -68,7 +68,7 @@ def figures(rows):
 
 def advice_in(message, option):
     """The option as the message spells it, with its value."""
-    return shlex.split(re.search(rf"{option}([= ]'[^']*'|=\S+| [^\s,]+| ,)", message)[0].removesuffix("."))
+    return shlex.split(re.search(rf"(?m){option}([= ]'[^']*'|=\S+| [^\s,]+| ,|$)", message)[0].removesuffix("."))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_the_advice_gives_the_clean_files_result(cli, profile, content, encoding
 @pytest.mark.parametrize(
     ("content", "option", "field", "expected"),
     [
-        ("amount\n1,5\n2,25\n3,0\n", "--decimal", "mean", 2.25),
+        ("apple,1999\npear,250\nfig,30\n", "--no-header", "n", 3),
         ("amount;n\n1,500;1\n2,250;2\n", "--decimal", "mean", 1.875),
         ("price;amount\n1.200;1,5\n2.400;2,25\n", "--decimal", "mean", 1800),
         ("day,n\n01/02/2024,1\n03/04/2024,2\n", "--date-format", "latest", "2024-03-04"),
@@ -154,10 +154,19 @@ def test_padded_titles_above_a_header_of_years(profile):
         ("a.csv", "a,b\n1,2\n3,4\n5,6\nSource: us\n", {"a": None, "b": 4}),
         ("a.csv", "Title,,\n,,\na,b,c\nx,1,2\ny,3,4\n", {"a": None, "b": 2, "c": 3}),
         ("a.csv", "a,b\r\n1,2\n3,4\r\n5,6\n", {"a": 3, "b": 4}),
+        ("a.csv", "amount\n1,5\n2,25\n3\n", {"amount": 2.25}),
+        ("a.csv", "a;b\n2,5;0,5\n3,5;-1,5\n", {"a": 3, "b": -0.5}),
+        ("a.csv", "a;b\nx;0,5\ny;1,5\n", {"a": None, "b": 1}),
+        ("a.csv", "a;b\n2,5;60,250\n3,5;61,750\n", {"a": 3, "b": 61}),
+        ("a.csv", ",a,b\n0,x,y\n1,x,z\n", {"column0": 0.5, "a": None, "b": None}),
+        ("a.csv", "Ann,1990\nBob,1750\nCy,2002\n", {"column0": None, "column1": 1914}),
+        ("a.csv", "id,column1\na,b\nc,d\n", {"id": None, "column1": None}),
+        ("a.csv", "name,\nann,x\nbob,y\n", {"name": None, "column1": None}),
+        ("a.csv", "# by x\n# on, a, monday\na,b\n1,2\n3,4\n", {"a": 2, "b": 3}),
         ("a.csv", "# a comment\n1,2\n3,4\n", {"column0": 2, "column1": 3}),
         ("a.csv", "a,b\n" + "1,2\n" * 30_000 + "NA,2\n", {"a": 1, "b": 2}),
     ],
-    ids=range(13),
+    ids=range(22),
 )
 def test_sql_and_the_command_agree(cli, con, name, content, means):
     Path(name).write_bytes(content.encode())
@@ -191,6 +200,17 @@ def test_a_stray_comma_is_refused_with_its_line(profile, con, above, below):
     assert cause in profile("name,v\n" + "x,1\n" * above + "Smith, J,3\n" + "z,4\n" * below)
     with pytest.raises(duckdb.Error, match=cause):
         con.sql("FROM profile('data [1].csv')")
+
+
+def test_a_longer_last_line_of_text_is_not_taken_for_the_header(profile):
+    assert "line 52 has 3 fields" in profile("name,n\n" + "ann,1\n" * 50 + "Smith, Jo,x\n")
+
+
+def test_one_file_that_has_the_month_first_decides_for_all(cli):
+    Path("1.csv").write_text("day,n\n01/02/2024,1\n01/03/2024,2\n")
+    Path("2.csv").write_text("day,n\n01/13/2024,1\n01/14/2024,2\n")
+    [day, _] = json.loads(cli("profile", ".", "--format", "json")[1])
+    assert (day["earliest"], day["latest"]) == ("2024-01-02", "2024-01-14")
 
 
 def test_a_number_that_means_missing_does_so_however_it_is_written(profile):

@@ -9,7 +9,7 @@ import numpy as np
 
 from duckstat.declare import DECIMAL_MARK, VARCHAR, Argument, Call, Id, Option, SqlType, WrongCall, quote_text, scalar
 from duckstat.functions.describe import files
-from duckstat.functions.describe.csv_readings import CsvOptions
+from duckstat.functions.describe.csv_readings import CsvOptions, NeedsAnOption
 
 
 class Source(NamedTuple):
@@ -33,7 +33,7 @@ class _SourceNames(Option):
 
 
 def _may_need_mending(name: str) -> bool:
-    """A local CSV file, or a folder. That needs a slash, or it could be mistaken for a table of the same name."""
+    """A local CSV file, or a folder. A folder's name needs a slash, or it could be that of a table."""
     kind = files.KINDS.get(files.ending_of(name))
     return "://" not in name and (kind == "csv" or (kind is None and bool(re.search(r"[/\\]", name))))
 
@@ -45,7 +45,7 @@ def _rows_of_files(names: list[str], decimal: str | None) -> str | None:
         if not all(matches):
             return None
         paths = [path for each in matches for path in each]
-        if files.kind_of(paths) != "csv":
+        if files.common_kind(paths) != "csv":
             return files.rows_of_others(paths)
         return files.rows_of_csv(con, files.readings_of(con, paths, CsvOptions(decimal_separator=decimal)))
 
@@ -57,9 +57,7 @@ def duckstat_profile_source(_: np.ndarray, source: Source, decimal: str | None) 
     try:
         if are_files and (rows := _rows_of_files(source.names, decimal)):
             return rows
-    except WrongCall as error:
-        if " --" not in str(error):
-            raise
+    except NeedsAnOption as error:
         in_sql = "Those are options of the command `duckstat profile`. In SQL, profile a view of read_csv(...)."
         raise WrongCall(f"{error} {in_sql}") from None
     names = ", ".join(map(quote_text, source.names))
