@@ -28,9 +28,9 @@ def notes_on_lines(path: str, reading: Reading, given: CsvOptions) -> Iterator[s
         yield f"{path} is read as one column. To split it, pass --delimiter {shlex.quote(reading.missed_delimiter)}"
 
 
-def _columns(con: duckdb.DuckDBPyConnection, table: str, *type_ids: str) -> list[str]:
+def _columns(con: duckdb.DuckDBPyConnection, table: str, type_id: str) -> list[str]:
     relation = con.table(table)
-    return [name for name, type in zip(relation.columns, relation.types, strict=True) if type.id in type_ids]
+    return [name for name, type in zip(relation.columns, relation.types, strict=True) if type.id == type_id]
 
 
 def _values(table: str, name: str) -> str:
@@ -100,7 +100,7 @@ def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, deci
     """For the columns that the `profile` of the table left as text."""
     notes, on_marks = [], []
     for (name,) in con.execute(f"SELECT column_name FROM {profile} WHERE column_type = 'VARCHAR'").fetchall():
-        [(numbers, others, words, marks)] = con.execute(
+        [(number_count, word_count, words, marks)] = con.execute(
             f"""SELECT sum(n) FILTER (is_number), sum(n) FILTER (NOT is_number AND NOT is_mark),
                 list(x ORDER BY n DESC, x) FILTER (NOT is_number AND NOT is_mark),
                 list(x ORDER BY n DESC, x) FILTER (is_mark AND trim(x) <> '' AND lower(x) <> 'none')
@@ -110,7 +110,7 @@ def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, deci
             )""",
             [decimal, list(MISSING_MARKS)],
         ).fetchall()
-        if numbers and others and numbers > others:
+        if number_count and word_count and number_count > word_count:
             mend = f" If they mean missing, pass {_as_missing(words)}" if len(words) <= _MOST_MARKS else ""
             notes.append(f"the column {name!r} is read as text, because of values such as {words[0][:40]!r}.{mend}")
         elif marks:  # among words, NA may be Namibia

@@ -16,7 +16,8 @@ SELECT
     logistic(yes, {x: x}, weight := w, se := 'hc1', cluster := w), sgd(label, {x: x, label: label}, weight := w)
 FROM sample;
 
-SELECT hclust({x: x, z: z}, 2, 'divisive'), fuzzy_cmeans({x: x}, 2), fuzzy_cmeans({x: x, z: z}, 2, standardize := true) FROM sample WHERE i < 50;
+SELECT hclust({x: x, z: z}, 2, 'divisive'), fuzzy_cmeans({x: x}, 2), fuzzy_cmeans({x: x, z: z}, 2, standardize := true)
+FROM sample WHERE i < 50;
 
 SELECT forecast(ets(w + x / 2, i, 'MNN'), 2) FROM sample WHERE i < 50;
 

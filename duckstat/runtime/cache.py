@@ -6,6 +6,7 @@ function, and fail for good on a damaged file.
 """
 
 import hashlib
+import linecache
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,7 +44,8 @@ def sources_of(function: Callable[..., Any]) -> bytes:
     package, _, module = function.__module__.partition(".")
     if package == "duckstat":
         return _LOWER_SOURCES if module.partition(".")[0] in _LOWER_LAYERS else _PYTHON_SOURCES
-    return _checksum(_PYTHON_SOURCES, repr((function.__code__.co_code, function.__code__.co_consts)).encode())
+    own_file = "".join(linecache.getlines(function.__code__.co_filename))
+    return _checksum(_PYTHON_SOURCES, own_file.encode(), function.__code__.co_code)
 
 
 @cache
@@ -53,10 +55,9 @@ def folders() -> list[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, installation)]
     users_own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [
-        _PACKAGE / "__pycache__" / "compiled",
-        *([Path(users_own, installation)] if os.path.isabs(users_own) else []),
-    ]
+    beside_the_package = _PACKAGE / "__pycache__" / "compiled"
+    has_a_home = os.path.isabs(users_own)
+    return [beside_the_package, Path(users_own, installation)] if has_a_home else [beside_the_package]
 
 
 def writable_folder() -> Path | None:

@@ -83,6 +83,8 @@ def intrinsic_of_constants(define: Callable[..., Any]) -> Any:
 
 
 class _WithTwoBodies(Deferred):
+    """Python calls the plain function, without Numba."""
+
     def __call__(self, *arguments: Any) -> Any:
         return self.__wrapped__(*arguments)  # type: ignore[attr-defined]
 
