@@ -31,8 +31,13 @@ class SqlCompleter(Completer):
     def _functions(self) -> dict[str, str]:
         built_in = self._rows("SELECT DISTINCT function_name FROM duckdb_functions() ORDER BY 1")
         others = [name for (name,) in built_in if name[0].isalpha() and not name.startswith("duckstat_")]
-        ours = {each.name: each.signature for each in sorted(catalog.public_functions())}
+        ours = {each.name: each.signature for each in sorted(catalog.public_functions(), key=lambda each: each.name)}
         return ours | {name: "" for name in others if name not in ours}
+
+    @cached_property
+    def _reserved_words(self) -> set[str]:
+        rows = self._rows("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")
+        return {word for (word,) in rows}
 
     def _tables_and_columns(self, statement: str) -> dict[str, str]:
         """Each with its type. The columns of a table or a file that the statement names come first."""
@@ -49,10 +54,9 @@ class SqlCompleter(Completer):
             return
         typed = re.split(r'[^\w"]', document.text_before_cursor)[-1]
         start = typed.lstrip('"').lower()
-        reserved = self._rows("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")
         for name, type in self._tables_and_columns(document.text).items():
             if name.lower().startswith(start) and name == printable(name):
-                is_plain = name.isidentifier() and (name.lower(),) not in reserved
+                is_plain = name.isidentifier() and name.lower() not in self._reserved_words
                 yield Completion(name if is_plain else quote_name(name), -len(typed), display_meta=type)
         for name, signature in self._functions.items():
             if name.startswith(start):

@@ -4,7 +4,6 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -74,17 +73,18 @@ def _paths(con: duckdb.DuckDBPyConnection, given: argparse.Namespace) -> list[st
 def _profile_into_tables(con: duckdb.DuckDBPyConnection, given: argparse.Namespace) -> list[str]:
     """Make `data` and its profile, `columns`. Returns the notes for the user."""
     paths, options = _paths(con, given), _csv_options(given)
-    make_profile = partial(con.execute, "CREATE TABLE columns AS FROM profile('data', decimal := ?)", [given.decimal])
-    if files.common_kind(paths) == "csv":
-        notes = csv_files.load(con, "data", paths, options, given.encoding, given.missing)
-        make_profile()
-        return notes + csv_advice.notes_on_text(con, "data", "columns", given.decimal or ".")
+    is_csv, notes = files.common_kind(paths) == "csv", []
     has_csv_only_options = given.encoding or given.missing or options != CsvOptions(decimal_separator=given.decimal)
-    if has_csv_only_options:
+    if is_csv:
+        notes += csv_files.load(con, "data", paths, options, given.encoding, given.missing)
+    elif has_csv_only_options:
         raise UserError(f"{paths[0]} is not a CSV file. Of the options for reading, only --decimal applies to it.")
-    con.execute(f"CREATE TEMP VIEW data AS {files.rows_of_others(paths)}")
-    make_profile()
-    return []
+    else:
+        con.execute(f"CREATE TEMP VIEW data AS {files.rows_of_others(paths)}")
+    con.execute("CREATE TABLE columns AS FROM profile('data', decimal := ?)", [given.decimal])
+    if is_csv:
+        notes += csv_advice.notes_on_text(con, "data", "columns", given.decimal or ".")
+    return notes
 
 
 def profile(arguments: Sequence[str]) -> None:

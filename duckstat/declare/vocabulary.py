@@ -26,6 +26,7 @@ PREDICTED = Number("predicted", doc="The predicted value.")
 OUTCOME = Outcome("actual", doc="What happened: BOOLEAN, 0 or 1, or any label if `positive` is given.")
 SCORE = Number("score", doc="Higher where the positive class is likelier.")
 
+DECIMAL_MARK = Choice("decimal", ".", among=(".", ","), doc="The decimal mark. The other one may group digits.")
 ALTERNATIVE = Choice(
     "alternative", "two-sided", among=("two-sided", "less", "greater"), doc="The alternative hypothesis."
 )
@@ -74,6 +75,3 @@ def tail_shares(lower: float, upper: float | None) -> tuple[float, float]:
             "Both count from the bottom: for 5% at each end, use 0.05 alone, or 0.05 and 0.95."
         )
     return lower, upper
-
-
-DECIMAL_MARK = Choice("decimal", ".", among=(".", ","), doc="The decimal mark. The other one may group digits.")

@@ -92,6 +92,11 @@ def _shown(column: Column) -> str:
     return f"if({model} IS NULL, NULL, {{summary: {summary}, parts: {parts}}})"
 
 
+def _are_pages(values: list[Any]) -> bool:
+    """Texts of several paragraphs, as from `model_summary`."""
+    return 0 < len(values) <= MOST_ROWS and all(isinstance(each, str) and "\n\n" in each for each in values)
+
+
 def blocks_of(relation: Relation) -> list[Block]:
     if relation.columns == ["explain_key", "explain_value"]:
         return [Paragraph(plan) for _, plan in relation.fetchall()]
@@ -100,12 +105,8 @@ def blocks_of(relation: Relation) -> list[Block]:
     columns = flat_columns(relation, whole_models=True)
     shown = ", ".join(f"{_shown(column)} AS c{place}" for place, column in enumerate(columns))
     rows = relation.limit(MOST_ROWS + 1).project(shown).fetchall()
-    if (
-        len(columns) == 1
-        and 0 < len(rows) <= MOST_ROWS
-        and all(isinstance(text, str) and "\n\n" in text for (text,) in rows)
-    ):
-        return [Paragraph(text) for (text,) in rows]  # pages of text, as from `model_summary`
+    if len(columns) == 1 and _are_pages([value for (value,) in rows]):
+        return [Paragraph(text) for (text,) in rows]
     if len(rows) == 1 or (rows and any(is_model(column.type) for column in columns)):
         more = [_MORE] if len(rows) > MOST_ROWS else []
         return [block for row in rows[:MOST_ROWS] for block in _one_row(columns, row)] + more

@@ -56,7 +56,8 @@ def read_numbers(texts: pa.Array, decimal: str = ".") -> Numbers:
     is_plain = pc.match_substring_regex(texts, plain)
     values = np.full(len(texts), np.nan)
     values[flags(is_plain)] = doubles(pc.replace_substring(texts.filter(is_plain), ",", "."))
-    is_left = pc.invert(pc.or_kleene(is_plain, are_missing(texts)))
-    if flags(is_left).any():
-        values[flags(is_left)] = _with_marks(texts.filter(is_left), decimal)
-    return Numbers(values, flags(is_left) & np.isnan(values))
+    remaining = pc.invert(pc.or_kleene(is_plain, are_missing(texts)))
+    is_remaining = flags(remaining)
+    if is_remaining.any():
+        values[is_remaining] = _with_marks(texts.filter(remaining), decimal)
+    return Numbers(values, is_remaining & np.isnan(values))

@@ -71,7 +71,7 @@ def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
         array = arrays.copy_text(values)
     elif isinstance(values, pa.Array):
         array = values if values.type == type.arrow else values.cast(type.arrow)
-    elif isinstance(values, list) and type.id == Id.VARCHAR:
+    elif isinstance(values, list) and type.id == Id.VARCHAR and all(isinstance(each, str | None) for each in values):
         array = text_array(values)
     elif isinstance(values, list):
         if type.children:

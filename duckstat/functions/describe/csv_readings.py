@@ -16,6 +16,7 @@ from duckstat.declare import WrongCall, quote_path, quote_text
 
 _FIRST_LINES, _MOST_TITLE_LINES, _MOST_COLUMNS = 200, 20, 5000
 _DELIMITERS, _YEAR = "\t;|,", re.compile(r"(18|19|20)\d\d")
+_NUMBER_OR_WORD = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?|[^\d,]*")  # with a decimal comma, or such as NA
 
 
 @dataclass(frozen=True)
@@ -177,13 +178,13 @@ def _without_splitting_decimals(reading: Reading) -> Reading:
     if "," not in (reading.delimiter, reading.missed_delimiter) or "," in header or not lines:
         return reading
     delimiter = next((each for each in _DELIMITERS if each in header), None)
-    if delimiter is None and not all(
-        re.fullmatch(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?|[^\d,]*", line) for line in lines
-    ):
+    is_one_column_of_numbers = all(_NUMBER_OR_WORD.fullmatch(line) for line in lines)
+    if delimiter is None and not is_one_column_of_numbers:
         return reading
     with suppress(duckdb.InvalidInputException):
         other = reading.again(delim=delimiter or ";")
-        if not other.skipped and (len(other.names) > 1) == bool(delimiter):
+        is_split_as_expected = len(other.names) > 1 if delimiter else len(other.names) == 1
+        if is_split_as_expected and not other.skipped:
             return other
     return reading
 
