@@ -33,17 +33,24 @@ def _checksum_of_files(folder: Path, ending: str) -> bytes:
 
 # Read now, so that they match the code that this process runs even if a file is edited later.
 _LOWER_SOURCES = _checksum(*(_checksum_of_files(_PACKAGE / layer, ".py") for layer in _LOWER_LAYERS))
-_PYTHON_SOURCES = _checksum(
-    _LOWER_SOURCES, *(_checksum_of_files(_PACKAGE / each, ".py") for each in ("declare", "functions"))
-)
+_SHARED_SOURCES = _checksum(_LOWER_SOURCES, _checksum_of_files(_PACKAGE / "declare", ".py"))
+_CHAPTER_SOURCES = {  # no chapter imports another
+    marker.parent.name: _checksum(_SHARED_SOURCES, _checksum_of_files(marker.parent, ".py"))
+    for marker in sorted(_PACKAGE.glob("functions/*/__init__.py"))
+}
+_PYTHON_SOURCES = _checksum(_SHARED_SOURCES, *_CHAPTER_SOURCES.values())
 ALL_SOURCES = _checksum(_PYTHON_SOURCES, _checksum_of_files(SQL_FOLDER, ".sql"))
 
 
 def sources_of(function: Callable[..., Any]) -> bytes:
     """A checksum of all that may be compiled into a function."""
-    package, _, module = function.__module__.partition(".")
-    if package == "duckstat":
-        return _LOWER_SOURCES if module.partition(".")[0] in _LOWER_LAYERS else _PYTHON_SOURCES
+    match function.__module__.split("."):
+        case ["duckstat", layer, *_] if layer in _LOWER_LAYERS:
+            return _LOWER_SOURCES
+        case ["duckstat", "declare", *_]:
+            return _SHARED_SOURCES
+        case ["duckstat", "functions", chapter, *_]:
+            return _CHAPTER_SOURCES[chapter]
     own_file = "".join(linecache.getlines(function.__code__.co_filename))
     return _checksum(_PYTHON_SOURCES, own_file.encode(), function.__code__.co_code)
 

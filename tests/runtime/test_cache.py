@@ -9,7 +9,7 @@ from tests.support import ROOT, run_python
 
 CALLER = """
 from duckstat.runtime.jit import Kernel, compiled
-from duckstat.{layer}.deep.helper import helper
+from duckstat.{helper} import helper
 
 @compiled
 def answer():
@@ -28,37 +28,61 @@ def helper():
 """
 
 
-@pytest.fixture(params=["accumulators", "functions"])
-def layer(request, tmp_path):
-    folder = tmp_path / "duckstat" / request.param
+@pytest.fixture
+def package(tmp_path):
     shutil.copytree(
-        ROOT / "duckstat" / "runtime", folder.with_name("runtime"), ignore=shutil.ignore_patterns("__pycache__")
+        ROOT / "duckstat" / "runtime", tmp_path / "duckstat" / "runtime", ignore=shutil.ignore_patterns("__pycache__")
     )
-    (folder / "deep").mkdir(parents=True)
-    (folder.parent / "__init__.py").touch()
-    (folder / "caller.py").write_text(CALLER.format(layer=folder.name))
-    (folder / "deep" / "helper.py").write_text(HELPER.format(value=1))
-    return folder
+    (tmp_path / "duckstat" / "__init__.py").touch()
+    return tmp_path / "duckstat"
 
 
-def answer_and_compilations(layer):
+def write(package, module, code):
+    path = package / f"{module.replace('.', '/')}.py"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.with_name("__init__.py").touch()
+    path.write_text(code)
+
+
+def answer_and_compilations(package, caller):
     code = f"""
 import logging
-from duckstat.{layer.name}.caller import answer, kernel
+from duckstat.{caller} import answer, kernel
 logging.basicConfig(level=logging.INFO)
 assert answer() == kernel()
 print(answer())
 """
-    result = run_python(code, cwd=layer.parents[1], env={"NUMBA_CACHE_DIR": str(layer / "cache")})
+    result = run_python(code, cwd=package.parent, env={"NUMBA_CACHE_DIR": str(package.parent / "cache")})
     assert all("Compiling" in line for line in result.stderr.splitlines())
     return int(result.stdout), len(result.stderr.splitlines())
 
 
-def test_an_edit_to_an_inlined_function_makes_the_cache_stale(layer):
-    assert answer_and_compilations(layer) == (1, 2)
-    assert answer_and_compilations(layer) == (1, 0)
-    (layer / "deep" / "helper.py").write_text(HELPER.format(value=22))
-    assert answer_and_compilations(layer) == (22, 2)
+@pytest.mark.parametrize(
+    ("caller", "helper"),
+    [
+        ("accumulators.caller", "accumulators.deep.helper"),
+        ("declare.caller", "numerics.helper"),
+        ("functions.one.caller", "functions.one.deep.helper"),
+        ("functions.one.caller", "declare.helper"),
+    ],
+)
+def test_an_edit_to_an_inlined_function_makes_the_cache_stale(package, caller, helper):
+    write(package, caller, CALLER.format(helper=helper))
+    write(package, helper, HELPER.format(value=1))
+    assert answer_and_compilations(package, caller) == (1, 2)
+    assert answer_and_compilations(package, caller) == (1, 0)
+    write(package, helper, HELPER.format(value=22))
+    assert answer_and_compilations(package, caller) == (22, 2)
+
+
+@pytest.mark.parametrize("caller", ["declare.caller", "functions.one.caller"])
+def test_an_edit_to_another_chapter_compiles_nothing(package, caller):
+    write(package, caller, CALLER.format(helper="numerics.helper"))
+    write(package, "numerics.helper", HELPER.format(value=1))
+    write(package, "functions.other.module", "# A comment")
+    assert answer_and_compilations(package, caller) == (1, 2)
+    write(package, "functions.other.module", "# Another comment")
+    assert answer_and_compilations(package, caller) == (1, 0)
 
 
 @pytest.mark.parametrize("damage", [lambda whole: b"", lambda whole: whole[:-1], lambda whole: whole[:-1] + b"?"])
