@@ -7,12 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import MOST_TERMS, Predictor, WrongCall
-from duckstat.functions.learning.boosting import LIBRARIES
+from duckstat.functions.learning import from_catboost, from_lightgbm, from_sklearn, from_xgboost
 from duckstat.functions.learning.foreign import Foreign
 from duckstat.functions.learning.learned import Output, identity_of, learned_kind
 from duckstat.functions.learning.linear import LINEAR
 
 learned_kind("linear", "Imported linear", LINEAR)
+
+_READERS = {
+    "sklearn": from_sklearn.read,
+    "lightgbm": from_lightgbm.read,
+    "xgboost": from_xgboost.read,
+    "catboost": from_catboost.read,
+}
 
 
 def _checked_names(foreign: Foreign, names: Sequence[str] | None) -> list[str]:
@@ -55,13 +62,13 @@ def _classes(foreign: Foreign) -> dict[str, pa.Array]:
 
 def _model(fitted: Any, names: Sequence[str] | None) -> pa.StructArray:
     library = type(fitted).__module__.partition(".")[0]
-    if library not in LIBRARIES or not hasattr(fitted, "predict"):
+    if library not in _READERS or not hasattr(fitted, "predict"):
         raise WrongCall(
             f"{type(fitted).__name__} cannot be represented. "
             "Pass trees or a linear model from scikit-learn, LightGBM, XGBoost or CatBoost."
         )
     with np.errstate(all="ignore"):
-        foreign = LIBRARIES[library].read(fitted)
+        foreign = _READERS[library](fitted)
     predictors = [
         Predictor(name, _as_levels(foreign.levels[place]) if place in foreign.levels else None)
         for place, name in enumerate(_checked_names(foreign, names))
