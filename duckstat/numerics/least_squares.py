@@ -6,10 +6,8 @@ import numpy as np
 
 from duckstat.numerics.double_double import add, add_to_row_and_column, exact_sum, pair_at, set_pair
 from duckstat.numerics.products import Products
-from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, sweep
+from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, ROUNDING_OF_VALUES, sweep
 from duckstat.runtime.jit import compiled
-
-_ROUNDING_OF_VALUES = 1e-31  # as a share of their squares. A column that varies less beside its offset is constant.
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,9 @@ def least_squares(x: Products, intercept: bool = True) -> Regression:
         sums, variation, least_for_intercept = x.sums.copy(), _diagonals(x.scatter)[:, :-1], 0.0
     else:
         sums, variation, least_for_intercept = about_zero, squares, np.inf
-    negligible = np.maximum(COLLINEAR_IN_DOUBLE_DOUBLE * variation, _ROUNDING_OF_VALUES * squares)
-    is_swept, inverse_root = sweep(sums, np.insert(negligible, 0, least_for_intercept, axis=1))
+    negligible = np.insert(COLLINEAR_IN_DOUBLE_DOUBLE * variation, 0, least_for_intercept, axis=1)
+    rounding = np.insert(ROUNDING_OF_VALUES * np.sqrt(squares), 0, 0, axis=1)
+    is_swept, inverse_root = sweep(sums, negligible, rounding)
     if intercept:
         _restore_origin(sums, np.ascontiguousarray(x.origin), is_swept)
 
@@ -66,6 +65,11 @@ def least_squares(x: Products, intercept: bool = True) -> Regression:
         rss=np.where(is_defined, rss, np.nan),
         aliases=np.where(~is_swept[:, :, None] & is_fitted[:, None, :], swept[:, :-1, :-1], 0),
     )
+
+
+def without_outcome(x: Products) -> Regression:
+    """For what a fit says of the columns themselves. A column of zeros stands in for the outcome."""
+    return least_squares(Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)])))
 
 
 def ridge_coefficients(x: Products, alpha: np.ndarray) -> np.ndarray:

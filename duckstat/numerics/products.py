@@ -8,7 +8,7 @@ import numpy as np
 
 from duckstat.numerics.double_double import add, add_to_row_and_column, exact_sum, pair_at, set_pair
 from duckstat.numerics.summary import Summary, within_range
-from duckstat.numerics.sweep import sweep
+from duckstat.numerics.sweep import exact_roots, sweep
 from duckstat.runtime.jit import compiled
 
 
@@ -74,14 +74,28 @@ class Products:
     def mean(self) -> np.ndarray:
         return self.origin + self.rest
 
+    def _exact_scatter(self) -> np.ndarray:
+        sums = self.sums.copy()
+        sweep(sums, np.zeros((len(sums), 1)))
+        return sums[:, 1:, 1:]
+
     @cached_property
     def scatter(self) -> np.ndarray:
         """The sums of products of deviations from the means: 0 without rows, NaN past a double's range."""
-        sums = self.sums.copy()
-        sweep(sums, np.zeros((len(sums), 1)))
-        scatter = sums[:, 1:, 1:, 0]
+        scatter = self._exact_scatter()[..., 0]
         is_usable = np.isfinite(within_range(np.diagonal(scatter, axis1=1, axis2=2), self.n[:, None], self.origin))
         return np.where(is_usable[:, :, None] & is_usable[:, None, :] & np.isfinite(scatter), scatter, np.nan)
+
+    def scatter_roots(self) -> np.ndarray:
+        """For each group, R with R'R its scatter. Unlike the scatter, it keeps nearly collinear columns apart."""
+        return exact_roots(self._exact_scatter())
+
+    def pooled_scatter_root(self) -> np.ndarray:
+        """The same for the sum of all groups' scatters."""
+        scatters = np.ascontiguousarray(self._exact_scatter())
+        total = np.zeros((1, *scatters.shape[1:]))
+        _add_cells(scatters, np.zeros(len(scatters), np.int64), total)
+        return exact_roots(total)[0]
 
     def covariance(self, ddof: int = 1) -> np.ndarray:
         return self.scatter / np.where(self.n > ddof, self.n - ddof, np.nan)[:, None, None]

@@ -1,11 +1,18 @@
-"""Centring and scaling a model's terms, so that neither an offset nor a unit costs the solver any digits."""
+"""Centring, scaling and untangling a model's terms, so that a solver in plain doubles keeps those that `ols` does."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE, sweep
+from duckstat.numerics.sweep import (
+    COLLINEAR_IN_DOUBLE,
+    COLLINEAR_IN_DOUBLE_DOUBLE,
+    NEARLY_COLLINEAR,
+    ROUNDING_OF_VALUES,
+    is_nearly_collinear,
+    sweep,
+)
 from duckstat.numerics.term_matrix import TermMatrix
 from duckstat.runtime.threads import interruptible
 
@@ -65,6 +72,33 @@ def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: flo
     return hot_values
 
 
+def _rounding(gram: np.ndarray, to_units: np.ndarray) -> np.ndarray:
+    """The length of each standardized term's rounding errors, which go by its size before it was centred."""
+    uncentring = np.eye(len(gram)) - np.triu(to_units, 1)
+    return ROUNDING_OF_VALUES * np.sqrt(np.sum(gram @ uncentring * uncentring, axis=0))
+
+
+def _untangle(x: TermMatrix, to_units: np.ndarray) -> Standardized:
+    """Make each collinear term 0, and replace each nearly collinear one by what the earlier terms leave of it.
+
+    The cube of a year is such a term. As in `ols`, they are found in double-double precision.
+    """
+    ones = np.ones(len(x))
+    gram, _ = x.products(ones, ones, np.zeros(x.width))
+    squares = np.diagonal(gram).copy()
+    rounding = _rounding(gram, to_units)[None]
+    [is_clear], _ = sweep(gram[None], NEARLY_COLLINEAR * squares[None], rounding)
+    if is_clear[squares > 0].all():
+        return Standardized(x, to_units)
+
+    [is_kept], [inverse_root] = sweep(x.exact_products()[None], COLLINEAR_IN_DOUBLE_DOUBLE * squares[None], rounding)
+    weak = np.flatnonzero(is_nearly_collinear(inverse_root, squares))
+    combinations = inverse_root[weak] * np.sqrt(len(x))  # each makes a column with a mean square of 1
+    to_units[:, weak] = to_units @ combinations.T
+    residuals = [x.times(each) for each in interruptible(combinations)]
+    return Standardized(x.without(np.flatnonzero(~is_kept)).with_columns(weak, residuals), to_units)
+
+
 def standardize(x: TermMatrix, least_scale: float = 0) -> Standardized | None:
     """None if a value is infinite, or too wild to compute beside. A `least_scale` is for a fit with a penalty."""
     if not x.is_finite:
@@ -76,4 +110,7 @@ def standardize(x: TermMatrix, least_scale: float = 0) -> Standardized | None:
         center, scale = found
         to_units[0, column], to_units[column, column] = -center / scale, 1 / scale
     hot_values = _standardize_at_levels(x, to_units, least_scale) if len(x.hot_values) else x.hot_values
-    return None if hot_values is None else Standardized(replace(x, numbers=numbers, hot_values=hot_values), to_units)
+    if hot_values is None:
+        return None
+    scaled = replace(x, numbers=numbers, hot_values=hot_values)
+    return Standardized(scaled, to_units) if least_scale else _untangle(scaled, to_units)  # a penalty is on each term

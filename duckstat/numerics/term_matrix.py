@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from duckstat.numerics.double_double import add, multiply, pair_at, set_pair
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
@@ -62,6 +63,25 @@ def _add_products(x: tuple, start: int, stop: int, weights: np.ndarray, values: 
 
 
 @compiled
+def _add_exact_products(x: tuple, has_intercept: bool, gram: np.ndarray) -> None:
+    """Add X'X in double-double precision, to the lower triangle."""
+    numeric, numbers, hot, hot_values = x
+    columns = np.zeros(1 + len(numeric) + hot.shape[1], np.int64)  # a row's own, from the intercept's on
+    values = np.full(len(columns), 1.0 if has_intercept else 0.0)
+    for row in range(len(hot)):
+        for index in range(len(numeric)):
+            columns[1 + index] = numeric[index]
+            values[1 + index] = numbers[index, row]
+        for slot in range(hot.shape[1]):
+            columns[1 + len(numeric) + slot] = hot[row, slot]
+            values[1 + len(numeric) + slot] = _hot_value(hot_values, row, slot)
+        for a, i in enumerate(columns):
+            for b, j in enumerate(columns):
+                if 0 <= j <= i:
+                    set_pair(gram, i, j, add(pair_at(gram, i, j), multiply((values[a], 0.0), (values[b], 0.0))))
+
+
+@compiled
 def _add_times(x: tuple, coefficients: np.ndarray, out: np.ndarray) -> None:
     numeric, numbers, hot, hot_values = x
     for first in range(0, len(out), _ROWS_AT_ONCE):
@@ -100,6 +120,22 @@ class TermMatrix:
     def is_finite(self) -> bool:
         return bool(np.isfinite(self.numbers).all() and np.isfinite(self.hot_values).all())
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """For compiled code."""
+        return self.numeric, self.numbers, self.hot, self.hot_values
+
+    def without(self, columns: np.ndarray) -> Self:
+        """With 0 throughout these columns."""
+        stays = ~np.isin(self.numeric, columns)
+        hot = np.where(np.isin(self.hot, columns), -1, self.hot)
+        return replace(self, numeric=self.numeric[stays], numbers=self.numbers[stays], hot=hot)
+
+    def with_columns(self, columns: np.ndarray, values: list[np.ndarray]) -> Self:
+        """With other values in these columns."""
+        rest = self.without(columns)
+        return replace(rest, numeric=np.append(rest.numeric, columns), numbers=np.vstack([rest.numbers, *values]))
+
     def dense(self) -> np.ndarray:
         """As an ordinary matrix."""
         matrix, (rows, slots) = np.zeros((len(self), self.width)), np.nonzero(self.hot >= 0)
@@ -115,7 +151,7 @@ class TermMatrix:
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Xb"""
         product = np.full(len(self), coefficients[0] if self.has_intercept else 0.0)
-        _add_times((self.numeric, self.numbers, self.hot, self.hot_values), np.ascontiguousarray(coefficients), product)
+        _add_times(self.arrays, np.ascontiguousarray(coefficients), product)
         return product
 
     def products(self, weights: np.ndarray, values: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,6 +165,13 @@ class TermMatrix:
         if not self.has_intercept:
             gram[0] = gram[:, 0] = products[0] = 0
         return gram, products
+
+    def exact_products(self) -> np.ndarray:
+        """The lower triangle of X'X, in double-double precision."""
+        gram = np.zeros((self.width, self.width, 2))
+        for rows in _blocks(len(self), 8 * _ROWS_AT_ONCE):
+            _add_exact_products(self[rows].arrays, self.has_intercept, gram)
+        return gram
 
     def centred_products(self, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """X'WX, X'v and the centres: the numeric columns' weighted means if there is an intercept, and otherwise 0."""

@@ -89,7 +89,7 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
 
 
 # Fields that are NULL by design in some ordinary results.
-MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta", "note"}
+MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta", "note", "whitening"}
 
 
 def null_fields(value, name="result"):

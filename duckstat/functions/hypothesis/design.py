@@ -7,16 +7,17 @@ variation within cells. Factors are coded with an indicator for every level, so 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duckstat.declare import Products, WrongCall, map_on_threads
-from duckstat.numerics.matrices import root
+from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, ROUNDING_OF_VALUES
 
 MOST_INDICATORS = 2000
-_TOLERANCE = 1e-9  # for a direction among columns of length 1
 _ROWS_AT_ONCE = 4096
+# As in `ols`, but less, since here the tolerances of all the columns in a direction add up.
+_SHARE_OF_LENGTH = np.sqrt(COLLINEAR_IN_DOUBLE_DOUBLE) / 10
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,30 @@ def _factored(factorisation: Callable[[np.ndarray], Any], matrix: np.ndarray) ->
     return map_on_threads(factorisation, [matrix], threads=1 if matrix.size > 250_000 else 0)[0]
 
 
-def _basis(columns: np.ndarray) -> np.ndarray:
-    left, sizes, _ = _factored(partial(np.linalg.svd, full_matrices=False), columns)
-    return left[:, sizes > _TOLERANCE]
+class _Block(NamedTuple):
+    """Some columns of the model."""
+
+    columns: np.ndarray
+    tolerances: np.ndarray | float  # for each, the length that may be only rounding
 
 
-def _unit(columns: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(columns, axis=0)
-    return columns / np.where(lengths > 0, lengths, 1)
+def _basis(*blocks: _Block) -> np.ndarray:
+    """Orthonormal columns that span what is more than rounding."""
+    scaled = np.hstack([block.columns / np.where(block.tolerances > 0, block.tolerances, 1) for block in blocks])
+    left, sizes, _ = _factored(partial(np.linalg.svd, full_matrices=False), scaled)
+    return left[:, sizes > 1]
 
 
 def _beyond(basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return columns - basis @ (basis.T @ columns)
+
+
+def _untangled(columns: np.ndarray, tolerances: np.ndarray, sources: int) -> _Block:
+    """The same span, from sources that are orthogonal, as powers are not. Each level has a column for each source."""
+    scaled = columns.reshape(-1, sources) / tolerances.reshape(-1, sources).max(axis=0).clip(min=np.finfo(float).tiny)
+    left, sizes, _ = np.linalg.svd(scaled, full_matrices=False)
+    is_kept = sizes > 1
+    return _Block((left * is_kept).reshape(len(columns), -1), 1 / sizes[is_kept].min(initial=np.inf))
 
 
 @dataclass(frozen=True)
@@ -82,9 +95,9 @@ def _rows_of(cells: Products, means: np.ndarray, effects: list[Effect]) -> _Rows
     """The variation within cells is pooled, unless some slope depends on the cell."""
     numbers, width = np.arange(len(means)), means.shape[1]
     if any(effect.factors and effect.sources for effect in effects):
-        cell, within = np.repeat(numbers, width), root(cells.scatter).reshape(-1, width)
+        cell, within = np.repeat(numbers, width), cells.scatter_roots().reshape(-1, width)
     else:
-        cell, within = np.zeros(width, int), root(cells.scatter.sum(axis=0))
+        cell, within = np.zeros(width, int), cells.pooled_scatter_root()
     sizes = np.sqrt(cells.n)
     return _Rows(np.r_[cell, numbers], np.r_[np.zeros(len(cell)), sizes], np.vstack([within, means * sizes[:, None]]))
 
@@ -106,27 +119,51 @@ class Design:
                 f"the terms have {levels:,} levels in all, but the limit is {MOST_INDICATORS:,}. "
                 "Was an id or a measurement passed as a factor? Bin it, or leave out the interactions."
             )
+        centers = cells.origin[0] + overall
         rows, matrix = _rows_of(cells, means, effects), np.empty((0, sum(widths) + outcomes))
         for first in range(0, len(rows.cell), _ROWS_AT_ONCE):
             some = rows[first : first + _ROWS_AT_ONCE]
-            blocks = [some.columns_of(effect, cells.origin[0] + overall) for effect in effects]
+            blocks = [some.columns_of(effect, centers) for effect in effects]
             matrix = np.vstack([matrix, np.column_stack([some.ones, *blocks, some.centred[:, -outcomes:]])])
             if len(matrix) > matrix.shape[1]:
                 matrix = _factored(partial(np.linalg.qr, mode="r"), matrix)
-        self._intercept, *self._blocks, self.outcomes = np.hsplit(matrix, np.cumsum(widths))
+        ones, *columns, self.outcomes = np.hsplit(matrix, np.cumsum(widths))
+        self._intercept = _Block(ones, _SHARE_OF_LENGTH * np.sqrt(self.n))
+        self._blocks = [
+            _Block(own, self._tolerances(effect, own, centers)) for effect, own in zip(effects, columns, strict=True)
+        ]
         self._model = self._span(self._blocks)
         self.df_resid = self.n - self._model.shape[1]
         self.residuals = self._without_rounding(_beyond(self._model, self.outcomes))
 
-    def _span(self, blocks: list[np.ndarray]) -> np.ndarray:
-        return _basis(_unit(np.hstack([self._intercept, *blocks])))
+    def _tolerances(self, effect: Effect, columns: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        """By the rule of `ols`. Only an effect without levels was centred, which hides the size of its values."""
+        tolerances = _SHARE_OF_LENGTH * np.linalg.norm(columns, axis=0)
+        if effect.levels is not None:
+            return tolerances
+        return np.maximum(tolerances, ROUNDING_OF_VALUES * np.sqrt(self.n) * np.abs(centers[list(effect.sources)]))
+
+    def _span(self, blocks: list[_Block]) -> np.ndarray:
+        return _basis(self._intercept, *blocks)
 
     def _without_rounding(self, part: np.ndarray) -> np.ndarray:
         return np.where(np.linalg.norm(part, axis=0) > 1e-14 * np.linalg.norm(self.outcomes, axis=0), part, 0)
 
+    def _contrasts(self, number: int, base: list[_Block], containing: list[_Block]) -> _Block:
+        """What type 3 adjusts for of the containing effects: as in SAS, also with empty cells (LaMotte, 2017)."""
+        higher = _untangled(
+            _beyond(self._span(base), np.hstack([block.columns for block in containing])),
+            np.hstack([block.tolerances for block in containing]),
+            max(len(self.effects[number].sources), 1),
+        )
+        free = _beyond(self._span([*base, self._blocks[number]]), higher.columns)
+        return _Block(higher.columns @ _basis(_Block(free.T, higher.tolerances)), higher.tolerances)
+
     def explained_by(self, number: int, ss_type: int) -> np.ndarray:
         """The outcomes' coordinates in what one effect adds to the model: a row for each degree of freedom."""
-        own, added, containing, base = self.effects[number], _unit(self._blocks[number]), [], []
+        own = self.effects[number]
+        base: list[_Block] = []
+        containing: list[_Block] = []
         for place, (other, block) in enumerate(zip(self.effects, self._blocks, strict=True)):
             contains = other.members > own.members and (ss_type == 2 or other.numbers == own.numbers)
             is_adjusted_for = place < number if ss_type == 1 else place != number and not contains
@@ -134,8 +171,9 @@ class Design:
                 base.append(block)
             elif contains:
                 containing.append(block)
-        if ss_type == 3 and containing:  # as SAS defines it, also with empty cells (LaMotte, 2017)
-            higher = np.hstack(containing)
-            free = _beyond(self._span([*base, added]), higher) / np.linalg.norm(higher, axis=0).max()
-            base, added = [*base, higher @ _basis(free.T)], self._model
-        return self._without_rounding(_basis(_beyond(self._span(base), added)).T @ self.outcomes)
+        if ss_type == 3 and containing:
+            base.append(self._contrasts(number, base, containing))
+        has_every_effect = ss_type == 3 or len(base) + 1 == len(self.effects)
+        whole = self._model if has_every_effect else self._span([*base, self._blocks[number]])
+        added = _Block(_beyond(self._span(base), whole), 0.5)  # a direction is either in the base or at right angles
+        return self._without_rounding(_basis(added).T @ self.outcomes)

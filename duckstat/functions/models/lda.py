@@ -39,22 +39,28 @@ from duckstat.functions.models.classes import (
     describe_classes,
     stored_priors,
 )
+from duckstat.numerics.least_squares import without_outcome
 from duckstat.numerics.matrices import inverse_root
+from duckstat.numerics.sweep import is_nearly_collinear
 
 
-def _means_and_scatter(group: ClassCells) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's mean of each term, and the sums of products of the deviations from those means."""
+def _means_and_scatter(group: ClassCells, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean of each term, and the sums of products of the deviations from those means.
+
+    Each row of `basis` is a combination of the numeric predictors, which takes the place of one.
+    """
     cells, classes, frame = group.cells, group.classes, group.frame
     means, scatter = np.zeros((len(classes.n), len(frame.terms))), np.zeros((len(frame.terms),) * 2)
     if frame.level_ranges:
         deviations = (cells.origin - classes.origin[group.cell_class]) + (cells.rest - classes.rest[group.cell_class])
-        products, _, _ = frame.matrix(deviations.T, group.cell_levels).centred_products(cells.n, cells.n)
+        products, _, _ = frame.matrix(basis @ deviations.T, group.cell_levels).centred_products(cells.n, cells.n)
         counts, has_term = np.zeros_like(means), frame.term_of_level != NO_TERM
         counts[:, frame.term_of_level[has_term]] = group.level_counts()[:, has_term]
         means = counts / classes.n[:, None]
         scatter = products[1:, 1:] - means.T @ counts
-    means[:, frame.numeric_terms] = classes.mean
-    scatter[np.ix_(frame.numeric_terms, frame.numeric_terms)] = classes.scatter.sum(axis=0)
+    root = classes.pooled_scatter_root() @ basis.T
+    means[:, frame.numeric_terms] = classes.mean @ basis.T
+    scatter[np.ix_(frame.numeric_terms, frame.numeric_terms)] = root.T @ root
     return means, (scatter + scatter.T) / 2
 
 
@@ -70,37 +76,61 @@ def _keeping_perfect_predictors(within: np.ndarray, between: np.ndarray) -> np.n
     return within + 1e-8 * directions @ directions.T
 
 
+def _means_and_covariance(group: ClassCells, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    means, scatter = _means_and_scatter(group, basis)
+    deviations = means - means[0]
+    deviations -= group.priors @ deviations
+    between = deviations.T * group.priors @ deviations
+    return means, _keeping_perfect_predictors(scatter / group.classes.n.sum(), between)
+
+
+def _whitening(group: ClassCells) -> np.ndarray | None:
+    """The field `whitening`, if numbers are so nearly collinear that a covariance in doubles would lose one."""
+    total = group.classes.pooled(np.zeros(len(group.priors), np.int64), 1)
+    basis = without_outcome(total).inverse_root[0, 1:, 1:]
+    if not is_nearly_collinear(basis, np.diagonal(total.scatter[0])).any():
+        return None
+    _, covariance = _means_and_covariance(group, basis)
+    if (whiten := inverse_root(covariance, drop_singular=True)) is None:
+        return None
+    whiten[:, group.frame.numeric_terms] = whiten[:, group.frame.numeric_terms] @ basis
+    return np.pad(whiten, [(0, len(covariance) - len(whiten)), (0, 0)])
+
+
+def _fit(group: ClassCells) -> Fields:
+    means, covariance = _means_and_covariance(group, np.eye(len(group.frame.numeric_terms)))
+    fields = {"means": lists_of(means[None]), "covariance": lists_of(covariance[None])}
+    if (whitening := _whitening(group)) is not None:
+        fields["whitening"] = lists_of(whitening[None])
+    return fields
+
+
 @aggregate(
     LABEL, PREDICTORS,
     state=class_products,
-    returns=Struct(CLASSES, Struct(covariance=MATRIX), "n", FOR_PREDICT, VERSION),
+    returns=Struct(CLASSES, Struct(covariance=MATRIX), "n", FOR_PREDICT, VERSION, whitening=MATRIX),
     counts_missing=True,
 )  # fmt: skip
 def lda(state: list[Cells[Products]], predictors: Terms) -> Blocks:
     """Linear discriminant analysis. The classes share one covariance matrix, which divides by n as scikit-learn's does.
 
     A predictor that differs between classes but not within them is given a variance of 1e-8 of its total, so that it
-    decides the class.
+    decides the class. If numbers are nearly collinear, `whitening` is a matrix W for which W'W inverts the covariance.
 
     Example:
         SELECT lda(kind, struct_pack(kg)) FROM (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21)) t(kind, kg)
     """
+    return classifiers("lda", state, predictors, _fit)
 
-    def fit(group: ClassCells) -> Fields:
-        (means, scatter), n = _means_and_scatter(group), group.classes.n
-        deviations = means - means[0]
-        deviations -= n @ deviations / n.sum()
-        covariance = _keeping_perfect_predictors(scatter / n.sum(), deviations.T * (n / n.sum()) @ deviations)
-        return {"means": lists_of(means[None]), "covariance": lists_of(covariance[None])}
 
-    return classifiers("lda", state, predictors, fit)
+_SCORED_FROM = ("priors", "means", "covariance", "whitening")
 
 
 def _describe(model: Stored) -> Description:
     return describe_classes(model, "Linear discriminant analysis", lambda frame: frame.terms)
 
 
-@model_kind(lda, Gives.CLASS, recognised_by="classes", also_reads=("priors", "means", "covariance"), describe=_describe)
+@model_kind(lda, Gives.CLASS, recognised_by="classes", also_reads=_SCORED_FROM, describe=_describe)
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("covariance"):
         return None
@@ -108,6 +138,8 @@ def _load(model: Stored, given: list[Column]) -> Scorer | None:
     means, covariance = model.matrix("means", len(priors), len(frame.terms)), covariance_of(model, len(frame.terms))
     if covariance is None or (whiten := inverse_root(covariance, drop_singular=True)) is None:
         return None
+    if model.has("whitening"):
+        whiten = model.matrix("whitening", len(frame.terms), len(frame.terms))
     center = priors @ means / priors.sum()
     whitened = (means - center) @ whiten.T
     return linear_scorer(frame, given, whitened @ whiten, np.log(priors) - np.sum(whitened**2, axis=1) / 2, center)

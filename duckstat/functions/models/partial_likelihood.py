@@ -141,10 +141,10 @@ class _Likelihood:
     def _products_of_means(self) -> np.ndarray:
         x, ends = self.cohort.x, self.cohort.ends
         products, at_risk, at_once = np.zeros((x.width, x.width)), np.zeros(x.width), 1024
-        means, arrays = np.empty((2 * at_once, x.width)), (x.numeric, x.numbers, x.hot, x.hot_values)
+        means = np.empty((2 * at_once, x.width))
         for first in interruptible(range(0, len(ends), at_once)):
             times = (first, min(first + at_once, len(ends)))
-            count = _risk_means(arrays, (self.eta, self.cohort.event, ends), tuple(self.sets), times, at_risk, means)
+            count = _risk_means(x.arrays, (self.eta, self.cohort.event, ends), tuple(self.sets), times, at_risk, means)
             products += means[:count].T @ means[:count]
         return products
 

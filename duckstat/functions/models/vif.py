@@ -23,15 +23,14 @@ from duckstat.declare import (
 from duckstat.functions.models.penalties import require_intercept
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
 from duckstat.numerics.inference import if_positive
-from duckstat.numerics.least_squares import least_squares
+from duckstat.numerics.least_squares import without_outcome
 
 VIF_TABLE = Table("term estimate", Struct(predictor=VARCHAR), "gvif df")
 
 
 def _inflation(x: Products) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the terms' correlations and their inverse, whose diagonal is infinite for collinear ones."""
-    # Only the inverse of X'X is wanted, so a column of zeros stands in for the outcome.
-    fit = least_squares(Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)])))
+    fit = without_outcome(x)
     squares = if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
     scale = np.sqrt(squares[:, :, None]) * np.sqrt(squares[:, None, :])
     inverse = fit.inverse[:, 1:, 1:] * scale
