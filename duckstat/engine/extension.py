@@ -1,5 +1,6 @@
 """Makes duckstat a static extension, which DuckDB loads into every database that it opens afterwards."""
 
+import atexit
 import ctypes
 import itertools
 import sys
@@ -9,7 +10,7 @@ from duckstat.engine.api import capi
 from duckstat.engine.api.capi import FunctionParameterKind, FunctionProperty, Handle, MacroFunctionType
 from duckstat.engine.api.native import Address, at, record
 from duckstat.engine.api.sqltypes import Id
-from duckstat.engine.calls import aggregates, gate, scalars
+from duckstat.engine.calls import aggregates, exiting, gate, scalars
 from duckstat.engine.calls.gate import LOAD, enter_python
 from duckstat.engine.calls.starting import user_data
 from duckstat.engine.catalog import Listing, listings
@@ -138,3 +139,4 @@ def install(version: str) -> None:
     if capi.library.duckdb_register_static_extension(capi.keep_forever(describe)):
         raise ImportError("DuckDB refused to register duckstat as an extension.")
     module.has_duckstat = True  # type: ignore[attr-defined]
+    atexit.register(exiting.end_all_work)

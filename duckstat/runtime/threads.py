@@ -14,6 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _SECONDS_BETWEEN_CHECKS = 0.02
+_HELPER = "duckstat helper"
 
 
 class Interrupted(Exception):
@@ -45,6 +46,11 @@ def checking_with(check: Callable[[], None]) -> Iterator[None]:
         _check.reset(before)
 
 
+def helpers_at_work() -> list[threading.Thread]:
+    """The threads of `map_on_threads`, including any that an interrupt left behind."""
+    return [thread for thread in threading.enumerate() if thread.name == _HELPER and thread.is_alive()]
+
+
 def map_on_threads(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
     """`list(map(function, items))` on so many new threads, or with 0 on this one.
 
@@ -73,7 +79,8 @@ def map_on_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
     # A copy of the context has NumPy's allocator and error state.
     # Python does not wait at exit for a daemon that an interrupt left behind.
     helpers = [
-        threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True) for _ in items[:threads]
+        threading.Thread(target=contextvars.copy_context().run, args=(work,), name=_HELPER, daemon=True)
+        for _ in items[:threads]
     ]
     try:
         for helper in helpers:

@@ -5,7 +5,6 @@ exception is reported from Python. Ctrl-C can strike outside any `try`, so compi
 The gate also shuts at exit, because a thread that asks for the GIL during shutdown is killed on the spot.
 """
 
-import atexit
 import os
 import time
 import traceback
@@ -120,8 +119,8 @@ def is_shut() -> bool:
     return bool(_is_shut[0])
 
 
-@atexit.register
-def _shut() -> None:
+def shut() -> None:
+    """Let no thread in from now on, and wait for those that are inside."""
     _is_shut[0] = 1
     while True:
         time.sleep(0.001)  # also before the first look, so that every core has seen the flag

@@ -60,11 +60,21 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_ctrl_c.leave_parent)
 
 
+_last_active: dict[int | None, float] = {}  # when a call last ran, by the thread that started its query
+
+
+def threads_in_queries() -> set[threading.Thread]:
+    """Those whose queries have called duckstat so lately that they may still be running."""
+    since = time.monotonic() - _SECONDS_IDLE
+    return {thread for thread in threading.enumerate() if _last_active.get(thread.ident, since) > since}
+
+
 class Watch:
     """Whether one call's query is to stop. As in DuckDB, Ctrl-C is meant for the query that the main thread started."""
 
     def __init__(self, client: Client, at_each_check: Callable[[], None]) -> None:
         self._client, self._at_each_check, self._last_check = client, at_each_check, time.monotonic()
+        self._thread = threading.get_ident()
         self._heeds_ctrl_c = threading.current_thread() is threading.main_thread()
         if self._heeds_ctrl_c:
             _ctrl_c.listen()
@@ -87,7 +97,10 @@ class Watch:
         """Make `check_interrupt` answer for this call."""
         if time.monotonic() > self._last_check + _SECONDS_IDLE:
             self._presses = _ctrl_c.presses()
-        with checking_with(self._check):
-            self._check()
-            yield
-            self._check()
+        try:
+            with checking_with(self._check):
+                self._check()
+                yield
+                self._check()
+        finally:
+            _last_active[self._thread] = time.monotonic()
