@@ -5,13 +5,19 @@ import math
 import os
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import duckstat
+from duckstat.engine.memory.budgets import Memory
+from duckstat.runtime.threads import Interrupted
 
 ROOT = Path(__file__).parent.parent
 STATSMODELS_SIDE = {"two-sided": "two-sided", "less": "smaller", "greater": "larger"}
@@ -95,6 +101,26 @@ def run_python(code, **options):
 def run_connected(code):
     """Run a script that has `duckdb`, `duckstat` and a connection `con`."""
     return run_python(f"import duckdb, duckstat\ncon = duckstat.connect(config={OFFLINE})\n{code}")
+
+
+@contextmanager
+def interrupted_midway(con):
+    """The query must end in an interrupt. DuckDB reports one even after work that ignored it, so this also checks that
+    the last batch of results was not computed to its end."""
+    in_pieces, ended = Memory.in_pieces, []
+
+    def note_how_it_ends(*arguments):
+        try:
+            in_pieces(*arguments)
+            ended.append("finished")
+        except Interrupted:
+            ended.append("interrupted")
+            raise
+
+    threading.Timer(0.7, con.interrupt).start()
+    with mock.patch.object(Memory, "in_pieces", note_how_it_ends), pytest.raises(duckdb.InterruptException):
+        yield
+    assert "interrupted" in ended or not ended
 
 
 def load_groups(con, *samples):

@@ -57,8 +57,8 @@ class Series(Values):
         times = times[order]
         if len(repeats := np.flatnonzero((times[1:] == times[:-1]) & (group[1:] == group[:-1]))):
             raise WrongCall(
-                f"{time.name} is {spell(given[int(order[repeats[0]])])} in two rows of one series. Add up the rows of "
-                "each time first, or add what tells the series apart to GROUP BY."
+                f"{time.name} is {spell(given[int(order[repeats[0]])])} in two rows of one series. Take the sum or "
+                "mean at each time first, or add what tells the series apart to GROUP BY."
             )
         return TimeSeries(
             Ragged(np.take(samples.data[:-1], order, axis=1), samples.n, samples.threads),

@@ -15,7 +15,8 @@ from duckstat.declare.shapes import Struct, fixed_type, resolve
 from duckstat.declare.states import register_with_twin
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.function import Aggregate, Parameter
-from duckstat.engine.calls.results import Blocks
+from duckstat.engine.calls.results import Blocks, as_arrow
+from duckstat.engine.fits.wide_labels import add_copies, with_copies
 
 F = TypeVar("F", bound=Callable[..., Any])
 Item = Accumulator | list[Accumulator] | None
@@ -77,7 +78,8 @@ class Statistic:
 
     def prepare(self, call: Call, guard: Guard | None = None) -> None:
         values, per_group = call.values | {"threads": call.client.threads}, GroupOptions(call)
-        call.result_type = type = resolve(evaluate(self.returns, values), call)
+        type = resolve(evaluate(self.returns, values), call)
+        call.result_type = stored_type = with_copies(type)
         items = [item for case in per_group.cases(self.state, values) for item in self._items(case)]
         wanted: list[Accumulator | None] = []
         for item in items:
@@ -98,7 +100,9 @@ class Statistic:
         def run(addresses: np.ndarray) -> Any:
             if guard:
                 guard.check(states.read(guard.accumulator, addresses))
-            return finish(addresses)
+            if stored_type is type:
+                return finish(addresses)
+            return add_copies(stored_type, as_arrow(type, finish(addresses), len(addresses)))
 
         call.run = run
 

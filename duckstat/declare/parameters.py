@@ -18,21 +18,27 @@ from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.labels import decode_labels
 from duckstat.engine.calls.messages import WrongCall, WrongType, refuse_near_miss
 
-_AS_NUMBER = dict.fromkeys((*TICKS_PER_DAY, Id.TIME), "Convert it with epoch()")
+_AS_NUMBER = dict.fromkeys((*TICKS_PER_DAY, Id.TIME, Id.INTERVAL), "Convert it to seconds with epoch()")
 _AS_NUMBER[Id.VARCHAR] = "If the text holds numbers, such as '$1,200' or 'NA', convert it with to_number()"
-_AS_NUMBER[Id.ENUM] = "Take its position with enum_code()"
+_AS_NUMBER[Id.ENUM] = (
+    "If its levels are numbers, convert them with to_number(). If they are grades in order, take their positions with "
+    "enum_code()"
+)
 
 
 def _require_number(name: str, type: SqlType) -> None:
     if not type.is_number:
-        mend = "Pass one column" if type.children else _AS_NUMBER.get(type.id, "Cast it with ::DOUBLE")
+        mend = _AS_NUMBER.get(type.id, "If it holds numbers, cast it with ::DOUBLE")
+        mend = "Pass one column" if type.has_several_values else mend
         raise WrongType(f"{name} is {type}, but must be a number or BOOLEAN.", f"{mend}.")
 
 
 def _require_label(name: str, type: SqlType) -> None:
     if not type.is_label:
         mend = "Make a row of each item with unnest()" if type.id == Id.LIST else "Cast it with ::VARCHAR"
-        raise WrongType(f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, DATE or TIMESTAMP.", f"{mend}.")
+        raise WrongType(
+            f"{name} is {type}, but must be text, a number, BOOLEAN, ENUM, UUID, DATE or TIMESTAMP.", f"{mend}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +62,40 @@ class Number(Parameter):
 def _constant_number(argument: Argument) -> float | None:
     constant = argument.constant(cast=() if argument.type.id == Id.DECIMAL else (DOUBLE,))  # DuckDB would round twice
     return None if constant is None or constant.null_count else float(constant[0].as_py())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Duration(Number):
+    """A number, or an INTERVAL in days."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.id == Id.INTERVAL:
+            return [call.add_column(self.name, argument, domain=self.domain)]
+        if argument.type.is_date:
+            raise WrongType(
+                f"{self.name} is {argument.type}, but must be a number or an INTERVAL.",
+                "Subtract the time at which each row began, as in ended - began.",
+            )
+        return super().bind(call, argument)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(Number):
+    """How strongly a model favours a class. The class that it predicts is no such thing."""
+
+    def _refusal(self, type: SqlType, positive: str, other_mend: str) -> WrongType:
+        return WrongType(
+            f"{self.name} is {type}, but must be a number.",
+            "A classifier's predict gives a class. For its score, pass the chance of the positive class, as in "
+            f"predict_proba(model, row)[{positive}]. {other_mend}",
+        )
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.is_text:
+            raise self._refusal(argument.type, "'yes'", "If it holds numbers, convert it with to_number().")
+        if argument.type.id == Id.BOOLEAN and not call.is_of_states:  # which must still merge with stored ones
+            raise self._refusal(argument.type, "true", "If it is a test that says only yes or no, cast it with ::INT.")
+        return super().bind(call, argument)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +209,13 @@ class Time(Parameter):
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if not self.takes(argument.type):
-            raise WrongType(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT.", "Cast it.")
+            mend = "Convert it, as with strptime() for text."
+            if argument.type.is_number:
+                mend = (
+                    "Cast whole numbers with ::BIGINT. A cast would round others, so count their steps, as with "
+                    "(4 * time)::BIGINT for quarters of a year."
+                )
+            raise WrongType(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT.", mend)
         return [call.add_column(self.name, argument, as_label=True)]
 
 
@@ -209,7 +255,6 @@ class ListOf(Parameter):
 
 
 MOST_COLUMNS = 200
-_LABEL_TYPES = {"none": (), "text": (Id.VARCHAR, Id.ENUM), "text and BOOLEAN": (Id.VARCHAR, Id.ENUM, Id.BOOLEAN)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,7 +273,9 @@ class Columns(Parameter):
             )
 
     def _is_label(self, type: SqlType) -> bool:
-        return self.labels == "all" or type.id in _LABEL_TYPES[self.labels]
+        if self.labels == "text and BOOLEAN":
+            return type.is_text or type.id == Id.BOOLEAN
+        return self.labels == "all" or (self.labels == "text" and type.is_text)
 
     def _takes(self, type: SqlType) -> bool:
         return self._is_label(type) or type.is_number or (type.is_date and self.takes_dates)

@@ -32,6 +32,7 @@ GLOSSARY = {
     "n_clusters": (BIGINT, "The number of clusters that the standard errors allow for."),
     "df_tests": (DOUBLE, "The degrees of freedom of a model's t tests and intervals; infinite if they are z tests."),
     "p_adjusted": (DOUBLE, "The p-value, adjusted for the others in its list."),
+    "min_expected": (DOUBLE, "The least count that any cell expects under the null hypothesis."),
     "n_baseline": (BIGINT, "The number of rows in the baseline group."),
     "n_comparison": (BIGINT, "The number of rows in the other group."),
 }

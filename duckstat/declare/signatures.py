@@ -32,7 +32,8 @@ def _recorded(parameter: Parameter, argument: Argument, value: Any) -> Recorded 
     """None for an argument that has its default."""
     if not parameter.is_option or isinstance(value, PerGroup):
         is_left_out = parameter.default is not REQUIRED and value == []
-        return None if is_left_out else (_NULL if argument.type.id == Id.SQLNULL else argument.type.sql, None)
+        type = parameter.type_in_signature(argument, value)
+        return None if is_left_out else (_NULL if type.id == Id.SQLNULL else type.sql, None)
     if (plain := _of_plain_value(value)) is None:
         return argument.type.sql, argument.text()
     return None if value == parameter.default else plain

@@ -6,7 +6,7 @@ from duckstat.accumulators.per_label import UNLIMITED, PerLabel
 from duckstat.accumulators.sums import Count
 from duckstat.declare.models.predictors import FormulaText, Predictors
 from duckstat.declare.options import Choice, Constant, Flag, LabelOf
-from duckstat.declare.parameters import Columns, Label, Number, Outcome, Weight
+from duckstat.declare.parameters import Columns, Label, Number, Outcome, Score, Weight
 from duckstat.engine.calls.domains import ABOVE_ZERO, OPEN_PROBABILITY, PROBABILITY, Domain, whole_numbers
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.numerics.decimals import complement
@@ -24,7 +24,7 @@ WEIGHT = Weight("weight", 1, doc="How much the row counts.")
 ACTUAL = Number("actual", doc="The observed value.")
 PREDICTED = Number("predicted", doc="The predicted value.")
 OUTCOME = Outcome("actual", doc="What happened: BOOLEAN, 0 or 1, or any label if `positive` is given.")
-SCORE = Number("score", doc="Higher where the positive class is likelier.")
+SCORE = Score("score", doc="Higher where the positive class is likelier.")
 
 DECIMAL_MARK = Choice("decimal", ".", among=(".", ","), doc="The decimal mark. The other one may group digits.")
 ALTERNATIVE = Choice(

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy
 
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 from duckstat.numerics.links import Link
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import compiled

@@ -2,6 +2,7 @@
 
 from typing import Any
 
-from duckstat.runtime.importing import LazyModule
+from duckstat.runtime.importing import LazyModule, LazyPackage
 
+scipy: Any = LazyPackage("scipy")
 special: Any = LazyModule("scipy.special")

@@ -160,10 +160,13 @@ def bounded_least_squares(residuals: Callable[[Any, np.ndarray, np.ndarray], Non
 
 
 def standard_errors(
-    minus_log_likelihood: Callable[[np.ndarray], float], x: np.ndarray, steps: np.ndarray
+    minus_log_likelihood: Callable[[np.ndarray], float], x: np.ndarray, moves: np.ndarray
 ) -> np.ndarray:
-    """From the Hessian at the optimum x, by differences. They are NaN where it is not curved as at a minimum."""
-    moves, hessian, middle = np.diag(steps), np.empty((len(x), len(x))), minus_log_likelihood(x)
+    """From the Hessian at the optimum x, by differences along each row of `moves`.
+
+    They are NaN where it is not curved as at a minimum.
+    """
+    hessian, middle = np.empty((len(x), len(x))), minus_log_likelihood(x)
 
     def curve_along(move: np.ndarray) -> float:
         return minus_log_likelihood(x + move) + minus_log_likelihood(x - move) - 2 * middle
@@ -174,5 +177,5 @@ def standard_errors(
         hessian[row, column] = hessian[column, row] = (together - alone[row] - alone[column]) / 2
     if not np.isfinite(hessian).all():
         return np.full(len(x), np.nan)
-    variances = np.linalg.pinv(hessian, hermitian=True).diagonal()
-    return steps * np.sqrt(np.where(variances > 0, variances, np.nan))
+    variances = np.diagonal(moves.T @ np.linalg.pinv(hessian, hermitian=True) @ moves)
+    return np.sqrt(np.where(variances > 0, variances, np.nan))

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from duckstat.numerics.inference import ratio
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import about_zero, column_lengths, lower_triangular, root
 from duckstat.numerics.term_matrix import TermMatrix
 

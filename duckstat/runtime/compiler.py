@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numba
+import scipy.linalg  # noqa: F401 (Numba would import it later, out of turn with other threads)
 from llvmlite import ir
 from numba.core import compiler, serialize, types
 from numba.core.caching import NullCache

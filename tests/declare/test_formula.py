@@ -186,3 +186,40 @@ def test_any_text_is_parsed_or_refused():
         parsed += 1
         assert {place for term in formula.terms for place in term} == set(range(len(formula.variables)))
     assert parsed > 500
+
+
+CARS = "(SELECT mpg, wt, am = 1 AS f, vs = 1 AS g, gear::VARCHAR AS k FROM t) t"
+CARS_IN_R = "transform(d, f = am == 1, g = vs == 1, k = factor(gear))"
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["f + f:wt", "wt:f", "0 + f", "0 + wt + g + f", "0 + f + k", "f:g", "g + f:g", "k + f:wt", "f * wt", "wt + f:wt"],
+)
+def test_a_boolean_has_the_terms_that_it_has_in_r(con, formula):
+    load_data(con, "mtcars")
+    fit = f"lm(mpg ~ {formula}, {CARS_IN_R})"
+    for call in (f"ols(mpg, t, formula := '{formula}')", f"glm(mpg, t, 'gaussian', formula := '{formula}')"):
+        assert_close(field(one(con, f"{call}.coefficients", CARS), "estimate"), r("mtcars", f"coef({fit})"), rel=1e-8)
+        fitted = one(con, f"list(predict((SELECT {call} FROM {CARS}), t))", CARS)
+        assert_close(fitted, r("mtcars", f"fitted({fit})"), rel=1e-8)
+        assert_close(one(con, f"finish({call.replace('(', '_state(', 1)})", CARS), one(con, call, CARS))
+
+
+def test_a_boolean_is_named_by_its_levels_only_if_it_needs_both(con):
+    def model(formula, options=""):
+        call = f"ols(i * (2 + i % 2) + i % 3, {{f: i % 2 = 1, x: i}}, formula := '{formula}'{options}).coefficients"
+        return {row["term"]: row["estimate"] for row in one(con, call, "range(12) t(i)")}
+
+    expected = {"intercept": 0.714286, "f=true": -0.057143, "f=false:x": 2.057143, "f=true:x": 3.057143}
+    assert model("f + f:x") == pytest.approx(expected, abs=1e-6)
+    assert list(model("f * x")) == ["intercept", "f", "x", "f:x"]
+    assert list(model("f + x", ", intercept := false")) == ["f=false", "f=true", "x"]
+
+
+def test_type_3_takes_a_boolean_for_a_factor(con):
+    load_data(con, "mtcars")
+    contrasts = "contrasts = list(f = contr.sum, `factor(vs)` = contr.sum)"
+    in_r = f"Anova(lm(mpg ~ f * factor(vs), {CARS_IN_R}, {contrasts}), type = 3)"
+    found = one(con, "anova_nway(mpg, t, ss_type := 3, formula := 'f * factor(g)')", CARS)
+    assert_close(field(found, "ss"), r("mtcars", f"{in_r}[-1, 1]"))

@@ -179,14 +179,16 @@ def test_a_result_key_that_no_field_declares_is_an_error(result):
         as_arrow(struct_of({"mean": DOUBLE}), result, 1)
 
 
-def test_threads_may_make_their_first_queries_at_once(con):
-    calls = ["shapiro(sin(i))", "ols(sin(i), {a: i})", "kmeans({a: i}, 2)", "auc(i % 2, i)"]
-    queries = [f"SELECT {call} IS NOT NULL FROM range(50) t(i)" for call in calls]
-    assert [con.sql(query).fetchall() for query in queries] == [[(True,)]] * 4  # which also caches them
+@pytest.mark.parametrize("run", [0, *(pytest.param(run, marks=pytest.mark.full) for run in range(1, 10))])
+def test_threads_may_make_their_first_queries_at_once(con, run):
+    calls = ["shapiro(sin(i))", "ols(sin(i), {a: i})", "kmeans({a: i}, 2)", "auc(i % 2, i)", "zscore(i) OVER ()"]
+    calls += ["mca({a: i % 2, b: i % 3})", "lasso(i, {a: sin(i)})", "decision_tree(i, {a: i})"]
+    queries = [f"SELECT {call} IS NOT NULL FROM range(50) t(i) LIMIT 1" for call in calls]
+    assert [con.sql(query).fetchall() for query in queries] == [[(True,)]] * 8  # which also caches them
     result = run_connected(f"""
 import sys
 from concurrent.futures import ThreadPoolExecutor
 sys.setswitchinterval(1e-5)
-print(*ThreadPoolExecutor(4).map(lambda query: con.cursor().sql(query).fetchall(), {queries!r}))
+print(*ThreadPoolExecutor(8).map(lambda query: con.cursor().sql(query).fetchall(), {queries!r}))
 """)
-    assert (result.stdout.split(), result.stderr) == (["[(True,)]"] * 4, "")
+    assert (result.stdout.split(), result.stderr) == (["[(True,)]"] * 8, "")

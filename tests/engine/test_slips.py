@@ -5,7 +5,7 @@ import re
 import duckdb
 import pytest
 
-from tests.support import one
+from tests.support import assert_close, one
 
 ROWS = """(
     SELECT i * i % 17 AS tenure, ['no', 'yes'][i % 2 + 1] AS churn, i % 5 AS hour, '$' || i AS "total charges",
@@ -49,3 +49,56 @@ def test_a_whole_row_is_told_how_to_leave_out_what_is_not_a_number(con, function
     assert "churn is VARCHAR, total charges is VARCHAR, day is DATE." in found
     advice = re.search(r"struct_pack\(.*\)\)\)", found)[0]
     assert one(con, f"{function}({advice})", ROWS) == one(con, f"{function}(struct_pack(tenure, hour))", ROWS)
+
+
+@pytest.mark.parametrize(
+    "both", ["struct_pack(hour, churn)", "(hour, churn)", "[hour, tenure]", "array_value(hour, tenure)"]
+)
+@pytest.mark.parametrize("fit", ["ols(tenure", "logistic(tenure > 8", "glm(tenure"])
+def test_two_ways_of_clustering_are_not_told_to_join_their_labels(con, fit, both):
+    found = message(con, f"{fit}, struct_pack(day), cluster := {both})")
+    assert "cannot be clustered in two ways" in found
+    assert "Cast" not in found
+
+
+def test_the_advice_for_a_regressions_importance_ranks_the_real_driver_first(con):
+    con.execute("""
+        CREATE TABLE t AS SELECT 2010 + i % 11 AS year, sin(i) AS driver, year / 10 + 3 * driver AS y
+        FROM range(500) r(i);
+        CREATE TABLE fit AS SELECT ols(y, struct_pack(year, driver)) AS model FROM t
+    """)
+    query = re.search(r"SELECT .*(?=\.$)", message(con, "feature_importance((FROM fit))"))[0]
+    assert_close(dict(con.execute(query).fetchall()), one(con, "{year: stddev(year) / 10, driver: 3 * stddev(driver)}"))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "advice", "right", "expected"),
+    [
+        (
+            "mean_ci((10 * hour)::VARCHAR::ENUM('40', '0', '10', '20', '30'))",
+            "to_number()",
+            "mean_ci(to_number({})).estimate",
+            20,
+        ),
+        ("mean_ci(to_minutes(hour))", "seconds with epoch()", "mean_ci(epoch({})).estimate", 120),
+        ("mean_ci(hour::VARIANT)", "::DOUBLE", "mean_ci({}::DOUBLE).estimate", 2),
+        ("gini_impurity(churn::BLOB)", "::VARCHAR", "gini_impurity({}::VARCHAR)", 0.5),
+        ("gini_impurity((churn, hour))", "::VARCHAR", "gini_impurity({}::VARCHAR)", 0.9),
+    ],
+)
+def test_a_conversion_that_is_advised_gives_the_right_result(con, wrong, advice, right, expected):
+    assert advice in message(con, wrong)
+    assert_close(one(con, right.format(wrong.partition("(")[2][:-1]), ROWS), float(expected))
+
+
+def test_fractions_of_a_year_are_not_told_to_be_rounded(con):
+    quarters = "1960 + (day - DATE '2024-01-01') / 4"
+    assert "(4 * time)::BIGINT" in message(con, f"seasonal_naive(hour, {quarters}, 5)")
+    found = one(con, f"forecast(seasonal_naive(hour, (4 * ({quarters}))::BIGINT, 5), 2)[2]", ROWS)
+    assert_close(found, {"time": 4 * 1970 + 1, "estimate": 1.0})
+
+
+def test_the_advice_for_negative_demand_keeps_gaps(con):
+    demand = "nullif(hour - 1, 2)"
+    advice = re.search(r"or (.*)\.$", one(con, f"croston({demand}, day).note", ROWS))[1]
+    assert one(con, f"croston({advice.replace('y', demand)}, day).n", ROWS) == 32

@@ -108,13 +108,18 @@ class Contents:
             is_number = not predictor.levels and not column.is_label and column.type.id != Id.SQLNULL
             if is_number and column.type.is_date != bool(predictor.is_date):
                 fitted = (
-                    "a date. Cast it" if predictor.is_date else "a number. Convert it as it was then, as with epoch()"
+                    "a date. Pass a DATE or a TIMESTAMP"
+                    if predictor.is_date
+                    else "a number. Convert it as it was then, as with epoch()"
                 )
                 raise WrongCall(f"{column.name} is {column.type}, but was fitted as {fitted}.")
         return inputs_named({each.name: each.levels for each in self.predictors}, given)
 
     def has(self, name: str) -> bool:
         return name in self._arrays
+
+    def has_word(self, name: str, word: str) -> bool:
+        return self._words.get(name) == word
 
     def word(self, name: str, among: Collection[str]) -> str:
         if (word := self._words.get(name)) not in list(among):

@@ -10,7 +10,7 @@ from duckstat.declare.lookups import last_not_above
 from duckstat.declare.matching import columns_named, level_codes
 from duckstat.engine.api.sqltypes import TICKS_PER_DAY, Id, SqlType
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.fits.scorers import Batch, column_of
 from duckstat.runtime.jit import Indexes, Vector, inlined
 
@@ -64,7 +64,9 @@ def _codes_in(column: Column, levels: list[str]) -> np.ndarray:
     try:
         codes = _as_numbers(levels, column.type)
     except ValueError:
-        raise WrongCall(f"{column.name} is {column.type}, but was fitted as text. Cast it.") from None
+        raise WrongCall(
+            f"{column.name} is {column.type}, but was fitted as text, such as {spell(levels[0])}. Spell it so."
+        ) from None
     if len(np.unique(codes)) < len(codes):
         raise WrongCall(f"{column.name} has levels that a DOUBLE cannot tell apart. Cast it with ::VARCHAR.")
     return codes
@@ -89,7 +91,7 @@ def _inputs(numbers: list[Column], labels: list[Column], codes_of_each: list[np.
 def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str]]) -> Inputs:
     for column in numbers:
         if column.is_label:
-            raise WrongCall(f"{column.name} is {column.type}, but was fitted as a number. Cast it.")
+            raise WrongCall(f"{column.name} is {column.type}, but was fitted as a number. Convert it with to_number().")
     return _inputs(numbers, labels, list(map(_codes_in, labels, levels)))
 
 

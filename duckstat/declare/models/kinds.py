@@ -72,6 +72,7 @@ class _KindWithoutScores:
     recognised_by: str
 
 
+_NOT_ALWAYS_STORED = ("classes", "intercept", "whitening")  # by the kinds that read them
 _KINDS: dict[str, Kind] = {}
 _WITHOUT_SCORES: dict[str, _KindWithoutScores] = {}
 
@@ -109,8 +110,8 @@ def model_kind(
 
     It gets a stored model and the columns to be scored. It checks every shape, and returns a `Scorer`, or None for a
     model that could not be fitted. It can read `kind`, `version`, `predictors`, `formula` and the fields named here.
-    `describe` gets all of a model, and says what `model_summary` is to show. A `row_field` is a BLOB that is not
-    loaded: it joins the given columns as `model.NAME`.
+    `describe` gets all of a model, and says what `model_summary` is to show. A `row_field` is a BLOB of which
+    the loader may read only the length. It joins the given columns as `model.NAME`.
 
     `explain` loads the scorer of `contributions`, whose notes name the terms. For the prediction, or for each class,
     it gives the base and then each term. Of two classes it may give only the second. `importance` weighs each term.
@@ -157,6 +158,8 @@ def kind_of(model: Stored) -> Kind:
     if other := _kinds_without_scores().get(model.text("kind")):
         raise WrongCall(f"model is from {model.text('kind')}, which scores no rows. Use {other.use}.")
     kind = all_kinds()[model.text("kind", all_kinds())]
+    needed = kind.fields if model.has("version") else [kind.recognised_by]  # version 1 had fewer
+    model.require(*(name for name in needed if name not in _NOT_ALWAYS_STORED))
     for field in _fields_of_all_kinds():
         if model.has(field) and field not in kind.fields:
             raise model.wrong("kind", f"that of a model which has the field {field}")
@@ -189,7 +192,7 @@ class Model(Fit):
         model, row_fields = super().bind(call, argument), {kind.row_field for kind in all_kinds().values()}
         for field, (name, type) in enumerate(argument.type.children):
             if name in row_fields and type.id == Id.BLOB:
-                model.row_columns.append(call.add_column(f"model.{name}", argument, field=field, is_lazy=True))
+                model.read_in_each_row(call, argument, field)
         return model
 
 

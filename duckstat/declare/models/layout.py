@@ -68,6 +68,13 @@ class Layout:
         rest = set(self.formula.terms[term]) - {variable}
         return not rest or any(rest <= set(earlier) for earlier in self.formula.terms[:term])
 
+    def has_every_level(self, variable: int, has_intercept: bool) -> bool:
+        """Whether a factor keeps its first level in some term. Without an intercept, the first factor does."""
+        terms = self.formula.terms
+        if not has_intercept and variable == next(place for term in terms for place in term if place in self.factors):
+            return True
+        return any(variable in term and not self.has_reference(number, variable) for number, term in enumerate(terms))
+
 
 def first_varies_fastest(choices: Sequence[Sequence[Any]]) -> list[tuple]:
     """Every way to take one item from each, in R's order."""

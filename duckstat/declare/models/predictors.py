@@ -10,7 +10,7 @@ from duckstat.declare.models.formula import Formula, Variable, mistake, parse_fo
 from duckstat.declare.models.layout import Layout, Powers, Transform, transformed
 from duckstat.declare.options import Option
 from duckstat.declare.parameters import MOST_COLUMNS, Columns
-from duckstat.engine.api.sqltypes import Id, SqlType
+from duckstat.engine.api.sqltypes import Id, SqlType, struct_of
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import as_loop
@@ -45,6 +45,7 @@ def _product(a: float, b: float) -> float:
 
 
 _LOOPS = {"ln": _ln, "log1p": _log1p, "sqrt": _sqrt}
+_FALSE_OR_TRUE = SqlType(Id.ENUM, "ENUM('false', 'true')", levels=("false", "true"))
 
 
 @dataclass(frozen=True)
@@ -87,16 +88,42 @@ class Predictors(Columns):
 
     takes_dates: bool = True
 
-    def _variable(self, call: Call, argument: Argument, formula: Formula, variable: Variable) -> Column:
+    def is_factor(self, call: Call, layout: Layout, place: int) -> bool:
+        """Of a BOOLEAN, which is one of the layout's factors. It is a number wherever that makes the same terms."""
+        has_intercept = layout.formula.intercept and call.values.get("intercept") is not False
+        return layout.has_every_level(place, has_intercept)
+
+    def _factors(self, call: Call, formula: Formula, struct: SqlType) -> set[int]:
+        """The places of the variables that have levels."""
+        factors, booleans = set(), set()
+        for place, variable in enumerate(formula.variables):
+            _, type = struct.children[_field_of(variable, formula, struct)]
+            if variable.function == "factor" or (type.is_text and not variable.function):
+                factors.add(place)
+            elif type.id == Id.BOOLEAN and not variable.function and call.reads_columns:  # see `type_in_signature`
+                booleans.add(place)
+        layout = Layout(formula, [place in factors | booleans for place in range(len(formula.variables))])
+        return factors | {place for place in booleans if self.is_factor(call, layout, place)}
+
+    def type_in_signature(self, argument: Argument, value: Terms) -> SqlType:
+        """A state has a BOOLEAN that is a factor as an ENUM. So in a state's type, a plain BOOLEAN is a number."""
+        fields = dict(argument.type.children)
+        for place, column in zip(value.layout.factors, value.labels, strict=True):
+            is_plain = value.formula.text is not None and not value.formula.variables[place].function
+            if is_plain and column.type.id == Id.BOOLEAN:
+                fields[column.name] = _FALSE_OR_TRUE
+        return struct_of(fields)
+
+    def _variable(self, call: Call, argument: Argument, formula: Formula, place: int, is_factor: bool) -> Column:
+        variable = formula.variables[place]
         field = _field_of(variable, formula, argument.type)
         name, type = argument.type.children[field]
-        is_text = type.id in (Id.VARCHAR, Id.ENUM)
-        if variable.function == "factor" or (is_text and not variable.function):
+        if is_factor:
             if not type.is_label:
                 raise mistake(formula.text or "", variable.offset, f"{name} is {type}, which has no levels.")
             return call.add_column(name, argument, field=field, as_label=True)
         if not type.is_number and not type.is_date:
-            mend = " Convert it with to_number()." if is_text else ""
+            mend = " Convert it with to_number()." if type.is_text else ""
             raise mistake(
                 formula.text or "", variable.offset, f"{name} is {type}, but must be a number or a date.{mend}"
             )
@@ -111,7 +138,8 @@ class Predictors(Columns):
             variables = super().bind(call, argument)
             formula = Formula.of_columns(column.name for column in variables)
         else:
-            variables = [self._variable(call, argument, formula, each) for each in formula.variables]
+            factors, places = self._factors(call, formula, argument.type), range(len(formula.variables))
+            variables = [self._variable(call, argument, formula, place, place in factors) for place in places]
             for variable in formula.removed:  # a misspelt one would leave its term in
                 _field_of(variable, formula, argument.type)
         layout = Layout(formula, [column.is_label for column in variables])

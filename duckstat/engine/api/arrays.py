@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.engine.api import strings
+from duckstat.engine.api import strings, uuids
 from duckstat.engine.api.sqltypes import BIGINT, VARCHAR, WIDE, Id, SqlType
+from duckstat.numerics.arrow_arrays import flags
 
 
 def bitmap(flags: np.ndarray) -> pa.Buffer:
@@ -68,6 +69,8 @@ def to_arrow(type: SqlType, items: np.ndarray, valid: np.ndarray) -> pa.Array:
         return take(type.arrow_levels, np.where(valid, items.astype(np.int64), -1))
     if type.is_string:
         buffers = strings.unpack(items, valid)
+    elif type.id == Id.UUID:
+        buffers = uuids.unpack(items)
     elif type.id == Id.BOOLEAN:
         buffers = [bitmap(items)]
     elif type.id == Id.DECIMAL and items.dtype != WIDE:
@@ -77,10 +80,19 @@ def to_arrow(type: SqlType, items: np.ndarray, valid: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(type.arrow, len(items), [None if valid.all() else bitmap(valid), *buffers])
 
 
+def _uuids_from_text(type: SqlType, array: pa.Array) -> np.ndarray:
+    items, is_uuid = np.zeros(len(array), WIDE), representable(type, array)
+    offsets, characters = text_buffers(take(array, np.flatnonzero(is_uuid)))
+    items[is_uuid] = uuids.pack(characters[offsets[0] : offsets[-1]])
+    return items
+
+
 def from_arrow(type: SqlType, array: pa.Array) -> np.ndarray:
     """Long strings point into the array."""
     if type.is_string:
         return strings.pack(array)
+    if type.id == Id.UUID:
+        return _uuids_from_text(type, array)
     if type.id == Id.ENUM:
         array = pc.index_in(array, type.arrow_levels)
     if not len(array):
@@ -98,7 +110,9 @@ def numbers(array: pa.Array) -> np.ndarray:
 
 
 def representable(type: SqlType, array: pa.Array) -> np.ndarray:
-    """Which items are values of the type: not NULL, and for an ENUM, among its levels."""
+    """Which items are values of the type: not NULL, for an ENUM among its levels, and for a UUID spelled as one."""
+    if type.id == Id.UUID:
+        return flags(uuids.are_uuids(array))
     return validity(pc.index_in(array, type.arrow_levels) if type.id == Id.ENUM else array)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.native import BYTE, WORD, Address, array_at, at, invoke, mix, record, stack
 from duckstat.engine.api.sqltypes import Id, SqlType
-from duckstat.engine.api.strings import hash_of
+from duckstat.engine.api.strings import hash_of, length_of
 from duckstat.engine.api.vectors import VIEW, child_of, is_valid, load_view, position
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
@@ -68,6 +68,19 @@ def _mix_strings(node: Address, vector: Handle, rows_address: Address, count: in
     for index in range(count):
         place = position(view, rows[index])
         hashes[index] = _extend(hashes[index], hash_of(view.data + size * place) if is_valid(view, place) else _NULL)
+    return 1
+
+
+@Kernel
+def _mix_lengths(node: Address, vector: Handle, rows_address: Address, count: int, hashes_address: Address) -> int:
+    """Of strings whose contents do not count."""
+    rows, hashes, view_address = at(rows_address, WORD), at(hashes_address, WORD), stack()
+    if not load_view(vector, view_address):
+        return 0
+    view = at(view_address, VIEW)
+    for index in range(count):
+        place = position(view, rows[index])
+        hashes[index] = _extend(hashes[index], length_of(view.data + 16 * place) if is_valid(view, place) else _NULL)
     return 1
 
 
@@ -175,24 +188,34 @@ def _kernel_for(type: SqlType) -> Kernel:
 
 
 class Fingerprints:
-    """The tree of nodes for one type. Of a STRUCT only `fields` count, and at any depth those in `unread` do not."""
+    """The tree of nodes for one type. Of a STRUCT only `fields` count, and at any depth those in `unread` do not.
 
-    def __init__(self, type: SqlType, fields: Collection[str] | None = None, unread: Collection[str] = ()) -> None:
-        self._unread = unread
+    Of a BLOB in `by_length`, only the length counts.
+    """
+
+    def __init__(
+        self,
+        type: SqlType,
+        fields: Collection[str] | None = None,
+        unread: Collection[str] = (),
+        by_length: Collection[str] = (),
+    ) -> None:
+        self._unread, self._by_length = unread, by_length
         self._arrays: list[np.ndarray] = []
-        self.root = self._keep([self._node(type, 0, fields)])
+        self.root = self._keep([self._node("", type, 0, fields)])
 
     def _keep(self, nodes: list[tuple]) -> Address:
         self._arrays.append(np.array(nodes, _NODE))
         return self._arrays[-1].ctypes.data
 
-    def _node(self, type: SqlType, field: int, fields: Collection[str] | None = None) -> tuple:
+    def _node(self, name: str, type: SqlType, field: int, fields: Collection[str] | None = None) -> tuple:
         children = [
-            self._node(child, index)
-            for index, (name, child) in enumerate(type.children)
-            if name not in self._unread and (fields is None or name in fields)
+            self._node(child_name, child, index)
+            for index, (child_name, child) in enumerate(type.children)
+            if child_name not in self._unread and (fields is None or child_name in fields)
         ]
-        return _kernel_for(type).address, type.layout.itemsize, field, self._keep(children), len(children)
+        kernel = _mix_lengths if name in self._by_length and type.id == Id.BLOB else _kernel_for(type)
+        return kernel.address, type.layout.itemsize, field, self._keep(children), len(children)
 
     def of(self, vector: Handle, count: int) -> np.ndarray:
         fingerprints = np.empty(count, WORD)

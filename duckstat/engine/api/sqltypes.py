@@ -35,6 +35,7 @@ class LogicalTypeId(IntEnum):
     DOUBLE = 23
     VARCHAR = 25
     BLOB = 26
+    INTERVAL = 27
     UTINYINT = 28
     USMALLINT = 29
     UINTEGER = 30
@@ -43,6 +44,7 @@ class LogicalTypeId(IntEnum):
     BIGNUM = 39
     UHUGEINT = 49
     HUGEINT = 50
+    UUID = 54
     STRUCT = 100
     LIST = 101
     MAP = 102
@@ -70,6 +72,7 @@ _NUMBERS: dict[LogicalTypeId, tuple[Any, pa.DataType]] = {
 }
 _PLAIN = _NUMBERS | {
     Id.VARCHAR: (WIDE, pa.large_string()),
+    Id.UUID: (WIDE, pa.large_string()),
     Id.DATE: (np.int32, pa.date32()),
     Id.TIME: (np.int64, pa.time64("us")),
     Id.TIMESTAMP_SEC: (np.int64, pa.timestamp("s")),
@@ -126,6 +129,11 @@ class SqlType:
         return self.id in _PLAIN or self.id in (Id.DECIMAL, Id.ENUM)
 
     @property
+    def is_text(self) -> bool:
+        """Whether it is a label that cannot be taken for a number or a time."""
+        return self.id in (Id.VARCHAR, Id.ENUM, Id.UUID)
+
+    @property
     def is_date(self) -> bool:
         """Or a timestamp."""
         return self.id in TICKS_PER_DAY
@@ -137,6 +145,10 @@ class SqlType:
     @property
     def is_list(self) -> bool:
         return self.id in (Id.LIST, Id.MAP)
+
+    @property
+    def has_several_values(self) -> bool:
+        return bool(self.children) or self.sql.startswith("TUPLE") or self.sql.endswith("]")
 
     @property
     def is_readable(self) -> bool:
@@ -161,7 +173,7 @@ class SqlType:
 
     @cached_property
     def arrow(self) -> pa.DataType:
-        """An ENUM is its text, and a MAP a list of `{key, value}`."""
+        """An ENUM or a UUID is its text, and a MAP a list of `{key, value}`."""
         if self.id == Id.STRUCT:
             return pa.struct([(name, child.arrow) for name, child in self.children])
         if self.is_list:

@@ -71,7 +71,7 @@ def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: Wr
     elif _is_swapped(function, call, place):
         names = ", ".join(each.name for each in function.parameters if each.default is REQUIRED)
         hint = f"Are the arguments swapped? The order is {call.name}({names})."
-        if isinstance(error, WrongType) and argument.type.id == Id.VARCHAR:  # which may hold numbers after all
+        if isinstance(error, WrongType) and argument.type.id in (Id.VARCHAR, Id.BOOLEAN):  # which may be in place
             hint += f" {error.mend}"
         return WrongCall(f"{problem} {hint}")
     return error

@@ -153,6 +153,11 @@ class Call:
                     action()
                 call.__dict__ = {"record": call.record}  # breaks its cycles; other threads may yet read `record`
 
+    @property
+    def is_of_states(self) -> bool:
+        """Whether it makes, merges or finishes stored states."""
+        return self.name.endswith("_state") or not self.reads_columns
+
     def parse_type(self, sql: str) -> SqlType:
         return take_type(capi.get("factory_create_type_from_text", self.factory, capi.text(sql)))
 

@@ -43,6 +43,10 @@ class Parameter:
     def columns(self, call: Call) -> list[Column]:
         return call.values[self.name]
 
+    def type_in_signature(self, argument: Argument, value: Any) -> SqlType:
+        """The type from which a stored state's call is bound again, given what `bind` returned."""
+        return argument.type
+
     def is_left_out(self, argument: Argument) -> bool:
         return self.default is None and argument.type.id == Id.SQLNULL
 

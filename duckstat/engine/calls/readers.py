@@ -20,6 +20,8 @@ from duckstat.runtime.jit import Kernel, inlined
 
 _UNSIGNED = np.dtype(np.uint64)
 _EXACT = 2**53  # a double holds every whole number up to here
+_INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("microseconds", np.int64)], align=True)
+_MICROSECONDS_PER_DAY = TICKS_PER_DAY[Id.TIMESTAMP]
 
 
 def _variant(function: Callable[..., Any], name: str) -> Kernel:
@@ -100,6 +102,18 @@ def _days(layout: np.dtype, ticks_per_day: int) -> Kernel:
 
 
 @Kernel
+def _days_of_intervals(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+    """As in DuckDB's `epoch`, a year has 365.25 days, and a month that is left over has 30."""
+    view = at(address, VIEW)
+    for row in range(count):
+        interval = at(view.data + 16 * position(view, row), _INTERVAL)
+        years = int(interval.months / 12)
+        days = 365.25 * years + 30 * (interval.months - 12 * years) + interval.days
+        at(out, FLOAT64)[row] = (days * _MICROSECONDS_PER_DAY + interval.microseconds) / _MICROSECONDS_PER_DAY
+    return 1
+
+
+@Kernel
 def _string_addresses(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
     """Where each string is, for a scorer that reads a BLOB in place. A double holds any address exactly."""
     view = at(address, VIEW)
@@ -162,6 +176,8 @@ def reader_for(type: SqlType, as_label: bool) -> Kernel:
         return _bignums
     if type.id == Id.BLOB:
         return _string_addresses
+    if type.id == Id.INTERVAL:
+        return _days_of_intervals
     if type.is_date and not as_label:
         return _days(layout, TICKS_PER_DAY[type.id])
     if as_label and may_be_stored(type):

@@ -85,6 +85,6 @@ def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
         array = text_array(values.tolist()) if type.id == Id.VARCHAR else pa.array(values.tolist(), type.arrow)
     if len(array) != count:
         raise ValueError(f"{len(array)} results for {count} rows")
-    if type.id == Id.ENUM and (strange := arrays.validity(array) & ~arrays.representable(type, array)).any():
+    if type.id in (Id.ENUM, Id.UUID) and (strange := arrays.validity(array) & ~arrays.representable(type, array)).any():
         raise WrongCall(f"{spell(array[int(strange.argmax())].as_py())} is not a value of {type}.")
     return array

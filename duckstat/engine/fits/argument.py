@@ -11,13 +11,14 @@ from duckstat.engine.api import capi, vectors
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.fingerprints import Fingerprints
 from duckstat.engine.api.native import Address
-from duckstat.engine.api.sqltypes import Id, SqlType
+from duckstat.engine.api.sqltypes import Id, SqlType, list_of
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.fit_cache import ABSENT, CACHE, FitCache, apply_fits, find_fits
 from duckstat.engine.fits.handles import fields_of_handle
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
+from duckstat.engine.fits.wide_labels import original_of, restored
 from duckstat.runtime.threads import check_interrupt, interruptible
 
 Load = Callable[[Stored], Scorer | None]  # None for a fit that is undefined
@@ -45,16 +46,34 @@ class FitArgument:
     """Of the STRUCT, only `fields` are read. At any depth, those in `unread` make no difference to the result."""
 
     def __init__(self, name: str, argument: Argument, fields: Collection[str], unread: Collection[str]) -> None:
-        self.name, self.type, self._index, self._unread = name, argument.type, argument.index, unread
-        self.row_columns: list[Column] = []  # fields that are no part of the fit, and that its scorer reads in each row
+        self.name, self.type, self._index, self._unread = name, argument.type, argument.index, set(unread)
+        self.row_columns: list[Column] = []
+        self._row_fields: list[str] = []
         self._fields = {name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in fields}
+        self._types = {name: type for name, (_, type) in self._fields.items()}
+        for index, (copy, type) in enumerate(self.type.children):
+            if (original := original_of(copy)) and original[0] in fields and type.is_readable:
+                self._read_from_copy(*original, copy, index)
+
+    def _read_from_copy(self, name: str, label_type: SqlType, copy: str, index: int) -> None:
+        self._fields[copy] = index, self.type.children[index][1]
+        self._types[name] = list_of(label_type)
+        if name in self._unread:
+            self._unread.add(copy)
 
     def field_type(self, name: str) -> SqlType | None:
-        return self._fields[name][1] if name in self._fields else None
+        return self._types.get(name)
+
+    def read_in_each_row(self, call: Call, argument: Argument, index: int) -> None:
+        """Make a BLOB field one of the `row_columns`. Fits that differ only in its contents share a scorer."""
+        name, type = self.type.children[index]
+        self.row_columns.append(call.add_column(f"{self.name}.{name}", argument, field=index, is_lazy=True))
+        self._row_fields.append(name)
+        self._fields[name] = index, type
 
     def load_with(self, call: Call, load: Load) -> None:
         """Have the call find each row's scorer, and ask `load` for those that are new."""
-        self._load, self._fingerprints = load, Fingerprints(self.type, self._fields, self._unread)
+        self._load, self._fingerprints = load, Fingerprints(self.type, self._fields, self._unread, self._row_fields)
         records = np.zeros(call.client.threads + 4, CACHE)  # DuckDB's threads, and a few of the user's own
         share = call.client.memory_limit // (8 * call.client.threads)
         caches = (FitCache(record, share) for record in np.split(records, len(records)))
@@ -76,7 +95,7 @@ class FitArgument:
 
     def _scorer(self, fingerprint: int, fields: dict[str, pa.Scalar]) -> Scorer | None:
         scorer, is_null = self._in_some_cache.get(fingerprint), not any(field.is_valid for field in fields.values())
-        if scorer is None and not is_null and (scorer := self._load(Stored(self.name, fields))):
+        if scorer is None and not is_null and (scorer := self._load(Stored(self.name, restored(self.name, fields)))):
             self._in_some_cache[fingerprint] = scorer
         return scorer
 

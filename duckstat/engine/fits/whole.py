@@ -11,6 +11,7 @@ from duckstat.engine.api.fingerprints import Fingerprints
 from duckstat.engine.api.sqltypes import SqlType
 from duckstat.engine.calls.call import Argument
 from duckstat.engine.fits.stored import Stored
+from duckstat.engine.fits.wide_labels import restored
 
 
 @dataclass(frozen=True)
@@ -29,4 +30,5 @@ class WholeFitArgument:
         fingerprints = self._fingerprints.of(vector, rows.stop)[rows]
         _, first, which = np.unique(fingerprints, return_index=True, return_inverse=True)
         fits = vectors.read(vector, self.type, rows.start + first)
-        return DistinctFits([Stored(self._name, dict(fit)) if fit.is_valid else None for fit in fits], which, self.type)
+        stored = [Stored(self._name, restored(self._name, dict(fit))) if fit.is_valid else None for fit in fits]
+        return DistinctFits(stored, which, self.type)

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ALTERNATIVE,
@@ -36,6 +35,7 @@ from duckstat.declare import (
 )
 from duckstat.numerics.exact import spearman_tail
 from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.ranks import replace_by_ranks
 
 METHOD = Choice("method", "pearson", among=("pearson", "spearman", "kendall"), doc="Which correlation.")

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ABOVE_ZERO,
@@ -29,6 +28,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.distributions import closed_forms
 from duckstat.numerics.inference import t_quantile
+from duckstat.numerics.libraries import scipy
 
 
 def _above_zero(name: str, default: float = REQUIRED) -> Number:

@@ -6,6 +6,7 @@ may have 2,000 levels in all, counting each combination in an interaction.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,6 +16,7 @@ from duckstat.declare import (
     FORMULA,
     GRP,
     VARCHAR,
+    Call,
     Cells,
     Column,
     Columns,
@@ -43,7 +45,17 @@ from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
 from duckstat.numerics.matrices import inverse_root
 
 MOST_INTERACTING = 6
-FACTORS = Predictors("factors", labels="all", doc="A STRUCT of label columns or, with `formula`, a whole row.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Factors(Predictors):
+    def is_factor(self, call: Call, layout: Layout, place: int) -> bool:
+        """Type 3 would test what interacts with a number where that is 0, and not on average."""
+        interacts = any(place in term and len(term) > 1 for term in layout.formula.terms)
+        return super().is_factor(call, layout, place) or (interacts and call.values["ss_type"] not in (1, 2))
+
+
+FACTORS = _Factors("factors", labels="all", doc="A STRUCT of label columns or, with `formula`, a whole row.")
 COVARIATES = Columns("covariates", None, doc="A STRUCT of numeric columns to adjust for.")
 OUTCOMES = Columns("outcomes", doc="A STRUCT of the measured columns.")
 SS_TYPE = Constant("ss_type", 2, domain=whole_numbers(1, 3), doc="The type of the sums of squares.")

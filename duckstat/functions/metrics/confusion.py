@@ -16,9 +16,12 @@ def class_type(actual: list[Column], predicted: list[Column]) -> SqlType:
         return a
     if a.id == Id.SQLNULL:
         return b
-    if {a.id, b.id} <= {Id.VARCHAR, Id.ENUM}:
+    if a.is_text and b.is_text:
         return VARCHAR
-    raise WrongCall(f"predicted is {b}, but must be comparable with actual, which is {a}. Cast one of them.")
+    raise WrongCall(
+        f"predicted is {b}, but must be comparable with actual, which is {a}. Convert one, so that each class has the "
+        "same value in both. A cast to text would not: it spells true as 'true', and not as 'yes'."
+    )
 
 
 def _as_classes(factor: Factor, type: SqlType) -> pa.Array:

@@ -13,6 +13,7 @@ from duckstat.declare import (
     OUTCOME,
     POSITIVE,
     PROBABILITY,
+    SCORE,
     WEIGHT,
     Cells,
     CoMoments,
@@ -29,7 +30,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.metrics.regression_metrics import squared_error, weighted_mean_of
 
-CHANCE = Number("score", domain=PROBABILITY, doc="The predicted probability of the positive class.")
+CHANCE = SCORE.but(domain=PROBABILITY, doc="The predicted probability of the positive class.")
 BINS = Number("bins", 10, domain=whole_numbers(1, 10_000), doc="How many bins of equal width.")
 
 

@@ -130,4 +130,7 @@ def _load(model: Stored, given: list[Column]) -> Scorer:
     frame, link = Frame.load(about, about.flag("intercept")), about.number("link", whole_numbers(0, max(Link)))
     if (weights := next((column for column in given if column.name == "model.weights"), None)) is None:
         raise WrongCall("model.weights must be a BLOB. Pass the fit as it was made, or fit again.")
-    return _by_each_rows_weights(_RowWeights(term_inputs(frame, given), weights.use(), len(frame.terms) + 1, int(link)))
+    width = len(frame.terms) + 1
+    if len(model.blob("weights")) != 8 * width:
+        raise model.wrong("weights", f"{8 * width} bytes long")
+    return _by_each_rows_weights(_RowWeights(term_inputs(frame, given), weights.use(), width, int(link)))

@@ -41,7 +41,7 @@ from duckstat.functions.models.coefficients import (
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.likelihood_models import fit_groups
 from duckstat.functions.models.partial_likelihood import proportional_hazards
-from duckstat.functions.models.survival import DURATION, EVENT
+from duckstat.functions.models.survival import DURATION, EVENT, with_ties
 from duckstat.numerics.links import Link
 from duckstat.numerics.term_matrix import TermMatrix
 
@@ -58,7 +58,7 @@ def _eta_of_reference(x: TermMatrix, values: np.ndarray) -> float:
 
 def _model(rows: FramedRows, confidence: float) -> Fields:
     time, event = rows.others
-    fit = proportional_hazards(rows.x, time, event)
+    fit = proportional_hazards(rows.x, with_ties(time), event)
     model = {
         **rows.frame.stored("cox"),
         "n": len(time),

@@ -40,6 +40,11 @@ SE = Choice(
 @dataclass(frozen=True)
 class _Cluster(Label):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.has_several_values:
+            raise WrongCall(
+                f"cluster is {argument.type}, but must be one label. Errors cannot be clustered in two ways at once, "
+                "and joining two labels would make them too small. If one lies within the other, pass the wider one."
+            )
         columns = super().bind(call, argument)
         if columns and argument.type == VARCHAR and argument.constant() is not None:
             raise WrongCall("cluster is a constant, which makes one cluster. Write the column's name without quotes.")

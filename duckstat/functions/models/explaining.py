@@ -46,13 +46,18 @@ from duckstat.declare import (
     spell,
 )
 
+_BY_CONTRIBUTIONS = (
+    "Compare how far each term's contribution varies over the rows: SELECT key, stddev(value) "
+    "FROM (SELECT unnest(map_entries(contributions(model, t).terms), recursive := true) FROM t, fit) GROUP BY key"
+)
+
 
 def _ranked(model: Stored | None) -> Rows | None:
     if model is None:
         return None
     importance = kind_of(model).importance
     if importance is None or (weights := importance(model)) is None:
-        mend = "Average abs(contributions) over rows" if kind_of(model).explain else "Try plot.partial_dependence"
+        mend = _BY_CONTRIBUTIONS if kind_of(model).explain else "Try plot.partial_dependence"
         raise WrongCall(
             f"model.kind is {spell(model.text('kind'))}, but must be one of trees, sgd or multinomial. {mend}."
         )

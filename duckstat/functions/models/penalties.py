@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     FOR_PREDICT,
@@ -24,6 +23,7 @@ from duckstat.declare import (
 from duckstat.functions.models.coefficients import ESTIMATES, RESPONSE, coefficient_table, term_names
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
 from duckstat.numerics.least_squares import ridge_coefficients
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import root
 
 ALPHA = Constant("alpha", 1, domain=NOT_NEGATIVE, doc="The strength of the penalty.")

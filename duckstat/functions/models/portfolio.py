@@ -4,7 +4,6 @@ Markowitz's mean-variance portfolio, from the co-moments of returns, so memory d
 """
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     DOUBLE,
@@ -22,6 +21,7 @@ from duckstat.declare import (
     equal_lists,
     interruptible,
 )
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import root
 
 RETURNS = Columns("returns", doc="A STRUCT with each asset's return in the row's period.")

@@ -115,7 +115,7 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
 def _no_chances(what: str = "model") -> WrongCall:
     return WrongCall(
         f"{what} is no classifier, but must be one, such as logistic or lda. A tree or its like is one if y is BOOLEAN "
-        "or text, so fit it on y::BOOLEAN or y::VARCHAR. Of clusterings, only fuzzy_cmeans gives shares. "
+        "or text, so fit it on y::VARCHAR. Of clusterings, only fuzzy_cmeans gives shares. "
         "For other models, use predict."
     )
 

@@ -12,12 +12,13 @@ import pyarrow as pa
 from duckstat.declare import (
     CONFIDENCE,
     NEW_PREDICTORS,
-    WEIGHT,
+    NOT_NEGATIVE,
     Batch,
     Choice,
     Column,
     Matrix,
     Model,
+    Number,
     Scored,
     Scorer,
     Stored,
@@ -54,7 +55,7 @@ KIND = Choice(
     among=("prediction", "mean"),
     doc="Whether it is for a new value of y, the default for `ols`, or for y's mean, as for other models.",
 )
-ROW_WEIGHT = WEIGHT.but(doc="The row's weight, for a model that was fitted with weights.")
+ROW_WEIGHT = Number("weight", None, domain=NOT_NEGATIVE, doc="The row's weight. A model fitted with weights needs it.")
 _SEPARATED_ETA = FAR_OUT - 1  # with room for rounding
 
 
@@ -94,9 +95,16 @@ def _rows(linear: Linear, root: np.ndarray, given: list[Column], weight: list[Co
     return _Rows(term_inputs(linear.frame, given), linear.weights, root.T, weight[0].index if weight else -1)
 
 
+def _require_weight(model: Stored, weight: list[Column]) -> None:
+    if model.has("weighted") and model.flag("weighted") and not weight:
+        raise WrongCall("model was fitted with weights, so pass each row's, as in weight := w.")
+
+
 def _root(model: Stored, name: str, linear: Linear) -> np.ndarray:
     if not model.has("se"):
-        raise WrongCall("model was stored without its covariance, by an earlier release. Fit it again.")
+        raise WrongCall(
+            "model.se is absent, so it was stored without its covariance, by an earlier release. Fit it again."
+        )
     return stored_root(model, name, linear.frame) if model.has(name) else np.full((len(linear.weights),) * 2, np.nan)
 
 
@@ -148,7 +156,8 @@ def predict_interval(
     """`predict` with an interval, for `ols`, `logistic` and `glm`. It uses the model's kind of standard errors.
 
     For `logistic` and `glm`, it is found for the linear predictor and then put on y's scale. A row that is separated,
-    or a penalized model, gets the estimate alone.
+    or a penalized model, gets the estimate alone. How far a new value may stray from a weighted `ols` depends on its
+    `weight`, which the interval of the mean does not need.
 
     Example:
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8), (4, 9)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
@@ -159,6 +168,9 @@ def predict_interval(
     is_least_squares = model.text("kind") == "ols"
     if kind == "prediction" and not is_least_squares:
         raise WrongCall(f"kind is 'prediction', but must be 'mean' for a {model.text('kind')} model.")
+    is_for_new_value = is_least_squares and kind != "mean"
+    if is_for_new_value:
+        _require_weight(model, weight)
     df = model.figure("df_tests")
     table, has_separated = model.columns("coefficients"), model.has("stand_ins")
     count = len(term_names(linear.frame))
@@ -169,7 +181,7 @@ def predict_interval(
         _rows(linear, _root(model, "covariance_root", linear), row, weight),
         linear.link,
         float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
-        model.figure("residual_sd") if is_least_squares and kind != "mean" else 0.0,
+        model.figure("residual_sd") if is_for_new_value else 0.0,
         _SEPARATED_ETA if has_separated else np.inf,
         np.append(np.zeros(len(linear.weights) - count), lacks_error),
     )
@@ -215,8 +227,7 @@ def diagnose(model: Stored, row: list[Column], y: list[Column], weight: list[Col
     """
     if (linear := linear_of(model, ["ols"])) is None:
         return None
-    if model.has("weighted") and model.flag("weighted") and not weight:
-        raise WrongCall("model was fitted with weights, so pass each row's, as in weight := w.")
+    _require_weight(model, weight)
     residual_sd = model.figure("residual_sd")
     if model.has("se") and model.text("se") != "classic":
         root = _root(model, "leverage_root", linear)

@@ -1,7 +1,8 @@
 """Time to an event
 
 Each row has a time, and whether the event happened then or the row was only followed until then. A row that is censored
-at the time of an event is still at risk of it. These functions keep the rows in memory.
+at the time of an event is still at risk of it. As in R, times that differ only by rounding are tied, which is by up to
+1.5e-8 of the mean time. These functions keep the rows in memory.
 """
 
 import numpy as np
@@ -12,10 +13,10 @@ from duckstat.declare import (
     GRP,
     NOT_NEGATIVE,
     Accumulator,
+    Duration,
     Fields,
     LabelLimit,
     Lists,
-    Number,
     Outcome,
     Samples,
     Struct,
@@ -27,11 +28,27 @@ from duckstat.declare import (
 from duckstat.numerics.inference import chi2_result, ratio, t_critical
 from duckstat.numerics.newton import Curvature
 
-DURATION = Number("time", domain=NOT_NEGATIVE, doc="The time until the event, or until the row was last seen.")
+DURATION = Duration(
+    "time", domain=NOT_NEGATIVE, doc="The time until the event, or until the row was last seen. An INTERVAL is in days."
+)
 EVENT = Outcome("event", doc="Whether the event happened: BOOLEAN, or 0 or 1.")
 MOST_LOGRANK_GROUPS = 1000
 _COUNTS_AT_ONCE = 1 << 18
+_ROUNDING = 2.0**-26
 CURVE = Table("time", Struct(n_at_risk=BIGINT), "n_events estimate std_error ci_low ci_high")
+
+
+def with_ties(time: np.ndarray) -> np.ndarray:
+    """Each run of times that differ only by rounding becomes its first. Whole numbers are exact."""
+    if (time == np.floor(time)).all():
+        return time
+    distinct = np.unique(time)
+    typical = min(np.sum(distinct / len(distinct)), 10 * distinct[len(distinct) // 2])  # so that a wild time ties none
+    is_new = np.diff(distinct, prepend=-np.inf) > _ROUNDING * typical
+    if is_new.all():
+        return time
+    firsts = distinct[is_new]
+    return firsts[np.searchsorted(firsts, time, side="right") - 1]
 
 
 def _risk_table(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -40,8 +57,8 @@ def _risk_table(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.nda
     return times, len(time) - np.searchsorted(np.sort(time), times), events
 
 
-def _curve(rows: np.ndarray, confidence: float) -> np.ndarray:
-    times, at_risk, events = _risk_table(*rows)
+def _curve(time: np.ndarray, event: np.ndarray, confidence: float) -> np.ndarray:
+    times, at_risk, events = _risk_table(with_ties(time), event)
     survival = np.cumprod(1 - events / at_risk)
     error_of_log = np.sqrt(np.cumsum(ratio(events / at_risk, at_risk - events)))
     factor = np.exp(t_critical((1 - confidence) / 2, None) * error_of_log)
@@ -60,13 +77,14 @@ def kaplan_meier(rows: Samples, confidence: float) -> Lists:
         SELECT unnest(kaplan_meier(weeks, quit), recursive := true)
         FROM (VALUES (2, true), (3, false), (5, true), (5, true), (8, false)) t(weeks, quit)
     """
-    curves = rows.map(lambda group: _curve(group, confidence))
+    curves = rows.map(lambda group: _curve(group[0], group[1], confidence))
     names = ("time", "n_at_risk", "n_events", "estimate", "std_error", "ci_low", "ci_high")
     return Lists(np.array([curve.shape[1] for curve in curves]), dict(zip(names, np.hstack(curves), strict=True)))
 
 
 def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[float, int]:
     """The statistic and its degrees of freedom."""
+    time = with_ties(time)
     (times, at_risk, events), (distinct, group) = _risk_table(time, event), np.unique(labels, return_inverse=True)
     k, sorted_times = len(distinct), np.split(time[np.lexsort([time, group])], np.cumsum(np.bincount(group))[:-1])
     if k < 2 or not len(times):

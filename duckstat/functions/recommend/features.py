@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy
 
 from duckstat.declare import MOST_COLUMNS, Argument, Call, Column, Id, Parameter, Samples, WrongCall, arrays
 from duckstat.functions.recommend.tables import Sparse, rows_of_cells, sparse, with_unit_rows, with_values
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.sorting import numbered
 
 
@@ -30,7 +30,7 @@ class Features(Parameter):
                     f"{self.name}.{name} is {type}, but must be a number, a date, a label or a LIST of such. "
                     "Cast an array to a LIST, as with ::FLOAT[]."
                 )
-            is_label = type.id in (Id.VARCHAR, Id.ENUM, Id.BOOLEAN, Id.LIST)
+            is_label = type.is_text or type.id in (Id.BOOLEAN, Id.LIST)
             columns.append(call.add_column(name, argument, field=field, as_label=is_label))
         return columns
 

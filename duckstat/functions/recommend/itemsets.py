@@ -7,9 +7,9 @@ so an occurrence of a set is the place after its last item in a basket. The work
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from duckstat.declare import WrongCall, check_interrupt, compiled, map_on_threads, prefetch
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.ragged import in_batches
 
 MOST_RESULTS = 1_000_000

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 
 from duckstat.declare import Contents, map_on_threads
 from duckstat.functions.recommend.tables import (
@@ -25,6 +24,7 @@ from duckstat.functions.recommend.tables import (
     with_values,
 )
 from duckstat.functions.recommend.tastes import tastes
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.ragged import in_batches
 
 _FEW_USERS = 5  # an item with this many gets half weight

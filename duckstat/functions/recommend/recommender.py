@@ -127,7 +127,7 @@ def _is_choice(users: Factor, ratings: np.ndarray | None) -> np.ndarray:
     return users.codes >= 0 if ratings is None else (users.codes >= 0) & ~np.isnan(ratings)
 
 
-def _hash_of(labels: pa.Array) -> str:
+def hash_of(labels: pa.Array) -> str:
     texts = labels.cast(pa.large_string())
     lengths = arrays.numbers(pc.binary_length(texts))
     return hashlib.sha256(lengths.tobytes() + texts.buffers()[2][: lengths.sum()].to_pybytes()).hexdigest()
@@ -142,7 +142,7 @@ def _fit(group: _Group, method: str, factors: int | None, regularization: float,
     if group.ratings is not None:
         parts |= fit_ratings(group.ratings, method != "popular", seed, threads)
     # A model is recognised by its digest, so the digest must include the ids.
-    parts |= {"method": method, "users": _hash_of(group.users), "items": _hash_of(group.items)}
+    parts |= {"method": method, "users": hash_of(group.users), "items": hash_of(group.items)}
     labels = {"users": one_list(len(group.users), group.users), "items": one_list(len(group.items), group.items)}
     return labels | packed([Predictor(USER.name), Predictor(ITEM.name)], parts)
 

@@ -42,8 +42,9 @@ from duckstat.declare import (
 )
 from duckstat.functions.recommend.methods import METHODS, Method
 from duckstat.functions.recommend.ratings import Ratings, rating_of, stored_ratings
-from duckstat.functions.recommend.recommender import ITEM, USER
+from duckstat.functions.recommend.recommender import ITEM, USER, hash_of
 from duckstat.functions.recommend.tables import best_of_each_row, rows_of_cells, stored_table
+from duckstat.numerics.sorting import numbered
 
 _LISTS = ("users", "items", "arrays")  # the digest stands for these
 MODEL = Fit(
@@ -62,6 +63,15 @@ def _contents(model: Stored) -> Contents | None:
     check_version(model)
     model.text("kind", ["recommender"])
     return Contents(model) if model.has("digest") or model.has("arrays") else None
+
+
+def _ids(model: Stored, contents: Contents, name: str) -> pa.Array:
+    """The users or the items. Numbers so large may have been rounded on their way, which their stored hash shows."""
+    ids = model.labels(name)
+    may_be_rounded = pa.types.is_floating(ids.type) and np.abs(arrays.numbers(ids)).max() >= 2**53
+    if may_be_rounded and not contents.has_word(name, hash_of(ids)):
+        raise model.wrong(name, "the ids that were fitted, which were rounded when the model was saved")
+    return ids
 
 
 @dataclass(frozen=True)
@@ -86,10 +96,15 @@ def _finder(model: Stored, given: list[Column], among: str) -> Scorer | None:
     """It gives the place of a row's label `among` the users or the items. The scorer carries the loaded model."""
     if (contents := _contents(model)) is None:
         return None
-    items = model.labels("items")
-    choices = stored_table(contents, "choices", model.length("users"), len(items))
+    items = _ids(model, contents, "items")
+    users = model.length("users")
+    if users + 1 != len(contents.array("choices_starts", None, domain=whole_numbers(0))):
+        raise model.wrong("users", "those that were fitted")
+    if len(items) != contents.number("choices_width", whole_numbers(0)):
+        raise model.wrong("items", "those that were fitted")
+    choices = stored_table(contents, "choices", users, len(items))
     method = METHODS[contents.word("method", METHODS)](contents, choices)
-    finder = _place_of_label(_Lookup(inputs_of_labels(given, [model.labels(among)])))
+    finder = _place_of_label(_Lookup(inputs_of_labels(given, [_ids(model, contents, among)])))
     return finder.with_notes(_Loaded(method, items, 3 * contents.nbytes))
 
 
@@ -105,8 +120,8 @@ def _scored_items(model: FitArgument) -> List:
 Score = Callable[[Method, np.ndarray], np.ndarray]  # of all items for some places, with -inf for those left out
 
 
-def _best_items(loaded: _Loaded, places: np.ndarray, score: Score, k: int) -> tuple[np.ndarray, pa.Array, np.ndarray]:
-    """For each place how many items it gets, and all those items and their scores."""
+def _best_items(loaded: _Loaded, places: np.ndarray, score: Score, k: int) -> tuple[np.ndarray, ...]:
+    """For each place how many items it gets, and all those items' numbers and their scores."""
     width, counts, items, scores = len(loaded.items), [], [], []
     size = max(_SCORES_AT_ONCE // width, 1)
     for start in interruptible(range(0, len(places), size)):
@@ -115,7 +130,7 @@ def _best_items(loaded: _Loaded, places: np.ndarray, score: Score, k: int) -> tu
         counts.append(own_counts)
         items.append(best % width)
         scores.append(matrix.flat[best].astype(np.float32).astype(float))
-    return np.concatenate(counts), arrays.take(loaded.items, np.concatenate(items)), np.concatenate(scores)
+    return np.concatenate(counts), np.concatenate(items), np.concatenate(scores)
 
 
 def _lists(scored: Scored, is_asked: np.ndarray, score: Score, k: int) -> Lists | None:
@@ -124,15 +139,19 @@ def _lists(scored: Scored, is_asked: np.ndarray, score: Score, k: int) -> Lists 
         return None
     pairs = np.column_stack([scored.which[is_asked], scored.outputs[0, is_asked].astype(np.int64)])
     questions, question_of_row = np.unique(pairs, axis=0, return_inverse=True)
-    answers = []
+    answers, catalogues, first_item = [], [], 0
     for of_one_model in np.split(questions, np.flatnonzero(np.diff(questions[:, 0])) + 1):
         finder = scored.scorers[of_one_model[0, 0]]
         assert finder
-        answers.append(_best_items(finder.notes, of_one_model[:, 1], score, k))
-    counts, items, scores = zip(*answers, strict=True)
+        own_counts, own_items, own_scores = _best_items(finder.notes, of_one_model[:, 1], score, k)
+        used, own_items = numbered(own_items)  # so that each item is copied once, however often it is recommended
+        answers.append((own_counts, first_item + own_items, own_scores))
+        catalogues.append(arrays.take(finder.notes.items, used))
+        first_item += len(used)
+    counts, items, scores = map(np.concatenate, zip(*answers, strict=True))
     lengths = np.zeros(len(is_asked), np.int64)
-    lengths[is_asked], members = _take_lists(np.concatenate(counts), question_of_row)
-    elements = {"item": labels_at(pa.concat_arrays(items), members), "score": np.concatenate(scores)[members]}
+    lengths[is_asked], members = _take_lists(counts, question_of_row)
+    elements = {"item": labels_at(pa.concat_arrays(catalogues), items[members]), "score": scores[members]}
     return Lists(lengths, elements, is_asked)
 
 
@@ -223,6 +242,6 @@ def predict_rating(model: Stored, user_id: list[Column], item_id: list[Column]) 
         return None
     if not contents.has("rating_figures"):
         raise WrongCall("model was fitted without ratings. Pass them to recommender, or use recommend.")
-    users, items = model.labels("users"), model.labels("items")
+    users, items = _ids(model, contents, "users"), _ids(model, contents, "items")
     ratings = stored_ratings(contents, len(users), len(items))
     return _rate(_Rater(inputs_of_labels(user_id + item_id, [users, items]), ratings))

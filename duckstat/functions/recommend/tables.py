@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy
 
 from duckstat.declare import Contents, Domain, compiled, damaged, inlined, whole_numbers
+from duckstat.numerics.libraries import scipy
 
 Sparse = Any  # a `scipy.sparse.csr_array`, which is imported on first use
 MODERATE = Domain("a number of moderate size", -1e15, 1e15)  # so that no product overflows

@@ -16,6 +16,7 @@ from duckstat.numerics.minimizing import standard_errors
 # The filter for gaps costs the rows times the square of its states. Past these, the gaps are bridged instead.
 _MOST_WORK_TO_CHOOSE, _MOST_WORK_TO_FIT = 1e6, 3e7
 MOST_STATES = 2500
+_ROUNDING = 1e-14  # as a share of the predictors' sizes before any difference
 
 
 @compiled
@@ -145,8 +146,10 @@ class Estimates:
         if not self.is_exact or self.variance < 1e-22:
             return np.full(count + len(self.slopes), np.nan)
         arma.whiten(self.problem, self.coefficients)
-        steps = np.append(np.full(count, 1e-4), 1e-2 * np.sqrt(self.variance) / np.linalg.norm(white[:-1], axis=1))
-        return standard_errors(minus_log_likelihood, np.append(self.coefficients, self.slopes), steps)
+        moves = 1e-4 * np.eye(count + len(self.slopes))
+        orthonormal = np.linalg.inv(np.linalg.qr(white[:-1].T, mode="r")).T  # so that offsets and powers cost no digits
+        moves[count:, count:] = 1e-2 * np.sqrt(self.variance) * orthonormal
+        return standard_errors(minus_log_likelihood, np.append(self.coefficients, self.slopes), moves)
 
 
 def _starts(orders: Orders, is_given: bool) -> list[np.ndarray]:
@@ -168,9 +171,9 @@ def _estimates(series: Differenced, orders: Orders, is_given: bool) -> Estimates
     regressors, y = problem.white[:-1].T, problem.white[-1]
     if not n or not np.isfinite(problem.white).all():
         raise CannotFit("The likelihood cannot be computed for these orders. Take fewer, or leave them out.")
-    sizes = np.linalg.norm(regressors, axis=0)
-    slopes, _, rank, _ = np.linalg.lstsq(regressors / np.where(sizes, sizes, 1), y, 1e-9)
-    if rank < len(slopes):
+    sizes = np.linalg.norm(np.nan_to_num(series.columns[-len(problem.white) : -1]), axis=1)
+    slopes, _, _, spreads = np.linalg.lstsq(regressors / np.where(sizes, sizes, 1), y, 1e-16)
+    if np.count_nonzero(spreads > _ROUNDING) < len(slopes):
         raise CannotFit("A predictor is constant, or follows from the others or from the differences. Leave it out.")
     variance = np.sum((y - regressors @ (slopes / sizes)) ** 2) / n
     log_likelihood = -(n * (np.log(2 * np.pi * max(variance, 1e-24)) + 1) + log_variances) / 2

@@ -10,6 +10,9 @@ import pyarrow.compute as pc
 from duckstat.declare import BIGINT, TICKS_PER_DAY, VARCHAR, Id, SqlType, Stored, Struct, WrongCall, whole_numbers
 
 UNITS = ("tick", "day", "weekday", "month")  # a tick is the unit of the time's type
+# A timestamp's tick is stored by its name, since saving a model may change the type. How many there are in a day:
+_TICKS = {"second": 86_400, "millisecond": 86_400 * 10**3, "microsecond": 86_400 * 10**6, "nanosecond": 86_400 * 10**9}
+_TICK_NAMES = {ticks_per_day: name for name, ticks_per_day in _TICKS.items()}
 CLOCK = Struct(step_unit=VARCHAR, step=BIGINT, step_anchor=BIGINT, time_zone=VARCHAR)
 
 
@@ -94,16 +97,23 @@ class Clock:
 
     @property
     def stored(self) -> dict[str, Any]:
-        return {"step_unit": self.unit, "step": self.step, "step_anchor": self.anchor, "time_zone": self.zone}
+        unit = _TICK_NAMES.get(self.ticks_per_day, "tick") if self.unit == "tick" else self.unit
+        return {"step_unit": unit, "step": self.step, "step_anchor": self.anchor, "time_zone": self.zone}
 
     @classmethod
     def load(cls, model: Stored, type: SqlType) -> Self:
-        unit, zone = model.text("step_unit", UNITS if type.is_date else UNITS[:1]), model.text("time_zone")
+        unit, zone = model.text("step_unit", [*UNITS, *_TICKS] if type.is_date else UNITS[:1]), model.text("time_zone")
         if zone != "UTC" and (type.id != Id.TIMESTAMP_TZ or not is_known_zone(zone)):
             raise model.wrong("time_zone", "UTC, or for a TIMESTAMPTZ, a zone that this machine knows")
         anchors = {"month": whole_numbers(1, 31), "weekday": whole_numbers(1, 127)}.get(unit, whole_numbers(0, 0))
         model.number("step", whole_numbers(1))
-        return cls(type, unit, model.ticks("step"), int(model.number("step_anchor", anchors)), zone)
+        step = model.ticks("step")
+        if unit in _TICKS:
+            step, rest = divmod(step * TICKS_PER_DAY[type.id], _TICKS[unit])
+            if rest:
+                raise model.wrong("last_time", f"of a type that holds {unit}s, which {type} does not")
+            unit = "tick"
+        return cls(type, unit, step, int(model.number("step_anchor", anchors)), zone)
 
 
 def is_known_zone(zone: str) -> bool:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from duckstat.declare import CannotFit, Fields
 from duckstat.functions.series.arima import fit_arima
@@ -16,6 +15,7 @@ from duckstat.functions.series.orders import LONG_PERIOD
 from duckstat.functions.series.seasons import STRONG, seasonal_strength, stl_parts
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta, last_smoothed
 from duckstat.functions.series.steps import count_of, is_constant, recent, unit_of
+from duckstat.numerics.libraries import scipy
 
 _FEWEST_VALUES = 6
 _MANY_ZEROS = 0.3

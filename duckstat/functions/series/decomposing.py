@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ABOVE_ZERO,
@@ -31,6 +30,7 @@ from duckstat.declare import (
 from duckstat.functions.series.seasons import SEASONAL_WINDOW, by_cycle, classical, filled, stl_parts, usable_period
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, count_of, each_usable, tables, unit_of
 from duckstat.functions.series.stl import stl, trend_window
+from duckstat.numerics.libraries import scipy
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ How a series depends on its own past. A pair of values with a gap in it is left 
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     CONFIDENCE,
@@ -23,6 +22,7 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, each_usable, is_constant, tables, unit_of
+from duckstat.numerics.libraries import scipy
 
 LAGS = Constant("lags", None, domain=whole_numbers(1, 10_000), doc="By default 10·log10(n), or two seasons if more.")
 TREND = Flag("trend", False, doc="Whether the series may be stationary about a line, rather than about a level.")

@@ -175,16 +175,26 @@ class _Fitter:
             parameters=np.ones(5),
         )
 
-    def fit(self, form: Form, tolerance: float, first_alpha: float) -> _Optimum:
-        center = 0.0 if "M" in form else self._y[0]  # so that an offset costs no digits
-        problem, shares = (
-            self._problem(form, center),
-            [_FIRST_SHARES.get(name, first_alpha) for name in form.parameters],
-        )
+    def _optimum(
+        self, form: Form, center: float, problem: smoothing.Problem, shares: dict, tolerance: float
+    ) -> _Optimum:
         x = np.zeros(form.unknowns(self._period if problem.fits_season else 1))
-        x[: len(shares)] = shares
-        squares = smoothing.fit(problem, x, len(shares), np.empty((len(x) + 2, len(self._y))), tolerance)
+        x[: len(form.parameters)] = [shares[name] for name in form.parameters]
+        squares = smoothing.fit(problem, x, len(form.parameters), np.empty((len(x) + 2, len(self._y))), tolerance)
         return _Optimum(math.inf if math.isnan(squares) else squares, form, center, problem)
+
+    def fit(self, form: Form, tolerance: float, first_alpha: float) -> _Optimum:
+        """A multiplicative error needs forecasts above 0. If the first guess fails that, a level alone is next."""
+        center = 0.0 if "M" in form else self._y[0]  # so that an offset costs no digits
+        problem = self._problem(form, center)
+        found = self._optimum(form, center, problem, _FIRST_SHARES | {"alpha": first_alpha}, tolerance)
+        if found.squares < math.inf:
+            return found
+        problem.first_states[:2] = self._y[0] - center, 0
+        problem.first_states[2:] = 1 if form.season == "M" else 0
+        return self._optimum(
+            form, center, problem, _FIRST_SHARES | {"alpha": first_alpha, "beta": 0, "gamma": 0}, tolerance
+        )
 
     def _log_likelihood(self, found: _Optimum) -> float:
         variance = max(found.squares / self._n, 1e-28)  # so that forms which fit exactly tie

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ANY_NUMBER,
@@ -28,6 +27,7 @@ from duckstat.declare import (
 from duckstat.functions.series.clocks import CLOCK
 from duckstat.functions.series.steps import TIME, Steps, map_series, steps_of
 from duckstat.numerics.inference import estimate_test
+from duckstat.numerics.libraries import scipy
 
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 TESTED = Table("term", *_FIGURES)
@@ -100,8 +100,15 @@ Load = Callable[[Stored], Forecaster]
 LOADERS: dict[str, Load] = {}
 
 
+def is_fitted(model: Stored) -> bool:
+    model.require("method", "last_time")
+    if model.has("last_time"):
+        model.text("method")
+    return model.has("method")
+
+
 def _describe(model: Stored, measures: str) -> Description:
-    if not model.has("method"):
+    if not is_fitted(model):
         return without_estimates(model.text("kind"), model)
     notes = notes_of(model)
     table: dict[str, Any] = {}

@@ -44,7 +44,7 @@ from duckstat.functions.series.arima import Arima, fit_arima
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.combining import fit_combination
 from duckstat.functions.series.ets import fit_ets
-from duckstat.functions.series.forecasters import LOADERS, Forecaster
+from duckstat.functions.series.forecasters import LOADERS, Forecaster, is_fitted
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables
 
@@ -95,7 +95,7 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
     type, has_volatility = _time_type(model.type), "volatilities" in dict(model.type.children)
 
     def table(stored: Stored | None, coming: pa.Scalar) -> Fields | None:
-        if stored is None or not stored.has("method"):
+        if stored is None or not is_fitted(stored):
             return None
         check_version(stored)
         fitted = LOADERS[stored.text("kind", LOADERS)](stored)

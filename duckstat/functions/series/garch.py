@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     DOUBLE,
@@ -32,6 +31,7 @@ from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.forecasters import TESTED, aicc, model_shape, models, series_kind, tested
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.minimizing import dot, quasi_newton, standard_errors
 
 P = Constant(
@@ -208,7 +208,7 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
     log_likelihood = -n * (_fit(problem, x) + np.log(sd))
     values = _values_at(problem, x)
     errors = standard_errors(
-        lambda each: _minus_log_likelihood(problem, each), values, 1e-4 * np.maximum(np.abs(values), 0.01)
+        lambda each: _minus_log_likelihood(problem, each), values, np.diag(1e-4 * np.maximum(np.abs(values), 0.01))
     )
     _minus_log_likelihood(problem, values)  # for its last variances
 

@@ -188,7 +188,7 @@ def last_smoothed(values: np.ndarray, alpha: float, first: float) -> float:
 def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
     y = y[~np.isnan(y)]  # a gap is no step without demand
     if y.min() < 0:
-        raise CannotFit("Demand cannot be below 0. Take another model, or greatest(y, 0).")
+        raise CannotFit("Demand cannot be below 0. Take another model, or if(y < 0, 0, y).")
     quantiles, demands = np.quantile(y, _SHARES, method="inverted_cdf"), np.flatnonzero(y)
     if len(demands) < 2:  # so there is no time between two
         return Croston(y.mean(), quantiles)

@@ -7,7 +7,6 @@ import itertools
 from typing import Any
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ABOVE_ZERO,
@@ -50,6 +49,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.unsupervised.rotations import in_standard_order, promax, varimax
 from duckstat.numerics.inference import chi2_result
+from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import SINGULAR
 
 K = Constant("k", domain=whole_numbers(1, 200), doc="How many factors.")

@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     COLUMNS,
@@ -45,6 +44,7 @@ from duckstat.functions.unsupervised.clusterings import (
 from duckstat.functions.unsupervised.kmeans import minus_squares_to_centers, partition_of
 from duckstat.functions.unsupervised.lloyd import ROWS_FOR_STARTS
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
+from duckstat.numerics.libraries import scipy
 
 FUZZINESS = Constant(
     "fuzziness", 2, domain=Domain("from 1.01 to 10", 1.01, 10), doc="Near 1, each row belongs to one cluster."

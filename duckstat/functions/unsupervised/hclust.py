@@ -6,7 +6,6 @@ A tree of ever larger clusters, cut where k are left. It needs 4n² bytes for n 
 from functools import partial
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     COLUMNS,
@@ -43,6 +42,7 @@ from duckstat.functions.unsupervised.clusterings import (
 from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, Landmarks, stored_landmarks
 from duckstat.functions.unsupervised.merging import AGGLOMERATIVE, agglomerate, divide, merges_of
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
+from duckstat.numerics.libraries import scipy
 
 LINKAGE = Choice("linkage", "ward", among=(*AGGLOMERATIVE, "divisive"), doc="How far apart two clusters are.")
 MOST_ROWS = 20_000

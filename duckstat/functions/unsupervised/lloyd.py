@@ -7,9 +7,9 @@ points, which finds gains that Lloyd's cannot. It matters most on few rows, wher
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from duckstat.declare import check_interrupt, compiled, inlined, interruptible
+from duckstat.numerics.libraries import scipy
 
 _STARTS, _MOST_STEPS = 10, 300
 _SETTLED = 1e-6  # with many rows, the squared move of the centres at which to stop, as a share of the variance

@@ -7,7 +7,6 @@ import itertools
 
 import numpy as np
 import pyarrow as pa
-import scipy
 
 from duckstat.declare import (
     BIGINT,
@@ -50,6 +49,7 @@ from duckstat.declare import (
     whole_numbers,
     without_estimates,
 )
+from duckstat.numerics.libraries import scipy
 
 LABELS = Columns("columns", labels="all", doc="A STRUCT of labels, as in `struct_pack(a, b)`. A number is a label too.")
 K = Constant("k", 2, domain=whole_numbers(1, 1000), doc="How many dimensions get coordinates.")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy
 
 from duckstat.declare import CannotFit, Choice, Column, Flag, WrongCall, compiled, spell
+from duckstat.numerics.libraries import scipy
 
 STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")
 METRIC = Choice(

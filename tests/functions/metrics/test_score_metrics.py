@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn import metrics
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from tests.support import assert_close, field, load, one
+from tests.support import assert_close, field, load, load_predictors, one
 
 
 def scored(seed, rows, digits):
@@ -45,6 +46,8 @@ def test_labels(con):
     with pytest.raises(duckdb.BinderException, match=r"actual is VARCHAR.*positive :="):
         one(con, "auc(y, s)")
     with pytest.raises(duckdb.InvalidInputException, match=r"auc: actual is 0.9, but must be 0 or 1. Check the order"):
+        one(con, "auc(s, (y = 'cat')::INT)")
+    with pytest.raises(duckdb.BinderException, match="Are the arguments swapped"):
         one(con, "auc(s, y = 'cat')")
 
 
@@ -110,3 +113,25 @@ def test_a_positive_label_in_another_case_is_refused(con, call):
 def test_groups_without_a_positive_have_no_result(con, call, groups):
     rows = f"(SELECT i % {groups} AS g, sin(i) AS x, false AS y FROM range(9000) t(i))"
     assert one(con, "count(v)", f"(SELECT {call} AS v FROM {rows} GROUP BY g)") == 0
+
+
+@pytest.mark.parametrize(
+    "function",
+    ["auc", "auc_ci", "roc_curve", "pr_curve", "average_precision", "best_threshold", "log_loss", "brier_score"],
+)
+@pytest.mark.parametrize("label", ["yes", "if(yes, 'yes', 'no')"])
+@pytest.mark.parametrize("actual", ["yes", "yes::INT"])
+def test_a_predicted_class_is_no_score(con, function, label, actual):
+    load_predictors(con)
+    with pytest.raises(duckdb.BinderException, match=r"predict_proba\(model, row\)\[(true|'yes')\]"):
+        one(con, f"{function}({actual}, predict((SELECT lda({label}, struct_pack(b)) FROM t), t))")
+
+
+def test_the_advice_for_a_class_gives_the_area(con):
+    data, _ = load_predictors(con)
+    chances = LinearDiscriminantAnalysis().fit(data["b"][:, None], data["yes"]).predict_proba(data["b"][:, None])[:, 1]
+    found = one(con, "auc(yes, predict_proba((SELECT lda(yes, struct_pack(b)) FROM t), t)[true])")
+    assert_close(found, metrics.roc_auc_score(data["yes"], chances))
+    with pytest.raises(duckdb.BinderException, match="only yes or no, cast it with ::INT"):
+        one(con, "auc(yes, b > 0)")
+    assert_close(one(con, "auc(yes, (b > 0)::INT)"), metrics.roc_auc_score(data["yes"], data["b"] > 0))

@@ -95,3 +95,13 @@ def test_slips(con):
     }.items():
         with pytest.raises(duckdb.InvalidInputException, match=message):
             each(con, call)
+
+
+def test_a_new_value_from_a_weighted_fit_needs_its_weight(con):
+    load_data(con, "mtcars")
+    con.execute("CREATE TABLE fit AS SELECT ols(mpg, struct_pack(wt), weight := disp) AS model FROM t")
+    with pytest.raises(duckdb.InvalidInputException, match="fitted with weights, so pass each row's"):
+        one(con, "predict_interval(model, {wt: 3})", "fit")
+    for arguments, in_r in (("weight := 1", "'prediction', weights = 1"), ("kind := 'mean'", "'confidence'")):
+        expected = r("mtcars", f"predict(lm(mpg ~ wt, d, weights = disp), list(wt = 3), interval = {in_r})")
+        assert_close(list(one(con, f"predict_interval(model, {{wt: 3}}, {arguments})", "fit").values()), expected)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.r import load_data, r
-from tests.support import assert_close, one, table_of
+from tests.support import assert_close, field, load, one, table_of
 
 
 @pytest.mark.parametrize(("data", "event"), [("lung", "status == 2"), ("veteran", "status == 1")])
@@ -30,3 +30,44 @@ def test_a_group_that_leaves_before_the_first_event_does_not_count(con):
 def test_no_events_give_null(con):
     assert one(con, "kaplan_meier(time, false)", time=[1, 2, 3]) is None
     assert one(con, "logrank(time, false, time % 2)") == {"statistic": None, "df": None, "p_value": None, "n": 3}
+
+
+def test_times_that_differ_by_rounding_are_tied(con):
+    load(con, a=[0.1, 0, 0, 0], b=[0.4, 0.3, 1, 2], e=[True, False, True, False])
+    assert_close(field(one(con, "kaplan_meier(b - a, e)"), "estimate"), [0.75, 0.375])
+
+
+@pytest.mark.parametrize(
+    ("time", "days"),
+    [
+        ("(2009.3::DOUBLE + age + time / 365.25) - (2009.3::DOUBLE + age)", 365.25),
+        ("to_days(time::INT)", 1),
+        ("(TIMESTAMP '2020-01-01' + to_hours(time::INT)) - TIMESTAMP '2020-01-01'", 24),
+    ],
+    ids=["a difference of years", "days", "hours"],
+)
+def test_a_duration_in_any_form_gives_what_whole_days_do(con, time, days):
+    load_data(con, "lung")
+    curve = r("lung", "with(summary(survfit(Surv(time, status) ~ 1, d)), cbind(time, surv))", 2)
+    assert_close(table_of(one(con, f"kaplan_meier({time}, status = 2)"), "time estimate"), curve / [days, 1])
+    [statistic] = r("lung", "survdiff(Surv(time, status) ~ sex, d)$chisq")
+    assert_close(one(con, f"logrank({time}, status = 2, sex).statistic"), statistic)
+    slopes = r("lung", "coef(coxph(Surv(time, status) ~ sex + age, d))")
+    assert_close(
+        field(one(con, f"cox({time}, status = 2, struct_pack(sex, age)).coefficients"), "estimate"), slopes, 1e-7
+    )
+
+
+def test_an_interval_has_the_days_that_epoch_gives_it(con):
+    intervals = (
+        "unnest([INTERVAL '14 months 3 days', INTERVAL '1 month -2 hours', INTERVAL '-13 months 900 days']) t(x)"
+    )
+    assert_close(
+        field(one(con, "kaplan_meier(x, true)", intervals), "time"),
+        one(con, "list_sort(list(epoch(x) / 86400))", intervals),
+    )
+
+
+@pytest.mark.parametrize("times", [[0.1, 0.2, 0.3, 1e12], [2**40, 2**40 + 1, 2**40 + 2], [1e-12, 2e-12, 3e-12]])
+def test_neither_a_wild_time_nor_an_offset_nor_a_unit_makes_ties(con, times):
+    assert field(one(con, "kaplan_meier(x, true)", x=times), "time") == times

@@ -1,7 +1,6 @@
 """`forecast`, `auto_forecast` and `backtest`, and what all functions of a series promise."""
 
 import math
-import threading
 from pathlib import Path
 
 import duckdb
@@ -11,7 +10,7 @@ import pytest
 
 from tests.calls import OF_SERIES, load_sample, over
 from tests.series import load_series
-from tests.support import assert_close, field, floats, leaves, load, one, table_of
+from tests.support import assert_close, field, floats, interrupted_midway, leaves, load, one, table_of
 
 MODELS = ["ets", "arima", "theta", "seasonal_naive", "croston", "garch"]
 
@@ -213,6 +212,5 @@ def test_an_offset_or_a_unit_moves_a_forecast_alike(con, fit, offset, unit):
 
 def test_an_interrupt_ends_many_series(con):
     one(con, "auto_forecast(sin(i * i), i, 3)", "range(50) t(i)")
-    threading.Timer(0.5, con.interrupt).start()
-    with pytest.raises(duckdb.InterruptException):
+    with interrupted_midway(con):
         con.execute("SELECT auto_forecast(sin(i * i), i, 3, 12) FROM range(3000000) t(i) GROUP BY i // 300").fetchall()
