@@ -1,9 +1,10 @@
 """What every accumulator has in common: a declaration, and the part of a call's state that it becomes."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -63,12 +64,19 @@ class Accumulator:
     inner: "Accumulator | None" = None
     setting = 0
     is_read = True  # false for one that only guards a limit
+    is_added_later = False
 
     def __init__(self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None) -> None:
         self.inputs, self.weight, self.requires = inputs, weight, requires
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
+
+    def added_later(self) -> Self:
+        """For one that a function has gained since a release. It comes last, and is empty in a state stored before."""
+        later = copy.copy(self)
+        later.is_added_later = True
+        return later
 
     def state_size(self, part: "Part") -> int:
         raise NotImplementedError
@@ -176,6 +184,7 @@ class States:
     def __init__(self, call: Call, wanted: Sequence[Accumulator | None]) -> None:
         arguments = [column for column in call.columns if column.is_data]
         accumulators = [each for place, each in enumerate(wanted) if each and each not in wanted[:place]]
+        accumulators.sort(key=lambda each: each.is_added_later)
         self._accumulators = accumulators
         self.parts = [accumulator.bind(call) for accumulator in accumulators]
         self._required = [
@@ -200,7 +209,9 @@ class States:
 
     def unpack(self, states: np.ndarray, stored: Unpacker) -> None:
         for (part, offset), required in zip(self._with_offsets(), self._required, strict=True):
-            part.unpack(states + offset, replace(stored, complete=frozenset(column.index for column in required)))
+            own = stored.those_with_more() if part.accumulator.is_added_later else stored
+            complete = frozenset(column.index for column in required)
+            part.unpack(states[own.counts > 0] + offset, replace(own, complete=complete))
         stored.finish()
 
     @contextmanager

@@ -134,11 +134,13 @@ class Unpacker:
     _data: np.ndarray
     _places: np.ndarray  # how far each BLOB has been read
     _ends: np.ndarray
+    _once_each: np.ndarray  # 1 for each BLOB that is being read
 
     @classmethod
     def start(cls, blobs: pa.Array, call_hash: int) -> Self:
         starts, data = arrays.text_buffers(blobs)
-        unpacker = cls(np.ones(len(blobs), np.int64), frozenset(), data, starts[:-1].copy(), starts[1:])
+        ones = np.ones(len(blobs), np.int64)
+        unpacker = cls(ones, frozenset(), data, starts[:-1].copy(), starts[1:], ones)
         headers = unpacker.read(_HEADER)
         if (headers["checksum"] != _checksums(data, starts)).any() or (headers["version"] < _VERSION).any():
             raise damaged("it does not match its checksum, so it was cut short or changed")
@@ -149,6 +151,11 @@ class Unpacker:
         if (headers["call"] != call_hash).any():
             raise WrongCall("state comes from another function, or from other options or types, than its type says.")
         return unpacker
+
+    def those_with_more(self) -> Self:
+        """It passes over the BLOBs that have ended."""
+        has_more = (self._places < self._ends).astype(np.int64)
+        return replace(self, counts=has_more, _once_each=has_more)
 
     def read(self, dtype: np.dtype) -> np.ndarray:
         if (self.counts > (self._ends - self._places) // dtype.itemsize).any():
@@ -195,7 +202,7 @@ class Unpacker:
         return codes
 
     def _read_dictionary_codes(self, column: Column) -> np.ndarray:
-        sizes, members = replace(self, counts=np.ones_like(self.counts)).nested()
+        sizes, members = replace(self, counts=self._once_each).nested()
         distinct, places = members._read_arrow(column.type), self.read(_PLACE)
         blobs = np.repeat(np.arange(len(self.counts)), self.counts)
         if ((places < 0) | (places >= sizes[blobs])).any():

@@ -1,5 +1,6 @@
 """Another accumulator's state for each side of a comparison."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
@@ -13,7 +14,7 @@ from duckstat.engine.api.native import Address
 from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.messages import WrongCall, spell
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,16 @@ class TwoGroups(PerLabel):
     an error, and `otherwise` is its advice beyond FILTER.
     """
 
-    def __init__(self, label: Source, baseline: Parameter, *, keep: Accumulator, otherwise: str = "") -> None:
-        super().__init__(label, keep=keep, most=2)
+    def __init__(
+        self,
+        label: Source,
+        baseline: Parameter,
+        *,
+        keep: Accumulator,
+        otherwise: str = "",
+        requires: Sequence[Source] | None = None,
+    ) -> None:
+        super().__init__(label, keep=keep, most=2, requires=requires)
         self.baseline, self.otherwise = baseline, otherwise
 
     def read(self, part: Part, states: np.ndarray) -> Sides:

@@ -75,7 +75,10 @@ CREATE MACRO duckstat_text_in_utc(value) AS CASE
     ELSE value::VARCHAR
 END;
 
--- A random sample with the same share of every stratum: n·fraction rows of each, rounded. NULL is a stratum.
+-- A random sample with the same share of every stratum. NULL is a stratum.
+--
+-- Each gives n·fraction rows, rounded up or down by chance. So every row has the same chance, however small its
+-- stratum, and the total is within one row of its share.
 --
 -- The choice follows from the rows' contents and the seed, not from their order.
 --
@@ -90,11 +93,25 @@ CREATE MACRO sample_stratified(source, stratum, fraction, seed := 0) AS TABLE
     duckstat_numbered AS (
         -- so that rows which are alike are drawn one by one
         SELECT *, row_number() OVER (PARTITION BY duckstat_content) AS duckstat_copy FROM duckstat_rows
+    ),
+    duckstat_drawn AS (
+        SELECT * EXCLUDE (duckstat_content, duckstat_copy),
+            md5(seed || ':' || duckstat_content || duckstat_copy) AS duckstat_lot,
+            row_number() OVER (PARTITION BY stratum ORDER BY duckstat_lot ASC) AS duckstat_place,
+            count(*) OVER (PARTITION BY stratum) AS duckstat_size,
+            min(duckstat_lot) OVER (PARTITION BY stratum) AS duckstat_first_lot
+        FROM duckstat_numbered
+    ),
+    duckstat_strata AS (
+        SELECT duckstat_first_lot,
+            sum(duckstat_size) OVER (ORDER BY duckstat_first_lot ASC) - duckstat_size AS duckstat_before
+        FROM duckstat_drawn WHERE duckstat_place = 1
     )
-    SELECT * EXCLUDE (duckstat_content, duckstat_copy)
-    FROM duckstat_numbered
-    QUALIFY row_number() OVER (PARTITION BY stratum ORDER BY md5(seed || ':' || duckstat_content || duckstat_copy) ASC)
-        <= duckstat_sample_stratified(count(*) OVER (PARTITION BY stratum), stratum, fraction, seed);
+    SELECT * EXCLUDE (duckstat_lot, duckstat_place, duckstat_size, duckstat_first_lot, duckstat_before)
+    FROM duckstat_drawn JOIN duckstat_strata USING (duckstat_first_lot)
+    WHERE duckstat_place <= duckstat_sample_stratified(
+        duckstat_before, duckstat_size, duckstat_draw('stratified', 0, seed), stratum, fraction, seed
+    );
 
 -- The first row in the order of a column, and every step-th row after it. The other columns break ties.
 --

@@ -10,7 +10,7 @@ from scipy import stats
 
 import duckstat
 from duckstat.sqltext import quote_name
-from tests.calls import load_sample
+from tests.calls import OF_SERIES, load_sample
 from tests.support import assert_close, connect, each, load, one, result_of, run_connected
 
 
@@ -30,6 +30,52 @@ def test_stored_states_still_finish_as_their_rows_do(con, name):
     assert len(calls) > 20
     for call in calls:
         assert_close(one(con, f"finish({quote_name(call)})", "stored"), one(con, call, "old"), 1e-6, 1e-7, call)
+        if not call.startswith(ONE_ROW_FOR_EACH):
+            assert_close(merged_with_new(con, call, "old"), one(con, call, "(FROM old, range(2))"), 1e-6, 1e-7, call)
+
+
+ONE_ROW_FOR_EACH = ("friedman", *(function.name for function in OF_SERIES))  # so their rows cannot come twice
+
+
+def merged_with_new(con, call, rows):
+    new = call.replace("(", "_state(", 1)
+    both = f"(SELECT {quote_name(call)} AS s FROM stored UNION ALL SELECT {new} FROM {rows})"
+    return one(con, "finish(merge_states(s))", both)
+
+
+@pytest.fixture
+def earlier(con):
+    """States of 0.2.0, for calls whose answer has changed since. Never regenerate the file."""
+    con.read_parquet(str(Path(__file__).with_name("stored_states_with_gaps_and_booleans.parquet"))).create_view(
+        "stored"
+    )
+    con.execute("CREATE OR REPLACE TABLE old AS SELECT unnest(rows, recursive := true) FROM stored")
+    return con
+
+
+def test_a_psi_state_that_did_not_count_its_gaps_takes_their_share_from_those_that_did(earlier):
+    assert_close(one(earlier, 'finish("psi(x, f)")', "stored"), one(earlier, "psi(x, f)", "old WHERE x IS NOT NULL"))
+    assert_close(merged_with_new(earlier, "psi(x, f)", "old"), one(earlier, "psi(x, f)", "(FROM old, range(2))"))
+    assert_close(merged_with_new(earlier, "psi(l, f)", "old"), one(earlier, "psi(l, f)", "(FROM old, range(2))"))
+    # With new rows on one side only, the other side's gaps are unknown, and so neither side's count.
+    rows = "(FROM old UNION ALL FROM old WHERE f) WHERE x IS NOT NULL"
+    assert_close(merged_with_new(earlier, "psi(x, f)", "old WHERE f"), one(earlier, "psi(x, f)", rows))
+
+
+def test_a_state_of_a_boolean_score_or_term_still_merges(earlier):
+    assert_close(merged_with_new(earlier, "auc(yes, f)", "old"), one(earlier, "auc(yes, f::INT)", "old"))
+    call = "ols(y, struct_pack(f, i), formula := 'f * i')"
+    assert_close(merged_with_new(earlier, call, "old"), one(earlier, call, "(FROM old, range(2))"), 1e-8, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "call", ["ols(y, struct_pack(f, i), formula := 'f + f:i')", "glm(y, struct_pack(f, i), formula := 'i:f')"]
+)
+def test_a_state_that_lacks_a_booleans_term_finishes_without_it_and_is_kept_apart(earlier, call):
+    as_number = one(earlier, call.replace("(f, i)", "(f := f::INT, i)"), "old")
+    assert_close(one(earlier, f"finish({quote_name(call)})", "stored"), as_number, 1e-8, 1e-9)
+    with pytest.raises(duckdb.BinderException, match="mixes states"):
+        merged_with_new(earlier, call, "old")
 
 
 def test_another_process_merges_states_from_a_database_file(con, tmp_path):

@@ -59,6 +59,19 @@ def state_of_arm(covariate: list[Column], denominator: list[Column], unit: list[
     return CoMoments(X, DENOMINATOR, COVARIATE) if covariate or denominator else Moments(X)
 
 
+@dataclass(frozen=True)
+class Metric(Summary):
+    """An arm's adjusted metric, with the part of each unit's value that the covariates took out."""
+
+    ss_taken_out: np.ndarray | float = 0
+    products_with_taken_out: np.ndarray | float = 0  # the sum of that part's products with the adjusted value
+
+    def variance_of_mean(self, factor: np.ndarray | float, of_taken_out: np.ndarray) -> np.ndarray:
+        """Of factor·(the adjusted value) + of_taken_out·(the part taken out)."""
+        extra = of_taken_out * (2 * factor * self.products_with_taken_out + of_taken_out * self.ss_taken_out)
+        return (factor**2 * self.variance() + extra / (self.n - 1)) / self.n
+
+
 class _Units(NamedTuple):
     """The moments of one arm's units, in each group. The columns are x, any denominator, and the covariates."""
 
@@ -145,24 +158,36 @@ def _slopes(pooled: _Units, is_ratio: bool, rounding: float) -> np.ndarray:
 
 def _adjusted_summary(
     units: _Units | Products, is_ratio: bool, slopes: np.ndarray, excess: np.ndarray, level: np.ndarray
-) -> Summary:
+) -> Metric:
     """`excess` is how far the arm's covariates lie above those of both arms."""
     weights = np.hstack([_gradient(units, is_ratio), -slopes])
-    ss = np.einsum("gi,gi->g", weights, np.einsum("gij,gj->gi", units.scatter, weights))
+    taken_out = np.hstack([np.zeros_like(weights[:, : 1 + is_ratio]), slopes])
+
+    def products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.einsum("gi,gi->g", left, np.einsum("gij,gj->gi", units.scatter, right))
+
+    ss = products(weights, weights)
     of_x = weights[:, 0] * units.scatter[:, 0, 0] * weights[:, 0]
     is_rounding_error = (ss <= 1e-14 * of_x) | (np.sqrt(ss / units.n) <= _ROUNDING * np.abs(level))
     ss = np.where(is_rounding_error, 0, ss)
     center, rest = units.origin[:, 0], units.rest[:, 0]
     if is_ratio:
         center, rest = level, (center + rest) * weights[:, 0]
-    return Summary(units.n, center, rest - np.sum(slopes * excess, axis=1), np.where(units.n > 0, ss, np.nan))
+    return Metric(
+        units.n,
+        center,
+        rest - np.sum(slopes * excess, axis=1),
+        np.where(units.n > 0, ss, np.nan),
+        products(taken_out, taken_out),
+        products(taken_out, weights),
+    )
 
 
-def arm_summaries(arms: Sides, denominator: list[Column], unit: list[Column]) -> Sides[Summary]:
+def arm_summaries(arms: Sides, denominator: list[Column], unit: list[Column]) -> Sides[Metric]:
     """Each arm's metric, from what `state_of_arm` kept."""
     a, b, is_ratio = arms.baseline, arms.comparison, bool(denominator or unit)
     if isinstance(a, Summary):
-        return arms
+        return replace(arms, baseline=Metric(**vars(a)), comparison=Metric(**vars(b)))
     level = _level_of(a, bool(denominator)) if unit else np.zeros(len(a.n))
     if unit:
         a, b = (_moments_of(units, bool(denominator), level) for units in (a, b))

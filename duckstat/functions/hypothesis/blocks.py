@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import scipy
 
 from duckstat.declare import (
     ALTERNATIVE,
@@ -34,6 +33,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.hypothesis.categories import A, B, require_two_sided
 from duckstat.numerics.inference import bounded, chi2_result, p_value, ratio, t_critical, tail_share
+from duckstat.numerics.libraries import scipy
 
 FIRST, SECOND = A.but(doc="A subject's first label."), B.but(doc="The same subject's second label.")
 CORRECTION = Flag("correction", True, doc="Whether to correct for continuity, if there are two labels.")

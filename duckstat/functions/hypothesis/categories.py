@@ -1,12 +1,17 @@
 """Tests of categories
 
 Tests on counts of labels. For rows that are already counts, pass `weight`; `n` is then their total.
+
+Where cells expect under one row, Pearson's statistic may vary far more than a chi-square does, and the usual p-value
+finds effects in noise. So if `min_expected` is under 1 and the statistic's exact variance is over 1.1 times the usual,
+the p-value comes from a scaled chi-square with the exact mean and variance. It is never below the usual one.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy
 
 from duckstat.declare import (
     ALTERNATIVE,
@@ -29,14 +34,50 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
-from duckstat.numerics.inference import bounded, chi2_result, ratio, tail_share
+from duckstat.numerics.inference import bounded, chi2_result, if_positive, ratio, tail_share
+from duckstat.numerics.libraries import scipy, special
 
 A, B = Label("a", doc="The label of the table's row."), Label("b", doc="The label of the table's column.")
 CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
 EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default they are equal.")
-CHI2_TEST = Struct("statistic df p_value effect_size n")
+CHI2_TEST = Struct("statistic df p_value effect_size n min_expected")
+_TOO_WIDE = 1.1  # times the variance of a chi-square
 _MOST_EXACT_CELLS = 1000
 TABLE = PerLabel(A, B, keep=Count(weight=WEIGHT))
+
+
+def _pearsons_test(
+    statistic: np.ndarray, df: np.ndarray, min_expected: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> Fields:
+    """`mean` and `variance` are the statistic's exact ones under the null hypothesis."""
+    test = chi2_result(statistic, df)
+    scale = variance / (2 * mean)
+    allowing_for_sparsity = np.fmax(test["p_value"], special.chdtrc(mean / scale, test["statistic"] / scale))
+    is_sparse = (min_expected < 1) & (variance > _TOO_WIDE * 2 * df)
+    return test | {"p_value": np.where(is_sparse, allowing_for_sparsity, test["p_value"]), "min_expected": min_expected}
+
+
+class _Margin(NamedTuple):
+    """The rows, or the columns, of each group's table."""
+
+    totals: np.ndarray  # of each cell's
+    labels: np.ndarray  # how many there are
+    least: np.ndarray  # the smallest total
+    unevenness: np.ndarray  # Σ 1 / total, less what that would be if all were equal
+
+
+def _margin(table: Cells[np.ndarray], factor: Factor, n: np.ndarray) -> _Margin:
+    totals, count = table.margin(factor, table.states)
+    inverse_totals = table.sums(table.states / totals / totals)
+    return _Margin(totals, count, np.where(n > 0, -table.maxima(-totals), np.nan), inverse_totals - count**2 / n)
+
+
+def _variance_given(rows: _Margin, columns: _Margin, n: np.ndarray) -> np.ndarray:
+    """Of Pearson's statistic, over all tables with these margins (Haldane, 1940; Dawson, 1954)."""
+    n = np.where(n > 3, n, np.nan)
+    row_mu, column_mu = (each.unevenness * n / (n - 2) for each in (rows, columns))
+    row_nu, column_nu = ((each.labels - 1) * (n - each.labels) / (n - 1) for each in (rows, columns))
+    return 2 * n / (n - 3) * (row_nu - row_mu) * (column_nu - column_mu) + n**2 / (n - 1) * row_mu * column_mu
 
 
 @aggregate(A, B, CORRECTION, WEIGHT, state=TABLE, returns=CHI2_TEST)
@@ -50,16 +91,18 @@ def chi2_test(table: Cells[np.ndarray], correction: bool) -> Fields:
     """
     table = table.where(table.states > 0)
     observed, n = table.states, table.sums(table.states)
-    (row_totals, rows), (column_totals, columns) = (table.margin(factor, observed) for factor in table.factors)
-    expected = row_totals * column_totals / n[table.group]
-    in_empty_cells = np.where(table.sizes < rows * columns, n - table.sums(expected), 0)
-    df = np.where(n > 0, (rows - 1) * (columns - 1), 0)
+    rows, columns = (_margin(table, factor, n) for factor in table.factors)
+    expected = rows.totals * columns.totals / n[table.group]
+    in_empty_cells = np.where(table.sizes < rows.labels * columns.labels, n - table.sums(expected), 0)
+    df = np.where(n > 0, (rows.labels - 1) * (columns.labels - 1), 0)
     statistic = uncorrected = table.sums((observed - expected) ** 2 / expected) + in_empty_cells
     if correction:
         gap = table.maxima(np.abs(observed - expected))  # the same in all four cells
         statistic = np.where(df == 1, statistic * np.maximum(1 - 0.5 / gap, 0) ** 2, statistic)
-    cramers_v = np.sqrt(ratio(uncorrected, n * (np.minimum(rows, columns) - 1)))
-    return chi2_result(statistic, df) | {"effect_size": cramers_v, "n": np.round(n)}
+    cramers_v = np.sqrt(ratio(uncorrected, n * (np.minimum(rows.labels, columns.labels) - 1)))
+    min_expected = rows.least * columns.least / n
+    test = _pearsons_test(statistic, df, min_expected, df * n / (n - 1), _variance_given(rows, columns, n))
+    return test | {"effect_size": cramers_v, "n": np.round(n)}
 
 
 @aggregate(CATEGORY, EXPECTED, WEIGHT, state=PerLabel(CATEGORY, keep=Count(weight=WEIGHT)), returns=CHI2_TEST)
@@ -75,7 +118,7 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
     if expected is None:
         type = counts.factor.type
         k = np.maximum(counts.sizes, 2 if type.id == Id.BOOLEAN else len(type.levels))
-        share = 1 / k[counts.group]
+        share, least_share, inverse_shares = 1 / k[counts.group], 1 / k, k**2
     else:
         labels, shares = expected
         counts = counts.where(counts.states > 0)
@@ -86,11 +129,13 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
                 "Add it to the MAP, or leave it out with FILTER."
             )
         k, share = np.full(len(counts.sizes), len(shares)), shares[places]
+        least_share, inverse_shares = shares.min(), np.sum(1 / shares)
     n = counts.sums(counts.states)
     fitted = share * n[counts.group]
     of_absent_labels = np.where(counts.sizes < k, n * (1 - counts.sums(share)), 0)
     statistic = counts.sums((counts.states - fitted) ** 2 / fitted) + of_absent_labels
-    test = chi2_result(statistic, np.where(n > 0, k - 1, 0))
+    variance = 2 * (k - 1) + (inverse_shares - k**2 - 2 * k + 2) / n  # Haldane, 1937
+    test = _pearsons_test(statistic, np.where(n > 0, k - 1, 0), least_share * if_positive(n), k - 1, variance)
     return test | {"effect_size": np.sqrt(test["statistic"] / n), "n": np.round(n)}
 
 

@@ -21,7 +21,6 @@ from duckstat.declare import (
     Lists,
     Sides,
     Struct,
-    Summary,
     TwoGroups,
     X,
     aggregate,
@@ -31,14 +30,16 @@ from duckstat.functions.hypothesis.arm_metrics import (
     COVARIATE,
     DENOMINATOR,
     UNIT,
+    Metric,
     arm_summaries,
     refuse_units_in_two_arms,
     state_of_arm,
 )
+from duckstat.functions.hypothesis.lift import lift_of
 from duckstat.functions.hypothesis.means import ttest
 from duckstat.functions.hypothesis.multiple_tests import ADJUST, adjusted_within
 from duckstat.functions.hypothesis.two_samples import MEANS
-from duckstat.numerics.inference import if_positive, interval, ratio
+from duckstat.numerics.inference import bounded, if_positive, t_critical, tail_share
 
 PLANNED_N = Constant(
     "planned_n", 10_000, domain=whole_numbers(2), doc="The units in both arms at which the interval is to be tightest."
@@ -60,16 +61,9 @@ def _readout_shape(unit: list[Column]) -> Struct:
     return Struct(ESTIMATE_TEST, MEANS, "lift lift_ci_low lift_ci_high", "n_clusters" if unit else "")
 
 
-def _lift(arms: Sides[Summary]) -> tuple[np.ndarray, np.ndarray]:
-    """The lift and its standard error."""
-    a, b = arms.baseline, arms.comparison
-    std_error = ratio(np.sqrt(b.variance() / b.n + (b.mean / a.mean) ** 2 * a.variance() / a.n), np.abs(a.mean))
-    return ratio(b.mean_minus(a), np.abs(a.mean)), if_positive(std_error)
-
-
 def _metrics_and_counts(
     arms: Sides, group_of_pair: np.ndarray, denominator: list[Column], unit: list[Column]
-) -> tuple[Sides[Summary], Fields]:
+) -> tuple[Sides[Metric], Fields]:
     """If the rows are events, the counts replace those of the t-test, which are of units."""
     metrics = arm_summaries(arms, denominator, unit)
     if not unit:
@@ -84,10 +78,11 @@ def _metrics_and_counts(
     }
 
 
-def _readout(metrics: Sides[Summary], alternative: str, confidence: float) -> Fields:
-    test, (lift, std_error) = ttest(metrics, False, alternative, confidence), _lift(metrics)
-    low, high = interval(lift, std_error, test["df"], alternative, confidence).values()
-    return test | {"lift": lift, "lift_ci_low": low, "lift_ci_high": high}
+def _readout(metrics: Sides[Metric], alternative: str, confidence: float) -> Fields:
+    test = ttest(metrics, False, alternative, confidence)
+    lift = lift_of(metrics.baseline, metrics.comparison, t_critical(tail_share(alternative, confidence), test["df"]))
+    ends = bounded(lift.low, lift.high, alternative, -np.inf, np.inf)
+    return test | {"lift": lift.estimate, "lift_ci_low": ends["ci_low"], "lift_ci_high": ends["ci_high"]}
 
 
 @aggregate(
@@ -100,6 +95,9 @@ def ab_test(arms: Sides, alternative: str, confidence: float, denominator: list[
     unless `unit` names it. Then the rows are events, the errors allow for their clustering, and the field `n_clusters`
     counts the units, over whose spread the effect size is then taken. The errors of a ratio and of the lift are by the
     delta method. The test is NULL if an arm's denominators sum to 0, and the lift if the baseline's metric is 0.
+
+    If the baseline's standard error is over a tenth of it, as with under 100 successes, the lift's interval is
+    Fieller's. That is longer on one side, and infinite if the baseline may be 0.
 
     With a covariate, every field describes the metric as adjusted by CUPED, which narrows the intervals. A unit's
     covariate is the mean over its events. Rows that lack one are skipped, so give new users a 0 with `coalesce`.
@@ -171,10 +169,11 @@ def ab_test_sequential(
     welch, pooled = (ttest(metrics, equal_var, "two-sided", confidence) for equal_var in (False, True))
     widening = np.maximum(pooled["std_error"] / if_positive(welch["std_error"]), 1)
     estimate, std_error, statistic = welch["estimate"], welch["std_error"] * widening, welch["statistic"] / widening
-    unit_count, (lift, lift_error) = welch["n"], _lift(metrics)
+    unit_count = welch["n"]
     p, critical = _always_valid(statistic, welch["df"], _BEST_VARIANCE_RATIO * unit_count / planned_n, 1 - confidence)
-    margin, lift_margin = critical * std_error, critical * lift_error * widening
+    margin = critical * std_error
+    lift = lift_of(metrics.baseline, metrics.comparison, critical * widening)
     test = {"statistic": statistic, "std_error": std_error, "p_value": p}
     intervals = {"ci_low": estimate - margin, "ci_high": estimate + margin}
-    lifts = {"lift": lift, "lift_ci_low": lift - lift_margin, "lift_ci_high": lift + lift_margin}
+    lifts = {"lift": lift.estimate, "lift_ci_low": lift.low, "lift_ci_high": lift.high}
     return welch | counts | test | intervals | lifts

@@ -95,7 +95,7 @@ def bootstrap_ci(
     if isinstance(statistic, str) and x.n.max() * resamples > MOST_DRAWS:
         raise WrongCall(
             f"{x.n.max():,} rows × {resamples:,} resamples is past the limit of {MOST_DRAWS:,}. "
-            "Lower resamples, or use mean_ci, which is as good for so many rows."
+            "Lower resamples. For a mean, mean_ci is as good with so many rows."
         )
     x.sort()
     estimate, std_error, low, high = np.transpose(

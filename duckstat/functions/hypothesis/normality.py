@@ -4,11 +4,10 @@ A small p-value says that the data is not normal. With many rows, it will be sma
 """
 
 import numpy as np
-import scipy
 
 from duckstat.declare import Fields, HigherMoments, HigherSummary, Samples, Struct, Values, X, aggregate
 from duckstat.numerics.inference import chi2_result, quietly
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 
 TEST = Struct("statistic p_value n")
 

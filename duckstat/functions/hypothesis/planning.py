@@ -7,7 +7,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ABOVE_ZERO,
@@ -25,7 +24,7 @@ from duckstat.declare import (
     spell,
 )
 from duckstat.numerics.inference import if_positive, ratio, t_critical
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 
 EFFECT_SIZE = Number(
     "effect_size", domain=FINITE, doc="Cohen's d: the difference of means over the standard deviation."

@@ -4,7 +4,6 @@ For outcomes that are yes or no, such as conversions.
 """
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ALTERNATIVE,
@@ -27,7 +26,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.hypothesis.two_samples import MEANS, means
 from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio, tail_share
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 
 P = Constant("p", 0.5, domain=PROBABILITY, doc="The chance of success under the null hypothesis.")
 COUNT = WEIGHT.but(domain=whole_numbers(0, 10**12), doc="How many trials the row stands for.")

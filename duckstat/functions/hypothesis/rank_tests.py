@@ -5,7 +5,6 @@ uses the normal or chi-square approximation with a correction for ties.
 """
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ALTERNATIVE,
@@ -33,7 +32,7 @@ from duckstat.functions.hypothesis.means import difference
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
 from duckstat.numerics.exact import mann_whitney_cdf, smirnov_tail
 from duckstat.numerics.inference import chi2_result, either_tail, if_positive, quietly, ratio
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 from duckstat.numerics.ragged import Ragged
 from duckstat.numerics.ranks import compare, rank_sums, replace_by_ranks, tallies
 from duckstat.numerics.sorted_runs import SortedRuns

@@ -7,9 +7,8 @@ tail itself with the trapezoid rule, which converges geometrically for such smoo
 from functools import lru_cache
 
 import numpy as np
-import scipy
 
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 
 _STEP = 0.15
 _OFFSETS = np.arange(-60, 61) * _STEP

@@ -9,10 +9,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 from duckstat.declare import Domain, Fields, NumberFields, Samples, Struct, Values, X, aggregate, rowwise, transform
-from duckstat.numerics.libraries import special
+from duckstat.numerics.libraries import scipy, special
 
 POSITIVE_X = X.but(domain=Domain("above 0. For other values, use yeo_johnson", math.ulp(0)))
 _LARGEST_LOG = 350  # keeps the squares of transformed values within a double's range

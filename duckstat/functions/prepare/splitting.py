@@ -55,10 +55,10 @@ def duckstat_kfold_stratified(position: float, k: float) -> float:
     return (position - 1) % k
 
 
-@rowwise(Number("n"), ColumnName("stratum"), FRACTION, SEED)
-def duckstat_sample_stratified(n: float, fraction: float) -> float:
-    """How many of a stratum's n rows to take: n·fraction, with a half rounded up."""
-    return (n * fraction * (1 + 2.0**-51) + 0.5) // 1
+@rowwise(Number("before"), Number("n"), DRAW, ColumnName("stratum"), FRACTION, SEED)
+def duckstat_sample_stratified(before: float, n: float, draw: float, fraction: float) -> float:
+    """How many of a stratum's n rows to take, if the strata before it have so many. On average it is n·fraction."""
+    return ((before + n) * fraction + draw) // 1 - (before * fraction + draw) // 1
 
 
 @rowwise(Number("position"), ColumnName("order_column"), Number("step", domain=whole_numbers(1)), returns=BOOLEAN)

@@ -18,7 +18,10 @@ def test_ab_test_is_welch_on_the_adjusted_values(con, cuped):
     adjusted = x - cuped * np.polyfit(earlier, x, 1)[0] * (earlier - earlier.mean())
     a, b = adjusted[~arm], adjusted[arm]
     welch, relative = stats.ttest_ind(b, a, equal_var=False), b.mean() / a.mean()
-    margin = stats.t.ppf(0.975, welch.df) * relative * np.hypot(stats.sem(a) / a.mean(), stats.sem(b) / b.mean())
+    of_overall_mean = (1 - relative) * (x - adjusted)  # each row's share in the error of the covariate's mean
+    of_a = stats.sem(-relative * a + of_overall_mean[~arm] * np.mean(~arm))
+    of_b = stats.sem(b + of_overall_mean[arm] * np.mean(arm))
+    margin = stats.t.ppf(0.975, welch.df) * np.hypot(of_a, of_b) / a.mean()
     lift = {"lift": relative - 1, "lift_ci_low": relative - 1 - margin, "lift_ci_high": relative - 1 + margin}
     found = one(con, f"ab_test(x, arm, covariate := {'earlier' if cuped else 'NULL'})")
     assert_close(found, result_of(welch) | lift | {"mean_baseline": a.mean(), "df": welch.df})
@@ -194,3 +197,71 @@ def test_a_segment_without_the_baseline_has_no_tests(con):
 def test_several_covariates_must_be_a_struct(con, several):
     with pytest.raises(duckdb.BinderException, match="struct_pack"):
         one(con, f"ab_test(i, i % 2, {several})", "range(9) t(i)")
+
+
+def test_the_lifts_interval_allows_for_the_error_in_the_covariates_mean(con):
+    """The oracle is the jackknife of the whole calculation."""
+    con.execute("""
+        CREATE TABLE t AS SELECT 5 + i * i * 37 % 101 / 10 AS x, i % 2 AS arm,
+            x + 5 * arm + (i * i * 13 % 97 - 48) / 100 AS y
+        FROM range(2000) r(i)
+    """)
+    x, arm, y = con.table("t").df().to_numpy().T
+
+    def lift(rows):
+        adjusted = y[rows] - np.polyfit(x[rows], y[rows], 1)[0] * (x[rows] - x[rows].mean())
+        return adjusted[arm[rows] == 1].mean() / adjusted[arm[rows] == 0].mean() - 1
+
+    std_error = np.std([lift(np.arange(2000) != row) for row in range(2000)]) * np.sqrt(1999)
+    test = one(con, "ab_test(y, arm, x)")
+    assert_close(test["lift_ci_high"] - test["lift"], 1.96 * std_error, rel=0.01)
+    assert_close(test["lift_ci_high"] - test["lift"], 0.00716, rel=0.01)
+
+
+@pytest.mark.parametrize("effect", [0, 1, 6])
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        ", before",
+        ", struct_pack(before, d)",
+        ", before, denominator := d",
+        ", before, unit := i",
+        ", if(i % 3 > 0, before, NULL)",
+    ],
+)
+def test_the_lifts_interval_covers_an_effect_of_any_size(con, effect, share, options):
+    random, trials, n = np.random.default_rng(0), 1000, 600
+    arm, before, d = (
+        random.random(trials * n) < share,
+        random.gamma(4, 0.5, trials * n),
+        random.uniform(0.5, 1.5, trials * n),
+    )
+    y = (before + effect * arm + random.normal(0, 0.2, trials * n)) * d
+    load(con, i=np.arange(trials * n), arm=arm, before=before, d=d, y=y)
+    tests = f"(SELECT ab_test(y, arm{options}) AS test FROM t GROUP BY i // {n})"
+    assert 0.915 < one(con, f"avg(({effect / 2} BETWEEN test.lift_ci_low AND test.lift_ci_high)::INT)", tests) < 0.975
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_over_a_rough_baseline_the_lifts_interval_has_the_ratios_that_welch_accepts(con, sign):
+    a, b = sign * (np.arange(800) < 20), sign * (np.arange(900) < 45)
+    load(con, x=np.r_[a, b], arm=np.arange(1700) >= 800)
+    test = one(con, "ab_test(x, arm)")
+    assert test["lift_ci_low"] < test["lift"] < test["lift_ci_high"]
+    for end in (test["lift_ci_low"], test["lift_ci_high"]):
+        statistic = stats.ttest_ind(b, (1 + sign * end) * a, equal_var=False).statistic
+        assert_close(abs(statistic), stats.t.ppf(0.975, test["df"]))
+    assert one(con, "ab_test(x, arm).lift_ci_high", "(FROM t WHERE rowid > 17)") == np.inf
+
+
+@pytest.mark.parametrize("lift", [0, 0.5, 3])
+@pytest.mark.parametrize("rate", [0.01, 0.04])
+def test_the_lift_of_a_rare_outcome_is_covered_on_both_sides(con, rate, lift):
+    random = np.random.default_rng(0)
+    arm = np.arange(4_000_000) % 2
+    load(con, arm=arm, x=random.random(len(arm)) < rate * (1 + lift * arm))
+    tests = "(SELECT ab_test(x, arm) AS test FROM t GROUP BY rowid // 2000)"
+    for missed in (f"test.lift_ci_low > {lift}", f"test.lift_ci_high < {lift}"):
+        assert one(con, f"avg(({missed})::INT)", tests) < 0.05

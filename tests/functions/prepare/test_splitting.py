@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.support import each, load, one
+from tests.support import assert_close, each, load, one
 
 
 def draw(purpose, key, seed):
@@ -36,14 +36,21 @@ def test_stratified_shares_are_exact_and_repeatable(con):
     load(con, id=np.arange(1115), s=["a"] * 1000 + ["b"] * 100 + [None] * 15)
     con.execute("CREATE TABLE shuffled AS FROM t ORDER BY hash(id)")
     sample = "sample_stratified('{}', s, 0.1, seed := {})".format
-    assert con.execute(f"SELECT s, count(*) FROM {sample('t', 0)} GROUP BY s ORDER BY s").fetchall() == [
-        ("a", 100),
-        ("b", 10),
-        (None, 2),
-    ]
+    counts = con.execute(f"SELECT s, count(*) FROM {sample('t', 0)} GROUP BY s ORDER BY s").fetchall()
+    assert counts in ([("a", 100), ("b", 10), (None, rounded)] for rounded in (1, 2))
     ids = [one(con, "list(id ORDER BY id)", sample(*each)) for each in (("t", 0), ("shuffled", 0), ("t", 1))]
     assert ids[0] == ids[1] != ids[2]
     assert con.sql(f"FROM {sample('t', 0)}").columns == ["id", "s"]
+
+
+def test_every_row_has_the_same_chance_however_small_its_stratum(con):
+    sizes = [1] * 20 + [3] * 40 + [7] * 10 + [90]
+    load(con, id=np.arange(300), s=np.repeat(np.arange(len(sizes)), sizes))
+    samples = [one(con, "list(id)", f"sample_stratified('t', s, 0.1, seed := {seed})") for seed in range(200)]
+    assert set(map(len, samples)) == {30}
+    chances = np.bincount(np.concatenate(samples), minlength=300) / 200
+    assert_close([part.mean() for part in np.split(chances, [20, 140, 210])], [0.1] * 4, abs=0.012)
+    assert 0.02 < chances.min() < chances.max() < 0.19
 
 
 def test_rows_that_are_alike_are_drawn_one_by_one(con):

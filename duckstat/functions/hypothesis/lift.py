@@ -1,0 +1,48 @@
+"""The lift, which is the difference of two arms as a share of the baseline's size, and its interval."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.functions.hypothesis.arm_metrics import Metric
+from duckstat.numerics.inference import if_positive, ratio
+
+_ROUGH_BASELINE = 0.1  # its standard error as a share of it, as for a rate with 100 successes
+
+
+class Lift(NamedTuple):
+    estimate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def _variance(a: Metric, b: Metric, growth: np.ndarray) -> np.ndarray:
+    """Of b's metric less (1 + growth) times a's, as a share of a's.
+
+    CUPED measures both arms at the covariates' overall mean. Its error cancels only if the growth is 0.
+    """
+    of_baseline = a.variance_of_mean(-1 - growth, -growth * a.n / (a.n + b.n))
+    of_comparison = b.variance_of_mean(1, -growth * b.n / (a.n + b.n))
+    return (of_baseline + of_comparison) / a.mean / a.mean
+
+
+def lift_of(a: Metric, b: Metric, critical: np.ndarray) -> Lift:
+    """The interval reaches `critical` standard errors either way, by the delta method.
+
+    If the baseline is only roughly known, that is too short on one side. Then it is Fieller's: every growth that a
+    test would not reject.
+    """
+    growth = np.sign(a.mean) * ratio(b.mean_minus(a), np.abs(a.mean))
+    variance = if_positive(_variance(a, b, growth))
+    # At growth + d, the variance is variance + slope·d + of_baseline·d².
+    above, below = _variance(a, b, growth + 1), _variance(a, b, growth - 1)
+    slope = (above - below) / 2
+    of_baseline = (above + below) / 2 - variance
+    room = 1 / critical**2 - of_baseline  # if there is none, the baseline may be 0
+    fiellers_shift = np.where(room > 0, slope / (2 * room), 0)
+    fiellers_margin = np.where(room <= 0, np.inf, np.sign(critical) * np.sqrt(fiellers_shift**2 + variance / room))
+
+    is_rough = of_baseline > _ROUGH_BASELINE**2
+    middle = np.sign(a.mean) * (growth + np.where(is_rough, fiellers_shift, 0))
+    margin = np.where(is_rough, fiellers_margin, critical * np.sqrt(variance))
+    return Lift(np.sign(a.mean) * growth, middle - margin, middle + margin)

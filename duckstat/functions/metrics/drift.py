@@ -1,0 +1,159 @@
+"""Drift
+
+How far a column has moved between two periods.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from duckstat.declare import (
+    BASELINE,
+    DOUBLE,
+    GRP,
+    UNLIMITED,
+    Accumulator,
+    Argument,
+    Call,
+    Cells,
+    Column,
+    Constant,
+    Count,
+    Factor,
+    Label,
+    Number,
+    PerLabel,
+    Samples,
+    Sides,
+    Totals,
+    TwoGroups,
+    Values,
+    aggregate,
+    arrays,
+    derived,
+    whole_numbers,
+)
+from duckstat.numerics.quantiles import quantiles_of
+from duckstat.numerics.ragged import sort_together
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NumberOrText(Number):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.is_text:
+            return Label(self.name).bind(call, argument)
+        return super().bind(call, argument)
+
+
+NUMBER_OR_LABEL = _NumberOrText("x", doc="A number, or a label that is text, ENUM or UUID.")
+BINS = Constant("bins", 10, domain=whole_numbers(2, 10_000), doc="How many bins, of equal count in the baseline.")
+_SHARE_OF_EMPTY_BIN = 1e-4
+_NOISE = 0.03  # the index that chance may give on average. Each bin adds 1 / n of either side to it.
+
+
+@dataclass(frozen=True)
+class _Bins:
+    """The bins of all groups, end to end, with the share of each side's values in them."""
+
+    group: np.ndarray
+    baseline: np.ndarray
+    comparison: np.ndarray
+
+
+@derived
+def is_missing(x: float) -> float:
+    return 1.0 if math.isnan(x) else 0.0
+
+
+def _state(x: list[Column]) -> tuple[Accumulator, Accumulator]:
+    keep = PerLabel(NUMBER_OR_LABEL, keep=Count(), most=UNLIMITED) if x[0].is_label else Values(NUMBER_OR_LABEL)
+    gaps = TwoGroups(GRP, BASELINE, keep=Totals(is_missing(NUMBER_OR_LABEL)), requires=[GRP])
+    return TwoGroups(GRP, BASELINE, keep=keep), gaps.added_later()
+
+
+def _bins_of_numbers(baseline: Samples, comparison: Samples, bins: int) -> _Bins:
+    quantiles = quantiles_of(baseline, np.arange(bins + 1) / bins).T
+    sort_together(baseline, comparison)
+
+    def shares(edges: np.ndarray, *samples: np.ndarray) -> np.ndarray:
+        repeated = edges[1:][edges[1:] == edges[:-1]]
+        cuts = np.unique(np.r_[edges[1:-1], np.nextafter(repeated, np.inf)])
+        return np.array([np.diff(np.r_[0, np.searchsorted(each, cuts), len(each)]) / len(each) for each in samples])
+
+    of_groups = list(map(shares, quantiles, baseline, comparison))
+    group = np.repeat(np.arange(len(of_groups)), [each.shape[1] for each in of_groups])
+    return _Bins(group, *np.hstack(of_groups))
+
+
+def _bin_of_each_label(group: np.ndarray, counts: np.ndarray, most_bins: np.ndarray) -> np.ndarray:
+    """Numbered within its group, from the rows that it has on both sides.
+
+    With too many labels, the commonest come first, and each bin takes them until it has its part of the rows.
+    """
+    order = np.lexsort([-counts, group])
+    labels = Cells(np.bincount(group, minlength=len(most_bins)), [], counts[order])
+    before = labels.running_sums(labels.states) - labels.states
+    pooled = before * most_bins[group] // labels.sums(labels.states)[group]
+    alone = np.arange(len(group)) - labels.starts[group]
+    return np.where((labels.sizes > most_bins)[group], pooled, alone).astype(np.int64)[np.argsort(order)]
+
+
+def _sorted_codes(a: Factor, b: Factor) -> np.ndarray:
+    """The codes of both, in the order of their text. In any order that depends on the side, ties would show drift."""
+    ranks = arrays.numbers(pc.rank(pa.concat_arrays([a.levels, b.levels]), tiebreaker="dense")).astype(np.int64) - 1
+    return ranks[np.concatenate([a.codes, len(a.levels) + b.codes])]
+
+
+def _bins_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray], bins: int) -> _Bins:
+    n_a, n_b = a.sums(a.states), b.sums(b.states)
+    codes, width = _sorted_codes(a.factor, b.factor), len(a.factor.levels) + len(b.factor.levels)
+    labels, label_of_cell = np.unique(np.concatenate([a.group, b.group]) * width + codes, return_inverse=True)
+    counts = np.bincount(label_of_cell, np.concatenate([a.states, b.states]), len(labels))
+    most_bins = np.maximum(1 + np.floor(_NOISE / (1 / n_a + 1 / n_b)), bins)
+    group = labels // width
+    keys, bin_of_label = np.unique(group * width + _bin_of_each_label(group, counts, most_bins), return_inverse=True)
+    of_a, of_b = np.split(bin_of_label[label_of_cell], [len(a.group)])
+    return _Bins(
+        keys // width,
+        np.bincount(of_a, a.states / n_a[a.group], len(keys)),
+        np.bincount(of_b, b.states / n_b[b.group], len(keys)),
+    )
+
+
+def _shifts(baseline: np.ndarray, comparison: np.ndarray) -> np.ndarray:
+    """What each bin adds to the index, from its two shares."""
+    if_empty = np.minimum(_SHARE_OF_EMPTY_BIN, np.maximum(baseline, comparison) / 2)
+    b, c = (np.where(shares > 0, shares, if_empty) for shares in (baseline, comparison))
+    return np.where(b == c, 0, (c - b) * np.log(c / b))
+
+
+@aggregate(NUMBER_OR_LABEL, GRP, BINS, BASELINE, state=_state, returns=DOUBLE)
+def psi(values: Sides, gaps: Sides[np.ndarray], bins: int) -> np.ndarray:
+    """The population stability index, Σ (c - b)·ln(c / b) over the comparison's and baseline's shares of each bin.
+
+    By convention it uses the natural logarithm; below 0.1 is stable and above 0.25 a clear shift. Missing values are a
+    bin. Numbers are cut at the baseline's quantiles, and a value that is a cut more than once gets a bin to itself.
+    An empty bin counts as a share of 0.0001, or as half the other side's if that is less.
+
+    Chance alone adds 1 / n of either side for each bin, so ten bins need some 500 rows a side. Each label is a bin, so
+    cast numeric codes to VARCHAR. But if there are more labels than `bins`, and chance would give over 0.03, rare ones
+    are pooled with others that are about as common.
+
+    Example:
+        SELECT psi(i % 50 + 5 * (i // 500), i // 500) FROM range(1000) t(i)
+    """
+    a, b = values.baseline, values.comparison
+    if isinstance(a, Cells):
+        shares, has_both = _bins_of_labels(a, b, bins), a.sizes * b.sizes > 0
+    else:
+        shares, has_both = _bins_of_numbers(a, b, bins), a.n * b.n > 0
+    missing = np.array([missing / rows for rows, missing in (gaps.baseline, gaps.comparison)])
+    missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # as for a side whose state did not count its gaps
+    present = 1 - missing
+    in_bins = _shifts(*(present[:, shares.group] * [shares.baseline, shares.comparison]))
+    of_values = np.where(has_both, np.bincount(shares.group, in_bins, len(has_both)), np.nan)
+    has_one_empty_side = (present == 0).sum(axis=0) == 1  # then the other's values are one bin
+    return _shifts(*missing) + np.where(has_one_empty_side, _shifts(*present), of_values)
