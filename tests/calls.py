@@ -179,10 +179,6 @@ class SampleCall:
     def __str__(self):
         return self.sql()
 
-    def some(self, cases, count):
-        """For cases that test code which all functions share. Each call gets its own few, the same on every run."""
-        return Random(self.id).sample(cases, count)
-
     def replacing(self, template, among):
         """The sample table, with each column that the call takes from `among` put through a template."""
         changed = [f"{template.format(name)} AS {name}" for name in self.columns if name in among]
@@ -198,6 +194,21 @@ def calls_of(functions):
 
 def over(functions):
     return pytest.mark.parametrize("call", calls_of(functions), ids=lambda call: call.id)
+
+
+def over_cases(functions, cases, is_quick=None):
+    """Each call with each of some named cases. By default, the quick suite has three of them, which differ by call."""
+
+    def has_it_by_chance(call, name):
+        return name in Random(call.id).sample(list(cases), 3)
+
+    is_quick = is_quick or has_it_by_chance
+    pairs = [
+        pytest.param(call, case, id=f"{call.id}-{name}", marks=[] if is_quick(call, name) else pytest.mark.full)
+        for call in calls_of(functions)
+        for name, case in cases.items()
+    ]
+    return pytest.mark.parametrize(("call", "case"), pairs)
 
 
 def _is_required(parameter):

@@ -38,9 +38,8 @@ def ax():
 
 
 @pytest.mark.parametrize("name", plot.__all__)
-@pytest.mark.parametrize(
-    ("by", "kept"), [(None, "true"), ("g", "true"), ("g", "false"), (None, "p = (SELECT max(p) FROM t)")]
-)
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("kept", ["true", "false", "p = (SELECT max(p) FROM t)"])
 def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, kept):
     columns = COLUMNS.get(name, ["yes", "guess" if name == "confusion" else "p"])
     rows = rows.filter(kept)

@@ -1,13 +1,11 @@
-"""Long fits stop when told to. Each would run for many minutes, so one that goes on fails on the time limit."""
+"""Long fits stop when told to. Each would run for many minutes if it were not stopped."""
 
 import textwrap
-import threading
 
-import duckdb
 import pytest
 
 from duckstat.engine.api import client
-from tests.support import one, run_connected
+from tests.support import interrupted_midway, one, run_connected
 
 ENDLESS = {
     "many groups": "SELECT bootstrap_ci(sin(i), resamples := 1_000_000) FROM range({}) t(i) GROUP BY i % 1000",
@@ -22,14 +20,10 @@ def script(body):
     return run_connected("import os, signal, threading, time\n" + textwrap.dedent(body))
 
 
+@pytest.mark.parametrize("work", ENDLESS)
 @pytest.mark.parametrize(
-    ("work", "threads"),
-    [
-        ("one group", "threads = 4"),
-        ("slow rows", "threads = 4"),
-        ("one group", "threads = 1"),
-        ("many groups", "external_threads = 0"),
-    ],
+    "threads",
+    ["threads = 4", *(pytest.param(each, marks=pytest.mark.full) for each in ("threads = 1", "external_threads = 0"))],
 )
 def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
     result = script(f"""
@@ -38,6 +32,7 @@ def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
         try:
             try:
                 con.execute({ENDLESS[work].format(2_000_000)!r}).fetchall()
+                print("It ran to its end.")
             except (duckdb.InterruptException, RuntimeError):
                 time.sleep(0.2)  # lets a pending KeyboardInterrupt arrive
         except KeyboardInterrupt:
@@ -51,8 +46,7 @@ def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
 def test_interrupt_ends_a_fit(con, work):
     assert client.CAN_READ_CONTEXT, "check engine/api/client.py against this release of DuckDB"
     con.execute(f"SET memory_limit = '1GB'; {WARM_UP}").fetchall()
-    threading.Timer(0.7, con.interrupt).start()
-    with pytest.raises(duckdb.InterruptException):
+    with interrupted_midway(con):
         con.execute(ENDLESS[work].format(2_000_000)).fetchall()
     assert one(con, "bootstrap_ci(i).n", "range(5) t(i)") == 5
 
@@ -68,9 +62,42 @@ def test_interrupt_ends_a_fit(con, work):
 )
 def test_interrupt_ends_a_search_for_structure(con, call):
     rows = f"(SELECT i, {', '.join(f'hash(i, {k}) / 1e19 AS c{k}' for k in range(30))} FROM range(300_000) t(i))"
-    threading.Timer(0.7, con.interrupt).start()
-    with pytest.raises(duckdb.InterruptException):
+    with interrupted_midway(con):
         one(con, call, rows)
+
+
+def test_a_script_exits_cleanly_after_interrupting_a_fit_that_goes_on():
+    for _ in range(5):
+        result = script("""
+            con.execute("SELECT svm(i % 2 = 0, {a: i}) FROM range(40) t(i)").fetchall()
+            threading.Timer(1.5, con.interrupt).start()
+            try:
+                con.execute("SELECT svm(hash(i) % 2 = 0, {a: sin(i), b: cos(i * i)}) FROM range(40000) t(i)").fetchall()
+            except duckdb.InterruptException:
+                print("stopped")
+                raise SystemExit(7)
+        """)
+        assert (result.returncode, result.stdout, result.stderr) == (7, "stopped\n", "")
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["fuzzy_cmeans({a: sin(i), b: cos(i * i)}, 200) FROM range(400_000)", "ttest(i, i % 2) FROM range(1e12::BIGINT)"],
+)
+@pytest.mark.parametrize("runs", [1, pytest.param(12, marks=pytest.mark.full)])
+def test_a_script_exits_cleanly_while_a_daemon_thread_is_in_a_query(call, runs):
+    for _ in range(runs):
+        result = script(f"""
+            def work():
+                try:
+                    con.execute({f"SELECT {call} t(i)"!r}).fetchall()
+                except duckdb.InterruptException:
+                    print("stopped")
+            con.execute("SELECT fuzzy_cmeans({{a: i}}, 2), ttest(i, i % 2) FROM range(40) t(i)").fetchall()
+            threading.Thread(target=work, daemon=True).start()
+            time.sleep(1)
+        """)
+        assert (result.returncode, result.stdout, result.stderr) == (0, "stopped\n", "")
 
 
 def test_a_signal_that_does_not_raise_or_came_earlier_stops_nothing():

@@ -2,6 +2,7 @@
 
 import math
 import re
+from uuid import UUID
 
 import duckdb
 import pytest
@@ -15,6 +16,7 @@ from duckstat.engine.calls.messages import spell
 from duckstat.engine.catalog import listings
 from tests.calls import (
     AGGREGATES,
+    BY_NAME,
     ITERATIVE,
     LABELS,
     LEARNERS,
@@ -26,6 +28,7 @@ from tests.calls import (
     TRANSFORMS,
     load_sample,
     over,
+    over_cases,
 )
 from tests.support import assert_close, connect, floats, leaves, one, run_python
 
@@ -83,7 +86,7 @@ def test_speaks_the_shared_vocabulary(function):
 @over(AGGREGATES + NO_REPEATS + SCALARS)
 def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
     for parameter in call.parameters:
-        wrong = "'nonsense'" if isinstance(parameter, options.Choice | options.Constant) else "INTERVAL 1 DAY"
+        wrong = "'nonsense'" if isinstance(parameter, options.Choice | options.Constant) else "'1'::BIT"
         with pytest.raises(duckdb.BinderException, match=rf"{call.name}: {parameter.name} is .*but must be"):
             con.execute(f"SELECT {call.sql(**{parameter.name: wrong})} FROM sample WHERE false")
 
@@ -144,34 +147,43 @@ def test_options_that_are_no_constants_give_the_same_result(con, call):
     assert_same(one(con, sql, "sample"), one(con, call, "sample"))
 
 
-@over(AGGREGATES)
-def test_any_numeric_type_gives_the_same_result(con, call):
-    expected = one(con, call, "sample")
-    types = "TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT UBIGINT FLOAT DECIMAL(4,1) DECIMAL(18,3) DECIMAL(38,9)"
-    for type in call.some(types.split(), 3):
-        assert_same(one(con, call, call.replacing(f"{{}}::{type}", NUMBERS)), expected)
+NUMBER_TYPES = """TINYINT SMALLINT INTEGER BIGINT HUGEINT UTINYINT USMALLINT UINTEGER UBIGINT UHUGEINT FLOAT
+    DECIMAL(4,1) DECIMAL(9,2) DECIMAL(18,3) DECIMAL(38,9)"""
 
 
-@over(AGGREGATES)
-def test_any_label_type_gives_the_same_numbers(con, call):
+@over_cases(AGGREGATES, {type: f"{{}}::{type}" for type in NUMBER_TYPES.split()})
+def test_any_numeric_type_gives_the_same_result(con, call, case):
+    assert_same(one(con, call, call.replacing(case, NUMBERS)), one(con, call, "sample"))
+
+
+TEXT_LABELS = {
+    "ENUM": "{}::ENUM('a', 'b')",
+    "UUID": "({} || '0000000-0000-4000-8000-00000000000f')::UUID",
+    "long": "'a label too long to be inlined: ' || {}",
+}
+OTHER_LABELS = {
+    "BOOLEAN": "{} = 'b'",
+    "INTEGER": "ascii({})",
+    "HUGEINT": "ascii({})::HUGEINT << 100",
+    "DECIMAL": "ascii({})::DECIMAL(9, 2)",
+    "DATE": "DATE '2020-01-01' + ascii({})",
+    "TIMESTAMP": "TIMESTAMP_NS '2020-01-01' + to_hours(ascii({}))",
+}
+
+
+@over_cases(AGGREGATES, TEXT_LABELS | OTHER_LABELS)
+def test_any_label_type_gives_the_same_numbers(con, call, case):
     def numbers(source):
         result = one(con, call, source)
+        if isinstance(result, dict):  # without its second copy of wide labels
+            result = {name: field for name, field in result.items() if not name.endswith("_as_hugeint")}
         return floats(result) or [len(leaves(result))]
 
-    labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
-    if call.name in LEARNERS:  # to which a number is no label
-        labels = []
-    templates = (
-        "{} = 'b'",
-        "ascii({})",
-        "ascii({})::HUGEINT << 100",
-        "{}::ENUM('a', 'b')",
-        "DATE '2020-01-01' + ascii({})",
-        "'a label too long to be inlined: ' || {}",
-    )
-    for template in call.some(templates, 3):
-        is_text = "ENUM" in template or "label" in template  # which is all that a predictor may be
-        assert_same(numbers(call.replacing(template, LABELS if is_text else labels)), numbers("sample"))
+    labels = LABELS
+    if case in OTHER_LABELS.values():  # as a predictor or a learner's outcome, these are numbers
+        labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
+        labels = [] if call.name in LEARNERS else labels
+    assert_same(numbers(call.replacing(case, labels)), numbers("sample"))
 
 
 @over([each for each in AGGREGATES if any(isinstance(p, parameters.Outcome) for p in each.parameters)])
@@ -181,6 +193,7 @@ def test_an_outcome_may_be_any_label_that_positive_names(con, call):
         ("'yes'::ENUM('no', 'yes')", "'no'::ENUM('no', 'yes')"),
         ("DATE '2020-01-02'", "DATE '2020-01-01'"),
         ("0.5", "0.25"),
+        (f"'{UUID(int=2**127 + 1)}'::UUID", f"'{UUID(int=5)}'::UUID"),
     ):
         if "positive" in {each.name for each in call.parameters}:
             found = one(con, call.sql(positive=yes), call.replacing(f"if({{}}, {yes}, {no})", ["yes"]))
@@ -270,20 +283,21 @@ def test_states_of_random_parts_merge_to_the_same_result_after_parquet(con, tmp_
     assert_close(merged.fetchall(), plain.fetchall(), rel=1e-6, abs=1e-7)
 
 
-@over([each for each in AGGREGATES if each.name not in ITERATIVE - {"knn", "logistic"}])  # slow to fit for each row
-@pytest.mark.parametrize(
-    ("frame", "members"),
-    [
-        ("PARTITION BY g", "g = its_g"),
-        ("ORDER BY i", "i <= its_i"),
-        (
-            "ORDER BY i ROWS BETWEEN 30 PRECEDING AND 30 FOLLOWING EXCLUDE CURRENT ROW",
-            "abs(i - its_i) BETWEEN 1 AND 30",
-        ),
-    ],
-    ids=["partition", "growing", "moving"],
-)
-def test_window_frames_agree_with_the_plain_call(con, call, frame, members):
+# Each frame, and the rows that it has.
+FRAMES = {
+    "partition": ("PARTITION BY g", "g = its_g"),
+    "growing": ("ORDER BY i", "i <= its_i"),
+    "moving": ("ORDER BY i ROWS BETWEEN 40 PRECEDING AND 5 FOLLOWING", "i - its_i BETWEEN -40 AND 5"),
+    "exclude": (
+        "ORDER BY i ROWS BETWEEN 30 PRECEDING AND 30 FOLLOWING EXCLUDE CURRENT ROW",
+        "abs(i - its_i) BETWEEN 1 AND 30",
+    ),
+}
+
+
+@over_cases(AGGREGATES, FRAMES, is_quick=lambda call, _: call.name not in ITERATIVE - {"knn", "logistic"})
+def test_window_frames_agree_with_the_plain_call(con, call, case):
+    frame, members = case
     checked = "IN (35, 64, 119)"
     windowed = rows(con, f"SELECT {call} OVER ({frame}) FROM sample QUALIFY i {checked} ORDER BY i")
     anchors = f"(SELECT i AS its_i, g AS its_g FROM sample WHERE i {checked})"
@@ -300,17 +314,33 @@ def large():
 
 
 @over(AGGREGATES)
-def test_many_groups_row_order_and_threads_change_nothing(large, call):
-    chosen = "(FROM sample WHERE g < 2100)"  # more groups than fit in one batch
-    if call.name in ITERATIVE or "struct_pack" in str(call) or (call.has_options and call.options):
-        chosen = "(FROM sample WHERE g % 700 < 10 AND g < 2100)"
+def test_row_order_and_threads_change_nothing(large, call):
     large.execute("SET threads = 8")
-    many = rows(large, f"FROM (SELECT g, {call} FROM {chosen} GROUP BY g) WHERE g % 700 = 3 ORDER BY g")
+    grouped = rows(large, f"SELECT g, {call} FROM sample WHERE g IN (3, 703, 1403) GROUP BY g")
     whole = one(large, call, "(FROM sample WHERE g < 100)")
     large.execute("SET threads = 1")
-    for g, result in many:
+    for g, result in grouped:
         assert_same(result, one(large, call, f"(FROM sample WHERE g = {g} ORDER BY hash(i))"))
     assert_same(whole, one(large, call, "(FROM sample WHERE g < 100 ORDER BY hash(i))"))
+
+
+def takes_microseconds(call, _):
+    return not (
+        call.name in ITERATIVE or call.options or "struct_pack" in str(call) or BY_NAME[call.name] in NO_REPEATS
+    )
+
+
+@over_cases(AGGREGATES + NO_REPEATS, {"1 thread": 1, "8 threads": 8}, is_quick=takes_microseconds)
+def test_more_groups_than_one_batch_give_what_each_does_alone(large, call, case):
+    large.execute(f"SET threads = {case}")
+    chosen = "(FROM sample WHERE g < 2100)"
+    if BY_NAME[call.name] in NO_REPEATS:
+        chosen = f"(SELECT * REPLACE (row_number() OVER (PARTITION BY g ORDER BY i) - 1 AS i) FROM {chosen})"
+    large.execute(f"CREATE OR REPLACE TABLE results AS SELECT g, {call} FROM {chosen} GROUP BY g")
+    checked = rows(large, "FROM results WHERE rowid IN (0, 1, 1000, 2047, 2048, 2099)")
+    alone = [(g, one(large, call, f"(FROM {chosen} WHERE g = {g})")) for g, _ in checked]
+    assert len(checked) == 6
+    assert_same([result for _, result in checked], [result for _, result in alone])
 
 
 @over([each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)])

@@ -1,5 +1,6 @@
 """An edited fit gives what the original gave, NULL, or an error that names the field. It never gives another answer."""
 
+import re
 from random import Random
 
 import duckdb
@@ -54,6 +55,19 @@ LIST_EDITS = ["{0}[1]", "[{0}]", "{0}[:0]", "{0} || [NULL]", "list_transform({0}
 RESIZINGS = ["{0}[2:]", "{0} || {0}"]
 # These alone say how many there are, so that with more or fewer the fit is another good one.
 SET_THEIR_OWN_LENGTH = {"levels", "centers", "components", "edges"}
+# If two fields disagree, either may be at fault, and the error names the one that is read second.
+SETS_LENGTH_OF = {
+    "classes": "priors",
+    "columns": "components covariance score_weights",
+    "explained_ratio": "score_weights",
+    "formula": "coefficients",
+    "intercept": "coefficients",
+    "level_chances": "means",
+    "levels": "eigenvalues",
+    "p": "adjusted",
+    "predictors": "centers coefficients means",
+    "separated": "stand_ins",
+}
 
 
 @pytest.fixture(scope="module")
@@ -63,9 +77,9 @@ def con():
         yield connection
 
 
-def edits(name, type, random):
+def edits(name, type, replacements):
     value = f'fit."{name}"'
-    yield from random.sample(REPLACEMENTS, 3)
+    yield from replacements
     yield f"if(false, {value}, NULL)"
     if type.id == "list":
         yield from (edit.format(value) for edit in LIST_EDITS + ([] if name in SET_THEIR_OWN_LENGTH else RESIZINGS))
@@ -94,7 +108,8 @@ def as_far_as(found, expected):
 
 
 @pytest.mark.parametrize("fit", CASES)
-def test_no_edit_gives_another_answer(con, fit):
+@pytest.mark.parametrize("count", [3, pytest.param(len(REPLACEMENTS), marks=pytest.mark.full)])
+def test_no_edit_gives_another_answer(con, fit, count):
     con.execute(f"CREATE OR REPLACE TABLE stored AS SELECT {fit} AS fit FROM t")
 
     def apply(edited):
@@ -103,13 +118,18 @@ def test_no_edit_gives_another_answer(con, fit):
     expected, random = apply("fit"), Random(fit)
     assert None not in expected
     for name, type in con.table("stored").types[0].children:
-        for edit in edits(name, type, random):
+        for edit in edits(name, type, random.sample(REPLACEMENTS, count)):
             try:
                 found = apply(f'struct_update(fit, "{name}" := {edit})')
             except (duckdb.BinderException, duckdb.InvalidInputException) as error:
                 found = str(error)
             if isinstance(found, str):
-                assert any(word in found for word in (name, "model.", "fit.", "the fit", "was fitted")), (name, edit)
+                message = found.partition("\n")[0]  # the rest quotes the query
+                named = [name, *SETS_LENGTH_OF.get(name, "").split()]
+                assert re.search(
+                    rf"\b(model|fit|fence)\.({'|'.join(named)})\b|(field|numbers|and) {name}\b|^[^.]* {name} is",
+                    message,
+                ), (name, edit, message)
             else:
                 assert_close(found, as_far_as(found, expected), where=f"{name} := {edit}")
 
