@@ -1,6 +1,7 @@
 """Running a plan on Dask, which computes again whatever a lost worker had."""
 
 import operator
+import os
 import secrets
 import sys
 import tempfile
@@ -13,9 +14,9 @@ import duckdb
 from distributed import Client, Future, LocalCluster
 
 from duckstat.distributed import tasks
-from duckstat.distributed.files import Piece, pieces_of
+from duckstat.distributed.pieces import Piece, pieces_of
 from duckstat.distributed.planning import FINISHED, Plan
-from duckstat.distributed.tasks import Table, VersionMismatch
+from duckstat.distributed.tasks import Job, Table, VersionMismatch
 from duckstat.progress import showing_progress
 from duckstat.sqltext import quote_name
 
@@ -47,12 +48,15 @@ def local_client(workers: int | None = None) -> Iterator[Client]:
         main.__spec__ = spec
 
 
-def _check_workers(client: Client, ours: str) -> None:
+def _check_workers(client: Client, job: Job) -> None:
+    ours = job.versions
     for address, theirs in client.run(tasks.versions, on_error="return").items():
         if isinstance(theirs, ImportError):
             raise VersionMismatch(f"The worker at {address} cannot import duckstat: {theirs}. Install {ours} there.")
         if isinstance(theirs, str):  # any other failure is a worker that has just gone
             tasks.check_versions(address, theirs, ours)
+    for address, folder in client.run(os.getcwd, on_error="ignore").items():
+        tasks.check_folder(address, folder, job.folder)
 
 
 def _rows_of(table: Table) -> int:
@@ -101,16 +105,22 @@ class _Graph:
             raise
 
 
+def _stored_result(con: duckdb.DuckDBPyConnection, plan: Plan, tables: list[Table]) -> duckdb.DuckDBPyRelation:
+    name = f"duckstat_result_{secrets.token_hex(4)}"
+    [(keeps_order,)] = con.execute("SELECT current_setting('preserve_insertion_order')").fetchall()
+    rows = plan.outer if keeps_order else f"SELECT *, row_number() OVER () AS duckstat_row FROM ({plan.outer})"
+    order = "" if keeps_order else "ORDER BY duckstat_row ASC"
+    with tempfile.TemporaryDirectory() as folder, tasks.reading(con, tables, folder) as finished:
+        con.execute(f"CREATE TEMP TABLE {name} AS WITH {FINISHED} AS ({finished}) {rows}")
+    columns = (f"#{number} AS {quote_name(each)}" for number, each in enumerate(plan.names, 1))
+    return con.sql(f"SELECT {', '.join(columns)} FROM temp.{name} {order}")
+
+
 def run(plan: Plan, client: Client, con: duckdb.DuckDBPyConnection, progress: bool | None) -> duckdb.DuckDBPyRelation:
-    _check_workers(client, plan.job.versions)
+    _check_workers(client, plan.job)
     threads = max(sum(client.nthreads().values()), 1)  # a cluster that grows on demand may have none yet
     pieces = pieces_of(con, plan.job.files, _PIECES_FOR_A_THREAD * threads, plan.may_divide_files)
-    graph, name = _Graph(client, plan), f"duckstat_result_{secrets.token_hex(4)}"
+    graph = _Graph(client, plan)
     with showing_progress(graph.share_done, progress):
         tables = graph.results(pieces, threads)
-    with tempfile.TemporaryDirectory() as folder, tasks.reading(con, tables, folder) as finished:
-        con.execute(
-            f"CREATE TEMP TABLE {name} AS WITH {FINISHED} AS ({finished}) {plan.outer.text}", plan.outer.parameters
-        )
-    columns = (f"#{number} AS {quote_name(each)}" for number, each in enumerate(plan.names, 1))
-    return con.sql(f"SELECT {', '.join(columns)} FROM temp.{name}")
+    return _stored_result(con, plan, tables)

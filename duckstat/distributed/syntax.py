@@ -9,14 +9,18 @@ import duckdb
 from duckstat.sqltext import quote_name
 
 Node = dict[str, Any]
-_INCIDENTAL = ("alias", "query_location", "query_location_length")
+INCIDENTAL = ("alias", "query_location", "query_location_length")
 
 
 class CannotSplit(ValueError):
     """The query has a part that workers cannot compute apart."""
 
     def __init__(self, part: str, mend: str = "") -> None:
-        super().__init__(f"{part} cannot be split among workers. {mend}".strip())
+        super().__init__(part, mend)  # as they are, so that a worker's error can be made again on the client
+
+    def __str__(self) -> str:
+        part, mend = self.args
+        return f"{part} cannot be split among workers. {mend}".strip()
 
 
 class Syntax:
@@ -34,6 +38,16 @@ class Syntax:
         text = json.dumps({"error": False, "statements": [{"node": select}]})
         [(query,)] = self._con.execute("SELECT json_deserialize_sql(?)", [text]).fetchall()
         return query
+
+    def select(self, items: list[Node], table: Node | None = None) -> str:
+        empty = self.parse("SELECT 1")
+        return self.write(empty | {"select_list": items, "from_table": table or empty["from_table"]})
+
+    def text(self, expression: Node) -> str:
+        return self.select([expression | {"alias": ""}]).removeprefix("SELECT ")
+
+    def table(self, text: str) -> Node:
+        return self.parse(f"FROM {text}")["from_table"]
 
     def expression(self, text: str) -> Node:
         return self.parse(f"SELECT {text}")["select_list"][0]
@@ -74,6 +88,36 @@ def bare_name(expression: Node) -> str:
     return names[0].lower() if len(names) == 1 else ""
 
 
+def called_name(expression: Node) -> str:
+    """In lower case, if the expression is a call."""
+    return expression["function_name"].lower() if expression["class"] == "FUNCTION" else ""
+
+
+def names_in(tree: Any) -> set[str]:
+    """Those that may be of a column, in lower case. In `x.upper()`, that is x."""
+    names = set()
+    for each in expressions_in(tree):
+        if each["class"] == "COLUMN_REF":
+            names.update(each["column_names"])
+        elif each["class"] == "FUNCTION":
+            names.update(each["qualified_name"]["path"][:-1])
+    return {name.lower() for name in names}
+
+
+def with_plain_calls(tree: Any, names: set[str], syntax: Syntax) -> Any:
+    """`x.abs()` becomes `abs(x)`, if x starts with one of the names."""
+
+    def plain(node: Node) -> Node | None:
+        path = node["qualified_name"]["path"] if node["class"] == "FUNCTION" else []
+        if len(path) < 2 or path[0].lower() not in names:
+            return None
+        first = {"name": "", "expression": syntax.column(*path[:-1])}
+        call = node | {"qualified_name": {"path": path[-1:]}, "arguments": [first, *node["arguments"]]}
+        return with_plain_calls(call, names, syntax)
+
+    return replaced(tree, plain)
+
+
 def essence(tree: Any, table: str) -> Any:
     """What two expressions share if they mean the same. `table` is the name by which a column may be qualified."""
     if isinstance(tree, list):
@@ -83,4 +127,4 @@ def essence(tree: Any, table: str) -> Any:
     if tree.get("class") == "COLUMN_REF":
         names = [name.lower() for name in tree["column_names"]]
         return {"column": names[1:] if len(names) > 1 and names[0] == table.lower() else names}
-    return {key: essence(part, table) for key, part in tree.items() if key not in _INCIDENTAL}
+    return {key: essence(part, table) for key, part in tree.items() if key not in INCIDENTAL}
