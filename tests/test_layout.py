@@ -9,7 +9,7 @@ from duckstat.engine.catalog import listings
 from tests.support import ROOT
 
 PACKAGE = ROOT / "duckstat"
-LAYERS = ["runtime", "numerics", "engine", "accumulators", "declare", "functions"]
+LAYERS = ["runtime", "numerics", "engine", "accumulators", "declare", "reading", "functions"]
 CHAPTERS = {path.parent.name for path in PACKAGE.glob("functions/*/__init__.py")}
 
 
@@ -38,10 +38,11 @@ def test_a_layer_imports_only_from_those_before_it(layer):
 
 
 @pytest.mark.parametrize("chapter", sorted(CHAPTERS))
-def test_a_chapter_imports_only_declare_numerics_and_itself(chapter):
+def test_a_chapter_imports_only_declare_numerics_reading_and_itself(chapter):
     for path in sources(f"functions/{chapter}"):
         for parts in imports(path):
-            assert parts == ["declare"] or parts[0] == "numerics" or parts[:2] == ["functions", chapter], path
+            is_shared = parts == ["declare"] or parts[0] in ("numerics", "reading")
+            assert is_shared or parts[:2] == ["functions", chapter], path
 
 
 def test_only_the_engine_uses_the_c_api():

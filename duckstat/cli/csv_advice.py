@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import duckdb
 
-from duckstat.functions.describe.csv_readings import CsvOptions, Reading
 from duckstat.numerics.typed_numbers import MISSING_MARKS
+from duckstat.reading.csv_readings import CsvOptions, Reading
 from duckstat.sqltext import quote_name
 
 _MOST_VALUES = 10_000  # of a column that are looked at

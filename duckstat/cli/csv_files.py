@@ -10,8 +10,8 @@ import duckdb
 
 from duckstat.cli import csv_advice
 from duckstat.declare import WrongCall
-from duckstat.functions.describe import files
-from duckstat.functions.describe.csv_readings import CsvOptions, text_of
+from duckstat.reading import files
+from duckstat.reading.csv_readings import CsvOptions, text_of
 from duckstat.sqltext import quote_name
 
 _MOST_NOTES_ON_LINES = 5  # a folder may have the same title in each of its files

@@ -11,9 +11,9 @@ import duckdb
 from duckstat.cli import csv_advice, csv_files, output, report, running
 from duckstat.cli.errors import UserError
 from duckstat.display.cells import printable
-from duckstat.functions.describe import files
-from duckstat.functions.describe.csv_readings import CsvOptions
 from duckstat.progress import progress_bar
+from duckstat.reading import files
+from duckstat.reading.csv_readings import CsvOptions
 
 
 def _encoding(name: str) -> str:

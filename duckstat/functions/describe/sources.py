@@ -8,8 +8,8 @@ import duckdb
 import numpy as np
 
 from duckstat.declare import DECIMAL_MARK, VARCHAR, Argument, Call, Id, Option, SqlType, WrongCall, quote_text, scalar
-from duckstat.functions.describe import files
-from duckstat.functions.describe.csv_readings import CsvOptions, NeedsAnOption
+from duckstat.reading import files
+from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption
 
 
 class Source(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 
 from duckstat.declare import WrongCall, quote_path
-from duckstat.functions.describe.csv_readings import CsvOptions, NeedsAnOption, Reading, reading_of
+from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption, Reading, reading_of
 
 _ENDINGS = {"parquet": (".parquet", ".pq"), "json": (".json", ".jsonl", ".ndjson"), "csv": (".csv", ".tsv", ".tab")}
 KINDS = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings}
