@@ -25,7 +25,8 @@ from duckstat.sqltext import is_number, quote_name, quote_text
 
 FORMATS = ("table", "csv", "json", "markdown")
 _BY_SUFFIX = {".parquet": "parquet", ".csv": "csv", ".json": "json", ".md": "markdown"}
-_FORMULA = r"^\s*(=|[-+@].*[(|!])"  # what a spreadsheet would run, short of plain arithmetic
+_FORMULA = r"^[\s\p{Z}]*[-+=@－＋＝＠]"  # what a spreadsheet would run, unless it is a number
+_NUMBER = r"\s*[-+][\d.]*(\d[eE][-+]?\d+)?\s*"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +64,8 @@ def _csv(con: duckdb.DuckDBPyConnection, relation: Relation, verbatim: bool) -> 
             return f"coalesce({sql}::VARCHAR, '')"
         text = f"{sql}::VARCHAR"
         if not verbatim:
-            text = f"if(regexp_matches({text}, '{_FORMULA}', 's'), '''' || {text}, {text})"
+            is_a_formula = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
+            text = f"if({is_a_formula}, '''' || {text}, {text})"
         quoted = f"""'"' || replace({text}, '"', '""') || '"'"""
         return f"""coalesce(if(regexp_matches({text}, '[",\r\n]|^$'), {quoted}, {text}), '')"""
 

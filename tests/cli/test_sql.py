@@ -64,10 +64,22 @@ def test_text_stays_text(cli):
     query = r"""SELECT unnest(['=1+1', '@SUM(A1)', '-5', '@user', 'a,"b"', e'x\ny', '<b>|',
         chr(27) || '[2J']) AS "=name" """
     rows = [row[0] for row in csv.reader(io.StringIO(cli("-c", query, "--format", "csv")[1]))]
-    assert rows == ["'=name", "'=1+1", "'@SUM(A1)", "-5", "@user", 'a,"b"', "x\ny", "<b>|", "\x1b[2J"]
+    assert rows == ["'=name", "'=1+1", "'@SUM(A1)", "-5", "'@user", 'a,"b"', "x\ny", "<b>|", "\x1b[2J"]
     assert cli("-c", query, "--format", "csv", "--verbatim")[1].startswith("=name\n=1+1\n")
     assert r"| \<b\>\| |" in cli("-c", query, "--format", "markdown")[1]
     assert "\x1b" not in cli("-c", query)[1]
+
+
+@pytest.mark.parametrize("text", ["+A1", "-A1*2", "@A1", "-1+2", " =A1", "\t+A1", "\u00a0@A1", "＝A1", "-e5", "+1 555"])
+def test_text_that_a_spreadsheet_would_run_stays_text_in_csv(cli, text):
+    query = f"""SELECT '{text}' AS "{text}", '{text}'::VARIANT AS v, {{"-x": '{text}'::ENUM('{text}')}}"""
+    rows = list(csv.reader(io.StringIO(cli("-c", query, "--format", "csv")[1])))
+    assert rows == [[f"'{text}", "v", "'-x"], [f"'{text}"] * 3]
+
+
+def test_numbers_stay_numbers_in_csv(cli):
+    query = "SELECT -1 AS \"-1\", -2.5 AS b, -1e-9 AS c, '-7.125' AS d, '+3e-2' AS e, (-4)::VARIANT AS f, '-' AS g"
+    assert cli("-c", query, "--format", "csv")[1] == "-1,b,c,d,e,f,g\n-1,-2.5,-1e-09,-7.125,+3e-2,-4,-\n"
 
 
 def test_a_script_a_database_and_standard_input(cli, tmp_path):
