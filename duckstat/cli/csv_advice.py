@@ -8,6 +8,7 @@ import duckdb
 
 from duckstat.numerics.typed_numbers import MISSING_MARKS
 from duckstat.reading.csv_readings import CsvOptions, Reading
+from duckstat.reading.dates import Dates
 from duckstat.sqltext import quote_name
 
 _MOST_VALUES = 10_000  # of a column that are looked at
@@ -15,22 +16,21 @@ _MOST_MARKS = 5
 
 
 def notes_on_lines(path: str, reading: Reading, given: CsvOptions) -> Iterator[str]:
-    if reading.skipped and given.skip is None:
-        yield f"{path} is read from line {reading.skipped + 1}. To skip another number of lines, pass --skip."
-    if not reading.has_header and given.header is None:
-        yield f"{path} is read without a header. If its first line is one, pass --skip {reading.skipped}"
+    skip = reading.table.first.number - 1
+    if skip and given.skip is None:
+        yield f"{path} is read from line {skip + 1}. To skip another number of lines, pass --skip."
+    if left_out := [str(line.end) for line in reading.table.left_out]:
+        yield f"{path} is read without line {' and line '.join(left_out)}."
+    if not reading.options["header"] and given.header is None:
+        yield f"{path} is read without a header. If its first line is one, pass --skip {skip}"
     years = [name for name in reading.names if name.isdigit()]
-    if reading.options.header and given.skip is None and len(years) == 1:
+    if given.skip is None and len(years) == 1:
         yield f"in {path}, {years[0]} is taken for a column's name. If its line is data, pass --no-header"
-    if reading.options.null_padding:
-        yield f"{path} has short lines, such as a footer. The fields that they lack count as missing."
-    if reading.missed_delimiter and reading.missed_delimiter in reading.names[0] and not given.delim:
-        yield f"{path} is read as one column. To split it, pass --delimiter {shlex.quote(reading.missed_delimiter)}"
-
-
-def _columns(con: duckdb.DuckDBPyConnection, table: str, type_id: str) -> list[str]:
-    relation = con.table(table)
-    return [name for name, type in zip(relation.columns, relation.types, strict=True) if type.id == type_id]
+    if reading.options["null_padding"]:
+        yield f"{path} has short lines. The fields that they lack count as missing."
+    have_fields = [bool(re.search(r"\s[-+]?[\d.]+(\s|$)", line.cells[0])) for line in reading.table.rows]
+    if len(reading.names) == 1 and not given.delim and 2 * sum(have_fields) > len(have_fields):
+        yield f"each line of {path} is read as one text. If spaces separate the columns, pass --delimiter ' '"
 
 
 def _values(table: str, name: str) -> str:
@@ -40,63 +40,33 @@ def _values(table: str, name: str) -> str:
     return f"({counted} ORDER BY 2 DESC, 1 LIMIT {_MOST_VALUES})"
 
 
-def _notes_on_dates(con: duckdb.DuckDBPyConnection, table: str, type_id: str, format: str) -> Iterator[str]:
-    """Where the year has two digits and comes first, or the day could be the month."""
-    has_year_first = format.startswith("%y")
-    if not has_year_first and not re.match(r"%[dm].%[dm]", format):
+def notes_on_dates(con: duckdb.DuckDBPyConnection, table: str, columns: list[Dates]) -> Iterator[str]:
+    for name, formats, other_formats in columns:
+        if other_formats:
+            latest = f"max({quote_name(name)})"
+            query = f"SELECT strftime({latest}, ?), strftime({latest}, '%-d %B %Y') FROM {table}"
+            [(as_written, as_parsed)] = con.execute(query, [formats[0]]).fetchall()
+            options = " or ".join(f"--date-format {shlex.quote(each)}" for each in other_formats)
+            yield f"in {name!r}, {as_written} is read as {as_parsed}. If wrong, pass {options}"
+
+
+def notes_on_groups_of_digits(reading: Reading, given: CsvOptions) -> Iterator[str]:
+    """Where a column, such as 1,234, could have either decimal mark."""
+    if given.decimal_separator or given.thousands:
         return
-    other = format.translate(str.maketrans("yd", "dy") if has_year_first else str.maketrans("dm", "md"))
-    for name in _columns(con, table, type_id):
-        dates = f"(SELECT {quote_name(name)} AS x FROM {table})"
-        [(last_day, as_written, as_parsed)] = con.execute(
-            f"SELECT max(day(x)), strftime(min(x), ?), strftime(min(x), '%-d %B %Y') FROM {dates}", [format]
-        ).fetchall()
-        if as_written and (has_year_first or last_day <= 12):
-            yield f"in {name!r}, {as_written} is read as {as_parsed}. If wrong, pass --date-format {shlex.quote(other)}"
-            return
-
-
-def _notes_on_groups_of_digits(con: duckdb.DuckDBPyConnection, table: str, reading: Reading) -> list[str]:
-    """Where a text column, such as 1,234, could have either decimal mark."""
-    doubtful = "%.%" if reading.options.decimal_separator == "," else "%,%"
-    for name in _columns(con, table, "varchar"):
-        [(takes_either, example)] = con.execute(
-            f"""SELECT bool_and(try_to_number(x) NOTNULL AND try_to_number(x, ',') NOTNULL), min(x) FILTER (x LIKE ?)
-            FROM {_values(table, name)} WHERE regexp_matches(x, '\\d')""",
-            [doubtful],
-        ).fetchall()
-        if takes_either and example:
-            read_as = example.replace(",", "")
-            return [f"in {name!r}, {example} is read as {read_as}. If the decimal mark is a comma, pass --decimal=,"]
-    return []
-
-
-def _notes_on_spaces(con: duckdb.DuckDBPyConnection, table: str) -> list[str]:
-    if len(con.table(table).columns) > 1 or not (names := _columns(con, table, "varchar")):
-        return []
-    [(has_fields,)] = con.execute(
-        rf"""SELECT avg(regexp_matches(trim(x), '\s[-+]?[\d.]+(\s|$)')::INT) > 0.5 FROM {_values(table, names[0])}"""
-    ).fetchall()
-    return ["each line is read as one text. If spaces separate the columns, pass --delimiter ' '"] if has_fields else []
-
-
-def notes_on_values(con: duckdb.DuckDBPyConnection, table: str, reading: Reading, given: CsvOptions) -> list[str]:
-    notes: list[str] = []
-    if not given.dateformat and not given.timestampformat:
-        for type_id, format in reading.date_formats.items():
-            notes += _notes_on_dates(con, table, type_id, format or "")
-    if not given.decimal_separator and not given.thousands:
-        notes += _notes_on_groups_of_digits(con, table, reading)
-    if not given.delim:
-        notes += _notes_on_spaces(con, table)
-    return notes
+    group = r"\." if reading.options["decimal_separator"] == "," else ","
+    for place, name in enumerate(reading.names):
+        marked = [line.cell(place) for line in reading.table.rows if re.search(r"\d[.,]\d", line.cell(place))]
+        if marked and all(re.fullmatch(rf"\W*[1-9]\d?\d?{group}\d{{3}}\W*", cell) for cell in marked):
+            read_as = marked[0].replace(",", "")
+            yield f"in {name!r}, {marked[0]} is read as {read_as}. If the decimal mark is a comma, pass --decimal=,"
 
 
 def _as_missing(words: list[str]) -> str:
     return " ".join(f"--missing={shlex.quote(word)}" for word in words)
 
 
-def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str) -> list[str]:
+def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str | None) -> list[str]:
     """For the columns that the `profile` of the table left as text."""
     notes, on_marks = [], []
     for (name,) in con.execute(f"SELECT column_name FROM {profile} WHERE column_type = 'VARCHAR'").fetchall():
@@ -105,10 +75,11 @@ def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, deci
                 list(x ORDER BY n DESC, x) FILTER (NOT is_number AND NOT is_mark),
                 list(x ORDER BY n DESC, x) FILTER (is_mark AND trim(x) <> '' AND lower(x) <> 'none')
             FROM (
-                SELECT *, try_to_number(x, ?) NOTNULL AS is_number, list_contains(?, lower(trim(x))) AS is_mark
+                SELECT *, coalesce(try_to_number(x, ?), try_to_number(x, ?)) NOTNULL AS is_number,
+                    list_contains(?, lower(trim(x))) AS is_mark
                 FROM {_values(table, name)}
             )""",
-            [decimal, list(MISSING_MARKS)],
+            [decimal or ".", decimal or ",", list(MISSING_MARKS)],
         ).fetchall()
         if number_count and word_count and number_count > word_count:
             mend = f" If they mean missing, pass {_as_missing(words)}" if len(words) <= _MOST_MARKS else ""

@@ -11,7 +11,8 @@ import duckdb
 from duckstat.cli import csv_advice
 from duckstat.declare import WrongCall
 from duckstat.reading import files
-from duckstat.reading.csv_readings import CsvOptions, text_of
+from duckstat.reading.csv_readings import CsvOptions
+from duckstat.reading.lines import text_of
 from duckstat.sqltext import quote_name
 
 _MOST_NOTES_ON_LINES = 5  # a folder may have the same title in each of its files
@@ -22,16 +23,13 @@ def _copy_as_utf8(path: str, folder: Path, encoding: str, options: CsvOptions) -
     copy = Path(folder, *(part for part in Path(path).parent.parts if "=" in part), f"copy{files.ending_of(path)}")
     copy.parent.mkdir(parents=True)
     try:
-        with text_of(path, encoding, "strict") as text, copy.open("w", encoding="utf-8") as target:
+        with text_of(path, encoding) as text, copy.open("w", encoding="utf-8", newline="") as target:
             if options.delim == " ":
                 target.writelines(" ".join(line.split()) + "\n" for line in text)
             else:
                 shutil.copyfileobj(text, target)
     except UnicodeError:
         raise files.wrong_encoding(path, encoding) from None
-    with text_of(str(copy)) as text:
-        if "\0" in text.read(100):  # UTF-16, read a byte at a time
-            raise files.wrong_encoding(path, encoding)
     return str(copy)
 
 
@@ -54,7 +52,7 @@ def load(
 ) -> list[str]:
     """Returns what the user should know of how the files were read."""
     without_delimiters = tuple(mark for mark in missing if not re.search(r"""[,;|\t"']""", mark))  # as DuckDB demands
-    options = replace(options, nullstr=without_delimiters or None)
+    options = replace(options, nullstr=without_delimiters)
     with tempfile.TemporaryDirectory() as folder:
         originals = {}  # by the path that is read
         for number, path in enumerate(paths):
@@ -64,7 +62,8 @@ def load(
                 originals[path] = path
         try:
             readings = files.readings_of(con, list(originals), options)
-            con.execute(f"CREATE TEMP TABLE {table} AS {files.rows_of_csv(con, readings)}")
+            dates = files.dates_of_csv(con, readings, options.dateformat or options.timestampformat)
+            con.execute(f"CREATE TEMP TABLE {table} AS {files.rows_of_csv(con, readings, dates)}")
         except (WrongCall, duckdb.InvalidInputException, duckdb.ConversionException) as error:
             message = str(error if isinstance(error, WrongCall) else files.as_refusal(error, paths[0]))
             for copy, path in originals.items():
@@ -73,4 +72,6 @@ def load(
     if missing:
         _clear_missing(con, table, missing)
     notes = [note for each in readings for note in csv_advice.notes_on_lines(originals[each.path], each, options)]
-    return notes[:_MOST_NOTES_ON_LINES] + csv_advice.notes_on_values(con, table, readings[0], options)
+    on_dates = list(csv_advice.notes_on_dates(con, table, dates))[:1]  # the option decides for all columns
+    on_numbers = list(csv_advice.notes_on_groups_of_digits(readings[0], options))[:1]
+    return notes[:_MOST_NOTES_ON_LINES] + on_dates + on_numbers

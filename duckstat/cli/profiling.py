@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--date-format", metavar="FORMAT", help="such as %%m/%%d/%%Y")
     option("--skip", type=int, metavar="N", help="the number of lines above the header")
     option("--no-header", dest="header", action="store_false", default=None, help="the first line is data")
+    option("--odd-lines", choices=["drop", "keep"], help="for lines at either end that are unlike the rows")
     return parser
 
 
@@ -55,6 +56,7 @@ def _csv_options(given: argparse.Namespace) -> CsvOptions:
         timestampformat=given.date_format if has_time else None,
         skip=given.skip,
         header=given.header,
+        odd_lines=given.odd_lines,
     )
 
 
@@ -83,12 +85,14 @@ def _profile_into_tables(con: duckdb.DuckDBPyConnection, given: argparse.Namespa
         con.execute(f"CREATE TEMP VIEW data AS {files.rows_of_others(paths)}")
     con.execute("CREATE TABLE columns AS FROM profile('data', decimal := ?)", [given.decimal])
     if is_csv:
-        notes += csv_advice.notes_on_text(con, "data", "columns", given.decimal or ".")
+        notes += csv_advice.notes_on_text(con, "data", "columns", given.decimal)
     return notes
 
 
 def profile(arguments: Sequence[str]) -> None:
     given = _parser().parse_args(arguments)
+    if (given.skip or 0) < 0:
+        raise UserError(f"--skip is {given.skip}, but must be 0 or more.")
     if given.thousands == "." and not given.decimal:
         given.decimal = ","
     destination = output.Destination(given.format, given.output, given.verbatim)

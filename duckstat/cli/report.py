@@ -125,9 +125,9 @@ def _heat_map(con: duckdb.DuckDBPyConnection, source: str, columns: list[Column]
 
 def _as_profiled(column: Column) -> str:
     name = quote_name(column["column_name"])
-    if not column["column_type"].startswith("VARCHAR (numbers"):
+    if not column["column_type"].startswith(("VARCHAR (numbers", "VARIANT (numbers")):
         return name
-    return f"try_to_number({name}, '{',' if 'comma' in column['column_type'] else '.'}') AS {name}"
+    return f"try_to_number({name}::VARCHAR, '{',' if 'comma' in column['column_type'] else '.'}') AS {name}"
 
 
 def page(con: duckdb.DuckDBPyConnection, source: str, profile: str, title: str) -> str:

@@ -1,27 +1,28 @@
-"""How to read a CSV file. DuckDB finds its dialect; this mends the readings that are plainly wrong, or says why not."""
+"""How to read a CSV file. DuckDB is told which lines hold the table, and finds their quotes and types."""
 
-import csv
-import io
+import math
 import re
-from collections import Counter
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import islice, takewhile
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import duckdb
-import pyarrow as pa
 
 from duckstat.declare import WrongCall, quote_path, quote_text
+from duckstat.reading.dates import DATE
+from duckstat.reading.ends import Table, table_in
+from duckstat.reading.lines import Line, Sample, text_of
 
-_FIRST_LINES, _MOST_TITLE_LINES, _MOST_COLUMNS = 200, 20, 5000
-_DELIMITERS, _YEAR = "\t;|,", re.compile(r"(18|19|20)\d\d")
-_NUMBER_OR_WORD = re.compile(r"[-+]?[\d.]+(,\d+)?([eE][-+]?\d+)?|[^\d,]*")  # with a decimal comma, or such as NA
+_MOST_COLUMNS = 5000
 
 
 @dataclass(frozen=True)
 class CsvOptions:
-    """Under the names of `read_csv`."""
+    """Under the names of `read_csv`, apart from the last."""
 
     delim: str | None = None
     decimal_separator: str | None = None
@@ -30,221 +31,146 @@ class CsvOptions:
     timestampformat: str | None = None
     skip: int | None = None
     header: bool | None = None
-    null_padding: bool | None = None
-    strict_mode: bool | None = None
-    nullstr: tuple[str, ...] | None = None
-
-    @property
-    def sql(self) -> str:
-        given = {name: quote_text(str(value)) for name, value in vars(self).items() if value is not None}
-        given["comment"] = "''"  # or DuckDB may drop each row that starts with #
-        if self.null_padding:
-            given["parallel"] = "false"  # or a line end inside quotes is an error
-        if self.nullstr:
-            given["nullstr"] = f"[{', '.join(map(quote_text, ['', *self.nullstr]))}]"
-        return ", ".join(f"{name} = {value}" for name, value in given.items())
+    nullstr: tuple[str, ...] = ()
+    odd_lines: str | None = None
 
 
 class NeedsAnOption(WrongCall):
     """The message names options of the command line."""
 
 
-def _is_number(cell: str | None) -> bool:
-    return bool(re.fullmatch(r"\s*[-+\d.,]+\s*", cell or ""))
+class Reading(NamedTuple):
+    path: str
+    table: Table
+    names: list[str]
+    options: dict  # of `read_csv`. Its `types` are the columns that may hold dates, which are read as text.
+    query: str  # which has all that DuckDB found, and so is quicker
 
 
-def text_of(path: str, encoding: str = "utf-8", errors: str = "replace") -> io.TextIOWrapper:
-    """Decompressed, if its ending says so."""
-    return io.TextIOWrapper(pa.input_stream(path), encoding, errors)
+def _sql(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_sql(key)}: {_sql(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(_sql, value))}]" if isinstance(value, tuple) else quote_text(str(value))
 
 
-class Reading:
-    """How DuckDB reads a file under some options."""
-
-    def __init__(self, con: duckdb.DuckDBPyConnection, path: str, first_lines: list[str], options: CsvOptions) -> None:
-        self._con, self.path, self.first_lines, self.options = con, path, first_lines, options
-        sniffed = con.sql(f"FROM sniff_csv({quote_path(path)}, sample_size = -1, {options.sql})").to_dicts()[0]
-        self.skipped, self.has_header, self.delimiter = sniffed["SkipRows"], sniffed["HasHeader"], sniffed["Delimiter"]
-        self.date_formats = {"date": sniffed["DateFormat"], "timestamp": sniffed["TimestampFormat"]}
-        self.names = [column["name"] for column in sniffed["Columns"]]
-        if len(self.names) > _MOST_COLUMNS:
-            raise WrongCall(f"{path} has {len(self.names):,} columns, but the limit is {_MOST_COLUMNS:,}.")
-        start = "".join(first_lines)
-        self.made_up_names = {name for name in self.names if re.fullmatch(r"column\d+", name) and name not in start}
-        as_text = f"sample_size = -1, all_varchar = true, hive_partitioning = false, {options.sql}"
-        self.rows = con.execute(f"FROM read_csv({quote_path(path)}, {as_text}) LIMIT 100").fetchall()
-
-    def again(self, **changes: Any) -> "Reading":
-        return Reading(self._con, self.path, self.first_lines, replace(self.options, **changes))
-
-    @property
-    def missed_delimiter(self) -> str | None:
-        """The delimiter of most lines, if DuckDB read each as one text. One short line, such as a footer, does that."""
-        if len(self.names) > 1:
-            return None
-        lines = [self.names[0], *(row[0] or "" for row in self.rows)]
-        counts = Counter({each: sum(each in line for line in lines) for each in _DELIMITERS})
-        [(delimiter, count)] = counts.most_common(1)
-        return delimiter if 2 * count > len(lines) else None
-
-    def _filled_cells_of_the_first_line(self) -> list[bool]:
-        """With an item for each column that has values."""
-        places = [place for place in range(len(self.names)) if any(row[place] for row in self.rows)]
-        if self.has_header:
-            return [self.names[place] not in self.made_up_names for place in places]
-        return [bool(self.rows[0][place]) for place in places]
-
-    @property
-    def header_looks_like_data(self) -> bool:
-        return any(_is_number(name) and not _YEAR.fullmatch(name) for name in self.names)
-
-    @property
-    def has_a_good_header(self) -> bool:
-        """One that names most columns. A title that a spreadsheet has padded with delimiters names few."""
-        is_named = self._filled_cells_of_the_first_line()
-        if is_named == [True, False]:  # a title, unless the line below it could be data
-            has_numbers = any(_is_number(row[1]) for row in self.rows)
-            return self.has_header and (_is_number(self.rows[0][1]) or not has_numbers)
-        half_are_named = 2 * sum(is_named) >= len(is_named)
-        return self.has_header and bool(is_named) and half_are_named
-
-    @property
-    def may_start_with_a_title(self) -> bool:
-        is_filled = self._filled_cells_of_the_first_line()
-        return not is_filled[-1] if self.has_a_good_header else not all(is_filled)
-
-    @property
-    def took_years_for_a_row(self) -> bool:
-        """As DuckDB does with `country,2023,2024`: the first row's numbers are years, and those below are not."""
-        if self.has_header or len(self.rows) < 2:
-            return False
-        places = [place for place, cell in enumerate(self.rows[0]) if _is_number(cell)]
-        first, *below = (all(_YEAR.fullmatch((row[at] or "").strip()) for at in places) for row in self.rows)
-        return first and 2 * sum(below) < len(below)
-
-    @property
-    def took_names_for_a_row(self) -> bool:
-        """As DuckDB does where pandas has written an index, which has no name, beside columns of text."""
-        if self.has_header or len(self.rows) < 2:
-            return False
-        (index_name, *names), *below = self.rows
-        return not index_name and all(name and not _is_number(name) for name in names) and all(row[0] for row in below)
-
-    @property
-    def has_a_line_with_too_many_fields(self) -> bool:
-        """DuckDB then takes that line for the header, or else gives the others one more column."""
-        if self.options.null_padding and self.names[-1] in self.made_up_names:
-            return True
-        if not self.skipped or self.options.skip is not None:
-            return False
-        empty_lines = sum(not line.strip() for line in self.first_lines[: self.skipped])
-        return self.header_looks_like_data or not self.has_header or self.skipped - empty_lines > len(self.rows)
+def arguments(options: dict) -> str:
+    return ", ".join(f"{name} = {_sql(value)}" for name, value in options.items() if value not in (None, {}))
 
 
-def _has_mixed_line_ends(path: str) -> bool:
-    with text_of(path) as text:
-        while text.read(1 << 20):
-            pass
-        return isinstance(text.newlines, tuple)
+def _decimal_mark(sample: Sample) -> str:
+    """A cell such as 2,5 shows that 60,323 in another column has a decimal comma too."""
+    cells = {cell for line in sample.lines for cell in line.cells}
+    marks = {found[1] for cell in cells if (found := re.fullmatch(r"-?\d+([.,])(\d\d?|\d{4,})", cell))}
+    return "," if marks == {","} and sample.delimiter != "," else "."
 
 
-def _refusal_of_a_longer_line(path: str, delimiter: str) -> WrongCall:
-    longer = None
-    with text_of(path) as text, suppress(csv.Error):  # as for a very long field
-        lines = csv.reader(text, delimiter=delimiter[0])
-        fields = len(next(filter(None, lines)))
-        longer = next((len(line) for line in lines if len(line) > fields), None)
-    if not longer:
-        return NeedsAnOption(f"cannot find the header of {path}. Try --delimiter, --skip or --no-header.")
+def _skip_to(line: Line, path: str) -> int:
+    """As it skips, DuckDB misses a quote that follows a BOM, and so counts the line ends inside it."""
+    with text_of(path, "utf-8") as text:
+        first_cell = re.match('\ufeff"[^"]*', text.read(10_000))
+    return line.number - 1 + (first_cell[0].count("\n") if first_cell and line.number > 1 else 0)
+
+
+@contextmanager
+def _without_lines_left_out(path: str, table: Table) -> Iterator[str]:
+    """A copy, if there are such lines, since DuckDB would find the types from them too."""
+    if not table.left_out:
+        yield path
+        return
+    with TemporaryDirectory() as folder, text_of(path, "utf-8") as text:
+        with Path(folder, "table.csv").open("w", encoding="utf-8", newline="") as copy:
+            copy.writelines(islice(text, table.first.end))
+            copy.writelines(islice(text, table.top.end - table.first.end, table.last.end - table.first.end))
+        yield copy.name
+
+
+def _refusal_of_odd_lines(path: str, table: Table, delimiter: str) -> WrongCall:
+    listed = " and ".join(f"line {line.end} ({delimiter.join(line.cells)[:40]!r})" for line in table.in_doubt)
+    message = (
+        f"in {path}, the rows are unlike {listed}. For a total, a note or more of the header, pass --odd-lines drop. "
+        "For data, pass --odd-lines keep."
+    )
+    if (second := table.rows[0]) in table.in_doubt and second.number > table.first.number + 1:
+        message += f" If line {second.end} is the header, pass --skip {second.number - 1}."
+    return NeedsAnOption(message)
+
+
+def _refusal_of_a_longer_line(path: str, table: Table, line: Line, delimiter: str) -> WrongCall:
+    mend = "a note, pass --odd-lines drop" if line in table.in_doubt else f"the header, pass --skip {line.number - 1}"
     return NeedsAnOption(
-        f"in {path}, line {lines.line_num} has {longer} fields, but the first has {fields}. Put quotes around a value "
-        f"that holds {delimiter!r}, or delete a footer. If that line is the header, pass --skip {lines.line_num - 1}. "
-        "Otherwise try --delimiter or --no-header."
+        f"in {path}, line {line.end} has {len(line.cells)} fields, but the first has {len(table.first.cells)}. "
+        f"Put quotes around a value that holds {delimiter!r}. If that line is {mend}."
     )
 
 
-def _first_reading(con: duckdb.DuckDBPyConnection, path: str, first_lines: list[str], options: CsvOptions) -> Reading:
-    try:
-        return Reading(con, path, first_lines, options)
-    except duckdb.InvalidInputException:
-        if options.strict_mode is None and _has_mixed_line_ends(path):
-            return _first_reading(con, path, first_lines, replace(options, strict_mode=False))
-        return Reading(con, path, first_lines, replace(options, null_padding=True))
+def _columns_of_dates(found: dict, table: Table, given: CsvOptions) -> Iterator[str]:
+    """Those that DuckDB would leave as text, or whose order of day and month it would guess."""
+    formats = {"DATE": found["DateFormat"], "TIMESTAMP": found["TimestampFormat"]}
+    for place, column in enumerate(found["Columns"]):
+        format = formats.get(column["type"]) or "%Y"
+        is_guessed = not format.startswith("%Y") and format not in (given.dateformat, given.timestampformat)
+        if is_guessed or (column["type"] == "VARCHAR" and any(DATE.match(line.cell(place)) for line in table.rows)):
+            yield column["name"]
 
 
-def _without_splitting_decimals(reading: Reading) -> Reading:
-    """DuckDB may split the rows at their decimal commas, and skip the header for having none."""
-    header, *lines = (line.strip() for line in reading.first_lines)
-    if "," not in (reading.delimiter, reading.missed_delimiter) or "," in header or not lines:
-        return reading
-    delimiter = next((each for each in _DELIMITERS if each in header), None)
-    is_one_column_of_numbers = all(_NUMBER_OR_WORD.fullmatch(line) for line in lines)
-    if delimiter is None and not is_one_column_of_numbers:
-        return reading
-    with suppress(duckdb.InvalidInputException):
-        other = reading.again(delim=delimiter or ";")
-        is_split_as_expected = len(other.names) > 1 if delimiter else len(other.names) == 1
-        if is_split_as_expected and not other.skipped:
-            return other
-    return reading
+def _with_all_that_was_found(options: dict, found: dict) -> dict:
+    quote, escape = (found[name].replace("(empty)", "") for name in ("Quote", "Escape"))
+    return options | {
+        "auto_detect": False,
+        "columns": {column["name"]: column["type"] for column in found["Columns"]} | options["types"],
+        "types": None,
+        "quote": quote,
+        "escape": escape or quote,
+        "dateformat": found["DateFormat"],
+        "timestampformat": found["TimestampFormat"],
+    }
 
 
-def _with_its_decimal_mark(reading: Reading) -> Reading:
-    """A cell such as 2,5 shows that 60,323 in another column has a decimal comma too."""
-    cells = [cell.strip() for row in reading.rows for cell in row if cell]
-    marks = {found[1] for cell in cells if (found := re.fullmatch(r"-?\d+([.,])(\d\d?|\d{4,})", cell))}
-    if marks == {","} and reading.delimiter != "," and not reading.options.decimal_separator:
-        return reading.again(decimal_separator=",", delim=reading.delimiter)
-    return reading
+def _query(con: duckdb.DuckDBPyConnection, path: str, copy: str, sample: Sample, table: Table, options: dict) -> str:
+    if not table.left_out and options["strict_mode"]:
+        return f"FROM read_csv({quote_path(path)}, {arguments(options)})"
+    counts = f"SELECT count(*), count(COLUMNS(*)) FROM read_csv({quote_path(copy)}, {arguments(options)})"
+    [(count, *_)] = con.execute(counts).fetchall()  # Every row converts, so the errors to ignore are past the limit.
+    if count < len(table.rows) + sample.count_between:
+        raise WrongCall(f"in {path}, some lines run together. Look for a quote that is not closed.")
+    options = options | {"skip": _skip_to(table.top, path), "ignore_errors": True, "parallel": False}
+    return f"(FROM read_csv({quote_path(path)}, {arguments(options)}) LIMIT {count})"
 
 
-def _with_short_lines_padded(reading: Reading) -> Reading:
-    if reading.options.delim or not (delimiter := reading.missed_delimiter):
-        return reading
-    try:
-        padded = reading.again(null_padding=True, delim=delimiter)
-    except duckdb.InvalidInputException:
-        raise _refusal_of_a_longer_line(reading.path, delimiter) from None
-    return padded if len(padded.names) > 1 else reading  # or else the delimiter was inside quotes
-
-
-def _from_its_header(reading: Reading) -> Reading:
-    """Skip the titles that DuckDB took for the header, and take as the header what it took for a row."""
-    if reading.took_names_for_a_row:
-        return reading.again(skip=reading.skipped, header=True)
-    tried = [reading]
-    with suppress(duckdb.InvalidInputException):  # from some line on, the file may be unreadable
-        for number, line in enumerate(reading.first_lines[:_MOST_TITLE_LINES]):
-            if line.strip() and number > tried[-1].skipped and tried[-1].may_start_with_a_title:
-                tried.append(reading.again(skip=number))
-    if tried[-1].took_years_for_a_row:
-        return tried[-1].again(skip=tried[-1].skipped, header=True)
-    return next((each for each in tried if each.has_a_good_header and not each.header_looks_like_data), reading)
-
-
-def _lines_to_skip(first_lines: list[str], given: int | None) -> int | None:
-    """As many as are given, or else the comments at the top. Then also the empty lines, which would confuse DuckDB."""
-    comments = len(list(takewhile(lambda line: re.match(r"#+\s", line), first_lines)))
-    if given is None and comments in (0, len(first_lines)):
-        return None
-    skip = comments if given is None else given
-    return skip + len(list(takewhile(str.isspace, first_lines[skip:])))
-
-
-def reading_of(con: duckdb.DuckDBPyConnection, path: str, given: CsvOptions) -> Reading | None:
-    """None for an empty file."""
-    with text_of(path, "utf-8-sig") as text:
-        first_lines = list(islice(text, _FIRST_LINES))
-    if not first_lines:
-        return None
-    header = True if given.skip is not None and given.header is None else given.header  # it follows what is skipped
-    options = replace(given, skip=_lines_to_skip(first_lines, given.skip), header=header)
-    reading = _first_reading(con, path, first_lines, options)
-    if not given.delim and options.skip is None:
-        reading = _without_splitting_decimals(reading)
-    reading = _with_short_lines_padded(reading)
-    if header is None:
-        reading = _from_its_header(reading)
-        if reading.has_a_line_with_too_many_fields:
-            raise _refusal_of_a_longer_line(path, reading.delimiter)
-    return _with_its_decimal_mark(reading)
+def reading_of(con: duckdb.DuckDBPyConnection, path: str, sample: Sample, given: CsvOptions) -> Reading:
+    decimal = given.decimal_separator or _decimal_mark(sample)
+    has_header = True if given.skip is not None and given.header is None else given.header  # it follows what is skipped
+    table = table_in(sample.lines, given.nullstr, decimal, has_header, given.odd_lines == "drop")
+    if (width := len(table.first.cells)) > _MOST_COLUMNS:
+        raise WrongCall(f"{path} has {width:,} columns, but the limit is {_MOST_COLUMNS:,}.")
+    end = table.last.number if table.left_out else math.inf
+    body = [line for line in sample.of_each_length if table.top.number < line.number <= end]
+    longer = next((line for line in body if any(line.cells[width:])), None)
+    has_short_lines = any(0 < len(line.cells) < width for line in body)
+    options = vars(given) | {
+        "odd_lines": None,
+        "delim": sample.delimiter,
+        "decimal_separator": decimal,
+        "skip": _skip_to(table.first, path),
+        "header": table.has_header,
+        "nullstr": ("", *given.nullstr),
+        "comment": "",  # or DuckDB may drop each row that starts with #
+        "quote": '"' if table.top.end > table.top.number else None,
+        "new_line": r"\r\n" if "\r\n" in sample.mixed_line_ends else None,
+        "strict_mode": bool(longer) or not sample.mixed_line_ends,
+        "null_padding": has_short_lines,
+        "parallel": not has_short_lines,  # or a line end inside quotes is an error
+    }
+    with _without_lines_left_out(path, table) as copy:
+        try:
+            [found] = con.sql(f"FROM sniff_csv({quote_path(copy)}, sample_size = -1, {arguments(options)})").to_dicts()
+        except duckdb.InvalidInputException as error:
+            raise (_refusal_of_a_longer_line(path, table, longer, sample.delimiter) if longer else error) from None
+        if longer and len(found["Columns"]) != width:  # or else it only seemed longer, for its kind of quotes
+            raise _refusal_of_a_longer_line(path, table, longer, sample.delimiter)
+        if table.in_doubt and not given.odd_lines:
+            raise _refusal_of_odd_lines(path, table, sample.delimiter)
+        options["header"] = found["HasHeader"]
+        options["types"] = dict.fromkeys(_columns_of_dates(found, table, given), "VARCHAR")
+        query = _query(con, path, copy, sample, table, _with_all_that_was_found(options, found))
+    return Reading(path, table, [column["name"] for column in found["Columns"]], options, query)

@@ -1,15 +1,17 @@
 """Builds the query that reads a user's files, for `profile` and for the command `duckstat profile`."""
 
+import csv
 import os
 import re
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 
-from duckstat.declare import WrongCall, quote_path
-from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption, Reading, reading_of
+from duckstat.declare import WrongCall, quote_name, quote_path
+from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption, Reading, arguments, reading_of
+from duckstat.reading.dates import Dates, dates_in
+from duckstat.reading.lines import sample_of
 
 _ENDINGS = {"parquet": (".parquet", ".pq"), "json": (".json", ".jsonl", ".ndjson"), "csv": (".csv", ".tsv", ".tab")}
 KINDS = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings}
@@ -57,14 +59,13 @@ def files_matching(con: duckdb.DuckDBPyConnection, pattern: str) -> list[str]:
     return [path for (path,) in con.execute("FROM glob(?)", [pattern]).fetchall()]
 
 
-def as_refusal(error: duckdb.Error, path: str) -> Exception:
+def as_refusal(error: Exception, path: str) -> Exception:
     if isinstance(error, duckdb.InterruptException | duckdb.OutOfMemoryException):
         return error
     cause = re.split(r"\n\s*(?:Possible|The search space|LINE \d|file = )", str(error))[0].strip()
-    if re.search(r"Invalid unicode|is not utf-8 encoded|UTF-16", cause, re.IGNORECASE):
-        return wrong_encoding(path, "utf-8")
+    cause = re.sub(r".*Error when sniffing file.*\n", "", cause)  # which may be a copy
     return NeedsAnOption(
-        f"{cause[:500]}\nLook for a quote that is not closed, or try --delimiter, --skip or --encoding."
+        f"{path}: {cause[:500]}\nLook for a quote that is not closed, or try --delimiter, --skip or --encoding."
     )
 
 
@@ -75,65 +76,68 @@ def wrong_encoding(path: str, encoding: str) -> WrongCall:
     )
 
 
-def _with_one_order_of_dates(readings: list[Reading]) -> list[Reading]:
-    """DuckDB takes the day to come first wherever it can, so one file in which it cannot decides for all."""
-    for type_id, option in (("date", "dateformat"), ("timestamp", "timestampformat")):
-        formats = {each.date_formats[type_id] or "" for each in readings}
-        if month_first := next((each for each in formats if each.startswith("%m")), None):
-            readings = [
-                each.again(**{option: month_first}) if (each.date_formats[type_id] or "").startswith("%d") else each
-                for each in readings
-            ]
-    return readings
-
-
 def readings_of(con: duckdb.DuckDBPyConnection, paths: list[str], options: CsvOptions) -> list[Reading]:
     """A reading for each CSV file that is not empty."""
     readings = []
     for path in paths:
-        has_tabs = ending_of(path) in (".tsv", ".tab") and not options.delim
+        delimiter = options.delim or ("\t" if ending_of(path) in (".tsv", ".tab") else None)
         try:
-            readings.append(reading_of(con, path, replace(options, delim="\t") if has_tabs else options))
-        except duckdb.Error as error:
+            if sample := sample_of(path, delimiter, options.skip):
+                readings.append(reading_of(con, path, sample, options))
+        except (duckdb.Error, csv.Error) as error:
             raise as_refusal(error, path) from None
+        except UnicodeError:
+            raise wrong_encoding(path, "utf-8") from None
         except OSError as error:
             raise WrongCall(f"cannot read {path}: {error}") from None
-    if not any(readings):
+    if not readings:
         raise WrongCall(f"{paths[0]} is empty.")
-    return _with_one_order_of_dates([each for each in readings if each])
+    return readings
 
 
 def _listed(paths: list[str]) -> str:
     return f"[{', '.join(map(quote_path, paths))}]"
 
 
-def _empty_unnamed_columns(con: duckdb.DuckDBPyConnection, readings: list[Reading], rows: str) -> list[str]:
+def _union(readings: list[Reading]) -> str:
+    """Files that are read alike go together, so that a column which is empty in one gets its type from the others."""
+    queries, alike = [], defaultdict(list)
+    for each in readings:
+        if each.table.left_out or len(readings) == 1:
+            queries.append(each.query)
+        else:
+            alike[arguments(each.options | {"union_by_name": True, "sample_size": -1})].append(each.path)
+    queries += [f"FROM read_csv({_listed(paths)}, {options})" for options, paths in alike.items()]
+    return " UNION ALL BY NAME ".join(queries)
+
+
+def dates_of_csv(con: duckdb.DuckDBPyConnection, readings: list[Reading], given_format: str | None) -> list[Dates]:
+    names = dict.fromkeys(name for each in readings for name in each.options["types"])
+    return list(dates_in(con, _union(readings), list(names), given_format))
+
+
+def _empty_unnamed_columns(con: duckdb.DuckDBPyConnection, readings: list[Reading]) -> list[str]:
     candidates = {
-        name
-        for reading in readings
-        for place, name in enumerate(reading.names)
-        if name in reading.made_up_names and reading.rows and not any(row[place] for row in reading.rows)
+        quote_name(name)
+        for each in readings
+        for place, name in enumerate(each.names)
+        if not any(line.cell(place) for line in [each.table.first, *each.table.rows])
     }
     if not candidates:
         return []
-    counts = con.sql(f"SELECT count(COLUMNS({sorted(candidates)})) FROM ({rows})").to_dicts()[0]
-    return [name for name, count in counts.items() if not count]
+    [counts] = con.execute(f"SELECT count({'), count('.join(candidates)}) FROM ({_union(readings)})").fetchall()
+    return [name for name, count in zip(candidates, counts, strict=True) if not count]
 
 
-def rows_of_csv(con: duckdb.DuckDBPyConnection, readings: list[Reading]) -> str:
+def rows_of_csv(con: duckdb.DuckDBPyConnection, readings: list[Reading], dates: list[Dates]) -> str:
     """The query, without empty rows or the empty columns that delimiters at the end of each line make."""
-    paths_by_options = defaultdict(list)
-    for reading in readings:
-        paths_by_options[reading.options].append(reading.path)
-    rows = " UNION ALL BY NAME ".join(
-        f"FROM read_csv({_listed(paths)}, union_by_name = true, sample_size = -1, {options.sql})"
-        for options, paths in paths_by_options.items()
-    )
-    if all(len(reading.names) == 1 for reading in readings):  # in which an empty row is a missing value
-        return rows
-    if empty := _empty_unnamed_columns(con, readings, rows):
-        rows = f"SELECT * EXCLUDE ({', '.join(empty)}) FROM ({rows})"
-    return f"FROM ({rows}) WHERE trim(concat(*COLUMNS(*))) <> ''"
+    rows = _union(readings)
+    if any(len(each.names) > 1 for each in readings):  # in one column, an empty row is a missing value
+        if empty := _empty_unnamed_columns(con, readings):
+            rows = f"SELECT * EXCLUDE ({', '.join(empty)}) FROM ({rows})"
+        rows = f"FROM ({rows}) WHERE trim(concat(*COLUMNS(*))) <> ''"
+    parsed = ", ".join(f"{each.sql} AS {quote_name(each.name)}" for each in dates)
+    return f"SELECT * REPLACE ({parsed}) FROM ({rows})" if dates else rows
 
 
 def rows_of_others(paths: list[str]) -> str:

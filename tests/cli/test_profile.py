@@ -76,7 +76,10 @@ def advice_in(message, option):
     [
         (CLEAN, "latin-1", "--encoding"),
         (SEMICOLONS.replace(".", ",").replace("1234", "1.234"), "utf-8", None),
-        (CLEAN.replace(",\n", ",absent\n").replace(",,", ",absent,"), "utf-8", "--missing"),
+        (CLEAN.replace(",\n", ",absent\n"), "utf-8", "--missing"),
+        (CLEAN + "Total,1247.625,22\n", "utf-8", "--odd-lines"),
+        (CLEAN + "Rounded, in euros, net, 2024\n", "utf-8", "--odd-lines"),
+        ("Made,by,us\n\n" + CLEAN, "utf-8", "--skip"),
         ("name  amount units\n Zoë 1234.5  3\n Bob  20.25  ?\n Li\t-7.125 12\n Bob  ?  7\n", "utf-8", "--delimiter"),
     ],
 )
@@ -94,10 +97,13 @@ def test_the_advice_gives_the_clean_files_result(cli, profile, content, encoding
         ("amount;n\n1,500;1\n2,250;2\n", "--decimal", "mean", 1.875),
         ("price;amount\n1.200;1,5\n2.400;2,25\n", "--decimal", "mean", 1800),
         ("day,n\n01/02/2024,1\n03/04/2024,2\n", "--date-format", "latest", "2024-03-04"),
-        ("day,n\n15/01/24,1\n17/02/24,2\n", "--date-format", "latest", "2024-02-17"),
+        ("day,n\n24/01/15,1\n24/02/17,2\n", "--date-format", "latest", "2024-02-17"),
+        ("at,on\n3/4/24 2:30 PM,1/2/2024\n3/5/24,NA\n", "--date-format", "latest", "2024-03-05 00:00:00"),
+        ('amount,n\n"1,500",1\n"2,250",2\n', "--decimal", "mean", 1.875),
+        ("x;n\n1,5;1\nabsent;2\n2,5;3\n", "--missing", "mean", 2),
         ("at,n\n01/02/2024 10:00:00,1\n03/04/2024 11:00:00,2\n", "--date-format", "latest", "2024-03-04 11:00:00"),
-        ('x,n\n1,1\n3,2\n"n, a",3\n', "--missing", "mean", 2),
-        ("Title\nOf 2024\nx,y,z\n1,2,3\n3,4,5\n5,6,7\n7,8,9\n9\n", "--skip", "n", 5),
+        ('x,n\n1,1\n"n, a",3\n3,2\n', "--missing", "mean", 2),
+        ("Title\ndose,1,2\nlow,3,4\nhigh,5,6\n", "--skip", "n", 2),
         ("size,7\nS,1\nM,2\n", "--skip", "n", 2),
         ("sex,n\nF,1\nNA,2\nM,3\n", "--missing", "n_missing", 1),
     ],
@@ -151,7 +157,8 @@ def test_padded_titles_above_a_header_of_years(profile):
         ("a.csv", "name,n,,\nx,1,,\n,,,\ny,2,,\n", {"name": None, "n": 1.5}),
         ("a.csv", "a,b,c,d\n?,45%,$12.5,11 Jun 2024\n3,55%,NA,2 July 2023\n", {"a": 3, "b": 0.5, "c": 12.5, "d": None}),
         ("a.csv", "a,b\n" + "1,2\n" * 50 + "#N/A,53\n", {"a": 1, "b": 3}),
-        ("a.csv", "a,b\n1,2\n3,4\n5,6\nSource: us\n", {"a": None, "b": 4}),
+        ("a.csv", "a,b\n1,2\n3,4\n5,6\nSource: us\n", {"a": 3, "b": 4}),
+        ("a.csv", "Title\nOf 2024\nx,y,z\n1,2,3\n3,4,5\n5,6,7\n7,8,9\n9\n", {"x": 5, "y": 5, "z": 6}),
         ("a.csv", "Title,,\n,,\na,b,c\nx,1,2\ny,3,4\n", {"a": None, "b": 2, "c": 3}),
         ("a.csv", "a,b\r\n1,2\n3,4\r\n5,6\n", {"a": 3, "b": 4}),
         ("a.csv", "amount\n1,5\n2,25\n3\n", {"amount": 2.25}),
@@ -166,7 +173,7 @@ def test_padded_titles_above_a_header_of_years(profile):
         ("a.csv", "# a comment\n1,2\n3,4\n", {"column0": 2, "column1": 3}),
         ("a.csv", "a,b\n" + "1,2\n" * 30_000 + "NA,2\n", {"a": 1, "b": 2}),
     ],
-    ids=range(22),
+    ids=range(23),
 )
 def test_sql_and_the_command_agree(cli, con, name, content, means):
     Path(name).write_bytes(content.encode())
@@ -248,6 +255,17 @@ def test_no_row_is_dropped_in_silence(profile):
     assert "line 4 has 3 fields" in profile("name,score\nAnn,1\nBob,2\nSmith, John,3\nCy,4,5\n")
 
 
+def test_the_lines_that_are_left_out_are_named(cli):
+    Path("odd.csv").write_text("Sales\n\n" + CLEAN + "\nSource: us\n", "utf-8")
+    assert re.search(r"from line 3\..*\n.*without line 9\.", cli("profile", "odd.csv")[2])
+
+
+def test_a_column_that_is_empty_in_one_file_gets_its_type_from_another(cli):
+    Path("1.csv").write_text("id,is_paid\n1,\n")
+    Path("2.csv").write_text("id,is_paid\n2,true\n")
+    assert json.loads(cli("profile", ".", "--format", "json")[1])[1]["column_type"] == "BOOLEAN"
+
+
 def test_a_dirty_cell_is_named(cli):
     Path("dirty.csv").write_text(CLEAN + "Al,#DIV/0!,1\n", "utf-8")
     assert "'amount' is read as text, because of values such as '#DIV/0!'" in cli("profile", "dirty.csv")[2]
@@ -263,6 +281,7 @@ def test_other_formats_and_globs(cli, suffix):
 def test_wrong_files(cli, profile):
     assert "no file matches" in cli("profile", "absent.csv")[2]
     assert "is empty" in profile("")
+    assert "must be 0 or more" in profile(CLEAN, "--skip=-1")
     assert "has 5,001 columns, but the limit is 5,000" in profile("1," * 5000 + "1\n")
     assert "cannot also be the output" in profile(CLEAN, "--html", "data [1].csv")
 

@@ -39,7 +39,7 @@ from duckstat.declare import (
     aggregate,
     arrays,
 )
-from duckstat.functions.describe.stored_as_text import FIRST_LOOK, parse
+from duckstat.functions.describe.stored_as_text import FIRST_LOOK, are_dates_in_an_unknown_order, parse
 from duckstat.functions.describe.summaries import summary_stats
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.inference import ratio
@@ -61,7 +61,7 @@ class _LabelOrNothing(Parameter):
 
 
 X, EXACT, TEXT, NOTHING = _NumberOrNothing("x"), _LabelOrNothing("exact"), Label("text"), Number("nothing")
-IS_TEXT = Flag("is_text", doc="Whether the column is VARCHAR, and was not only turned into text.")
+IS_TEXT = Flag("is_text", doc="Whether the column is VARCHAR or VARIANT, whose text may hold numbers or dates.")
 
 
 def _label(exact: list[Column]) -> Parameter:
@@ -128,6 +128,16 @@ def _as_stored(labels: Counted, column: Column) -> tuple[Fields, pa.Array]:
     return labels.figures, pa.concat_arrays([top, dates[:1], dates[-1:]])
 
 
+def _as_unparsed_dates(labels: Counted, column: Column) -> tuple[Fields, pa.Array] | None:
+    """As text, with the reason why they have no range."""
+    if not all(
+        are_dates_in_an_unknown_order(column.decode(each)) for each in (labels.codes[:FIRST_LOOK], labels.codes)
+    ):
+        return None
+    figures, top = _as_stored(labels, column)
+    return figures, text_array([*top.to_pylist(), None, None, "dates in an unknown order"])
+
+
 def _as_parsed(labels: Counted, column: Column, decimal: str | None) -> tuple[Fields, pa.Array] | None:
     """None unless the text holds numbers or dates."""
     if not parse(column.decode(labels.codes[:FIRST_LOOK]), decimal):
@@ -170,7 +180,7 @@ def duckstat_profile(
         of_numbers["n_outliers"] = np.full(len(rows), np.nan)
     for group, codes in enumerate(labels):
         counted, column = Counted.of(codes), labels.columns[0]
-        as_parsed = _as_parsed(counted, column, decimal) if is_text else None
+        as_parsed = is_text and (_as_parsed(counted, column, decimal) or _as_unparsed_dates(counted, column))
         own_figures, own_labels = as_parsed or _as_stored(counted, column)
         figures = {name: figure[group] for name, figure in of_numbers.items()} | own_figures
         figures["n_missing"] = rows[group] - figures["n"]

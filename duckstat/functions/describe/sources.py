@@ -7,9 +7,23 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
-from duckstat.declare import DECIMAL_MARK, VARCHAR, Argument, Call, Id, Option, SqlType, WrongCall, quote_text, scalar
+from duckstat.declare import (
+    DECIMAL_MARK,
+    VARCHAR,
+    Argument,
+    Call,
+    Choice,
+    Id,
+    Option,
+    SqlType,
+    WrongCall,
+    quote_text,
+    scalar,
+)
 from duckstat.reading import files
 from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption
+
+_ODD_LINES = Choice("odd_lines", None, among=("drop", "keep"))
 
 
 class Source(NamedTuple):
@@ -38,7 +52,7 @@ def _may_need_mending(name: str) -> bool:
     return "://" not in name and (kind == "csv" or (kind is None and bool(re.search(r"[/\\]", name))))
 
 
-def _rows_of_files(names: list[str], decimal: str | None) -> str | None:
+def _rows_of_files(names: list[str], options: CsvOptions) -> str | None:
     """The files are looked at in a database of their own, since the user's is in the middle of binding a query."""
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as con:
         matches = [files.files_matching(con, name) for name in names]
@@ -47,18 +61,22 @@ def _rows_of_files(names: list[str], decimal: str | None) -> str | None:
         paths = [path for each in matches for path in each]
         if files.common_kind(paths) != "csv":
             return files.rows_of_others(paths)
-        return files.rows_of_csv(con, files.readings_of(con, paths, CsvOptions(decimal_separator=decimal)))
+        readings = files.readings_of(con, paths, options)
+        certain_dates = [each for each in files.dates_of_csv(con, readings, None) if not each.other_formats]
+        return files.rows_of_csv(con, readings, certain_dates)
 
 
-@scalar(_SourceNames("source"), DECIMAL_MARK.but(default=None), returns=VARCHAR)
-def duckstat_profile_source(_: np.ndarray, source: Source, decimal: str | None) -> str:
+@scalar(_SourceNames("source"), DECIMAL_MARK.but(default=None), _ODD_LINES, returns=VARCHAR)
+def duckstat_profile_source(_: np.ndarray, source: Source, decimal: str | None, odd_lines: str | None) -> str:
     """The query for the rows of a table, or of files as `duckstat profile` reads them."""
     are_files = source.may_read_files and all(map(_may_need_mending, source.names))
+    options = CsvOptions(decimal_separator=decimal, odd_lines=odd_lines)
     try:
-        if are_files and (rows := _rows_of_files(source.names, decimal)):
+        if are_files and (rows := _rows_of_files(source.names, options)):
             return rows
     except NeedsAnOption as error:
-        in_sql = "Those are options of the command `duckstat profile`. In SQL, profile a view of read_csv(...)."
-        raise WrongCall(f"{error} {in_sql}") from None
+        message = re.sub(r"--odd-lines (\w+)", r"odd_lines := '\1'", str(error))
+        in_sql = " Those are options of `duckstat profile`. In SQL, profile a view of read_csv(...) with like options."
+        raise WrongCall(message + in_sql if " --" in message else message) from None
     names = ", ".join(map(quote_text, source.names))
     return f"FROM query_table([{names}])" if len(source.names) > 1 else f"FROM query_table({names})"

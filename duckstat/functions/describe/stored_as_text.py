@@ -15,6 +15,7 @@ _DATE_FORMATS = (  # those in which the day cannot be taken for the month. %b ta
     "%Y-%m-%d", "%Y/%m/%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M",
     "%d %b %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y",
 )  # fmt: skip
+_OPEN_ORDER = r"^\s*((0?[1-9]|1[0-2])[-/.](0?[1-9]|1[0-2])[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d)(\s|$)"
 
 
 class Parsed(NamedTuple):
@@ -47,3 +48,9 @@ def parse(texts: pa.Array, decimal: str | None) -> Parsed | None:
             return Parsed(name, numbers.values)
     dates = _dates(texts)
     return None if dates.is_other.any() else Parsed("dates as text", dates.values, are_dates=True)
+
+
+def are_dates_in_an_unknown_order(texts: pa.Array) -> bool:
+    """Such as 01/02/2024 or 13/03/24."""
+    filled = texts.filter(pc.invert(are_missing(texts)))
+    return len(filled) > 0 and bool(flags(pc.match_substring_regex(filled, _OPEN_ORDER)).all())

@@ -1,0 +1,170 @@
+"""Where the table in a CSV file begins and ends.
+
+A line at either end is odd if it differs from the rows as they do not differ from each other: in shape, in types, or by
+standing apart. With two such signs and no value, it is a title or a note, and is left out. Otherwise it may be data.
+"""
+
+import math
+import re
+from collections import Counter
+from itertools import dropwhile, pairwise, takewhile
+from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.numerics.arrow_arrays import text_array
+from duckstat.numerics.typed_numbers import MISSING_MARKS, read_numbers
+from duckstat.reading.dates import DATE
+from duckstat.reading.lines import Line
+
+_FEW = 20  # odd lines at one end
+_NEAR = 100  # lines from an end. The sample has all of them.
+_KIND = re.compile(
+    rf"(?P<date>{DATE.pattern}|\d\d?:\d\d|\d{{4}}-\d\d)"
+    r"|(?P<number>(\W{0,4}(\d[\d.,'’\s]{0,40}(e[-+]?\d+)?|inf|infinity)\W{0,4}|true|false)$)|(?P<word>\W*([^\W\d]|$))",
+    re.IGNORECASE,
+)
+_YEAR = re.compile(r"(18|19|20)\d\d")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum):?", re.IGNORECASE)
+_PROSE = re.compile(r"[*#†©]|[^\d:]+:\s|(\S+\s+){4}")  # such as "Source: a bank", or five words
+
+
+class Table(NamedTuple):
+    first: Line  # the header, if there is one
+    has_header: bool | None  # None leaves it to DuckDB, which goes by the types
+    top: Line  # the first line, or the last that is left out below it
+    rows: list[Line]
+    in_doubt: list[Line]
+    left_out: list[Line]  # apart from titles
+
+    @property
+    def last(self) -> Line:
+        return self.rows[-1] if self.rows else self.top
+
+
+class _Columns:
+    """What the rows have in common."""
+
+    def __init__(self, lines: list[Line], missing: tuple[str, ...]) -> None:
+        self._missing = {*MISSING_MARKS, *map(str.lower, missing)}
+        self.width = mode([len(line.cells) for line in lines if len(line.cells) > 1] or [1])
+        whole = [line for line in lines if len(line.cells) == self.width]
+        self.used = sum(map(any, zip(*(line.cells for line in whole), strict=True)))
+        self.types = {}  # of the columns that hold numbers or dates, apart from a few words at the ends
+        for place, column in enumerate(zip(*(line.cells for line in whole if not self.is_lone(line)), strict=True)):
+            kinds = list(filter(None, map(self.kind, column)))
+            middle = list(dropwhile("word".__eq__, reversed(list(dropwhile("word".__eq__, kinds)))))
+            if middle and "word" not in middle and len(kinds) - len(middle) <= min(_FEW, len(middle) + 1):
+                self.types[place] = mode(middle)
+
+    def kind(self, cell: str) -> str | None:
+        found = cell.lower() not in self._missing and _KIND.match(cell)
+        return found.lastgroup if found else None
+
+    def is_lone(self, line: Line) -> bool:
+        return len(line.filled) == 1 < self.used
+
+    def count(self, line: Line) -> Counter[str]:
+        """How many of its cells in the typed columns are a "value" of that type, a "word", or of another kind."""
+        pairs = [(self.kind(line.cell(place)), type) for place, type in self.types.items()]
+        return Counter("value" if kind == type else kind for kind, type in pairs if kind)
+
+    def signs(self, line: Line, header: Line) -> set[str]:
+        counts = self.count(line)
+        label = line.filled[0]
+        found = {
+            "shape": len(line.cells) < self.width or any(line.cells[len(header.cells) :]),
+            "type": counts["word"] > counts["value"]
+            or (line.cells.index(label) in self.types and self.kind(label) == "word"),
+            "total": counts["value"] and any(map(_TOTAL.fullmatch, line.cells)),
+            "prose": _PROSE.match(label),
+        }
+        return {sign for sign, is_shown in found.items() if is_shown}
+
+
+def _is_title(columns: _Columns, line: Line, below: Line) -> bool:
+    is_apart = below.number > line.number + 1
+    has_another_shape = len(line.cells) < columns.width or (is_apart and len(line.cells) > columns.width)
+    is_sparse = 2 * len(line.filled) < columns.used
+    sign_count = has_another_shape + is_sparse + columns.is_lone(line) + (is_apart or bool(columns.types))
+    return sign_count > 1 and (has_another_shape or is_apart or not columns.count(line)["value"])
+
+
+def _is_header(columns: _Columns, first: Line, *rows: Line) -> bool:
+    """Whether it has names above the values. They may be years, or lack one for the index that pandas writes."""
+    counts = columns.count(first)
+    if counts.total() > counts["value"] and counts.total() >= 2 * counts["value"]:
+        return True
+    numbers = [place for place, cell in enumerate(first.cells) if columns.kind(cell) == "number"]
+    if not numbers:
+        return not first.cells[0] and not counts and all(row.cells[0] for row in rows)
+    has_years, *below = (all(_YEAR.fullmatch(line.cell(place)) for place in numbers) for line in (first, *rows))
+    return has_years and 2 * sum(below) < len(below)
+
+
+def _without_titles(columns: _Columns, lines: list[Line]) -> list[Line]:
+    """Only what is above a header is a title."""
+    count = len(list(takewhile(lambda pair: _is_title(columns, *pair), pairwise(lines[:_NEAR]))))
+    if columns.types and not _is_header(columns, *lines[count:]):
+        count = max((place for place in range(count) if 2 * len(lines[place].filled) > columns.used), default=0)
+    return lines[count:]
+
+
+def _is_sum(columns: _Columns, line: Line, rows: list[Line], decimal: str) -> bool:
+    """Whether it has a label or a gap, and then only sums of the rows."""
+
+    def adds_up(place: int) -> bool:
+        cells = text_array([each.cell(place) for each in (line, *rows)])
+        total, *values = np.nan_to_num(read_numbers(cells, decimal).values, posinf=0, neginf=0)
+        return math.isclose(sum(values), total) and sum(map(bool, values)) > 2
+
+    places = [place for place, type in columns.types.items() if type == columns.kind(line.cell(place)) == "number"]
+    return bool(places) and places[0] > 0 and all(map(adds_up, places))
+
+
+def _footer(columns: _Columns, header: Line, rows: list[Line], decimal: str) -> tuple[list[Line], list[Line]]:
+    """The lines in doubt, and the notes below them."""
+
+    def is_odd(line: Line, signs: set[str]) -> bool:
+        """A row may be wordy, follow an empty line, or stop short after a first value."""
+        harmless = set() if columns.is_lone(line) and not columns.count(line)["value"] else {"prose", "apart"}
+        if 0 in columns.types and columns.types[0] == columns.kind(line.cells[0]):
+            harmless.add("shape")
+        return bool(signs - harmless) or _is_sum(columns, line, rows[: rows.index(line)], decimal)
+
+    last_lines = reversed(rows[1:][-_FEW:])
+    count = len(list(takewhile(lambda line: is_odd(line, columns.signs(line, header) | {"apart"}), last_lines)))
+    if not count:
+        return [], []
+    body = rows[:-count][-_NEAR:]
+    usual = {sign for line in body for sign in columns.signs(line, header)}
+    has_gaps = body[-1].number - body[0].number >= len(body)
+    in_doubt: list[Line] = []
+    notes: list[Line] = []
+    for distance, line in enumerate(rows[-count:], 1):
+        signs = columns.signs(line, header) - usual
+        if line.number - body[-1].number > distance and not has_gaps:
+            signs.add("apart")
+        has_values = not {"number", "date"}.isdisjoint(map(columns.kind, line.cells))
+        may_be_data = has_values or columns.used == 1 or "\n" in "".join(line.cells)  # a stray quote joins rows
+        if len(signs) >= (2 if columns.is_lone(line) or "prose" in signs else 3) and not may_be_data:
+            notes.append(line)
+        elif in_doubt or notes or is_odd(line, signs):
+            in_doubt += [*notes, line]
+            notes = []
+    return in_doubt, notes
+
+
+def table_in(lines: list[Line], missing: tuple[str, ...], decimal: str, has_header: bool | None, drops: bool) -> Table:
+    """Titles are looked for unless `has_header` is given. It `drops` the lines in doubt, or else keeps them."""
+    columns = _Columns(lines, missing)
+    if has_header is None:
+        lines = _without_titles(columns, lines)
+        has_header = _is_header(columns, *lines) or None
+    first, *rows = lines
+    above = list(takewhile(lambda line: has_header and "type" in columns.signs(line, first), rows))
+    below, notes = _footer(columns, first, rows[len(above) :], decimal)
+    left_out = above + below + notes if drops else notes
+    top = above[-1] if above and drops else first
+    return Table(first, has_header, top, [line for line in rows if line not in left_out], above + below, left_out)
