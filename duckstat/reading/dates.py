@@ -47,7 +47,7 @@ def _takes_all(con: duckdb.DuckDBPyConnection, dates: Dates, texts: list[str]) -
 def _orders_that_fit(con: duckdb.DuckDBPyConnection, rows: str, names: list[str]) -> dict[str, dict[str, Dates]]:
     def of_filled_cells(aggregates: list[tuple[str, str]]) -> tuple:
         marks = ", ".join(map(quote_text, MISSING_MARKS))
-        each = (f"{sql} FILTER (lower({quote_name(name)}::VARCHAR) NOT IN ({marks}))" for name, sql in aggregates)
+        each = (f"{sql} FILTER (lower(trim({quote_name(name)}::TEXT)) NOT IN ({marks}))" for name, sql in aggregates)
         return con.execute(f"SELECT {', '.join(each)} FROM ({rows})").fetchall()[0] if aggregates else ()
 
     examples = of_filled_cells([(name, f"approx_top_k(trim({quote_name(name)}::VARCHAR), 50)") for name in names])

@@ -7,7 +7,7 @@ standing apart. With two such signs and no value, it is a title or a note, and i
 import math
 import re
 from collections import Counter
-from itertools import dropwhile, pairwise, takewhile
+from itertools import pairwise, takewhile
 from statistics import mode
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ _KIND = re.compile(
 )
 _YEAR = re.compile(r"(18|19|20)\d\d")
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum):?", re.IGNORECASE)
+_NOTE = re.compile(r"(sources?|notes?):", re.IGNORECASE)
 _PROSE = re.compile(r"[*#†©]|[^\d:]+:\s|(\S+\s+){4}")  # such as "Source: a bank", or five words
 
 
@@ -54,9 +55,10 @@ class _Columns:
         self.types = {}  # of the columns that hold numbers or dates, apart from a few words at the ends
         for place, column in enumerate(zip(*(line.cells for line in whole if not self.is_lone(line)), strict=True)):
             kinds = list(filter(None, map(self.kind, column)))
-            middle = list(dropwhile("word".__eq__, reversed(list(dropwhile("word".__eq__, kinds)))))
-            if middle and "word" not in middle and len(kinds) - len(middle) <= min(_FEW, len(middle) + 1):
-                self.types[place] = mode(middle)
+            values = [at for at, kind in enumerate(kinds) if kind != "word"]
+            are_together = values and values[-1] - values[0] < len(values)
+            if are_together and len(kinds) - len(values) <= min(_FEW, len(values) + 1):
+                self.types[place] = mode(kinds[at] for at in values)
 
     def kind(self, cell: str) -> str | None:
         found = cell.lower() not in self._missing and _KIND.match(cell)
@@ -73,10 +75,10 @@ class _Columns:
     def signs(self, line: Line, header: Line) -> set[str]:
         counts = self.count(line)
         label = line.filled[0]
+        has_a_label_for_a_value = line.cells.index(label) in self.types and self.kind(label) == "word"
         found = {
             "shape": len(line.cells) < self.width or any(line.cells[len(header.cells) :]),
-            "type": counts["word"] > counts["value"]
-            or (line.cells.index(label) in self.types and self.kind(label) == "word"),
+            "type": counts["word"] > counts["value"] or has_a_label_for_a_value,
             "total": counts["value"] and any(map(_TOTAL.fullmatch, line.cells)),
             "prose": _PROSE.match(label),
         }
@@ -148,7 +150,9 @@ def _footer(columns: _Columns, header: Line, rows: list[Line], decimal: str) -> 
             signs.add("apart")
         has_values = not {"number", "date"}.isdisjoint(map(columns.kind, line.cells))
         may_be_data = has_values or columns.used == 1 or "\n" in "".join(line.cells)  # a stray quote joins rows
-        if len(signs) >= (2 if columns.is_lone(line) or "prose" in signs else 3) and not may_be_data:
+        has_enough_signs = len(signs) >= (2 if columns.is_lone(line) or "prose" in signs else 3)
+        may_be_a_short_row = signs <= {"shape", "prose"} and not _NOTE.match(line.filled[0])
+        if has_enough_signs and not may_be_data and not may_be_a_short_row:
             notes.append(line)
         elif in_doubt or notes or is_odd(line, signs):
             in_doubt += [*notes, line]
@@ -163,7 +167,9 @@ def table_in(lines: list[Line], missing: tuple[str, ...], decimal: str, has_head
         lines = _without_titles(columns, lines)
         has_header = _is_header(columns, *lines) or None
     first, *rows = lines
-    above = list(takewhile(lambda line: has_header and "type" in columns.signs(line, first), rows))
+    has_one_total = sum(any(map(_TOTAL.fullmatch, line.cells)) for line in rows) == 1
+    odd_signs = {"type", "total"} if has_one_total else {"type"}
+    above = list(takewhile(lambda line: has_header and odd_signs & columns.signs(line, first), rows))
     below, notes = _footer(columns, first, rows[len(above) :], decimal)
     left_out = above + below + notes if drops else notes
     top = above[-1] if above and drops else first

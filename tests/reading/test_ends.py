@@ -58,12 +58,14 @@ def test_titles_and_notes_are_left_out(profile, above, below, line_end):
         (SCORES, SCORES + "Total,11.9\n", [6]),
         (SCORES, SCORES + "Summe,12\n", [6]),
         (SCORES, SCORES + "Ed\n", [6]),
+        (SCORES, SCORES + "Ed: the Elder\n", [6]),
+        (SCORES, SCORES.replace("\n", "\nTotal,12\n", 1), [2]),
         (SCORES, SCORES + "\nEd,\n", [7]),
         (SCORES, SCORES.replace("\n", "\n,%\n", 1), [2]),
         (SURVEY, SURVEY.replace("\n", "\n" + QUESTIONS, 1), [3, 4]),
         ("x\n1\n\n2\n", "x\n1\n\n2\nTotal\n", [5]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_line_that_may_be_data_is_named_and_both_mends_work(profile, clean, content, lines):
     named = ".*".join(f"line {line} " for line in lines)
@@ -97,6 +99,10 @@ def test_a_row_that_only_looks_odd_is_kept(profile, content, count):
 def test_a_stray_quote_among_mixed_line_ends_loses_no_row(profile):
     with pytest.raises(duckdb.Error, match="a quote that is not closed"):
         profile('a;b\nx;"p; q"\ny;\r""r"\nz;s\nw;t\nv;u\n')
+
+
+def test_a_line_of_spaces_leaves_dates_dates(profile):
+    assert profile(SALES.replace("\n03/15", "\n   \n03/15")) == profile(SALES)
 
 
 def test_dropping_takes_nothing_from_a_file_that_has_no_odd_line(con, tmp_path):
