@@ -78,7 +78,7 @@ def _groups(data: Data) -> Iterator[Race]:
         return run
 
     for name, fit in {
-        "random_forest": f"random_forest(y, {PREDICTORS}, 10)",
+        "random_forest": f"random_forest(y, {PREDICTORS}, 10, min_samples_leaf := 1)",
         "gradient_boosting": f"gradient_boosting(y, {PREDICTORS}, 20)",
         "lightgbm": f"gradient_boosting(y, {PREDICTORS}, 20, library := 'lightgbm')",
     }.items():
@@ -117,7 +117,8 @@ def _scoring(data: Data, x: np.ndarray, folder: str) -> Iterator[Race]:
         ("svm", 2000, 20, 200_000, svm.SVR()),
     ):
         own = f"struct_pack({', '.join(NAMES[:columns])})"
-        fit = f"(SELECT {name}(y, {own}) FROM t WHERE rowid < {rows})"
+        as_in_sklearn = "k := 5" if name == "knn" else "c := 1"
+        fit = f"(SELECT {name}(y, {own}, {as_in_sklearn}) FROM t WHERE rowid < {rows})"
         ours = data.query(f"SELECT sum(predict({fit}, {own})) FROM t WHERE rowid < {scored}")
 
         def theirs(model: Any = model, part: np.ndarray = x[:scored, :columns], rows: int = rows) -> float:

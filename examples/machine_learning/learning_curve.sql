@@ -5,7 +5,7 @@ WITH people AS (
     FROM 'examples/rand_hie.parquet'
 ),
 models AS (
-    SELECT size, decision_tree(visits, predictors) AS model
+    SELECT size, decision_tree(visits, predictors, min_samples_leaf := 1) AS model
     FROM people JOIN (VALUES (250), (1000), (4000), (16000)) sizes(size) ON place <= size
     WHERE NOT test
     GROUP BY size

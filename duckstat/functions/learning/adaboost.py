@@ -3,55 +3,83 @@
 Small trees in turn, each of which weighs most the rows that those before it got wrong.
 """
 
-from functools import cache
 from typing import Any
 
-from duckstat.declare import INTEGER, CannotFit, Struct, check_interrupt
-from duckstat.functions.learning.learned import Learned
+import numpy as np
+
+from duckstat.declare import INTEGER, CannotFit, Struct
+from duckstat.functions.learning.fitted_trees import scores_of
+from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
+from duckstat.functions.learning.learned import Learned, Output, score_count
 from duckstat.functions.learning.learner import LEARNING_RATE, learner
+from duckstat.functions.learning.needed_levels import with_needed_levels
+from duckstat.functions.learning.reservations import GrowingReservation
 from duckstat.functions.learning.sklearn_trees import from_adaboost
 from duckstat.functions.learning.training import Training
-from duckstat.functions.learning.tree_rows import MAX_DEPTH, N_ESTIMATORS, TREES, tree_rows
+from duckstat.functions.learning.tree_rows import MAX_DEPTH, N_ESTIMATORS, TREES, constant_model, shrunk, tree_rows
+from duckstat.functions.learning.trees import Ensemble
+
+_TREES = 50
 
 
-@cache
-def _heeding_interrupts(tree_class: type) -> type:
+def _counted(tree_class: type, reservation: GrowingReservation) -> type:
     def fit(self: Any, x: Any, y: Any, sample_weight: Any = None) -> Any:
-        check_interrupt()
-        return tree_class.fit(self, x, y, sample_weight)  # type: ignore[attr-defined]
+        tree_class.fit(self, x, y, sample_weight)  # type: ignore[attr-defined]
+        reservation.add_trees(1, self.tree_.node_count * (64 + 8 * self.tree_.max_n_classes))
+        return self
 
     return type(tree_class.__name__, (tree_class,), {"fit": fit})
 
 
-@learner(
-    N_ESTIMATORS.but(default=50, doc="The most trees. It stops early if one fits every row."),
-    LEARNING_RATE.but(default=1.0),
-    MAX_DEPTH.but(doc="The depth of each tree. By default 1 in a classifier, and 3 in a regression."),
-    title="AdaBoost", form=TREES, fields=Struct(n_estimators=INTEGER),
-)  # fmt: skip
-def adaboost(rows: Training, n_estimators: int, learning_rate: float, max_depth: int | None) -> Learned:
-    """A weighted vote of the trees (SAMME), or for a number, their weighted median (AdaBoost.R2).
-
-    Its probabilities rank rows well, but stay close to even. `n_estimators` says how many trees it kept.
-
-    Example:
-        SELECT predict(adaboost(x BETWEEN 30 AND 60, struct_pack(x)), {x: 45}) FROM range(100) t(x)
-    """
+def _boosted(rows: Training, n_estimators: int, learning_rate: float, max_depth: int | None) -> Ensemble:
     import sklearn
     from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    prepared = tree_rows(rows)
+    prepared, reservation = tree_rows(rows), GrowingReservation()
     if rows.classes:
-        new_booster, tree = AdaBoostClassifier, _heeding_interrupts(DecisionTreeClassifier)(max_depth=max_depth or 1)
+        new_booster, tree = AdaBoostClassifier, _counted(DecisionTreeClassifier, reservation)(max_depth=max_depth or 1)
     else:
-        new_booster, tree = AdaBoostRegressor, _heeding_interrupts(DecisionTreeRegressor)(max_depth=max_depth or 3)
+        new_booster, tree = AdaBoostRegressor, _counted(DecisionTreeRegressor, reservation)(max_depth=max_depth or 3)
     booster = new_booster(tree, n_estimators=n_estimators, learning_rate=learning_rate, random_state=rows.seed)
     try:
         with sklearn.config_context(assume_finite=True):  # its trees take NaN, though it would refuse that itself
             booster.fit(prepared.rows.x.astype("float32"), prepared.rows.y, prepared.rows.weights)
+        return prepared.restore(from_adaboost(booster))
     except ValueError as error:
         if "worse than random" not in str(error):
             raise
         raise CannotFit("The first tree did no better than chance. Raise max_depth.") from None
-    return prepared.restore(from_adaboost(booster)).learned(n_estimators=len(booster.estimators_))
+    finally:
+        reservation.release()  # the class that refers to it lives until the next garbage collection
+
+
+@learner(
+    N_ESTIMATORS.but(default=None, doc="The most trees. It stops early if one fits every row. By default 50."),
+    LEARNING_RATE.but(default=1.0),
+    MAX_DEPTH.but(doc="The depth of each tree. By default 1 in a classifier, and 3 in a regression."),
+    title="AdaBoost", form=TREES, chooses=("n_estimators",), fields=Struct(n_estimators=INTEGER),
+)  # fmt: skip
+def adaboost(rows: Training, n_estimators: int | None, learning_rate: float, max_depth: int | None) -> Learned:
+    """A weighted vote of the trees (SAMME), or for a number, their weighted median (AdaBoost.R2).
+
+    Held-out rows turn the votes into probabilities, or the median into a mean. If `n_estimators` is given they do not,
+    and the probabilities stay close to even. The field `n_estimators` says how many trees it kept.
+
+    Example:
+        SELECT predict(adaboost(x BETWEEN 30 AND 60, struct_pack(x)), {x: 45}) FROM range(100) t(x)
+    """
+    output, shrinkage = Output.for_classes(rows.classes), NO_SHRINKAGE
+
+    def score(fitted: Training, x: np.ndarray) -> np.ndarray:
+        try:
+            return scores_of(_boosted(fitted, _TREES, learning_rate, max_depth), rows.predictors, x)
+        except CannotFit:
+            return np.zeros((len(x), score_count(rows.classes)))
+
+    if rows.holds_back:
+        shrinkage = shrinkage_of(rows, output, score, needs_calibration=True)
+    if not shrinkage.factor:
+        return constant_model(rows, output, shrinkage.offsets, n_estimators=0, note=shrinkage.note("n_estimators"))
+    ensemble = shrunk(_boosted(rows, n_estimators or _TREES, learning_rate, max_depth), shrinkage)
+    return with_needed_levels(ensemble, rows.predictors, n_estimators=len(ensemble.trees))

@@ -3,15 +3,32 @@
 Both take missing values and unseen levels. Text is split between its levels in the order of their mean outcome.
 """
 
-import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import Choice, Column, Option, SqlType, Struct, WrongCall, map_on_threads, reserve, spell
-from duckstat.functions.learning.learned import Learned
-from duckstat.functions.learning.learner import import_scikit_learn, learner
+from duckstat.declare import (
+    Choice,
+    Column,
+    Option,
+    SqlType,
+    Struct,
+    WrongCall,
+    interruptible,
+    map_on_threads,
+    reserve,
+    spell,
+)
+from duckstat.functions.learning.fitted_trees import scores_of, values_reached
+from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, hold_back
+from duckstat.functions.learning.learned import Learned, Output
+from duckstat.functions.learning.learner import learner
+from duckstat.functions.learning.libraries import import_scikit_learn
+from duckstat.functions.learning.needed_levels import with_needed_levels
+from duckstat.functions.learning.pruning import importance_in, pruned, smoothed
+from duckstat.functions.learning.reservations import BYTES_OF_TREE
 from duckstat.functions.learning.rules import rules_of
 from duckstat.functions.learning.sklearn_trees import averaged, from_forest, single_tree
 from duckstat.functions.learning.training import Training
@@ -21,9 +38,12 @@ from duckstat.functions.learning.tree_rows import (
     MIN_SAMPLES_LEAF,
     N_ESTIMATORS,
     TREES,
+    TreeRows,
+    constant_model,
+    shrunk,
     tree_rows,
 )
-from duckstat.functions.learning.trees import Tree, bytes_of_leaf
+from duckstat.functions.learning.trees import Ensemble, Tree, bytes_of_leaf
 
 CRITERION = Choice(
     "criterion",
@@ -31,6 +51,10 @@ CRITERION = Choice(
     among=("gini", "entropy", "squared_error"),
     doc="How a split is judged. By default 'gini' in a classifier, and 'squared_error' in a regression.",
 )
+_LIMITS = ("max_depth", "min_samples_leaf", "max_leaf_nodes")
+_SPLIT_COSTS = (*(2.0**-power for power in range(2, 19)), 0.0)  # among which a tree chooses
+_PRIOR_ROWS = (1000, 300, 100, 30, 10, 3, 1, 0.3, 0)  # among which a forest chooses
+_TREES_OF_FOLD = 25
 _FOREST_BYTES = 90e6
 
 
@@ -79,27 +103,64 @@ def _grow(tree: Any, x: np.ndarray, rows: Training, weights: np.ndarray | None) 
     return tree.fit(x, rows.y, weights)
 
 
+def _output(rows: Training) -> Output:
+    return Output.CHANCES if rows.classes else Output.NUMBER
+
+
+def _mean_of(trees: list[Tree], prepared: TreeRows, importance: np.ndarray | None = None) -> Ensemble:
+    """In the table's own units. By default, importance is measured on the trees as they are now."""
+    rows = prepared.rows
+    if importance is None:
+        importance = np.sum([importance_in(tree, len(rows.predictors)) for tree in trees], axis=0)
+    return prepared.restore(averaged(trees, rows.classes, importance))
+
+
+def _tree_to_prune(rows: Training, criterion: str | None) -> Callable[[float], Ensemble]:
+    """It grows a tree, and returns a function from the cost of a split to what is left of that tree."""
+    prepared, fewest_rows = tree_rows(rows), min(len(rows) // 40 + 1, 5)
+    tree = _new_tree(rows, criterion, min_samples_leaf=fewest_rows, random_state=rows.seed)
+    grown = single_tree(_grow(tree, prepared.rows.x, prepared.rows, prepared.rows.weights))
+    prior_rows = 1 if rows.classes else 0  # so that a small leaf is not certain of its class
+    return lambda cost: _mean_of([smoothed(pruned(grown, cost), prior_rows)], prepared)
+
+
+def _held_back_tree(rows: Training, criterion: str | None) -> Learned:
+    def trial(fitted: Training, x: np.ndarray) -> list[np.ndarray]:
+        tree_at = _tree_to_prune(fitted, criterion)
+        return [scores_of(tree_at(cost), rows.predictors, x) for cost in _SPLIT_COSTS]
+
+    cost, shrinkage = hold_back(rows, _output(rows), trial, _SPLIT_COSTS)
+    if not shrinkage.factor:
+        return constant_model(rows, _output(rows), shrinkage.offsets, note=shrinkage.note("max_depth"))
+    return with_needed_levels(shrunk(_tree_to_prune(rows, criterion)(cost), shrinkage), rows.predictors)
+
+
 @learner(
     MAX_DEPTH, MIN_SAMPLES_LEAF, CRITERION, MAX_LEAF_NODES,
-    title="Decision tree", form=TREES, check=_check, details=rules_of,
+    title="Decision tree", form=TREES, chooses=_LIMITS, check=_check, details=rules_of,
 )  # fmt: skip
 def decision_tree(
-    rows: Training, max_depth: int | None, min_samples_leaf: int, criterion: str | None, max_leaf_nodes: int | None
+    rows: Training,
+    max_depth: int | None,
+    min_samples_leaf: int | None,
+    criterion: str | None,
+    max_leaf_nodes: int | None,
 ) -> Learned:
     """One tree of yes-or-no questions. `model_summary` prints its rules.
 
-    Without a limit it grows until it fits every row, and so predicts new ones badly. Set `max_depth` or
-    `min_samples_leaf`.
+    It is pruned as far as held-out rows suggest. With `max_depth`, `min_samples_leaf` or `max_leaf_nodes`, it grows to
+    those limits instead. So `min_samples_leaf := 1` fits every row.
 
     Example:
-        WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
-        SELECT model_summary(decision_tree(kind, struct_pack(kg))) FROM pets
+        SELECT model_summary(decision_tree(x BETWEEN 300 AND 600, struct_pack(x))) FROM range(1000) t(x)
     """
+    if rows.holds_back:
+        return _held_back_tree(rows, criterion)
     prepared = tree_rows(rows)
-    limits = {"max_depth": max_depth, "min_samples_leaf": min_samples_leaf, "max_leaf_nodes": max_leaf_nodes}
+    limits = {"max_depth": max_depth, "min_samples_leaf": min_samples_leaf or 1, "max_leaf_nodes": max_leaf_nodes}
     tree = _new_tree(rows, criterion, **limits, random_state=rows.seed)
     _grow(tree, prepared.rows.x, prepared.rows, prepared.rows.weights)
-    return prepared.restore(from_forest(tree)).learned()
+    return with_needed_levels(prepared.restore(from_forest(tree)), rows.predictors)
 
 
 def _affordable_leaves(rows: Training, trees: int) -> int | None:
@@ -115,44 +176,79 @@ def _bootstrap_counts(rows: Training, seed: int) -> np.ndarray:
     return np.bincount(drawn, minlength=n)
 
 
-class _OutOfBag:
-    """Each row's prediction by the trees that did not draw it."""
+class _Grown(NamedTuple):
+    tree: Tree
+    importance: np.ndarray
+    is_left_out: np.ndarray  # a bit for each row
 
-    def __init__(self, rows: Training) -> None:
-        self._rows, self._lock = rows, threading.Lock()
-        self._sums, self._counts = np.zeros((len(rows), max(rows.classes, 1))), np.zeros(len(rows))
 
-    def add(self, tree: Any, x: np.ndarray, left_out: np.ndarray) -> None:
-        predictions = tree.tree_.predict(x[left_out]).reshape(len(left_out), self._sums.shape[1])
-        with self._lock:
-            self._sums[left_out] += predictions
-            self._counts[left_out] += 1
+def _grow_forest(rows: Training, count: int, options: dict[str, Any]) -> list[_Grown]:
+    x = np.ascontiguousarray(rows.x, np.float32)
 
-    @property
-    def score(self) -> float:
-        has_any = self._counts > 0
-        if not has_any.any():
-            return np.nan
-        y, predictions = self._rows.y[has_any], self._sums[has_any] / self._counts[has_any, None]
-        if self._rows.classes:
-            return float(np.mean(predictions.round(9).argmax(axis=1) == y))  # or the threads' order would settle ties
-        return float(1 - np.mean((y - predictions[:, 0]) ** 2) / (y.var() or np.nan))
+    def grow(seed: int) -> _Grown:
+        counts = _bootstrap_counts(rows, seed)
+        tree = _grow(_new_tree(rows, **options, random_state=seed), x, rows, counts)
+        return _Grown(single_tree(tree), tree.feature_importances_, np.packbits(counts == 0))
+
+    seeds = np.random.RandomState(rows.seed).randint(2**31 - 1, size=count).tolist()
+    return map_on_threads(grow, seeds, rows.threads)
+
+
+def _out_of_bag_means(forest: list[_Grown], prepared: TreeRows) -> np.ndarray:
+    """Each row's prediction, in the library's units, by the trees that did not draw it. It is NaN if all did."""
+    rows, columns = prepared.rows, np.ascontiguousarray(prepared.rows.x.T)
+    sums, counts = np.zeros((len(rows), max(rows.classes, 1))), np.zeros(len(rows))
+    for grown in interruptible(forest):
+        left_out = np.flatnonzero(np.unpackbits(grown.is_left_out))
+        sums[left_out] += values_reached(grown.tree, columns, left_out)
+        counts[left_out] += 1
+    return sums / counts[:, None]
+
+
+def _out_of_bag_score(forest: list[_Grown], prepared: TreeRows, shrinkage: Shrinkage) -> float:
+    means = _out_of_bag_means(forest, prepared)
+    has_any = ~np.isnan(means[:, 0])
+    if not has_any.any():
+        return np.nan
+    offsets = (shrinkage.offsets - (1 - shrinkage.factor) * prepared.center) / prepared.unit
+    return _accuracy_or_r2(prepared.rows[has_any], offsets + shrinkage.factor * means[has_any])
+
+
+def _accuracy_or_r2(rows: Training, scores: np.ndarray) -> float:
+    if rows.classes:
+        return float(np.mean(scores.round(9).argmax(axis=1) == rows.y))  # or rounding would settle ties
+    return float(1 - np.mean((rows.y - scores[:, 0]) ** 2) / (rows.y.var() or np.nan))
+
+
+def _choose_smoothing(rows: Training, count: int, options: dict[str, Any]) -> tuple[float, Shrinkage]:
+    """Out-of-bag rows would not do, since their outcomes helped to put the levels of text in order."""
+
+    def trial(fitted: Training, x: np.ndarray) -> list[np.ndarray]:
+        prepared, unused = tree_rows(fitted), np.zeros(len(rows.predictors))
+        trees = [grown.tree for grown in _grow_forest(prepared.rows, min(count, _TREES_OF_FOLD), options)]
+        forests = (_mean_of([smoothed(tree, prior) for tree in trees], prepared, unused) for prior in _PRIOR_ROWS)
+        return [scores_of(forest, rows.predictors, x) for forest in forests]
+
+    return hold_back(rows, _output(rows), trial, _PRIOR_ROWS)
 
 
 @learner(
     N_ESTIMATORS, MAX_FEATURES, MAX_DEPTH, MIN_SAMPLES_LEAF, CRITERION, MAX_LEAF_NODES,
-    title="Random forest", form=TREES, fields=Struct("oob_score"), check=_check,
+    title="Random forest", form=TREES, chooses=_LIMITS, fields=Struct("oob_score"), check=_check,
 )  # fmt: skip
 def random_forest(
     rows: Training,
     n_estimators: int,
     max_features: str | float | None,
     max_depth: int | None,
-    min_samples_leaf: int,
+    min_samples_leaf: int | None,
     criterion: str | None,
     max_leaf_nodes: int | None,
 ) -> Learned:
     """The mean of many trees, each grown on a random draw of the rows. A `weight` is a row's chance to be drawn.
+
+    Small leaves are moved toward the mean of the node above them, as far as held-out rows suggest. With `max_depth`,
+    `min_samples_leaf` or `max_leaf_nodes`, each leaf has the plain mean of its rows.
 
     `oob_score` is the accuracy, or the R², of predicting each row by the trees that did not draw it. Unless
     `max_leaf_nodes` is given, the trees stop growing where the model would pass 90 MB. With 100 trees, that is at
@@ -161,24 +257,28 @@ def random_forest(
     Example:
         SELECT random_forest(x * x > 2000, struct_pack(x), n_estimators := 20).oob_score FROM range(100) t(x)
     """
-    prepared = tree_rows(rows)
-    rows, x = prepared.rows, np.ascontiguousarray(prepared.rows.x, np.float32)
     max_features = max_features or ("sqrt" if rows.classes else 1.0)
     options = {
-        "max_features": min(max_features, x.shape[1]) if isinstance(max_features, int) else max_features,
+        "criterion": criterion,
+        "max_features": min(max_features, len(rows.predictors)) if isinstance(max_features, int) else max_features,
         "max_depth": max_depth,
-        "min_samples_leaf": min_samples_leaf,
+        "min_samples_leaf": min_samples_leaf or 1,
         "max_leaf_nodes": max_leaf_nodes or _affordable_leaves(rows, n_estimators),
     }
-    out_of_bag = _OutOfBag(rows)
+    prior_rows, shrinkage = _choose_smoothing(rows, n_estimators, options) if rows.holds_back else (0, NO_SHRINKAGE)
+    if not shrinkage.factor:
+        oob_score = _accuracy_or_r2(rows, shrinkage.offsets[None]) if rows.classes else 0.0
+        note = shrinkage.note("min_samples_leaf")
+        return constant_model(rows, _output(rows), shrinkage.offsets, oob_score=oob_score, note=note)
 
-    def grow(seed: int) -> tuple[Tree, np.ndarray]:
-        counts = _bootstrap_counts(rows, seed)
-        tree = _grow(_new_tree(rows, criterion, **options, random_state=seed), x, rows, counts)
-        out_of_bag.add(tree, x, np.flatnonzero(counts == 0))
-        return single_tree(tree), tree.feature_importances_
-
-    seeds = np.random.RandomState(rows.seed).randint(2**31 - 1, size=n_estimators).tolist()
-    trees, importances = zip(*map_on_threads(grow, seeds, rows.threads), strict=True)
-    forest = averaged(list(trees), rows.classes, np.mean(importances, axis=0))
-    return prepared.restore(forest).learned(oob_score=out_of_bag.score)
+    _reserved_until_return = reserve(BYTES_OF_TREE * n_estimators)
+    prepared = tree_rows(rows)
+    forest = _grow_forest(prepared.rows, n_estimators, options)
+    if prior_rows:
+        forest = [grown._replace(tree=smoothed(grown.tree, prior_rows)) for grown in interruptible(forest)]
+    importance = None if prior_rows else np.mean([grown.importance for grown in forest], axis=0)
+    oob_score = _out_of_bag_score(forest, prepared, shrinkage)
+    ensemble = _mean_of([grown.tree for grown in forest], prepared, importance)
+    del forest  # so that no more than two copies of the leaves exist at a time
+    ensemble = shrunk(ensemble, shrinkage)
+    return with_needed_levels(ensemble, rows.predictors, oob_score=oob_score)

@@ -64,9 +64,10 @@ class Learned:
     output: Output
     parts: dict[str, Any]  # words, numbers and arrays for the BLOB. `importance` has an item for each predictor.
     fields: Fields = field(default_factory=dict)  # of the STRUCT
+    predictors: list[Predictor] | None = None  # in place of those of the rows, if it needs only some of their levels
 
     def stored(self, predictors: list[Predictor]) -> Fields:
-        return packed(predictors, {"output": self.output, **self.parts}) | self.fields
+        return packed(self.predictors or predictors, {"output": self.output, **self.parts}) | self.fields
 
 
 Load = Callable[[Contents, int, list[Column]], Scorer]  # with how many raw scores it must give

@@ -21,18 +21,22 @@ from duckstat.declare import (
     Vector,
     WrongCall,
     block_of,
+    interruptible,
     output_of,
     outputs_of,
     scorer,
     whole_numbers,
 )
+from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, hold_back
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import Scaling, standard_rows
 from duckstat.functions.learning.training import Training
 from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tree_order
 
-K = Constant("k", 5, domain=whole_numbers(1, 1000), doc="The number of neighbours.")
+K = Constant(
+    "k", None, domain=whole_numbers(1, 1000), doc="The number of neighbours. By default it is chosen on held-out rows."
+)
 WEIGHTS = Choice(
     "weights",
     "uniform",
@@ -40,6 +44,8 @@ WEIGHTS = Choice(
     doc="With 'distance', a neighbour counts by 1 over its distance.",
 )
 MOST_ROWS, _BLOCK = 1_000_000, 256
+_COUNTS = (200, 120, 75, 50, 30, 20, 12, 8, 5, 3, 2, 1)  # of neighbours, among which it chooses
+_ROWS_TO_CHOOSE = 50_000  # since the time that it takes grows with their square
 
 
 class _Neighbors(NamedTuple):
@@ -50,6 +56,8 @@ class _Neighbors(NamedTuple):
     k: int
     by_distance: bool
     scores: int  # 1 in a regression
+    factor: float
+    offsets: Vector
 
 
 @scorer
@@ -78,7 +86,7 @@ def _mean_of_neighbors(fit: _Neighbors, batch: Batch) -> None:
                     sums[int(fit.y[point])] += weight
                 total += weight
             for score in range(fit.scores):
-                output_of(block, score)[row] = sums[score] / total
+                output_of(block, score)[row] = fit.offsets[score] + fit.factor * sums[score] / total
 
 
 def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
@@ -93,30 +101,67 @@ def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
         contents.number("k", whole_numbers(1, min(n, int(K.domain.high)))),
         contents.word("weights", WEIGHTS.among) == "distance",
         scores,
+        contents.number("factor", NOT_NEGATIVE) if contents.has("factor") else 1.0,
+        contents.array("offsets", scores) if contents.has("factor") else np.zeros(scores),
     )
     return _mean_of_neighbors(fit, width=scores, uses=columns, steps=points.size // 8 + 10 * fit.k**2)
 
 
-@learner(K, WEIGHTS, title="Nearest neighbours", form=Form(_score), check=lambda: None)
-def knn(rows: Training, k: int, weights: str) -> Learned:
+def _means_of_nearest(rows: Training, tree: PointTree, x: np.ndarray, counts: list[int], weights: str) -> np.ndarray:
+    """For each count of neighbours, the raw scores of the rows x."""
+    found = find_nearest(tree, x, min(max(counts), len(rows)))
+    parts, y = rows.shares[found.points], rows.y[found.points]
+    if weights == "distance":
+        parts *= np.where(found.squares[:, :1] > 0, 1 / np.sqrt(found.squares), found.squares == 0)
+    if not rows.classes:
+        return np.array([np.average(y[:, :k], 1, parts[:, :k], keepdims=True) for k in counts])
+    cells = y + rows.classes * np.arange(len(x))[:, None]
+    votes = [np.bincount(cells[:, :k].ravel(), parts[:, :k].ravel(), len(x) * rows.classes) for k in counts]
+    by_class = np.reshape(votes, (len(counts), len(x), rows.classes))
+    return by_class / by_class.sum(axis=2, keepdims=True)
+
+
+def _choose_k(rows: Training, output: Output, weights: str) -> tuple[int, Shrinkage]:
+    counts = [k for k in _COUNTS if k <= max(len(rows) // 2, 1)]
+
+    def trial(fitted: Training, x: np.ndarray) -> np.ndarray:
+        fitted = fitted[tree_order(fitted.x)]
+        tree, blocks = point_tree(fitted.x), np.split(x, range(_BLOCK, len(x), _BLOCK))
+        return np.hstack([_means_of_nearest(fitted, tree, block, counts, weights) for block in interruptible(blocks)])
+
+    return hold_back(rows[:_ROWS_TO_CHOOSE], output, trial, counts)
+
+
+@learner(K, WEIGHTS, title="Nearest neighbours", form=Form(_score), chooses=("k",), check=lambda: None)
+def knn(rows: Training, k: int | None, weights: str) -> Learned:
     """The mean, or the vote, of the k fitted rows that are nearest. A `weight` scales a row's part in it.
+
+    Unless `k` is given, held-out rows choose it, and how far to move the result toward the mean of all rows.
 
     Among rows that are equally near, `seed` decides. With more than about ten predictors, scoring a row takes time in
     proportion to the fitted rows.
 
     Example:
-        SELECT predict(knn(x * x, struct_pack(x), k := 2), {x: 4.5}) FROM range(10) t(x)
+        SELECT round(predict(knn(x * x, struct_pack(x)), {x: 40})) FROM range(100) t(x)
     """
     if len(rows) > MOST_ROWS:
         raise WrongCall(
             f"a group has {len(rows):,} rows, but the limit is {MOST_ROWS:,}, as scoring may compare with each. "
             "Use gradient_boosting, or fit on a sample."
         )
-    if len(rows) < k:
-        raise CannotFit(f"There are fewer rows than k, which is {k}. Lower k.")
+    if k and len(rows) < k:
+        raise CannotFit(f"There are fewer rows than k, which is {k}. Lower k, or leave it out.")
     x, scaling = standard_rows(replace(rows, weights=None))
+    rows, output = replace(rows, x=x), Output.CHANCES if rows.classes else Output.NUMBER
+    parts, shrinkage = scaling.parts | {"weights": weights}, NO_SHRINKAGE
+    if k is None:
+        k, shrinkage = _choose_k(rows, output, weights)
+        parts |= {"factor": shrinkage.factor, "offsets": shrinkage.offsets}
+    if not shrinkage.factor:  # which needs none of the rows
+        parts |= {"points": np.zeros((1, scaling.width)), "y": np.zeros(1, rows.y.dtype), "k": 1}
+        return Learned(output, parts, {"note": shrinkage.note("k")})
     order = tree_order(x)
-    parts = scaling.parts | {"points": x[order], "y": rows.y[order], "k": k, "weights": weights}
+    parts |= {"points": x[order], "y": rows.y[order], "k": k}
     if rows.weights is not None:
         parts["row_weights"] = rows.shares[order]
-    return Learned(Output.CHANCES if rows.classes else Output.NUMBER, parts)
+    return Learned(output, parts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.declare import Contents, Predictor, as_text, listed
-from duckstat.functions.learning.trees import FIRST_LEVEL, StoredTrees, float32_thresholds, node_totals
+from duckstat.functions.learning.trees import FIRST_LEVEL, UNSEEN, StoredTrees, float32_thresholds, node_totals
 
 _MOST_LINES, _MOST_DEPTH = 256, 20
 
@@ -20,11 +20,18 @@ def _as_value(threshold: float, predictor: Predictor) -> str:
     return f"{value:.{digits if abs(value) < 1e6 else 15}g}"
 
 
+def _text_condition(predictor: Predictor, slots: np.ndarray, other_slots: np.ndarray) -> str:
+    """A model does not keep the levels that go with an unseen one, so their branch is named by the other's."""
+    operator, named = ("not in", other_slots) if UNSEEN in slots else ("in", slots)
+    levels = predictor.levels or []
+    return f"{as_text(predictor.name)} {operator} ({listed([levels[slot - FIRST_LEVEL] for slot in named])})"
+
+
 @dataclass(frozen=True)
 class _Branch:
     condition: str
     node: int
-    levels: dict[int, np.ndarray]  # of each text predictor that was split above, those that get here
+    levels: dict[int, np.ndarray]  # of each text predictor that was split above, the slots that get here
     lacks_nulls: frozenset[int]  # the predictors whose NULLs were sent elsewhere
 
 
@@ -44,9 +51,10 @@ class _Rules:
         for is_right in (False, True):
             levels, gets_nulls = above.levels, tree.missing_goes_left[split] != is_right
             if predictor.levels and not tree.set_sizes[place]:
-                own = levels.get(place, np.arange(len(predictor.levels)))
-                own = own[(tree.slot_values[place][FIRST_LEVEL + own] > threshold) == is_right]
-                levels, condition = levels | {place: own}, f"{name} in ({listed([predictor.levels[i] for i in own])})"
+                slots = levels.get(place, np.arange(UNSEEN, len(tree.slot_values[place])))
+                goes_here = (tree.slot_values[place][slots] > threshold) == is_right
+                levels = levels | {place: slots[goes_here]}
+                condition = _text_condition(predictor, slots[goes_here], slots[~goes_here])
             else:
                 condition = f"{name} {'>' if is_right else '<='} {_as_value(threshold, predictor)}"
             if threshold == np.inf:

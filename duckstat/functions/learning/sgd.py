@@ -3,6 +3,7 @@
 A linear or logistic model, fitted step by step on standardized predictors.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from duckstat.declare import (
     interruptible,
     whole_numbers,
 )
-from duckstat.functions.learning.learned import Learned, score_count
+from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
+from duckstat.functions.learning.learned import Learned, Output, score_count
 from duckstat.functions.learning.learner import EPOCHS, LEARNING_RATE, LOSSES, learner
 from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import losses_field, standard_outcome, standard_rows
@@ -32,6 +34,7 @@ RATE = LEARNING_RATE.but(
 BATCH_SIZE = Constant(
     "batch_size", 32, domain=whole_numbers(1), doc="The rows in each step. A number above theirs means all rows."
 )
+_EPOCHS = 50
 _PRODUCTS_AT_ONCE = 1 << 27  # between two looks for an interrupt
 
 
@@ -96,26 +99,22 @@ def _mean_loss(fit: _Descent) -> float:
     return np.mean(fit.row_weights * losses_and_slopes(fit.x @ fit.weights.T, fit.y, fit.classes)[0])
 
 
-@learner(
-    RATE, EPOCHS.but(default=50), BATCH_SIZE,
-    title="Gradient descent", form=LINEAR, fields=Struct(LOSSES, diverged=BOOLEAN), check=lambda: None,
-)  # fmt: skip
-def sgd(rows: Training, learning_rate: float | None, epochs: int, batch_size: int) -> Learned:
-    """Least squares, or for classes logistic regression, by stochastic gradient descent.
+class _Descended(NamedTuple):
+    weights: np.ndarray
+    losses: list[float]
+    has_diverged: bool
+    safe_rate: float
 
-    `losses` has the mean squared error, or the log loss, after each epoch. If the steps are so large that it grows
-    instead, `diverged` is true, `note` names a `learning_rate` that is safe, and the model predicts NULL.
 
-    Example:
-        SELECT round(predict(sgd(2 * x + 1, struct_pack(x)), {x: 200}), 2) FROM range(100) t(x)
-    """
-    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
-    x, batch_size = np.column_stack([np.ones(len(rows)), x]), min(batch_size, len(rows))
-    shape = score_count(rows.classes), x.shape[1]
-    fit = _Descent(x, y, rows.shares * len(rows), rows.classes, np.zeros(shape), np.zeros(shape))
-    (of_all, of_rows), first_loss, losses = _curvatures(fit, batch_size), _mean_loss(fit), []
-    usual_rate, safe_rate = 1 / (of_all + np.quantile(of_rows, 0.99, method="lower")), 1 / (of_all + of_rows.max())
-    random, rows_at_once = np.random.default_rng(rows.seed), _PRODUCTS_AT_ONCE // fit.weights.size + 1
+def _descended(rows: Training, learning_rate: float | None, epochs: int, batch_size: int) -> _Descended:
+    batch_size, shape = min(batch_size, len(rows)), (score_count(rows.classes), rows.x.shape[1])
+    fit = _Descent(rows.x, rows.y, rows.shares * len(rows), rows.classes, np.zeros(shape), np.zeros(shape))
+    of_all, of_rows = _curvatures(fit, batch_size)
+    usual_rate = 1 / (of_all + np.quantile(of_rows, 0.99, method="lower"))
+    random = np.random.default_rng(rows.seed)
+    rows_at_once = _PRODUCTS_AT_ONCE // fit.weights.size + 1
+    first_loss = _mean_loss(fit)
+    losses = []
     for epoch in range(epochs):
         order, rate, stepping = random.permutation(len(rows)), learning_rate, fit
         if rate is None:  # an extreme row takes a shorter step, so that it need not slow all others
@@ -126,9 +125,38 @@ def sgd(rows: Training, learning_rate: float | None, epochs: int, batch_size: in
         losses.append(_mean_loss(fit))
         if not losses[-1] <= 1e6 * first_loss:
             break
+    return _Descended(fit.weights, losses, not losses[-1] <= 2 * first_loss, 1 / (of_all + of_rows.max()))
 
-    fields = {"losses": losses_field(losses, rows, sd)}
-    if not losses[-1] <= 2 * first_loss:
-        note = f"It diverged: the loss grew. Lower learning_rate to {safe_rate:.1g} or less, or leave it out."
-        raise CannotFit(note, fields | {"diverged": True})
-    return linear_model(rows, scaling, sd * fit.weights[:, 1:], mean + sd * fit.weights[:, 0], **fields, diverged=False)
+
+@learner(
+    RATE, EPOCHS.but(doc="How often to go through all the rows. By default 50."), BATCH_SIZE,
+    title="Gradient descent", form=LINEAR, chooses=("learning_rate", "epochs"),
+    fields=Struct(LOSSES, diverged=BOOLEAN), check=lambda: None,
+)  # fmt: skip
+def sgd(rows: Training, learning_rate: float | None, epochs: int | None, batch_size: int) -> Learned:
+    """Least squares, or for classes logistic regression, by stochastic gradient descent.
+
+    Its weights are then shrunk as far as held-out rows suggest, unless `learning_rate` or `epochs` is given.
+
+    `losses` has the mean squared error, or the log loss, after each epoch. If the steps are so large that it grows
+    instead, `diverged` is true, `note` names a `learning_rate` that is safe, and the model predicts NULL.
+
+    Example:
+        SELECT round(predict(sgd(2 * x + 1, struct_pack(x)), {x: 200}), 2) FROM range(100) t(x)
+    """
+    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
+    x = np.column_stack([np.ones(len(rows)), x])
+    standard, shrinkage = replace(rows, x=x, y=y), NO_SHRINKAGE
+
+    def score(fitted: Training, x: np.ndarray) -> np.ndarray:
+        return x @ _descended(fitted, None, _EPOCHS, batch_size).weights.T
+
+    if rows.holds_back:
+        shrinkage = shrinkage_of(standard, Output.for_classes(rows.classes), score)
+    found = _descended(standard, learning_rate, epochs or _EPOCHS, batch_size)
+    fields = {"losses": losses_field(found.losses, rows, sd), "diverged": found.has_diverged}
+    if found.has_diverged:
+        note = f"It diverged: the loss grew. Lower learning_rate to {found.safe_rate:.1g} or less, or leave it out."
+        raise CannotFit(note, fields)
+    slopes, constants = shrinkage.factor * found.weights[:, 1:], shrinkage.of(found.weights[:, 0])
+    return linear_model(rows, scaling, sd * slopes, mean + sd * constants, **fields, note=shrinkage.note("epochs"))

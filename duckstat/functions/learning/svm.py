@@ -3,8 +3,10 @@
 On standardized predictors. The time to fit grows with the square of the rows, so a group may have up to 50,000.
 """
 
+import math
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -20,6 +22,7 @@ from duckstat.declare import (
     interruptible,
     reserve,
 )
+from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
@@ -27,12 +30,15 @@ from duckstat.functions.learning.svm_scoring import KERNELS, MOST_CLASSES, class
 from duckstat.functions.learning.training import Training
 
 KERNEL = Choice("kernel", "rbf", among=KERNELS, doc="How alike two rows are. 'poly' is of degree 3.")
-C = Constant("c", 1, domain=ABOVE_ZERO, doc="How much an error costs. More fits the rows more closely.")
+C = Constant(
+    "c", None, domain=ABOVE_ZERO, doc="How much an error costs. More fits the rows more closely. By default 1."
+)
 GAMMA = Constant(
     "gamma", None, domain=ABOVE_ZERO, doc="How narrow the kernel is. By default 1 / (columns · their variance)."
 )
 MOST_ROWS = 50_000
 _FOLDS, _CALIBRATION_ROWS = 3, 3000
+_BLOCK = 500  # rows that are scored between two looks for an interrupt
 _CACHE_BYTES, _MOST_STEPS = 200e6, 10_000_000
 
 
@@ -50,6 +56,15 @@ def _fitted(rows: Training, **options: Any) -> Any:
         raise CannotFit("The fit overflowed. Lower c or gamma.") from None
 
 
+def _raw_scores(fitted: Training, x: np.ndarray, **options: Any) -> np.ndarray:
+    """Of the rows x, by a machine of the fitted rows."""
+    machine, blocks = _fitted(fitted, **options), interruptible(np.split(x, range(_BLOCK, len(x), _BLOCK)))
+    if not fitted.classes:
+        return np.concatenate([machine.predict(block) for block in blocks])[:, None]
+    margins = np.concatenate([machine.decision_function(block) for block in blocks])
+    return class_scores(margins if fitted.classes > 2 else -margins[:, None], fitted.classes)
+
+
 def _sharpness(rows: Training, **options: Any) -> float:
     """The factor that makes log-probabilities of the scores, from rows that each machine did not see."""
     rows = rows[:_CALIBRATION_ROWS]
@@ -59,8 +74,7 @@ def _sharpness(rows: Training, **options: Any) -> float:
         return 1.0
     scores = np.empty((len(rows), rows.classes))
     for fold in interruptible(np.unique(folds[folds >= 0])):
-        margins = _fitted(rows[folds != fold], **options).decision_function(rows.x[folds == fold])
-        scores[folds == fold] = class_scores(margins if rows.classes > 2 else -margins[:, None], rows.classes)
+        scores[folds == fold] = _raw_scores(rows[folds != fold], rows.x[folds == fold], **options)
     scores, held_out = scores[folds >= 0], rows[folds >= 0]
     doubt = 1 / (len(held_out) + 2)  # so that a few rows which are all right do not make it certain
 
@@ -71,12 +85,39 @@ def _sharpness(rows: Training, **options: Any) -> float:
     return np.exp(scipy.optimize.minimize_scalar(log_loss, bounds=(-5, 5)).x)
 
 
-@learner(KERNEL, C, GAMMA, title="Support vector", form=Form(machine_scorer), fields=Struct(n_support=INTEGER))
-def svm(rows: Training, kernel: str, c: float, gamma: float | None) -> Learned:
+class _Vectors(NamedTuple):
+    """As `machine_scorer` reads them."""
+
+    vectors: np.ndarray
+    owners: np.ndarray
+    weights: np.ndarray
+
+
+def _no_vectors(rows: Training) -> _Vectors:
+    return _Vectors(np.zeros((1, rows.x.shape[1])), np.zeros(1, np.int64), np.zeros((1, max(rows.classes - 1, 1))))
+
+
+def _vectors_of(machine: Any, rows: Training) -> _Vectors:
+    """A linear kernel needs none of the rows, but only one vector for each margin."""
+    if not len(machine.support_):
+        return _no_vectors(rows)
+    if machine.kernel == "linear":
+        first, second = np.triu_indices(max(rows.classes, 2), 1)
+        return _Vectors(machine.coef_, first, np.eye(max(rows.classes - 1, 1))[second - 1])
+    owners = rows.y[machine.support_] if rows.classes else np.zeros(len(machine.support_), np.int64)
+    return _Vectors(rows.x[machine.support_], owners, machine.dual_coef_.T)
+
+
+@learner(
+    KERNEL, C, GAMMA,
+    title="Support vector", form=Form(machine_scorer), chooses=("c",), fields=Struct(n_support=INTEGER),
+)  # fmt: skip
+def svm(rows: Training, kernel: str, c: float | None, gamma: float | None) -> Learned:
     """The widest margin between each pair of classes, or a curve that stays within 0.1 standard deviations of y.
 
-    `n_support` counts the rows that the model keeps. Its probabilities are a softmax of the margins, scaled to fit
-    held-out rows. It takes up to 100 classes.
+    Held-out rows turn the margins into probabilities, or the curve into a mean. If `c` is given they only scale the
+    margins, so that the predicted class is the one that wins most pairs. `n_support` counts the support vectors. It
+    takes up to 100 classes.
 
     Example:
         SELECT predict(svm(abs(x - 50) < 20, struct_pack(x)), {x: 50}) FROM range(100) t(x)
@@ -89,19 +130,29 @@ def svm(rows: Training, kernel: str, c: float, gamma: float | None) -> Learned:
         )
     (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
     rows, gamma = replace(rows, x=x, y=y), gamma or 1 / (scaling.width * x.var() or 1)
-    machine = _fitted(rows, kernel=kernel, C=c, gamma=gamma)
+    options: dict[str, Any] = {"kernel": kernel, "C": c or 1, "gamma": gamma}
+    output, shrinkage = Output.LOG_CHANCES if rows.classes else Output.NUMBER, NO_SHRINKAGE
+    if rows.holds_back:
+        rows = rows.with_mean_weight_1()  # since they multiply c
+        shrinkage = shrinkage_of(rows, output, partial(_raw_scores, **options), needs_calibration=True)
+
+    if shrinkage.factor:
+        machine = _fitted(rows, **options)
+        kept, constants = _vectors_of(machine, rows), machine.intercept_
+        note = "It stopped before it had converged. Lower c." if machine.fit_status_ else None
+        fields = {"n_support": len(machine.support_), "note": note}
+    else:
+        kept, constants = _no_vectors(rows), np.zeros(max(math.comb(rows.classes, 2), 1))
+        fields = {"n_support": 0, "note": shrinkage.note("c")}
+
+    parts = scaling.parts | {"kernel": kernel, "gamma": float(gamma), "vectors": kept.vectors, "owners": kept.owners}
+    if not rows.classes:
+        parts |= {"weights": sd * shrinkage.factor * kept.weights, "constants": mean + sd * shrinkage.of(constants)}
+        return Learned(output, parts, fields)
     sign = -1 if rows.classes == 2 else 1  # with two classes, scikit-learn's margin is that of the second
-    kept = machine.support_ if len(machine.support_) else [0]
-    parts = scaling.parts | {
-        "kernel": kernel,
-        "gamma": float(gamma),
-        "vectors": x[kept],
-        "owners": rows.y[kept] if rows.classes else np.zeros(len(kept), np.int64),
-        "weights": sign * sd * machine.dual_coef_.T if len(machine.support_) else np.zeros((1, 1)),
-        "constants": mean + sign * sd * machine.intercept_,
-    }
-    if rows.classes:
-        parts["sharpness"] = _sharpness(rows, kernel=kernel, C=c, gamma=gamma)
-    note = "It stopped before it had converged. Lower c." if machine.fit_status_ else None
-    fields = {"n_support": len(machine.support_), "note": note}
-    return Learned(Output.LOG_CHANCES if rows.classes else Output.NUMBER, parts, fields)
+    parts |= {"weights": sign * kept.weights, "constants": sign * constants}
+    if rows.holds_back:
+        parts |= {"sharpness": shrinkage.factor, "offsets": shrinkage.offsets}
+    else:
+        parts["sharpness"] = _sharpness(rows, **options)
+    return Learned(output, parts, fields)

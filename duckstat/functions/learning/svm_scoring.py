@@ -6,6 +6,7 @@ import numpy as np
 
 from duckstat.declare import (
     ABOVE_ZERO,
+    NOT_NEGATIVE,
     Batch,
     Column,
     Contents,
@@ -108,6 +109,7 @@ class _Classes(NamedTuple):
     margins: Nested
     classes: int
     sharpness: float
+    offsets: Vector
 
 
 @scorer
@@ -119,7 +121,7 @@ def _log_chances(fit: _Classes, batch: Batch) -> None:
         for row in range(block.size):
             _score_classes(margins[:, row], scores)
             for place in range(fit.classes):
-                output_of(block, place)[row] = fit.sharpness * scores[place]
+                output_of(block, place)[row] = fit.offsets[place] + fit.sharpness * scores[place]
 
 
 def _pairs_of_classes(classes: int) -> np.ndarray:
@@ -148,4 +150,6 @@ def machine_scorer(contents: Contents, scores: int, given: list[Column]) -> Scor
     margins = _margins(fit, len(fit.constants), columns, steps=10 * len(vectors) + (vectors.size + weights.size) // 4)
     if scores == 1:
         return margins
-    return _log_chances(_Classes(margins.nested, scores, contents.number("sharpness", ABOVE_ZERO)), scores, margins)
+    offsets = contents.array("offsets", scores) if contents.has("offsets") else np.zeros(scores)
+    classes = _Classes(margins.nested, scores, contents.number("sharpness", NOT_NEGATIVE), offsets)
+    return _log_chances(classes, scores, margins)

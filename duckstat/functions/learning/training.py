@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import (
-    BOOLEAN,
     MOST_TERMS,
     CannotFit,
     Column,
@@ -23,6 +22,7 @@ from duckstat.numerics.shuffling import shuffled_order
 
 ID = -1  # in place of a level that is not learned: one of a single row, in a predictor of very many
 _VERY_MANY_LEVELS = 255
+_MOST_COPIES = 20_000  # of the rows of a table of counts
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Training:
     weights: np.ndarray | None
     seed: int
     threads: int
+    holds_back: bool  # whether the call leaves it to the learner how closely to fit
 
     def __len__(self) -> int:
         return len(self.y)
@@ -72,7 +73,7 @@ class Group:
     def n(self) -> int:
         return self.data.shape[1]
 
-    def training(self, balanced: bool, seed: int, threads: int) -> Training:
+    def training(self, balanced: bool, seed: int, threads: int, holds_back: bool) -> Training:
         width, classes = len(self.predictors), 0 if self.classes is None else len(self.classes)
         if not self.n:
             raise CannotFit("There are no rows to fit. Each lacks a value that is needed, or has a weight of 0.")
@@ -82,19 +83,48 @@ class Group:
             raise CannotFit("y has an infinite value. Leave its row out with FILTER.")
         is_weighted = len(self.data) > width + 1 and (self.data[-1] != 1).any()
         data = self.data if is_weighted else self.data[: width + 1]
-        _shuffle(data, seed, class_row=width if classes else None)
+        if is_weighted and holds_back and _is_table_of_counts(data):
+            data = _with_copies(data)
+        order = _order_by_ranks(data, seed) if holds_back else shuffled_order(data, seed)
+        _rearrange(data, order, class_row=width if classes else None)
         y = data[width].astype(np.int64) if classes else data[width]
         weights = data[-1] if is_weighted else None
         if balanced:
-            weights = np.ones(self.n) if weights is None else weights
+            weights = np.ones(len(y)) if weights is None else weights
             weights = weights * (weights.sum() / classes / np.bincount(y, weights))[y]
         if weights is not None and not np.isfinite(weights.sum()):
             raise CannotFit("The weights are too large to add up. Divide them by a constant.")
-        return Training(self.predictors, data[:width].T, y, classes, weights, seed % 2**31, threads)
+        return Training(self.predictors, data[:width].T, y, classes, weights, seed % 2**31, threads, holds_back)
 
 
-def _shuffle(data: np.ndarray, seed: int, class_row: int | None) -> None:
-    order = shuffled_order(data, seed)
+def _is_table_of_counts(data: np.ndarray) -> bool:
+    """Whether the weights are whole, no two rows are alike, and yet most share their predictors with another."""
+    if (data[-1] % 1).any() or data.shape[1] > _MOST_COPIES:
+        return False
+    cells = np.nan_to_num(data[:-1].T, nan=np.inf)
+    _, rows_with_same_x = np.unique(cells[:, :-1], axis=0, return_counts=True)
+    most_share_x = np.count_nonzero(rows_with_same_x == 1) < len(cells) / 2
+    return bool(most_share_x) and len(np.unique(cells, axis=0)) == len(cells)
+
+
+def _with_copies(data: np.ndarray) -> np.ndarray:
+    """Copies share each row's weight. Held out whole, a row would leave only other outcomes for its predictors."""
+    copies = np.ceil(data[-1] * min(_MOST_COPIES / data[-1].sum(), 1)).clip(1).astype(np.int64)
+    return np.repeat(np.vstack([data[:-1], data[-1] / copies]), copies, axis=1)
+
+
+def _order_by_ranks(data: np.ndarray, seed: int) -> np.ndarray:
+    """A random order of the rows. Unlike `shuffled_order`, it stays the same if a column's units change."""
+    places = np.zeros(data.shape[1], np.int64)
+    for values in interruptible(data):
+        distinct, ranks = np.unique(values, return_inverse=True)
+        distinct, places = np.unique(places * len(distinct) + ranks, return_inverse=True)
+        if len(distinct) == len(places):
+            break
+    return np.random.default_rng(seed % 2**64).permutation(np.argsort(places))
+
+
+def _rearrange(data: np.ndarray, order: np.ndarray, class_row: int | None) -> None:
     if class_row is not None:
         first_of_class = np.full(int(data[class_row].max()) + 1, len(order))
         np.minimum.at(first_of_class, data[class_row, order].astype(np.int64), np.arange(len(order)))
@@ -128,11 +158,17 @@ def _predictor(column: Column, factor: Factor | None, values: np.ndarray, drops_
 
 def _classes(factor: Factor, values: np.ndarray) -> pa.Array:
     classes = _number_levels(factor, values, drops_ids=False)
-    if factor.type != BOOLEAN:
+    try:
         refuse_numbers_as_text(factor.name, factor.type, list(map(str, classes.to_pylist())))
+    except WrongCall as refusal:  # whose advice is for a predictor
+        raise WrongCall(
+            f"{str(refusal).partition(' If they are')[0]} If they are measurements, pass try_to_number(y), or with "
+            "decimal commas try_to_number(y, ','). If they are classes, pass '#' || y."
+        ) from None
     if len(classes) > MOST_TERMS:
         raise WrongCall(
-            f"y has {len(classes):,} classes, but the limit is {MOST_TERMS:,}. Cast a measurement to DOUBLE."
+            f"y has {len(classes):,} classes, but the limit is {MOST_TERMS:,}. If it is a measurement, pass it as a "
+            "number, to a learner other than multinomial."
         )
     return classes
 

@@ -1,12 +1,15 @@
 """Rows as the libraries that grow trees need them, and the way back from their trees to the table's own values."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from duckstat.declare import Constant, interruptible, whole_numbers
-from duckstat.functions.learning.learned import Form
+from duckstat.functions.learning.holding_back import Shrinkage
+from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.level_orders import order_by_outcome
+from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.training import ID, Training
 from duckstat.functions.learning.tree_scoring import tree_scorer
 from duckstat.functions.learning.tree_shap import shapley_scorer
@@ -15,23 +18,33 @@ from duckstat.functions.learning.trees import Ensemble, Tree, slot_items
 TREES = Form(tree_scorer, shapley_scorer, takes_gaps=True)
 N_ESTIMATORS = Constant("n_estimators", 100, domain=whole_numbers(1, 100_000), doc="The number of trees.")
 MAX_DEPTH = Constant("max_depth", None, domain=whole_numbers(1, 1000), doc="The most splits from the root to a leaf.")
-MIN_SAMPLES_LEAF = Constant("min_samples_leaf", 1, domain=whole_numbers(1, 10**9), doc="The fewest rows in a leaf.")
+MIN_SAMPLES_LEAF = Constant("min_samples_leaf", None, domain=whole_numbers(1, 10**9), doc="The fewest rows in a leaf.")
 MAX_LEAF_NODES = Constant("max_leaf_nodes", None, domain=whole_numbers(2, 10**9), doc="The most leaves in a tree.")
 
 _SAMPLE = 2000  # the first rows, which are a random sample
+_STEPS_OF_Y = 2**26  # in its spread
 MOST_BINS = 255  # of a predictor in scikit-learn's booster, which is also its limit on categories
 
 
-def _center_and_unit(y: np.ndarray) -> tuple[float, float]:
-    """The libraries lose a small or distant outcome to rounding. The unit is a power of 2, so it changes no digit."""
+def _middle_and_spread(y: np.ndarray) -> tuple[float, float]:
     middle = np.quantile(y[:_SAMPLE], 0.5, method="lower")
     distances = np.abs(y / 2 - middle / 2)
     if not distances.any():
-        return middle, 1.0
+        return middle, 0.0
     typical = np.median(distances[distances > 0][:_SAMPLE])
-    unit = max(typical, distances.max() / 1e15)  # so that a wild value's square still fits in a float32
-    is_distant = abs(middle) > 1000 * unit
-    return middle if is_distant else 0.0, 2.0 ** np.floor(np.log2(unit))
+    return middle, max(typical, distances.max() / 1e15)  # so that a wild value's square still fits in a float32
+
+
+def _outcome_for_library(rows: Training) -> tuple[np.ndarray, float, float]:
+    """With its center and unit. The libraries would lose a small or distant outcome to rounding."""
+    middle, spread = _middle_and_spread(rows.y)
+    if not spread:
+        return rows.y - middle, middle, 1.0
+    if rows.holds_back:  # rounded, or the last digits, which differ between units, would choose among equal splits
+        return np.round((rows.y / spread - middle / spread) * _STEPS_OF_Y) / _STEPS_OF_Y, middle, spread
+    center = middle if abs(middle) > 1000 * spread else 0.0
+    unit = 2.0 ** np.floor(np.log2(spread))  # which changes no digit
+    return rows.y / unit - center / unit, center, unit
 
 
 def _suits_float32(values: np.ndarray) -> bool:
@@ -91,11 +104,14 @@ class TreeRows:
 
 
 def tree_rows(rows: Training, has_categories: bool = False, most_bins: int | None = None) -> TreeRows:
-    """It overwrites the rows' x. `has_categories` says that the library can split text by sets of levels."""
+    """It overwrites the rows' x. `has_categories` says that the library can split text by sets of levels.
+
+    A learner that holds back sees only the order of each predictor's values, so that their units cannot matter.
+    """
     center, unit, rows = 0.0, 1.0, rows.with_mean_weight_1()
     if not rows.classes:
-        center, unit = _center_and_unit(rows.y)
-        rows = replace(rows, y=rows.y / unit - center / unit)
+        y, center, unit = _outcome_for_library(rows)
+        rows = replace(rows, y=y)
     edges, slot_values, categories = {}, {}, {}
     for place, predictor in interruptible(enumerate(rows.predictors)):
         values = rows.x[:, place]
@@ -105,6 +121,16 @@ def tree_rows(rows: Training, has_categories: bool = False, most_bins: int | Non
             continue
         if predictor.levels:
             slot_values[place] = order_by_outcome(rows, place)
-        if most_bins or not _suits_float32(values):
+        if most_bins or rows.holds_back or not _suits_float32(values):
             edges[place] = bin_in_place(values, most_bins)
     return TreeRows(rows, center, unit, edges, slot_values, categories)
+
+
+def shrunk(ensemble: Ensemble, shrinkage: Shrinkage) -> Ensemble:
+    trees = [tree.times(shrinkage.factor) for tree in ensemble.trees]
+    return replace(ensemble, trees=trees, base=shrinkage.of(ensemble.base))
+
+
+def constant_model(rows: Training, output: Output, scores: np.ndarray, **fields: Any) -> Learned:
+    """Trees that give every row these raw scores."""
+    return with_needed_levels(Ensemble.constant(output, scores, len(rows.predictors)), rows.predictors, **fields)

@@ -114,6 +114,13 @@ class Ensemble:
     median_weights: np.ndarray | None = None  # of each tree, if the score is their weighted median instead
     slot_values: dict[int, np.ndarray] = field(default_factory=dict)  # of each text predictor that has no sets
 
+    @classmethod
+    def constant(cls, output: Output, scores: np.ndarray, width: int) -> Self:
+        """One tree of one leaf, for `width` predictors."""
+        no_splits = np.zeros(0), np.zeros(0, bool)
+        leaf = Tree(np.array([LEAF], np.int32), *no_splits, [], np.zeros((1, len(scores))), np.ones(1))
+        return cls([leaf], output, scores, np.zeros(width))
+
     def learned(self, **fields: Any) -> Learned:
         def joined(name: str) -> np.ndarray:
             return np.concatenate([getattr(tree, name) for tree in self.trees])

@@ -1,31 +1,36 @@
 """Gradient boosting by CatBoost."""
 
 import math
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from duckstat.declare import CannotFit, check_interrupt
-from duckstat.functions.learning.boosters import Boosting
+from duckstat.declare import reserve
+from duckstat.functions.learning.boosters import Boosting, Rounds
 from duckstat.functions.learning.from_catboost import ensemble_of
+from duckstat.functions.learning.learned import score_count
 from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import Ensemble
 
 HAS_CATEGORIES = False  # its own are statistics of hashed combinations, which our trees cannot hold
 BYTES_OF_CELL, BYTES_OF_ROW = 8, 80
+_BYTES_OF_LEAF = 350
+_BYTES_OF_HISTOGRAM = 256 * 24  # of one leaf and score. Each thread works on one predictor at a time.
 _MOST_DEPTH = 16
 
 
-class _HeedInterrupts:
-    """It would wrap an exception in one of its own, so this only tells it to stop."""
+class _CountRounds:
+    """It would wrap an exception in one of its own, so this keeps it and only tells it to stop."""
+
+    def __init__(self, rounds: Rounds) -> None:
+        self._rounds = rounds
+        self.failures: list[Exception] = []
 
     def after_iteration(self, _: Any) -> bool:
-        with suppress(Exception):
-            check_interrupt()
-            return True
-        return False
+        try:
+            self._rounds.count_one()
+        except Exception as failure:
+            self.failures.append(failure.with_traceback(None))
+        return not self.failures
 
 
 def boost(task: Boosting) -> Ensemble:
@@ -35,14 +40,15 @@ def boost(task: Boosting) -> Ensemble:
         return catboost.Pool(rows.x, rows.y, weight=rows.weights, thread_count=rows.threads)
 
     rows = task.rows
-    if np.ptp(rows.y) == 0 or not (np.fmax.reduce(rows.x) > np.fmin.reduce(rows.x)).any():
-        raise CannotFit("CatBoost needs y and at least one predictor to vary.")
+    depth = min(task.max_depth or math.ceil(math.log2(task.max_leaf_nodes)), _MOST_DEPTH)
+    _reserved_until_return = reserve(_BYTES_OF_HISTOGRAM * 2**depth * score_count(rows.classes) * rows.threads)
+    counter = _CountRounds(Rounds(task, _BYTES_OF_LEAF * 2**depth))
     losses = {"squared_error": "RMSE", "absolute_error": "MAE", "quantile": f"Quantile:alpha={task.quantile}"}
     settings = {
         "loss_function": losses.get(task.loss, "MultiClass" if rows.classes > 2 else "Logloss"),
         "iterations": task.n_estimators,
         "learning_rate": task.learning_rate,
-        "depth": min(task.max_depth or math.ceil(math.log2(task.max_leaf_nodes)), _MOST_DEPTH),
+        "depth": depth,
         "l2_leaf_reg": 3 if task.l2_regularization is None else task.l2_regularization,
         "random_seed": rows.seed,
         "thread_count": rows.threads,
@@ -50,6 +56,7 @@ def boost(task: Boosting) -> Ensemble:
         "allow_writing_files": False,
     }
     stopping = {"eval_set": dataset(task.held_out), "early_stopping_rounds": PATIENCE} if task.held_out else {}
-    booster = catboost.CatBoost(settings).fit(dataset(rows), **stopping, callbacks=[_HeedInterrupts()])
-    check_interrupt()
+    booster = catboost.CatBoost(settings).fit(dataset(rows), **stopping, callbacks=[counter])
+    if counter.failures:
+        raise counter.failures.pop()
     return ensemble_of(booster)

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import check_interrupt
 from duckstat.functions.learning import sklearn_trees
-from duckstat.functions.learning.boosters import Boosting
+from duckstat.functions.learning.boosters import Boosting, Rounds
 from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import Ensemble
@@ -17,11 +16,11 @@ BYTES_OF_CELL = BYTES_OF_ROW = 0  # its arrays are NumPy's, and so are counted a
 
 
 @cache
-def _heeding_interrupts(booster_class: type) -> type:
+def _counting_rounds(booster_class: type) -> type:
     """It has no callback, but in each round it asks how many trees to grow."""
 
     def trees_of_round(self: Any) -> int:
-        check_interrupt()
+        self.rounds.count_one()
         return self._trees_of_round
 
     def set_trees_of_round(self: Any, count: int) -> None:
@@ -49,7 +48,7 @@ def boost(task: Boosting) -> Ensemble:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     rows, held_out = task.rows, task.held_out
-    booster = _heeding_interrupts(HistGradientBoostingClassifier if rows.classes else HistGradientBoostingRegressor)(
+    booster = _counting_rounds(HistGradientBoostingClassifier if rows.classes else HistGradientBoostingRegressor)(
         loss=task.loss,
         **({"quantile": task.quantile} if task.loss == "quantile" else {}),
         max_iter=task.n_estimators,
@@ -63,6 +62,7 @@ def boost(task: Boosting) -> Ensemble:
         n_iter_no_change=PATIENCE,
         random_state=rows.seed,
     )
+    booster.rounds = Rounds(task, 0)
     validation = (
         {"X_val": held_out.x, "y_val": held_out.y, "sample_weight_val": held_out.weights}
         if held_out is not None

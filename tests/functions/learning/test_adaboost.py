@@ -29,9 +29,12 @@ def test_it_learns_from_gaps_and_text(con):
     _, new = tables(con)
     store(con, f"adaboost(yes, {ALL})")
     assert np.mean(scored(con, "predict({}, {})") == new["yes"]) > 0.8
-    assert one(con, "predict(adaboost(x IS NULL, {x: x}), {x: NULL})", "(VALUES (1), (2), (NULL), (NULL)) t(x)") is True
+    assert (
+        one(con, "predict(adaboost(x IS NULL, {x: x}, 50), {x: NULL})", "(VALUES (1), (2), (NULL), (NULL)) t(x)")
+        is True
+    )
 
 
 def test_it_says_when_no_tree_beats_chance(con):
-    model = one(con, "adaboost(a = b, struct_pack(a, b))", "range(2) s(a), range(2) t(b)")
+    model = one(con, "adaboost(a = b, struct_pack(a, b), 50)", "range(2) s(a), range(2) t(b)")
     assert (model["arrays"], model["note"]) == (None, "The first tree did no better than chance. Raise max_depth.")

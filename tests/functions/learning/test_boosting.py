@@ -115,7 +115,7 @@ def test_a_handful_of_rows_gives_a_model_or_a_note(con, library):
 
 
 def test_a_model_without_a_split_says_why(con):
-    store(con, "gradient_boosting(i, {x: i})", "range(30) t(i)")
+    store(con, "gradient_boosting(i, {x: i}, 100)", "range(30) t(i)")
     assert_close(one(con, "predict(model, {x: 1})", "m"), 14.5, 1e-6)
     assert "lower min_samples_leaf" in one(con, "model.note", "m")
 

@@ -89,16 +89,16 @@ def test_the_rules_of_a_tree(con):
         CASE WHEN day > '2024-01-05' THEN 100 WHEN drink IN ('tea', 'gin') THEN 1 ELSE 9 END AS y
         FROM range(200) r(i_), (SELECT i_::INT AS i)"""
     )
-    assert one(con, "model_summary(decision_tree(y, struct_pack(day, drink)))").splitlines()[-4:] == [
+    assert one(con, "model_summary(decision_tree(y, struct_pack(day, drink), 9))").splitlines()[-4:] == [
         "day <= 2024-01-05 12:00:00",
-        "|   drink in (gin, tea): 1 (share 30%)",
+        "|   drink not in (ale): 1 (share 30%)",
         "|   drink in (ale) or NULL: 9 (share 20%)",
         "day > 2024-01-05 12:00:00 or NULL: 100 (share 50%)",
     ]
 
 
 def test_the_rules_of_a_large_tree_are_cut_short(con):
-    lines = one(con, "model_summary(decision_tree(sin(i), struct_pack(i)))", "range(3000) t(i)").splitlines()
+    lines = one(con, "model_summary(decision_tree(sin(i), struct_pack(i), 1000))", "range(3000) t(i)").splitlines()
     assert len(lines) < 270
     assert any(line.endswith("and more splits") for line in lines)
 
@@ -123,7 +123,7 @@ def test_an_outcome_in_any_unit_gives_the_same_tree(con, offset, unit):
 
 
 def test_one_wild_outcome_leaves_the_rest_of_the_tree_whole(con):
-    fit = "decision_tree(if(i = 0, 1e9, i % 2 * 0.001), {i: i % 2 + 2 * (i = 0)::INT})"
+    fit = "decision_tree(if(i = 0, 1e9, i % 2 * 0.001), {i: i % 2 + 2 * (i = 0)::INT}, 9)"
     assert_close(one(con, f"[predict({fit}, {{i: 0}}), predict({fit}, {{i: 1}})]", "range(99) t(i)"), [0.0, 0.001])
 
 
@@ -144,7 +144,7 @@ def test_a_forest_stops_growing_at_its_usual_size(con, monkeypatch):
     monkeypatch.setattr(forests, "_FOREST_BYTES", 200_000)
     sizes = [
         one(con, f"octet_length(random_forest(sin(i), struct_pack(i), 4{options}).arrays[1])", "range(9000) t(i)")
-        for options in ("", ", max_leaf_nodes := 9000")
+        for options in (", min_samples_leaf := 1", ", max_leaf_nodes := 9000")
     ]
     assert 195_000 < sizes[0] < 202_000 < sizes[1] / 3
 
@@ -165,4 +165,4 @@ def test_wrong_options(con, call, message):
 
 def test_a_tree_tells_apart_many_small_levels_that_decide_the_outcome(con):
     con.execute("CREATE TABLE t AS SELECT 'k' || i % 40 AS s, i % 40 AS y FROM range(200) r(i)")
-    assert one(con, "bool_and(predict((SELECT decision_tree(y, {s: s}) FROM t), t) = y)")
+    assert one(con, "bool_and(predict((SELECT decision_tree(y, {s: s}, 99) FROM t), t) = y)")

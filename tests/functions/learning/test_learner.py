@@ -90,8 +90,8 @@ def test_a_column_may_mix_regressions_but_not_with_classifiers(con):
         models = " UNION ALL ".join(f"SELECT {fit} AS model FROM range(9) t(i)" for fit in fits)
         return one(con, "list(predict(model, {x: 4}))", f"({models})")
 
-    assert_close(mixed("ols(2 * i, {x: i})", "knn(2 * i, {x: i})", "decision_tree(2 * i, {x: i})"), [8.0] * 3)
-    assert mixed("lda(i > 2, {x: i})", "knn(i > 2, {x: i})") == [True, True]
+    assert_close(mixed("ols(2 * i, {x: i})", "knn(2 * i, {x: i}, 5)", "decision_tree(2 * i, {x: i}, 9)"), [8.0] * 3)
+    assert mixed("lda(i > 2, {x: i})", "knn(i > 2, {x: i}, 5)") == [True, True]
     with pytest.raises(duckdb.InvalidInputException, match="model mixes"):
         mixed("knn(i, {x: i})", "knn(i > 2, {x: i})")
 
@@ -109,6 +109,7 @@ def test_the_classes_of_an_enum_keep_their_type_and_order(con):
         "adaboost({}, 100000, 1e-9)",
         "mlp({}, [2048, 2048], epochs := 100000)",
         "sgd({}, epochs := 1000000)",
+        "mlp({}, [2048, 2048])",  # in its cross-validation
         *(f"gradient_boosting({{}}, 100000, 0.1, 31, false, library := '{each}')" for each in LIBRARIES),
     ],
 )
@@ -138,7 +139,9 @@ def test_an_interrupt_ends_slow_scoring_within_a_batch(con, function):
         one(con, f"max({function}(model, {wide}))", "m, range(10000000) t(i)")
 
 
-@pytest.mark.parametrize("fit", ["decision_tree({})", "random_forest({}, 100)", "svm({})", "mlp({}, [4096, 4096])"])
+@pytest.mark.parametrize(
+    "fit", ["decision_tree({})", "random_forest({}, 100, max_depth := 99)", "svm({})", "mlp({}, [4096, 4096])"]
+)
 def test_a_fit_counts_against_the_memory_limit(fit):
     rows = 1_000_000 if fit.startswith("decision") else 20_000
     with connect() as con:
@@ -154,7 +157,7 @@ def test_a_fit_counts_against_the_memory_limit(fit):
         ("random_forest({})", ensemble.RandomForestClassifier(random_state=0)),
         ("adaboost({})", ensemble.AdaBoostClassifier()),
         ("gradient_boosting({})", ensemble.HistGradientBoostingClassifier()),
-        ("knn({})", neighbors.KNeighborsClassifier()),
+        ("knn({}, 5)", neighbors.KNeighborsClassifier()),
         ("svm({})", svm.SVC()),
         ("sgd({})", linear_model.LogisticRegression()),
     ],

@@ -14,7 +14,8 @@ def with_dummies(data):
 
 @pytest.mark.parametrize("outcome", ["yes", "kind"])
 @pytest.mark.parametrize(
-    ("options", "settings"), [("", {}), (", 30", {"C": 1 / 30}), (", balanced := true", {"class_weight": "balanced"})]
+    ("options", "settings"),
+    [(", 1", {}), (", 30", {"C": 1 / 30}), (", 1, balanced := true", {"class_weight": "balanced"})],
 )
 def test_it_is_scikit_learns(con, outcome, options, settings):
     data, new = tables(con, gaps=False)
@@ -43,6 +44,6 @@ def test_importance_is_the_spread_of_what_a_predictor_adds(con):
     added = x * linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(x, data["yes"]).coef_
     spreads = pd.Series([*added[:, :3].std(axis=0), added[:, 3:].sum(axis=1).std()], [*NAMES, "town"])
     expected = (spreads / spreads.sum()).sort_values(ascending=False)
-    found = one(con, f"feature_importance(multinomial(yes, {ALL}))")
+    found = one(con, f"feature_importance(multinomial(yes, {ALL}, 1))")
     assert field(found, "term") == list(expected.index)
     assert_close(field(found, "estimate"), expected.tolist(), rel=1e-6)

@@ -30,7 +30,7 @@ def test_the_tree_finds_what_a_search_of_all_rows_does(con, rows):
 
 def test_by_distance_a_fitted_row_gets_its_own_outcome(con):
     data, _ = tables(con, gaps=False)
-    store(con, f"knn(y, {ALL}, weights := 'distance')")
+    store(con, f"knn(y, {ALL}, 5, 'distance')")
     assert scored(con, "predict({}, {})", "t") == data["y"].tolist()
 
 
@@ -41,6 +41,6 @@ def test_weights_scale_the_votes(con):
 
 
 def test_too_few_and_too_many_rows(con):
-    assert one(con, "knn(i, {x: i}).note", "range(4) t(i)") == "There are fewer rows than k, which is 5. Lower k."
+    assert one(con, "knn(i, {x: i}, 5).note", "range(4) t(i)").startswith("There are fewer rows than k, which is 5.")
     with pytest.raises(duckdb.InvalidInputException, match=r"the limit is 1,000,000.*Use gradient_boosting"):
         one(con, "knn(i, {x: i})", "range(1000001) t(i)")

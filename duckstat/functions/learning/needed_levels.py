@@ -1,0 +1,68 @@
+"""Storing trees without the levels of text that no split needs, since a level may be a name or an address.
+
+A level that goes where an unseen one would at every split is left out. Of the others, a model keeps only between which
+thresholds they lie, and not their mean outcomes or their ranks.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from duckstat.declare import Predictor
+from duckstat.functions.learning.learned import Learned
+from duckstat.functions.learning.trees import FIRST_LEVEL, MISSING, UNSEEN, Ensemble, Tree, slot_count
+
+_STAND_IN = "0"  # a text predictor must have a level. This one is scored as an unseen one is.
+
+
+def _set_predictors(tree: Tree, by_sets: list[int]) -> list[int]:
+    """The predictor of each of the tree's sets."""
+    return tree.split_predictors[np.isin(tree.split_predictors, by_sets)].tolist() if tree.sets else []
+
+
+def _with_interval_numbers(ensemble: Ensemble) -> Ensemble:
+    """The value of a slot becomes the number of its predictor's thresholds that are below it."""
+    predictors = np.concatenate([tree.split_predictors for tree in ensemble.trees])
+    thresholds = np.concatenate([tree.thresholds for tree in ensemble.trees])
+    slot_values = {}
+    for place, values in ensemble.slot_values.items():
+        is_own = (predictors == place) & (thresholds < np.inf)  # at infinity, a split only sets NULL apart
+        distinct, numbers = np.unique(thresholds[is_own], return_inverse=True)
+        thresholds[is_own] = numbers + 0.5
+        slot_values[place] = np.where(np.isnan(values), np.nan, np.searchsorted(distinct, values))
+    of_trees = np.split(thresholds, np.cumsum([len(tree.thresholds) for tree in ensemble.trees])[:-1])
+    trees = [replace(tree, thresholds=own) for tree, own in zip(ensemble.trees, of_trees, strict=True)]
+    return replace(ensemble, trees=trees, slot_values=slot_values)
+
+
+def _needed_levels(ensemble: Ensemble, predictors: list[Predictor], by_sets: list[int]) -> dict[int, np.ndarray]:
+    """For each text predictor, the numbers of the levels that some split tells from an unseen one."""
+    differs = {place: values != values[UNSEEN] for place, values in ensemble.slot_values.items()}
+    differs |= {place: np.zeros(slot_count(predictors[place]), bool) for place in by_sets}
+    for tree in ensemble.trees:
+        for place, goes_right in zip(_set_predictors(tree, by_sets), tree.sets, strict=True):
+            differs[place] |= goes_right != goes_right[UNSEEN]
+    return {place: np.flatnonzero(slots[FIRST_LEVEL:]) for place, slots in differs.items()}
+
+
+def with_needed_levels(ensemble: Ensemble, predictors: list[Predictor], **fields: Any) -> Learned:
+    """As `Ensemble.learned`, with the same predictions."""
+    if ensemble.slot_values:
+        ensemble = _with_interval_numbers(ensemble)
+    by_sets = [place for place, each in enumerate(predictors) if each.levels and place not in ensemble.slot_values]
+    slots, kept_predictors = {}, list(predictors)
+    for place, needed in _needed_levels(ensemble, predictors, by_sets).items():
+        all_levels = predictors[place].levels or []
+        levels = [all_levels[number] for number in needed]
+        slots[place] = np.concatenate([[MISSING, UNSEEN], FIRST_LEVEL + needed if levels else [UNSEEN]])
+        kept_predictors[place] = replace(predictors[place], levels=levels or [_STAND_IN])
+
+    def with_kept_slots(tree: Tree) -> Tree:
+        pairs = zip(_set_predictors(tree, by_sets), tree.sets, strict=True)
+        return replace(tree, sets=[goes_right[slots[place]] for place, goes_right in pairs])
+
+    trees = list(map(with_kept_slots, ensemble.trees))
+    slot_values = {place: values[slots[place]] for place, values in ensemble.slot_values.items()}
+    learned = replace(ensemble, trees=trees, slot_values=slot_values).learned(**fields)
+    return replace(learned, predictors=kept_predictors)
