@@ -40,8 +40,8 @@ def test_no_default_loses_to_a_constant_and_the_linear_ones_match_a_penalised_fi
     for name, result in found.items():
         assert result.loss < constant.loss * (1 if gain > 0.1 * constant.loss else 1 + 0.4 / np.sqrt(len(data))), name
         if not is_regression(data):
-            error_of_share = np.sqrt(constant.accuracy * (1 - constant.accuracy) / len(data))
-            assert result.accuracy > constant.accuracy - 2 * error_of_share, name
+            error_of_difference = np.sqrt(2 * constant.accuracy * (1 - constant.accuracy) / len(data))
+            assert result.accuracy > constant.accuracy - 2 * error_of_difference, name
             assert result.least_chance > 0, name
     linear = found["sgd" if is_regression(data) else "multinomial"]
     assert linear.loss < penalised.loss + 0.04 * constant.loss
