@@ -2,13 +2,14 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from duckstat.declare import WrongCall
-from duckstat.functions.learning.foreign import Foreign
+from duckstat.functions.learning.foreign import Foreign, Original, Predictions
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.trees import LEAF, Ensemble, Tree, float32_thresholds
 
@@ -18,6 +19,7 @@ _OUTPUTS = {
     **dict.fromkeys(("Logloss", "CrossEntropy"), Output.LOG_ODDS),
     "MultiClass": Output.LOG_CHANCES,
 }
+_NEVER = -1000.0  # the score of a class whose chance is 0
 
 
 def _as_json(booster: Any) -> dict[str, Any]:
@@ -42,6 +44,21 @@ def _tree(tree: dict[str, Any], features: list[dict[str, Any]]) -> Tree:
     )
 
 
+def _output(booster: Any) -> Output:
+    """A bare CatBoost predicts a count as its logarithm, and so does any sum of models."""
+    metadata = booster.get_metadata()
+    if "params" in metadata:
+        loss = booster.get_all_params()["loss_function"].partition(":")[0]
+    elif "loss_function" in metadata:
+        loss = json.loads(metadata["loss_function"])["type"]
+    else:
+        raise WrongCall("a sum of CatBoost models with no loss_function in common cannot be represented.")
+    if loss not in _OUTPUTS:
+        raise WrongCall(f"CatBoost's loss_function {loss!r} cannot be represented.")
+    is_raw = type(booster).__name__ == "CatBoost" or "params" not in metadata
+    return Output.NUMBER if is_raw and _OUTPUTS[loss] == Output.LOG_NUMBER else _OUTPUTS[loss]
+
+
 def ensemble_of(booster: Any) -> Ensemble:
     if (
         booster.get_cat_feature_indices()
@@ -52,24 +69,47 @@ def ensemble_of(booster: Any) -> Ensemble:
             "CatBoost's cat_features, text_features and embedding_features cannot be represented. "
             "Encode them as numbers, or fit with gradient_boosting(..., library := 'catboost')."
         )
-    settings, model = booster.get_all_params(), _as_json(booster)
-    if (loss := settings["loss_function"].partition(":")[0]) not in _OUTPUTS:
-        raise WrongCall(f"CatBoost's loss_function {loss!r} cannot be represented.")
+    output, model = _output(booster), _as_json(booster)
     if "oblivious_trees" not in model:
-        raise WrongCall(f"CatBoost's grow_policy {settings['grow_policy']!r} cannot be represented.")
+        raise WrongCall("CatBoost's grow_policy 'Depthwise' or 'Lossguide' cannot be represented.")
     scale, bias = model["scale_and_bias"]
     trees = [_tree(tree, model["features_info"]["float_features"]).times(scale) for tree in model["oblivious_trees"]]
     base = np.resize(np.array(bias, float), trees[0].values.shape[1])
-    is_raw = _OUTPUTS[loss] == Output.LOG_NUMBER and type(booster).__name__ == "CatBoost"  # as its own predictions are
-    return Ensemble(trees, Output.NUMBER if is_raw else _OUTPUTS[loss], base, booster.get_feature_importance())
+    return Ensemble(trees, output, base, booster.get_feature_importance())
 
 
-def read(fitted: Any) -> Foreign:
+def _with_absent_classes(ensemble: Ensemble, fitted: Any) -> Ensemble:
+    """It has scores only for the classes that it saw, but may have been told of more."""
+    if ensemble.output != Output.LOG_CHANCES or len(ensemble.base) == len(fitted.classes_):
+        return ensemble
+    seen = np.array(json.loads(fitted.get_metadata()["class_params"])["class_to_label"], np.int64)
+    spread = np.eye(len(fitted.classes_))[seen]
+    base = np.full(len(fitted.classes_), _NEVER)
+    base[seen] = ensemble.base
+    return replace(ensemble, trees=[replace(tree, values=tree.values @ spread) for tree in ensemble.trees], base=base)
+
+
+def _original(fitted: Any) -> Original:
+    def predict(columns: list[np.ndarray]) -> Predictions:
+        x = np.column_stack(columns)
+        if not len(fitted.classes_):
+            return Predictions(fitted.predict(x))
+        return Predictions(fitted.predict(x, prediction_type="Probability"), fitted.predict(x, prediction_type="Class"))
+
+    return Original(predict)
+
+
+def read(fitted: Any, data: Any) -> Foreign:
     if not fitted.is_fitted():
         raise WrongCall(f"the {type(fitted).__name__} has not been fitted.")
     if float(fitted.get_metadata().get("binclass_probability_threshold", 0.5)) != 0.5:
         raise WrongCall("CatBoost's probability threshold cannot be represented. Compare predict_proba with it in SQL.")
-    names, classes = fitted.feature_names_, fitted.classes_ if len(fitted.classes_) else None
+    names = fitted.feature_names_
     return Foreign(
-        "gradient_boosting", ensemble_of(fitted).learned(), len(names), None if names[0] == "0" else names, classes
+        kind="gradient_boosting",
+        fit=_with_absent_classes(ensemble_of(fitted), fitted),
+        original=_original(fitted),
+        width=len(names),
+        names=None if names[0] == "0" else names,
+        classes=fitted.classes_ if len(fitted.classes_) else None,
     )

@@ -1,12 +1,23 @@
 """Reading a model that LightGBM fitted."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from duckstat.declare import WrongCall
-from duckstat.functions.learning.foreign import Foreign
+from duckstat.functions.learning.foreign import (
+    SMALL_CODES,
+    Foreign,
+    Levels,
+    Original,
+    Predictions,
+    boosting_kind,
+    of_both_classes,
+    with_unseen,
+)
+from duckstat.functions.learning.frame_categories import PASS_DATA, as_library_input, frame_categories
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.trees import Ensemble, Tree, linked_tree, slot_items
@@ -16,7 +27,7 @@ _OUTPUTS = {
         ("regression", "regression_l1", "quantile", "huber", "fair", "mape", "lambdarank", "rank_xendcg"), Output.NUMBER
     ),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), Output.LOG_NUMBER),
-    "binary": Output.LOG_ODDS,
+    **dict.fromkeys(("binary", "cross_entropy"), Output.LOG_ODDS),
     "multiclass": Output.LOG_CHANCES,
 }
 _IS_CATEGORICAL, _DEFAULTS_LEFT = 1, 2  # the first two bits of a split's `decision_type`
@@ -35,16 +46,14 @@ def _numbers(section: dict[str, str], name: str, type: type = float) -> np.ndarr
     return np.array(section.get(name, "").split(), type)
 
 
-def _sets(section: dict[str, str], splits: np.ndarray, categories: Categories) -> dict[int, np.ndarray]:
-    """The codes that it lists go left, and all else goes right."""
+def _listed_codes(section: dict[str, str]) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Each split by categories, with its predictor and the codes that go left. All else goes right."""
     predictors, set_numbers = _numbers(section, "split_feature", int), _numbers(section, "threshold")
     starts, words = _numbers(section, "cat_boundaries", int), _numbers(section, "cat_threshold", int).astype("<u4")
-    sets = {}
-    for split in splits.tolist():
+    for split in np.flatnonzero(_numbers(section, "decision_type", int) & _IS_CATEGORICAL).tolist():
         number = int(set_numbers[split])
         bits = np.unpackbits(words[starts[number] : starts[number + 1]].view(np.uint8), bitorder="little")
-        sets[split] = ~np.isin(categories[predictors[split]], np.flatnonzero(bits))
-    return sets
+        yield split, int(predictors[split]), np.flatnonzero(bits)
 
 
 def _tree(section: dict[str, str], output: int, categories: Categories) -> Tree:
@@ -57,6 +66,14 @@ def _tree(section: dict[str, str], output: int, categories: Categories) -> Tree:
         raise WrongCall("LightGBM's zero_as_missing cannot be represented.")
     # It reads all numbers near 0 as 0, so a threshold among them moves to the edge of that band.
     beside_zero = np.where(thresholds < 0, np.nextafter(-_ZERO, -1), _ZERO)
+    missing_goes_left = np.where(missing == _NONE_MISSING, thresholds >= 0, decisions & _DEFAULTS_LEFT)
+
+    predictors = _numbers(section, "split_feature", int)
+    sets = {split: ~np.isin(categories[place], codes) for split, place, codes in _listed_codes(section)}
+    for split in np.flatnonzero(np.isin(predictors, list(categories))).tolist():
+        if split not in sets:  # it takes the codes of ordered categories for numbers
+            codes = categories[predictors[split]]
+            sets[split] = np.where(np.isnan(codes), not missing_goes_left[split], codes > thresholds[split])
 
     def at_splits(items: np.ndarray) -> np.ndarray:
         return np.concatenate([items, np.full(splits + 1, -1)])
@@ -68,12 +85,12 @@ def _tree(section: dict[str, str], output: int, categories: Categories) -> Tree:
     return linked_tree(
         left=at_splits(np.where(left < 0, splits + ~left, left)),
         right=at_splits(np.where(right < 0, splits + ~right, right)),
-        predictors=at_splits(_numbers(section, "split_feature", int)),
+        predictors=at_splits(predictors),
         thresholds=at_splits(np.where(np.abs(thresholds) <= _ZERO, beside_zero, thresholds)),
-        missing_goes_left=at_splits(np.where(missing == _NONE_MISSING, thresholds >= 0, decisions & _DEFAULTS_LEFT)),
+        missing_goes_left=at_splits(missing_goes_left),
         values=at_leaves("leaf_value"),
         covers=at_leaves("leaf_count"),
-        sets=_sets(section, np.flatnonzero(decisions & _IS_CATEGORICAL), categories),
+        sets=sets,
         output=output,
     )
 
@@ -90,33 +107,107 @@ def ensemble_of(booster: Any, categories: Categories) -> Ensemble:
     return Ensemble(trees, _OUTPUTS[objective], np.zeros(scores), booster.feature_importance("gain"), divisor)
 
 
-def _levels_and_codes(booster: Any) -> dict[int, tuple[list[Any], Any]]:
-    """Of each categorical predictor. Those of a data frame have names, and the others are their own codes."""
+def _declared_places(booster: Any) -> list[int]:
+    """Its `categorical_feature`, which is empty if it was fitted to a saved Dataset."""
     listed = re.search(r"^\[categorical_feature: ([\d,]+)\]", booster.model_to_string(num_iteration=1), re.MULTILINE)
-    places = sorted(map(int, listed[1].split(","))) if listed else []
-    if named := booster.pandas_categorical:
-        if len(named) != len(places):
-            raise WrongCall(
-                "a data frame's categories cannot be represented unless they are exactly its categorical_feature. "
-                "Make each a category that is not ordered."
-            )
-        return {place: (own, range(len(own) or 1)) for place, own in zip(places, named, strict=True)}
-    seen = _sections_of(booster)[0]["feature_infos"].split()
-    codes = {place: [int(code) for code in seen[place].split(":") if code.isdigit()] or [0] for place in places}
-    return {place: (own, own) for place, own in codes.items()}
+    return list(map(int, listed[1].split(","))) if listed else []
 
 
-def read(fitted: Any) -> Foreign:
-    booster = fitted.booster_ if hasattr(type(fitted), "booster_") else fitted
-    levels_and_codes, names = _levels_and_codes(booster), booster.feature_name()
-    categories = {
-        place: slot_items(missing=np.nan, unseen=np.nan, levels=codes) for place, (_, codes) in levels_and_codes.items()
-    }
+def _seen_codes(booster: Any, head: dict[str, str]) -> Levels:
+    """Of each predictor that it was last fitted to as categorical. It describes a number as [least:most]."""
+    codes: Levels = {place: [] for place in _declared_places(booster)}
+    for place, description in enumerate(head["feature_infos"].split()):
+        if description != "none" and not description.startswith("["):
+            codes[place] = [int(code) for code in description.split(":") if code.isdigit()]
+    return dict(sorted(codes.items()))
+
+
+def _may_be_misplaced(categories: list[Any], seen: list[int], head: dict[str, str]) -> bool:
+    """Whether a list of categories may be those of another column than the one in which it saw these codes.
+
+    That other column would be ordered, and so described as a number. If the list is text, then a mistake does no harm:
+    `predict` refuses text in place of a number.
+    """
+    last_seen = max(seen, default=0)
+    if last_seen >= max(len(categories), 1):
+        return True
+    are_numbers = all(re.fullmatch(r"[-+.\de]+", str(each)) for each in categories)
+    if not are_numbers or categories == list(range(len(categories))):
+        return False
+    tops = re.findall(r"\[\d+:(\d+)\]", head["feature_infos"])
+    return any(last_seen <= int(top) < len(categories) for top in tops)
+
+
+def _named_categories(booster: Any, head: dict[str, str], seen: Levels, names: list[str] | None, data: Any) -> Levels:
+    """Those of a data frame. It records them in order, but not which columns had them."""
+    recorded = booster.pandas_categorical or []
+    if data is not None:
+        named = frame_categories(data, booster.num_feature(), names)
+        if recorded and list(named.values()) != recorded:
+            raise WrongCall("data has other categories than the model. Pass the DataFrame that it was fitted to.")
+        return named
+    if not recorded:
+        if names and seen and not _declared_places(booster):
+            raise WrongCall(f"a LightGBM model from a saved Dataset does not record its categories. {PASS_DATA}")
+        return {}
+    named = dict(zip(seen, recorded, strict=False))
+    if len(recorded) != len(seen) or any(_may_be_misplaced(named[place], seen[place], head) for place in named):
+        raise WrongCall(f"this LightGBM model does not record which columns its categories belong to. {PASS_DATA}")
+    return named
+
+
+def _own_codes(sections: list[dict[str, str]], seen: Levels, named: Levels) -> Levels:
+    """Of the other categorical predictors, whose values are their codes. Earlier rounds may have seen other ones."""
+    codes: dict[int, set[int]] = {place: set() for place in seen}
+    with_thresholds = set()
+    for section in sections:
+        is_by_threshold = _numbers(section, "decision_type", int) & _IS_CATEGORICAL == 0
+        with_thresholds.update(_numbers(section, "split_feature", int)[is_by_threshold].tolist())
+        for _, place, listed in _listed_codes(section):
+            codes.setdefault(place, set()).update(listed.tolist())
+    own_codes = {place: sorted(own) for place, own in codes.items() if place not in named}
+    if with_thresholds & set(own_codes):
+        raise WrongCall("a predictor that is categorical in only some of LightGBM's rounds cannot be represented.")
+    return own_codes
+
+
+def _original(fitted: Any, objective: str, seen: Levels, named: Levels) -> Original:
+    categories = {place: [*SMALL_CODES, *codes] for place, codes in seen.items()}
+    categories |= {place: with_unseen(own) for place, own in named.items()}
+    booster = getattr(fitted, "booster_", fitted)
+
+    def predict(columns: list[np.ndarray]) -> Predictions:
+        x = as_library_input(columns, named)
+        if hasattr(fitted, "classes_"):
+            return Predictions(fitted.predict_proba(x), fitted.predict(x))
+        numbers = fitted.predict(x)
+        return Predictions(of_both_classes(numbers) if fitted is booster and objective == "binary" else numbers)
+
+    return Original(predict, {place: [*own, np.nan] for place, own in categories.items()})
+
+
+def read(fitted: Any, data: Any) -> Foreign:
+    is_estimator = hasattr(type(fitted), "booster_")
+    if is_estimator and not fitted.__sklearn_is_fitted__():
+        raise WrongCall(f"the {type(fitted).__name__} has not been fitted.")
+    booster = fitted.booster_ if is_estimator else fitted
+    head, sections = _sections_of(booster)
+    names = None if booster.feature_name()[0] == "Column_0" else booster.feature_name()
+    seen = _seen_codes(booster, head)
+    named = _named_categories(booster, head, seen, names, data)
+    coded = _own_codes(sections, seen, named)
+    codes = coded | {place: range(len(own)) for place, own in named.items()}
+    categories = {place: slot_items(missing=np.nan, unseen=np.nan, levels=own) for place, own in codes.items()}
+    ensemble = ensemble_of(booster, categories)
+
+    objective, classes = head["objective"].split()[0], getattr(fitted, "classes_", None)
+    is_regression = classes is None and (is_estimator or objective == "cross_entropy")
     return Foreign(
-        "gradient_boosting",
-        ensemble_of(booster, categories).learned(),
-        len(names),
-        None if names[0] == "Column_0" else names,
-        getattr(fitted, "classes_", None),
-        {place: levels for place, (levels, _) in levels_and_codes.items()},
+        kind=boosting_kind(ensemble, is_regression),
+        fit=ensemble,
+        original=_original(fitted, objective, seen, named),
+        width=booster.num_feature(),
+        names=names,
+        classes=classes,
+        levels=named | coded,
     )

@@ -1,25 +1,35 @@
 """`duckstat.import_model`: a model that was fitted elsewhere, as one that SQL can score."""
 
+import sys
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import MOST_TERMS, Predictor, WrongCall
+from duckstat.declare import MOST_TERMS, Column, Contents, Predictor, Scorer, WrongCall, mean_from
 from duckstat.functions.learning import from_catboost, from_lightgbm, from_sklearn, from_xgboost
-from duckstat.functions.learning.foreign import Foreign
-from duckstat.functions.learning.learned import Output, identity_of, learned_kind
+from duckstat.functions.learning.foreign import LOGISTIC_BOOSTING, Foreign
+from duckstat.functions.learning.import_check import check_import
+from duckstat.functions.learning.imported_labels import class_list, level_names
+from duckstat.functions.learning.imported_levels import with_needed_levels
+from duckstat.functions.learning.learned import Learned, Output, identity_of, learned_kind
 from duckstat.functions.learning.linear import LINEAR
+from duckstat.functions.learning.tree_rows import TREES
+from duckstat.functions.learning.trees import LEAF, Ensemble, Tree
+from duckstat.numerics.links import Link
+
+
+def _logistic_of_trees(contents: Contents, scores: int, given: list[Column]) -> Scorer:
+    return mean_from(TREES.score(contents, scores, given), Link.LOGIT)
+
 
 learned_kind("linear", "Imported linear", LINEAR)
+learned_kind(LOGISTIC_BOOSTING, "Imported logistic boosting", replace(TREES, score=_logistic_of_trees))
 
-_READERS = {
-    "sklearn": from_sklearn.read,
-    "lightgbm": from_lightgbm.read,
-    "xgboost": from_xgboost.read,
-    "catboost": from_catboost.read,
-}
+_READERS = {"sklearn": from_sklearn, "lightgbm": from_lightgbm, "xgboost": from_xgboost, "catboost": from_catboost}
 
 
 def _checked_names(foreign: Foreign, names: Sequence[str] | None) -> list[str]:
@@ -36,44 +46,43 @@ def _checked_names(foreign: Foreign, names: Sequence[str] | None) -> list[str]:
     return list(map(str, chosen))
 
 
-def _as_levels(values: list[Any]) -> list[str]:
-    """As SQL would spell them."""
-    texts = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
-    if len(set(texts)) < len(texts):
-        raise WrongCall("categories that differ only in type, such as 1 and '1', cannot be represented.")
-    return texts or [""]
-
-
 def _classes(foreign: Foreign) -> dict[str, pa.Array]:
     """The field, if it is a classifier. A bare booster's classes are false and true, or numbered from 0."""
-    output = foreign.learned.output
-    if output in (Output.NUMBER, Output.LOG_NUMBER):
+    fit = foreign.fit
+    if fit.output in (Output.NUMBER, Output.LOG_NUMBER):
         if foreign.classes is not None:
             raise WrongCall("a classifier with the objective of a regression cannot be represented.")
         return {}
+    if foreign.kind == LOGISTIC_BOOSTING:
+        return {}
     if foreign.classes is not None:
-        classes = np.asarray(foreign.classes).tolist()
-    else:
-        classes = [False, True] if output == Output.LOG_ODDS else list(range(len(foreign.learned.parts["base"])))
-    if len(classes) < 2:
-        raise WrongCall("a classifier of one class cannot be represented.")
-    return {"classes": pa.array([classes])}
+        return {"classes": class_list(foreign.classes)}
+    assert isinstance(fit, Ensemble)
+    return {"classes": class_list([False, True] if fit.output == Output.LOG_ODDS else range(len(fit.base)))}
 
 
-def _model(fitted: Any, names: Sequence[str] | None) -> pa.StructArray:
-    library = type(fitted).__module__.partition(".")[0]
-    if library not in _READERS or not hasattr(fitted, "predict"):
-        raise WrongCall(
-            f"{type(fitted).__name__} cannot be represented. "
-            "Pass trees or a linear model from scikit-learn, LightGBM, XGBoost or CatBoost."
-        )
-    with np.errstate(all="ignore"):
-        foreign = _READERS[library](fitted)
-    predictors = [
-        Predictor(name, _as_levels(foreign.levels[place]) if place in foreign.levels else None)
-        for place, name in enumerate(_checked_names(foreign, names))
-    ]
-    identity, stored = identity_of(foreign.kind), foreign.learned.stored(predictors)
+def _with_a_tree(foreign: Foreign) -> Foreign:
+    """A stored model has at least one. A booster of no rounds gets a leaf that adds nothing."""
+    if not isinstance(foreign.fit, Ensemble) or foreign.fit.trees:
+        return foreign
+    leaf = Tree(np.array([LEAF]), np.zeros(0), np.zeros(0, bool), [], np.zeros((1, 1)), np.ones(1))
+    return replace(foreign, fit=replace(foreign.fit, trees=[leaf], divisor=1))
+
+
+def _learned_and_levels(foreign: Foreign) -> tuple[Learned, dict[int, list[str]]]:
+    if isinstance(foreign.fit, Learned):
+        return foreign.fit, {}
+    levels = {place: level_names(own) for place, own in foreign.levels.items()}
+    ensemble, levels = with_needed_levels(foreign.fit, levels)
+    if foreign.kind == LOGISTIC_BOOSTING:
+        ensemble = replace(ensemble, output=Output.NUMBER)  # its scorer takes log-odds to the number
+    return ensemble.learned(), levels
+
+
+def _stored(foreign: Foreign, names: list[str]) -> pa.Table:
+    learned, levels = _learned_and_levels(foreign)
+    stored = learned.stored([Predictor(name, levels.get(place)) for place, name in enumerate(names)])
+    identity = identity_of(foreign.kind)
     fields = {
         "kind": pa.array([identity["kind"]]),
         "version": pa.array([identity["version"]], pa.int32()),
@@ -81,16 +90,42 @@ def _model(fitted: Any, names: Sequence[str] | None) -> pa.StructArray:
         "digest": pa.array([stored["digest"]]),
         "arrays": pa.ListArray.from_arrays([0, 1], stored["arrays"].elements),
     }
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    return pa.table({"model": pa.StructArray.from_arrays(list(fields.values()), list(fields))})
 
 
-def import_model(fitted: Any, names: Sequence[str] | None = None) -> pa.Table:
+def _imported(fitted: Any, names: Sequence[str] | None, data: Any) -> pa.Table:
+    library, name = type(fitted).__module__.partition(".")[0], type(fitted).__name__
+    if library not in _READERS or not hasattr(fitted, "predict"):
+        raise WrongCall(
+            f"{name} cannot be represented. "
+            "Pass trees or a linear model from scikit-learn, LightGBM, XGBoost or CatBoost."
+        )
+    title = f"this {name} of {library} {sys.modules[library].__version__}"
+    try:
+        foreign = _with_a_tree(_READERS[library].read(fitted, data))
+        names = _checked_names(foreign, names)
+        model = _stored(foreign, names)
+        check_import(foreign, model, names, title)
+    except (WrongCall, MemoryError):
+        raise
+    except Exception as error:  # such as a private part that a later release has moved
+        reason = str(error).partition("\n")[0]
+        raise WrongCall(f"{title} cannot be represented, as it could not be read or tested: {reason}") from error
+    return model
+
+
+def import_model(fitted: Any, names: Sequence[str] | None = None, *, data: Any = None) -> pa.Table:
     """A fitted model of scikit-learn, LightGBM, XGBoost or CatBoost, as a table of one row with the column `model`.
 
-    `names` are the columns that it was fitted to, in order. They are needed if it was fitted to an array. A model
-    that cannot be represented exactly raises ValueError.
+    `names` are the columns that it was fitted to, in order. They are needed if it was fitted to an array. `data` is
+    the pandas DataFrame or NumPy array that it was fitted to, of which only the columns' types are read. It is needed
+    if a LightGBM or XGBoost model does not record its categories.
+
+    Test rows are scored both in SQL and by the library. A model that cannot be represented, or whose predictions
+    differ, raises ValueError.
     """
     try:
-        return pa.table({"model": _model(fitted, names)})
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            return _imported(fitted, names, data)
     except WrongCall as refusal:
-        raise ValueError(f"import_model: {refusal}") from None
+        raise ValueError(f"import_model: {refusal}") from refusal.__cause__

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import WrongCall
+from duckstat.functions.learning.foreign import is_missing
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.trees import Ensemble, Tree, float32_thresholds, linked_tree
 
@@ -22,9 +23,19 @@ def class_count(estimator: Any) -> int:
     return len(getattr(estimator, "classes_", []))
 
 
-def single_tree(estimator: Any) -> Tree:
+def _right_slots(bitset: np.ndarray, missing_goes_left: bool, codes: np.ndarray) -> np.ndarray:
+    """At a split by sets. The bits are those of the codes that go left."""
+    code_goes_left = np.unpackbits(bitset.astype("<u4").view(np.uint8), bitorder="little") > 0
+    return ~np.where(np.isnan(codes), missing_goes_left, code_goes_left[np.nan_to_num(codes).astype(np.int64)])
+
+
+def single_tree(estimator: Any, categories: Categories | None = None) -> Tree:
     """Of a decision tree. A classifier's values are the chances of its classes."""
-    tree = estimator.tree_
+    tree, sets = estimator.tree_, {}
+    if categories:
+        predictors, bitsets, missing_goes_left = tree.feature, tree._left_cat_bitset, tree.missing_go_to_left > 0
+        for node in np.flatnonzero(np.isin(predictors, list(categories))).tolist():
+            sets[node] = _right_slots(bitsets[node], missing_goes_left[node], categories[predictors[node]])
     return linked_tree(
         left=tree.children_left,
         right=tree.children_right,
@@ -33,6 +44,7 @@ def single_tree(estimator: Any) -> Tree:
         missing_goes_left=tree.missing_go_to_left,
         values=tree.value,
         covers=tree.weighted_n_node_samples,
+        sets=sets,
     )
 
 
@@ -41,9 +53,9 @@ def averaged(trees: list[Tree], classes: int, importance: np.ndarray) -> Ensembl
     return Ensemble(trees, output, np.zeros(classes or 1), importance, divisor=len(trees))
 
 
-def from_forest(forest: Any) -> Ensemble:
+def from_forest(forest: Any, categories: Categories | None = None) -> Ensemble:
     """Or from a single tree."""
-    trees = list(map(single_tree, getattr(forest, "estimators_", [forest])))
+    trees = [single_tree(each, categories) for each in getattr(forest, "estimators_", [forest])]
     return averaged(trees, class_count(forest), forest.feature_importances_)
 
 
@@ -85,11 +97,8 @@ def _histogram_tree(tree: Any, output: int, predictors: np.ndarray, categories: 
     nodes, sets = tree.nodes, {}
     node_predictors = predictors[nodes["feature_idx"]]
     for node in np.flatnonzero(~nodes["is_leaf"].astype(bool) & np.isin(node_predictors, list(categories))).tolist():
-        codes = categories[node_predictors[node]]
-        bitset = tree.raw_left_cat_bitsets[nodes["bitset_idx"][node]].astype("<u4")
-        level_goes_left = np.unpackbits(bitset.view(np.uint8), bitorder="little") > 0
-        goes_left = level_goes_left[np.nan_to_num(codes).astype(np.int64)]
-        sets[node] = ~np.where(np.isnan(codes), nodes["missing_go_to_left"][node] > 0, goes_left)
+        bitset = tree.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+        sets[node] = _right_slots(bitset, nodes["missing_go_to_left"][node] > 0, categories[node_predictors[node]])
     return linked_tree(
         left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
         right=nodes["right"],
@@ -103,15 +112,19 @@ def _histogram_tree(tree: Any, output: int, predictors: np.ndarray, categories: 
     )
 
 
-def known_categories(booster: Any) -> dict[int, list[Any]]:
-    """The values that a histogram booster saw in each categorical predictor, in the order of its own codes."""
-    if booster.is_categorical_ is None:
+def encoded_categories(estimator: Any) -> dict[int, np.ndarray]:
+    """The values that it saw in each categorical predictor, in the order of its own codes. Missing ones come last."""
+    if getattr(estimator, "is_categorical_", None) is None:
         return {}
-    seen = booster._preprocessor.named_transformers_["encoder"].categories_
-    places = np.flatnonzero(booster.is_categorical_).tolist()
+    _, encoder, _ = estimator._preprocessor.transformers_[0]
+    return dict(zip(np.flatnonzero(estimator.is_categorical_).tolist(), encoder.categories_, strict=True))
+
+
+def known_categories(estimator: Any) -> dict[int, list[Any]]:
+    """The same without the missing ones."""
     return {
-        place: [value for value in values.tolist() if value is not None and value == value]
-        for place, values in zip(places, seen, strict=True)
+        place: [value for value in values if not is_missing(value)]
+        for place, values in encoded_categories(estimator).items()
     }
 
 
