@@ -109,6 +109,8 @@ def _imported(fitted: Any, names: Sequence[str] | None, data: Any) -> pa.Table:
     except (WrongCall, MemoryError):
         raise
     except Exception as error:  # such as a private part that a later release has moved
+        if str(error) == "Query interrupted":  # as DuckDB reports Ctrl-C
+            raise KeyboardInterrupt from None
         reason = str(error).partition("\n")[0]
         raise WrongCall(f"{title} cannot be represented, as it could not be read or tested: {reason}") from error
     return model

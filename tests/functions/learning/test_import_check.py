@@ -1,5 +1,7 @@
 """Each test spoils a reader, so only the comparison with the library can refuse the model."""
 
+import signal
+import threading
 from dataclasses import replace
 
 import catboost
@@ -11,7 +13,14 @@ import xgboost
 from sklearn import ensemble, linear_model
 
 import duckstat
-from duckstat.functions.learning import from_catboost, from_lightgbm, from_sklearn, from_xgboost, importing
+from duckstat.functions.learning import (
+    from_catboost,
+    from_lightgbm,
+    from_sklearn,
+    from_xgboost,
+    import_check,
+    importing,
+)
 from duckstat.functions.learning.learned import Output
 from tests.learning import NAMES, frame
 
@@ -162,6 +171,16 @@ def test_a_wrong_coefficient_is_caught_in_any_units(monkeypatch, place):
 def test_a_reader_that_fails_gives_a_refusal(monkeypatch):
     message = "this LGBMRegressor of lightgbm .* could not be read or tested: .*moved"
     assert_caught(monkeypatch, fitted("lightgbm"), lambda foreign: foreign.moved, message)
+
+
+def test_ctrl_c_during_the_check_is_no_refusal(monkeypatch):
+    def endless_query(con, *_):
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        con.sql("SELECT sum(hash(i)) FROM range(1_000_000_000_000) t(i)").to_arrow_table()
+
+    monkeypatch.setattr(import_check, "_from_sql", endless_query)
+    with pytest.raises(KeyboardInterrupt):
+        duckstat.import_model(fitted("lightgbm"))
 
 
 def test_a_model_that_sql_rejects_gives_a_refusal(monkeypatch):
