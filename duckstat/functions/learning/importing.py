@@ -14,11 +14,11 @@ from duckstat.functions.learning import from_catboost, from_lightgbm, from_sklea
 from duckstat.functions.learning.foreign import LOGISTIC_BOOSTING, Foreign
 from duckstat.functions.learning.import_check import check_import
 from duckstat.functions.learning.imported_labels import class_list, level_names
-from duckstat.functions.learning.imported_levels import with_needed_levels
 from duckstat.functions.learning.learned import Learned, Output, identity_of, learned_kind
 from duckstat.functions.learning.linear import LINEAR
+from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.tree_rows import TREES
-from duckstat.functions.learning.trees import LEAF, Ensemble, Tree
+from duckstat.functions.learning.trees import Ensemble
 from duckstat.numerics.links import Link
 
 
@@ -65,23 +65,22 @@ def _with_a_tree(foreign: Foreign) -> Foreign:
     """A stored model has at least one. A booster of no rounds gets a leaf that adds nothing."""
     if not isinstance(foreign.fit, Ensemble) or foreign.fit.trees:
         return foreign
-    leaf = Tree(np.array([LEAF]), np.zeros(0), np.zeros(0, bool), [], np.zeros((1, 1)), np.ones(1))
-    return replace(foreign, fit=replace(foreign.fit, trees=[leaf], divisor=1))
+    return replace(foreign, fit=Ensemble.constant(foreign.fit.output, foreign.fit.base, foreign.width))
 
 
-def _learned_and_levels(foreign: Foreign) -> tuple[Learned, dict[int, list[str]]]:
+def _learned(foreign: Foreign, predictors: list[Predictor]) -> Learned:
     if isinstance(foreign.fit, Learned):
-        return foreign.fit, {}
-    levels = {place: level_names(own) for place, own in foreign.levels.items()}
-    ensemble, levels = with_needed_levels(foreign.fit, levels)
+        return foreign.fit
+    learned = with_needed_levels(foreign.fit, predictors)
     if foreign.kind == LOGISTIC_BOOSTING:
-        ensemble = replace(ensemble, output=Output.NUMBER)  # its scorer takes log-odds to the number
-    return ensemble.learned(), levels
+        return replace(learned, output=Output.NUMBER)  # its scorer takes log-odds to the number
+    return learned
 
 
 def _stored(foreign: Foreign, names: list[str]) -> pa.Table:
-    learned, levels = _learned_and_levels(foreign)
-    stored = learned.stored([Predictor(name, levels.get(place)) for place, name in enumerate(names)])
+    levels = {place: level_names(own) for place, own in foreign.levels.items()}
+    predictors = [Predictor(name, levels.get(place)) for place, name in enumerate(names)]
+    stored = _learned(foreign, predictors).stored(predictors)
     identity = identity_of(foreign.kind)
     fields = {
         "kind": pa.array([identity["kind"]]),

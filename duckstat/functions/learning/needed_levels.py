@@ -4,6 +4,7 @@ A level that goes where an unseen one would at every split is left out. Of the o
 thresholds they lie, and not their mean outcomes or their ranks.
 """
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from duckstat.declare import Predictor
 from duckstat.functions.learning.learned import Learned
-from duckstat.functions.learning.trees import FIRST_LEVEL, MISSING, UNSEEN, Ensemble, Tree, slot_count
+from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, UNSEEN, Ensemble, Tree
 
 _STAND_IN = "0"  # a text predictor must have a level. This one is scored as an unseen one is.
 
@@ -36,21 +37,50 @@ def _with_interval_numbers(ensemble: Ensemble) -> Ensemble:
     return replace(ensemble, trees=trees, slot_values=slot_values)
 
 
+def _sets_that_unseen_reaches(tree: Tree, by_sets: Collection[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """With their predictors."""
+    sets = iter(tree.sets)
+    turned_away: list[frozenset[int]] = [frozenset()]  # for each node, the predictors whose unseen level cannot come
+    for node, predictor in enumerate(tree.predictors.tolist()):
+        if predictor == LEAF:
+            continue
+        here = turned_away[node]
+        if predictor not in by_sets:
+            turned_away += [here, here]
+            continue
+        goes_right = next(sets)
+        if predictor not in here:
+            yield predictor, goes_right
+        turned_away += [here | {predictor}, here] if goes_right[UNSEEN] else [here, here | {predictor}]
+
+
+def _with_twins(names: list[str], kept: np.ndarray) -> np.ndarray:
+    """Also keep the large integers that a DOUBLE takes for a kept one, so that `predict` still asks for text."""
+    numbers = np.array([float(name) if name.lstrip("-").isdecimal() and name.isascii() else np.nan for name in names])
+    return kept | np.isin(numbers, numbers[kept])
+
+
 def _needed_levels(ensemble: Ensemble, predictors: list[Predictor], by_sets: list[int]) -> dict[int, np.ndarray]:
     """For each text predictor, the numbers of the levels that some split tells from an unseen one."""
     differs = {place: values != values[UNSEEN] for place, values in ensemble.slot_values.items()}
-    differs |= {place: np.zeros(slot_count(predictors[place]), bool) for place in by_sets}
+    differs |= {place: np.zeros(FIRST_LEVEL + len(predictors[place].levels or []), bool) for place in by_sets}
     for tree in ensemble.trees:
-        for place, goes_right in zip(_set_predictors(tree, by_sets), tree.sets, strict=True):
-            differs[place] |= goes_right != goes_right[UNSEEN]
-    return {place: np.flatnonzero(slots[FIRST_LEVEL:]) for place, slots in differs.items()}
+        if tree.sets:
+            for place, goes_right in _sets_that_unseen_reaches(tree, set(by_sets)):
+                differs[place] |= goes_right != goes_right[UNSEEN]
+    return {
+        place: np.flatnonzero(_with_twins(predictors[place].levels or [], slots[FIRST_LEVEL:]))
+        for place, slots in differs.items()
+    }
 
 
 def with_needed_levels(ensemble: Ensemble, predictors: list[Predictor], **fields: Any) -> Learned:
     """As `Ensemble.learned`, with the same predictions."""
     if ensemble.slot_values:
         ensemble = _with_interval_numbers(ensemble)
-    by_sets = [place for place, each in enumerate(predictors) if each.levels and place not in ensemble.slot_values]
+    by_sets = [
+        place for place, each in enumerate(predictors) if each.levels is not None and place not in ensemble.slot_values
+    ]
     slots, kept_predictors = {}, list(predictors)
     for place, needed in _needed_levels(ensemble, predictors, by_sets).items():
         all_levels = predictors[place].levels or []
