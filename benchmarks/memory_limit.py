@@ -45,6 +45,8 @@ LARGE_CALLS = {
     "cox(x1, yes, sample, 'l2 + x2')": "many levels",
     "random_forest(x1, struct_pack(x2, x3, l2))": "many levels",
     "gradient_boosting(l1, struct_pack(x2, l2))": "many levels",
+    "gradient_boosting(x1, struct_pack(x2, x3), max_leaf_nodes := 2048, library := 'lightgbm')": "many levels",
+    "recommend((SELECT recommender(team, i % 6000 || l1) FROM sample), i % 4000, 5000)": "many levels",
     "one_hot(i % 10000) OVER ()": "many levels",
     f"corr_matrix({WIDE})": "many groups",
     f"pca({WIDE})": "many groups",

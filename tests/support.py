@@ -17,7 +17,6 @@ import pytest
 
 import duckstat
 from duckstat.engine.memory.budgets import Memory
-from duckstat.runtime.threads import Interrupted
 
 ROOT = Path(__file__).parent.parent
 STATSMODELS_SIDE = {"two-sided": "two-sided", "less": "smaller", "greater": "larger"}
@@ -106,21 +105,18 @@ def run_connected(code):
 @contextmanager
 def interrupted_midway(con):
     """The query must end in an interrupt. DuckDB reports one even after work that ignored it, so this also checks that
-    the last batch of results was not computed to its end."""
-    in_pieces, ended = Memory.in_pieces, []
+    a long batch of results, which was under way when it came, was not computed to its end."""
+    in_pieces, finished_after_it, was_sent = Memory.in_pieces, [], threading.Event()
 
-    def note_how_it_ends(*arguments):
-        try:
-            in_pieces(*arguments)
-            ended.append("finished")
-        except Interrupted:
-            ended.append("interrupted")
-            raise
+    def note_a_late_finish(*arguments):
+        began_before_it = not was_sent.is_set()
+        in_pieces(*arguments)
+        finished_after_it.append(began_before_it and was_sent.is_set())
 
-    threading.Timer(0.7, con.interrupt).start()
-    with mock.patch.object(Memory, "in_pieces", note_how_it_ends), pytest.raises(duckdb.InterruptException):
+    threading.Timer(0.7, lambda: (was_sent.set(), con.interrupt())).start()
+    with mock.patch.object(Memory, "in_pieces", note_a_late_finish), pytest.raises(duckdb.InterruptException):
         yield
-    assert "interrupted" in ended or not ended
+    assert not finished_after_it or not all(finished_after_it)
 
 
 def load_groups(con, *samples):

@@ -1,15 +1,19 @@
 """Builds the example project with real dbt."""
 
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pandas as pd
+import pytest
 from sklearn import metrics
 
 from tests.support import ROOT, assert_close, run_python
 
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 14), reason="no dbt-core for it installs without the network")
 UNWANTED = shutil.ignore_patterns("target", "*.duckdb")
 
 
@@ -56,3 +60,18 @@ def test_its_tests_fail_on_a_column_without_values(tmp_path):
     (project / "models" / "clean_visits.sql").write_text(blank)
     output = dbt(project, "build", "--select", "+clean_visits")
     assert output.count(" FAIL ") == 5, output
+
+
+def test_max_drift_takes_text_and_sees_gaps(tmp_path):
+    project = shutil.copytree(ROOT / "examples" / "dbt", tmp_path / "shop", ignore=UNWANTED)
+    (project / "models" / "periods.sql").write_text("""
+        select i % 2 as period, 'label ' || i % 7 as same_text, 'label ' || i % (7 + period) as moved_text,
+            if(period = 1 and i % 10 < 9, null, i % 97) as gone_missing, if(i % 5 = 0, null, i % 97) as same_gaps
+        from range(10000) t(i)
+    """)
+    names = ("same_text", "moved_text", "gone_missing", "same_gaps")
+    columns = [{"name": name, "data_tests": [{"max_drift": {"arguments": {"period": "period"}}}]} for name in names]
+    (project / "models" / "periods.yml").write_text(json.dumps({"models": [{"name": "periods", "columns": columns}]}))
+    output = dbt(project, "build", "--select", "periods")
+    assert sorted(re.findall(r" FAIL 1 max_drift_periods_(\w+)__", output)) == ["gone_missing", "moved_text"], output
+    assert "PASS=3 WARN=0 ERROR=2" in output

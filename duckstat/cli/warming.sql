@@ -13,7 +13,7 @@ CREATE TABLE sample AS SELECT
 FROM range(3000) t(i);
 SELECT
     auc(yes, x, weight := w), kmeans({x: x, z: z}, 2), logistic(yes, {x: x, label: label}, weight := w),
-    logistic(yes, {x: x}, weight := w, se := 'hc1', cluster := w), sgd(label, {x: x, label: label}, weight := w)
+    logistic(yes, {x: x}, weight := w, se := 'hc1', cluster := w), sgd(label, {x: x, yes: yes::VARCHAR}, weight := w)
 FROM sample;
 
 SELECT hclust({x: x, z: z}, 2, 'divisive'), fuzzy_cmeans({x: x}, 2), fuzzy_cmeans({x: x, z: z}, 2, standardize := true)
@@ -22,6 +22,9 @@ FROM sample WHERE i < 50;
 SELECT forecast(ets(w + x / 2, i, 'MNN'), 2) FROM sample WHERE i < 50;
 
 SELECT logistic(yes, {x: x}, weight := i % 2), logistic(yes, {x: x, label: label}, weight := i % 2) FROM sample;
+
+SELECT glm(w, sample, formula := 'label * poly(year, 3)'), lda(label, {a: year, b: year ** 2, c: year ** 3})
+FROM (SELECT *, 2010 + i % 11 AS year FROM sample) sample;
 
 SELECT summary_stats(x) OVER (ORDER BY i) FROM sample;
 

@@ -188,6 +188,7 @@ from duckstat.engine.memory.budgets import reserve
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
+from duckstat.runtime.importing import import_uninterrupted
 from duckstat.runtime.intrinsics import add_unordered, bits, prefetch, scipy_special
 from duckstat.runtime.jit import ArrayType, Indexes, Matrix, Vector, compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
@@ -375,6 +376,7 @@ __all__ = [
     "frame_of",
     "framed_rows",
     "import_all",
+    "import_uninterrupted",
     "in_blocks",
     "inlined",
     "inputs_named",

@@ -159,14 +159,9 @@ def bounded_least_squares(residuals: Callable[[Any, np.ndarray, np.ndarray], Non
     return minimize
 
 
-def standard_errors(
-    minus_log_likelihood: Callable[[np.ndarray], float], x: np.ndarray, moves: np.ndarray
-) -> np.ndarray:
-    """From the Hessian at the optimum x, by differences along each row of `moves`.
-
-    They are NaN where it is not curved as at a minimum.
-    """
-    hessian, middle = np.empty((len(x), len(x))), minus_log_likelihood(x)
+def covariance_at(minus_log_likelihood: Callable[[np.ndarray], float], x: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Of the estimates x, from the Hessian at that optimum, by differences."""
+    moves, hessian, middle = np.diag(steps), np.empty((len(x), len(x))), minus_log_likelihood(x)
 
     def curve_along(move: np.ndarray) -> float:
         return minus_log_likelihood(x + move) + minus_log_likelihood(x - move) - 2 * middle
@@ -176,6 +171,11 @@ def standard_errors(
         together = 4 * alone[row] if row == column else curve_along(moves[row] + moves[column])
         hessian[row, column] = hessian[column, row] = (together - alone[row] - alone[column]) / 2
     if not np.isfinite(hessian).all():
-        return np.full(len(x), np.nan)
-    variances = np.diagonal(moves.T @ np.linalg.pinv(hessian, hermitian=True) @ moves)
+        return np.full_like(hessian, np.nan)
+    return moves @ np.linalg.pinv(hessian, hermitian=True) @ moves
+
+
+def standard_errors(covariance: np.ndarray) -> np.ndarray:
+    """They are NaN where the likelihood is not curved as at a maximum."""
+    variances = np.diagonal(covariance)
     return np.sqrt(np.where(variances > 0, variances, np.nan))

@@ -27,7 +27,7 @@ def script(body):
 )
 def test_ctrl_c_ends_a_fit_on_any_thread(work, threads):
     result = script(f"""
-        con.execute("SET {threads}; SET memory_limit = '1GB'; {WARM_UP}").fetchall()
+        con.execute("SET enable_progress_bar = false; SET {threads}; SET memory_limit = '1GB'; {WARM_UP}").fetchall()
         threading.Timer(0.7, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             try:

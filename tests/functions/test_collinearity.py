@@ -143,7 +143,7 @@ def test_arima_keeps_every_power_and_refuses_rounding(con):
     data, powers = load_trend(con, "years")
     expected = sm.OLS(data.y, sm.add_constant(data[powers])).fit()
     found = one(con, f"arima(y, rowid, 0, 0, 0, predictors := {POWERS}).coefficients")
-    assert_close(found[-1]["statistic"], expected.tvalues["p3"] * np.sqrt(900 / 896), rel=1e-3)  # as ML divides by n
+    assert_close(found[-1]["statistic"], expected.tvalues["p3"] * np.sqrt(900 / 896), rel=1e-4)  # as ML divides by n
     collinear = "struct_pack(x, other := x + 0.1::DOUBLE * u, last := 0.1::DOUBLE * u)"
     for d in (0, 1):
         assert "follows from the others" in one(con, f"arima(y, rowid, 0, {d}, 0, predictors := {collinear}).note")

@@ -14,6 +14,7 @@ from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.function import REQUIRED
 from duckstat.engine.calls.messages import spell
 from duckstat.engine.catalog import listings
+from duckstat.functions.models.row_uncertainty import ROW_WEIGHT
 from tests.calls import (
     AGGREGATES,
     BY_NAME,
@@ -73,7 +74,7 @@ def test_speaks_the_shared_vocabulary(function):
     shared = {each.name: each for each in (vocabulary.ALTERNATIVE, vocabulary.CONFIDENCE, vocabulary.WEIGHT)}
     for parameter in function.parameters:
         assert parameter.name not in {"conf_level", "random_state", "sample_weight", "pos_label", "tails"}
-        if parameter.name in shared:
+        if parameter.name in shared and parameter is not ROW_WEIGHT:  # which is never assumed
             assert parameter.default == shared[parameter.name].default
         if parameter.name == "seed":
             assert parameter.default == 0

@@ -95,7 +95,7 @@ MODELS = {
 }
 
 # A model may rightly lack these, so the error names what then does not fit.
-MISSED_THROUGH = {"intercept": "coefficients", "formula": "coefficients", "classes": "class"}
+MISSED_THROUGH = {"intercept": "coefficients", "formula": "coefficients", "classes": "class", "fuzziness": "fuzzy"}
 
 
 @pytest.mark.parametrize("fit", MODELS)
@@ -106,7 +106,7 @@ def test_a_model_without_one_field_gives_the_same_or_names_it(con, fit):
     expected = one(con, use.format("model"), "t, made")
     assert None not in expected
     names = [name for name, _ in con.table("made").types[0].children]
-    for lost in names:
+    for lost in set(names) - ({"scale"} if fit.startswith("kmeans") else set()):  # as before it could standardize
         rest = ", ".join(f'"{name}" := model."{name}"' for name in names if name != lost)
         try:
             found = one(con, use.format(f"struct_pack({rest})"), "t, made")

@@ -72,7 +72,7 @@ class _KindWithoutScores:
     recognised_by: str
 
 
-_NOT_ALWAYS_STORED = ("classes", "intercept", "whitening")  # by the kinds that read them
+_NOT_ALWAYS_STORED = ("classes", "intercept", "scale", "whitening")  # by the kinds that read them
 _KINDS: dict[str, Kind] = {}
 _WITHOUT_SCORES: dict[str, _KindWithoutScores] = {}
 

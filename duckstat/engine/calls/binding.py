@@ -53,7 +53,8 @@ def _takes(option: Parameter, call: Call, argument: Argument) -> bool:
 
 def _options_for(function: BoundInPython, call: Call, argument: Argument) -> list[Parameter]:
     """The options that would take a text. One that has it among a few words is likelier than one that takes any."""
-    options = [each for each in function.parameters if each.is_option and _takes(each, call, argument)]
+    optional = [each for each in function.parameters if each.is_option and each.default is not REQUIRED]
+    options = [each for each in optional if _takes(each, call, argument)]
     return [each for each in options if each.takes_few_words] or options
 
 
@@ -71,7 +72,8 @@ def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: Wr
     elif _is_swapped(function, call, place):
         names = ", ".join(each.name for each in function.parameters if each.default is REQUIRED)
         hint = f"Are the arguments swapped? The order is {call.name}({names})."
-        if isinstance(error, WrongType) and argument.type.id in (Id.VARCHAR, Id.BOOLEAN):  # which may be in place
+        may_be_in_place = argument.type.id == Id.VARCHAR or argument.type.is_number
+        if isinstance(error, WrongType) and may_be_in_place:
             hint += f" {error.mend}"
         return WrongCall(f"{problem} {hint}")
     return error

@@ -33,12 +33,13 @@ class Stored:
         return name in self._fields and self._fields[name].is_valid
 
     def require(self, *names: str) -> None:
-        """These fields may be NULL, but must be there."""
+        """These fields of a model may be NULL, but must be there."""
         for name in names:
             if name not in self._fields:
                 raise WrongCall(
-                    f"{self._path} lacks the field {name}. INSERT drops the fields that a table lacks, "
-                    "so give each kind of model its own table, or use UNION ALL BY NAME. Then fit again."
+                    f"{self._path}.kind is {spell(self._value('kind'))}, but it lacks the field {name}. "
+                    "INSERT drops the fields that a table lacks, so give each kind of model its own table, "
+                    "or use UNION ALL BY NAME. Then fit again."
                 )
 
     def wrong(self, name: str, allowed: str) -> WrongCall:

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-import scipy
 
 from duckstat.declare import check_interrupt, interruptible
 from duckstat.functions.learning.learned import Output
 from duckstat.functions.learning.linear import losses_and_slopes
 from duckstat.functions.learning.standard_rows import mean_and_sd
 from duckstat.functions.learning.training import Training
+from duckstat.numerics.libraries import scipy
 
 Setting = TypeVar("Setting")
 # From the rows to fit and the x of others: the raw scores of those others, under each setting in turn.

@@ -50,16 +50,16 @@ from duckstat.functions.learning.training import Group, groups_of
 @dataclass(frozen=True)
 class _Target(Parameter):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
-        is_class = argument.type.id in (Id.BOOLEAN, Id.VARCHAR, Id.ENUM)
+        is_class = argument.type.id == Id.BOOLEAN or argument.type.is_text
         if not is_class and not argument.type.is_number:
             raise WrongCall(
-                f"{self.name} is {argument.type}, but must be a number for a regression, or BOOLEAN, text or ENUM "
-                "for a classifier."
+                f"{self.name} is {argument.type}, but must be a number for a regression, or BOOLEAN, text, ENUM or "
+                "UUID for a classifier."
             )
         return [call.add_column(self.name, argument, as_label=is_class)]
 
 
-TARGET = _Target("y", doc="A number to predict, or a class: BOOLEAN, text or ENUM.")
+TARGET = _Target("y", doc="A number to predict, or a class: BOOLEAN, text, ENUM or UUID.")
 FEATURES = Columns("predictors", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
 BALANCED = Flag("balanced", False, doc="Whether to weigh the rows so that each class counts as much as any other.")
 EARLY_STOPPING = Flag(

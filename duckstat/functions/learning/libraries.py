@@ -1,6 +1,5 @@
 """The libraries that fit models: importing them, and keeping them from spinning and from warning the user."""
 
-import importlib
 import os
 import sys
 import threading
@@ -11,21 +10,23 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+from duckstat.declare import import_uninterrupted
+
 _is_fitting = ContextVar("is_fitting", default=False)
 
 
 def import_library(name: str) -> None:
-    """At bind time. Threads that import it side by side would get modules that are half loaded.
+    """At bind time, and in turn with other threads.
 
     OpenMP reads its policy as it is loaded. By default its threads spin while they wait for each other, which on a busy
     machine takes many times as long as the work.
     """
     if name in sys.modules or "OMP_WAIT_POLICY" in os.environ:
-        importlib.import_module(name)
+        import_uninterrupted(name)
         return
     os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
     try:
-        importlib.import_module(name)
+        import_uninterrupted(name)
     finally:
         os.environ.pop("OMP_WAIT_POLICY", None)
 
@@ -39,7 +40,7 @@ def import_scikit_learn() -> None:
 def _blas_pools() -> Any:
     import threadpoolctl
 
-    importlib.import_module("scipy.linalg")  # which has a BLAS of its own
+    import_uninterrupted("scipy.linalg")  # which has a BLAS of its own
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 

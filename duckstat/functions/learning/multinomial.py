@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from duckstat.declare import NOT_NEGATIVE, Constant, Label, Struct, check_interrupt
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, hold_back
@@ -16,6 +15,7 @@ from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import standard_rows
 from duckstat.functions.learning.training import Training
+from duckstat.numerics.libraries import scipy
 
 ALPHA = Constant(
     "alpha",

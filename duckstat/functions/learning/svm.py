@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from duckstat.declare import (
     ABOVE_ZERO,
@@ -28,6 +27,7 @@ from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
 from duckstat.functions.learning.svm_scoring import KERNELS, MOST_CLASSES, class_scores, machine_scorer
 from duckstat.functions.learning.training import Training
+from duckstat.numerics.libraries import scipy
 
 KERNEL = Choice("kernel", "rbf", among=KERNELS, doc="How alike two rows are. 'poly' is of degree 3.")
 C = Constant(

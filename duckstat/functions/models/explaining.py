@@ -73,7 +73,8 @@ def feature_importance(_: np.ndarray, model: DistinctFits) -> list[Rows | None]:
     values. In `sgd` and `multinomial` it goes by the standard deviation of what the predictor adds.
 
     Example:
-        SELECT feature_importance(decision_tree(3 * a + b, struct_pack(a, b))) FROM range(4) s(a), range(4) t(b)
+        SELECT feature_importance(decision_tree(3 * a + b, struct_pack(a, b), max_depth := 4))
+        FROM range(4) s(a), range(4) t(b)
     """
     distinct = [_ranked(each) for each in interruptible(model.fits)]
     return [distinct[place] for place in model.which]
@@ -152,7 +153,7 @@ def contributions(model: Stored, predictors: list[Column], label: Any) -> Scorer
     intercept and a term is its coefficient times its value. `sgd` and `multinomial` measure numbers from their means.
 
     Example:
-        SELECT contributions(decision_tree(3 * a + b, struct_pack(a, b)), {a: 3, b: 0})
+        SELECT contributions(decision_tree(3 * a + b, struct_pack(a, b), max_depth := 4), {a: 3, b: 0})
         FROM range(4) s(a), range(4) t(b)
     """
     kind = kind_of(model)

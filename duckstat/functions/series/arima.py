@@ -63,6 +63,7 @@ class _Seasonal(Constants):
 
 SEASONAL = _Seasonal("seasonal", None, domain=whole_numbers(0, 5), doc="The same in seasons. [0, 0, 0] is none.")
 REGRESSORS = COLUMNS.but(name="predictors", default=None, doc="A STRUCT of numbers to regress on, such as a price.")
+_NO_WEIGHT = 1e-13
 _BRIDGED = "The gaps were bridged to find the coefficients, as the exact search would take too long."
 
 
@@ -97,7 +98,8 @@ class Arima:
         count, differences = self.orders.arma_size, -difference_polynomial(self.d, self.seasonal_d, self.period)[1:]
         ar, ma = arma.polynomials(self.coefficients[:count].copy(), self.orders.counts, self.period)
         level = self.errors[-1] if len(differences) else 0.0
-        y = np.append(self.errors - level, np.full(horizon, np.nan))[None]
+        errors = self.errors[np.argmax(~np.isnan(self.errors)) :]
+        y = np.append(errors - level, np.full(horizon, np.nan))[None]
         expected, variances = np.empty(y.shape), np.empty(y.size)
         arma.kalman(y, ar, ma, differences, expected, variances)
         regressors = [] if future is None else list(future)
@@ -146,6 +148,17 @@ def _kept_errors(orders: Orders, seasonal_d: int, period: int, length: int) -> i
     return min(length, 1000 + 10 * period * (max(orders.seasonal_p, orders.seasonal_q) + seasonal_d))
 
 
+def _only_needed(errors: np.ndarray, orders: Orders, coefficients: np.ndarray, period: int, lags: int) -> np.ndarray:
+    """With a gap in place of each value that is too early to change a forecast. `lags` is how far differences reach."""
+    _, ma, _, seasonal_ma = np.split(coefficients[: orders.arma_size], np.cumsum(orders.counts)[:-1])
+    needed = 1.0 + lags + orders.p + orders.q + period * (orders.seasonal_p + orders.seasonal_q)
+    for part, step in ((ma, 1), (seasonal_ma, period)):
+        decay = np.abs(np.roots([1, *part])).max(initial=0)  # of a value's weight in the forecast
+        needed += step * np.log(_NO_WEIGHT) / np.log(decay) if decay < 1 else np.inf
+    is_needed = np.arange(len(errors))[::-1] < needed
+    return errors if np.isnan(errors[is_needed]).any() else np.where(is_needed, errors, np.nan)
+
+
 def fit_arima(
     y: np.ndarray,
     period: int,
@@ -183,7 +196,8 @@ def fit_arima(
     }
     if seasonal_d and np.isnan(by_cycle(y, period)).all(axis=0).any():
         about["note"] = "Some step of the season has no value in any cycle, so its forecasts are NULL."
-    return replace(model, about=about)
+    kept = _only_needed(kept, orders, coefficients, period, d + period * seasonal_d)
+    return replace(model, errors=kept, about=about)
 
 
 _FIELDS = Struct(
@@ -210,7 +224,7 @@ def arima(
     Orders that are left out are chosen as Hyndman and Khandakar do: the differences by tests, and the rest by a
     stepwise search for the lowest AICc. With `p` and `q` given, there is a mean if there is no difference, and no
     drift. `seasonal` is chosen too, unless it is given. `errors` has the last values of y less its regression,
-    from which `forecast` goes on.
+    from which `forecast` goes on. Those that are too early to matter are NULL.
 
     Example:
         SELECT model_summary(arima(sin(i) + sin(i * i) / 2, i, 2, 0, 0)) FROM range(60) t(i)

@@ -11,7 +11,7 @@ from duckstat.functions.series.forecasters import aicc
 from duckstat.functions.series.orders import Orders, Search, Wanted, difference_polynomial, differences_needed
 from duckstat.functions.series.seasons import filled
 from duckstat.functions.series.steps import count_of, recent
-from duckstat.numerics.minimizing import standard_errors
+from duckstat.numerics.minimizing import covariance_at, standard_errors
 
 # The filter for gaps costs the rows times the square of its states. Past these, the gaps are bridged instead.
 _MOST_WORK_TO_CHOOSE, _MOST_WORK_TO_FIT = 1e6, 3e7
@@ -139,17 +139,23 @@ class Estimates:
         """Of the coefficients, and then of the slopes."""
         count, white = len(self.coefficients), self.problem.white
 
-        def minus_log_likelihood(values: np.ndarray) -> float:
-            log_variances, n = arma.whiten(self.problem, values[:count].copy())
-            return (n * np.log(np.sum((white[-1] - values[count:] @ white[:-1]) ** 2)) + log_variances) / 2
-
         if not self.is_exact or self.variance < 1e-22:
             return np.full(count + len(self.slopes), np.nan)
         arma.whiten(self.problem, self.coefficients)
-        moves = 1e-4 * np.eye(count + len(self.slopes))
-        orthonormal = np.linalg.inv(np.linalg.qr(white[:-1].T, mode="r")).T  # so that offsets and powers cost no digits
-        moves[count:, count:] = 1e-2 * np.sqrt(self.variance) * orthonormal
-        return standard_errors(minus_log_likelihood, np.append(self.coefficients, self.slopes), moves)
+        # The slopes are moved as those of orthonormal predictors, so that offsets and powers cost no digits.
+        to_slopes = np.linalg.inv(np.linalg.qr(white[:-1].T, mode="r")).T
+        predictors, y = self.problem.columns[:-1], self.problem.columns[-1]
+        problem = self.problem._replace(columns=np.vstack([to_slopes @ predictors, y - self.slopes @ predictors]))
+
+        def minus_log_likelihood(values: np.ndarray) -> float:
+            log_variances, n = arma.whiten(problem, values[:count].copy())
+            return (n * np.log(np.sum((white[-1] - values[count:] @ white[:-1]) ** 2)) + log_variances) / 2
+
+        steps = np.append(np.full(count, 1e-4), np.full(len(self.slopes), 1e-2 * np.sqrt(self.variance)))
+        covariance = covariance_at(minus_log_likelihood, np.append(self.coefficients, 0 * self.slopes), steps)
+        to_estimates = np.eye(len(steps))
+        to_estimates[count:, count:] = to_slopes
+        return standard_errors(to_estimates.T @ covariance @ to_estimates)
 
 
 def _starts(orders: Orders, is_given: bool) -> list[np.ndarray]:

@@ -32,7 +32,7 @@ from duckstat.functions.series.forecasters import TESTED, aicc, model_shape, mod
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
 from duckstat.numerics.libraries import scipy
-from duckstat.numerics.minimizing import dot, quasi_newton, standard_errors
+from duckstat.numerics.minimizing import covariance_at, dot, quasi_newton, standard_errors
 
 P = Constant(
     "p", 1, domain=whole_numbers(1, 20), doc="The number of past squared errors, whose weights are the alphas."
@@ -207,9 +207,8 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
     x = min(starts, key=lambda start: _objective(problem, start))
     log_likelihood = -n * (_fit(problem, x) + np.log(sd))
     values = _values_at(problem, x)
-    errors = standard_errors(
-        lambda each: _minus_log_likelihood(problem, each), values, np.diag(1e-4 * np.maximum(np.abs(values), 0.01))
-    )
+    steps = 1e-4 * np.maximum(np.abs(values), 0.01)
+    errors = standard_errors(covariance_at(lambda each: _minus_log_likelihood(problem, each), values, steps))
     _minus_log_likelihood(problem, values)  # for its last variances
 
     units = np.array([sd, sd * sd, *np.ones(len(values) - 2)])

@@ -11,7 +11,7 @@ from duckstat.functions.learning.boosting import LIBRARIES
 from tests import r
 from tests.calls import LEARNERS
 from tests.learning import ALL, put, scored, store, tables
-from tests.support import assert_close, connect, one
+from tests.support import assert_close, connect, interrupted_midway, one
 
 TREES = ["decision_tree", "random_forest", "adaboost", "gradient_boosting"]
 QUICK = dict.fromkeys(sorted(LEARNERS), "5") | {"mlp": "[9], epochs := 5", "svm": "'rbf'", "sgd": "epochs := 5"}
@@ -116,8 +116,7 @@ def test_the_classes_of_an_enum_keep_their_type_and_order(con):
 def test_an_interrupt_ends_a_fit_and_its_threads(con, fit):
     one(con, fit.format("NULL::BOOLEAN, {a: 1}"), "")  # which imports the library
     before = set(threading.enumerate())
-    threading.Timer(0.5, con.interrupt).start()
-    with pytest.raises(duckdb.InterruptException):
+    with interrupted_midway(con):
         one(con, fit.format("hash(i) % 2 = 0, {a: sin(i), b: cos(i * i)}"), "range(20000) t(i)")
     for thread in set(threading.enumerate()) - before:
         if type(thread) is threading.Thread:

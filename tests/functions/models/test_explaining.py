@@ -90,7 +90,7 @@ def test_importance_counts_text_once_and_adds_up_to_1(con, fit):
         ("contributions(knn(y, {b: b}), {b: 1})", "model is from knn, but must be from"),
         ("contributions(sgd(y, {b: b}), {b: 1}, 'top')", "the model is no classifier"),
         ("contributions(sgd(kind, {b: b}), {b: 1}, 'Top')", r"one of the model's classes, \['low', 'mid', 'top'\]"),
-        ("feature_importance(ols(y, {b: b}))", r"Average abs\(contributions\)"),
+        ("feature_importance(ols(y, {b: b}))", r"stddev\(value\)"),
         ("feature_importance(svm(y, {b: b}))", "partial_dependence"),
     ],
 )

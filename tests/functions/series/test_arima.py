@@ -105,3 +105,10 @@ def test_a_series_that_cannot_be_fitted_says_why(con, arguments, note):
     fit = f"arima(sin(i * i), i, {arguments})"
     assert note in one(con, f"{fit}.note", "range(15) t(i)")
     assert one(con, f"forecast({fit}, 2)", "range(15) t(i)") is None
+
+
+def test_a_model_holds_only_the_values_that_a_forecast_needs(con):
+    y = load_series(con, "huron")
+    model = one(con, "arima(y, i, 2, 0, 0)")
+    assert model["errors"][:-3] == [None] * (len(y) - 3)
+    assert_close(model["errors"][-3:], y[-3:] - model["coefficients"][2]["estimate"])

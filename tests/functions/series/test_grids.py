@@ -82,7 +82,7 @@ def test_the_last_trading_day_of_each_month_is_monthly(con):
 @pytest.mark.parametrize(
     ("time", "message"),
     [
-        ("DATE '2024-01-01' + i // 2", "in two rows of one series. Add up"),
+        ("DATE '2024-01-01' + i // 2", "in two rows of one series. Take the sum"),
         (
             "TIMESTAMP '2024-01-01' + INTERVAL (60 * i + 30 * (i = 9)::INT) MINUTE",
             "'2024-01-01 09:30:00.000000' does not fit.*date_trunc",
