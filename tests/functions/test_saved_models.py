@@ -1,11 +1,14 @@
 """A model that was saved gives what it gave before, or an error that names what it lost."""
 
 import datetime
+from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from tests.support import PREDICTORS, each, load_predictors, one
+from tests.support import PREDICTORS, assert_close, each, load_predictors, one
 
 
 def through_parquet(con, folder):
@@ -141,3 +144,25 @@ def test_a_compact_model_with_other_weights_is_refused_among_good_ones(con, weig
     edited = f"struct_update(model, weights := if(t.rowid = 200, {weights}, model.weights))"
     with pytest.raises(duckdb.InvalidInputException, match=r"model\.weights is .*, but must be"):
         one(con, f"sum(predict({edited}, t))", "t, made")
+
+
+def test_what_this_release_added_to_the_stored_format_still_opens(con):
+    """`rows` has the made-up rows that all were fitted to. Never regenerate the file."""
+    con.read_parquet(str(Path(__file__).with_name("stored_since_0_3.parquet"))).create("saved")
+    con.execute("CREATE TABLE t AS SELECT unnest(rows, recursive := true) FROM saved")
+    rows = con.table("t").df()
+
+    def scored(call, column):
+        return each(con, call.format(f"(SELECT {column} FROM saved)"))
+
+    by_value = [np.polyfit(own.i, own.y, 1) for _, own in rows.groupby("f")]
+    lines = [np.polyval(by_value[f], i) for f, i in zip(rows.f, rows.i, strict=True)]
+    assert_close(scored("predict({}, t)", "boolean_factor"), lines, abs=1e-9)
+    assert_close(scored("predict({}, t)", "finish(boolean_state)"), lines, abs=1e-9)
+    assert_close(scored("predict({}, t)", "logistic_boosting"), one(con, "xgboosts_predictions", "saved"), rel=1e-5)
+    x = np.column_stack([*((rows.year - 2015) ** power for power in (1, 2, 3)), rows.i % 3 + np.sin(rows.i)])
+    found = scored("predict({}, {{a: year, b: year ** 2, c: year ** 3, d: i % 3 + sin(i)}})::VARCHAR", "whitened")
+    assert found == LinearDiscriminantAnalysis().fit(x, rows.id).predict(x).tolist()
+    assert one(con, "forecast(clock, 1)[1].time", "saved") == datetime.datetime(2024, 1, 3, 12)
+    assert scored("recommend({}, u, 1)[1].item", "wide_ids")[0] == 2**100 + 2
+    assert_close(one(con, "finish(psi)", "saved"), one(con, "psi(x, f)"))

@@ -126,4 +126,9 @@ class Client:
                 capi.call("vector_set_value", vector, 0, value)
             state = create("column_data_collection_append_state", collection)
             capi.call("column_data_collection_append", collection, state, row)
-        _flush_allocator(None)  # or what was freed would stay with the process
+        self.hand_back_freed_memory()
+
+    def hand_back_freed_memory(self) -> None:
+        """Otherwise DuckDB's allocator keeps it, and no limit counts it."""
+        if self.buffer_pool:
+            _flush_allocator(None)

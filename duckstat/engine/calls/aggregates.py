@@ -337,5 +337,7 @@ def _finalize(info: Handle, _: int, __: int) -> None:
         states[states == 0] = empty.ctypes.data
     with call.running():
         call.refresh_settings()
+        if call.memory.needed.used > call.memory.needed.limit // 8:  # finishing may need several times that
+            call.client.hand_back_freed_memory()
         call.write_results(result, offset, count, lambda groups: call.run(states[groups]))
     call.record["last_checkpoint"] = 0  # a prepared statement may be run again, under other settings

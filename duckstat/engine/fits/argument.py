@@ -1,5 +1,6 @@
 """A fit as the argument of a scalar. Each distinct one is loaded once, as a `Scorer`."""
 
+import threading
 import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -78,6 +79,7 @@ class FitArgument:
         share = call.client.memory_limit // (8 * call.client.threads)
         caches = (FitCache(record, share) for record in np.split(records, len(records)))
         self._in_some_cache: weakref.WeakValueDictionary[int, Scorer] = weakref.WeakValueDictionary()  # by fingerprint
+        self._loading = threading.Lock()
         self._caches = {cache.address: cache for cache in caches}
         call.fit, record = self, call.record
         record["fit_caches"], record["fit_cache_count"] = call.hold(records), len(records)
@@ -94,9 +96,12 @@ class FitArgument:
         return [dict(zip(self._fields, fit, strict=True)) for fit in zip(*fields, strict=True)]
 
     def _scorer(self, fingerprint: int, fields: dict[str, pa.Scalar]) -> Scorer | None:
-        scorer, is_null = self._in_some_cache.get(fingerprint), not any(field.is_valid for field in fields.values())
-        if scorer is None and not is_null and (scorer := self._load(Stored(self.name, restored(self.name, fields)))):
-            self._in_some_cache[fingerprint] = scorer
+        if not any(field.is_valid for field in fields.values()):
+            return None
+        with self._loading:  # or each thread would make its own copy of a large fit
+            scorer = self._in_some_cache.get(fingerprint) or self._load(Stored(self.name, restored(self.name, fields)))
+            if scorer:
+                self._in_some_cache[fingerprint] = scorer
         return scorer
 
     def add_fits(self, cache_address: Address, vector: Handle, fingerprints: np.ndarray, ids: np.ndarray) -> None:

@@ -42,15 +42,19 @@ FAMILY = Fit("fit", made_by="p_adjust_fit", fields=("p", "adjusted"))
 
 def _adjust(p: np.ndarray, method: str) -> np.ndarray:
     """Of sorted p-values."""
-    m, rank = len(p), np.arange(1, len(p) + 1)
+    m = len(p)
     if method == "bonferroni":
-        return p * m
+        adjusted = p * m
+    elif method in ("holm", "hochberg"):
+        adjusted = p * np.arange(m, 0, -1, dtype=float)
+    else:
+        dependence = np.sum(1 / np.arange(1.0, m + 1)) if method == "by" else 1
+        adjusted = p * m / np.arange(1.0, m + 1) * dependence
     if method == "holm":
-        return np.maximum.accumulate(p * (m + 1 - rank))
-    if method == "hochberg":
-        return np.minimum.accumulate((p * (m + 1 - rank))[::-1])[::-1]
-    dependence = np.sum(1 / rank) if method == "by" else 1
-    return np.minimum.accumulate((p * m / rank * dependence)[::-1])[::-1]
+        np.maximum.accumulate(adjusted, out=adjusted)
+    else:
+        np.minimum.accumulate(adjusted[::-1], out=adjusted[::-1])
+    return np.minimum(adjusted, 1, out=adjusted)
 
 
 def adjusted_within(p: np.ndarray, sizes: np.ndarray, method: str) -> np.ndarray:
@@ -58,7 +62,7 @@ def adjusted_within(p: np.ndarray, sizes: np.ndarray, method: str) -> np.ndarray
     adjusted = np.full(len(p), np.nan)
     for family in interruptible(np.split(np.arange(len(p)), np.cumsum(sizes)[:-1])):
         tests = family[np.argsort(p[family])][: np.count_nonzero(~np.isnan(p[family]))]
-        adjusted[tests] = np.minimum(_adjust(p[tests], method), 1)
+        adjusted[tests] = _adjust(p[tests], method)
     return adjusted
 
 
@@ -70,7 +74,7 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
         SELECT p_adjust_fit(p) FROM (VALUES (0.04), (0.01), (0.3)) t(p)
     """
     p.sort()
-    adjusted = np.minimum(np.concatenate([_adjust(family, method) for family in p]), 1)
+    adjusted = np.concatenate([_adjust(family, method) for family in p])
     return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
 
 
