@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Reading(NamedTuple):
     table: Table
     names: list[str]
     options: dict  # of `read_csv`. Its `types` are the columns that may hold dates, which are read as text.
-    query: str  # which has all that DuckDB found, and so is quicker
+    query: str  # with the dialect and the types spelled out, which is quicker
 
 
 def _sql(value: object) -> str:
@@ -87,19 +87,23 @@ def _without_lines_left_out(path: str, table: Table) -> Iterator[str]:
 def _refusal_of_odd_lines(path: str, table: Table, delimiter: str) -> WrongCall:
     listed = " and ".join(f"line {line.end} ({delimiter.join(line.cells)[:40]!r})" for line in table.in_doubt)
     message = (
-        f"in {path}, the rows are unlike {listed}. For a total, a note or more of the header, pass --odd-lines drop. "
-        "For data, pass --odd-lines keep."
+        f"in {path}, the other rows differ from {listed}. For a total, a note or more of the header, pass --odd-lines "
+        "drop. For data, pass --odd-lines keep."
     )
-    if (second := table.rows[0]) in table.in_doubt and second.number > table.first.number + 1:
-        message += f" If line {second.end} is the header, pass --skip {second.number - 1}."
+    if above := list(takewhile(lambda line: line in table.in_doubt, table.rows)):
+        message += f" If line {above[-1].end} is the real header, pass --skip {above[-1].number - 1}."
     return NeedsAnOption(message)
 
 
 def _refusal_of_a_longer_line(path: str, table: Table, line: Line, delimiter: str) -> WrongCall:
-    mend = "a note, pass --odd-lines drop" if line in table.in_doubt else f"the header, pass --skip {line.number - 1}"
+    mend = ""
+    if line in table.in_doubt:
+        mend = " If that line is a note, pass --odd-lines drop."
+    elif 2 * (line.number - table.first.number) <= len(table.rows) + 1:
+        mend = f" If that line is the header, pass --skip {line.number - 1}."
     return NeedsAnOption(
         f"in {path}, line {line.end} has {len(line.cells)} fields, but the first has {len(table.first.cells)}. "
-        f"Put quotes around a value that holds {delimiter!r}. If that line is {mend}."
+        f"Put quotes around a value that holds {delimiter!r}.{mend}"
     )
 
 

@@ -1,7 +1,7 @@
 """Where the table in a CSV file begins and ends.
 
 A line at either end is odd if it differs from the rows as they do not differ from each other: in shape, in types, or by
-standing apart. With two such signs and no value, it is a title or a note, and is left out. Otherwise it may be data.
+standing apart. With several such signs and no value, it is a title or a note, and is left out. If not, it may be data.
 """
 
 import math
@@ -55,10 +55,12 @@ class _Columns:
         self.types = {}  # of the columns that hold numbers or dates, apart from a few words at the ends
         for place, column in enumerate(zip(*(line.cells for line in whole if not self.is_lone(line)), strict=True)):
             kinds = list(filter(None, map(self.kind, column)))
-            values = [at for at, kind in enumerate(kinds) if kind != "word"]
+            type = mode([kind for kind in kinds[::-1] if kind != "word"] or [None])
+            values = [at for at, kind in enumerate(kinds) if kind == type]
+            values = values[1:] if values[:1] == [0] and kinds[1:2] == ["word"] else values  # such as a title's year
             are_together = values and values[-1] - values[0] < len(values)
             if are_together and len(kinds) - len(values) <= min(_FEW, len(values) + 1):
-                self.types[place] = mode(kinds[at] for at in values)
+                self.types[place] = type
 
     def kind(self, cell: str) -> str | None:
         found = cell.lower() not in self._missing and _KIND.match(cell)
@@ -114,15 +116,15 @@ def _without_titles(columns: _Columns, lines: list[Line]) -> list[Line]:
 
 
 def _is_sum(columns: _Columns, line: Line, rows: list[Line], decimal: str) -> bool:
-    """Whether it has a label or a gap, and then only sums of the rows."""
+    """Whether it has a label or a gap, and then mostly sums of the rows, which may be rounded."""
 
     def adds_up(place: int) -> bool:
         cells = text_array([each.cell(place) for each in (line, *rows)])
         total, *values = np.nan_to_num(read_numbers(cells, decimal).values, posinf=0, neginf=0)
-        return math.isclose(sum(values), total) and sum(map(bool, values)) > 2
+        return math.isclose(sum(values), total, rel_tol=0.002) and sum(map(bool, values)) > 2
 
     places = [place for place, type in columns.types.items() if type == columns.kind(line.cell(place)) == "number"]
-    return bool(places) and places[0] > 0 and all(map(adds_up, places))
+    return bool(places) and places[0] > 0 and 2 * sum(map(adds_up, places)) >= len(places)
 
 
 def _footer(columns: _Columns, header: Line, rows: list[Line], decimal: str) -> tuple[list[Line], list[Line]]:
@@ -137,6 +139,9 @@ def _footer(columns: _Columns, header: Line, rows: list[Line], decimal: str) -> 
 
     last_lines = reversed(rows[1:][-_FEW:])
     count = len(list(takewhile(lambda line: is_odd(line, columns.signs(line, header) | {"apart"}), last_lines)))
+    totals = [place for place, line in enumerate(reversed(rows), 1) if "total" in columns.signs(line, header)]
+    if len(totals) == 1 and totals[0] <= min(_FEW, len(rows) // 2):  # it may have a mean or the like below it
+        count = max(count, totals[0])
     if not count:
         return [], []
     body = rows[:-count][-_NEAR:]
@@ -160,17 +165,27 @@ def _footer(columns: _Columns, header: Line, rows: list[Line], decimal: str) -> 
     return in_doubt, notes
 
 
-def table_in(lines: list[Line], missing: tuple[str, ...], decimal: str, has_header: bool | None, drops: bool) -> Table:
-    """Titles are looked for unless `has_header` is given. It `drops` the lines in doubt, or else keeps them."""
+def _below_header(columns: _Columns, header: Line, rows: list[Line], decimal: str) -> list[Line]:
+    """The lines in doubt: those above the first row, if one has a word in a value's place; or a total."""
+    has_one_total = sum("total" in columns.signs(line, header) for line in rows) == 1
+    odd_signs = {"type", "total"} if has_one_total else {"type"}
+    first_lines = takewhile(
+        lambda line: odd_signs & columns.signs(line, header) or not columns.count(line)["value"], rows
+    )
+    odd = [place for place, line in enumerate(first_lines, 1) if odd_signs & columns.signs(line, header)]
+    is_a_sum = bool(rows) and _is_sum(columns, rows[0], rows[1:], decimal)
+    return rows[: max(odd, default=int(is_a_sum))]
+
+
+def table_in(lines: list[Line], missing: tuple[str, ...], decimal: str, has_header: bool | None, drop: bool) -> Table:
+    """Titles are looked for unless `has_header` is given. With `drop`, the lines in doubt are left out."""
     columns = _Columns(lines, missing)
     if has_header is None:
         lines = _without_titles(columns, lines)
         has_header = _is_header(columns, *lines) or None
     first, *rows = lines
-    has_one_total = sum(any(map(_TOTAL.fullmatch, line.cells)) for line in rows) == 1
-    odd_signs = {"type", "total"} if has_one_total else {"type"}
-    above = list(takewhile(lambda line: has_header and odd_signs & columns.signs(line, first), rows))
+    above = _below_header(columns, first, rows, decimal) if has_header else []
     below, notes = _footer(columns, first, rows[len(above) :], decimal)
-    left_out = above + below + notes if drops else notes
-    top = above[-1] if above and drops else first
+    left_out = above + below + notes if drop else notes
+    top = above[-1] if above and drop else first
     return Table(first, has_header, top, [line for line in rows if line not in left_out], above + below, left_out)

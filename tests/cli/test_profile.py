@@ -239,7 +239,7 @@ def test_a_scrambled_file_gives_a_profile_or_a_message(cli):
             letters.insert(generator.randrange(len(letters)), generator.choice('",;\n\r\t#\0 '))
         Path("odd.csv").write_text("".join(letters), "utf-8")
         status, out, errors = cli("profile", "odd.csv")
-        assert "column_name" in out if status == 0 else "--" in errors, letters
+        assert "column_name" in out if status == 0 else "--" in errors or "Put quotes around" in errors, letters
 
 
 def test_skip_no_header_and_codes(profile):

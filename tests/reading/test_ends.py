@@ -12,6 +12,7 @@ from tests.support import assert_close
 
 SALES = "day,item,amount\n" + "".join(f"03/{day}/2024,tea,10.00\n" for day in range(13, 19))
 SCORES = "name,score\nAnn,1\nBob,2\nCy,4\nDi,5\n"
+PRICES = "shop,sales,stars\na,1.33,2\nb,2.33,4\nc,4.33,5\nd,4.00,1\n"
 QUESTIONS = 'Start Date,"How old\nare you?",City\n"{""Id"":""start""}","{""Id"":""Q1""}","{""Id"":""Q2""}"\n'
 SURVEY = "start,Q1,Q2\n2024-01-02 10:00:00,31,Rome\n2024-01-03 10:00:00,45,Oslo\n"
 
@@ -64,8 +65,12 @@ def test_titles_and_notes_are_left_out(profile, above, below, line_end):
         (SCORES, SCORES.replace("\n", "\n,%\n", 1), [2]),
         (SURVEY, SURVEY.replace("\n", "\n" + QUESTIONS, 1), [3, 4]),
         ("x\n1\n\n2\n", "x\n1\n\n2\nTotal\n", [5]),
+        (SCORES, SCORES + "Total,12\nMean,3\n", [6, 7]),
+        (SCORES, SCORES.replace("\n", "\nAll,12\n", 1), [2]),
+        (PRICES, PRICES + "All shops,11.99,3.0\n", [6]),
+        (PRICES, PRICES + "Gesamt,12.0,7\n", [6]),
     ],
-    ids=range(12),
+    ids=range(16),
 )
 def test_a_line_that_may_be_data_is_named_and_both_mends_work(profile, clean, content, lines):
     named = ".*".join(f"line {line} " for line in lines)
@@ -94,6 +99,21 @@ def test_a_line_that_may_be_data_is_named_and_both_mends_work(profile, clean, co
 def test_a_row_that_only_looks_odd_is_kept(profile, content, count):
     columns = profile(content)
     assert (len(columns) > 1, columns[0][2] + columns[0][3]) == (True, count)
+
+
+@pytest.mark.parametrize(
+    ("title", "skip"),
+    [("Report,Sales\nDate,2024-01-01\n\n", 3), ("Sales,2024\n", 1), ("Sales\nRegion: North,Year: MMXX\n", 2)],
+)
+def test_a_title_as_wide_as_the_table_is_told_where_the_header_is(profile, title, skip):
+    with pytest.raises(duckdb.Error, match=f"If line {skip + 1} is the real header, pass --skip {skip}\\."):
+        profile(title + SCORES)
+
+
+def test_a_long_last_line_is_not_offered_as_the_header(profile):
+    with pytest.raises(duckdb.Error, match="line 5 has 3 fields") as error:
+        profile("a,b\n1,2\n3,4\n5,6\n7,8,9\n")
+    assert "--skip" not in str(error.value)
 
 
 def test_a_stray_quote_among_mixed_line_ends_loses_no_row(profile):
