@@ -29,10 +29,14 @@ def _are_the_classes(values: np.ndarray, predictor: Predictor, y: np.ndarray, cl
     return list(map(_as_number_or_text, labels)) == list(map(_as_number_or_text, classes))
 
 
+def _y_varies(group: Group) -> bool:
+    return bool(group.n and 0 < np.ptp(group.data[len(group.predictors)]) < np.inf)
+
+
 def copy_of_outcome(group: Group) -> str | None:
     """The name of a predictor that equals y in every row, if y is finite and varies, and there are other predictors."""
     y = group.data[len(group.predictors)]
-    if len(group.predictors) < 2 or not group.n or not 0 < np.ptp(y) < np.inf:
+    if len(group.predictors) < 2 or not _y_varies(group):
         return None
     classes = None if group.classes is None else group.classes.to_pylist()
     for predictor, values in zip(group.predictors, group.data, strict=False):
@@ -52,6 +56,6 @@ def refusal_of(name: str) -> str:
 
 def refuse_if_in_all_groups(copies: list[str | None], groups: list[Group]) -> None:
     """Then the call is wrong. In some groups, or in a few rows, it may be chance, and only those get no model."""
-    names = {name for name, group in zip(copies, groups, strict=True) if group.n > 1}
+    names = {name for name, group in zip(copies, groups, strict=True) if _y_varies(group)}
     if len(names) == 1 and (name := names.pop()) and sum(group.n for group in groups) >= _BEYOND_CHANCE:
         raise WrongCall(refusal_of(name).replace("The", "the", 1))

@@ -108,6 +108,21 @@ def _garbles_names() -> bool:
     return tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
 
 
+def _check_categories(booster: Any, model: dict[str, Any], data: Any, named: Levels) -> None:
+    """The test against the library cannot see wrong categories in `data`, since it would give the library the same."""
+    for place, codes in _own_codes(booster, model, {}).items():
+        if place in named:
+            fits = max(codes, default=0) < len(named[place])
+        else:
+            fits = (data.dtypes.iloc[place] if hasattr(data, "dtypes") else data.dtype).kind in "biuf"
+        if not fits:
+            name = booster.feature_names[place] if booster.feature_names else place
+            raise WrongCall(
+                f"data lacks the categories that the column {name!r} was fitted with. Pass the very X of the fit, with "
+                "its type `category`, and not a part or a converted copy."
+            )
+
+
 def _named_categories(booster: Any, model: dict[str, Any], data: Any) -> Levels:
     """Those of a data frame. An older model lacks them, and so does one that XGBoost 3.2 has cut to some rounds."""
     if encodings := model.get("cats", {}).get("enc"):
@@ -124,7 +139,9 @@ def _named_categories(booster: Any, model: dict[str, Any], data: Any) -> Levels:
             if own is not None and len(own)
         }
     if data is not None:
-        return frame_categories(data, booster.num_features(), booster.feature_names)
+        named = frame_categories(data, booster.num_features(), booster.feature_names)
+        _check_categories(booster, model, data, named)
+        return named
     if booster.feature_names and "c" in (booster.feature_types or []):
         name = booster.feature_names[booster.feature_types.index("c")]
         raise WrongCall(f"this XGBoost model does not record the categories of {name!r}. {PASS_DATA}")

@@ -51,7 +51,7 @@ class Shrinkage:
             return None
         return (
             "It did no better than a constant on held-out rows, so every row gets the same prediction. "
-            f"To fit the rows all the same, give {option}."
+            f"To fit the rows anyway, give {option}."
         )
 
 
@@ -142,7 +142,7 @@ class _Judge:
         return Shrinkage(slope / spread, intercepts - slope / spread * center)
 
     def _logistic_fit(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
-        """One slope, and an intercept for each score. The rows that are never held out count with scores of 0."""
+        """One slope, and an intercept for each score. A row of each class with scores of 0 keeps them finite."""
         classes = max(len(self.constant), 2)
         y = np.concatenate([np.arange(classes), self.y])
         weights = np.concatenate([np.full(classes, self.shares.min()), self.shares]) * len(self.y)

@@ -98,13 +98,11 @@ class Group:
 
 
 def _is_table_of_counts(data: np.ndarray) -> bool:
-    """Whether the weights are whole, no two rows are alike, and yet most share their predictors with another."""
+    """Whether the weights are whole, and most rows share their predictors with another."""
     if (data[-1] % 1).any() or data.shape[1] > _MOST_COPIES:
         return False
-    cells = np.nan_to_num(data[:-1].T, nan=np.inf)
-    _, rows_with_same_x = np.unique(cells[:, :-1], axis=0, return_counts=True)
-    most_share_x = np.count_nonzero(rows_with_same_x == 1) < len(cells) / 2
-    return bool(most_share_x) and len(np.unique(cells, axis=0)) == len(cells)
+    _, rows_with_same_x = np.unique(np.nan_to_num(data[:-2].T, nan=np.inf), axis=0, return_counts=True)
+    return bool(np.count_nonzero(rows_with_same_x == 1) < data.shape[1] / 2)
 
 
 def _with_copies(data: np.ndarray) -> np.ndarray:

@@ -595,3 +595,20 @@ def test_the_manuals_advice_on_gaps_that_xgboost_does_not_record(con, gap):
     con.execute(f"CREATE TABLE new AS SELECT nullif(COLUMNS(*), {gap}) AS '\\0' FROM given")
     bring(con, booster, NAMES)
     assert_close(scored(con, "predict({}, {})"), booster.predict(rows).astype(float), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda x: x.astype(str), lambda x: x.to_numpy(), lambda x: x[x.s == "c"].astype(str).astype("category")]
+)
+def test_data_that_lacks_the_fitted_categories_is_refused_or_not_needed(con, change):
+    import xgboost
+
+    x = pd.DataFrame({"s": pd.Categorical(np.array(list("abc"))[np.arange(300) % 3])})
+    y = np.array([100, 0, 10.0])[np.arange(300) % 3]
+    booster = xgboost.XGBRegressor(n_estimators=30, enable_categorical=True).fit(x, y).get_booster()[:20]
+    try:
+        con.from_arrow(duckstat.import_model(booster, data=change(x))).create("cut")
+        found = one(con, "list(predict(model, {s: s}) ORDER BY s)", "cut, unnest(['a', 'b', 'c']) t(s)")
+    except ValueError as refusal:
+        found = str(refusal)
+    assert "lacks the categories" in found if isinstance(found, str) else found == pytest.approx([100, 0, 10], abs=0.1)
