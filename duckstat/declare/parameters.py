@@ -212,8 +212,8 @@ class Time(Parameter):
             mend = "Convert it, as with strptime() for text."
             if argument.type.is_number:
                 mend = (
-                    "Cast whole numbers with ::BIGINT. A cast would round others, so count their steps, as with "
-                    "(4 * time)::BIGINT for quarters of a year."
+                    "Cast whole numbers with ::BIGINT. For fractions of a year, multiply first: (4 * time)::BIGINT for "
+                    "quarters."
                 )
             raise WrongType(f"{self.name} is {argument.type}, but must be a DATE, a TIMESTAMP or a BIGINT.", mend)
         return [call.add_column(self.name, argument, as_label=True)]

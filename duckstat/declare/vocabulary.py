@@ -24,7 +24,7 @@ WEIGHT = Weight("weight", 1, doc="How much the row counts.")
 ACTUAL = Number("actual", doc="The observed value.")
 PREDICTED = Number("predicted", doc="The predicted value.")
 OUTCOME = Outcome("actual", doc="What happened: BOOLEAN, 0 or 1, or any label if `positive` is given.")
-SCORE = Score("score", doc="Higher where the positive class is likelier.")
+SCORE = Score("score", doc="Higher where the positive class is likelier. For a classifier, take `predict_proba`.")
 
 DECIMAL_MARK = Choice("decimal", ".", among=(".", ","), doc="The decimal mark. The other one may group digits.")
 ALTERNATIVE = Choice(

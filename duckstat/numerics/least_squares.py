@@ -6,7 +6,7 @@ import numpy as np
 
 from duckstat.numerics.double_double import add, add_to_row_and_column, exact_sum, pair_at, set_pair
 from duckstat.numerics.products import Products
-from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, ROUNDING_OF_VALUES, sweep
+from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, ROUNDING_OF_VALUES, Rounding, sweep
 from duckstat.runtime.jit import compiled
 
 
@@ -40,7 +40,7 @@ def _diagonals(matrices: np.ndarray) -> np.ndarray:
     return np.diagonal(matrices, axis1=1, axis2=2)
 
 
-def least_squares(x: Products, intercept: bool = True) -> Regression:
+def least_squares(x: Products, intercept: bool = True, rounding: Rounding = ROUNDING_OF_VALUES) -> Regression:
     about_zero = x.about(np.zeros_like(x.origin)).sums
     squares = _diagonals(about_zero[..., 0])[:, 1:-1]
     if intercept:
@@ -48,8 +48,7 @@ def least_squares(x: Products, intercept: bool = True) -> Regression:
     else:
         sums, variation, least_for_intercept = about_zero, squares, np.inf
     negligible = np.insert(COLLINEAR_IN_DOUBLE_DOUBLE * variation, 0, least_for_intercept, axis=1)
-    rounding = np.insert(ROUNDING_OF_VALUES * np.sqrt(squares), 0, 0, axis=1)
-    is_swept, inverse_root = sweep(sums, negligible, rounding)
+    is_swept, inverse_root = sweep(sums, negligible, np.insert(rounding * np.sqrt(squares), 0, 0, axis=1))
     if intercept:
         _restore_origin(sums, np.ascontiguousarray(x.origin), is_swept)
 
@@ -67,9 +66,10 @@ def least_squares(x: Products, intercept: bool = True) -> Regression:
     )
 
 
-def without_outcome(x: Products) -> Regression:
+def without_outcome(x: Products, rounding: Rounding) -> Regression:
     """For what a fit says of the columns themselves. A column of zeros stands in for the outcome."""
-    return least_squares(Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)])))
+    padded = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
+    return least_squares(padded, rounding=rounding)
 
 
 def ridge_coefficients(x: Products, alpha: np.ndarray) -> np.ndarray:

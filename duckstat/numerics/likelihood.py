@@ -221,7 +221,7 @@ def _fishers_curvature(last: Step[_Point]) -> Curvature:
 def separated_terms(to_units: np.ndarray, deciding: Curvature, is_collinear: np.ndarray) -> np.ndarray:
     """Those that take part in a direction which the deciding rows leave free, but the other rows do not."""
     free = deciding.flat_directions()[:, ~is_collinear[~deciding.is_kept]]
-    rounding = 1e-9 * np.abs(to_units) @ np.abs(free)
+    rounding = 1e-7 * np.abs(to_units) @ np.abs(free)
     return np.any(np.abs(to_units @ free) > rounding, axis=1)
 
 

@@ -9,7 +9,6 @@ from duckstat.numerics.sweep import (
     COLLINEAR_IN_DOUBLE,
     COLLINEAR_IN_DOUBLE_DOUBLE,
     NEARLY_COLLINEAR,
-    ROUNDING_OF_VALUES,
     is_nearly_collinear,
     sweep,
 )
@@ -72,28 +71,47 @@ def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: flo
     return hot_values
 
 
-def _rounding(gram: np.ndarray, to_units: np.ndarray) -> np.ndarray:
+def _rounding(x: TermMatrix, gram: np.ndarray, to_units: np.ndarray) -> np.ndarray:
     """The length of each standardized term's rounding errors, which go by its size before it was centred."""
     uncentring = np.eye(len(gram)) - np.triu(to_units, 1)
-    return ROUNDING_OF_VALUES * np.sqrt(np.sum(gram @ uncentring * uncentring, axis=0))
+    lengths = np.sqrt(np.sum(gram @ uncentring * uncentring, axis=0))
+    return np.append(0, x.rounding * lengths[1:])
+
+
+def _lies_within(x: TermMatrix) -> np.ndarray:
+    """Item (i, j) says whether term j has all the rows that term i has, as `x:g=b` has those of `g=b`."""
+    ones, only_levels = np.ones(len(x)), replace(x, numbers=np.ones_like(x.numbers), hot_values=np.empty((0, 0)))
+    shared_rows, _ = only_levels.products(ones, ones, np.zeros(x.width))
+    return shared_rows == np.diagonal(shared_rows)[:, None]
 
 
 def _untangle(x: TermMatrix, to_units: np.ndarray) -> Standardized:
     """Make each collinear term 0, and replace each nearly collinear one by what the earlier terms leave of it.
 
-    The cube of a year is such a term. As in `ols`, they are found in double-double precision.
+    The cube of a year is such a term. As in `ols`, they are found in double-double precision. If it is enough,
+    a term of one level loses only that level's terms, so that it stays exactly 0 in all other rows.
     """
     ones = np.ones(len(x))
     gram, _ = x.products(ones, ones, np.zeros(x.width))
     squares = np.diagonal(gram).copy()
-    rounding = _rounding(gram, to_units)[None]
+    rounding = _rounding(x, gram, to_units)[None]
     [is_clear], _ = sweep(gram[None], NEARLY_COLLINEAR * squares[None], rounding)
     if is_clear[squares > 0].all():
         return Standardized(x, to_units)
 
-    [is_kept], [inverse_root] = sweep(x.exact_products()[None], COLLINEAR_IN_DOUBLE_DOUBLE * squares[None], rounding)
+    exact, negligible = x.exact_products(), COLLINEAR_IN_DOUBLE_DOUBLE * squares
+    [is_kept], [inverse_root] = sweep(exact.copy()[None], negligible[None], rounding)
     weak = np.flatnonzero(is_nearly_collinear(inverse_root, squares))
-    combinations = inverse_root[weak] * np.sqrt(len(x))  # each makes a column with a mean square of 1
+    combinations = inverse_root[weak]
+    if len(weak) and x.hot.size:
+        is_within = _lies_within(x) & is_kept[:, None]
+        for number, column in interruptible(enumerate(weak)):
+            own = np.flatnonzero(is_within[: column + 1, column])
+            _, [own_root] = sweep(exact[np.ix_(own, own)][None], negligible[own][None])
+            if own_root[-1, -1] ** 2 > NEARLY_COLLINEAR * inverse_root[column, column] ** 2:
+                combinations[number] = 0
+                combinations[number, own] = own_root[-1]
+    combinations *= np.sqrt(len(x))  # so that each makes a column with a mean square of 1
     to_units[:, weak] = to_units @ combinations.T
     residuals = [x.times(each) for each in interruptible(combinations)]
     return Standardized(x.without(np.flatnonzero(~is_kept)).with_columns(weak, residuals), to_units)

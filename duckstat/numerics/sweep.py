@@ -20,6 +20,8 @@ COLLINEAR_IN_DOUBLE_DOUBLE = 1e-24
 NEARLY_COLLINEAR = 1e-7  # below this share, sums in plain doubles leave its estimate too few digits
 # It is also collinear if what they leave may come from storing the values as doubles, each off by this share of itself.
 ROUNDING_OF_VALUES = 3e-16
+ROUNDING_OF_FLOATS = ROUNDING_OF_VALUES * 2**29
+Rounding = np.ndarray | float  # such a share for each term, or for all
 _NOTHING_LEFT = 1e-29  # of a sum of squares in double-double precision
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from duckstat.numerics.double_double import add, multiply, pair_at, set_pair
+from duckstat.numerics.sweep import ROUNDING_OF_VALUES, Rounding
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
@@ -107,6 +108,7 @@ class TermMatrix:
     hot: np.ndarray  # for each row, one column from each set in which the others are 0; or -1 if all are
     hot_values: np.ndarray  # the values in those columns, or no rows if all are 1
     has_intercept: bool = True
+    rounding: Rounding = ROUNDING_OF_VALUES
 
     def __len__(self) -> int:
         return self.numbers.shape[1]

@@ -88,7 +88,9 @@ def survival(
     ax: Axes | None = None,
 ) -> Axes:
     """Kaplan-Meier curves with their intervals, in up to 1,000 steps. With `by`, the title has the log-rank test."""
-    rows = pick(relation, by, MOST_SERIES, time=number(relation, time), event=quote_name(event))
+    is_interval = relation.project(quote_name(time)).types[0].id == "interval"
+    duration = f"epoch({quote_name(time)}) / 86400" if is_interval else number(relation, time)  # in days
+    rows = pick(relation, by, MOST_SERIES, time=duration, event=quote_name(event))
     rows = rows.filter("time IS NOT NULL AND event IS NOT NULL")
     curve = f"coalesce(kaplan_meier(time, event, {float(confidence)}), [])"
     ax, series = axes(ax, time, "share without the event"), []

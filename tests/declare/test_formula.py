@@ -223,3 +223,10 @@ def test_type_3_takes_a_boolean_for_a_factor(con):
     in_r = f"Anova(lm(mpg ~ f * factor(vs), {CARS_IN_R}, {contrasts}), type = 3)"
     found = one(con, "anova_nway(mpg, t, ss_type := 3, formula := 'f * factor(g)')", CARS)
     assert_close(field(found, "ss"), r("mtcars", f"{in_r}[-1, 1]"))
+
+
+def test_a_state_finishes_whose_boolean_is_both_a_factor_and_a_number(con):
+    load_data(con, "mtcars")
+    state = "ols_state(mpg, t, formula := 'log1p(f) + wt:f')"
+    expected = r("mtcars", f"coef(lm(mpg ~ log1p(f) + wt:f, {CARS_IN_R}))")
+    assert_close(field(one(con, f"finish({state}).coefficients", CARS), "estimate"), expected)

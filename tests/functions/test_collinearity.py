@@ -147,3 +147,35 @@ def test_arima_keeps_every_power_and_refuses_rounding(con):
     collinear = "struct_pack(x, other := x + 0.1::DOUBLE * u, last := 0.1::DOUBLE * u)"
     for d in (0, 1):
         assert "follows from the others" in one(con, f"arima(y, rowid, 0, {d}, 0, predictors := {collinear}).note")
+
+
+def test_a_float_total_beside_its_parts_is_no_term_but_a_floats_cube_is(con):
+    load_trend(con, "years")
+    parts = "{a: (10 + y)::FLOAT, b: (5 + time)::FLOAT, total: (15 + y + time)::FLOAT}"
+    for fit in ("ols(count, {})", "logistic(yes, {})", "glm(count, {})", "cox(u, yes, {})"):
+        *others, last = field(one(con, fit.format(parts))["coefficients"], "estimate")
+        assert (None in others, last) == (False, None), fit
+        cubic = one(con, fit.format("{x: x::FLOAT}, formula := 'poly(x, 3)'"))
+        assert None not in field(cubic["coefficients"], "estimate"), fit
+
+
+@pytest.mark.parametrize("level", ["a", "b", "c"])
+@pytest.mark.parametrize("formula", ["g * poly(x, 3) + z", "z + g * poly(x, 2)"])
+@pytest.mark.parametrize("fit", ["logistic(yes AND g <> '{}'", "glm(if(g = '{}', 0, count)"])
+def test_a_separated_level_takes_only_its_own_powers_with_it(con, level, formula, fit):
+    """The other terms are as in a fit of the other levels' rows, with x centred."""
+    load_trend(con, "years")
+    for seed in range(8):
+        rows = f"(SELECT *, sin(u * y) AS z FROM t WHERE hash(t.rowid, {seed}) % 4 > 0) t"
+        model = one(con, f"{fit.format(level)}, t, formula := '{formula}')", rows)
+        terms = field(model["coefficients"], "term")
+        assert model["separated"] == [term for term in terms if f"g={level}" in term or (level == "a" and term != "z")]
+        rest = one(
+            con,
+            f"{fit.format(level)}, {{g: g, x: x - 2015, z: z}}, formula := '{formula}')",
+            f"{rows} WHERE g <> '{level}'",
+        )
+        found, expected = (
+            {row["term"]: row["estimate"] for row in each["coefficients"]}["z"] for each in (model, rest)
+        )
+        assert_close(found, expected, rel=1e-5, abs=1e-7)

@@ -326,22 +326,24 @@ def test_row_order_and_threads_change_nothing(large, call):
 
 
 def takes_microseconds(call, _):
-    return not (
-        call.name in ITERATIVE or call.options or "struct_pack" in str(call) or BY_NAME[call.name] in NO_REPEATS
-    )
+    return call.name not in ITERATIVE and BY_NAME[call.name] not in NO_REPEATS and not call.options
 
 
 @over_cases(AGGREGATES + NO_REPEATS, {"1 thread": 1, "8 threads": 8}, is_quick=takes_microseconds)
 def test_more_groups_than_one_batch_give_what_each_does_alone(large, call, case):
+    """Where a fit is slow, only every 40th group has all its rows, and those are the ones checked."""
     large.execute(f"SET threads = {case}")
-    chosen = "(FROM sample WHERE g < 2100)"
-    if BY_NAME[call.name] in NO_REPEATS:
-        chosen = f"(SELECT * REPLACE (row_number() OVER (PARTITION BY g ORDER BY i) - 1 AS i) FROM {chosen})"
-    large.execute(f"CREATE OR REPLACE TABLE results AS SELECT g, {call} FROM {chosen} GROUP BY g")
-    checked = rows(large, "FROM results WHERE rowid IN (0, 1, 1000, 2047, 2048, 2099)")
-    alone = [(g, one(large, call, f"(FROM {chosen} WHERE g = {g})")) for g, _ in checked]
-    assert len(checked) == 6
-    assert_same([result for _, result in checked], [result for _, result in alone])
+    step = 1 if takes_microseconds(call, case) else 40
+    place = "row_number() OVER (PARTITION BY g ORDER BY i) - 1"
+    large.execute(f"""
+        CREATE OR REPLACE TABLE chosen AS SELECT * REPLACE ({place} AS i) FROM sample WHERE g < 2400
+        QUALIFY g % {step} = 0 OR {place} = 0;
+        CREATE OR REPLACE TABLE results AS SELECT g, {call} FROM chosen GROUP BY g
+    """)
+    results = rows(large, f"FROM results WHERE g % {step} = 0 ORDER BY rowid")
+    checked = results[:2] + results[len(results) * 2048 // 2400 :][:2] + results[-2:]
+    alone = [one(large, call, f"chosen WHERE g = {g}") for g, _ in checked]
+    assert_same([result for _, result in checked], alone)
 
 
 @over([each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)])

@@ -23,6 +23,7 @@ from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import Lists
 from duckstat.engine.fits.stored import Stored
 from duckstat.numerics.inference import Fields
+from duckstat.numerics.sweep import ROUNDING_OF_FLOATS, ROUNDING_OF_VALUES, Rounding
 from duckstat.numerics.term_matrix import TermMatrix
 
 FORMAT_VERSION = 2  # of stored models. Those of version 1 have no field for it.
@@ -93,6 +94,22 @@ class Frame:
         return [int(self.tables[slot]) for slot in self.layout.plain_slots]
 
     @cached_property
+    def rounding(self) -> Rounding:
+        """The share of each term's values that may be rounding.
+
+        A FLOAT's own counts only if it stands alone: its powers and products are made of the rounded value.
+        """
+        formula = self.layout.formula
+        floats = {
+            place for place in self.layout.floats if not any(place in term and len(term) > 1 for term in formula.terms)
+        }
+        floats = {place for place in floats if formula.variables[place].degree == 1}
+        if not floats:
+            return ROUNDING_OF_VALUES
+        is_a_float = [len(formula.terms[term]) == 1 and formula.terms[term][0] in floats for term in self.formula_term]
+        return np.where(is_a_float, ROUNDING_OF_FLOATS, ROUNDING_OF_VALUES)
+
+    @cached_property
     def level_ranges(self) -> list[slice]:
         """Where each factor's levels stand if all are numbered together."""
         return [slice(*ends) for ends in pairwise(itertools.accumulate(map(len, self.levels), initial=0))]
@@ -149,7 +166,7 @@ class Frame:
                 hot_values[:, place] = values[self.layout.values.index(slot.powers)]
         numeric = np.array(self.numeric_terms, np.int64) + 1
         numbers = np.ascontiguousarray(values[: len(numeric)])
-        return TermMatrix(len(self.terms) + 1, numeric, numbers, hot, hot_values, self.intercept)
+        return TermMatrix(len(self.terms) + 1, numeric, numbers, hot, hot_values, self.intercept, self.rounding)
 
     def inputs(self, given: list[Column]) -> Inputs:
         """Match the predictors with the columns that a call was given."""

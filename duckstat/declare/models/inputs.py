@@ -65,7 +65,8 @@ def _codes_in(column: Column, levels: list[str]) -> np.ndarray:
         codes = _as_numbers(levels, column.type)
     except ValueError:
         raise WrongCall(
-            f"{column.name} is {column.type}, but was fitted as text, such as {spell(levels[0])}. Spell it so."
+            f"{column.name} is {column.type}, but was fitted as text, such as {spell(levels[0])}. "
+            "Pass the same text as then."
         ) from None
     if len(np.unique(codes)) < len(codes):
         raise WrongCall(f"{column.name} has levels that a DOUBLE cannot tell apart. Cast it with ::VARCHAR.")
@@ -91,7 +92,9 @@ def _inputs(numbers: list[Column], labels: list[Column], codes_of_each: list[np.
 def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str]]) -> Inputs:
     for column in numbers:
         if column.is_label:
-            raise WrongCall(f"{column.name} is {column.type}, but was fitted as a number. Convert it with to_number().")
+            raise WrongCall(
+                f"{column.name} is {column.type}, but was fitted as a number. Cast it to the type that it had."
+            )
     return _inputs(numbers, labels, list(map(_codes_in, labels, levels)))
 
 

@@ -6,7 +6,7 @@ is the hour. `poly(x, 2):origin` is two.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -44,8 +44,9 @@ class Slot:
 
 
 class Layout:
-    def __init__(self, formula: Formula, has_levels: Sequence[bool]) -> None:
-        self.formula = formula
+    def __init__(self, formula: Formula, has_levels: Sequence[bool], floats: Collection[int] = ()) -> None:
+        """`floats` are the variables whose columns are FLOAT, which is known only when fitting."""
+        self.formula, self.floats = formula, floats
         self.factors = [place for place, flag in enumerate(has_levels) if flag]  # the variables that have levels
         self.numbers = [place for place, flag in enumerate(has_levels) if not flag]
         self.slots: list[Slot] = []

@@ -88,8 +88,8 @@ class Predictors(Columns):
 
     takes_dates: bool = True
 
-    def is_factor(self, call: Call, layout: Layout, place: int) -> bool:
-        """Of a BOOLEAN, which is one of the layout's factors. It is a number wherever that makes the same terms."""
+    def boolean_needs_levels(self, call: Call, layout: Layout, place: int) -> bool:
+        """In `layout`, every BOOLEAN is a factor. One stays a number wherever that makes the same terms."""
         has_intercept = layout.formula.intercept and call.values.get("intercept") is not False
         return layout.has_every_level(place, has_intercept)
 
@@ -103,7 +103,7 @@ class Predictors(Columns):
             elif type.id == Id.BOOLEAN and not variable.function and call.reads_columns:  # see `type_in_signature`
                 booleans.add(place)
         layout = Layout(formula, [place in factors | booleans for place in range(len(formula.variables))])
-        return factors | {place for place in booleans if self.is_factor(call, layout, place)}
+        return factors | {place for place in booleans if self.boolean_needs_levels(call, layout, place)}
 
     def type_in_signature(self, argument: Argument, value: Terms) -> SqlType:
         """A state has a BOOLEAN that is a factor as an ENUM. So in a state's type, a plain BOOLEAN is a number."""
@@ -122,7 +122,8 @@ class Predictors(Columns):
             if not type.is_label:
                 raise mistake(formula.text or "", variable.offset, f"{name} is {type}, which has no levels.")
             return call.add_column(name, argument, field=field, as_label=True)
-        if not type.is_number and not type.is_date:
+        was_a_boolean = type == _FALSE_OR_TRUE and not call.reads_columns  # in a state, where it is also a factor
+        if not type.is_number and not type.is_date and not was_a_boolean:
             mend = " Convert it with to_number()." if type.is_text else ""
             raise mistake(
                 formula.text or "", variable.offset, f"{name} is {type}, but must be a number or a date.{mend}"
@@ -142,7 +143,8 @@ class Predictors(Columns):
             variables = [self._variable(call, argument, formula, place, place in factors) for place in places]
             for variable in formula.removed:  # a misspelt one would leave its term in
                 _field_of(variable, formula, argument.type)
-        layout = Layout(formula, [column.is_label for column in variables])
+        floats = {place for place, column in enumerate(variables) if column.type.id == Id.FLOAT and not column.is_label}
+        layout = Layout(formula, [column.is_label for column in variables], floats)
         if max(len(variables), len(layout.values)) > MOST_COLUMNS:
             raise WrongCall(f"formula has more than {MOST_COLUMNS} columns or products of numbers, which is the limit.")
 

@@ -72,7 +72,7 @@ def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: Wr
     elif _is_swapped(function, call, place):
         names = ", ".join(each.name for each in function.parameters if each.default is REQUIRED)
         hint = f"Are the arguments swapped? The order is {call.name}({names})."
-        may_be_in_place = argument.type.id == Id.VARCHAR or argument.type.is_number
+        may_be_in_place = argument.type.is_text or argument.type.is_number
         if isinstance(error, WrongType) and may_be_in_place:
             hint += f" {error.mend}"
         return WrongCall(f"{problem} {hint}")

@@ -111,6 +111,15 @@ class Stored:
             raise self.wrong(name, allowed)
         return self._numbers(name, items, domain, gaps, allowed)
 
+    def large_vector(self, name: str, length: int | None, domain: Domain) -> np.ndarray:
+        """As `vector`, but it may be a view of the field, and cannot be changed."""
+        items = self._items(name, "a list")
+        if pa.types.is_float64(items.type) and len(items) == (length or len(items)) > 0 and not items.null_count:
+            numbers = arrays.from_arrow(DOUBLE, items)
+            if domain.low <= numbers.min() and numbers.max() <= domain.high:
+                return numbers
+        return self.vector(name, length, domain)
+
     def matrix(
         self, name: str, rows: int | None, width: int, domain: Domain = FINITE, gaps: bool = False
     ) -> np.ndarray:

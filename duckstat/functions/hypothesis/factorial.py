@@ -49,10 +49,10 @@ MOST_INTERACTING = 6
 
 @dataclass(frozen=True, kw_only=True)
 class _Factors(Predictors):
-    def is_factor(self, call: Call, layout: Layout, place: int) -> bool:
+    def boolean_needs_levels(self, call: Call, layout: Layout, place: int) -> bool:
         """Type 3 would test what interacts with a number where that is 0, and not on average."""
         interacts = any(place in term and len(term) > 1 for term in layout.formula.terms)
-        return super().is_factor(call, layout, place) or (interacts and call.values["ss_type"] not in (1, 2))
+        return super().boolean_needs_levels(call, layout, place) or (interacts and call.values["ss_type"] not in (1, 2))
 
 
 FACTORS = _Factors("factors", labels="all", doc="A STRUCT of label columns or, with `formula`, a whole row.")

@@ -38,11 +38,14 @@ def lift_of(a: Metric, b: Metric, critical: np.ndarray) -> Lift:
     above, below = _variance(a, b, growth + 1), _variance(a, b, growth - 1)
     slope = (above - below) / 2
     of_baseline = (above + below) / 2 - variance
-    room = 1 / critical**2 - of_baseline  # if there is none, the baseline may be 0
-    fiellers_shift = np.where(room > 0, slope / (2 * room), 0)
-    fiellers_margin = np.where(room <= 0, np.inf, np.sign(critical) * np.sqrt(fiellers_shift**2 + variance / room))
+    room = 1 / critical**2 - of_baseline  # if there is none, the baseline may be 0, and one end or both are infinite
+    root = np.sqrt(slope**2 + 4 * room * variance)
+    fiellers_down, fiellers_up = (
+        np.where(root + each > 0, 2 * variance / (root + each), np.inf) for each in (slope, -slope)
+    )
 
-    is_rough = of_baseline > _ROUGH_BASELINE**2
-    middle = np.sign(a.mean) * (growth + np.where(is_rough, fiellers_shift, 0))
-    margin = np.where(is_rough, fiellers_margin, critical * np.sqrt(variance))
-    return Lift(np.sign(a.mean) * growth, middle - margin, middle + margin)
+    is_rough = (of_baseline > _ROUGH_BASELINE**2) & (critical > 0)
+    down = np.where(is_rough, fiellers_down, critical * np.sqrt(variance))
+    up = np.where(is_rough, fiellers_up, critical * np.sqrt(variance))
+    lift = np.sign(a.mean) * growth
+    return Lift(lift, lift - np.where(a.mean > 0, down, up), lift + np.where(a.mean > 0, up, down))

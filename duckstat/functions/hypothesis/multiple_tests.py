@@ -79,8 +79,8 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
 
 
 def _scorer(fit: Stored, given: Column, redrawn: Column | None = None) -> Scorer:
-    p = fit.vector("p", None, PROBABILITY)
-    adjusted = fit.vector("adjusted", len(p), PROBABILITY)
+    p = fit.large_vector("p", None, PROBABILITY)
+    adjusted = fit.large_vector("adjusted", len(p), PROBABILITY)
     if (p[1:] < p[:-1]).any():
         raise fit.wrong("p", "in rising order")
     if (adjusted[1:] < adjusted[:-1]).any():

@@ -19,8 +19,8 @@ def class_type(actual: list[Column], predicted: list[Column]) -> SqlType:
     if a.is_text and b.is_text:
         return VARCHAR
     raise WrongCall(
-        f"predicted is {b}, but must be comparable with actual, which is {a}. Convert one, so that each class has the "
-        "same value in both. A cast to text would not: it spells true as 'true', and not as 'yes'."
+        f"predicted is {b}, but must be comparable with actual, which is {a}. Give each class the same value in both, "
+        "as with predicted = 'yes'."
     )
 
 

@@ -61,6 +61,7 @@ class _Bins:
     group: np.ndarray
     baseline: np.ndarray
     comparison: np.ndarray
+    least_index: np.ndarray | float = 0  # of each group, where pooling may hide a shift
 
 
 @derived
@@ -102,24 +103,38 @@ def _bin_of_each_label(group: np.ndarray, counts: np.ndarray, most_bins: np.ndar
 
 
 def _sorted_codes(a: Factor, b: Factor) -> np.ndarray:
-    """The codes of both, in the order of their text. In any order that depends on the side, ties would show drift."""
+    """The codes of both, in the order of their text. So pooling does not depend on the side."""
     ranks = arrays.numbers(pc.rank(pa.concat_arrays([a.levels, b.levels]), tiebreaker="dense")).astype(np.int64) - 1
     return ranks[np.concatenate([a.codes, len(a.levels) + b.codes])]
+
+
+def _beyond_chance(
+    group: np.ndarray, in_a: np.ndarray, in_b: np.ndarray, n_a: np.ndarray, n_b: np.ndarray
+) -> np.ndarray:
+    """The index that Pearson's statistic of all labels implies, less its mean and three standard deviations."""
+    rows, share = in_a + in_b, (n_a / (n_a + n_b))[group]
+    spread = share * (1 - share)
+    excess = np.bincount(group, (in_a - rows * share) ** 2 / (rows * spread) - 1, len(n_a))
+    variance = np.bincount(group, 2 + (1 / spread - 6) / rows, len(n_a))
+    return (excess - 3 * np.sqrt(np.maximum(variance, 0))) * (1 / n_a + 1 / n_b)
 
 
 def _bins_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray], bins: int) -> _Bins:
     n_a, n_b = a.sums(a.states), b.sums(b.states)
     codes, width = _sorted_codes(a.factor, b.factor), len(a.factor.levels) + len(b.factor.levels)
     labels, label_of_cell = np.unique(np.concatenate([a.group, b.group]) * width + codes, return_inverse=True)
-    counts = np.bincount(label_of_cell, np.concatenate([a.states, b.states]), len(labels))
+    of_a, of_b = np.split(label_of_cell, [len(a.group)])
+    in_a, in_b = np.bincount(of_a, a.states, len(labels)), np.bincount(of_b, b.states, len(labels))
     most_bins = np.maximum(1 + np.floor(_NOISE / (1 / n_a + 1 / n_b)), bins)
     group = labels // width
-    keys, bin_of_label = np.unique(group * width + _bin_of_each_label(group, counts, most_bins), return_inverse=True)
-    of_a, of_b = np.split(bin_of_label[label_of_cell], [len(a.group)])
+    bin_numbers = _bin_of_each_label(group, in_a + in_b, most_bins)
+    keys, bin_of_label = np.unique(group * width + bin_numbers, return_inverse=True)
+    is_pooled = np.bincount(group, minlength=len(n_a)) > most_bins
     return _Bins(
         keys // width,
-        np.bincount(of_a, a.states / n_a[a.group], len(keys)),
-        np.bincount(of_b, b.states / n_b[b.group], len(keys)),
+        np.bincount(bin_of_label, in_a / n_a[group], len(keys)),
+        np.bincount(bin_of_label, in_b / n_b[group], len(keys)),
+        np.where(is_pooled, _beyond_chance(group, in_a, in_b, n_a, n_b), 0),
     )
 
 
@@ -138,9 +153,10 @@ def psi(values: Sides, gaps: Sides[np.ndarray], bins: int) -> np.ndarray:
     bin. Numbers are cut at the baseline's quantiles, and a value that is a cut more than once gets a bin to itself.
     An empty bin counts as a share of 0.0001, or as half the other side's if that is less.
 
-    Chance alone adds 1 / n of either side for each bin, so ten bins need some 500 rows a side. Each label is a bin, so
-    cast numeric codes to VARCHAR. But if there are more labels than `bins`, and chance would give over 0.03, rare ones
-    are pooled with others that are about as common.
+    With no drift, the index is about (bins - 1)·(1/n₁ + 1/n₂), so ten bins need some 500 rows a side. Each label is a
+    bin, so cast numeric codes to VARCHAR. If there are more labels than `bins`, and that formula gives over 0.03,
+    labels that are about equally common are pooled. Pooling can hide a shift among them, so the index is then at least
+    what their chi-square statistic shows beyond chance.
 
     Example:
         SELECT psi(i % 50 + 5 * (i // 500), i // 500) FROM range(1000) t(i)
@@ -154,6 +170,7 @@ def psi(values: Sides, gaps: Sides[np.ndarray], bins: int) -> np.ndarray:
     missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # as for a side whose state did not count its gaps
     present = 1 - missing
     in_bins = _shifts(*(present[:, shares.group] * [shares.baseline, shares.comparison]))
-    of_values = np.where(has_both, np.bincount(shares.group, in_bins, len(has_both)), np.nan)
+    of_values = np.maximum(np.bincount(shares.group, in_bins, len(has_both)), shares.least_index * present.min(axis=0))
+    of_values = np.where(has_both, of_values, np.nan)
     has_one_empty_side = (present == 0).sum(axis=0) == 1  # then the other's values are one bin
     return _shifts(*missing) + np.where(has_one_empty_side, _shifts(*present), of_values)

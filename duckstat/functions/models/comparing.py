@@ -46,8 +46,8 @@ def _check_comparable(smaller: Stored, larger: Stored) -> None:
     for model in (smaller, larger):
         if model.has("se") and model.text("se") != "classic":
             raise WrongCall(
-                "the test assumes classic errors, but a model has robust ones. Read the added terms' own tests in "
-                "larger's coefficients. Fit both without se and cluster only if the rows are independent and alike."
+                "the test assumes classic errors, but a model has robust ones. Use the p-values of the added terms in "
+                "the larger model. Leave out se and cluster only if the classic errors can be trusted."
             )
         if _is_penalized(model):
             raise WrongCall("a model is penalized, so it has no test. Fit both without alpha.")

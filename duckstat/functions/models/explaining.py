@@ -47,7 +47,8 @@ from duckstat.declare import (
 )
 
 _BY_CONTRIBUTIONS = (
-    "Compare how far each term's contribution varies over the rows: SELECT key, stddev(value) "
+    "Centre any number that is in an interaction, and compare how far each term's contribution varies: "
+    "SELECT key, stddev(value) "
     "FROM (SELECT unnest(map_entries(contributions(model, t).terms), recursive := true) FROM t, fit) GROUP BY key"
 )
 

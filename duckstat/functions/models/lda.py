@@ -87,7 +87,8 @@ def _means_and_covariance(group: ClassCells, basis: np.ndarray) -> tuple[np.ndar
 def _whitening(group: ClassCells) -> np.ndarray | None:
     """The field `whitening`, if numbers are so nearly collinear that a covariance in doubles would lose one."""
     total = group.classes.pooled(np.zeros(len(group.priors), np.int64), 1)
-    basis = without_outcome(total).inverse_root[0, 1:, 1:]
+    rounding = np.broadcast_to(group.frame.rounding, len(group.frame.terms))[group.frame.numeric_terms]
+    basis = without_outcome(total, rounding).inverse_root[0, 1:, 1:]
     if not is_nearly_collinear(basis, np.diagonal(total.scatter[0])).any():
         return None
     _, covariance = _means_and_covariance(group, basis)

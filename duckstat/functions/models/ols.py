@@ -185,7 +185,7 @@ def ols(
 
     def models(some: FramedProducts) -> Fields:
         frame, y = some.frame, some.products.column(-1)
-        fit = least_squares(some.products, frame.intercept)
+        fit = least_squares(some.products, frame.intercept, frame.rounding)
         model = _goodness(fit, y, n[some.groups], log_weights[some.groups], frame.intercept)
         leverage_root = about_zero(fit.inverse_root, fit.origin)
         model["covariance_root"] = leverage_root * model["residual_sd"][:, None, None]

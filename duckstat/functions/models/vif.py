@@ -12,6 +12,7 @@ from duckstat.declare import (
     PREDICTORS,
     VARCHAR,
     Blocks,
+    Frame,
     Lists,
     Products,
     Struct,
@@ -28,9 +29,9 @@ from duckstat.numerics.least_squares import without_outcome
 VIF_TABLE = Table("term estimate", Struct(predictor=VARCHAR), "gvif df")
 
 
-def _inflation(x: Products) -> tuple[np.ndarray, np.ndarray]:
+def _inflation(x: Products, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the terms' correlations and their inverse, whose diagonal is infinite for collinear ones."""
-    fit = without_outcome(x)
+    fit = without_outcome(x, frame.rounding)
     squares = if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
     scale = np.sqrt(squares[:, :, None]) * np.sqrt(squares[:, None, :])
     inverse = fit.inverse[:, 1:, 1:] * scale
@@ -49,7 +50,7 @@ def _generalized(correlation: np.ndarray, inverse: np.ndarray) -> np.ndarray:
 
 def _table(some: FramedProducts) -> Lists:
     frame, has_rows = some.frame, some.products.n > 0
-    correlation, inverse = _inflation(some.products[has_rows])
+    correlation, inverse = _inflation(some.products[has_rows], frame)
     gvif, df = np.empty((2, len(inverse), len(frame.terms)))
     for number in set(frame.formula_term):
         own = slice(frame.formula_term.index(number), bisect_right(frame.formula_term, number))

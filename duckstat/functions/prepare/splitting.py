@@ -57,7 +57,7 @@ def duckstat_kfold_stratified(position: float, k: float) -> float:
 
 @rowwise(Number("before"), Number("n"), DRAW, ColumnName("stratum"), FRACTION, SEED)
 def duckstat_sample_stratified(before: float, n: float, draw: float, fraction: float) -> float:
-    """How many of a stratum's n rows to take, if the strata before it have so many. On average it is n·fraction."""
+    """How many of a stratum's n rows to take: on average n·fraction. `before` counts the rows of earlier strata."""
     return ((before + n) * fraction + draw) // 1 - (before * fraction + draw) // 1
 
 

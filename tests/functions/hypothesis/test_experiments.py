@@ -253,7 +253,11 @@ def test_over_a_rough_baseline_the_lifts_interval_has_the_ratios_that_welch_acce
     for end in (test["lift_ci_low"], test["lift_ci_high"]):
         statistic = stats.ttest_ind(b, (1 + sign * end) * a, equal_var=False).statistic
         assert_close(abs(statistic), stats.t.ppf(0.975, test["df"]))
-    assert one(con, "ab_test(x, arm).lift_ci_high", "(FROM t WHERE rowid > 17)") == np.inf
+    rough = one(con, "ab_test(x, arm)", "(FROM t WHERE rowid > 17)")
+    far, near = (rough[f"lift_ci_{end}"] for end in ("high", "low")[::sign])
+    assert far == sign * np.inf
+    statistic = stats.ttest_ind(b, (1 + sign * near) * a[18:], equal_var=False).statistic
+    assert_close(abs(statistic), stats.t.ppf(0.975, rough["df"]))
 
 
 @pytest.mark.parametrize("lift", [0, 0.5, 3])
@@ -263,5 +267,8 @@ def test_the_lift_of_a_rare_outcome_is_covered_on_both_sides(con, rate, lift):
     arm = np.arange(4_000_000) % 2
     load(con, arm=arm, x=random.random(len(arm)) < rate * (1 + lift * arm))
     tests = "(SELECT ab_test(x, arm) AS test FROM t GROUP BY rowid // 2000)"
-    for missed in (f"test.lift_ci_low > {lift}", f"test.lift_ci_high < {lift}"):
-        assert one(con, f"avg(({missed})::INT)", tests) < 0.05
+    too_high, too_low = one(
+        con, f"(avg((test.lift_ci_low > {lift})::INT), avg((test.lift_ci_high < {lift})::INT))", tests
+    )
+    assert too_high + too_low < 0.065
+    assert too_low < 0.04  # a symmetric interval has 0.07 to 0.09

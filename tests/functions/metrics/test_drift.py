@@ -79,3 +79,11 @@ def test_drift_among_rare_labels_is_still_seen(con, after):
 def test_enough_bins_give_each_label_its_own(con):
     load_groups(con, np.arange(60) % 20, np.arange(30) % 20)
     assert_close(one(con, "psi(x::VARCHAR, g, bins := 20)"), index([1 / 20] * 20, [2 / 30] * 10 + [1 / 30] * 10))
+
+
+@pytest.mark.parametrize(
+    ("x", "rows"),
+    [("(i % 1000)::VARCHAR", 10_000), ("md5(i % 2 || 'x' || hash(i) % 100)", 2000), ("md5((i % 400)::VARCHAR)", 2000)],
+)
+def test_pooling_does_not_hide_that_the_sides_share_no_label(con, x, rows):
+    assert one(con, f"psi({x}, i % 2)", f"range({rows}) t(i)") > 2
