@@ -132,6 +132,15 @@ def test_survival(rows, ax):
     assert_close(shares[1:], stats.ecdf(stats.CensoredData.right_censored(P, ~YES)).sf.evaluate(times[1:]), abs=1e-12)
 
 
+def test_survival_draws_an_interval_in_days(rows, ax):
+    hours = np.ceil(P * 100)
+    durations = rows.project("to_hours(ceil(p * 100)::INTEGER) AS waited, yes")
+    days, shares = plot.survival(durations, "waited", "yes", ax=ax).lines[0].get_data()
+    expected = stats.ecdf(stats.CensoredData.right_censored(hours, ~YES)).sf
+    assert_close(days[-1], hours.max() / 24)
+    assert_close(shares[1:], expected.evaluate(np.round(days[1:] * 24)), abs=1e-12)
+
+
 def test_importance_and_partial_dependence(con, ax):
     data = frame(gaps=False)
     put(con, data)
