@@ -41,15 +41,18 @@ FAMILY = Fit("fit", made_by="p_adjust_fit", fields=("p", "adjusted"))
 
 
 def _adjust(p: np.ndarray, method: str) -> np.ndarray:
-    """Of sorted p-values."""
+    """Of sorted p-values. A family may be large, so each step works in place."""
     m = len(p)
     if method == "bonferroni":
-        adjusted = p * m
+        adjusted = np.full(m, float(m))
     elif method in ("holm", "hochberg"):
-        adjusted = p * np.arange(m, 0, -1, dtype=float)
+        adjusted = np.arange(m, 0, -1, dtype=float)
     else:
-        dependence = np.sum(1 / np.arange(1.0, m + 1)) if method == "by" else 1
-        adjusted = p * m / np.arange(1.0, m + 1) * dependence
+        adjusted = np.arange(1.0, m + 1)
+        np.divide(m, adjusted, out=adjusted)
+        if method == "by":
+            adjusted *= adjusted.sum() / max(m, 1)  # 1 + 1/2 + ... + 1/m
+    adjusted *= p
     if method == "holm":
         np.maximum.accumulate(adjusted, out=adjusted)
     else:
