@@ -1,4 +1,5 @@
 import re
+import signal
 
 import pytest
 
@@ -6,6 +7,9 @@ import duckstat
 from duckstat.engine.api import capi
 
 pytest.register_assert_rewrite("tests.support")
+
+# A shell's background job ignores Ctrl-C, and so would every script that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
