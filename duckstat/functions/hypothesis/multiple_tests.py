@@ -77,7 +77,8 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
         SELECT p_adjust_fit(p) FROM (VALUES (0.04), (0.01), (0.3)) t(p)
     """
     p.sort()
-    adjusted = np.concatenate([_adjust(family, method) for family in p])
+    families = [_adjust(family, method) for family in p]
+    adjusted = families[0] if len(families) == 1 else np.concatenate(families)  # one may be too large to copy
     return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
 
 
