@@ -97,7 +97,8 @@ def ab_test(arms: Sides, alternative: str, confidence: float, denominator: list[
     delta method. The test is NULL if an arm's denominators sum to 0, and the lift if the baseline's metric is 0.
 
     If the baseline's standard error is over a tenth of it, as with under 100 successes, the lift's interval is
-    Fieller's. That is longer on one side, and has an infinite end if the baseline may be 0.
+    Fieller's. That is longer on one side, and has an infinite end if the baseline may be 0. With under ten successes
+    in an arm, it covers less often than it says.
 
     With a covariate, every field describes the metric as adjusted by CUPED, which narrows the intervals. A unit's
     covariate is the mean over its events. Rows that lack one are skipped, so give new users a 0 with `coalesce`.

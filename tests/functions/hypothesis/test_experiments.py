@@ -264,11 +264,11 @@ def test_over_a_rough_baseline_the_lifts_interval_has_the_ratios_that_welch_acce
 @pytest.mark.parametrize("rate", [0.01, 0.04])
 def test_the_lift_of_a_rare_outcome_is_covered_on_both_sides(con, rate, lift):
     random = np.random.default_rng(0)
-    arm = np.arange(4_000_000) % 2
+    arm = np.tile([False, True], 10_000_000)  # 10,000 trials, which find a miss rate to within 0.005
     load(con, arm=arm, x=random.random(len(arm)) < rate * (1 + lift * arm))
     tests = "(SELECT ab_test(x, arm) AS test FROM t GROUP BY rowid // 2000)"
     too_high, too_low = one(
         con, f"(avg((test.lift_ci_low > {lift})::INT), avg((test.lift_ci_high < {lift})::INT))", tests
     )
     assert too_high + too_low < 0.065
-    assert too_low < 0.04  # a symmetric interval has 0.07 to 0.09
+    assert too_low < 0.04  # a symmetric interval has 0.05 to 0.08

@@ -74,7 +74,7 @@ def test_a_group_that_cannot_be_fitted_says_why(con, arguments, note):
         ("decision_tree(i, {x: if(i = 0, 'NA', (i % 50)::VARCHAR)})", "x is text, but holds only numbers and 'NA'"),
         ("knn('c' || i, {x: i})", "y has 2,000 classes, but the limit is 1,000"),
         ("knn(i, {x: 'id' || i})", "2,000 terms, but the limit is 1,000"),
-        ("predict_proba(knn(i % 2, {x: i}), {x: 1})", "fit it on y::BOOLEAN"),
+        ("predict_proba(knn(i % 2, {x: i}), {x: 1})", "fit it on y::VARCHAR"),
         ("predict(knn(i, {x: i}), {x: DATE '2020-01-01'})", "x is DATE, but was fitted as a number"),
         ("predict(knn(i, {x: DATE '2020-01-01' + i::INT}), {x: 1})", "was fitted as a date"),
         ("predict(knn(i, {x: i}), {z: 1})", "the fit needs the column 'x'"),
