@@ -1,5 +1,6 @@
 """Importing a module when it is first needed, which may be in the middle of a query."""
 
+import concurrent.futures.thread  # noqa: F401 - SciPy needs it, and it fails to import after the main thread ends
 import importlib
 import sys
 import threading

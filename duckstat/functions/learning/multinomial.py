@@ -65,7 +65,7 @@ def _standard_penalties(rows: Training, alpha: float) -> np.ndarray:
 def _trial(fitted: Training, x: np.ndarray) -> Iterator[np.ndarray]:
     weights = None
     for alpha in _ALPHAS:
-        weights, _ = _minimized(fitted, _standard_penalties(fitted, alpha), weights, tolerance=1e-6)
+        weights, _ = _minimized(fitted, _standard_penalties(fitted, alpha), weights, tolerance=1e-7)
         yield x @ weights.T
 
 

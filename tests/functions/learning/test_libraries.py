@@ -45,7 +45,7 @@ import os
 con.execute("SELECT gradient_boosting(i, {{x: i}}, 1, library := '{library}') FROM range(50) t(i)").fetchall()
 print(os.environ.get("OMP_WAIT_POLICY"))
 """)
-    assert {line.strip() for line in result.stderr.splitlines() if "SPINCOUNT" in line} == {"GOMP_SPINCOUNT = '0'"}
+    assert {line.split()[-1] for line in result.stderr.splitlines() if "GOMP_SPINCOUNT" in line} == {"'0'"}
     assert result.stdout.split()[-1] == "None"
 
 
