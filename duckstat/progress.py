@@ -23,7 +23,8 @@ def progress_bar(con: duckdb.DuckDBPyConnection) -> AbstractContextManager[None]
 @contextmanager
 def showing_progress(share_done: Callable[[], float], wanted: bool | None = None) -> Iterator[None]:
     """On standard error. Unless it is `wanted` or not, only for long work in a terminal or a notebook."""
-    done, start = threading.Event(), time.monotonic()
+    done = threading.Event()
+    start = time.monotonic()
 
     def draw() -> None:
         if not wanted and done.wait(_PATIENCE):

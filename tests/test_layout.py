@@ -65,3 +65,18 @@ def test_the_tests_and_the_macros_mirror_the_package():
     }:
         chapter, topic = module.split(".")[2:]
         assert (ROOT / "tests" / "functions" / chapter / f"test_{topic}.py").exists(), module
+
+
+def is_packed(node):
+    """Whether it assigns several values at once, other than two that each need the other's old value."""
+    if not isinstance(node, ast.Assign) or not all(isinstance(side, ast.Tuple) for side in (*node.targets, node.value)):
+        return False
+    targets, values = node.targets[0].elts, node.value.elts
+    if any(isinstance(each, ast.Starred) for each in targets + values):
+        return False
+    return len(targets) > 2 or ast.unparse(targets[0]) not in ast.unparse(values[1])
+
+
+def test_unrelated_assignments_have_a_line_each():
+    for path in sources("."):
+        assert not [node.lineno for node in ast.walk(ast.parse(path.read_text("utf-8"))) if is_packed(node)], path

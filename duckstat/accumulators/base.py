@@ -67,7 +67,9 @@ class Accumulator:
     is_added_later = False
 
     def __init__(self, *inputs: Source, weight: Source | None = None, requires: Sequence[Source] | None = None) -> None:
-        self.inputs, self.weight, self.requires = inputs, weight, requires
+        self.inputs = inputs
+        self.weight = weight
+        self.requires = requires
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
@@ -97,7 +99,8 @@ class Accumulator:
 
     def unpack(self, part: "Part", states: np.ndarray, stored: Unpacker) -> None:
         """Add what `pack` wrote to these states, one of which may come several times."""
-        places, sources = self.stored_words(part), np.zeros((len(states), part.size // 8))
+        places = self.stored_words(part)
+        sources = np.zeros((len(states), part.size // 8))
         sources[:, places] = stored.read(np.dtype((FLOAT64, (len(places),))))
         self.check_stored(part, sources)
         _combine_each(self.combine.address, part.call.address, part.address, sources, states)
@@ -164,11 +167,14 @@ class Part:
         def numbers(columns: Sequence[Column]) -> tuple[Address, int]:
             return self.call.hold(np.array([column.index for column in columns], WORD)), len(columns)
 
-        kind, record = self.accumulator, np.zeros(1, PART)
-        record["update"], record["combine"] = kind.update.address, kind.combine.address
+        kind = self.accumulator
+        record = np.zeros(1, PART)
+        record["update"] = kind.update.address
+        record["combine"] = kind.combine.address
         record["destroy"] = kind.destroy.address if kind.destroy else 0
         record["helper"] = kind.helper.address if kind.helper else 0
-        record["size"], record["setting"] = self.size, kind.setting
+        record["size"] = self.size
+        record["setting"] = kind.setting
         record["inputs"], record["width"] = numbers(self.columns)
         record["weight"] = self.weight[0].index if self.weight else -1
         record["inner"] = self.call.hold(self.inner.record()) if self.inner else 0
@@ -243,7 +249,8 @@ def weights_of(part: Any, columns: Address) -> Address:
 @inlined
 def one_state(states: Address, count: int) -> bool:
     """Whether a batch is long enough, and all for one group, to be worth reducing on its own first."""
-    first, difference = at(states, WORD)[0], 0
+    first = at(states, WORD)[0]
+    difference = 0
     if count < 64 or at(states, WORD)[count // 2] != first:
         return False
     for row in range(count):

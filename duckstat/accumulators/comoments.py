@@ -22,7 +22,8 @@ from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import Kernel, compiled, inlined
 
 _BLOCK = 16 * LANES
-_SHORTEST_PLAIN_BATCH, _LEAST_UNEXPLAINED = 256, 1e-3
+_SHORTEST_PLAIN_BATCH = 256
+_LEAST_UNEXPLAINED = 1e-3
 
 
 @inlined
@@ -77,11 +78,13 @@ def _address_of(array: np.ndarray) -> Address:
 @inlined
 def _center_batch(part: Any, columns: Address, origin: np.ndarray, z: np.ndarray) -> None:
     """Write the rows of √weight·(1, x - origin), with the origin at the batch's mean. A spare row gets zeros."""
-    weights, count = weights_of(part, columns), z.shape[1]
+    weights = weights_of(part, columns)
+    count = z.shape[1]
     for row in range(count):
         z[0, row] = np.sqrt(at(weights, FLOAT64)[row]) if weights else 1.0
     for index in range(part.width):
-        values, total = input_of(part, columns, index), 0.0
+        values = input_of(part, columns, index)
+        total = 0.0
         first = values[0]
         for row in range(count):
             total = add_unordered(total, values[row] - first)
@@ -98,10 +101,18 @@ def _multiply_rows(z: np.ndarray, gram: np.ndarray) -> None:
         for j in range(0, i + 1, 2):
             ac = ad = bc = bd = 0.0
             for row in range(z.shape[1]):
-                a, b, c, d = z[i, row], z[i + 1, row], z[j, row], z[j + 1, row]
-                ac, ad = add_unordered(ac, a * c), add_unordered(ad, a * d)
-                bc, bd = add_unordered(bc, b * c), add_unordered(bd, b * d)
-            gram[i, j], gram[i, j + 1], gram[i + 1, j], gram[i + 1, j + 1] = ac, ad, bc, bd
+                a = z[i, row]
+                b = z[i + 1, row]
+                c = z[j, row]
+                d = z[j + 1, row]
+                ac = add_unordered(ac, a * c)
+                ad = add_unordered(ad, a * d)
+                bc = add_unordered(bc, b * c)
+                bd = add_unordered(bd, b * d)
+            gram[i, j] = ac
+            gram[i, j + 1] = ad
+            gram[i + 1, j] = bc
+            gram[i + 1, j + 1] = bd
 
 
 @inlined
@@ -122,8 +133,10 @@ def _add_plainly(call: Address, address: Address, states: Address, columns: Addr
     Its rounding is then small beside its own variation in every direction, and so beside the whole group's.
     """
     part = at(address, PART)
-    width, even_size = part.width, 2 * (part.width // 2 + 1)
-    z, gram = np.empty((even_size, count)), np.zeros((even_size, even_size))
+    width = part.width
+    even_size = 2 * (part.width // 2 + 1)
+    z = np.empty((even_size, count))
+    gram = np.zeros((even_size, even_size))
     own_state = np.zeros(part.size // 8)
     _center_batch(part, columns, own_state, z)
     own_state[width] = 1  # the origin is set
@@ -145,7 +158,8 @@ def _merge_into(call: Address, part: Address, own_state: np.ndarray, target: Add
 @inlined
 def _distances(part: Any, states: Address, columns: Address, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The high and low parts of each row's z, padded to whole blocks. A state without an origin takes its first row."""
-    width, weights = part.width, weights_of(part, columns)
+    width = part.width
+    weights = weights_of(part, columns)
     high = np.zeros((count, LANES * (width // LANES + 1)))
     low = np.zeros_like(high)
     for row in range(count):
@@ -153,7 +167,8 @@ def _distances(part: Any, states: Address, columns: Address, count: int) -> tupl
             continue
         origin = at(at(states, WORD)[row], FLOAT64)
         has_origin = origin[width] != 0
-        origin[width], high[row, 0] = 1, 1
+        origin[width] = 1
+        high[row, 0] = 1
         for index in range(width):
             value = input_of(part, columns, index)[row]
             if not has_origin:
@@ -164,7 +179,10 @@ def _distances(part: Any, states: Address, columns: Address, count: int) -> tupl
 
 @inlined
 def _add_exactly(part: Any, states: Address, weights: Address, high: np.ndarray, low: np.ndarray) -> None:
-    width, high_start, low_start, row_size = part.width, _address_of(high), _address_of(low), high.strides[0]
+    width = part.width
+    high_start = _address_of(high)
+    low_start = _address_of(low)
+    row_size = high.strides[0]
     for row in range(len(high)):
         weight = at(weights, FLOAT64)[row] if weights else 1.0
         if not weight > 0:
@@ -179,7 +197,8 @@ def _add_exactly(part: Any, states: Address, weights: Address, high: np.ndarray,
 
 @Kernel
 def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
-    part, is_one_long_run = at(address, PART), count >= _SHORTEST_PLAIN_BATCH and one_state(states, count)
+    part = at(address, PART)
+    is_one_long_run = count >= _SHORTEST_PLAIN_BATCH and one_state(states, count)
     if not (is_one_long_run and _add_plainly(call, address, states, columns, count)):
         high, low = _distances(part, states, columns, count)
         _add_exactly(part, states, weights_of(part, columns), high, low)
@@ -202,7 +221,8 @@ def _copy_out(states: np.ndarray, origin: np.ndarray, sums: np.ndarray) -> None:
 class CoMoments(Accumulator):
     """`CoMoments(x, ..., weight=...)`, read as `Products`."""
 
-    update, combine = _update, _combine
+    update = _update
+    combine = _combine
 
     def state_size(self, part: Part) -> int:
         width = len(part.columns)
@@ -216,7 +236,8 @@ class CoMoments(Accumulator):
         return np.concatenate([np.arange(width + 1), np.column_stack([high, high + LANES]).ravel()])
 
     def read(self, part: Part, states: np.ndarray) -> Products:
-        width, origin = len(part.columns), np.empty((len(states), len(part.columns)))
+        width = len(part.columns)
+        origin = np.empty((len(states), len(part.columns)))
         sums = np.empty((len(states), width + 1, width + 1, 2))
         _copy_out(states, origin, sums)
         return Products(origin, sums)

@@ -30,12 +30,20 @@ def _shifted(n: Any, sums: tuple, a: Any) -> tuple:
 @inlined
 def _absorb(state: Any, n: float, low: float, high: float, center: float, sums: tuple) -> None:
     if state.n == 0:
-        state.min, state.max, state.center = low, high, center
+        state.min = low
+        state.max = high
+        state.center = center
     moved = state.center + (state.s1 + sums[0] + n * (center - state.center)) / (state.n + n)
     own = _shifted(state.n, (state.s1, state.s2, state.s3, state.s4), state.center - moved)
     new = _shifted(n, sums, center - moved)
-    state.s1, state.s2, state.s3, state.s4 = own[0] + new[0], own[1] + new[1], own[2] + new[2], own[3] + new[3]
-    state.n, state.min, state.max, state.center = state.n + n, min(state.min, low), max(state.max, high), moved
+    state.s1 = own[0] + new[0]
+    state.s2 = own[1] + new[1]
+    state.s3 = own[2] + new[2]
+    state.s4 = own[3] + new[3]
+    state.n = state.n + n
+    state.min = min(state.min, low)
+    state.max = max(state.max, high)
+    state.center = moved
 
 
 @Kernel
@@ -48,12 +56,16 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
     low = high = first = values[0]
     total = s1 = s2 = s3 = s4 = 0.0
     for row in range(count):
-        low, high, total = min(low, values[row]), max(high, values[row]), total + (values[row] - first)
+        low = min(low, values[row])
+        high = max(high, values[row])
+        total = total + (values[row] - first)
     center = first + total / count
     for row in range(count):
         d = values[row] - center
-        s1, s2 = add_unordered(s1, d), add_unordered(s2, d * d)
-        s3, s4 = add_unordered(s3, d * d * d), add_unordered(s4, (d * d) ** 2)
+        s1 = add_unordered(s1, d)
+        s2 = add_unordered(s2, d * d)
+        s3 = add_unordered(s3, d * d * d)
+        s4 = add_unordered(s4, (d * d) ** 2)
     _absorb(at(at(states, WORD)[0], _STATE), float(count), low, high, center, (s1, s2, s3, s4))
     return DONE
 
@@ -82,14 +94,16 @@ class HigherSummary:
 class HigherMoments(Accumulator):
     """`HigherMoments(x)`, read as a `HigherSummary`."""
 
-    update, combine = _update, _combine
+    update = _update
+    combine = _combine
 
     def state_size(self, part: Part) -> int:
         return _STATE.itemsize
 
     def read(self, part: Part, states: np.ndarray) -> HigherSummary:
         state = gather(states, _STATE)
-        n, sums = state["n"], tuple(state[name] for name in ("s1", "s2", "s3", "s4"))
+        n = state["n"]
+        sums = tuple(state[name] for name in ("s1", "s2", "s3", "s4"))
         _, m2, m3, m4 = np.array(_shifted.__wrapped__(n, sums, -sums[0] / n)) / n  # type: ignore[attr-defined]
         m2[~(within_range(m4) > 0)] = np.nan  # a constant, or powers out of a double's range
         low, high = np.where(n > 0, [state["min"], state["max"]], np.nan)

@@ -31,10 +31,13 @@ def _absorb(state: Any, weight: float, center: float, sum: float, squares: float
     if own == 0:
         state.center = center
     moved = state.center + (state.sum + sum + weight * (center - state.center)) / total
-    a, b = state.center - moved, center - moved
+    a = state.center - moved
+    b = center - moved
     state.folded += (state.squares + a * (2 * state.sum + own * a)) + (squares + b * (2 * sum + weight * b))
     state.sum = (state.sum + own * a) + (sum + weight * b)
-    state.weight, state.center, state.squares = total, moved, 0.0
+    state.weight = total
+    state.center = moved
+    state.squares = 0.0
     state.due = total + min(7 * total, 8 * np.sqrt(total * weight))
 
 
@@ -44,19 +47,20 @@ def _add(state: Any, value: float, weight: float) -> None:
     if total > state.due:
         _absorb(state, weight, value, 0.0, 0.0)
     else:
-        distance, sum, squares = value - state.center, state.sum, state.squares
-        state.weight, state.sum, state.squares = (
-            total,
-            sum + weight * distance,
-            squares + weight * distance * distance,
-        )
+        distance = value - state.center
+        sum = state.sum
+        squares = state.squares
+        state.weight = total
+        state.sum = sum + weight * distance
+        state.squares = squares + weight * distance * distance
 
 
 @inlined
 def _sums(values: Any, weights: Address, count: int, center: float) -> tuple[float, float, float]:
     total = sum = squares = 0.0
     for row in range(count):
-        weight, distance = at(weights, FLOAT64)[row] if weights else 1.0, values[row] - center
+        weight = at(weights, FLOAT64)[row] if weights else 1.0
+        distance = values[row] - center
         total = add_unordered(total, weight)
         sum = add_unordered(sum, weight * distance)
         squares = add_unordered(squares, weight * distance * distance)
@@ -65,7 +69,8 @@ def _sums(values: Any, weights: Address, count: int, center: float) -> tuple[flo
 
 @Kernel
 def _update(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
-    values, weights = input_of(at(part, PART), columns, 0), weights_of(at(part, PART), columns)
+    values = input_of(at(part, PART), columns, 0)
+    weights = weights_of(at(part, PART), columns)
     if one_state(states, count):
         first = 0
         while weights and first < count - 1 and at(weights, FLOAT64)[first] == 0:
@@ -84,7 +89,8 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
             _add(at(at(states, WORD)[row], _STATE), values[row], 1.0)
         return DONE
     for row in range(count):
-        state, weight = at(at(states, WORD)[row], _STATE), at(weights, FLOAT64)[row] if weights else 1.0
+        state = at(at(states, WORD)[row], _STATE)
+        weight = at(weights, FLOAT64)[row] if weights else 1.0
         if weight > 0 and abs(values[row]) < np.inf:
             _add(state, values[row], weight)
         elif weight > 0:
@@ -105,14 +111,16 @@ def _combine(call: Address, part: Address, source: Address, target: Address) -> 
 class Moments(Accumulator):
     """`Moments(x, weight=...)`, read as a `Summary`."""
 
-    update, combine = _update, _combine
+    update = _update
+    combine = _combine
 
     def state_size(self, part: Part) -> int:
         return _STATE.itemsize
 
     def read(self, part: Part, states: np.ndarray) -> Summary:
         state = gather(states, _STATE)
-        n, finite = state["weight"], state["infinite"] == 0
+        n = state["weight"]
+        finite = state["infinite"] == 0
         rest = state["sum"] / n
         ss = np.maximum(state["squares"] + state["folded"] - state["sum"] * rest, 0)
         return Summary(

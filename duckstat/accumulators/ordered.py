@@ -18,7 +18,9 @@ from duckstat.numerics.sorted_runs import Block, SortedRuns
 from duckstat.runtime.threads import interruptible
 
 _ALWAYS_IN_MEMORY = 20_000  # rows. So every test is past its exact range on disk.
-_LARGEST_RUN, _LARGEST_BLOCK = 1 << 25, 1 << 22  # rows, so that an interrupt is soon seen
+# In rows, so that an interrupt is soon seen.
+_LARGEST_RUN = 1 << 25
+_LARGEST_BLOCK = 1 << 22
 _BYTES_AT_ONCE = 1 << 18
 _LEAST_FOR_A_THREAD = 64 << 20  # bytes, or its runs would be many and short
 
@@ -27,8 +29,10 @@ class Ordered:
     """Each group's values, and perhaps weights. They are read in whichever way suits their size and their likeness."""
 
     def __init__(self, part: Part, states: np.ndarray) -> None:
-        self.part, self.states = part, states
-        self.n, self.width = sizes_of(part, states), len(part.columns)
+        self.part = part
+        self.states = states
+        self.n = sizes_of(part, states)
+        self.width = len(part.columns)
 
     def __getitem__(self, groups: Any) -> "Ordered":
         return Ordered(self.part, self.states[groups])
@@ -50,7 +54,8 @@ class Ordered:
 
     def _batches(self) -> Iterator[np.ndarray]:
         """All the rows, in small arrays."""
-        segments, row_size = segments_of(self.states), 8 * self.width
+        segments = segments_of(self.states)
+        row_size = 8 * self.width
         for segment in segments[segments["source"] < 0]:
             yield from (rows.T for _, rows in spilled_rows(self.part, segment))
         in_memory = segments[segments["source"] > 0]
@@ -63,14 +68,18 @@ class Ordered:
     def chunks(self, size: int) -> Iterator[np.ndarray]:
         """All the rows, in new arrays of this size and then a smaller one."""
         left = int(self.n.sum())
-        chunk, filled = np.empty((self.width, min(size, left))), 0
+        chunk = np.empty((self.width, min(size, left)))
+        filled = 0
         for rows in self._batches():
             while count := min(rows.shape[1], chunk.shape[1] - filled):
-                chunk[:, filled : filled + count], rows = rows[:, :count], rows[:, count:]
-                filled, left = filled + count, left - count
+                chunk[:, filled : filled + count] = rows[:, :count]
+                rows = rows[:, count:]
+                filled = filled + count
+                left = left - count
                 if filled == chunk.shape[1]:
                     yield chunk
-                    chunk, filled = np.empty((self.width, min(size, left))), 0
+                    chunk = np.empty((self.width, min(size, left)))
+                    filled = 0
 
     @cached_property
     def _runs(self) -> SortedRuns | None:
@@ -111,7 +120,8 @@ class Magnitudes(Ordered):
 
     def __init__(self, values: Ordered, sign: int) -> None:
         super().__init__(values.part, values.states)
-        self._sign, self.met_nan = sign, False
+        self._sign = sign
+        self.met_nan = False
 
     def chunks(self, size: int) -> Iterator[np.ndarray]:
         for [values] in super().chunks(size):
@@ -129,7 +139,9 @@ def runs_if_too_large(samples: Sequence[Ordered], n: np.ndarray, copies: int = 2
         return None
     if len(n) > 1:
         raise MemoryError
-    call, width, room = samples[0].part.call, samples[0].width, samples[0].room
+    call = samples[0].part.call
+    width = samples[0].width
+    room = samples[0].room
     threads = min(call.client.threads, max(room // _LEAST_FOR_A_THREAD, 1))
     rows = max(room // (8 * width * threads), _ALWAYS_IN_MEMORY)  # that each thread has room for
     chunks = [each.chunks(min(rows // (5 * width), _LARGEST_RUN)) for each in samples]

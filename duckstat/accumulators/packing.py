@@ -23,7 +23,8 @@ from duckstat.runtime.jit import compiled
 _VERSION = 2  # as of stored models
 _HEADER = np.dtype([("version", "<u4"), ("checksum", "<u4"), ("call", "<u8")])
 _CHECKED_FROM = _HEADER.fields["call"][1]  # type: ignore[index]
-_SIZE, _PLACE = np.dtype("<u4"), np.dtype("<i4")
+_SIZE = np.dtype("<u4")
+_PLACE = np.dtype("<i4")
 MOST_BYTES = 2_000_000_000  # Parquet holds no larger value
 
 
@@ -49,7 +50,8 @@ def _totals(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _checksums(data: np.ndarray, starts: np.ndarray) -> list[int]:
-    view, ends = data.data, starts.tolist()
+    view = data.data
+    ends = starts.tolist()
     return [zlib.crc32(view[start + _CHECKED_FROM : stop]) for start, stop in pairwise(ends)]
 
 
@@ -98,7 +100,8 @@ class Packer:
             self.write(codes)
             return
         distinct, which = np.unique(codes, return_inverse=True)
-        width, blobs = max(len(distinct), 1), np.repeat(np.arange(len(self.counts)), self.counts)
+        width = max(len(distinct), 1)
+        blobs = np.repeat(np.arange(len(self.counts)), self.counts)
         pairs, places = np.unique(blobs * width + which, return_inverse=True)
         sizes = np.bincount(pairs // width, minlength=len(self.counts))
         for_each_blob = replace(self, counts=np.ones_like(self.counts))
@@ -112,10 +115,12 @@ class Packer:
                 f"a state would take {sizes.max() / 1e9:.1f} GB, but the limit is 2 GB. Use smaller groups."
             )
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        data, places = np.empty(starts[-1], BYTE), starts[:-1].copy()
+        data = np.empty(starts[-1], BYTE)
+        places = starts[:-1].copy()
         for rows, own in self._written:
             _copy_runs(rows.ctypes.data, data.ctypes.data, places, own, True)
-        checksums, at_checksums = np.array(_checksums(data, starts), _SIZE), starts[:-1] + _SIZE.itemsize
+        checksums = np.array(_checksums(data, starts), _SIZE)
+        at_checksums = starts[:-1] + _SIZE.itemsize
         _copy_runs(checksums.ctypes.data, data.ctypes.data, at_checksums, np.full(len(sizes), _SIZE.itemsize), True)
         return pa.Array.from_buffers(BLOB.arrow, len(sizes), [None, pa.py_buffer(starts), pa.py_buffer(data)])
 
@@ -192,7 +197,8 @@ class Unpacker:
 
     def _read_own_codes(self, column: Column) -> np.ndarray:
         codes = self.read(FLOAT64)
-        known, domain = codes[~np.isnan(codes)], column.domain
+        known = codes[~np.isnan(codes)]
+        domain = column.domain
         if column.is_label or column.type.id == Id.BOOLEAN:
             if (known.astype(column.type.layout) != known).any():
                 raise damaged(f"it has a value that is no {column.type}")
@@ -203,7 +209,8 @@ class Unpacker:
 
     def _read_dictionary_codes(self, column: Column) -> np.ndarray:
         sizes, members = replace(self, counts=self._once_each).nested()
-        distinct, places = members._read_arrow(column.type), self.read(_PLACE)
+        distinct = members._read_arrow(column.type)
+        places = self.read(_PLACE)
         blobs = np.repeat(np.arange(len(self.counts)), self.counts)
         if ((places < 0) | (places >= sizes[blobs])).any():
             raise damaged(f"it refers to a value of {column.name} that it lacks")

@@ -20,17 +20,23 @@ _PAIR_SIZE = _PAIR.itemsize
 def _absorb(pair: Any, center_x: float, center_y: float, sums: tuple) -> None:
     n, x, y, xx, yy, xy = sums
     if pair.n == 0:
-        pair.center_x, pair.center_y = center_x, center_y
+        pair.center_x = center_x
+        pair.center_y = center_y
     share = 1 / (pair.n + n)
     moved_x = pair.center_x + (pair.x + x + n * (center_x - pair.center_x)) * share
     moved_y = pair.center_y + (pair.y + y + n * (center_y - pair.center_y)) * share
-    a, b, c, d = pair.center_x - moved_x, pair.center_y - moved_y, center_x - moved_x, center_y - moved_y
+    a = pair.center_x - moved_x
+    b = pair.center_y - moved_y
+    c = center_x - moved_x
+    d = center_y - moved_y
     pair.xx += a * (2 * pair.x + pair.n * a) + xx + c * (2 * x + n * c)
     pair.yy += b * (2 * pair.y + pair.n * b) + yy + d * (2 * y + n * d)
     pair.xy += a * pair.y + b * (pair.x + pair.n * a) + xy + c * y + d * (x + n * c)
     pair.x += pair.n * a + x + n * c
     pair.y += pair.n * b + y + n * d
-    pair.n, pair.center_x, pair.center_y = pair.n + n, moved_x, moved_y
+    pair.n = pair.n + n
+    pair.center_x = moved_x
+    pair.center_y = moved_y
 
 
 @inlined
@@ -38,25 +44,34 @@ def _sums(xs: Any, ys: Any, count: int, center_x: float, center_y: float) -> tup
     n = x = y = xx = yy = xy = 0.0
     for row in range(count):
         both = (xs[row] == xs[row]) & (ys[row] == ys[row])
-        a, b = xs[row] - center_x if both else 0.0, ys[row] - center_y if both else 0.0
-        n, x, y = add_unordered(n, 1.0 if both else 0.0), add_unordered(x, a), add_unordered(y, b)
-        xx, yy, xy = add_unordered(xx, a * a), add_unordered(yy, b * b), add_unordered(xy, a * b)
+        a = xs[row] - center_x if both else 0.0
+        b = ys[row] - center_y if both else 0.0
+        n = add_unordered(n, 1.0 if both else 0.0)
+        x = add_unordered(x, a)
+        y = add_unordered(y, b)
+        xx = add_unordered(xx, a * a)
+        yy = add_unordered(yy, b * b)
+        xy = add_unordered(xy, a * b)
     return n, x, y, xx, yy, xy
 
 
 @Kernel
 def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
-    part, whole_batch, offset = at(address, PART), one_state(states, count), 0
+    part = at(address, PART)
+    whole_batch = one_state(states, count)
+    offset = 0
     for i in range(part.width):
         for j in range(i + 1):
-            xs, ys = input_of(part, columns, i), input_of(part, columns, j)
+            xs = input_of(part, columns, i)
+            ys = input_of(part, columns, j)
             for row in range(count):
                 if np.isnan(xs[row]) or np.isnan(ys[row]):
                     continue
                 pair = at(at(states, WORD)[row] + offset, _PAIR)
                 if whole_batch:
                     n, x, y, _, _, _ = _sums(xs, ys, count, xs[row], ys[row])
-                    center_x, center_y = xs[row] + x / n, ys[row] + y / n
+                    center_x = xs[row] + x / n
+                    center_y = ys[row] + y / n
                     _absorb(pair, center_x, center_y, _sums(xs, ys, count, center_x, center_y))
                     break
                 _absorb(pair, xs[row], ys[row], (1.0, 0.0, 0.0, 0.0, 0.0, 0.0))
@@ -86,7 +101,8 @@ class Pairs:
 class Pairwise(Accumulator):
     """`Pairwise(columns)`, read as `Pairs`."""
 
-    update, combine = _update, _combine
+    update = _update
+    combine = _combine
 
     def __init__(self, *inputs: Source) -> None:
         super().__init__(*inputs, requires=())

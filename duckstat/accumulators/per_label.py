@@ -71,7 +71,8 @@ def _home(state: Any, key: Address, width: int) -> int:
 @inlined
 def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, Address]:
     """The key's slot in the index, and its cell or 0."""
-    slot, slots = _home(state, key, width), state.capacity * _SLOTS_PER_CELL
+    slot = _home(state, key, width)
+    slots = state.capacity * _SLOTS_PER_CELL
     cells = state.block + state.capacity * _INDEX_BYTES
     while True:
         number = at(state.block, _SLOT)[slot]
@@ -106,7 +107,8 @@ def _index(state: Any, number: int, width: int, cell_size: int) -> bool:
 @Kernel
 def _find_or_add(call: Address, address: Address, key: Address, width: int, cell_size: int) -> Address:
     """The key's cell, or 0 if memory ran out. Adding a cell may move the others."""
-    cell, state = _find(address, key, width, cell_size), at(address, _STATE)
+    cell = _find(address, key, width, cell_size)
+    state = at(address, _STATE)
     if cell:
         return cell
     stale = state.count == max(state.capacity, _INLINE)
@@ -119,7 +121,8 @@ def _find_or_add(call: Address, address: Address, key: Address, width: int, cell
         if state.block:
             deallocate(call, state.block)
         state.shift = state.shift - 1 if state.block else _FIRST_SHIFT
-        state.block, state.capacity = block, capacity
+        state.block = block
+        state.capacity = capacity
     cell = _cells(address) + state.count * cell_size
     fill_bytes(cell, 0, cell_size)
     copy_bytes(cell, key, 8 * width)
@@ -128,7 +131,8 @@ def _find_or_add(call: Address, address: Address, key: Address, width: int, cell
     if state.block and (stale or (_index(state, state.count - 1, width, cell_size) and is_small)):
         tries = 16 if is_small else 1  # for a hash without collisions, each of which would cost mispredicted branches
         for _ in range(tries):
-            state.multiplier, collided = mix(state.multiplier, 1) | 1, False
+            state.multiplier = mix(state.multiplier, 1) | 1
+            collided = False
             fill_bytes(state.block, 0, state.capacity * _INDEX_BYTES)
             for number in range(state.count):
                 collided |= _index(state, number, width, cell_size)
@@ -150,13 +154,15 @@ def _find_all(states: Address, keys: Address, width: int, cell_size: int, count:
         cell = _find(at(states, WORD)[row], keys + 8 * width * row, width, cell_size)
         at(out, WORD)[row] = _state_in(cell, width)
         if not cell:
-            complete, at(out, WORD)[row] = False, 0
+            complete = False
+            at(out, WORD)[row] = 0
     return complete
 
 
 @inlined
 def _locate(call: Address, part: Any, states: Address, keys: Address, count: int, out: Address) -> int:
-    width, cell_size = part.width, _cell_size(part)
+    width = part.width
+    cell_size = _cell_size(part)
     while True:
         if width == 1:  # the same call, which the compiler unrolls for the usual widths
             complete = _find_all(states, keys, 1, cell_size, count, out)
@@ -206,7 +212,8 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
 @Kernel
 def _combine(call: Address, address: Address, source: Address, target: Address) -> int:
     part = at(address, PART)
-    width, cell_size = part.width, _cell_size(part)
+    width = part.width
+    cell_size = _cell_size(part)
     for number in range(at(source, _STATE).count):
         key = _cells(source) + number * cell_size
         cell = invoke(part.helper, (call, target, key, width, cell_size))
@@ -221,7 +228,8 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
 
 @Kernel
 def _destroy(call: Address, address: Address, state_address: Address) -> None:
-    part, state = at(address, PART), at(state_address, _STATE)
+    part = at(address, PART)
+    state = at(state_address, _STATE)
     destroy = at(part.inner, PART).destroy
     if destroy:
         for number in range(state.count):
@@ -252,7 +260,10 @@ def _add_cells(call: Address, part: Address, states: np.ndarray, keys: np.ndarra
 class PerLabel(Accumulator):
     """`PerLabel(grp, ..., keep=Moments(x))`, read as `Cells`. A group may have `most` cells."""
 
-    update, combine, destroy, helper = _update, _combine, _destroy, _find_or_add
+    update = _update
+    combine = _combine
+    destroy = _destroy
+    helper = _find_or_add
 
     def __init__(
         self,
@@ -262,7 +273,8 @@ class PerLabel(Accumulator):
         requires: Sequence[Source] | None = None,
     ) -> None:
         super().__init__(*labels, requires=requires)
-        self.inner, self.setting = keep, most
+        self.inner = keep
+        self.setting = most
 
     def state_size(self, part: Part) -> int:
         return _HEADER + _INLINE * self._cell_size(part)
@@ -275,7 +287,8 @@ class PerLabel(Accumulator):
     def _addresses(self, part: Part, states: np.ndarray) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
         """How many cells each state has, their codes of each label, and the addresses of their inner states."""
         states = np.ascontiguousarray(states)
-        sizes, width = gather(states, _STATE)["count"], len(part.columns)
+        sizes = gather(states, _STATE)["count"]
+        width = len(part.columns)
         cells = np.empty(sizes.sum(), WORD)
         _list_cells(states.ctypes.data, len(states), self._cell_size(part), cells.ctypes.data)
         codes = [(~gather(cells + 8 * index, WORD)).view(FLOAT64) for index in range(width)]
@@ -306,10 +319,12 @@ class PerLabel(Accumulator):
         assert part.inner
         sizes, cells = stored.nested()
         codes = np.column_stack([cells.read_column(column) for column in part.columns]) + 0.0
-        keys, of_numbers = ~codes.view(WORD), codes[:, [not column.is_label for column in part.columns]]
+        keys = ~codes.view(WORD)
+        of_numbers = codes[:, [not column.is_label for column in part.columns]]
         if not keys.all() or (of_numbers >= STORED).any():  # which would be taken for an address
             raise damaged("it has an impossible label")
-        owners, inner_states = np.repeat(states, sizes), np.empty(len(keys), WORD)
+        owners = np.repeat(states, sizes)
+        inner_states = np.empty(len(keys), WORD)
         part.check(_add_cells(part.call.address, part.address, owners, keys, inner_states))
         part.inner.unpack(inner_states, cells)
 

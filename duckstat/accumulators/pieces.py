@@ -29,14 +29,20 @@ PIECE = record(
     "source"  # 0 if the rows follow this header, the list whose first `size` bytes they are, or ~(their last run)
 )
 RUN = record("previous size")
-IN_PLACE, HEADER, RUN_HEADER = STATE.fields["first"][1], PIECE.itemsize, RUN.itemsize  # type: ignore[index]
+IN_PLACE = STATE.fields["first"][1]  # type: ignore[index]
+HEADER = PIECE.itemsize
+RUN_HEADER = RUN.itemsize
 _MOST_IN_PLACE = STATE.itemsize - IN_PLACE
-_LARGEST_PIECE, _SMALLEST_SHARED, _LARGEST_RUN = 1 << 16, 1 << 7, 1 << 18
+_LARGEST_PIECE = 1 << 16
+_SMALLEST_SHARED = 1 << 7
+_LARGEST_RUN = 1 << 18
 _ROWS_AFTER_SHARING = 20  # the next piece is a little larger, so it holds the 30 rows that a window frame may add
 
 # Between these shares of the memory limit, the least that is worth spilling falls from the first size to the second.
-_LOW_PRESSURE, _HIGH_PRESSURE = 1 / 3, 0.6
-_LEAST_AT_LOW, _LEAST_AT_HIGH = 1 << 18, _SMALLEST_SHARED
+_LOW_PRESSURE = 1 / 3
+_HIGH_PRESSURE = 0.6
+_LEAST_AT_LOW = 1 << 18
+_LEAST_AT_HIGH = _SMALLEST_SHARED
 NEVER, IF_IT_FITS_AGAIN, ALWAYS = range(3)  # when to spill, by how a group's rows will be read
 
 
@@ -53,15 +59,21 @@ def _users_of(first: Address) -> int:
 @inlined
 def _link(state: Any, address: Address, size: int, source: int) -> None:
     piece = at(address, PIECE)
-    piece.users, piece.next, piece.size, piece.source = 1, 0, size, source
+    piece.users = 1
+    piece.next = 0
+    piece.size = size
+    piece.source = source
     if state.last:
         at(state.last, PIECE).next = address
         at(state.last, PIECE).size -= state.end - state.cursor
     else:
         state.first = address
     room = 0 if source else size
-    state.size, state.own_bytes = size_of(state) + size, state.own_bytes + room
-    state.last, state.cursor, state.end = address, address + HEADER, address + HEADER + room
+    state.size = size_of(state) + size
+    state.own_bytes = state.own_bytes + room
+    state.last = address
+    state.cursor = address + HEADER
+    state.end = address + HEADER + room
 
 
 @inlined
@@ -97,10 +109,12 @@ def _should_spill(call: Address, state: Any, when: int) -> bool:
 @inlined
 def _write_run(call: Address, block: Address, size: int, spilled: Any) -> bool:
     """Python writes the block, and answers in its `previous` with the place in the file, or below 0 for a failure."""
-    at(block, RUN).previous, at(block, RUN).size = ~spilled.source, size
+    at(block, RUN).previous = ~spilled.source
+    at(block, RUN).size = size
     if not enter_python(SPILL, call, block, RUN_HEADER + size, 0) or at(block, RUN).previous < 0:
         return False
-    spilled.source, spilled.size = ~at(block, RUN).previous, spilled.size + size
+    spilled.source = ~at(block, RUN).previous
+    spilled.size = spilled.size + size
     return True
 
 
@@ -114,14 +128,20 @@ def _spill(call: Address, address: Address) -> bool:
             return False
         count_spill_users(call, 1)
         new = at(first, PIECE)
-        new.users, new.next, new.size, new.source = 1, state.first, 0, -1
+        new.users = 1
+        new.next = state.first
+        new.size = 0
+        new.source = -1
         state.first = first
     block = malloc(RUN_HEADER + min(state.own_bytes, _LARGEST_RUN + 2 * _LARGEST_PIECE))
     if not block:
         return False
     at(state.last, PIECE).size -= state.end - state.cursor
-    spilled, state.size, state.last = at(state.first, PIECE), size_of(state), state.first
-    filled, is_written = 0, True
+    spilled = at(state.first, PIECE)
+    state.size = size_of(state)
+    state.last = state.first
+    filled = 0
+    is_written = True
     while at(state.last, PIECE).next:
         place = at(state.last, PIECE).next
         piece = at(place, PIECE)
@@ -129,10 +149,12 @@ def _spill(call: Address, address: Address) -> bool:
             state.last = place
             continue
         copy_bytes(block + RUN_HEADER + filled, place + HEADER, piece.size)
-        filled, at(state.last, PIECE).next = filled + piece.size, piece.next
+        filled = filled + piece.size
+        at(state.last, PIECE).next = piece.next
         deallocate(call, place)
         if filled >= _LARGEST_RUN:
-            filled, is_written = 0, is_written and _write_run(call, block, filled, spilled)
+            is_written = is_written and _write_run(call, block, filled, spilled)
+            filled = 0
     if filled:
         is_written = is_written and _write_run(call, block, filled, spilled)
     free(block)
@@ -158,13 +180,15 @@ def room_for(call: Address, address: Address, row_size: int, expected_rows: int,
     rows = max(min(max(before + before // 8 + 8, expected_rows), _LARGEST_PIECE // row_size), 1)
     if not _add_piece(call, address, rows * row_size):
         return 0
-    state.last_piece_rows, state.cursor = rows, state.cursor + row_size
+    state.last_piece_rows = rows
+    state.cursor = state.cursor + row_size
     return state.cursor - row_size
 
 
 @inlined
 def append(call: Address, address: Address, row_size: int, start: Address, size: int, when: int) -> bool:
-    state, stop = at(address, STATE), start + size
+    state = at(address, STATE)
+    stop = start + size
     while start < stop:
         if state.cursor == state.end:
             out = room_for(call, address, row_size, (stop - start) // row_size, when)
@@ -174,7 +198,8 @@ def append(call: Address, address: Address, row_size: int, start: Address, size:
             start += row_size
         fitting = min(stop - start, state.end - state.cursor)
         copy_bytes(state.cursor, start, fitting)
-        state.cursor, start = state.cursor + fitting, start + fitting
+        state.cursor = state.cursor + fitting
+        start = start + fitting
     return True
 
 
@@ -205,7 +230,8 @@ def merge(call: Address, source_address: Address, target: Address, row_size: int
         size = min(at(address, PIECE).size, left)
         if not append(call, target, row_size, address + HEADER, size, when):
             return False
-        address, left = at(address, PIECE).next, left - size
+        address = at(address, PIECE).next
+        left = left - size
     return True
 
 
@@ -214,13 +240,16 @@ def release(call: Address, state: Any) -> None:
     unused = state.first if state.end and atomic_add(state.first, -1) == 1 else 0
     state.cursor = state.end = state.size = state.first = state.last = state.last_piece_rows = state.own_bytes = 0
     while unused:  # a stack of lists to free, linked through `users`
-        address, unused = unused, at(unused, PIECE).users
+        address = unused
+        unused = at(unused, PIECE).users
         while address:
-            source, following = at(address, PIECE).source, at(address, PIECE).next
+            source = at(address, PIECE).source
+            following = at(address, PIECE).next
             if source < 0:
                 count_spill_users(call, -1)
             elif source and atomic_add(source, -1) == 1:
-                at(source, PIECE).users, unused = unused, source
+                at(source, PIECE).users = unused
+                unused = source
             deallocate(call, address)
             address = following
 
@@ -250,12 +279,16 @@ def list_segments(states: np.ndarray, out: np.ndarray) -> int:
                     waiting.append((piece.source, size, place))
                 else:
                     count = _note_segment(out, count, piece.source if piece.source else address + HEADER, size, place)
-                address, left, place = piece.next, left - size, place + size
+                address = piece.next
+                left = left - size
+                place = place + size
     return count
 
 
 @inlined
 def _note_segment(out: np.ndarray, count: int, source: int, size: int, place: int) -> int:
     if count < len(out):
-        out[count].source, out[count].size, out[count].place = source, size, place
+        out[count].source = source
+        out[count].size = size
+        out[count].place = place
     return count + 1

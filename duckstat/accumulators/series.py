@@ -47,12 +47,11 @@ class Series(Values):
         return part
 
     def read(self, part: Part, states: np.ndarray) -> Any:
-        samples, time = super().read(part, states), part.columns[-1]
+        samples = super().read(part, states)
+        time = part.columns[-1]
         given = samples.arrow(len(part.columns) - 1)
-        times, group = (
-            arrays.from_arrow(time.type, given).astype(np.int64),
-            np.repeat(np.arange(len(states)), samples.n),
-        )
+        times = arrays.from_arrow(time.type, given).astype(np.int64)
+        group = np.repeat(np.arange(len(states)), samples.n)
         order = np.lexsort([times, group])
         times = times[order]
         if len(repeats := np.flatnonzero((times[1:] == times[:-1]) & (group[1:] == group[:-1]))):

@@ -19,9 +19,11 @@ _STATE = record("distinct first second")  # how many values were seen, up to 2, 
 @inlined
 def _note(state: Any, value: int) -> None:
     if state.distinct == 0:
-        state.distinct, state.first = 1, value
+        state.distinct = 1
+        state.first = value
     elif value != state.first:
-        state.distinct, state.second = 2, value
+        state.distinct = 2
+        state.second = value
 
 
 @Kernel
@@ -34,7 +36,8 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
 
 @Kernel
 def _combine(call: Address, part: Address, source_address: Address, target_address: Address) -> int:
-    source, target = at(source_address, _STATE), at(target_address, _STATE)
+    source = at(source_address, _STATE)
+    target = at(target_address, _STATE)
     if source.distinct >= 1:
         _note(target, source.first)
     if source.distinct == 2:
@@ -51,7 +54,8 @@ class Singles:
 class Single(Accumulator):
     """`Single(column)`, read as `Singles`. NULL is a value, and a group with two values is an error."""
 
-    update, combine = _update, _combine
+    update = _update
+    combine = _combine
 
     def __init__(self, column: Source) -> None:
         super().__init__(column, requires=())
@@ -60,7 +64,8 @@ class Single(Accumulator):
         return _STATE.itemsize
 
     def read(self, part: Part, states: np.ndarray) -> Singles:
-        state, [column] = gather(states, _STATE), part.columns
+        state = gather(states, _STATE)
+        [column] = part.columns
         if len(mixed := state[state["distinct"] > 1]):
             first, second = map(spell, column.decode(np.array([mixed["first"][0], mixed["second"][0]]).view(FLOAT64)))
             raise WrongCall(

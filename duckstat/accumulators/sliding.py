@@ -13,9 +13,13 @@ from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather
 from duckstat.numerics.changes import Changes
 from duckstat.runtime.jit import compiled, inlined
 
-_FEWEST_FRAMES, _SMALLEST_FRAME = 16, 40  # below these, copying each frame is quicker
-_CHANGES_FOR_A_FRAME, _MOST_LISTS = 64, 4096
-_LEAVING, _ENTERING = 0, 1
+# Below these, copying each frame is quicker.
+_FEWEST_FRAMES = 16
+_SMALLEST_FRAME = 40
+_CHANGES_FOR_A_FRAME = 64
+_MOST_LISTS = 4096
+_LEAVING = 0
+_ENTERING = 1
 
 
 class _Room(NamedTuple):
@@ -29,7 +33,8 @@ class _Room(NamedTuple):
 
 @inlined
 def _add_values(room: _Room, side: int, address: Address, size: int) -> bool:
-    start, count = room.filled[side], size // 8
+    start = room.filled[side]
+    count = size // 8
     if start + count > room.values.shape[1]:
         return False
     for place in range(count):
@@ -41,7 +46,8 @@ def _add_values(room: _Room, side: int, address: Address, size: int) -> bool:
 @inlined
 def _remove_list(room: _Room, side: int, place: int) -> None:
     last = room.waiting[side] - 1
-    room.lists[side, place, 0], room.lists[side, place, 1] = room.lists[side, last, 0], room.lists[side, last, 1]
+    room.lists[side, place, 0] = room.lists[side, last, 0]
+    room.lists[side, place, 1] = room.lists[side, last, 1]
     room.waiting[side] = last
 
 
@@ -53,7 +59,9 @@ def _add_list(room: _Room, side: int, first: Address, size: int) -> None:
             _remove_list(room, 1 - side, place)
             return
     count = room.waiting[side]
-    room.lists[side, count, 0], room.lists[side, count, 1], room.waiting[side] = first, size, count + 1
+    room.lists[side, count, 0] = first
+    room.lists[side, count, 1] = size
+    room.waiting[side] = count + 1
 
 
 @inlined
@@ -62,18 +70,21 @@ def _next_to_open(room: _Room) -> tuple[int, int]:
     if not room.waiting[_LEAVING] or not room.waiting[_ENTERING]:
         side = _LEAVING if room.waiting[_LEAVING] else _ENTERING
         return side, room.waiting[side] - 1
-    largest, found = 0, (0, 0)
+    largest = 0
+    found = (0, 0)
     for side in range(2):
         for place in range(room.waiting[side]):
             if room.lists[side, place, 1] > largest:
-                largest, found = room.lists[side, place, 1], (side, place)
+                largest = room.lists[side, place, 1]
+                found = (side, place)
     return found
 
 
 @inlined
 def _open_list(room: _Room, side: int, place: int) -> bool:
     """Replace a waiting list by its pieces. Returns False to give up."""
-    address, left = room.lists[side, place, 0], room.lists[side, place, 1]
+    address = room.lists[side, place, 0]
+    left = room.lists[side, place, 1]
     _remove_list(room, side, place)
     while left:
         piece = at(address, PIECE)
@@ -84,7 +95,8 @@ def _open_list(room: _Room, side: int, place: int) -> bool:
             _add_list(room, side, piece.source, size)
         elif not _add_values(room, side, address + HEADER, size):
             return False
-        address, left = piece.next, left - size
+        address = piece.next
+        left = left - size
     return True
 
 
@@ -117,9 +129,13 @@ def _find_changes(states: np.ndarray, room: _Room, out: Changes) -> bool:
             if matched < room.filled[_ENTERING] and value == room.values[_ENTERING, matched]:
                 matched += 1
             else:
-                out.values[written], out.signs[written], written = value, -1, written + 1
+                out.values[written] = value
+                out.signs[written] = -1
+                written = written + 1
         for place in range(matched, room.filled[_ENTERING]):
-            out.values[written], out.signs[written], written = room.values[_ENTERING, place], 1, written + 1
+            out.values[written] = room.values[_ENTERING, place]
+            out.signs[written] = 1
+            written = written + 1
         out.ends[frame] = written
     return True
 

@@ -34,7 +34,8 @@ def _combine_counts(call: Address, part: Address, source: Address, target: Addre
 class Count(Accumulator):
     """`Count(weight=...)`, read as an array of floats."""
 
-    update, combine = _update_count, _combine_counts
+    update = _update_count
+    combine = _combine_counts
 
     def state_size(self, part: Part) -> int:
         return FLOAT64.itemsize
@@ -64,7 +65,8 @@ def _term(values: Any, weights: Address, row: int) -> float:
 
 @Kernel
 def _update_sum(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
-    values, weights = input_of(at(part, PART), columns, 0), weights_of(at(part, PART), columns)
+    values = input_of(at(part, PART), columns, 0)
+    weights = weights_of(at(part, PART), columns)
     if one_state(states, count):
         total = 0.0
         for row in range(count):
@@ -86,7 +88,8 @@ def _combine_sums(call: Address, part: Address, source: Address, target: Address
 class Sum(Accumulator):
     """`Sum(x, weight=...)`, read as an array."""
 
-    update, combine = _update_sum, _combine_sums
+    update = _update_sum
+    combine = _combine_sums
 
     def state_size(self, part: Part) -> int:
         return _SUM.itemsize
@@ -118,7 +121,8 @@ def _combine_totals(call: Address, part: Address, source: Address, target: Addre
 class Totals(Accumulator):
     """`Totals(x, ...)`, for cells that are many and small. It is read as a row for the count, and one for each sum."""
 
-    update, combine = _update_totals, _combine_totals
+    update = _update_totals
+    combine = _combine_totals
 
     def state_size(self, part: Part) -> int:
         return FLOAT64.itemsize * (1 + len(part.columns))

@@ -57,12 +57,15 @@ class TwoGroups(PerLabel):
         requires: Sequence[Source] | None = None,
     ) -> None:
         super().__init__(label, keep=keep, most=2, requires=requires)
-        self.baseline, self.otherwise = baseline, otherwise
+        self.baseline = baseline
+        self.otherwise = otherwise
 
     def read(self, part: Part, states: np.ndarray) -> Sides:
         assert part.inner
-        cells, chosen = self.cells(part, states).baseline_first(), part.options[self.baseline.name]
-        factor, compared = cells.factor, _is_compared(cells, self.baseline.name, chosen)
+        cells = self.cells(part, states).baseline_first()
+        chosen = part.options[self.baseline.name]
+        factor = cells.factor
+        compared = _is_compared(cells, self.baseline.name, chosen)
         if chosen is not None and len(lacking := np.flatnonzero(cells.sums(compared) == 2)):
             raise WrongCall(
                 f"{self.baseline.name} is {spell(chosen[0])}, but must be one of the labels of {factor.name}: "
@@ -104,9 +107,11 @@ class AgainstBaseline(PerLabel):
 
     def read(self, part: Part, states: np.ndarray) -> Comparisons:
         assert part.inner
-        cells, chosen = self.cells(part, states).baseline_first(), part.options[self.baseline.name]
+        cells = self.cells(part, states).baseline_first()
+        chosen = part.options[self.baseline.name]
         compared = _is_compared(cells, self.baseline.name, chosen)
-        group, factor = cells.group[compared], cells.factor
+        group = cells.group[compared]
+        factor = cells.factor
         baselines = _by_side(cells, compared, cells.states, 0)[0][group]
         if chosen is None:
             baseline_labels = factor[cells.starts[group]].labels

@@ -75,7 +75,9 @@ def segments_of(states: np.ndarray) -> np.ndarray:
 
 def spilled_rows(part: Part, segment: np.void) -> Iterator[tuple[int, np.ndarray]]:
     """A segment's runs from the last, each as its first row's place and its rows."""
-    (source, left, place), width, header = segment.item(), len(part.columns), np.empty(2, WORD)
+    source, left, place = segment.item()
+    width = len(part.columns)
+    header = np.empty(2, WORD)
     start = ~source
     while left:
         check_interrupt()
@@ -83,7 +85,8 @@ def spilled_rows(part: Part, segment: np.void) -> Iterator[tuple[int, np.ndarray
         previous, size = header.tolist()
         rows = np.empty((size // (8 * width), width))
         part.call.spill_file.read_into(rows, start + RUN.itemsize)
-        start, left = previous, left - size
+        start = previous
+        left = left - size
         yield (place + left) // (8 * width), rows
 
 
@@ -97,7 +100,8 @@ def copy_segments(segments: np.ndarray, out: np.ndarray) -> None:
         if width == 1:
             copy_bytes(np.int64(out.ctypes.data) + segment.place, segment.source, segment.size)
             continue
-        values, first = at(segment.source, FLOAT64), segment.place // (8 * width)
+        values = at(segment.source, FLOAT64)
+        first = segment.place // (8 * width)
         for column in range(width):
             for row in range(segment.size // (8 * width)):
                 out[column, first + row] = values[row * width + column]
@@ -120,7 +124,9 @@ class Values(Accumulator):
     Spilling may change their order, so rows that are to stay `in_order` are never spilled.
     """
 
-    update, combine, destroy = _update, _combine, _destroy
+    update = _update
+    combine = _combine
+    destroy = _destroy
 
     def __init__(self, *inputs: Source, requires: Sequence[Source] | None = None, in_order: bool = False) -> None:
         super().__init__(*inputs, requires=requires)

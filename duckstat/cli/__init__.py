@@ -38,7 +38,8 @@ def _sql(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--version", action="version", version=f"duckstat {duckstat.__version__}")
     options = parser.parse_args(arguments)
-    destination, script = output.Destination(options.format, options.output, options.verbatim), options.command
+    destination = output.Destination(options.format, options.output, options.verbatim)
+    script = options.command
     if options.file or (script is None and not sys.stdin.isatty()):
         script = (options.file.read_bytes() if options.file else sys.stdin.buffer.read()).decode("utf-8-sig")
     if script is None and options.output:

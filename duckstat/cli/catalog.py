@@ -23,7 +23,8 @@ def in_full(function: Listing) -> str:
 
 def search(words: str) -> str:
     """Signatures by topic, or where few match, each with its description and example. Names come before text."""
-    wanted, functions = words.lower().split(), public_functions()
+    wanted = words.lower().split()
+    functions = public_functions()
     by_name = [each for each in functions if all(word in each.name for word in wanted)]
     phrase = " ".join(wanted)
     by_text = [each for each in functions if each not in by_name and phrase in _text_of(each)]

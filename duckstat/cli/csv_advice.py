@@ -68,7 +68,8 @@ def _as_missing(words: list[str]) -> str:
 
 def notes_on_text(con: duckdb.DuckDBPyConnection, table: str, profile: str, decimal: str | None) -> list[str]:
     """For the columns that the `profile` of the table left as text."""
-    notes, on_marks = [], []
+    notes = []
+    on_marks = []
     for (name,) in con.execute(f"SELECT column_name FROM {profile} WHERE column_type = 'VARCHAR'").fetchall():
         [(number_count, word_count, words, marks)] = con.execute(
             f"""SELECT sum(n) FILTER (is_number), sum(n) FILTER (NOT is_number AND NOT is_mark),

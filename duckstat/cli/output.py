@@ -77,7 +77,8 @@ def _csv(con: duckdb.DuckDBPyConnection, relation: Relation, verbatim: bool) -> 
 
 def _json(relation: Relation) -> Iterator[str]:
     """An array of objects. JSON has no words for infinity and NaN, so they become 1e999 and null."""
-    words, not_finite = {"NaN": "null", "Infinity": "1e999"}, re.compile(r'"(?:[^"\\]|\\.)*"|NaN|Infinity')
+    words = {"NaN": "null", "Infinity": "1e999"}
+    not_finite = re.compile(r'"(?:[^"\\]|\\.)*"|NaN|Infinity')
     uses = Counter(relation.columns)
     members = (
         f"{quote_text(name if uses[name] == 1 else f'{name}_{number}')}, #{number}"

@@ -74,8 +74,10 @@ def _paths(con: duckdb.DuckDBPyConnection, given: argparse.Namespace) -> list[st
 
 def _profile_into_tables(con: duckdb.DuckDBPyConnection, given: argparse.Namespace) -> list[str]:
     """Make `data` and its profile, `columns`. Returns the notes for the user."""
-    paths, options = _paths(con, given), _csv_options(given)
-    is_csv, notes = files.common_kind(paths) == "csv", []
+    paths = _paths(con, given)
+    options = _csv_options(given)
+    is_csv = files.common_kind(paths) == "csv"
+    notes = []
     has_csv_only_options = given.encoding or given.missing or options != CsvOptions(decimal_separator=given.decimal)
     if is_csv:
         notes += csv_files.load(con, "data", paths, options, given.encoding, given.missing)

@@ -11,7 +11,9 @@ from duckstat.display.cells import cell
 from duckstat.sqltext import finite, quote_name
 
 Column = dict[str, Any]  # a row of `profile`
-_BINS, _TOP_VALUES, _MOST_CORRELATED = 30, 6, 25
+_BINS = 30
+_TOP_VALUES = 6
+_MOST_CORRELATED = 25
 
 
 def _text(value: Any) -> str:
@@ -41,7 +43,9 @@ def _histogram(con: duckdb.DuckDBPyConnection, source: str, column: Column) -> s
     counts = con.execute(
         f"SELECT {bins.number_of_x}, count(*), count(*) FILTER ({is_outlier}) FROM {values} GROUP BY 1"
     ).fetchall()
-    tallest, step, bars = max(count for _, count, _ in counts), 300 / bins.count, []
+    tallest = max(count for _, count, _ in counts)
+    step = 300 / bins.count
+    bars = []
     for number, count, outliers in counts:
         least, greatest = map(_text, bins.values_in(number))
         title = f"{least} to {greatest}: {count:,}"
@@ -113,7 +117,8 @@ def _heat_map(con: duckdb.DuckDBPyConnection, source: str, columns: list[Column]
         return "<p>There are fewer than two numeric columns that vary.</p>"
     fields = ", ".join(f"c{number} := {finite(column['column_name'])}" for number, column in enumerate(shown))
     [(pairs,)] = con.execute(f"SELECT corr_matrix(struct_pack({fields})) FROM {source}").fetchall()
-    names, cells = [_text(column["column_name"]) for column in shown], iter(pairs or [{}] * len(shown) ** 2)
+    names = [_text(column["column_name"]) for column in shown]
+    cells = iter(pairs or [{}] * len(shown) ** 2)
     head = "".join(f"<th><span>{name}</span></th>" for name in names)
     body = "".join(
         f"<tr><th>{name}</th>{''.join(_heat_cell(next(cells).get('estimate')) for _ in names)}</tr>" for name in names

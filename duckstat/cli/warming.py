@@ -25,7 +25,9 @@ def warm() -> None:
         raise UserError(f"cannot write to {cache.folders()[-1]}. Set NUMBA_CACHE_DIR to a folder that can be written.")
     print("Compiling all functions. The first time, this takes a minute or two.", flush=True)
     import_all()
-    start, queries, done = time.monotonic(), _queries(), 0
+    start = time.monotonic()
+    queries = _queries()
+    done = 0
     with (
         duckstat.connect(config={"autoinstall_known_extensions": False}) as con,
         showing_progress(lambda: done / (len(queries) + len(Kernel.all))),

@@ -23,7 +23,8 @@ Item = Accumulator | list[Accumulator] | None
 State = Item | tuple[Item, ...]
 
 
-_ALL_ROWS, _COMPLETE_ROWS = Count(requires=()), Count()
+_ALL_ROWS = Count(requires=())
+_COMPLETE_ROWS = Count()
 
 
 def _with_field(results: Any, name: str, values: np.ndarray) -> Any:
@@ -77,7 +78,8 @@ class Statistic:
         return finish
 
     def prepare(self, call: Call, guard: Guard | None = None) -> None:
-        values, per_group = call.values | {"threads": call.client.threads}, GroupOptions(call)
+        values = call.values | {"threads": call.client.threads}
+        per_group = GroupOptions(call)
         type = resolve(evaluate(self.returns, values), call)
         call.result_type = stored_type = with_copies(type)
         items = [item for case in per_group.cases(self.state, values) for item in self._items(case)]

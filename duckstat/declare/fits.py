@@ -76,7 +76,8 @@ class Fit(Parameter):
         return WrongCall(f"{self.name} is {given}, but must be a STRUCT such as {self.made_by} returns.")
 
     def bind(self, call: Call, argument: Argument) -> FitArgument:
-        type, fields = argument.type, dict(argument.type.children)
+        type = argument.type
+        fields = dict(argument.type.children)
         if type.id == Id.SQLNULL or (type == HANDLE and self.takes_handle):
             return FitArgument(self.name, argument, self.all_fields, self.unread)
         if type.id != Id.STRUCT:

@@ -47,7 +47,9 @@ class GroupOptions:
             filled = np.flatnonzero(singles[0].has_rows)
             codes = np.column_stack([each.codes[filled] for each in singles])
             _, first, which = np.unique(codes.view(np.int64), axis=0, return_index=True, return_inverse=True)
-            results, places, count = [as_arrow(type, None, 0)], np.full(len(addresses), -1), 0
+            results = [as_arrow(type, None, 0)]
+            places = np.full(len(addresses), -1)
+            count = 0
             for number, example in interruptible(enumerate(first)):
                 groups = filled[which == number]
                 finish_groups = finisher_for(self._values_of(codes[example]))

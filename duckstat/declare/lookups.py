@@ -23,7 +23,8 @@ class _RedrawnTable(NamedTuple):
 @inlined
 def last_not_above(keys: np.ndarray, key: float) -> int:
     """The place of the last of some sorted keys that is not above this one, or else 0. NaN sorts last."""
-    place, left = 0, len(keys)
+    place = 0
+    left = len(keys)
     while left > 1:
         half = left // 2
         place = place + half if keys[np.uint64(place + half)] <= key else place
@@ -33,7 +34,8 @@ def last_not_above(keys: np.ndarray, key: float) -> int:
 
 @scorer
 def _exact(fit: _Table, batch: Batch) -> None:
-    x, out = column_of(batch, fit.column), output_of(batch, 0)
+    x = column_of(batch, fit.column)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         place = last_not_above(fit.keys, x[row])
         out[row] = fit.values[place] if fit.keys[place] == x[row] else np.nan
@@ -41,8 +43,11 @@ def _exact(fit: _Table, batch: Batch) -> None:
 
 @scorer
 def _exact_unless_redrawn(fit: _RedrawnTable, batch: Batch) -> None:
-    keys, values = fit.table.keys, fit.table.values
-    x, is_redrawn, out = column_of(batch, fit.table.column), column_of(batch, fit.redrawn_column), output_of(batch, 0)
+    keys = fit.table.keys
+    values = fit.table.values
+    x = column_of(batch, fit.table.column)
+    is_redrawn = column_of(batch, fit.redrawn_column)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         place = last_not_above(keys, x[row])
         is_found = keys[place] == x[row] or (is_redrawn[row] and not np.isnan(x[row]))
@@ -51,7 +56,8 @@ def _exact_unless_redrawn(fit: _RedrawnTable, batch: Batch) -> None:
 
 @scorer
 def _by_range(fit: _Table, batch: Batch) -> None:
-    x, out = column_of(batch, fit.column), output_of(batch, 0)
+    x = column_of(batch, fit.column)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         out[row] = np.nan if np.isnan(x[row]) else fit.values[last_not_above(fit.keys, x[row])]
 
@@ -60,7 +66,8 @@ def exact_lookup(x: Column, keys: np.ndarray, values: np.ndarray, redrawn: Colum
     """The value of the key that equals x. Where `redrawn` is 1, a key next to x will do. There must be a key."""
     if not (keys[:-1] <= keys[1:]).all():  # a large table comes sorted, and needs no copy
         order = np.argsort(keys, kind="stable")
-        keys, values = keys[order], values[order]
+        keys = keys[order]
+        values = values[order]
     table = _Table(x.index, keys, values)
     return _exact_unless_redrawn(_RedrawnTable(table, redrawn.index)) if redrawn else _exact(table)
 

@@ -18,7 +18,8 @@ def level_codes(column: Column, levels: pa.Array) -> np.ndarray:
     if column.type.id == Id.SQLNULL:
         return np.full(len(levels), np.nan)
     if pa.types.is_integer(levels.type) and pa.types.is_integer(column.type.arrow):
-        range_of_column, numbers = np.iinfo(column.type.layout), arrays.numbers(levels)
+        range_of_column = np.iinfo(column.type.layout)
+        numbers = arrays.numbers(levels)
         is_in_range = (range_of_column.min <= numbers) & (numbers <= range_of_column.max)
         return np.where(is_in_range, column.encode(levels.cast(column.type.arrow, safe=False)), np.nan)
     try:

@@ -153,14 +153,16 @@ class Outcome(Parameter):
         return [call.add_column(self.name, argument, domain=domain)]
 
     def _matching(self, call: Call, argument: Argument, positive: pa.Array) -> Column:
-        type, column = argument.type, call.add_match(self.name, argument, positive)
+        type = argument.type
+        column = call.add_match(self.name, argument, positive)
         if type.id == Id.VARCHAR:
             seen = call.watch_labels(column)
             call.before_results.append(lambda: _check_spelling(positive, type, seen))
         return column
 
     def _matching_column(self, call: Call, argument: Argument, positive: PerGroup) -> Column:
-        [label], given = Label(self.name).bind(call, argument), positive.column
+        [label] = Label(self.name).bind(call, argument)
+        given = positive.column
         are_plain_numbers = all(each.type.is_number and not each.type.scale for each in (label, given))
         if label.type != given.type and not are_plain_numbers:
             raise WrongCall(f"positive is {given.type}, but must be {label.type}, as {self.name} is. Cast it.")

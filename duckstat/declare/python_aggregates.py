@@ -82,7 +82,8 @@ def _prepare(call: Call, name: str) -> None:
     if (definition := _defined.get(name.lower())) is None:
         known = f"one of {spell(sorted(_defined))}" if _defined else "defined first with @duckstat.aggregate"
         raise WrongCall(f"name is {spell(name)}, but must be {known}.")
-    call.name, arguments = name, call.values.get(ARGUMENTS.name, [])
+    call.name = name
+    arguments = call.values.get(ARGUMENTS.name, [])
     if not arguments:
         raise WrongCall("it was given no arguments, but needs a column to aggregate.")
     signature = inspect.signature(definition.function)

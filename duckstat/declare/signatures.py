@@ -55,7 +55,8 @@ def signature_of(function: Aggregate, call: Call) -> str:
 
 def _split(arguments: str) -> list[list[str]]:
     """The tokens of each argument."""
-    tokens, depth = _TOKEN.findall(arguments), 0
+    tokens = _TOKEN.findall(arguments)
+    depth = 0
     if "".join(tokens) != arguments:
         raise ValueError
     split: list[list[str]] = [[]]

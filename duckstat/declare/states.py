@@ -36,7 +36,8 @@ def _give_states(call: Call, signature: str) -> None:
         call.states.pack(states, packer)
         return {signature: packer.blobs()}
 
-    call.result_type, call.run = struct_of({signature: BLOB}), packed
+    call.result_type = struct_of({signature: BLOB})
+    call.run = packed
 
 
 def register_with_twin(function: Aggregate) -> None:
@@ -75,7 +76,8 @@ STATE = _State("state", doc="What `NAME_state` or `merge_states` gives.")
 def _bind_again(call: Call, type: SqlType) -> str:
     """Make this call the one that made the states, except that it reads no rows. Returns its signature."""
     [(signature, _)] = type.children
-    name, is_aggregate = signature.partition("(")[0], call.is_aggregate
+    name = signature.partition("(")[0]
+    is_aggregate = call.is_aggregate
     twin = function_named(f"{name}_state") if f"{name}_state" in listings else None
     if not isinstance(twin, StateOf):
         raise WrongCall(f"state is of {name}, which is no aggregate here. Upgrade duckstat, or define that function.")
@@ -83,7 +85,9 @@ def _bind_again(call: Call, type: SqlType) -> str:
         call.arguments = arguments_in(signature, twin.original, call)
     except (ValueError, DuckDBError):
         raise damaged(f"its field's name is no call of {name}") from None
-    call.values, call.is_aggregate, call.reads_columns = {}, True, False
+    call.values = {}
+    call.is_aggregate = True
+    call.reads_columns = False
     bind(twin.original, call)
     call.is_aggregate = is_aggregate
     return signature
@@ -106,7 +110,8 @@ def _prepare_merge(call: Call) -> None:
         if stored.null_count < len(stored):
             _add_stored(call, signature, _without_nulls(stored), states[arrays.validity(stored)])
 
-    call.absorb, call.record["takes_states"] = absorb, True
+    call.absorb = absorb
+    call.record["takes_states"] = True
     _give_states(call, signature)
 
 

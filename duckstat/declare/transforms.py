@@ -72,7 +72,9 @@ def _declare_window_fit(name: str, module: str, fit: Statistic, needs: Needs, la
         else:
             fit.prepare(call)
         if large:
-            run, type, call.result_type = call.run, call.result_type, HANDLE
+            run = call.run
+            type = call.result_type
+            call.result_type = HANDLE
             call.run = lambda states: handles_for(call, as_arrow(type, run(states), len(states)))
 
     window_fit = Aggregate(

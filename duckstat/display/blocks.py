@@ -88,7 +88,8 @@ def _shown(column: Column) -> str:
     if not is_model(column.type):
         return readable(column.sql, column.type)
     model = column.sql  # or a STRUCT that only looks like one, which is then shown as it is
-    summary, parts = f"coalesce(try(model_summary({model})), {model}::VARCHAR)", f"try(duckstat_model_parts({model}))"
+    summary = f"coalesce(try(model_summary({model})), {model}::VARCHAR)"
+    parts = f"try(duckstat_model_parts({model}))"
     return f"if({model} IS NULL, NULL, {{summary: {summary}, parts: {parts}}})"
 
 

@@ -16,7 +16,8 @@ from duckstat.display.blocks import Block, Model, Table
 from duckstat.display.cells import printable
 
 UNLIMITED = 1_000_000
-_GAP, _WIDEST_IN_A_PROFILE = 2, 25
+_GAP = 2
+_WIDEST_IN_A_PROFILE = 25
 
 
 def width_of_the_screen() -> int:
@@ -60,7 +61,8 @@ def _rendered(table: Table, widths: list[int], places: list[int]) -> str:
 
 
 def _table(table: Table, room: int) -> str:
-    title, widths = f"{table.title}:\n" if table.title else "", _widths(table)
+    title = f"{table.title}:\n" if table.title else ""
+    widths = _widths(table)
     is_a_profile = table.is_a_profile
     is_too_wide = sum(widths) + _GAP * (len(widths) - 1) > room
     if is_too_wide and len(widths) > 1 and (len(table.rows) == 1 or is_a_profile):

@@ -36,7 +36,8 @@ def client_at(address: str) -> Client:
 def local_client(workers: int | None = None) -> Iterator[Client]:
     """A process for each core. All addresses are given, as Dask would otherwise look for a route to the outside."""
     main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)  # or workers run the script
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)  # or workers run the script
     addresses = {"host": _HERE, "dashboard_address": f"{_HERE}:0", "worker_dashboard_address": f"{_HERE}:0"}
     try:
         with (
@@ -67,7 +68,8 @@ class _Graph:
     """The tasks of one query."""
 
     def __init__(self, client: Client, plan: Plan) -> None:
-        self._client, self._job = client, plan.job
+        self._client = client
+        self._job = plan.job
         self._sizes: list[Future] = []  # of each piece's states. They are small, so keeping them costs nothing.
         self._results: list[Future] = []
 

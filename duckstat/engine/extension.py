@@ -100,7 +100,8 @@ def _register(function: Listing, data: int, extension: Handle, factory: Handle) 
 
 @gate.handles(LOAD)
 def _load(extension: Handle, context: Handle, _: int) -> None:
-    factory, database = capi.get("context_get_factory", context), next(_databases)
+    factory = capi.get("context_get_factory", context)
+    database = next(_databases)
     for number, function in enumerate(list(listings.values())):
         _register(function, user_data(number, database), extension, factory)
 
@@ -127,13 +128,17 @@ def install(version: str) -> None:
     module = sys.modules["_duckdb"]
     if hasattr(module, "has_duckstat"):  # as after `importlib.reload(duckstat)`
         return
-    entry, encoded_version = _entry.address, version.encode()
+    entry = _entry.address
+    encoded_version = version.encode()
 
     @ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(_Descriptor))
     def describe(pointer: Any) -> int:
         descriptor = pointer[0]
-        descriptor.version, descriptor.name, descriptor.api_version = 1, b"duckstat", b"v2.0.0"
-        descriptor.extension_version, descriptor.entry_capi_v2 = encoded_version, entry
+        descriptor.version = 1
+        descriptor.name = b"duckstat"
+        descriptor.api_version = b"v2.0.0"
+        descriptor.extension_version = encoded_version
+        descriptor.entry_capi_v2 = entry
         return 0
 
     if capi.library.duckdb_register_static_extension(capi.keep_forever(describe)):

@@ -21,7 +21,8 @@ def _number_distinct(values: np.ndarray, order: np.ndarray, slots: np.ndarray, d
     count = 0
     for place in order:
         if not count or values[place] != distinct[count - 1]:
-            distinct[count], count = values[place], count + 1
+            distinct[count] = values[place]
+            count = count + 1
         slots[place] = count - 1
     return count
 
@@ -29,17 +30,21 @@ def _number_distinct(values: np.ndarray, order: np.ndarray, slots: np.ndarray, d
 @compiled
 def _replay(changes: Changes, slots: np.ndarray, counts: np.ndarray, ranks: np.ndarray, out: np.ndarray) -> None:
     """For each column of ranks, a cursor walks on from the last frame. `below` counts the values left of it."""
-    cursors, below = np.zeros(ranks.shape[1], np.int64), np.zeros(ranks.shape[1], np.int64)
+    cursors = np.zeros(ranks.shape[1], np.int64)
+    below = np.zeros(ranks.shape[1], np.int64)
     start = 0
     for frame in range(len(ranks)):
         for change in range(start, changes.ends[frame]):
-            slot, sign = slots[change], changes.signs[change]
+            slot = slots[change]
+            sign = changes.signs[change]
             counts[slot] += sign
             for column in range(len(cursors)):
                 below[column] += sign * (slot < cursors[column])
         start = changes.ends[frame]
         for column in range(len(cursors)):
-            rank, cursor, before = ranks[frame, column], cursors[column], below[column]
+            rank = ranks[frame, column]
+            cursor = cursors[column]
+            before = below[column]
             if rank >= 0:
                 while before > rank:
                     cursor -= 1
@@ -47,12 +52,15 @@ def _replay(changes: Changes, slots: np.ndarray, counts: np.ndarray, ranks: np.n
                 while before + counts[cursor] <= rank:
                     before += counts[cursor]
                     cursor += 1
-            out[frame, column], cursors[column], below[column] = cursor, cursor, before
+            out[frame, column] = cursor
+            cursors[column] = cursor
+            below[column] = before
 
 
 class Frames:
     def __init__(self, changes: Changes) -> None:
-        self._changes, self._slots = changes, np.empty(len(changes.values), np.int64)
+        self._changes = changes
+        self._slots = np.empty(len(changes.values), np.int64)
         distinct = np.empty(len(changes.values))
         self._distinct = distinct[: _number_distinct(changes.values, argsort(changes.values), self._slots, distinct)]
 

@@ -38,7 +38,8 @@ def smirnov_tail(pooled: np.ndarray, m: int, n: int, above: float, below: float)
 
     Tied values are dealt one by one, but the cdfs are compared only after the last of them.
     """
-    chances, tail = np.zeros(m + 1), 0.0  # of each count in the first sample, while no bound has been reached
+    chances = np.zeros(m + 1)  # of each count in the first sample, while no bound has been reached
+    tail = 0.0
     chances[0] = 1
     for dealt in range(1, m + n + 1):
         left = m + n - dealt + 1
@@ -73,7 +74,8 @@ def spearman_tail(rho: float, n: int) -> float:
         return _spearman_tails(n)[s]
     if s == 0:
         return 1
-    x, b = (6 * (s - 1) / (n**3 - n) - 1) * math.sqrt(n - 1), 1 / n
+    x = (6 * (s - 1) / (n**3 - n) - 1) * math.sqrt(n - 1)
+    b = 1 / n
     by_power = [  # of x²
         0.2274 + 0.2531 * b + 0.1745 * b**2,
         -0.0758 + 0.1033 * b + 0.3932 * b**2,

@@ -82,7 +82,8 @@ class Family:
 @compiled
 def _logit_derivatives(y: np.ndarray, weights: np.ndarray, eta: np.ndarray, odds: np.ndarray, out: tuple) -> float:
     """`odds` are those of the less likely outcome. Returns the part of the log-likelihood that is linear in eta."""
-    (scores, curvature), total = out, 0.0
+    scores, curvature = out
+    total = 0.0
     for row in range(len(y)):
         likelier = 1 / (1 + odds[row])
         rarer = odds[row] * likelier
@@ -110,7 +111,9 @@ class Logit(Family):
         return special.expit(eta)
 
     def at(self, eta: np.ndarray) -> Derivatives:
-        odds, scores, curvature = np.exp(-np.abs(eta)), np.empty(len(eta)), np.empty(len(eta))
+        odds = np.exp(-np.abs(eta))
+        scores = np.empty(len(eta))
+        curvature = np.empty(len(eta))
         linear_part = _logit_derivatives(self.y, self.weights, eta, odds, (scores, curvature))
         return linear_part - _total(self.weights, np.log1p(odds, out=odds)), scores, curvature
 
@@ -150,7 +153,8 @@ class Probit(Logit):
         return np.sqrt(2 / np.pi) / special.erfcx(-scaled), np.sqrt(2 / np.pi) / special.erfcx(scaled)
 
     def at(self, eta: np.ndarray) -> Derivatives:
-        (of_yes, of_no), y = self._hazards(eta), self.y
+        of_yes, of_no = self._hazards(eta)
+        y = self.y
         value = _total(self.weights, y * special.log_ndtr(eta) + (1 - y) * special.log_ndtr(-eta))
         curvature = y * of_yes * np.maximum(of_yes + eta, 0) + (1 - y) * of_no * np.maximum(of_no - eta, 0)
         return value, self.weights * (y * of_yes - (1 - y) * of_no), self.weights * curvature
@@ -197,7 +201,8 @@ class NegativeBinomial(Poisson):
     def at(self, eta: np.ndarray) -> Derivatives:
         if self.theta == np.inf:
             return super().at(eta)
-        y, means = self.y, self.means(eta)
+        y = self.y
+        means = self.means(eta)
         excess = means / self.theta
         value = _total(self.weights, y * eta - (y + self.theta) * np.log1p(excess))
         curvature = means / (1 + excess) * (1 + y / self.theta) / (1 + excess)
@@ -213,7 +218,8 @@ class NegativeBinomial(Poisson):
     def deviance(self, eta: np.ndarray) -> float:
         if self.theta == np.inf:
             return super().deviance(eta)
-        y, means = self.y, self.means(eta)
+        y = self.y
+        means = self.means(eta)
         return 2 * _total(
             self.weights, special.rel_entr(y, means) - (y + self.theta) * np.log1p((y - means) / (means + self.theta))
         )
@@ -221,7 +227,8 @@ class NegativeBinomial(Poisson):
     def log_likelihood(self, eta: np.ndarray, deviance: float) -> float:
         if self.theta == np.inf:
             return super().log_likelihood(eta, deviance)
-        y, theta = self.y, self.theta
+        y = self.y
+        theta = self.theta
         log_ways = -special.betaln(y + 1, theta) - np.log(y + theta)
         return (
             _total(self.weights, log_ways - theta * np.log1p(y / theta) + special.xlogy(y, y / (y + theta)))
@@ -230,7 +237,8 @@ class NegativeBinomial(Poisson):
 
     def best_theta(self, eta: np.ndarray) -> float:
         """By maximum likelihood at these means. It is infinite if the counts vary no more than Poisson's do."""
-        y, means = self.y, self.means(eta)
+        y = self.y
+        means = self.means(eta)
         counts, which = np.unique(y, return_inverse=True)
         totals = np.bincount(which, self.weights)
 
@@ -244,14 +252,17 @@ class NegativeBinomial(Poisson):
         while slope(high) > 0:
             if np.exp(high) > _THETA_OF_POISSON * max(self.mean_of_y, 1):
                 return np.inf
-            low, high = high, high + 1
+            low = high
+            high = high + 1
         while slope(low) <= 0 and low > -50:
-            low, high = low - 1, low
+            high = low
+            low -= 1
         return np.exp(scipy.optimize.brentq(slope, low, high, xtol=1e-11)) if slope(low) > 0 else np.nan
 
 
 class Gamma(Family):
-    has_dispersion, extra_parameters = True, 1
+    has_dispersion = True
+    extra_parameters = 1
 
     def constant_fit(self) -> float:
         return np.log(_total(self.weights, self.y / np.exp(self.offset)) / self.weights.sum())
@@ -299,7 +310,9 @@ class InverseGamma(Gamma):
 
 
 class Gaussian(Family):
-    link, has_dispersion, extra_parameters = Link.IDENTITY, True, 1
+    link = Link.IDENTITY
+    has_dispersion = True
+    extra_parameters = 1
 
     @property
     def unit(self) -> float:

@@ -99,7 +99,8 @@ def chi2_result(statistic: np.ndarray, df: np.ndarray) -> Fields:
 
 
 def f_result(statistic: np.ndarray, df: np.ndarray, df_resid: np.ndarray) -> Fields:
-    df, df_resid = if_positive(df), if_positive(df_resid)
+    df = if_positive(df)
+    df_resid = if_positive(df_resid)
     statistic = np.where(np.isnan(df + df_resid), np.nan, statistic)
     return {"statistic": statistic, "df": df, "df_resid": df_resid, "p_value": special.fdtrc(df, df_resid, statistic)}
 

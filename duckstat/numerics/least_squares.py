@@ -29,7 +29,8 @@ class Regression:
 def _restore_origin(sums: np.ndarray, origin: np.ndarray, is_swept: np.ndarray) -> None:
     """In swept sums, turn the intercept at the origin into the intercept at 0."""
     for group in range(len(sums)):
-        matrix, y = sums[group], sums.shape[1] - 1
+        matrix = sums[group]
+        y = sums.shape[1] - 1
         for column in range(1, y):
             if is_swept[group, column]:
                 add_to_row_and_column(matrix, 0, (-origin[group, column - 1], 0.0), column)
@@ -44,9 +45,13 @@ def least_squares(x: Products, intercept: bool = True, rounding: Rounding = ROUN
     about_zero = x.about(np.zeros_like(x.origin)).sums
     squares = _diagonals(about_zero[..., 0])[:, 1:-1]
     if intercept:
-        sums, variation, least_for_intercept = x.sums.copy(), _diagonals(x.scatter)[:, :-1], 0.0
+        sums = x.sums.copy()
+        variation = _diagonals(x.scatter)[:, :-1]
+        least_for_intercept = 0.0
     else:
-        sums, variation, least_for_intercept = about_zero, squares, np.inf
+        sums = about_zero
+        variation = squares
+        least_for_intercept = np.inf
     negligible = np.insert(COLLINEAR_IN_DOUBLE_DOUBLE * variation, 0, least_for_intercept, axis=1)
     is_swept, inverse_root = sweep(sums, negligible, np.insert(rounding * np.sqrt(squares), 0, 0, axis=1))
     if intercept:
@@ -74,7 +79,8 @@ def without_outcome(x: Products, rounding: Rounding) -> Regression:
 
 def ridge_coefficients(x: Products, alpha: np.ndarray) -> np.ndarray:
     """Least squares with `alpha`, which has an item for each group and predictor, added to their sums of squares."""
-    sums, predictors = x.sums.copy(), np.arange(1, x.origin.shape[1])
+    sums = x.sums.copy()
+    predictors = np.arange(1, x.origin.shape[1])
     high, low = np.moveaxis(sums[:, predictors, predictors], -1, 0)
     total, lost = exact_sum.__wrapped__(high, alpha)  # type: ignore[attr-defined]
     sums[:, predictors, predictors] = np.stack([total, low + lost], axis=-1)

@@ -14,7 +14,8 @@ from duckstat.numerics.newton import Curvature, Step, has_settled, newton_steps
 from duckstat.numerics.standardizing import standardize
 from duckstat.numerics.term_matrix import TermMatrix
 
-_ROWS_FOR_A_ROUGH_START, _SAMPLE_STEP = 100_000, 20
+_ROWS_FOR_A_ROUGH_START = 100_000
+_SAMPLE_STEP = 20
 _NEARLY_FITTED = 0.01  # a gain, or a row's score, below which separation is looked for
 _CERTAIN = 1e-8  # a score below which a row's outcome is as good as certain
 _LEAST_MOVE = 1e-3  # of a row's eta along a direction, for it to count as moved
@@ -132,7 +133,8 @@ def _separate_along(problem: _Problem, suspects: np.ndarray, guess: np.ndarray) 
 
 def _separating_direction(step: Step[_Point]) -> np.ndarray | None:
     """It moves each row that it separates by 1 or more. Newton's steps, and so the estimates, soon point that way."""
-    problem, point = step.point.problem, step.point
+    problem = step.point.problem
+    point = step.point
     suspects = (problem.y.side != 0) & (np.abs(point.scores) < _NEARLY_FITTED)
     summed_sides = problem.x.centred_products(np.ones(len(suspects)), np.where(suspects, problem.y.side, 0))[1]
     for guess in (step.change, point.estimates, summed_sides):
@@ -152,7 +154,9 @@ def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation |
     Steps are judged by how far they move eta. Their gain would mislead: while one wild row is being fitted ever
     better, it is as tiny as at the maximum.
     """
-    side, may_separate, last_move = problem.y.side, not problem.penalty.any(), np.inf
+    side = problem.y.side
+    may_separate = not problem.penalty.any()
+    last_move = np.inf
     for step in newton_steps(lambda estimates: _Point(problem, estimates), _Point(problem, start)):
         eta = step.point.eta
         move = np.max(np.abs(problem.x.times(step.change)) / np.maximum(np.abs(eta), problem.y.unit))
@@ -205,9 +209,11 @@ def _maximize_with_penalty(problem: _Problem) -> Estimates:
     step = _climb(problem, _start(problem))
     if not isinstance(step, Step):
         return _no_estimates(problem.x, False)
-    values, no_terms = step.point.estimates + step.change, np.zeros(problem.x.width, bool)
+    values = step.point.estimates + step.change
+    no_terms = np.zeros(problem.x.width, bool)
     if not step.curvature.is_kept.all():  # a penalty too slight to show in the curvature still chooses among equal fits
-        flat, root = _unweighted(problem.x).flat_directions(), np.sqrt(problem.penalty)
+        flat = _unweighted(problem.x).flat_directions()
+        root = np.sqrt(problem.penalty)
         values -= flat @ np.linalg.lstsq(root[:, None] * flat, root * values)[0]
     return Estimates(problem.to_units @ values, no_terms, no_terms, not _lost_rank(step), problem.x.times(values))
 
@@ -226,7 +232,8 @@ def separated_terms(to_units: np.ndarray, deciding: Curvature, is_collinear: np.
 
 
 def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
-    rest, directions = problem, []
+    rest = problem
+    directions = []
     while isinstance(outcome := _climb(rest, _start(rest) if start is None else start), _Separation):
         start = None
         directions.append(outcome.direction)
@@ -239,7 +246,8 @@ def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
     values = _push_out(problem, outcome.point.estimates + outcome.change, directions)
     is_collinear = is_separated = np.zeros(problem.x.width, bool)
     if not outcome.curvature.is_kept.all():
-        deciding, whole = _deciding_rows(outcome), _unweighted(problem.x)
+        deciding = _deciding_rows(outcome)
+        whole = _unweighted(problem.x)
         if deciding.is_kept.sum() > outcome.curvature.is_kept.sum():
             return _no_estimates(problem.x, False)
         is_collinear = ~whole.is_kept & ~deciding.is_kept
@@ -268,8 +276,10 @@ def _push_out(problem: _Problem, values: np.ndarray, directions: list[np.ndarray
 
     They are taken in reverse, since an earlier direction does not move the rows that were found later.
     """
-    x, side = problem.x, problem.y.side
-    is_left, found = np.ones(len(x), bool), []
+    x = problem.x
+    side = problem.y.side
+    is_left = np.ones(len(x), bool)
+    found = []
     for direction in directions:
         is_moved = is_left & (np.abs(x.times(direction)) >= _MOVED)
         is_left &= ~is_moved
@@ -288,7 +298,8 @@ def maximum_likelihood(x: TermMatrix, y: Likelihood, alpha: float = 0, near: Est
     if standardized is None:
         no_terms = np.zeros(x.width, bool)
         return Estimates(None, no_terms, no_terms)
-    (scaled_x, to_units), mean_weight = standardized, y.weights.mean()  # the solver's thresholds are for weights near 1
+    scaled_x, to_units = standardized
+    mean_weight = y.weights.mean()  # the solver's thresholds are for weights near 1
     penalty = (np.sqrt(alpha / mean_weight) * np.diagonal(to_units)) ** 2
     penalty[0] = 0
     problem = _Problem(scaled_x, y if mean_weight == 1 else y.with_weights(y.weights / mean_weight), penalty, to_units)

@@ -27,7 +27,8 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 @inlined
 def _learn_curvature(inverse: np.ndarray, step: np.ndarray, change: np.ndarray) -> None:
     """The BFGS update of the inverse Hessian, from a step and the change of the gradient along it."""
-    along, mapped = dot(step, change), np.empty(len(step))
+    along = dot(step, change)
+    mapped = np.empty(len(step))
     if along > 1e-20:
         for row in range(len(step)):
             mapped[row] = dot(inverse[row], change)
@@ -44,28 +45,38 @@ def quasi_newton(objective: Callable[[Any, np.ndarray], float]) -> Callable[[Any
     @inlined
     def write_gradient(data: Any, x: np.ndarray, value: float, is_precise: bool, out: np.ndarray) -> None:
         for place in range(len(x)):
-            held, step = x[place], 1e-5 if is_precise else 1e-7
+            held = x[place]
+            step = 1e-5 if is_precise else 1e-7
             x[place] = held + step
             above = objective(data, x)
             x[place] = held - step
             slope = (above - objective(data, x)) / (2 * step) if is_precise else (above - value) / step
-            x[place], out[place] = held, slope if np.isfinite(slope) else 0.0
+            x[place] = held
+            out[place] = slope if np.isfinite(slope) else 0.0
 
     @inlined
     def minimize(data: Any, x: np.ndarray, tolerance: float) -> float:
-        size, value, small_gains = len(x), objective(data, x), 0
-        inverse, step, trial, gradient, change = np.eye(size), np.zeros(size), x.copy(), np.zeros(size), np.zeros(size)
+        size = len(x)
+        value = objective(data, x)
+        small_gains = 0
+        inverse = np.eye(size)
+        step = np.zeros(size)
+        trial = x.copy()
+        gradient = np.zeros(size)
+        change = np.zeros(size)
         if not size:
             return value
         new_gradient = np.zeros(size)
         for _ in range(_MOST_ROUNDS):
             write_gradient(data, x, value, tolerance < 1e-9, new_gradient)
             for place in range(size):
-                change[place], gradient[place] = new_gradient[place] - gradient[place], new_gradient[place]
+                change[place] = new_gradient[place] - gradient[place]
+                gradient[place] = new_gradient[place]
             _learn_curvature(inverse, step, change)
             for place in range(size):
                 step[place] = -dot(inverse[place], gradient)
-            share, slope = 1 / max(np.sqrt(dot(step, step)), 1.0), dot(step, gradient)
+            share = 1 / max(np.sqrt(dot(step, step)), 1.0)
+            slope = dot(step, gradient)
             for _ in range(20):
                 for place in range(size):
                     trial[place] = x[place] + share * step[place]
@@ -76,7 +87,8 @@ def quasi_newton(objective: Callable[[Any, np.ndarray], float]) -> Callable[[Any
             if not found < value:
                 break
             for place in range(size):
-                x[place], step[place] = trial[place], share * step[place]
+                x[place] = trial[place]
+                step[place] = share * step[place]
             small_gains = small_gains + 1 if value - found < tolerance else 0
             value = found
             if small_gains == 2:
@@ -90,7 +102,8 @@ def quasi_newton(objective: Callable[[Any, np.ndarray], float]) -> Callable[[Any
 def _damped_step(gram: np.ndarray, gradient: np.ndarray, is_free: np.ndarray, damping: float) -> np.ndarray:
     """Solve (gram + damping · its diagonal) step = -gradient for the free items, by elimination."""
     size = len(gradient)
-    matrix, step = np.zeros((size, size)), np.zeros(size)
+    matrix = np.zeros((size, size))
+    step = np.zeros(size)
     for row in range(size):
         for column in range(row + 1):
             matrix[row, column] = gram[row, column] if is_free[row] and is_free[column] else 0.0
@@ -118,9 +131,14 @@ def bounded_least_squares(residuals: Callable[[Any, np.ndarray, np.ndarray], Non
 
     @inlined
     def minimize(data: Any, x: np.ndarray, shares: int, work: np.ndarray, tolerance: float) -> float:
-        size, damping = len(x), 1e-2
-        errors, trial_errors, trial = work[size], work[size + 1], x.copy()
-        gram, gradient, is_free = np.zeros((size, size)), np.zeros(size), np.ones(size, np.bool_)
+        size = len(x)
+        damping = 1e-2
+        errors = work[size]
+        trial_errors = work[size + 1]
+        trial = x.copy()
+        gram = np.zeros((size, size))
+        gradient = np.zeros(size)
+        is_free = np.ones(size, np.bool_)
         residuals(data, x, errors)
         value = dot(errors, errors)
         if not 0 < value < np.inf:
@@ -150,8 +168,10 @@ def bounded_least_squares(residuals: Callable[[Any, np.ndarray, np.ndarray], Non
                     return value
             for place in range(size):
                 x[place] = trial[place]
-            is_done, errors, trial_errors = found > value * (1 - tolerance), trial_errors, errors
-            value, damping = found, max(damping / 4, 1e-9)
+            is_done = found > value * (1 - tolerance)
+            errors, trial_errors = trial_errors, errors
+            value = found
+            damping = max(damping / 4, 1e-9)
             if is_done:
                 break
         return value
@@ -161,7 +181,9 @@ def bounded_least_squares(residuals: Callable[[Any, np.ndarray, np.ndarray], Non
 
 def covariance_at(minus_log_likelihood: Callable[[np.ndarray], float], x: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Of the estimates x, from the Hessian at that optimum, by differences."""
-    moves, hessian, middle = np.diag(steps), np.empty((len(x), len(x))), minus_log_likelihood(x)
+    moves = np.diag(steps)
+    hessian = np.empty((len(x), len(x)))
+    middle = minus_log_likelihood(x)
 
     def curve_along(move: np.ndarray) -> float:
         return minus_log_likelihood(x + move) + minus_log_likelihood(x - move) - 2 * middle

@@ -22,13 +22,15 @@ class Curvature:
 
     def __init__(self, matrix: np.ndarray, basis: np.ndarray) -> None:
         sizes = np.sqrt(np.diagonal(matrix))
-        self._sizes, self._basis = np.where(sizes > 0, sizes, 1), basis
+        self._sizes = np.where(sizes > 0, sizes, 1)
+        self._basis = basis
         self._swept = matrix / self._sizes / self._sizes[:, None]
         [self.is_kept], [self._inverse_root] = sweep(self._swept[None], np.full((1, len(matrix)), COLLINEAR_IN_DOUBLE))
 
     def _solve(self, right: np.ndarray) -> np.ndarray:
         """For each column of `right`, the solution in which the skipped estimates are 0."""
-        kept, solution = self.is_kept, np.zeros_like(right)
+        kept = self.is_kept
+        solution = np.zeros_like(right)
         sizes = self._sizes[kept, None]
         solution[kept] = -self._swept[np.ix_(kept, kept)] @ (right[kept] / sizes) / sizes
         return solution

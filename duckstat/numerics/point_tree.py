@@ -22,11 +22,13 @@ def _leaf_count(points: int) -> int:
 
 def tree_order(points: np.ndarray) -> np.ndarray:
     """Each node's points are divided along the column in which they vary most."""
-    order, waiting = np.arange(len(points)), [(0, _leaf_count(len(points)) * BLOCK)]
+    order = np.arange(len(points))
+    waiting = [(0, _leaf_count(len(points)) * BLOCK)]
     while waiting:
         check_interrupt()
         start, room = waiting.pop()
-        own, half = order[start : start + room], room // 2
+        own = order[start : start + room]
+        half = room // 2
         if len(own) > BLOCK:
             if len(own) > half:
                 column = points[own[:: len(own) // 64]].var(axis=0).argmax()
@@ -43,9 +45,11 @@ class PointTree(NamedTuple):
 
 
 def point_tree(points: np.ndarray, is_manhattan: bool = False) -> PointTree:
-    (count, width), leaves = points.shape, _leaf_count(len(points))
+    count, width = points.shape
+    leaves = _leaf_count(len(points))
     starts = np.arange(0, count, BLOCK)
-    lows, highs = np.full((2 * leaves, width), np.inf), np.full((2 * leaves, width), -np.inf)
+    lows = np.full((2 * leaves, width), np.inf)
+    highs = np.full((2 * leaves, width), -np.inf)
     lows[leaves : leaves + len(starts)] = np.minimum.reduceat(points, starts)
     highs[leaves : leaves + len(starts)] = np.maximum.reduceat(points, starts)
     while leaves := leaves // 2:
@@ -77,7 +81,8 @@ def squares_to_block(tree: PointTree, block: int, x: np.ndarray, row: int, out: 
     for point in range(BLOCK):
         out[point] = 0
     for column in range(x.shape[1]):
-        value, line = x[row, column], np.uint64(block * x.shape[1] + column)
+        value = x[row, column]
+        line = np.uint64(block * x.shape[1] + column)
         for point in range(BLOCK):
             gap = tree.blocks[line, point] - value
             out[point] += abs(gap) if tree.is_manhattan else gap * gap
@@ -95,7 +100,8 @@ def node_after(node: int) -> int:
 def _search_block(tree: PointTree, block: int, x: np.ndarray, row: int, found: Nearest, squares: np.ndarray) -> None:
     last = found.squares.shape[1] - 1
     squares_to_block(tree, block, x, row, squares)
-    nearer, bound = 0, found.squares[row, last]
+    nearer = 0
+    bound = found.squares[row, last]
     for point in range(BLOCK):
         nearer += squares[point] < bound
     if not nearer:
@@ -107,14 +113,17 @@ def _search_block(tree: PointTree, block: int, x: np.ndarray, row: int, found: N
                 found.squares[row, place] = found.squares[row, place - 1]
                 found.points[row, place] = found.points[row, place - 1]
                 place -= 1
-            found.squares[row, place], found.points[row, place] = squares[point], block * BLOCK + point
+            found.squares[row, place] = squares[point]
+            found.points[row, place] = block * BLOCK + point
 
 
 @compiled
 def find_nearest(tree: PointTree, x: np.ndarray, k: int) -> Nearest:
     """Each row looks in its own leaf first. Then all go through the tree together, so that a block is read once."""
-    leaves, squares = len(tree.lows) // 2, np.empty(BLOCK)
-    found, homes = Nearest(np.full((len(x), k), np.inf), np.zeros((len(x), k), np.int64)), np.ones(len(x), np.int64)
+    leaves = len(tree.lows) // 2
+    squares = np.empty(BLOCK)
+    found = Nearest(np.full((len(x), k), np.inf), np.zeros((len(x), k), np.int64))
+    homes = np.ones(len(x), np.int64)
     for row in range(len(x)):
         while homes[row] < leaves:
             left = 2 * homes[row]
@@ -122,8 +131,11 @@ def find_nearest(tree: PointTree, x: np.ndarray, k: int) -> Nearest:
         _search_block(tree, homes[row] - leaves, x, row, found, squares)
 
     # At each depth of the current path, the rows to which that node may have a point nearer than their k-th.
-    rows, counts = np.empty((34, len(x)), np.int64), np.full(34, len(x))
-    rows[0], node, depth = np.arange(len(x)), 1, 1
+    rows = np.empty((34, len(x)), np.int64)
+    counts = np.full(34, len(x))
+    rows[0] = np.arange(len(x))
+    node = 1
+    depth = 1
     while node:
         counts[depth] = 0
         for place in range(counts[depth - 1]):
@@ -134,9 +146,11 @@ def find_nearest(tree: PointTree, x: np.ndarray, k: int) -> Nearest:
                 if node >= leaves:
                     _search_block(tree, node - leaves, x, row, found, squares)
         if counts[depth] and node < leaves:
-            node, depth = 2 * node, depth + 1
+            node = 2 * node
+            depth = depth + 1
             continue
         while node % 2:  # up past each right child
-            node, depth = node // 2, depth - 1
+            node = node // 2
+            depth = depth - 1
         node += node > 0
     return found

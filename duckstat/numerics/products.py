@@ -30,11 +30,13 @@ class Placing(NamedTuple):
 
 @compiled
 def _add_block(cells: np.ndarray, left: tuple, right: tuple, total: np.ndarray) -> None:
-    (left_sources, left_places), (right_sources, right_places) = left, right
+    left_sources, left_places = left
+    right_sources, right_places = right
     for cell in range(len(cells)):
         for a in range(len(left_sources)):
             for b in range(len(right_sources)):
-                i, j = left_places[cell, a], right_places[cell, b]
+                i = left_places[cell, a]
+                j = right_places[cell, b]
                 if i >= 0 and j >= 0:
                     set_pair(
                         total, i, j, add(pair_at(total, i, j), pair_at(cells[cell], left_sources[a], right_sources[b]))
@@ -44,7 +46,8 @@ def _add_block(cells: np.ndarray, left: tuple, right: tuple, total: np.ndarray) 
 @compiled
 def _add_cells(cells: np.ndarray, group: np.ndarray, out: np.ndarray) -> None:
     for cell in range(len(cells)):
-        matrix, total = cells[cell], out[group[cell]]
+        matrix = cells[cell]
+        total = out[group[cell]]
         for i in range(len(matrix)):
             for j in range(len(matrix)):
                 set_pair(total, i, j, add(pair_at(total, i, j), pair_at(matrix, i, j)))
@@ -112,7 +115,8 @@ class Products:
 
     def pooled(self, group: np.ndarray, groups: int) -> Self:
         """Take these as cells, and add them up into groups."""
-        origin, sums = np.zeros((groups, self.origin.shape[1])), np.zeros((groups, *self.sums.shape[1:]))
+        origin = np.zeros((groups, self.origin.shape[1]))
+        sums = np.zeros((groups, *self.sums.shape[1:]))
         filled = np.flatnonzero(self.n > 0)[::-1]
         origin[group[filled]] = self.origin[filled]
         _add_cells(self.about(origin[group]).sums, group, sums)

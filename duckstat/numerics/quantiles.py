@@ -60,11 +60,13 @@ class Distances:
             below, above = np.hsplit(self.values.order_statistics(np.hstack([first, first + k])), 2)
             return self.centers[:, None] - below, above - self.centers[:, None]
 
-        low, high = np.zeros_like(k), last - k
+        low = np.zeros_like(k)
+        high = last - k
         while (low < high).any():
             middle = (low + high) // 2
             is_too_low = np.greater(*reaches(middle)) & (low < high)
-            low, high = np.where(is_too_low, middle + 1, low), np.where(is_too_low, high, middle)
+            low = np.where(is_too_low, middle + 1, low)
+            high = np.where(is_too_low, high, middle)
         return np.minimum(np.maximum(*reaches(low)), np.maximum(*reaches(np.maximum(low - 1, 0))))
 
 
@@ -85,7 +87,8 @@ def quantiles_of(x: Ranked, probabilities: Sequence[float] | np.ndarray, method:
     """A row for each probability, with an item for each group."""
     place = _place(x.n[:, None], np.asarray(probabilities, float), method)
     below, above = np.hsplit(x.order_statistics(np.hstack([np.floor(place), np.ceil(place)])), 2)
-    share, gap = place - np.floor(place), above - below
+    share = place - np.floor(place)
+    gap = above - below
     between = np.where(np.isfinite(gap), below + share * gap, (1 - share) * below + share * above)
     return np.where(below == above, below, between).T
 
@@ -94,7 +97,8 @@ def fences(q1: np.ndarray, q3: np.ndarray, k: float = 1.5) -> tuple[np.ndarray, 
     """Tukey's fences. A value that lies on one, by the decimals that were typed, is not outside it."""
     if not k:
         return q1, q3
-    reach, size = k * (q3 - q1), (1 + k) * np.maximum(np.abs(q1), np.abs(q3))
+    reach = k * (q3 - q1)
+    size = (1 + k) * np.maximum(np.abs(q1), np.abs(q3))
     return np.minimum(as_typed(q1 - reach, size), q1), np.maximum(as_typed(q3 + reach, size), q3)
 
 

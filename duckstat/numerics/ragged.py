@@ -48,7 +48,8 @@ class Ragged:
     def sums(self, values: np.ndarray, skip_first: np.ndarray | int = 0, skip_last: np.ndarray | int = 0) -> np.ndarray:
         """Each group's sum of an array that has an item for every row, leaving out some rows at either end."""
         ends = np.column_stack([self.starts[:-1] + skip_first, self.starts[1:] - skip_last]).astype(np.int64)
-        sums, filled = np.zeros(len(self.n)), ends[:, 0] < ends[:, 1]
+        sums = np.zeros(len(self.n))
+        filled = ends[:, 0] < ends[:, 1]
         ends = ends[filled].ravel()
         sums[filled] = np.add.reduceat(values, ends[ends < len(values)])[::2]
         return sums

@@ -28,13 +28,17 @@ def _first_not_below(values: np.ndarray, place: int, stop: int, value: float) ->
 def _count_pairs(
     low: np.ndarray, low_starts: np.ndarray, high: np.ndarray, high_starts: np.ndarray, out: np.ndarray
 ) -> None:
-    values, weighted = low[0], len(low) > 1
+    values = low[0]
+    weighted = len(low) > 1
     for group in range(len(out)):
-        start, stop = low_starts[group], low_starts[group + 1]
+        start = low_starts[group]
+        stop = low_starts[group + 1]
         if weighted:
             for row in range(start + 1, stop):
                 low[1, row] += low[1, row - 1]
-        below, through, total = start, start, 0.0
+        below = start
+        through = start
+        total = 0.0
         for row in range(high_starts[group], high_starts[group + 1]):
             below = _first_not_below(values, below, stop, high[0, row])
             through = max(through, below)
@@ -53,7 +57,8 @@ def _pairs_in_order(low: Ragged, high: Ragged) -> np.ndarray:
     A second column holds weights, and a pair counts the product of its two. Both samples are left sorted, and
     the weights of `low` cumulated.
     """
-    threads, out = max(low.useful_threads, high.useful_threads), np.empty(len(low.n))
+    threads = max(low.useful_threads, high.useful_threads)
+    out = np.empty(len(low.n))
     sort_together(low, high)
 
     def count(first: int) -> None:
@@ -67,13 +72,21 @@ def _pairs_in_order(low: Ragged, high: Ragged) -> np.ndarray:
 @compiled
 def _count_ties(a: np.ndarray, a_starts: np.ndarray, b: np.ndarray, b_starts: np.ndarray, out: np.ndarray) -> None:
     for group in range(len(out)):
-        i, j, previous, run, total = a_starts[group], b_starts[group], np.nan, 0.0, 0.0
-        i_stop, j_stop = a_starts[group + 1], b_starts[group + 1]
+        i = a_starts[group]
+        j = b_starts[group]
+        previous = np.nan
+        run = 0.0
+        total = 0.0
+        i_stop = a_starts[group + 1]
+        j_stop = b_starts[group + 1]
         while i < i_stop or j < j_stop:
             from_a = j == j_stop or (i < i_stop and a[i] <= b[j])
             value = a[i] if from_a else b[j]
             run = run + 1 if value == previous else 0.0
-            i, j, previous, total = i + from_a, j + (not from_a), value, total + 3 * run * (run + 1)
+            i = i + from_a
+            j = j + (not from_a)
+            previous = value
+            total = total + 3 * run * (run + 1)
         out[group] = total
 
 
@@ -97,7 +110,8 @@ def compare(blocks: Iterable[Block], groups: int, with_ties: bool = False) -> Co
     """From blocks in rising order."""
     u, first_size, second_size, ties = np.zeros((4, groups))
     for (first, second), is_one_value in blocks:
-        own_first, own_second = first.total_weights, second.total_weights
+        own_first = first.total_weights
+        own_second = second.total_weights
         u += first_size * own_second + _pairs_in_order(first, second)
         first_size += own_first
         second_size += own_second
@@ -109,7 +123,9 @@ def compare(blocks: Iterable[Block], groups: int, with_ties: bool = False) -> Co
 
 def rank_sums(blocks: Iterable[Block], samples: int) -> tuple[np.ndarray, float]:
     """Each sample's sum of its ranks among all, and Σ(t³ - t), from one group's blocks in rising order."""
-    sums, ties, before = np.zeros(samples), 0.0, 0.0
+    sums = np.zeros(samples)
+    ties = 0.0
+    before = 0.0
     for block in blocks:
         sizes = np.concatenate([each.total_weights for each in block.samples])
         if block.is_one_value:
@@ -134,7 +150,8 @@ def tallies(pairs: Iterable[Sequence[np.ndarray]]) -> Iterator[tuple[np.ndarray,
         values = np.sort(np.concatenate([side[0] for side in sides]), kind="stable")
         if not len(values):
             continue
-        values, weights = values[np.r_[True, values[1:] != values[:-1]]], []
+        values = values[np.r_[True, values[1:] != values[:-1]]]
+        weights = []
         for side, earlier in zip(sides, before, strict=True):
             rows = side.shape[1] - np.searchsorted(side[0], values)[::-1]
             weights.append(earlier + (np.r_[0, np.cumsum(side[1, ::-1])][rows] if len(side) > 1 else rows))
@@ -144,7 +161,8 @@ def tallies(pairs: Iterable[Sequence[np.ndarray]]) -> Iterator[tuple[np.ndarray,
 
 @compiled
 def _rank(values: np.ndarray, order: np.ndarray, ordered: np.ndarray) -> float:
-    start, ties = 0, 0.0
+    start = 0
+    ties = 0.0
     for stop in range(1, len(order) + 1):
         if stop == len(order) or ordered[stop] != ordered[start]:
             for place in range(start, stop):

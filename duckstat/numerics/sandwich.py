@@ -70,7 +70,9 @@ def _scale(rows: ScoredRows) -> float:
 
 def heteroskedastic(rows: ScoredRows, kind: str, n: int, rank: int) -> Robust:
     """`kind` is one of 'hc0' to 'hc3'."""
-    meat, self_fitting, scale = np.zeros_like(rows.inverse_root), [np.empty((0, rows.x.width))], _scale(rows)
+    meat = np.zeros_like(rows.inverse_root)
+    self_fitting = [np.empty((0, rows.x.width))]
+    scale = _scale(rows)
     for block, q in rows.q_blocks():
         scores = rows.scores[block] / scale
         if kind in ("hc2", "hc3"):
@@ -87,9 +89,13 @@ def heteroskedastic(rows: ScoredRows, kind: str, n: int, rank: int) -> Robust:
 
 def clustered(rows: ScoredRows, clusters: np.ndarray, correction: float) -> Robust:
     """`clusters` has a number for each row. The covariance is multiplied by `correction`."""
-    order, scale = np.argsort(clusters, kind="stable"), _scale(rows)
-    rows, clusters = replace(rows, x=rows.x[order], scores=rows.scores[order] / scale), clusters[order]
-    meat, open_cluster, open_total = np.zeros_like(rows.inverse_root), np.nan, np.zeros(rows.x.width)
+    order = np.argsort(clusters, kind="stable")
+    scale = _scale(rows)
+    rows = replace(rows, x=rows.x[order], scores=rows.scores[order] / scale)
+    clusters = clusters[order]
+    meat = np.zeros_like(rows.inverse_root)
+    open_cluster = np.nan
+    open_total = np.zeros(rows.x.width)
     for block, x in rows.x.dense_blocks():  # a block's last cluster stays open, as the next block may have more of it
         own = clusters[block]
         totals = np.add.reduceat(
@@ -101,6 +107,7 @@ def clustered(rows: ScoredRows, clusters: np.ndarray, correction: float) -> Robu
         else:
             meat += np.outer(open_total, open_total)
         meat += totals[:-1].T @ totals[:-1]
-        open_cluster, open_total = own[-1], totals[-1]
+        open_cluster = own[-1]
+        open_total = totals[-1]
     meat += np.outer(open_total, open_total)
     return _robust(rows, correction * meat, scale, np.empty((0, rows.x.width)))

@@ -72,7 +72,9 @@ class SortedRuns:
         self, chunks: Sequence[Iterable[np.ndarray]], width: int, file: File, block_rows: int, threads: int
     ) -> None:
         """`chunks` has each sample's rows, in arrays that may be overwritten."""
-        self._width, self._block_rows, self._threads = width, block_rows, threads
+        self._width = width
+        self._block_rows = block_rows
+        self._threads = threads
         self._runs: list[list[_Run]] = []
         for of_sample in map(iter, chunks):
             self._runs.append([])
@@ -92,7 +94,8 @@ class SortedRuns:
 
     def _rows(self, sample: int, block: int) -> np.ndarray:
         edges = self._edges[sample][:, block : block + 2]
-        rows, filled = np.empty((self._width, np.diff(edges).sum())), 0
+        rows = np.empty((self._width, np.diff(edges).sum()))
+        filled = 0
         for run, (first, last) in zip(self._runs[sample], edges.tolist(), strict=True):
             if last > first:
                 run.read_into(rows[:, filled : filled + last - first], first)
@@ -130,7 +133,8 @@ class SortedRuns:
 
     def at_ranks(self, ranks: np.ndarray) -> np.ndarray:
         """The values at these 0-based ranks, if there is one sample."""
-        numbers, found = np.searchsorted(self.starts, ranks, "right") - 1, np.empty(ranks.shape)
+        numbers = np.searchsorted(self.starts, ranks, "right") - 1
+        found = np.empty(ranks.shape)
         for number in interruptible(np.unique(numbers).tolist()):
             [rows], is_one_value = self.block(number)
             found[numbers == number] = rows.values[
@@ -140,7 +144,8 @@ class SortedRuns:
 
     def sum_between(self, first: int, stop: int) -> float:
         """Of the values from one rank to before another, if there is one sample."""
-        total, start = 0.0, 0
+        total = 0.0
+        start = 0
         for [rows], is_one_value in self.blocks():
             size = int(rows.data[1, 0]) if is_one_value else len(rows.values)
             low, high = np.clip([first - start, stop - start], 0, size)

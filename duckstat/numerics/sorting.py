@@ -50,7 +50,8 @@ def sort_rows(group: np.ndarray) -> None:
 
 @compiled
 def _pack(values: np.ndarray, keys: np.ndarray, row_bits: int) -> None:
-    lowest, highest = _ordered_bits(values.min()), _ordered_bits(values.max())
+    lowest = _ordered_bits(values.min())
+    highest = _ordered_bits(values.max())
     dropped = 0
     while (highest - lowest) >> np.uint64(dropped) >> np.uint64(64 - row_bits):
         dropped += 1
@@ -67,15 +68,21 @@ def _ordered_bits(value: float) -> np.uint64:
 @compiled
 def _unpack(values: np.ndarray, keys: np.ndarray, row_bits: int) -> bool:
     """Leave only the rows, putting in order those whose keys tied. False if that would take too long."""
-    mask, run, previous, moves = (1 << row_bits) - 1, 0, 0, 0
+    mask = (1 << row_bits) - 1
+    run = 0
+    previous = 0
+    moves = 0
     for place in range(len(keys)):
-        leading, row = keys[place] >> row_bits, keys[place] & mask
-        run, previous = run + 1 if place and leading == previous else 0, leading
+        leading = keys[place] >> row_bits
+        row = keys[place] & mask
+        run = run + 1 if place and leading == previous else 0
+        previous = leading
         spot = place
         while spot > place - run and values[keys[spot - 1]] > values[row]:
             keys[spot] = keys[spot - 1]
             spot -= 1
-        keys[spot], moves = row, moves + place - spot
+        keys[spot] = row
+        moves = moves + place - spot
         if moves > 8 * len(keys):
             return False
     return True
@@ -84,7 +91,8 @@ def _unpack(values: np.ndarray, keys: np.ndarray, row_bits: int) -> bool:
 def argsort(values: np.ndarray) -> np.ndarray:
     """Several times quicker than `np.argsort`: sorts words of a value's leading bits and its row number."""
     if len(values) > SHORT:
-        keys, row_bits = np.empty(len(values), np.uint64), len(values).bit_length()
+        keys = np.empty(len(values), np.uint64)
+        row_bits = len(values).bit_length()
         _pack(values, keys, row_bits)
         keys.sort()
         if _unpack(values, keys.view(np.int64), row_bits):
@@ -102,10 +110,12 @@ def lexical_order(columns: np.ndarray) -> np.ndarray:
         tied = np.flatnonzero(ties_with_last | np.roll(ties_with_last, -1))
         if not len(tied):
             break
-        runs, values = np.cumsum(~ties_with_last[tied]), column[order[tied]]
+        runs = np.cumsum(~ties_with_last[tied])
+        values = column[order[tied]]
         by_value = argsort(values)
         by_run = by_value[np.sort(runs[by_value] * len(tied) + np.arange(len(tied))) % len(tied)]
-        order[tied], values = order[tied[by_run]], values[by_run]
+        order[tied] = order[tied[by_run]]
+        values = values[by_run]
         ties_with_last[tied[1:]] &= values[1:] == values[:-1]
     return order
 

@@ -26,7 +26,8 @@ def _center_and_scale(values: np.ndarray, may_center: bool, least_scale: float) 
     sample = values[:: len(values) // 1000 + 1]
     center = np.quantile(sample, 0.5, method="lower") if may_center else 0.0
     values -= center
-    largest, typical = max(values.max(), -values.min()), np.quantile(np.abs(sample), 0.75, method="lower")
+    largest = max(values.max(), -values.min())
+    typical = np.quantile(np.abs(sample), 0.75, method="lower")
     if 0 < typical < 1e-150 * largest:  # the squares of the typical values would vanish
         return None
     scale = max(largest, least_scale) or 1.0
@@ -40,11 +41,13 @@ def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
     In `x * g`, that of `x:g=b` is the dummy `g=b`. In `g + x:g`, that of `x:g=a` is the intercept less all dummies.
     It is all 0 where there is no such sum. Only where there is can the number be centred without changing the model.
     """
-    ones, only_levels = np.ones(len(x)), replace(x, numbers=np.zeros_like(x.numbers), hot_values=np.empty((0, 0)))
+    ones = np.ones(len(x))
+    only_levels = replace(x, numbers=np.zeros_like(x.numbers), hot_values=np.empty((0, 0)))
     gram, _ = only_levels.products(ones, ones, np.zeros(x.width))
     swept = gram.copy()
     [is_dummy], _ = sweep(swept[None], np.where(has_values, np.inf, COLLINEAR_IN_DOUBLE * np.diagonal(gram))[None])
-    coefficients, residual_squares = np.where(is_dummy[:, None], swept, 0), np.diagonal(swept)  # on the dummies
+    coefficients = np.where(is_dummy[:, None], swept, 0)  # on the dummies
+    residual_squares = np.diagonal(swept)
     sums = np.round(coefficients)
     is_exact = (residual_squares < 1e-6) & (np.abs(coefficients - sums) < 1e-6).all(axis=0)
     uses_later_terms = np.tril(sums).any(axis=0)
@@ -53,7 +56,8 @@ def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
 
 def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: float) -> np.ndarray | None:
     """The new `hot_values`. Their columns of `to_units` are filled in."""
-    hot_values, has_values = x.hot_values.copy(), np.zeros(x.width, bool)
+    hot_values = x.hot_values.copy()
+    has_values = np.zeros(x.width, bool)
     slots = np.flatnonzero((hot_values != 1).any(axis=0))
     has_values[x.hot[:, slots][x.hot[:, slots] >= 0]] = True
     indicators = np.zeros_like(to_units) if least_scale else _indicators(x, has_values)  # a penalty is on each term
@@ -65,7 +69,8 @@ def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: flo
                 values = hot_values[rows, slot]
                 if (found := _center_and_scale(values, bool(indicators[:, column].any()), least_scale)) is None:
                     return None
-                (center, scale), hot_values[rows, slot] = found, values
+                center, scale = found
+                hot_values[rows, slot] = values
                 to_units[:, column] = -center / scale * indicators[:, column]
                 to_units[column, column] = 1 / scale
     return hot_values
@@ -80,7 +85,8 @@ def _rounding(x: TermMatrix, gram: np.ndarray, to_units: np.ndarray) -> np.ndarr
 
 def _lies_within(x: TermMatrix) -> np.ndarray:
     """Item (i, j) says whether term j has all the rows that term i has, as `x:g=b` has those of `g=b`."""
-    ones, only_levels = np.ones(len(x)), replace(x, numbers=np.ones_like(x.numbers), hot_values=np.empty((0, 0)))
+    ones = np.ones(len(x))
+    only_levels = replace(x, numbers=np.ones_like(x.numbers), hot_values=np.empty((0, 0)))
     shared_rows, _ = only_levels.products(ones, ones, np.zeros(x.width))
     return shared_rows == np.diagonal(shared_rows)[:, None]
 
@@ -99,7 +105,8 @@ def _untangle(x: TermMatrix, to_units: np.ndarray) -> Standardized:
     if is_clear[squares > 0].all():
         return Standardized(x, to_units)
 
-    exact, negligible = x.exact_products(), COLLINEAR_IN_DOUBLE_DOUBLE * squares
+    exact = x.exact_products()
+    negligible = COLLINEAR_IN_DOUBLE_DOUBLE * squares
     [is_kept], [inverse_root] = sweep(exact.copy()[None], negligible[None], rounding)
     weak = np.flatnonzero(is_nearly_collinear(inverse_root, squares))
     combinations = inverse_root[weak]
@@ -121,12 +128,14 @@ def standardize(x: TermMatrix, least_scale: float = 0) -> Standardized | None:
     """None if a value is infinite, or too wild to compute beside. A `least_scale` is for a fit with a penalty."""
     if not x.is_finite:
         return None
-    numbers, to_units = x.numbers.copy(), np.eye(x.width)
+    numbers = x.numbers.copy()
+    to_units = np.eye(x.width)
     for column, values in zip(x.numeric, numbers, strict=True):
         if (found := _center_and_scale(values, x.has_intercept, least_scale)) is None:
             return None
         center, scale = found
-        to_units[0, column], to_units[column, column] = -center / scale, 1 / scale
+        to_units[0, column] = -center / scale
+        to_units[column, column] = 1 / scale
     hot_values = _standardize_at_levels(x, to_units, least_scale) if len(x.hot_values) else x.hot_values
     if hot_values is None:
         return None

@@ -101,7 +101,8 @@ def sweep(matrices: np.ndarray, negligible: np.ndarray, rounding: np.ndarray | N
     the vector of errors in that column's values.
     """
     limits = np.ascontiguousarray(negligible), np.zeros(negligible.shape) if rounding is None else rounding
-    columns, at_once = negligible.shape[1], 1 + 100_000_000 // max(matrices.size, 1)
+    columns = negligible.shape[1]
+    at_once = 1 + 100_000_000 // max(matrices.size, 1)
     swept = Swept(np.empty(negligible.shape, bool), np.zeros((len(matrices), columns, columns)))
     for start in interruptible(range(0, columns, at_once)):
         _sweep_columns(matrices, start, min(start + at_once, columns), limits, tuple(swept))

@@ -22,7 +22,8 @@ def _blocks(rows: int, size: int) -> Iterator[slice]:
 
 @compiled
 def _weighted_means(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    means, total = np.zeros(len(numbers)), weights.sum()
+    means = np.zeros(len(numbers))
+    total = weights.sum()
     for index in range(len(numbers)):
         weighted = 0.0
         for row in range(len(weights)):
@@ -39,20 +40,23 @@ def _hot_value(hot_values: np.ndarray, row: int, slot: int) -> float:
 @compiled
 def _add_products(x: tuple, start: int, stop: int, weights: np.ndarray, values: np.ndarray, out: tuple) -> None:
     """Add some rows' X'v, and their X'WX for each pair of columns in one order only."""
-    (dense_columns, numbers, means, hot, hot_values), (gram, products) = x, out
+    dense_columns, numbers, means, hot, hot_values = x
+    gram, products = out
     for first in range(start, stop, _ROWS_AT_ONCE):
         last = min(first + _ROWS_AT_ONCE, stop)
         dense = np.ones((len(dense_columns), last - first))
         for index in range(len(numbers)):
             np.subtract(numbers[index][first:last], means[index], dense[index + 1])
-        dense_gram, dense_products = (dense * weights[first:last]) @ dense.T, dense @ values[first:last]
+        dense_gram = (dense * weights[first:last]) @ dense.T
+        dense_products = dense @ values[first:last]
         for i in range(len(dense)):
             products[dense_columns[i]] += dense_products[i]
             for j in range(i + 1):
                 gram[dense_columns[i], dense_columns[j]] += dense_gram[i, j]
         for row in range(first, last):
             for i in range(hot.shape[1]):
-                column, value = hot[row, i], _hot_value(hot_values, row, i)
+                column = hot[row, i]
+                value = _hot_value(hot_values, row, i)
                 if column < 0:
                     continue
                 products[column] += value * values[row]
@@ -89,7 +93,8 @@ def _add_times(x: tuple, coefficients: np.ndarray, out: np.ndarray) -> None:
         rows = slice(first, first + _ROWS_AT_ONCE)
         block = out[rows]
         for index in range(len(numbers)):
-            values, coefficient = numbers[index][rows], coefficients[numeric[index]]
+            values = numbers[index][rows]
+            coefficient = coefficients[numeric[index]]
             for row in range(len(block)):
                 block[row] += coefficient * values[row]
     for row in range(len(out)):
@@ -140,8 +145,10 @@ class TermMatrix:
 
     def dense(self) -> np.ndarray:
         """As an ordinary matrix."""
-        matrix, (rows, slots) = np.zeros((len(self), self.width)), np.nonzero(self.hot >= 0)
-        matrix[:, 0], matrix[:, self.numeric] = self.has_intercept, self.numbers.T
+        matrix = np.zeros((len(self), self.width))
+        rows, slots = np.nonzero(self.hot >= 0)
+        matrix[:, 0] = self.has_intercept
+        matrix[:, self.numeric] = self.numbers.T
         matrix[rows, self.hot[rows, slots]] = self.hot_values[rows, slots] if len(self.hot_values) else 1
         return matrix
 
@@ -158,8 +165,10 @@ class TermMatrix:
 
     def products(self, weights: np.ndarray, values: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """X'WX and X'v, once the numeric columns have lost their `centers`."""
-        weights, values = np.ascontiguousarray(weights, float), np.ascontiguousarray(values, float)
-        gram, products = np.zeros((self.width, self.width)), np.zeros(self.width)
+        weights = np.ascontiguousarray(weights, float)
+        values = np.ascontiguousarray(values, float)
+        gram = np.zeros((self.width, self.width))
+        products = np.zeros(self.width)
         x = (np.append(0, self.numeric), self.numbers, centers[self.numeric], self.hot, self.hot_values)
         for rows in _blocks(len(self), _VALUES_AT_ONCE):
             _add_products(x, rows.start, min(rows.stop, len(self)), weights, values, (gram, products))

@@ -11,7 +11,8 @@ from duckstat.numerics.arrow_arrays import doubles, flags, text_array
 MISSING_MARKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "--", "–", "—", ".", "..")
 _MARKS = text_array(MISSING_MARKS)
 _NOTHING, _HUNDREDTHS = text_array(["", "e-2"]).cast(pa.string())
-_SPACE, _CURRENCY = r"[\s\p{Z}]*", r"\p{Sc}?[\s\p{Z}]*"
+_SPACE = r"[\s\p{Z}]*"
+_CURRENCY = r"\p{Sc}?[\s\p{Z}]*"
 _EXPONENT = r"[eE][-+]?\d+"
 
 

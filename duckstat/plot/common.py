@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from duckstat.sqltext import finite, is_number, quote_name
 
 Relation = duckdb.DuckDBPyRelation
-MOST_SERIES, MOST_ROWS = 20, 100  # groups told apart by colour, and groups along an axis
+MOST_SERIES = 20  # groups told apart by colour
+MOST_ROWS = 100  # groups along an axis
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 

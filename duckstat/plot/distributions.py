@@ -18,7 +18,8 @@ from duckstat.plot.common import (
     reduce,
 )
 
-_MOST_OUTLIERS, _MOST_QUANTILES = 200, 400
+_MOST_OUTLIERS = 200
+_MOST_QUANTILES = 400
 
 
 def _values(relation: Relation, x: str, by: str | None, most: int) -> Relation:
@@ -29,8 +30,10 @@ def hist(relation: Relation, x: str, *, bins: int = 40, by: str | None = None, a
     """A histogram with about `bins` bins, which for whole numbers have a whole width. Groups share the bins."""
     if bins < 1:
         raise ValueError(f"bins is {bins}, but must be 1 or more.")
-    rows, series = _values(relation, x, by, MOST_SERIES), []
-    ax, [(low, high, is_whole)] = axes(ax, x, "rows"), reduce(rows, f"SELECT {RANGE_OF_X} FROM t")
+    rows = _values(relation, x, by, MOST_SERIES)
+    series = []
+    ax = axes(ax, x, "rows")
+    [(low, high, is_whole)] = reduce(rows, f"SELECT {RANGE_OF_X} FROM t")
     if low is None:
         return ax
     chosen = Bins.covering(low, high, is_whole, bins)
@@ -67,8 +70,10 @@ def box(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = 
 
 def qq(relation: Relation, x: str, *, by: str | None = None, ax: Axes | None = None) -> Axes:
     """Up to 400 quantiles against the normal distribution's, with a line through the quartiles."""
-    rows, series = _values(relation, x, by, MOST_SERIES), []
-    ax, sizes = axes(ax, "normal quantile", x), per_group(rows, "count(*)")
+    rows = _values(relation, x, by, MOST_SERIES)
+    series = []
+    ax = axes(ax, "normal quantile", x)
+    sizes = per_group(rows, "count(*)")
     count = min(max((n for _, n in sizes), default=1), _MOST_QUANTILES)
     shares = [0.25, 0.75, *((np.arange(count) + 0.5) / count).tolist()]
     both = f"quantiles(x, {shares}, 'hazen'), [norm_ppf(share) FOR share IN {shares}]"

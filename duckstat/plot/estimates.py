@@ -26,7 +26,9 @@ def scatter(
     rows = pick(relation, by, MOST_SERIES, x=number(relation, x), y=number(relation, y)).filter(
         "x IS NOT NULL AND y IS NOT NULL"
     )
-    ax, sample, series = axes(ax, x, y), sample_points(rows, points), []
+    ax = axes(ax, x, y)
+    sample = sample_points(rows, points)
+    series = []
     for name, model, ends in per_group(rows, "ols(y, struct_pack(x)), [min(x), max(x)]"):
         intercept, slope = (np.nan if row["estimate"] is None else row["estimate"] for row in model["coefficients"])
         [line] = ax.plot(ends, intercept + slope * np.array(ends), linewidth=2, zorder=3)
@@ -58,10 +60,8 @@ def intervals(
             low=number(relation, low),
             high=number(relation, high),
         )
-        found, title = (
-            reduce(rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), * EXCLUDE (g) FROM t LIMIT {MOST_ROWS + 1}"),
-            x,
-        )
+        found = reduce(rows, f"SELECT coalesce(g::VARCHAR, 'NULL'), * EXCLUDE (g) FROM t LIMIT {MOST_ROWS + 1}")
+        title = x
         if len(found) > MOST_ROWS:
             raise ValueError(f"There are more than {MOST_ROWS} rows, which is too many to draw.")
     elif low or high:
@@ -74,10 +74,8 @@ def intervals(
         )
         found = [(name, result["estimate"], result["ci_low"], result["ci_high"]) for name, result in groups]
         title = f"{'rate' if is_rate else 'mean'} of {x}, with {confidence * 100:g}% interval"
-    ax, (estimates, lows, highs) = (
-        axes(ax, title, by or ""),
-        np.array([row[1:] for row in found], float).reshape(-1, 3).T,
-    )
+    ax = axes(ax, title, by or "")
+    estimates, lows, highs = np.array([row[1:] for row in found], float).reshape(-1, 3).T
     [points] = ax.plot(estimates, range(len(found)), "o")
     ax.hlines(range(len(found)), lows, highs, color=points.get_color())
     ax.grid(axis="x", color="0.92")

@@ -21,7 +21,8 @@ from duckstat.plot.common import (
 )
 from duckstat.sqltext import is_number, quote_name
 
-_MOST_LEVELS, _GRID = 30, 40
+_MOST_LEVELS = 30
+_GRID = 40
 
 
 def importance(
@@ -37,7 +38,8 @@ def importance(
     terms = sorted(terms, key=lambda term: -sum(own.get(term, 0) for own in shares.values()))[
         : min(max(top, 1), MOST_ROWS)
     ]
-    ax, series = axes(ax, "importance", ""), []
+    ax = axes(ax, "importance", "")
+    series = []
     for place, (name, own) in enumerate(shares.items()):
         heights = np.arange(len(terms)) + 0.8 * ((place + 0.5) / len(shares) - 0.5)
         bars = ax.barh(heights, [own.get(term, 0) for term in terms], 0.8 / len(shares))
@@ -84,7 +86,8 @@ def partial_dependence(
     `models` has one model, or one for each value of `by`, which is a column of both relations. For a classifier it
     draws the chance of `label`, which by default is the second of two classes.
     """
-    column, [type] = quote_name(x), relation.project(quote_name(x)).types
+    column = quote_name(x)
+    [type] = relation.project(quote_name(x)).types
     is_ordered = is_number(type) or type.id.startswith(("date", "timestamp"))
     models = pick(models, by, MOST_SERIES, model=quote_name(model))
     one_for_each_group(models, "NULL")  # which refuses several
@@ -101,7 +104,8 @@ def partial_dependence(
     means = joined.aggregate(f"models.g AS g, x, avg({prediction}) AS mean", "models.g, x")
     curves = means.order("g ASC NULLS LAST, x ASC").project("coalesce(g::VARCHAR, 'NULL'), x, mean").fetchall()
 
-    ax, series = axes(ax, x, title), []
+    ax = axes(ax, x, title)
+    series = []
     for name, own in groupby(curves, key=lambda row: row[0]):
         _, values, heights = zip(*own, strict=True)
         [line] = ax.plot(

@@ -50,7 +50,8 @@ def _heat_map(
             size=size,
             color="w" if is_dark else "k",
         )
-    starts, labels = np.arange(len(matrices)) * (len(names) + 1), [without_math(name) for name in names]
+    starts = np.arange(len(matrices)) * (len(names) + 1)
+    labels = [without_math(name) for name in names]
     slant = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(matrices) * sum(map(len, labels)) > 24 else {}
     )
@@ -77,7 +78,8 @@ def confusion(
     """The confusion matrix, with a row for each actual class."""
     rows = pick(relation, by, MOST_SERIES, actual=quote_name(actual), predicted=quote_name(predicted))
     [(classes,)] = reduce(rows, "SELECT [row.label FOR row IN classification_report(actual, predicted)] FROM t")
-    places, matrices = {label: place for place, label in enumerate(classes or [])}, {}
+    places = {label: place for place, label in enumerate(classes or [])}
+    matrices = {}
     if len(places) > MOST_ROWS:
         raise ValueError(f"There are {len(places):,} classes, but at most {MOST_ROWS} can be drawn.")
     for name, counts in per_group(rows, "confusion_matrix(actual, predicted)"):

@@ -20,7 +20,8 @@ from duckstat.plot.common import (
 )
 from duckstat.sqltext import quote_name
 
-_TREND_BINS, _MOST_STEPS = 20, 1000
+_TREND_BINS = 20
+_MOST_STEPS = 1000
 
 
 def residuals(
@@ -33,13 +34,16 @@ def residuals(
     ax: Axes | None = None,
 ) -> Axes:
     """A sample of the residuals against the predictions, with a line through the means of all rows in 20 bins."""
-    x, y = number(relation, predicted), f"{number(relation, actual)} - {number(relation, predicted)}"
+    x = number(relation, predicted)
+    y = f"{number(relation, actual)} - {number(relation, predicted)}"
     rows = pick(relation, by, MOST_SERIES, x=x, y=y).filter("y IS NOT NULL")
     binned = f"SELECT *, discretize(x, {_TREND_BINS}) OVER (PARTITION BY g) AS bin FROM t"
     means = f"SELECT g, avg(x) AS x, avg(y) AS y FROM ({binned}) GROUP BY g, bin"
     lines = "coalesce(g::VARCHAR, 'NULL'), list([x, y] ORDER BY x)"
     trends = reduce(rows, f"SELECT {lines} FROM ({means}) GROUP BY g ORDER BY g ASC NULLS LAST")
-    ax, sample, series = axes(ax, predicted, f"{actual} - {predicted}"), sample_points(rows, points), []
+    ax = axes(ax, predicted, f"{actual} - {predicted}")
+    sample = sample_points(rows, points)
+    series = []
     ax.axhline(0, **GUIDE)
     for name, trend in trends:
         [line] = ax.plot(*np.transpose(trend), linewidth=2, zorder=3)
@@ -60,7 +64,8 @@ def coefficients(
     terms = list(dict.fromkeys(row["term"] for table in tables.values() for row in table))
     if len(terms) > MOST_ROWS:
         raise ValueError(f"There are {len(terms)} terms, but at most {MOST_ROWS} can be drawn.")
-    ax, series = axes(ax, "estimate", ""), []
+    ax = axes(ax, "estimate", "")
+    series = []
     ax.axvline(0, **GUIDE)
     for place, (name, table) in enumerate(tables.items()):
         heights = [terms.index(row["term"]) + 0.6 * ((place + 0.5) / len(tables) - 0.5) for row in table]
@@ -93,7 +98,8 @@ def survival(
     rows = pick(relation, by, MOST_SERIES, time=duration, event=quote_name(event))
     rows = rows.filter("time IS NOT NULL AND event IS NOT NULL")
     curve = f"coalesce(kaplan_meier(time, event, {float(confidence)}), [])"
-    ax, series = axes(ax, time, "share without the event"), []
+    ax = axes(ax, time, "share without the event")
+    series = []
     for name, steps, end in per_group(rows, f"{_thinned(curve)}, max(time)"):
         corners = [[0, 1, 1, 1], *([step[key] for key in ("time", "estimate", "ci_low", "ci_high")] for step in steps)]
         times, estimates, lows, highs = np.array([*corners, [end, *corners[-1][1:]]], float).T

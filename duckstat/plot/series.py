@@ -49,7 +49,8 @@ def forecast(
     count = min(int(history or max(5 * horizon, 50)), _MOST_POINTS)
     past = f"max_by({{time: time, y: y}}, time, {count})"
     coming = f"auto_forecast(y, time, {int(horizon)}, {_sql(period)}, {float(confidence)})"
-    ax, series = axes(ax, time, y), []
+    ax = axes(ax, time, y)
+    series = []
     for name, known, table in per_group(_rows(relation, y, time, by), f"{past}, {coming}"):
         [line] = ax.plot(*_columns((known or [])[::-1], "time", "y"), linewidth=1)
         times, estimates, lows, highs = _columns(table or [], "time", "estimate", "ci_low", "ci_high")
@@ -72,7 +73,8 @@ def decomposition(
 ) -> Axes:
     """The last 5,000 steps of `decompose`, in four panels that are the `child_axes` of the Axes."""
     parts = f"decompose(y, time, {_sql(period)}, robust := {bool(robust)})[-{_MOST_POINTS}:]"
-    ax, series = axes(ax, "", ""), []
+    ax = axes(ax, "", "")
+    series = []
     ax.set_axis_off()
     panels = [ax.inset_axes((0, 0.77 - place * 0.255, 1, 0.22)) for place in range(len(_PARTS))]
     for panel, part in zip(panels, _PARTS, strict=True):
@@ -101,7 +103,8 @@ def acf(
 ) -> Axes:
     """The autocorrelations, or the partial ones. Those inside the band could be chance, at the level of 5%."""
     found = per_group(_rows(relation, y, time, by), f"{'pacf' if partial else 'acf'}(y, time, {_sql(lags)})")
-    ax, series = axes(ax, "lag", f"{'partial ' if partial else ''}autocorrelation of {y}"), []
+    ax = axes(ax, "lag", f"{'partial ' if partial else ''}autocorrelation of {y}")
+    series = []
     ax.axhline(0, **GUIDE)
     for place, (name, table) in enumerate(found):
         steps, estimates, highs = _columns(table or [], "lag", "estimate", "ci_high")

@@ -23,7 +23,9 @@ from duckstat.plot.common import (
 )
 from duckstat.sqltext import quote_name, quote_text
 
-_NOISE, _NOISE_COLOR, _JOINING_COLOR = "-1", "0.7", "0.45"
+_NOISE = "-1"
+_NOISE_COLOR = "0.7"
+_JOINING_COLOR = "0.45"
 _MOST_CLUSTERS = 1000
 
 
@@ -33,7 +35,9 @@ def clusters(
     """A sample of the rows, coloured by the column `by` that has their clusters, with each one's mean. -1 is noise."""
     rows = pick(relation, by, _MOST_CLUSTERS, x=number(relation, x), y=number(relation, y))
     rows = rows.filter("x IS NOT NULL AND y IS NOT NULL")
-    ax, sample, series = axes(ax, x, y), sample_points(rows, points), []
+    ax = axes(ax, x, y)
+    sample = sample_points(rows, points)
+    series = []
     for place, (name, size, mean_x, mean_y) in enumerate(per_group(rows, "count(*), avg(x), avg(y)")):
         color = _NOISE_COLOR if name == _NOISE else f"C{place}"
         sample.draw(ax, name, color)
@@ -74,7 +78,8 @@ def biplot(
 
     scores = rows.project(f"g, {score(fit['components'][0])} AS x, {score(fit['components'][1])} AS y")
     scores = scores.filter("x IS NOT NULL")
-    sample, series = sample_points(scores, points), []
+    sample = sample_points(scores, points)
+    series = []
     for place, (name, _) in enumerate(per_group(scores, "count(*)")):
         sample.draw(ax, name, f"C{place}")
         series.append((ax.plot([], [], "o", color=f"C{place}")[0], name, ""))
@@ -94,7 +99,8 @@ def biplot(
 def _top_of_tree(merges: list[list[int]], leaves: int) -> list[int]:
     """From left to right, the roots of the subtrees when the tree is cut into `leaves` parts."""
     n = len(merges) + 1
-    shown, waiting = [], [2 * n - 2]
+    shown = []
+    waiting = [2 * n - 2]
     while waiting:
         node = waiting.pop()
         if node >= max(n, 2 * n - leaves):
@@ -112,7 +118,8 @@ def _draw_tree(ax: Axes, merges: list[list[int]], heights: list[float], shown: l
         if node in colors:
             colors |= dict.fromkeys(merges[node - n], colors[node])
     tops = {node: (float(place), 0.0) for place, node in enumerate(shown)}
-    drawn, lines = range(2 * n - len(shown), 2 * n - 1), []
+    drawn = range(2 * n - len(shown), 2 * n - 1)
+    lines = []
     for node in drawn:
         left, right = (tops[child] for child in merges[node - n])
         height = heights[node - n]

@@ -101,7 +101,8 @@ def _listed(paths: list[str]) -> str:
 
 def _union(readings: list[Reading]) -> str:
     """Files that are read alike go together, so that a column which is empty in one gets its type from the others."""
-    queries, alike = [], defaultdict(list)
+    queries = []
+    alike = defaultdict(list)
     for each in readings:
         if each.table.left_out or len(readings) == 1:
             queries.append(each.query)

@@ -85,7 +85,8 @@ class Entry:
         for folder in folders():
             with suppress(OSError):
                 stored = (folder / self._file_name).read_bytes()
-                checksum, contents = stored[:32], stored[32:]
+                checksum = stored[:32]
+                contents = stored[32:]
                 if checksum == _checksum(self._sources, contents):
                     return contents
         return None

@@ -128,17 +128,22 @@ class Compiled(CPUDispatcher):
 
 def _with_c_convention(result: Any, name: str) -> ir.Module:
     """A C function of words that calls a compiled one, and returns 0 if that raises."""
-    context, word = cpu_target.target_context, ir.IntType(64)
-    module, returns, parameters = context.create_module(name), result.signature.return_type, result.signature.args
+    context = cpu_target.target_context
+    word = ir.IntType(64)
+    module = context.create_module(name)
+    returns = result.signature.return_type
+    parameters = result.signature.args
     outer = ir.Function(module, ir.FunctionType(word, [word] * len(parameters)), name)
-    builder, inner = ir.IRBuilder(outer.append_basic_block()), context.declare_function(module, result.fndesc)
+    builder = ir.IRBuilder(outer.append_basic_block())
+    inner = context.declare_function(module, result.fndesc)
     status, value = context.call_conv.call_function(builder, inner, returns, parameters, outer.args)
     builder.ret(word(0) if returns == types.void else builder.select(status.is_error, word(0), value))
     return module
 
 
 def compile_kernel(function: Callable[..., Any], arity: int, returns_word: bool) -> MachineCode:
-    returns, name = types.intp if returns_word else types.void, function.__qualname__.replace("<locals>.", "")
+    returns = types.intp if returns_word else types.void
+    name = function.__qualname__.replace("<locals>.", "")
     with global_compiler_lock, _compiling(function):
         dispatcher = Inlined(function)
         dispatcher.compile(returns(*[types.intp] * arity))

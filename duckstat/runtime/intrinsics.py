@@ -23,7 +23,8 @@ def scipy_special(name: str, arity: int) -> Any:
     """A function of doubles from `scipy.special`. Its C form takes one more argument, which is to be 0."""
     from scipy.special import cython_special
 
-    exported, signature = cython_special.__pyx_capi__, f'"double ({"double, " * arity}int '
+    exported = cython_special.__pyx_capi__
+    signature = f'"double ({"double, " * arity}int '
     [capsule] = (
         capsule
         for variant, capsule in exported.items()

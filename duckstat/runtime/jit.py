@@ -44,7 +44,9 @@ class Deferred:
     """Stands for a function of Numba's, which is made when it is first called or compiled into another."""
 
     def __init__(self, make: Callable[[], Any]) -> None:
-        self._make, self._made, self._type = make, None, None
+        self._make = make
+        self._made = None
+        self._type = None
 
     @property
     def made(self) -> Any:
@@ -109,7 +111,8 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], made_from: Callable[..., Any] | None = None) -> None:
         """Closures of one function are told apart by their `__qualname__`, or by the function they are `made_from`."""
-        self.function, self.origin = function, made_from or function
+        self.function = function
+        self.origin = made_from or function
         Kernel.all.append(self)
 
     def machine_code(self) -> MachineCode:

@@ -61,7 +61,8 @@ def map_on_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
         return [function(item) for item in interruptible(items)]
     results: list[Any] = [None] * len(items)
     failures: list[BaseException] = []
-    waiting, stop = iter(range(len(items))), threading.Event()
+    waiting = iter(range(len(items)))
+    stop = threading.Event()
 
     def check_stop() -> None:
         if stop.is_set():

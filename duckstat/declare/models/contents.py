@@ -73,7 +73,8 @@ def _read_predictors(stored: Any) -> list[Predictor]:
 
 
 def _read_arrays(shapes: Any, items: memoryview) -> dict[str, np.ndarray]:
-    arrays, start = {}, 0
+    arrays = {}
+    start = 0
     for name, (type, shape) in shapes.items():
         if type not in _ITEM_TYPES.values() or min(shape, default=0) < 0:
             raise ValueError
@@ -91,10 +92,12 @@ class Contents:
         blob = model.items("arrays", 1).blob("1").toreadonly()
         if hashlib.sha256(blob).hexdigest() != model.text(digest):
             raise damaged(f"it does not match model.{digest}, so it was cut short or changed")
-        self.nbytes, header_end = len(blob), 8 + int.from_bytes(blob[:8], "little")
+        self.nbytes = len(blob)
+        header_end = 8 + int.from_bytes(blob[:8], "little")
         try:
             header = json.loads(bytes(blob[8:header_end]))
-            self.predictors, self._words = _read_predictors(header["predictors"]), dict(header["words"])
+            self.predictors = _read_predictors(header["predictors"])
+            self._words = dict(header["words"])
             self._arrays = _read_arrays(header["arrays"], blob[header_end:])
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
             raise damaged("its header cannot be read") from None

@@ -17,7 +17,9 @@ from typing import NamedTuple, Self
 from duckstat.engine.calls.messages import WrongCall
 
 MOST_TERMS = 1000
-MOST_CHARACTERS, MOST_DEPTH, MOST_DEGREE = 20_000, 30, 10
+MOST_CHARACTERS = 20_000
+MOST_DEPTH = 30
+MOST_DEGREE = 10
 FUNCTIONS = ("ln", "log1p", "sqrt", "poly", "factor")
 
 _TOKEN = re.compile(
@@ -98,7 +100,8 @@ Term = frozenset[int]
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.text, self.intercept = text, True
+        self.text = text
+        self.intercept = True
         self.variables: dict[tuple, Variable] = {}  # by identity, in the order of their first mention
         found = ((match.lastgroup or "", match) for match in _TOKEN.finditer(text.rstrip()))
         tokens = [_Token(kind, match[kind], match.start(kind)) for kind, match in found]

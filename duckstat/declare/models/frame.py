@@ -46,7 +46,9 @@ class Frame:
         self, layout: Layout, levels: list[list[str]], intercept: bool = True, reservation: object = None
     ) -> None:
         """`levels` has each factor's, with the reference first. Without an intercept, the first factor has none."""
-        self.layout, self.levels, self._reservation = layout, levels, reservation
+        self.layout = layout
+        self.levels = levels
+        self._reservation = reservation
         self.intercept = intercept and layout.formula.intercept
         self.terms: list[str] = []
         self.formula_term: list[int] = []  # which of the formula's terms each came from
@@ -71,7 +73,9 @@ class Frame:
 
     def _parts(self) -> list[list[list[_Part]]]:
         """For each term of the formula, and each of its variables, the parts that it may bring."""
-        formula, lacks_intercept, parts = self.layout.formula, not self.intercept, []
+        formula = self.layout.formula
+        lacks_intercept = not self.intercept
+        parts = []
         for number, term in enumerate(formula.terms):
             of_term = []
             for place in term:
@@ -140,12 +144,14 @@ class Frame:
     @property
     def predictors(self) -> list[dict[str, Any]]:
         """As they are stored."""
-        variables, levels = self.layout.formula.variables, dict(zip(self.layout.factors, self.levels, strict=True))
+        variables = self.layout.formula.variables
+        levels = dict(zip(self.layout.factors, self.levels, strict=True))
         return [{"name": each.name, "levels": levels.get(place)} for place, each in enumerate(variables)]
 
     def stored(self, kind: str, groups: int = 1) -> Fields:
         """The fields that models of any kind have, for so many models with this frame."""
-        formula, rows = self.layout.formula, self.predictors
+        formula = self.layout.formula
+        rows = self.predictors
         predictors = Lists(np.full(groups, len(rows)), rows * groups, np.ones(groups, bool), self._reservation)
         fields = {"kind": kind, "predictors": predictors, "version": FORMAT_VERSION}
         return fields if formula.text is None else fields | {"formula": formula.text}
@@ -156,7 +162,8 @@ class Frame:
 
     def matrix(self, values: np.ndarray, levels: Sequence[np.ndarray]) -> TermMatrix:
         """The terms of some rows, from a row for each of the layout's values and their levels of each factor."""
-        slots, rows = self.layout.level_slots, values.shape[1]
+        slots = self.layout.level_slots
+        rows = values.shape[1]
         hot = np.empty((rows, len(slots)), np.int32)
         hot_values = np.ones(hot.shape) if any(slot.powers for slot in slots) else np.empty((0, 0))
         for place, slot in enumerate(slots):

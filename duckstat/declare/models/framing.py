@@ -52,9 +52,11 @@ def frame_of(terms: Terms, factors: Sequence[Factor], intercept: bool = True) ->
     distinct = [np.unique(factor.codes) for factor in factors]
     texts = [arrays.take(factor.levels, codes) for factor, codes in zip(factors, distinct, strict=True)]
     reservation = reserve(sum(2 * text.nbytes + 200 * len(text) for text in texts))  # for Python's copies of them
-    all_levels, numberings = [], []
+    all_levels = []
+    numberings = []
     for place, factor, codes, text in zip(terms.layout.factors, factors, distinct, texts, strict=True):
-        variable, levels = terms.formula.variables[place], text.cast(pa.large_string()).to_pylist()
+        variable = terms.formula.variables[place]
+        levels = text.cast(pa.large_string()).to_pylist()
         if variable.function != "factor":
             refuse_numbers_as_text(factor.name, factor.type, levels)
         first = _place_of_reference(variable, factor.type, levels)
@@ -77,11 +79,13 @@ def framed_rows(
     samples: Samples, terms: Terms, intercept: bool = True, is_used: np.ndarray | None = None
 ) -> Iterator[FramedRows]:
     """Of each group in `Values(predictors, ...)`."""
-    value_count, predictor_count = len(terms.values), len(terms.values) + len(terms.labels)
+    value_count = len(terms.values)
+    predictor_count = len(terms.values) + len(terms.labels)
     factors = [samples.factor(index).baseline_first() for index in range(value_count, predictor_count)]
     for span in samples.slices():
         rows = span if is_used is None else span.start + np.flatnonzero(is_used[span])
-        own_factors, data = [factor[rows] for factor in factors], samples.data[:, rows]
+        own_factors = [factor[rows] for factor in factors]
+        data = samples.data[:, rows]
         frame, numberings = frame_of(terms, own_factors, intercept)
         levels = [numbering(factor.codes) for numbering, factor in zip(numberings, own_factors, strict=True)]
         yield FramedRows(frame, frame.matrix(data[:value_count], levels), data[predictor_count:])

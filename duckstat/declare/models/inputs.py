@@ -40,8 +40,10 @@ def labels_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
 @inlined
 def levels_of(inputs: Inputs, batch: Batch, index: int) -> np.ndarray:
     """Each row's level of a factor, counting only those. A missing or unseen one is -1."""
-    start, stop = inputs.starts[index], inputs.starts[index + 1]
-    labels, codes = labels_of(inputs, batch, index), inputs.codes[start:stop]
+    start = inputs.starts[index]
+    stop = inputs.starts[index + 1]
+    labels = labels_of(inputs, batch, index)
+    codes = inputs.codes[start:stop]
     found = np.empty(batch.size, np.int64)
     for row in range(batch.size):
         place = last_not_above(codes, labels[row])
@@ -74,7 +76,9 @@ def _codes_in(column: Column, levels: list[str]) -> np.ndarray:
 
 
 def _inputs(numbers: list[Column], labels: list[Column], codes_of_each: list[np.ndarray]) -> Inputs:
-    starts, codes, numbered = [0], [np.empty(0)], [np.empty(0, np.int64)]
+    starts = [0]
+    codes = [np.empty(0)]
+    numbered = [np.empty(0, np.int64)]
     for own_codes in codes_of_each:
         order = np.argsort(own_codes)
         codes.append(own_codes[order])
@@ -106,5 +110,6 @@ def inputs_of_labels(labels: list[Column], levels: list[pa.Array]) -> Inputs:
 def inputs_named(levels: Mapping[str, list[str] | None], given: list[Column]) -> Inputs:
     """For a model without a frame, from each predictor's name and its levels, which are None for a number."""
     pairs = list(zip(columns_named(list(levels), given), levels.values(), strict=True))
-    numbers, labels = [column for column, own in pairs if not own], [column for column, own in pairs if own]
+    numbers = [column for column, own in pairs if not own]
+    labels = [column for column, own in pairs if own]
     return inputs_of(numbers, labels, [own for own in levels.values() if own])

@@ -189,7 +189,8 @@ class Model(Fit):
         return *self.fields, *self.optional, "predictors", "version", "formula", *_fields_of_all_kinds()
 
     def bind(self, call: Call, argument: Argument) -> FitArgument:
-        model, row_fields = super().bind(call, argument), {kind.row_field for kind in all_kinds().values()}
+        model = super().bind(call, argument)
+        row_fields = {kind.row_field for kind in all_kinds().values()}
         for field, (name, type) in enumerate(argument.type.children):
             if name in row_fields and type.id == Id.BLOB:
                 model.read_in_each_row(call, argument, field)

@@ -46,7 +46,8 @@ class Slot:
 class Layout:
     def __init__(self, formula: Formula, has_levels: Sequence[bool], floats: Collection[int] = ()) -> None:
         """`floats` are the variables whose columns are FLOAT, which is known only when fitting."""
-        self.formula, self.floats = formula, floats
+        self.formula = formula
+        self.floats = floats
         self.factors = [place for place, flag in enumerate(has_levels) if flag]  # the variables that have levels
         self.numbers = [place for place, flag in enumerate(has_levels) if not flag]
         self.slots: list[Slot] = []

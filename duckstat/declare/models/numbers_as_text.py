@@ -13,7 +13,8 @@ from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.typed_numbers import read_numbers
 
-_MANY_NUMBERS, _FEW_WORDS = 20, 3
+_MANY_NUMBERS = 20
+_FEW_WORDS = 3
 _MAY_BE_A_NUMBER = re.compile(r"(?=.*\d)[^a-df-z]*|[-+]?inf(inity)?", re.IGNORECASE | re.ASCII | re.DOTALL)
 
 
@@ -28,11 +29,13 @@ def refuse_numbers_as_text(name: str, type: SqlType, levels: list[str]) -> None:
     if type.id != Id.VARCHAR or _are_surely_labels(levels):
         return
     texts = text_array(levels)
-    read, with_commas = read_numbers(texts), read_numbers(texts, ",")
+    read = read_numbers(texts)
+    with_commas = read_numbers(texts, ",")
     has_commas = with_commas.is_other.sum() < read.is_other.sum()
     read = with_commas if has_commas else read
     is_word = np.isnan(read.values)
-    words, numbers = list(itertools.compress(levels, is_word)), list(itertools.compress(levels, ~is_word))
+    words = list(itertools.compress(levels, is_word))
+    numbers = list(itertools.compress(levels, ~is_word))
     are_plain = not any(re.search(r"[^-+.\deE\s]", each) for each in numbers)  # '5%', '10%' and 'none' may be labels
     have_gaps = bool(words) and len(numbers) > 2 and are_plain and not read.is_other.any()
     may_be_codes = not words and all(re.fullmatch(r"\s*[-+]?\d+\s*", each) for each in numbers)

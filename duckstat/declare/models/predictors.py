@@ -95,7 +95,8 @@ class Predictors(Columns):
 
     def _factors(self, call: Call, formula: Formula, struct: SqlType) -> set[int]:
         """The places of the variables that have levels."""
-        factors, booleans = set(), set()
+        factors = set()
+        booleans = set()
         for place, variable in enumerate(formula.variables):
             _, type = struct.children[_field_of(variable, formula, struct)]
             if variable.function == "factor" or (type.is_text and not variable.function):
@@ -139,7 +140,8 @@ class Predictors(Columns):
             variables = super().bind(call, argument)
             formula = Formula.of_columns(column.name for column in variables)
         else:
-            factors, places = self._factors(call, formula, argument.type), range(len(formula.variables))
+            factors = self._factors(call, formula, argument.type)
+            places = range(len(formula.variables))
             variables = [self._variable(call, argument, formula, place, place in factors) for place in places]
             for variable in formula.removed:  # a misspelt one would leave its term in
                 _field_of(variable, formula, argument.type)

@@ -26,11 +26,14 @@ def _contribution(distance: float, weight: float, is_squared: bool) -> float:
 
 @inlined
 def _add_up_numbers(fit: _Additive, batch: Batch, output: int) -> None:
-    out, constant = output_of(batch, output), fit.constants[output]
+    out = output_of(batch, output)
+    constant = fit.constants[output]
     for row in range(batch.size):
         out[row] = constant
     for index in range(len(fit.inputs.number_columns)):
-        x, weight, center = numbers_of(fit.inputs, batch, index), fit.weights[output, index], fit.centers[output, index]
+        x = numbers_of(fit.inputs, batch, index)
+        weight = fit.weights[output, index]
+        center = fit.centers[output, index]
         for row in range(batch.size):
             out[row] += _contribution(x[row] - center, weight, fit.is_squared)
 
@@ -97,17 +100,21 @@ class _Linked(NamedTuple):
 
 @scorer
 def _through_link(fit: _Linked, batch: Batch) -> None:
-    eta, out = outputs_of(fit.of, batch), output_of(batch, 0)
+    eta = outputs_of(fit.of, batch)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         out[row] = mean_at(eta[0, row], fit.link)
 
 
 @scorer
 def _log_chances(fit: _Reduction, batch: Batch) -> None:
-    log_odds, no, yes = outputs_of(fit.of, batch), output_of(batch, 0), output_of(batch, 1)
+    log_odds = outputs_of(fit.of, batch)
+    no = output_of(batch, 0)
+    yes = output_of(batch, 1)
     for row in range(batch.size):
         # The likelier gets 0, so that infinite odds work. NaN stays in both.
-        no[row], yes[row] = np.minimum(-log_odds[0, row], 0.0), np.minimum(log_odds[0, row], 0.0)
+        no[row] = np.minimum(-log_odds[0, row], 0.0)
+        yes[row] = np.minimum(log_odds[0, row], 0.0)
 
 
 @scorer
@@ -121,7 +128,8 @@ def _logs(fit: _Reduction, batch: Batch) -> None:
 
 @scorer
 def _highest(fit: _Reduction, batch: Batch) -> None:
-    scores, out = outputs_of(fit.of, batch), output_of(batch, 0)
+    scores = outputs_of(fit.of, batch)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         best = 0
         for output in range(1, len(scores)):
@@ -131,7 +139,8 @@ def _highest(fit: _Reduction, batch: Batch) -> None:
 
 @scorer
 def _norm(fit: _Reduction, batch: Batch) -> None:
-    coordinates, out = outputs_of(fit.of, batch), output_of(batch, 0)
+    coordinates = outputs_of(fit.of, batch)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         squares = 0.0
         for output in range(len(coordinates)):

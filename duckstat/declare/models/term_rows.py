@@ -27,7 +27,8 @@ class TermInputs(NamedTuple):
 
 
 def term_inputs(frame: Frame, given: list[Column]) -> TermInputs:
-    layout, tables = frame.layout, [frame.tables[slot] for slot in frame.layout.slots]
+    layout = frame.layout
+    tables = [frame.tables[slot] for slot in frame.layout.slots]
     powers = np.zeros((len(tables), len(layout.numbers)), np.int64)
     strides = np.zeros((len(tables), len(layout.factors)), np.int64)
     for number, (slot, table) in enumerate(zip(layout.slots, tables, strict=True)):
@@ -72,7 +73,8 @@ def term_rows(fit: TermInputs, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     values = _slot_values(fit, batch)
     terms = np.zeros(values.shape, np.int64)  # at first, places in the slots' tables
     for index in range(fit.strides.shape[1]):
-        levels, first_level = levels_of(fit.inputs, batch, index), fit.inputs.starts[index]
+        levels = levels_of(fit.inputs, batch, index)
+        first_level = fit.inputs.starts[index]
         for slot in range(len(values)):
             if fit.strides[slot, index]:
                 for row in range(batch.size):
@@ -110,7 +112,8 @@ class _Weighted(NamedTuple):
 def _weighted(fit: _Weighted, batch: Batch) -> None:
     terms, values = term_rows(fit.inputs, batch)
     for output in range(len(fit.weights)):
-        weights, out = fit.weights[output], output_of(batch, output)
+        weights = fit.weights[output]
+        out = output_of(batch, output)
         for row in range(batch.size):
             out[row] = weighted_sum(weights, terms, values, row)
 
@@ -128,7 +131,8 @@ def linear_scorer(
         with_constants = np.column_stack([constants - weights @ center, weights])
         return _weighted(_Weighted(term_inputs(frame, given), with_constants), width=len(weights))
     has_term = frame.term_of_level != NO_TERM  # without a formula, each predictor can be read where it lies
-    numeric, dummies = frame.numeric_terms, frame.term_of_level[has_term]
+    numeric = frame.numeric_terms
+    dummies = frame.term_of_level[has_term]
     effects = np.zeros((len(weights), len(has_term)))
     effects[:, has_term] = weights[:, dummies]
     constants = constants - weights[:, dummies] @ center[dummies]
@@ -157,6 +161,7 @@ def _each_term(fit: _Apart, batch: Batch) -> None:
 
 def term_scorer(frame: Frame, given: list[Column], weights: np.ndarray) -> Scorer:
     """The intercept, with which `weights` starts, and what each of the formula's terms adds. The notes name these."""
-    formula, slots = frame.layout.formula, np.array([slot.term for slot in frame.layout.slots], np.int64)
+    formula = frame.layout.formula
+    slots = np.array([slot.term for slot in frame.layout.slots], np.int64)
     fit = _Apart(term_inputs(frame, given), weights, slots, len(formula.terms))
     return _each_term(fit, width=1 + len(formula.terms)).with_notes(list(map(formula.name_of, formula.terms)))

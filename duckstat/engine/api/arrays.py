@@ -59,7 +59,8 @@ def text_buffers(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def widen(items: np.ndarray) -> np.ndarray:
     """Signed integers as 128-bit ones."""
     wide = np.empty(len(items), WIDE)
-    wide["low"], wide["high"] = items.astype(np.int64).view(np.uint64), np.where(items < 0, -1, 0)
+    wide["low"] = items.astype(np.int64).view(np.uint64)
+    wide["high"] = np.where(items < 0, -1, 0)
     return wide
 
 
@@ -81,7 +82,8 @@ def to_arrow(type: SqlType, items: np.ndarray, valid: np.ndarray) -> pa.Array:
 
 
 def _uuids_from_text(type: SqlType, array: pa.Array) -> np.ndarray:
-    items, is_uuid = np.zeros(len(array), WIDE), representable(type, array)
+    items = np.zeros(len(array), WIDE)
+    is_uuid = representable(type, array)
     offsets, characters = text_buffers(take(array, np.flatnonzero(is_uuid)))
     items[is_uuid] = uuids.pack(characters[offsets[0] : offsets[-1]])
     return items

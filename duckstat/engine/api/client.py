@@ -20,7 +20,8 @@ from duckstat.engine.api.capi import Handle
 # In these, a config or context handle starts with two words: its virtual table, and the address of the connection's
 # `ClientContext`. A factory is its virtual table and the address of its context.
 _CHECKED_RELEASES = {"2.0.1"}
-_TwoWords, _POINTER = ctypes.c_void_p * 2, ctypes.c_void_p
+_TwoWords = ctypes.c_void_p * 2
+_POINTER = ctypes.c_void_p
 _SYMBOLS = {
     "is_interrupted": "_ZNK6duckdb13ClientContext13IsInterruptedEv",
     "get_database": "_ZN6duckdb16DatabaseInstance11GetDatabaseERNS_13ClientContextE",
@@ -40,7 +41,8 @@ def _method(name: str, returns: Any) -> Any:
 
 
 _is_interrupted = _method("is_interrupted", ctypes.c_bool)
-_get_database, _get_buffer_pool = _method("get_database", _POINTER), _method("get_buffer_pool", _POINTER)
+_get_database = _method("get_database", _POINTER)
+_get_buffer_pool = _method("get_buffer_pool", _POINTER)
 _flush_allocator = _method("flush_allocator", None)  # which is static, and ignores its argument
 UPDATE_USED_MEMORY = ctypes.cast(_method("update_used_memory", None), _POINTER).value or 0  # (pool, tag, change)
 _types: dict[str, ctypes.c_void_p] = {}  # a type belongs to no database
@@ -65,7 +67,9 @@ class Client:
     def __init__(self, context: Handle, factory: Handle) -> None:
         config = capi.get("context_get_config", context)
         self._read_settings(config)
-        self._bound_context, self._bound_config, self.buffer_pool = context, config, 0
+        self._bound_context = context
+        self._bound_config = config
+        self.buffer_pool = 0
         if not CAN_READ_CONTEXT:
             return
         self._config, self._context, self._factory = (
@@ -119,8 +123,10 @@ class Client:
                 return stack.enter_context(capi.owned(kind, capi.get(f"{kind}_create", *arguments)))
 
             columns = ctypes.addressof(self._factory), ctypes.byref(_types["VARCHAR"]), 1
-            collection, row = create("column_data_collection", *columns), create("data_chunk", *columns)
-            vector, text = capi.get("data_chunk_get_vector", row, 0), capi.text(" " * _MORE_THAN_A_BLOCK)
+            collection = create("column_data_collection", *columns)
+            row = create("data_chunk", *columns)
+            vector = capi.get("data_chunk_get_vector", row, 0)
+            text = capi.text(" " * _MORE_THAN_A_BLOCK)
             capi.call("vector_set_size", vector, 1)
             with capi.owned("value", capi.get("value_create_varchar", columns[0], text)) as value:
                 capi.call("vector_set_value", vector, 0, value)

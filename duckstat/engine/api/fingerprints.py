@@ -48,10 +48,13 @@ def _hash_of_item(item: Address, size: int) -> int:
 
 @Kernel
 def _mix_numbers(node: Address, vector: Handle, rows_address: Address, count: int, hashes_address: Address) -> int:
-    rows, hashes, view_address = at(rows_address, WORD), at(hashes_address, WORD), stack()
+    rows = at(rows_address, WORD)
+    hashes = at(hashes_address, WORD)
+    view_address = stack()
     if not load_view(vector, view_address):
         return 0
-    view, size = at(view_address, VIEW), at(node, _NODE).item_size
+    view = at(view_address, VIEW)
+    size = at(node, _NODE).item_size
     for index in range(count):
         place = position(view, rows[index])
         item = _hash_of_item(view.data + size * place, size) if is_valid(view, place) else _NULL
@@ -61,10 +64,13 @@ def _mix_numbers(node: Address, vector: Handle, rows_address: Address, count: in
 
 @Kernel
 def _mix_strings(node: Address, vector: Handle, rows_address: Address, count: int, hashes_address: Address) -> int:
-    rows, hashes, view_address = at(rows_address, WORD), at(hashes_address, WORD), stack()
+    rows = at(rows_address, WORD)
+    hashes = at(hashes_address, WORD)
+    view_address = stack()
     if not load_view(vector, view_address):
         return 0
-    view, size = at(view_address, VIEW), at(node, _NODE).item_size
+    view = at(view_address, VIEW)
+    size = at(node, _NODE).item_size
     for index in range(count):
         place = position(view, rows[index])
         hashes[index] = _extend(hashes[index], hash_of(view.data + size * place) if is_valid(view, place) else _NULL)
@@ -74,7 +80,9 @@ def _mix_strings(node: Address, vector: Handle, rows_address: Address, count: in
 @Kernel
 def _mix_lengths(node: Address, vector: Handle, rows_address: Address, count: int, hashes_address: Address) -> int:
     """Of strings whose contents do not count."""
-    rows, hashes, view_address = at(rows_address, WORD), at(hashes_address, WORD), stack()
+    rows = at(rows_address, WORD)
+    hashes = at(hashes_address, WORD)
+    view_address = stack()
     if not load_view(vector, view_address):
         return 0
     view = at(view_address, VIEW)
@@ -86,7 +94,8 @@ def _mix_lengths(node: Address, vector: Handle, rows_address: Address, count: in
 
 @Kernel
 def _mix_structs(node: Address, vector: Handle, rows_address: Address, count: int, hashes_address: Address) -> int:
-    rows, hashes = array_at(rows_address, count, WORD), array_at(hashes_address, count, WORD)
+    rows = array_at(rows_address, count, WORD)
+    hashes = array_at(hashes_address, count, WORD)
     view_address = stack()
     if not load_view(vector, view_address):
         return 0
@@ -108,9 +117,12 @@ def _distinct_lists(view: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
     Rows that point at the same elements mostly share a list. A memo of the last list at each offset finds them.
     """
-    offsets, lengths, which = np.empty_like(rows), np.empty_like(rows), np.full_like(rows, -1)
+    offsets = np.empty_like(rows)
+    lengths = np.empty_like(rows)
+    which = np.full_like(rows, -1)
     may_repeat = view.selection and len(rows) > 1
-    memo, count = np.full(_MEMO_SLOTS if may_repeat else 1, -1, np.int32), 0
+    memo = np.full(_MEMO_SLOTS if may_repeat else 1, -1, np.int32)
+    count = 0
     for index in range(len(rows)):
         place = position(view, rows[index])
         if is_valid(view, place):
@@ -118,7 +130,9 @@ def _distinct_lists(view: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
             slot = mix(0, entry.offset) & (len(memo) - 1)
             last = memo[slot]
             if last < 0 or offsets[last] != entry.offset or lengths[last] != entry.length:
-                offsets[count], lengths[count], memo[slot] = entry.offset, entry.length, count
+                offsets[count] = entry.offset
+                lengths[count] = entry.length
+                memo[slot] = count
                 count += 1
             which[index] = memo[slot]
     return offsets[:count], lengths[:count], which
@@ -126,7 +140,8 @@ def _distinct_lists(view: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 @inlined
 def _elements_of(offsets: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    elements, start = np.empty(lengths.sum(), WORD), 0
+    elements = np.empty(lengths.sum(), WORD)
+    start = 0
     for number in range(len(offsets)):
         for element in range(lengths[number]):
             elements[start + element] = offsets[number] + element
@@ -136,7 +151,8 @@ def _elements_of(offsets: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 @inlined
 def _hash_each_list(lengths: np.ndarray, element_hashes: np.ndarray) -> np.ndarray:
-    hashes, start = np.empty_like(lengths), 0
+    hashes = np.empty_like(lengths)
+    start = 0
     for number in range(len(lengths)):
         hash = lengths[number]
         for element in range(start, start + lengths[number]):
@@ -148,7 +164,9 @@ def _hash_each_list(lengths: np.ndarray, element_hashes: np.ndarray) -> np.ndarr
 
 @Kernel
 def _mix_lists(node: Address, vector: Handle, rows_address: Address, count: int, hashes_address: Address) -> int:
-    rows, hashes, view_address = array_at(rows_address, count, WORD), at(hashes_address, WORD), stack()
+    rows = array_at(rows_address, count, WORD)
+    hashes = at(hashes_address, WORD)
+    view_address = stack()
     if not load_view(vector, view_address):
         return 0
     offsets, lengths, which = _distinct_lists(at(view_address, VIEW), rows)
@@ -167,7 +185,8 @@ def write_fingerprints(root: Address, vector: Handle, out: np.ndarray) -> bool:
     """Of the vector's first rows. No fingerprint is 0. Returns False if memory ran out."""
     rows = np.empty_like(out)
     for row in range(len(out)):
-        rows[row], out[row] = row, 0
+        rows[row] = row
+        out[row] = 0
     is_done = _mix_rows(root, vector, rows, out)
     for row in range(len(out)):
         out[row] |= 1
@@ -200,7 +219,8 @@ class Fingerprints:
         unread: Collection[str] = (),
         by_length: Collection[str] = (),
     ) -> None:
-        self._unread, self._by_length = unread, by_length
+        self._unread = unread
+        self._by_length = by_length
         self._arrays: list[np.ndarray] = []
         self.root = self._keep([self._node("", type, 0, fields)])
 

@@ -175,7 +175,8 @@ def _gather(addresses: Address, count: int, size: int, out: Address) -> None:
 
 def gather(addresses: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A copy of the item of `dtype` at each address."""
-    addresses, out = np.ascontiguousarray(addresses, WORD), np.empty(len(addresses), dtype)
+    addresses = np.ascontiguousarray(addresses, WORD)
+    out = np.empty(len(addresses), dtype)
     _gather(addresses.ctypes.data, len(addresses), dtype.itemsize, out.ctypes.data)
     return out
 

@@ -22,7 +22,8 @@ def bytes_of(string: Address) -> Address:
 
 @inlined
 def hash_of(string: Address) -> int:
-    length, (head, tail) = length_of(string), (at(string, WORD)[0], at(string, WORD)[1])
+    length = length_of(string)
+    head, tail = (at(string, WORD)[0], at(string, WORD)[1])
     if length <= INLINE:  # the unused bytes are zero
         return mix(mix(0, head), tail)
     value = mix(0, head)
@@ -43,14 +44,16 @@ def same_bytes(a: Address, b: Address, length: int) -> bool:
 @Kernel
 def _unpack(strings: Address, count: int, offsets: Address, out: Address) -> None:
     for row in range(count):
-        start, stop = at(offsets, WORD)[row], at(offsets, WORD)[row + 1]
+        start = at(offsets, WORD)[row]
+        stop = at(offsets, WORD)[row + 1]
         copy_bytes(out + start, bytes_of(strings + 16 * row), stop - start)
 
 
 @Kernel
 def _pack(offsets: Address, count: int, data: Address, out: Address) -> None:
     for row in range(count):
-        start, string = at(offsets, WORD)[row], out + 16 * row
+        start = at(offsets, WORD)[row]
+        string = out + 16 * row
         length = at(offsets, WORD)[row + 1] - start
         at(string, WORD)[0] = length
         copy_bytes(string + 4, data + start, length if length <= INLINE else 4)

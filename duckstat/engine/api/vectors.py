@@ -15,7 +15,8 @@ VIEW = record("data validity selection count")
 SELECTION = np.dtype(np.uint32)
 
 _get_view = duckdb_function("vector_get_view")
-_flatten, _get_child = duckdb_function("vector_flatten"), duckdb_function("vector_get_child")
+_flatten = duckdb_function("vector_flatten")
+_get_child = duckdb_function("vector_get_child")
 
 
 @inlined
@@ -45,7 +46,8 @@ def is_valid(view: Any, position: int) -> bool:
 @inlined
 def is_constant(address: Address, count: int) -> bool:
     """Whether every row of a VIEW is its first item."""
-    view, others = at(address, VIEW), 0
+    view = at(address, VIEW)
+    others = 0
     if not view.selection:
         return False
     for row in range(count):
@@ -59,7 +61,8 @@ def _locate(vector: Handle, count: int, rows: Address, valid: Address) -> Addres
     address = stack()
     if not load_view(vector, address):
         return -1
-    view, positions = at(address, VIEW), at(rows, WORD)
+    view = at(address, VIEW)
+    positions = at(rows, WORD)
     for index in range(count):
         positions[index] = position(view, positions[index])
         at(valid, BYTE)[index] = is_valid(view, positions[index])
@@ -68,7 +71,8 @@ def _locate(vector: Handle, count: int, rows: Address, valid: Address) -> Addres
 
 def read(vector: Handle, type: SqlType, rows: np.ndarray) -> pa.Array:
     """A copy of these rows of a vector."""
-    rows, valid = rows.astype(WORD), np.empty(len(rows), bool)
+    rows = rows.astype(WORD)
+    valid = np.empty(len(rows), bool)
     if (data := _locate(vector, len(rows), rows.ctypes.data, valid.ctypes.data)) < 0:
         raise MemoryError
     if type.id == Id.STRUCT:

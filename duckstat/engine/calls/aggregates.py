@@ -54,7 +54,8 @@ _BATCH = record(
     "columns gaps values "  # each column's address and number of gaps, and room for the values
     "part_rows part_states part_columns part_values"  # room for the same of the rows that one part keeps
 )
-FULL, DONE = 0, 1
+FULL = 0
+DONE = 1
 
 # A larger state is boxed: DuckDB, which sets aside thousands of states at a time, holds only its address.
 LARGEST_UNBOXED = 1024
@@ -108,7 +109,9 @@ def size(info: Handle, error: Address) -> None:
 
 @Kernel
 def init(info: Handle, error: Address) -> None:
-    call, states, count = _init_call(info), at(_init_states(info), WORD), _init_count(info)
+    call = _init_call(info)
+    states = at(_init_states(info), WORD)
+    count = _init_count(info)
     owner = at(call, CALL)
     for index in range(count):
         fill_bytes(states[index], 0, _size_in_duckdb(owner))
@@ -121,11 +124,14 @@ def init(info: Handle, error: Address) -> None:
 @inlined
 def _complete_rows(part: np.record, columns: Address, gaps: Address, count: int, rows: Address) -> int:
     """List the rows that have every column the part requires, and count them. If that is all, none are listed."""
-    kept, listed = count, at(rows, WORD)
+    kept = count
+    listed = at(rows, WORD)
     for index in range(part.required_count):
         column = at(part.required, WORD)[index]
         if at(gaps, WORD)[column]:
-            values, candidates, is_listed = at(at(columns, WORD)[column], FLOAT64), kept, kept < count
+            values = at(at(columns, WORD)[column], FLOAT64)
+            candidates = kept
+            is_listed = kept < count
             kept = 0
             for place in range(candidates):
                 row = listed[kept] = listed[place] if is_listed else place
@@ -150,7 +156,10 @@ def _succeeded(status: int, call: Address, part: Address, error: Address) -> boo
 @inlined
 def _update_part(address: Address, batch: np.record) -> int:
     """Give one part its complete rows, and for each the address of its own piece of the state."""
-    owner, part, states, columns = at(batch.call, CALL), at(address, PART), batch.states, batch.columns
+    owner = at(batch.call, CALL)
+    part = at(address, PART)
+    states = batch.states
+    columns = batch.columns
     kept = _complete_rows(part, columns, batch.gaps, batch.size, batch.part_rows)
     if not kept:
         return DONE
@@ -158,10 +167,12 @@ def _update_part(address: Address, batch: np.record) -> int:
         states = _select(states, batch.part_rows, kept, batch.part_states)
         for index in range(part.used_count):
             column = at(part.used, WORD)[index]
-            source, out = at(columns, WORD)[column], batch.part_values + 8 * batch.size * column
+            source = at(columns, WORD)[column]
+            out = batch.part_values + 8 * batch.size * column
             at(batch.part_columns, WORD)[column] = _select(source, batch.part_rows, kept, out)
         columns = batch.part_columns
-    offset, part_states = part.offset, batch.part_states
+    offset = part.offset
+    part_states = batch.part_states
     if owner.boxed:
         for row in range(kept):
             state = _unbox(batch.call, at(states, WORD)[row])
@@ -178,7 +189,8 @@ def _update_part(address: Address, batch: np.record) -> int:
 
 @inlined
 def _update_parts(info: Handle, batch: np.record, error: Address) -> None:
-    call, owner = batch.call, at(batch.call, CALL)
+    call = batch.call
+    owner = at(batch.call, CALL)
     problem, value = read_columns(call, info, batch.size, batch.values, batch.columns, batch.gaps, error)
     if problem != READ:
         report(problem, value, call, error)
@@ -196,17 +208,25 @@ def update(info: Handle, error: Address) -> None:
 
 @Kernel
 def _update(info: Handle, error: Address) -> None:
-    call, size = _update_call(info), _update_count(info)
+    call = _update_call(info)
+    size = _update_count(info)
     if not size or not may_go_on(call, error):
         return
     if at(call, CALL).takes_states:
         enter_python(ABSORB, info, 0, 0, error)
         return
-    batch, width = at(stack(), _BATCH), max(at(call, CALL).column_count, 1)
-    batch.call, batch.size, batch.states = call, size, _update_states(info)
-    batch.columns, batch.gaps, batch.part_columns = malloc(8 * width), malloc(8 * width), malloc(8 * width)
-    batch.values, batch.part_values = malloc(8 * width * size), malloc(8 * width * size)
-    batch.part_rows, batch.part_states = malloc(8 * size), malloc(8 * size)
+    batch = at(stack(), _BATCH)
+    width = max(at(call, CALL).column_count, 1)
+    batch.call = call
+    batch.size = size
+    batch.states = _update_states(info)
+    batch.columns = malloc(8 * width)
+    batch.gaps = malloc(8 * width)
+    batch.part_columns = malloc(8 * width)
+    batch.values = malloc(8 * width * size)
+    batch.part_values = malloc(8 * width * size)
+    batch.part_rows = malloc(8 * size)
+    batch.part_states = malloc(8 * size)
     part_blocks = (batch.part_columns, batch.part_values, batch.part_rows, batch.part_states)
     blocks = (batch.columns, batch.gaps, batch.values, *part_blocks)
     if 0 in blocks:
@@ -219,10 +239,13 @@ def _update(info: Handle, error: Address) -> None:
 
 @Kernel
 def combine(info: Handle, error: Address) -> None:
-    call, sources, targets = _combine_call(info), at(_sources(info), WORD), at(_targets(info), WORD)
+    call = _combine_call(info)
+    sources = at(_sources(info), WORD)
+    targets = at(_targets(info), WORD)
     owner = at(call, CALL)
     for index in range(_combine_count(info)):
-        source, target = sources[index], targets[index]
+        source = sources[index]
+        target = targets[index]
         if owner.boxed:
             source = at(source, WORD)[0]
             if not source:
@@ -241,7 +264,8 @@ def combine(info: Handle, error: Address) -> None:
 
 @Kernel
 def destroy(info: Handle, error: Address) -> None:
-    call, states = _destroy_call(info), at(_destroy_states(info), WORD)
+    call = _destroy_call(info)
+    states = at(_destroy_states(info), WORD)
     owner = at(call, CALL)
     for index in range(_destroy_count(info)):
         state = at(states[index], WORD)[0] if owner.boxed else states[index]
@@ -280,8 +304,10 @@ def set_parts(call: Call, parts: np.ndarray) -> None:
     """Lay out the call's state from an array of PART."""
     parts["offset"] = np.cumsum(parts["size"]) - parts["size"]
     total = parts["size"].sum()
-    call.record["parts"], call.record["part_count"] = call.hold(parts), len(parts)
-    call.record["state_size"], call.record["boxed"] = total, total > LARGEST_UNBOXED
+    call.record["parts"] = call.hold(parts)
+    call.record["part_count"] = len(parts)
+    call.record["state_size"] = total
+    call.record["boxed"] = total > LARGEST_UNBOXED
     stores_labels = any(column.is_label and may_be_stored(column.type) for column in call.columns)
     call.record["frees_labels"] = stores_labels and not call.record["labels"]  # an option's label has to stay
 
@@ -315,7 +341,8 @@ def _absorb(info: Handle, _: int, __: int) -> None:
     address, count, states_address = (
         capi.get(f"aggregate_function_update_get_{what}", info) for what in ("bind_data", "row_count", "states")
     )
-    call, states = Call.live[address], array_at(states_address, count, WORD).copy()
+    call = Call.live[address]
+    states = array_at(states_address, count, WORD).copy()
     with call.running(), call.memory.needed.counting():
         if call.record["boxed"]:
             _unbox_each(address, states)
@@ -330,7 +357,8 @@ def _finalize(info: Handle, _: int, __: int) -> None:
         capi.get(f"aggregate_function_finalize_get_{what}", info)
         for what in ("bind_data", "state_count", "states", "result", "result_offset")
     )
-    call, states = Call.live[address], array_at(states_address, count, WORD).copy()
+    call = Call.live[address]
+    states = array_at(states_address, count, WORD).copy()
     if call.record["boxed"]:
         empty = np.zeros(call.record["state_size"], np.uint8)
         states = gather(states, WORD)

@@ -32,7 +32,9 @@ class ArrowValues:
     """The distinct values that an aggregate has met in one column. A value's code is its place among them."""
 
     def __init__(self, type: SqlType) -> None:
-        self._type, self._fingerprints, self._lock = type, Fingerprints(type), threading.Lock()
+        self._type = type
+        self._fingerprints = Fingerprints(type)
+        self._lock = threading.Lock()
         self._codes: dict[Any, int] = {}  # by fingerprint
         self._chunks = [pa.array([], type.arrow)]
         self._reservations: list[np.ndarray] = []

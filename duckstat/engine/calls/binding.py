@@ -11,7 +11,8 @@ from duckstat.engine.calls.messages import WrongCall, WrongType, spell
 
 class _Refusal(Exception):
     def __init__(self, place: int, error: WrongCall) -> None:
-        self.place, self.error = place, error
+        self.place = place
+        self.error = error
 
 
 def _bind_arguments(function: BoundInPython, call: Call, arguments: list[Argument]) -> None:
@@ -59,7 +60,8 @@ def _options_for(function: BoundInPython, call: Call, argument: Argument) -> lis
 
 
 def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: WrongCall) -> WrongCall:
-    parameter, argument = function.parameters[place], call.arguments[place]
+    parameter = function.parameters[place]
+    argument = call.arguments[place]
     problem = error.problem if isinstance(error, WrongType) else str(error)
     constant = argument.constant() if argument.type.id == Id.VARCHAR else None
     text = None if constant is None else constant[0].as_py()

@@ -38,7 +38,9 @@ class Argument:
     """What binding can learn of one argument. It is of use only until the bind callback returns."""
 
     def __init__(self, info: Handle, factory: Handle, index: int) -> None:
-        self._info, self._factory, self.index = info, factory, index
+        self._info = info
+        self._factory = factory
+        self.index = index
         self.type = take_type(capi.get("function_bind_get_arg_type", info, index))
         if self.type.id == Id.UNKNOWN:  # a `?`: DuckDB binds again once it has the value
             raise DuckDBError(Error.QUERY_PARAMETER_NOT_RESOLVED, "a parameter has no value yet")
@@ -80,7 +82,9 @@ class RecordedArgument(Argument):
     """An argument of an earlier call, from its type and, if it was a constant that mattered, its text."""
 
     def __init__(self, factory: Handle, index: int, type_sql: str, text: str | None) -> None:
-        self._factory, self.index, self._text = factory, index, text
+        self._factory = factory
+        self.index = index
+        self._text = text
         self.type = take_type(capi.get("factory_create_type_from_text", factory, capi.text(type_sql)))
 
     def _value(self) -> Handle | None:
@@ -114,7 +118,8 @@ class Call:
         self.is_aggregate = is_aggregate
         self.name = name.removeprefix("duckstat_").partition(":")[0]  # an internal function speaks for its macro
         self.factory = capi.get("context_get_factory", context)
-        self.client, self.memory = Client(context, self.factory), memory
+        self.client = Client(context, self.factory)
+        self.memory = memory
         self._watch = Watch(self.client, partial(memory.share_limit_with, self.client))
         memory.set_limit(self.client.memory_limit)
         counts = (ctypes.c_uint64 * 4)()
@@ -137,8 +142,10 @@ class Call:
         self._arrays: list[np.ndarray] = []
         self.record = np.zeros((), heap.CALL)
         self.address = self.record.ctypes.data
-        self.record["budget"], self.record["disk_budget"] = memory.needed.address, memory.disk.address
-        self.record["update_used_memory"], self.record["buffer_pool"] = UPDATE_USED_MEMORY, self.client.buffer_pool
+        self.record["budget"] = memory.needed.address
+        self.record["disk_budget"] = memory.disk.address
+        self.record["update_used_memory"] = UPDATE_USED_MEMORY
+        self.record["buffer_pool"] = self.client.buffer_pool
         self.spill_file = SpillFile(self.client, memory.disk, self.record)
         self.spill_failure: Exception | None = None  # which compiled code can report only as a lack of memory
         Call.sweep()
@@ -264,7 +271,8 @@ class Call:
         return _scratch_files.get().enter_context(self.spill_file.another())
 
     def lack_of_memory(self) -> Exception:
-        cause, self.spill_failure = self.spill_failure, None
+        cause = self.spill_failure
+        self.spill_failure = None
         return cause or MemoryError()
 
     def failure(self, error: Exception, code: int = Error.INPUT_INVALID) -> DuckDBError:
@@ -317,7 +325,8 @@ def _checkpoint(address: Address, _: int, __: int) -> None:
 
 @gate.handles(gate.ENCODE_VALUES)
 def _encode_values(address: Address, request_address: Address, _: int) -> None:
-    call, request = Call.live[address], fields_at(request_address, ENCODING)
+    call = Call.live[address]
+    request = fields_at(request_address, ENCODING)
     values = call.columns[request["column"]].arrow_values
     assert values
     with call.running(), call.memory.needed.counting():
@@ -333,11 +342,13 @@ def _out_of_memory(address: Address, _: int, __: int) -> None:
 @gate.handles(gate.SPILL)
 def _spill(address: Address, block: Address, size: int) -> None:
     """Append a block to the call's file, and then set its first word to where it went, or to -1."""
-    call, words = Call.live[address], array_at(block, size // WORD.itemsize, WORD)
+    call = Call.live[address]
+    words = array_at(block, size // WORD.itemsize, WORD)
     try:
         words[0] = call.spill_file.append(words)
     except Exception as error:
-        words[0], call.spill_failure = -1, error.with_traceback(None)
+        words[0] = -1
+        call.spill_failure = error.with_traceback(None)
 
 
 @gate.handles(gate.OUT_OF_DOMAIN)

@@ -36,7 +36,9 @@ MOST_SEEN = 16
 SEEN = np.dtype([("has_match", WORD), ("others", FLOAT64, MOST_SEEN)], align=True)
 
 # What `read_columns` returns unless it is the number of a column with a value outside its domain.
-READ, NO_MEMORY, STOPPED = -1, -2, -3
+READ = -1
+NO_MEMORY = -2
+STOPPED = -3
 
 ENCODING = record("column vector count out")  # a request to Python
 _SLOW_ROWS_AT_ONCE = 8
@@ -68,7 +70,8 @@ class Column:
         if self.arrow_values:
             return self.arrow_values.encode_arrow(labels)
         labels = labels.cast(self.type.arrow)
-        items, codes = np.ascontiguousarray(arrays.from_arrow(self.type, labels)), np.empty(len(labels))
+        items = np.ascontiguousarray(arrays.from_arrow(self.type, labels))
+        codes = np.empty(len(labels))
         view = np.array((items.ctypes.data, 0, 0, len(items)), VIEW)
         if not reader_for(self.type, as_label=True)(self.call, view.ctypes.data, len(items), codes.ctypes.data, 0):
             raise MemoryError
@@ -101,7 +104,10 @@ def _is_outside(value: float, low: float, high: float, whole: bool) -> bool:
 @inlined
 def _find_outside(column: np.record, address: Address, count: int) -> int:
     """The first row whose value is outside the column's domain, or -1."""
-    values, low, high, whole = at(address, FLOAT64), column.low, column.high, column.whole != 0
+    values = at(address, FLOAT64)
+    low = column.low
+    high = column.high
+    whole = column.whole != 0
     if low == -np.inf and high == np.inf and not whole:
         return -1
     found = 0
@@ -130,7 +136,8 @@ def _note_labels(seen: np.record, codes: np.ndarray, count: int, match: float) -
 @inlined
 def may_go_on(call: Address, error: Address) -> bool:
     """Before a call's first batch, and four times a second, have Python read the settings and look for an interrupt."""
-    owner, now = at(call, CALL), stack()
+    owner = at(call, CALL)
+    now = stack()
     _get_time(now, 1)
     quarter_second = 4 * at(now, _TIME).seconds + (at(now, _TIME).nanoseconds & 0xFFFFFFFF) // 250_000_000
     if quarter_second == owner.last_checkpoint:
@@ -163,7 +170,10 @@ def _vector_of(owner: np.record, column: np.record, info: Handle) -> Handle:
 def _encode_in_python(call: Address, index: int, vector: Handle, count: int, out: Address, error: Address) -> bool:
     address = stack()
     request = at(address, ENCODING)
-    request.column, request.vector, request.count, request.out = index, vector, count, out
+    request.column = index
+    request.vector = vector
+    request.count = count
+    request.out = out
     return enter_python(ENCODE_VALUES, call, address, 0, error)
 
 
@@ -190,15 +200,18 @@ def read_columns(
 
     `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, STOPPED, or a column and its bad value.
     """
-    owner, view = at(call, CALL), stack()
+    owner = at(call, CALL)
+    view = stack()
     for index in range(owner.column_count):
-        column, out = at(owner.columns + index * _COLUMN_SIZE, COLUMN), scratch + 8 * count * index
+        column = at(owner.columns + index * _COLUMN_SIZE, COLUMN)
+        out = scratch + 8 * count * index
         if column.is_wanted and not at(column.is_wanted, WORD)[0]:
             continue
         if column.loop:
             if not _compute(call, column, addresses, count, out, error):
                 return STOPPED, 0.0
-            address, may_have_gaps = out, False
+            address = out
+            may_have_gaps = False
         else:
             vector = _vector_of(owner, column, info)
             if not column.reader and not _encode_in_python(call, index, vector, count, out, error):
@@ -207,7 +220,8 @@ def read_columns(
             if not address:
                 return NO_MEMORY, 0.0
             may_have_gaps = column.has_nan != 0 or at(view, VIEW).validity != 0
-        values, outside = at(address, FLOAT64), _find_outside(column, address, count)
+        values = at(address, FLOAT64)
+        outside = _find_outside(column, address, count)
         if outside >= 0:
             return index, values[outside]
         if gaps:

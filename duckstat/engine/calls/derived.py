@@ -20,7 +20,8 @@ def _load(builder: Any, address: Any, index: Any, kind: Any) -> Any:
 @intrinsic_of_constants
 def _operands(_: Any, columns: Any, numbers: Any, arity: Any) -> Any:
     """The tuple `columns[numbers[0]], columns[numbers[1]], ...`."""
-    word, count = ir.IntType(64), arity.literal_value
+    word = ir.IntType(64)
+    count = arity.literal_value
 
     def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
         chosen = [_load(builder, given[1], word(index), word) for index in range(count)]
@@ -40,7 +41,8 @@ def _row_of(_: Any, operands: Any, row: Any) -> Any:
 
 def as_loop(function: Callable[..., float]) -> Kernel:
     """The kernel `loop(columns, operand numbers, start, stop, out)` that applies `function` to each row."""
-    arity, of_row = len(inspect.signature(function).parameters), inlined(function)
+    arity = len(inspect.signature(function).parameters)
+    of_row = inlined(function)
 
     def loop(columns: Address, numbers: Address, start: int, stop: int, out: Address) -> None:
         operands = _operands(columns, numbers, arity)

@@ -21,7 +21,8 @@ class Domain:
 
 
 ANY_NUMBER = Domain("a number")
-_TINY, _HUGE = math.ulp(0), sys.float_info.max
+_TINY = math.ulp(0)
+_HUGE = sys.float_info.max
 FINITE = Domain("a finite number", -_HUGE, _HUGE)
 ABOVE_ZERO = Domain("a finite number above 0", _TINY, _HUGE)
 NOT_NEGATIVE = Domain("a finite number, 0 or more", 0, _HUGE)

@@ -74,7 +74,8 @@ _callback = capi.keep_forever(
 )
 _python = external("duckstat_python", 5, address=int(_ffi.cast("intptr_t", _callback)))
 _raise_keyboard_interrupt = external("PyErr_SetInterrupt", 0, "void")
-_set_code, _set_text = duckdb_function("error_info_set_code"), duckdb_function("error_info_set_text")
+_set_code = duckdb_function("error_info_set_code")
+_set_text = duckdb_function("error_info_set_text")
 _INTERRUPT = int(Error.RUNTIME_INTERRUPT)
 
 _threads_inside, _is_shut = capi.keep_forever((np.zeros(1, WORD), np.zeros(1, WORD)))

@@ -73,7 +73,9 @@ class Watch:
     """Whether one call's query is to stop. As in DuckDB, Ctrl-C is meant for the query that the main thread started."""
 
     def __init__(self, client: Client, at_each_check: Callable[[], None]) -> None:
-        self._client, self._at_each_check, self._last_check = client, at_each_check, time.monotonic()
+        self._client = client
+        self._at_each_check = at_each_check
+        self._last_check = time.monotonic()
         self._thread = threading.get_ident()
         self._heeds_ctrl_c = threading.current_thread() is threading.main_thread()
         if self._heeds_ctrl_c:
@@ -81,7 +83,8 @@ class Watch:
         self._presses = _ctrl_c.presses()
 
     def _has_new_press(self) -> bool:
-        before, self._presses = self._presses, _ctrl_c.presses()
+        before = self._presses
+        self._presses = _ctrl_c.presses()
         return self._heeds_ctrl_c and self._presses > before
 
     def _check(self) -> None:

@@ -29,8 +29,10 @@ NULL_BITS = 0x7FF8_0000_0000_07A2  # the NaN that stands for NULL, told from oth
 
 _ENTRY = record("head tail hash")  # a 16-byte string or integer; a long string's bytes follow
 _TABLE_HEADER = record("mask")  # the slots follow, each the address of an entry or 0
-_ENTRY_SIZE, _HEADER_SIZE = _ENTRY.itemsize, _TABLE_HEADER.itemsize
-_LOCK, _TABLE = CALL.fields["label_lock"][1], CALL.fields["labels"][1]  # type: ignore[index]
+_ENTRY_SIZE = _ENTRY.itemsize
+_HEADER_SIZE = _TABLE_HEADER.itemsize
+_LOCK = CALL.fields["label_lock"][1]  # type: ignore[index]
+_TABLE = CALL.fields["labels"][1]  # type: ignore[index]
 
 
 @inlined
@@ -41,7 +43,8 @@ def _slots_of(table: Address) -> Address:
 @inlined
 def _probe(table: Address, head: int, tail: int, hash: int, length: int) -> tuple[Address, Address]:
     """The slot where a label is or belongs, and its entry or 0."""
-    mask, index = at(table, _TABLE_HEADER).mask, hash >> 1
+    mask = at(table, _TABLE_HEADER).mask
+    index = hash >> 1
     while True:
         slot = _slots_of(table) + 8 * (index & mask)
         address = atomic_load(slot)
@@ -88,7 +91,9 @@ def _insert(call: Address, head: int, tail: int, hash: int, length: int) -> Addr
     address = allocate(call, _ENTRY_SIZE + (length if length > INLINE else 0))
     if address:
         entry = at(address, _ENTRY)
-        entry.head, entry.tail, entry.hash = head, tail, hash
+        entry.head = head
+        entry.tail = tail
+        entry.hash = hash
         if length > INLINE:
             entry.tail = address + _ENTRY_SIZE
             copy_bytes(entry.tail, tail, length)
@@ -134,7 +139,8 @@ def decode_labels(type: SqlType, codes: np.ndarray, keep_nan: bool = False) -> p
         return arrays.to_arrow(
             type, codes.astype(type.layout, copy=False), codes.view(WORD) != NULL_BITS if keep_nan else codes == codes
         )
-    valid, stored = ~np.isnan(codes), codes >= STORED
+    valid = ~np.isnan(codes)
+    stored = codes >= STORED
     items = np.where(valid & ~stored, codes, 0).astype(WORD)
     if type.layout == WIDE or stored.any():
         wide = arrays.widen(items)

@@ -16,7 +16,8 @@ class WrongType(WrongCall):
 
     def __init__(self, problem: str, mend: str) -> None:
         super().__init__(f"{problem} {mend}")
-        self.problem, self.mend = problem, mend
+        self.problem = problem
+        self.mend = mend
 
 
 def plain(value: pa.Scalar) -> Any:

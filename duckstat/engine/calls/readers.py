@@ -33,7 +33,9 @@ def _variant(function: Callable[..., Any], name: str) -> Kernel:
 def _numbers(layout: np.dtype) -> Kernel:
     def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
         view = at(address, VIEW)
-        data, selection, values = at(view.data, layout), at(view.selection, SELECTION), at(out, FLOAT64)
+        data = at(view.data, layout)
+        selection = at(view.selection, SELECTION)
+        values = at(out, FLOAT64)
         if view.selection:
             for row in range(count):
                 values[row] = data[selection[row]]
@@ -51,7 +53,8 @@ def _wide_numbers(high_layout: np.dtype) -> Kernel:
         view = at(address, VIEW)
         for row in range(count):
             item = view.data + 16 * position(view, row)
-            low, high = at(item, WORD)[0], at(item + 8, high_layout)[0]
+            low = at(item, WORD)[0]
+            high = at(item + 8, high_layout)[0]
             at(out, FLOAT64)[row] = (float(high) + (low < 0)) * 2.0**64 + low  # exact for small negatives
         return 1
 
@@ -71,7 +74,8 @@ def _decimals(word: np.dtype, words: int) -> Kernel:
     """Each becomes the nearest double. Rounding its digits first and their quotient again would miss that."""
 
     def read(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
-        view, power = at(address, VIEW), (1.0, 0.0)
+        view = at(address, VIEW)
+        power = (1.0, 0.0)
         for _ in range(scale):
             power = add((0.0, 0.0), multiply(power, (10.0, 0.0)))
         for row in range(count):
@@ -129,7 +133,8 @@ def _bignums(call: Address, address: Address, count: int, out: Address, scale: i
         if is_valid(view, position(view, row)):
             item = view.data + 16 * position(view, row)
             digits = at(bytes_of(item), BYTE)  # a 3-byte header, then base 256; all inverted when negative
-            positive, value = digits[0] >= 128, 0.0
+            positive = digits[0] >= 128
+            value = 0.0
             for index in range(3, length_of(item)):
                 value = value * 256 + (digits[index] if positive else 255 - digits[index])
             at(out, FLOAT64)[row] = value if positive else -value

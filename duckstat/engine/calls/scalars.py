@@ -53,7 +53,8 @@ _INTEGER = np.dtype(np.int32)
 @inlined
 def _write_numbers(result: Handle, item_size: int, address: Address, count: int) -> None:
     """As DOUBLE, INTEGER or BOOLEAN, which their sizes tell apart."""
-    data, values = data_of(result), at(address, FLOAT64)
+    data = data_of(result)
+    values = at(address, FLOAT64)
     if item_size == 8:
         copy_bytes(data, address, 8 * count)
     elif item_size == 4:
@@ -91,8 +92,10 @@ def _any_absent(batch: Any) -> bool:
 @inlined
 def _find_fits(address: Address, error: Address) -> bool:
     """Write the id of each row's scorer, having asked Python to load the fits that are new."""
-    batch, view = at(address, _BATCH), stack()
-    owner, ids = at(batch.call, CALL), at(batch.scorer_ids, WORD)
+    batch = at(address, _BATCH)
+    view = stack()
+    owner = at(batch.call, CALL)
+    ids = at(batch.scorer_ids, WORD)
     invoke(owner.get_argument, (batch.info, owner.fit_argument, view, 0))
     batch.fit_vector = at(view, WORD)[0]
     batch.fit_count = 1 if load_view(batch.fit_vector, view) and is_constant(view, batch.size) else batch.size
@@ -158,13 +161,22 @@ def _start(info: Handle, context: Handle, error: Address) -> None:
 
 @Kernel
 def _execute(info: Handle, error: Address) -> None:
-    call, size, address = _call(info), _count(info), stack()
+    call = _call(info)
+    size = _count(info)
+    address = stack()
     if not size or not may_go_on(call, error):
         return
-    batch, width = at(address, _BATCH), max(at(call, CALL).column_count, 1)
-    batch.call, batch.info, batch.size, batch.result = call, info, size, _result(info)
-    batch.columns, batch.values = malloc(8 * width), malloc(8 * width * size)
-    batch.fingerprints, batch.scorer_ids, batch.outputs = malloc(8 * size), malloc(8 * size), malloc(8 * size)
+    batch = at(address, _BATCH)
+    width = max(at(call, CALL).column_count, 1)
+    batch.call = call
+    batch.info = info
+    batch.size = size
+    batch.result = _result(info)
+    batch.columns = malloc(8 * width)
+    batch.values = malloc(8 * width * size)
+    batch.fingerprints = malloc(8 * size)
+    batch.scorer_ids = malloc(8 * size)
+    batch.outputs = malloc(8 * size)
     blocks = (batch.columns, batch.values, batch.fingerprints, batch.scorer_ids, batch.outputs)
     if 0 in blocks:
         enter_python(OUT_OF_MEMORY, call, 0, 0, error)
@@ -189,18 +201,22 @@ CALLBACKS = {"bind": _bind, "exec": _start}
 
 def run_without_python(call: Call) -> None:
     """Make the output of the call's fit, or else its last column, its result: a DOUBLE, BOOLEAN or INTEGER."""
-    call.record["skips_python"], call.record["result_item_size"] = True, call.result_type.layout.itemsize
+    call.record["skips_python"] = True
+    call.record["result_item_size"] = call.result_type.layout.itemsize
 
 
 class ScalarRows:
     """Some rows of a batch, as a scalar's `call.run` gets them."""
 
     def __init__(self, call: Call, batch: dict[str, int], rows: slice) -> None:
-        self._call, self._batch, self._rows = call, batch, rows
+        self._call = call
+        self._batch = batch
+        self._rows = rows
 
     def columns(self) -> np.ndarray:
         """A row for each of the call's columns."""
-        size, addresses = self._batch["size"], array_at(self._batch["columns"], len(self._call.columns), WORD)
+        size = self._batch["size"]
+        addresses = array_at(self._batch["columns"], len(self._call.columns), WORD)
         return np.array([array_at(address, size, FLOAT64)[self._rows] for address in addresses.tolist()])
 
     def arrow(self, argument: ArrowArgument) -> pa.Array:
@@ -237,8 +253,10 @@ def _bind_in_python(info: Handle, result: Handle, context: Handle) -> None:
 @gate.handles(ADD_FITS)
 def _add_fits(address: Address, _: int, __: int) -> None:
     batch = fields_at(address, _BATCH)
-    call, count = Call.live[batch["call"]], batch["fit_count"]
-    fingerprints, ids = array_at(batch["fingerprints"], count, WORD), array_at(batch["scorer_ids"], count, WORD)
+    call = Call.live[batch["call"]]
+    count = batch["fit_count"]
+    fingerprints = array_at(batch["fingerprints"], count, WORD)
+    ids = array_at(batch["scorer_ids"], count, WORD)
     with call.running(), call.memory.needed.counting():
         call.fit.add_fits(batch["fit_cache"], batch["fit_vector"], fingerprints, ids)
 

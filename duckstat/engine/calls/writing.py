@@ -88,7 +88,8 @@ class Writer:
     """Writes one batch. DuckDB does not count lists and text against its limit, so they count against ours."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget, self._charged = budget, 0
+        self._budget = budget
+        self._charged = 0
 
     def __enter__(self) -> Self:
         return self
@@ -140,13 +141,16 @@ class Writer:
 
     def _write_lists(self, vector: Handle, type: SqlType, lists: Lists, offset: int) -> None:
         """Append the elements to the vector's child, and write the entries that point at them."""
-        child, lengths = capi.get("vector_get_child", vector, 0), lists.lengths.astype(WORD)
-        start, total = capi.get("vector_get_size", child), int(lengths.sum())
+        child = capi.get("vector_get_child", vector, 0)
+        lengths = lists.lengths.astype(WORD)
+        start = capi.get("vector_get_size", child)
+        total = int(lengths.sum())
         self._charge(2 * total * _row_size(type.element))  # twice, as a vector that grows is copied
         capi.call("vector_set_size", child, start + total)
         self.write(child, type.element, lists.elements, start, total)
         entries = np.empty(len(lengths), type.layout)
-        entries["low"], entries["high"] = start + np.cumsum(lengths) - lengths, lengths
+        entries["low"] = start + np.cumsum(lengths) - lengths
+        entries["high"] = lengths
         _write_items(vector, offset, entries)
         _write_validity(vector, offset, lists.is_valid)
 

@@ -47,7 +47,10 @@ class FitArgument:
     """Of the STRUCT, only `fields` are read. At any depth, those in `unread` make no difference to the result."""
 
     def __init__(self, name: str, argument: Argument, fields: Collection[str], unread: Collection[str]) -> None:
-        self.name, self.type, self._index, self._unread = name, argument.type, argument.index, set(unread)
+        self.name = name
+        self.type = argument.type
+        self._index = argument.index
+        self._unread = set(unread)
         self.row_columns: list[Column] = []
         self._row_fields: list[str] = []
         self._fields = {name: (index, type) for index, (name, type) in enumerate(self.type.children) if name in fields}
@@ -74,17 +77,22 @@ class FitArgument:
 
     def load_with(self, call: Call, load: Load) -> None:
         """Have the call find each row's scorer, and ask `load` for those that are new."""
-        self._load, self._fingerprints = load, Fingerprints(self.type, self._fields, self._unread, self._row_fields)
+        self._load = load
+        self._fingerprints = Fingerprints(self.type, self._fields, self._unread, self._row_fields)
         records = np.zeros(call.client.threads + 4, CACHE)  # DuckDB's threads, and a few of the user's own
         share = call.client.memory_limit // (8 * call.client.threads)
         caches = (FitCache(record, share) for record in np.split(records, len(records)))
         self._in_some_cache: weakref.WeakValueDictionary[int, Scorer] = weakref.WeakValueDictionary()  # by fingerprint
         self._loading = threading.Lock()
         self._caches = {cache.address: cache for cache in caches}
-        call.fit, record = self, call.record
-        record["fit_caches"], record["fit_cache_count"] = call.hold(records), len(records)
-        record["fit_argument"], record["fit_fingerprints"] = self._index, self._fingerprints.root
-        record["find_fits"], record["apply_fits"] = find_fits.address, apply_fits.address
+        call.fit = self
+        record = call.record
+        record["fit_caches"] = call.hold(records)
+        record["fit_cache_count"] = len(records)
+        record["fit_argument"] = self._index
+        record["fit_fingerprints"] = self._fingerprints.root
+        record["find_fits"] = find_fits.address
+        record["apply_fits"] = apply_fits.address
 
     def _read(self, vector: Handle, rows: np.ndarray) -> list[dict[str, pa.Scalar]]:
         if self.type.id != Id.STRUCT:
@@ -106,7 +114,8 @@ class FitArgument:
 
     def add_fits(self, cache_address: Address, vector: Handle, fingerprints: np.ndarray, ids: np.ndarray) -> None:
         """Load the fits of the rows whose ids say that the cache lacks them."""
-        cache, rows = self._caches[cache_address], np.flatnonzero(ids == ABSENT)
+        cache = self._caches[cache_address]
+        rows = np.flatnonzero(ids == ABSENT)
         if cache.is_full:
             cache.clear()
             rows = np.arange(len(ids))
@@ -118,7 +127,8 @@ class FitArgument:
         """Apply their fits to some rows of a batch."""
         own_ids = ids[rows]
         if (own_ids == own_ids[0]).all():
-            distinct, which = own_ids[:1], np.zeros_like(own_ids)
+            distinct = own_ids[:1]
+            which = np.zeros_like(own_ids)
         else:
             distinct, which = np.unique(own_ids, return_inverse=True)
         scorers = [self._caches[cache_address].scorers[number] for number in distinct.tolist()]

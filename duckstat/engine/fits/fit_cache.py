@@ -24,7 +24,8 @@ _PYTHON_BYTES = 500  # what a scorer's objects take beside its packed fit
 @inlined
 def _slot_of(slots: np.ndarray, fingerprint: int) -> Any:
     """The slot that has the fingerprint, or where it belongs."""
-    mask, index = len(slots) - 1, fingerprint >> 32
+    mask = len(slots) - 1
+    index = fingerprint >> 32
     while slots[index & mask].fingerprint not in (0, fingerprint):
         index += 1
     return slots[index & mask]
@@ -35,7 +36,8 @@ def find_fits(
     address: Address, root: Address, vector: Handle, count: int, fingerprints_out: Address, out: Address
 ) -> int:
     """Write each row's fingerprint, and the id of its scorer. Returns 0 if memory ran out."""
-    cache, fingerprints = at(address, CACHE), array_at(fingerprints_out, count, WORD)
+    cache = at(address, CACHE)
+    fingerprints = array_at(fingerprints_out, count, WORD)
     if not write_fingerprints(root, vector, fingerprints):
         return 0
     slots = array_at(cache.slots, cache.slot_count, _SLOT)
@@ -53,17 +55,23 @@ def apply_fits(
 
     `out` is where row `start`'s first output goes. Returns the row that it reached, or 0 if memory ran out.
     """
-    cache, ids = at(address, CACHE), at(ids_address, WORD)
-    scorers, first, steps_left = array_at(cache.scorers, cache.scorer_count, _SCORER), start, _STEPS_AT_ONCE
+    cache = at(address, CACHE)
+    ids = at(ids_address, WORD)
+    scorers = array_at(cache.scorers, cache.scorer_count, _SCORER)
+    first = start
+    steps_left = _STEPS_AT_ONCE
     while first < stop and steps_left > 0:
-        scorer, size, run_out = scorers[ids[first]], 1, out + 8 * (first - start)
+        scorer = scorers[ids[first]]
+        size = 1
+        run_out = out + 8 * (first - start)
         while first + size < stop and ids[first + size] == ids[first] and size * scorer.steps < _STEPS_AT_ONCE:
             size += 1
         if not scorer.kernel:
             array_at(run_out, size, FLOAT64)[:] = np.nan
         elif not invoke(scorer.kernel, (scorer.fit, columns, first, size, run_out, stride)):
             return 0
-        first, steps_left = first + size, steps_left - size * scorer.steps
+        first = first + size
+        steps_left = steps_left - size * scorer.steps
     return first
 
 
@@ -71,7 +79,8 @@ def apply_fits(
 def _enter(slots: np.ndarray, new: np.ndarray) -> None:
     for index in range(len(new)):
         slot = _slot_of(slots, new[index].fingerprint)
-        slot.fingerprint, slot.id = new[index].fingerprint, new[index].id
+        slot.fingerprint = new[index].fingerprint
+        slot.id = new[index].id
 
 
 class FitCache:
@@ -80,7 +89,8 @@ class FitCache:
     MOST_FITS = 200_000
 
     def __init__(self, record: np.ndarray, most_bytes: int) -> None:
-        self._record, self._most_bytes = record, most_bytes
+        self._record = record
+        self._most_bytes = most_bytes
         self.address = record.ctypes.data
         self.clear()
 
@@ -90,24 +100,30 @@ class FitCache:
         self._point_at(np.zeros(4, _SLOT), np.zeros(1, _SCORER))
 
     def _point_at(self, slots: np.ndarray, entries: np.ndarray) -> None:
-        self._slots, self._entries = slots, entries
-        self._record["slots"], self._record["slot_count"] = slots.ctypes.data, len(slots)
-        self._record["scorers"], self._record["scorer_count"] = entries.ctypes.data, len(entries)
+        self._slots = slots
+        self._entries = entries
+        self._record["slots"] = slots.ctypes.data
+        self._record["slot_count"] = len(slots)
+        self._record["scorers"] = entries.ctypes.data
+        self._record["scorer_count"] = len(entries)
 
     @property
     def is_full(self) -> bool:
         return self._bytes > self._most_bytes or len(self.scorers) > self.MOST_FITS
 
     def add(self, fingerprints: np.ndarray, scorers: list[Scorer | None]) -> None:
-        before, count = len(self.scorers), len(self.scorers) + len(scorers)
-        slots, entries = self._slots, self._entries
+        before = len(self.scorers)
+        count = len(self.scorers) + len(scorers)
+        slots = self._slots
+        entries = self._entries
         if count > len(entries):
             entries = np.concatenate([entries, np.zeros(count, _SCORER)])
         if 4 * count > len(slots):
             slots = np.zeros(8 << count.bit_length(), _SLOT)
             _enter(slots, self._slots[self._slots["fingerprint"] != 0])
         new = np.empty(len(scorers), _SLOT)
-        new["fingerprint"], new["id"] = fingerprints, np.arange(before, count)
+        new["fingerprint"] = fingerprints
+        new["id"] = np.arange(before, count)
         entries[before:count] = [
             (each.kernel, each.packed.ctypes.data, each.steps) if each else (0, 0, 0) for each in scorers
         ]

@@ -23,7 +23,8 @@ _next_handles = itertools.count(secrets.randbits(62))
 
 def handles_for(call: Call, fits: pa.Array) -> np.ndarray:
     """A handle for each fit, good for as long as the call lives."""
-    size, handles = fits.nbytes + _BYTES_PER_HANDLE * len(fits), list(itertools.islice(_next_handles, len(fits)))
+    size = fits.nbytes + _BYTES_PER_HANDLE * len(fits)
+    handles = list(itertools.islice(_next_handles, len(fits)))
     call.memory.needed.charge(size)
     fits = pa.concat_arrays([fits])  # a copy in Arrow's own memory, which NumPy's allocator does not count again
     _kept.update((handle, (fits, row)) for row, handle in enumerate(handles))

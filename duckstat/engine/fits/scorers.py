@@ -127,7 +127,9 @@ def _pack(type: Any, fit: tuple) -> np.ndarray:
     leaves = list(_leaves(type, fit))
     tuple_size = sum(len(_array_header(leaf, 0)) if isinstance(leaf, np.ndarray) else 1 for leaf in leaves)
     packed = np.empty(tuple_size + sum(leaf.nbytes // 8 for leaf in leaves if isinstance(leaf, np.ndarray)), WORD)
-    words, start, address = [], tuple_size, packed.ctypes.data
+    words = []
+    start = tuple_size
+    address = packed.ctypes.data
     for leaf in leaves:
         if isinstance(leaf, np.ndarray):
             packed[start : start + leaf.nbytes // 8] = leaf.ravel().view(WORD)
@@ -158,7 +160,8 @@ def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
     The result makes a `Scorer` of a fit: `function(fit, width=1, uses=None, steps=1)`.
     """
     type = get_type_hints(function)["fit"]
-    unpack, score = _unpacker(type), inlined(function)
+    unpack = _unpacker(type)
+    score = inlined(function)
 
     def run(fit: Address, columns: Address, start: int, size: int, out: Address, stride: int) -> int:
         score(unpack(fit), Batch(columns, start, size, out, stride))

@@ -27,7 +27,8 @@ def _doubles(numbers: pa.Array) -> np.ndarray:
 class Stored:
     def __init__(self, path: str, fields: dict[str, pa.Scalar]) -> None:
         """`path` is how a message names the STRUCT, as in `model.predictors[2]`."""
-        self._path, self._fields = path, fields
+        self._path = path
+        self._fields = fields
 
     def has(self, name: str) -> bool:
         return name in self._fields and self._fields[name].is_valid

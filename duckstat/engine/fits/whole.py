@@ -23,7 +23,9 @@ class DistinctFits:
 
 class WholeFitArgument:
     def __init__(self, name: str, argument: Argument, unread: Collection[str]) -> None:
-        self._name, self.index, self.type = name, argument.index, argument.type
+        self._name = name
+        self.index = argument.index
+        self.type = argument.type
         self._fingerprints = Fingerprints(argument.type, unread=unread)
 
     def read(self, vector: Handle, rows: slice) -> DistinctFits:

@@ -76,7 +76,9 @@ def _python_function(where: Any, returns: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(returns, *parameters)(where)
 
 
-_OBJECT, _POINTER, _TEXT = ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p
+_OBJECT = ctypes.py_object
+_POINTER = ctypes.c_void_p
+_TEXT = ctypes.c_char_p
 _CAPSULE_NAME = capi.keep_forever(b"mem_handler")
 _make_capsule = _python_function(("PyCapsule_New", ctypes.pythonapi), _OBJECT, _POINTER, _TEXT, _POINTER)
 
@@ -167,7 +169,8 @@ class Budget:
     """One BUDGET record."""
 
     def __init__(self, record: np.ndarray) -> None:
-        self._record, self.address = record, record.ctypes.data
+        self._record = record
+        self.address = record.ctypes.data
 
     @property
     def limit(self) -> int:
@@ -213,7 +216,8 @@ class Memory:
     def share_limit_with(self, client: Client) -> None:
         """Make DuckDB give way to what duckstat holds beyond an allowance, which keeps DuckDB from being starved."""
         allowance = min(self.needed.limit // 2, _ALLOWANCE + self.needed.limit // 16)
-        excess, before = max(self.needed.used + self.spare.used - allowance, 0), self.needed.shown
+        excess = max(self.needed.used + self.spare.used - allowance, 0)
+        before = self.needed.shown
         excess = min(excess, max(self.needed.limit - allowance, 0))
         excess -= excess % (allowance // 16 + 1)  # in steps, as making room takes a while
         if excess != before and client.buffer_pool:
@@ -223,7 +227,8 @@ class Memory:
 
     def in_pieces(self, count: int, compute: Callable[[slice], Any], write: Callable[[slice, Any], None]) -> None:
         """Compute and write the results of `count` groups or rows: all at once if that fits, or a few at a time."""
-        start, size = 0, count
+        start = 0
+        size = count
         while start < count:
             size = min(size, count - start)
             piece = slice(start, start + size)

@@ -22,12 +22,14 @@ CALL = record(
     "skips_python result_item_size "  # see scalars.py
     "fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
-_RELEASED, _HEAP_LOCK = CALL.fields["released"][1], CALL.fields["heap_lock"][1]  # type: ignore[index]
+_RELEASED = CALL.fields["released"][1]  # type: ignore[index]
+_HEAP_LOCK = CALL.fields["heap_lock"][1]  # type: ignore[index]
 _BLOCK = record("previous next size")
 _HEADER = _BLOCK.itemsize
 _MALLOC_OVERHEAD = 16
 
-malloc, free = external("malloc", 1), external("free", 1, "void")
+malloc = external("malloc", 1)
+free = external("free", 1, "void")
 _close = external("close", 1, "int32")
 
 
@@ -60,7 +62,8 @@ def allocate(call: Address, size: int) -> Address:
         give_back(owner.budget, charge)
         return 0
     block = at(address, _BLOCK)
-    block.previous, block.size = 0, charge
+    block.previous = 0
+    block.size = charge
     lock(call + _HEAP_LOCK)
     block.next = owner.blocks
     if block.next:
@@ -72,7 +75,8 @@ def allocate(call: Address, size: int) -> Address:
 
 @inlined
 def deallocate(call: Address, address: Address) -> None:
-    owner, block = at(call, CALL), at(address - _HEADER, _BLOCK)
+    owner = at(call, CALL)
+    block = at(address - _HEADER, _BLOCK)
     lock(call + _HEAP_LOCK)
     if block.previous:
         at(block.previous, _BLOCK).next = block.next

@@ -48,7 +48,10 @@ class SpillFile:
     """`record` has the file's descriptor plus 1, or 0 until it is opened, and its size."""
 
     def __init__(self, client: Client, disk: Budget, record: np.ndarray) -> None:
-        self._client, self._disk, self._record, self._lock = client, disk, record, threading.Lock()
+        self._client = client
+        self._disk = disk
+        self._record = record
+        self._lock = threading.Lock()
         self._is_closed = False
 
     @contextmanager
@@ -82,7 +85,8 @@ class SpillFile:
     def _open(self) -> None:
         """DuckDB makes and removes its folder itself. While that is absent, its parent is on the same disk."""
         folder = Path(self._client.temp_directory).expanduser()
-        self._folder, existing = folder, folder if folder.is_dir() else folder.parent
+        self._folder = folder
+        existing = folder if folder.is_dir() else folder.parent
         with tempfile.TemporaryFile(dir=existing) as file:
             self._record["spill_file"] = os.dup(file.fileno()) + 1
         limit = bytes_in(self._client.max_temp_directory_size)
@@ -108,7 +112,9 @@ class SpillFile:
         """Returns where it starts."""
         try:
             with self._descriptor() as descriptor:
-                start, data, done = self._reserve(array.nbytes), array.data.cast("B"), 0
+                start = self._reserve(array.nbytes)
+                data = array.data.cast("B")
+                done = 0
                 while done < len(data):
                     done += os.pwrite(descriptor, data[done:], start + done)
         except OSError as error:
@@ -118,7 +124,8 @@ class SpillFile:
         return start
 
     def read_into(self, array: np.ndarray, start: int) -> None:
-        data, done = array.data.cast("B"), 0
+        data = array.data.cast("B")
+        done = 0
         with self._descriptor() as descriptor:
             while done < len(data):
                 if not (count := os.preadv(descriptor, [data[done:]], start + done)):

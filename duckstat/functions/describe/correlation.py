@@ -81,7 +81,8 @@ def kendall(pairs: Samples) -> np.ndarray:
 
 
 def _matrix_rows(columns: list[Column], estimate: np.ndarray, n: np.ndarray) -> Lists:
-    names, filled = np.array([column.name for column in columns]), n.sum(axis=(1, 2)) > 0
+    names = np.array([column.name for column in columns])
+    filled = n.sum(axis=(1, 2)) > 0
     x, y = (np.broadcast_to(each, n[filled].shape).ravel() for each in (names[:, None], names))
     return equal_lists(
         len(names) ** 2, filled, {"x": x, "y": y, "estimate": estimate[filled].ravel(), "n": n[filled].ravel()}
@@ -90,7 +91,8 @@ def _matrix_rows(columns: list[Column], estimate: np.ndarray, n: np.ndarray) -> 
 
 def _rank_matrix(data: np.ndarray, correlate: Callable[[np.ndarray], float]) -> np.ndarray:
     data = np.atleast_2d(data)
-    result, present = np.empty((2, len(data), len(data))), ~np.isnan(data)
+    result = np.empty((2, len(data), len(data)))
+    present = ~np.isnan(data)
     for i, j in interruptible(itertools.combinations_with_replacement(range(len(data)), 2)):
         pair = np.compress(present[i] & present[j], data[[i, j]], axis=1)
         result[:, i, j] = result[:, j, i] = correlate(pair), pair.shape[1]
@@ -166,9 +168,11 @@ def corr_test(pairs: Pairs | Samples, method: str, alternative: str, confidence:
     n = pairs.n[:, 0, 1] if isinstance(pairs, Pairs) else pairs.n
     if isinstance(pairs, Samples) and method == "kendall":
         r, p = np.transpose(pairs.map(lambda pair: _kendall_test(pair, alternative)))
-        test, variance = {"statistic": r, "df": np.nan, "p_value": p}, ratio(0.437, n - 4)
+        test = {"statistic": r, "df": np.nan, "p_value": p}
+        variance = ratio(0.437, n - 4)
     else:
-        r, df = pairs.correlation[:, 0, 1] if isinstance(pairs, Pairs) else spearman(pairs), if_positive(n - 2)
+        r = pairs.correlation[:, 0, 1] if isinstance(pairs, Pairs) else spearman(pairs)
+        df = if_positive(n - 2)
         r = np.where(np.abs(r) > 1 - 1e-15, np.sign(r), r)  # a perfect fit, but for rounding
         t = r * np.sqrt(df / ((1 - r) * (1 + r)))
         test = {"statistic": t, "df": df, "p_value": p_value(t, df, alternative)}

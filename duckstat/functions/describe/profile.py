@@ -60,7 +60,10 @@ class _LabelOrNothing(Parameter):
         return Label(self.name).bind(call, argument) if is_ordered and argument.type.is_label else []
 
 
-X, EXACT, TEXT, NOTHING = _NumberOrNothing("x"), _LabelOrNothing("exact"), Label("text"), Number("nothing")
+X = _NumberOrNothing("x")
+EXACT = _LabelOrNothing("exact")
+TEXT = Label("text")
+NOTHING = Number("nothing")
 IS_TEXT = Flag("is_text", doc="Whether the column is VARCHAR or VARIANT, whose text may hold numbers or dates.")
 
 
@@ -69,7 +72,8 @@ def _label(exact: list[Column]) -> Parameter:
 
 
 def _state(x: list[Column], exact: list[Column]) -> tuple[Accumulator, ...]:
-    number, label = X if x else NOTHING, _label(exact)
+    number = X if x else NOTHING
+    label = _label(exact)
     of_number = (kind(number, requires=[number]) for kind in (Values, Moments, HigherMoments))
     return Values(label, requires=[label]), *of_number, Count(requires=())
 
@@ -109,10 +113,12 @@ def _of_numbers(values: Ragged, moments: Summary, shape: HigherSummary) -> Field
 
 
 def _of_numbers_in_text(numbers: np.ndarray) -> Fields:
-    n, center = np.array([len(numbers)]), numbers[:1].copy()
+    n = np.array([len(numbers)])
+    center = numbers[:1].copy()
     rest = np.mean(numbers - center, keepdims=True)
     m2, m3, m4 = (np.mean((numbers - center - rest) ** power, keepdims=True) for power in (2, 3, 4))
-    low, high = numbers.min(keepdims=True), numbers.max(keepdims=True)
+    low = numbers.min(keepdims=True)
+    high = numbers.max(keepdims=True)
     shape = HigherSummary(n, low, high, ratio(m3, m2**1.5), ratio(m4, m2**2) - 3)
     return _of_numbers(Ragged(numbers[None], n, threads=0), Summary(n, center, rest, n * m2), shape)
 
@@ -175,11 +181,13 @@ def duckstat_profile(
     decimal: str | None,
 ) -> Blocks:
     """The profile of a column. `x` and `exact` are that column, `text` is its text, and `nothing` is NULL."""
-    of_numbers, blocks = _of_numbers(values, moments, shape), []
+    of_numbers = _of_numbers(values, moments, shape)
+    blocks = []
     if not x or x[0].type.id == Id.BOOLEAN:
         of_numbers["n_outliers"] = np.full(len(rows), np.nan)
     for group, codes in enumerate(labels):
-        counted, column = Counted.of(codes), labels.columns[0]
+        counted = Counted.of(codes)
+        column = labels.columns[0]
         as_parsed = is_text and (_as_parsed(counted, column, decimal) or _as_unparsed_dates(counted, column))
         own_figures, own_labels = as_parsed or _as_stored(counted, column)
         figures = {name: figure[group] for name, figure in of_numbers.items()} | own_figures

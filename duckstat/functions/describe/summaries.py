@@ -63,7 +63,8 @@ def summary_stats(values: Ranked, x: Summary, shape: HigherSummary, rows: np.nda
     Example:
         SELECT summary_stats(x) FROM (VALUES (2), (4), (NULL), (4), (6), (19)) t(x)
     """
-    n, (q1, median, q3) = x.n, quantiles_of(values, [0.25, 0.5, 0.75])
+    n = x.n
+    q1, median, q3 = quantiles_of(values, [0.25, 0.5, 0.75])
     return {
         "n": n,
         "n_missing": rows - n,
@@ -197,6 +198,7 @@ def frequency(counts: Cells[np.ndarray]) -> Lists:
     Example:
         SELECT frequency(x) FROM unnest([3, 1, 3, 2, 3]) t(x)
     """
-    count, total = counts.states, counts.sums(counts.states)[counts.group]
+    count = counts.states
+    total = counts.sums(counts.states)[counts.group]
     shares = {"relative": count / total, "cumulative": counts.running_sums(count) / total}
     return Lists(counts.sizes, {"value": counts.factor.labels, "count": count, **shares})

@@ -17,10 +17,14 @@ from duckstat.functions.distributions.large_parameters import (
     log_poisson,
 )
 
-_ndtri, _poch = scipy_special("ndtri", 1), scipy_special("poch", 2)
-_betainc, _betaincc = scipy_special("betainc", 3), scipy_special("betaincc", 3)
-_fdtr, _fdtrc = scipy_special("fdtr", 3), scipy_special("fdtrc", 3)
-NAN, INF = math.nan, math.inf
+_ndtri = scipy_special("ndtri", 1)
+_poch = scipy_special("poch", 2)
+_betainc = scipy_special("betainc", 3)
+_betaincc = scipy_special("betaincc", 3)
+_fdtr = scipy_special("fdtr", 3)
+_fdtrc = scipy_special("fdtrc", 3)
+NAN = math.nan
+INF = math.inf
 
 
 @inlined
@@ -158,7 +162,8 @@ def beta_pdf(x: float, a: float, b: float) -> float:
 
 
 def f_pdf(x: float, df: float, df_resid: float) -> float:
-    a, b = df / 2, df_resid / 2
+    a = df / 2
+    b = df_resid / 2
     if not (a > 0 and b > 0):
         return NAN
     if x == 0:
@@ -174,7 +179,8 @@ def beta_ppf(q: float, a: float, b: float) -> float:
 
 
 def f_ppf(q: float, df: float, df_resid: float) -> float:
-    a, b = df / 2, df_resid / 2
+    a = df / 2
+    b = df_resid / 2
     if not (a > 0 and b > 0 and q == q):
         return NAN
     share = beta_quantile(q, 1 - q, a, b)
@@ -278,9 +284,13 @@ def _least_count(q: float, n: float, parameter: float, mean: float, sd: float) -
     too_few = enough = min(max(mean + sd * _ndtri(q, 0), 0.0) // 1, n)
     step = 1.0
     while not _reaches(enough, q, n, parameter):
-        too_few, enough, step = enough, enough + step, 2 * step
+        too_few = enough
+        enough = enough + step
+        step = 2 * step
     while too_few >= 0 and _reaches(too_few, q, n, parameter):
-        too_few, enough, step = too_few - step, too_few, 2 * step
+        enough = too_few
+        too_few = too_few - step
+        step = 2 * step
     while True:
         middle = (too_few / 2 + enough / 2) // 1
         if not too_few < middle < enough:

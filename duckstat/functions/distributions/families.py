@@ -64,7 +64,8 @@ class Distribution:
 
 DF = _above_zero("df")
 T_DF = DF.but(domain=Domain("above 0", math.ulp(0)), in_rows=Domain("0 or more", 0))  # infinity is the normal
-LOW, HIGH = _location("low", 0), _location("high", 1)
+LOW = _location("low", 0)
+HIGH = _location("high", 1)
 DISTRIBUTIONS = (
     Distribution("norm", "the normal distribution", (_location("mean", 0), _above_zero("sd", 1)), "130, 100, 15"),
     Distribution(

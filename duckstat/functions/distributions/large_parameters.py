@@ -4,9 +4,11 @@ import math
 
 from duckstat.declare import inlined, scipy_special
 
-_gammainc, _gammaincc = scipy_special("gammainc", 2), scipy_special("gammaincc", 2)
+_gammainc = scipy_special("gammainc", 2)
+_gammaincc = scipy_special("gammaincc", 2)
 _gammaincinv = scipy_special("gammaincinv", 2)
-_betainc, _betaincc = scipy_special("betainc", 3), scipy_special("betaincc", 3)
+_betainc = scipy_special("betainc", 3)
+_betaincc = scipy_special("betaincc", 3)
 _betaincinv = scipy_special("betaincinv", 3)
 _LARGE_SHAPE = 5e4  # from here on, SciPy cuts its series short in the tails
 
@@ -63,7 +65,8 @@ def gamma_tail(x: float, shape: float, upper: bool) -> float:
     if not (shape > _LARGE_SHAPE and 4 * math.sqrt(shape) < abs(x - shape) < math.inf):
         tail = _gammaincc(shape, x, 0) if upper else _gammainc(shape, x, 0)
         return 0.0 if tail < 0 else 1.0 if tail > 1 else tail  # which a tiny shape may pass by rounding
-    deviance, mu = _deviance(shape, x), (x - shape) / shape
+    deviance = _deviance(shape, x)
+    mu = (x - shape) / shape
     eta = math.copysign(math.sqrt(2 * (deviance / shape)), mu)
     series = 1 / mu - 1 / eta + (1 / eta**3 - 1 / mu**3 - 1 / mu**2 - 1 / (12 * mu)) / shape
     correction = math.exp(-deviance) / math.sqrt(2 * math.pi) / math.sqrt(shape) * series
@@ -99,7 +102,8 @@ def beta_quantile(q: float, rest: float, a: float, b: float) -> float:
     guess = _betaincinv(a, b, q, 0)
     if abs(_beta_excess(guess, q, rest, a, b)) < 1e-11:
         return guess
-    low, high = 5e-324, 1.0
+    low = 5e-324
+    high = 1.0
     for _ in range(64):
         middle = math.sqrt(low) * math.sqrt(high) if high > 2 * low else (low + high) / 2
         excess = _beta_excess(middle, q, rest, a, b)

@@ -41,7 +41,8 @@ def sums_of_squares(cells: Cells[Summary]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _welch(cells: Cells[Summary]) -> Fields:
-    x, k = cells.states, cells.sizes
+    x = cells.states
+    k = cells.sizes
     weights = ratio(x.n, x.variance())
     imbalance = cells.sums((1 - weights / cells.sums(weights)[cells.group]) ** 2 / (x.n - 1)) / (k**2 - 1)
     statistic = _weighted_between(cells, weights) / (k - 1) / (1 + 2 * (k - 2) * imbalance)
@@ -59,7 +60,8 @@ def anova(cells: Cells[Summary], equal_var: bool) -> Fields:
     Example:
         SELECT anova(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
-    (between, within), n = sums_of_squares(cells), cells.sums(cells.states.n)
+    between, within = sums_of_squares(cells)
+    n = cells.sums(cells.states.n)
     test = f_test_of_squares(between, cells.sizes - 1, within, n - cells.sizes) if equal_var else _welch(cells)
     eta_squared = np.where(cells.sizes > 1, ratio(between, between + within), np.nan)
     return test | {"effect_size": eta_squared, "n": n, "ss_between": between, "ss_within": within}
@@ -78,8 +80,10 @@ def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:
     """
     cells = cells.baseline_first()
     first, second, labels = all_pairs(cells)
-    x, group = cells.states, cells.group[first]
-    k, df = cells.sizes[group], cells.sums(x.n - 1)[group]
+    x = cells.states
+    group = cells.group[first]
+    k = cells.sizes[group]
+    df = cells.sums(x.n - 1)[group]
     estimate = x[second].mean_minus(x[first])
     scale = if_positive(np.sqrt(ratio(cells.sums(x.ss)[group], df) * (1 / x.n[first] + 1 / x.n[second]) / 2))
     p, margin = np.full((2, len(first)), np.nan)

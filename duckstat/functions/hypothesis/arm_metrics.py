@@ -110,7 +110,8 @@ def _level_of(units: Cells[np.ndarray], has_denominator: bool) -> np.ndarray:
 
 def refuse_units_in_two_arms(arms: Sides[Cells], group_of_pair: np.ndarray) -> None:
     """A unit must occur once in its group. The group's pairs share a baseline, so only the first pair's is counted."""
-    a, b = arms.baseline, arms.comparison
+    a = arms.baseline
+    b = arms.comparison
     of_a, of_b = shared_codes(a.factor, b.factor)
     in_first_pair = (np.diff(group_of_pair, prepend=-1) > 0)[a.group]
     units = np.concatenate([of_a[in_first_pair], of_b])
@@ -170,9 +171,11 @@ def _adjusted_summary(
     of_x = weights[:, 0] * units.scatter[:, 0, 0] * weights[:, 0]
     is_rounding_error = (ss <= 1e-14 * of_x) | (np.sqrt(ss / units.n) <= _ROUNDING * np.abs(level))
     ss = np.where(is_rounding_error, 0, ss)
-    center, rest = units.origin[:, 0], units.rest[:, 0]
+    center = units.origin[:, 0]
+    rest = units.rest[:, 0]
     if is_ratio:
-        center, rest = level, (center + rest) * weights[:, 0]
+        rest = (center + rest) * weights[:, 0]
+        center = level
     return Metric(
         units.n,
         center,
@@ -185,7 +188,9 @@ def _adjusted_summary(
 
 def arm_summaries(arms: Sides, denominator: list[Column], unit: list[Column]) -> Sides[Metric]:
     """Each arm's metric, from what `state_of_arm` kept."""
-    a, b, is_ratio = arms.baseline, arms.comparison, bool(denominator or unit)
+    a = arms.baseline
+    b = arms.comparison
+    is_ratio = bool(denominator or unit)
     if isinstance(a, Summary):
         return replace(arms, baseline=Metric(**vars(a)), comparison=Metric(**vars(b)))
     level = _level_of(a, bool(denominator)) if unit else np.zeros(len(a.n))

@@ -35,7 +35,8 @@ from duckstat.functions.hypothesis.categories import A, B, require_two_sided
 from duckstat.numerics.inference import bounded, chi2_result, p_value, ratio, t_critical, tail_share
 from duckstat.numerics.libraries import scipy
 
-FIRST, SECOND = A.but(doc="A subject's first label."), B.but(doc="The same subject's second label.")
+FIRST = A.but(doc="A subject's first label.")
+SECOND = B.but(doc="The same subject's second label.")
 CORRECTION = Flag("correction", True, doc="Whether to correct for continuity, if there are two labels.")
 STRATUM = Label("stratum", doc="What a and b are compared within, such as the country or the week.")
 TREATMENT = Label("treatment", doc="The label of what is compared.")
@@ -82,13 +83,15 @@ def mcnemar(table: Cells[np.ndarray], correction: bool) -> Fields:
             t(before, after, voters)
     """
     table = table.where(table.states > 0)
-    (a, b), groups = _comparable_codes(*table.factors), len(table.sizes)
+    a, b = _comparable_codes(*table.factors)
+    groups = len(table.sizes)
     used = np.unique(np.column_stack([np.tile(table.group, 2), np.concatenate([a, b])]), axis=0)
     continuity = np.where(correction & (np.bincount(used[:, 0], minlength=groups) == 2), 1, 0)
 
     moves = np.column_stack([table.group, np.minimum(a, b), np.maximum(a, b)])[a != b]
     pairs, which = np.unique(moves, axis=0, return_inverse=True)
-    counts, group = table.states[a != b], pairs[:, 0]
+    counts = table.states[a != b]
+    group = pairs[:, 0]
     gaps = np.abs(np.bincount(which, np.where(a < b, 1, -1)[a != b] * counts))
     gaps = np.maximum(gaps - continuity[group], 0)
     statistic = np.bincount(group, gaps**2 / np.bincount(which, counts), groups)
@@ -129,7 +132,8 @@ def _two_by_two(tables: np.ndarray, correction: bool) -> tuple[float, float, flo
     variance = np.sum((a + b) * (c + d) * (a + c) * (b + d) * n * (n / (n - 1)))
     if correction and abs(excess) >= 0.5:
         excess -= np.sign(excess) / 2
-    r, s = n * a * d, n * b * c
+    r = n * a * d
+    s = n * b * c
     log_variance = (
         (a + d) @ r / r.sum() ** 2 + ((a + d) @ s + (b + c) @ r) / (r.sum() * s.sum()) + (b + c) @ s / s.sum() ** 2
     ) / 2
@@ -158,14 +162,13 @@ def mantel_haenszel(cells: Cells[np.ndarray], correction: bool, alternative: str
             continue
         if tables.shape[1:] == (2, 2):
             z[group], odds_ratio[group], error[group] = _two_by_two(tables, correction)
-            statistic[group], df[group] = z[group] ** 2, 1
+            statistic[group] = z[group] ** 2
+            df[group] = 1
         else:
             require_two_sided(alternative, tables.shape[1:])
             statistic[group], df[group] = _general_association(tables)
-    test, margin_factor = (
-        chi2_result(statistic, df),
-        np.exp(t_critical(tail_share(alternative, confidence), None) * error),
-    )
+    test = chi2_result(statistic, df)
+    margin_factor = np.exp(t_critical(tail_share(alternative, confidence), None) * error)
     if alternative != "two-sided":
         test["p_value"] = p_value(z, None, alternative)
     ends = bounded(odds_ratio / margin_factor, odds_ratio * margin_factor, alternative, 0, np.inf)
@@ -194,7 +197,8 @@ def friedman(x: Samples) -> Fields:
     Example:
         SELECT friedman(i % 3 + i % 4, i % 3, i // 3) FROM range(24) t(i)
     """
-    treatments, blocks = x.factor(1), x.factor(2)
+    treatments = x.factor(1)
+    blocks = x.factor(2)
     statistic = np.full(len(x.n), np.nan)
     block_count, k = np.zeros((2, len(x.n)))
     for group, rows in enumerate(x.slices()):

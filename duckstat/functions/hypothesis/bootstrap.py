@@ -53,7 +53,8 @@ def interval(
     if x[0] == x[-1]:
         return (x[0] if statistic != "sd" else 0 if len(x) > 1 else np.nan), np.nan, np.nan, np.nan
     x += 0.0  # -0.0 and 0.0 sort in either order
-    random, origin = np.random.default_rng([seed, zlib.crc32(x.data)]), 0  # each group gets its own random stream
+    random = np.random.default_rng([seed, zlib.crc32(x.data)])  # each group gets its own random stream
+    origin = 0
     if isinstance(statistic, str):
         origin = x[len(x) // 2]
         x -= origin

@@ -37,7 +37,8 @@ from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
 from duckstat.numerics.inference import bounded, chi2_result, if_positive, ratio, tail_share
 from duckstat.numerics.libraries import scipy, special
 
-A, B = Label("a", doc="The label of the table's row."), Label("b", doc="The label of the table's column.")
+A = Label("a", doc="The label of the table's row.")
+B = Label("b", doc="The label of the table's column.")
 CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
 EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default they are equal.")
 CHI2_TEST = Struct("statistic df p_value effect_size n min_expected")
@@ -90,7 +91,8 @@ def chi2_test(table: Cells[np.ndarray], correction: bool) -> Fields:
             t(plan, churned, users)
     """
     table = table.where(table.states > 0)
-    observed, n = table.states, table.sums(table.states)
+    observed = table.states
+    n = table.sums(table.states)
     rows, columns = (_margin(table, factor, n) for factor in table.factors)
     expected = rows.totals * columns.totals / n[table.group]
     in_empty_cells = np.where(table.sizes < rows.labels * columns.labels, n - table.sums(expected), 0)
@@ -118,7 +120,9 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
     if expected is None:
         type = counts.factor.type
         k = np.maximum(counts.sizes, 2 if type.id == Id.BOOLEAN else len(type.levels))
-        share, least_share, inverse_shares = 1 / k[counts.group], 1 / k, k**2
+        share = 1 / k[counts.group]
+        least_share = 1 / k
+        inverse_shares = k**2
     else:
         labels, shares = expected
         counts = counts.where(counts.states > 0)
@@ -128,8 +132,10 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
                 f"x has the label {counts.factor[places < 0].spelled()}, to which expected gives no share. "
                 "Add it to the MAP, or leave it out with FILTER."
             )
-        k, share = np.full(len(counts.sizes), len(shares)), shares[places]
-        least_share, inverse_shares = shares.min(), np.sum(1 / shares)
+        k = np.full(len(counts.sizes), len(shares))
+        share = shares[places]
+        least_share = shares.min()
+        inverse_shares = np.sum(1 / shares)
     n = counts.sums(counts.states)
     fitted = share * n[counts.group]
     of_absent_labels = np.where(counts.sizes < k, n * (1 - counts.sums(share)), 0)
@@ -207,17 +213,16 @@ def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) 
         SELECT fisher_exact(treated, cured, weight := patients)
         FROM (VALUES (false, false, 8), (false, true, 2), (true, false, 1), (true, true, 5)) t(treated, cured, patients)
     """
-    cells, tail = cells.where(cells.states > 0).baseline_first(), tail_share(alternative, confidence)
+    cells = cells.where(cells.states > 0).baseline_first()
+    tail = tail_share(alternative, confidence)
     statistic, p, odds_ratio, low, high = np.full((5, len(cells.sizes)), np.nan)
     for group, rows in enumerate(cells.slices()):
         table = _table_of([factor[rows] for factor in cells.factors], cells.states[rows])
         if table.shape == (2, 2):
             statistic[group] = odds_ratio[group] = table[0, 0] * table[1, 1] / (table[0, 1] * table[1, 0])
             p[group] = scipy.stats.fisher_exact(table.astype(np.int64), alternative).pvalue
-            low[group], high[group] = (
-                _lowest_odds_ratio(table, tail),
-                np.divide(1, _lowest_odds_ratio(table[::-1], tail)),
-            )
+            low[group] = _lowest_odds_ratio(table, tail)
+            high[group] = np.divide(1, _lowest_odds_ratio(table[::-1], tail))
         elif min(table.shape) > 1:
             statistic[group], p[group] = _larger_test(table, alternative)
     test = {"statistic": statistic, "p_value": p, "estimate": odds_ratio, "n": cells.sums(cells.states)}

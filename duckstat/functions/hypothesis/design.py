@@ -93,11 +93,14 @@ class _Rows:
 
 def _rows_of(cells: Products, means: np.ndarray, effects: list[Effect]) -> _Rows:
     """The variation within cells is pooled, unless some slope depends on the cell."""
-    numbers, width = np.arange(len(means)), means.shape[1]
+    numbers = np.arange(len(means))
+    width = means.shape[1]
     if any(effect.factors and effect.sources for effect in effects):
-        cell, within = np.repeat(numbers, width), cells.scatter_roots().reshape(-1, width)
+        cell = np.repeat(numbers, width)
+        within = cells.scatter_roots().reshape(-1, width)
     else:
-        cell, within = np.zeros(width, int), cells.pooled_scatter_root()
+        cell = np.zeros(width, int)
+        within = cells.pooled_scatter_root()
     sizes = np.sqrt(cells.n)
     return _Rows(np.r_[cell, numbers], np.r_[np.zeros(len(cell)), sizes], np.vstack([within, means * sizes[:, None]]))
 
@@ -106,7 +109,8 @@ class Design:
     """From one group's cells, whose last columns are the outcomes."""
 
     def __init__(self, cells: Products, effects: list[Effect], outcomes: int) -> None:
-        self.n, self.effects = cells.n.sum(), effects
+        self.n = cells.n.sum()
+        self.effects = effects
         means = (cells.origin - cells.origin[0]) + cells.rest
         overall = cells.n @ means / self.n
         means -= overall
@@ -120,7 +124,8 @@ class Design:
                 "Was an id or a measurement passed as a factor? Bin it, or leave out the interactions."
             )
         centers = cells.origin[0] + overall
-        rows, matrix = _rows_of(cells, means, effects), np.empty((0, sum(widths) + outcomes))
+        rows = _rows_of(cells, means, effects)
+        matrix = np.empty((0, sum(widths) + outcomes))
         for first in range(0, len(rows.cell), _ROWS_AT_ONCE):
             some = rows[first : first + _ROWS_AT_ONCE]
             blocks = [some.columns_of(effect, centers) for effect in effects]

@@ -39,20 +39,25 @@ class _Column(NamedTuple):
 
 def _fill(nodes: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     """Each way's node and score, and what it leaves of each row."""
-    node, to_place, scores = np.arange(len(nodes)), np.full(len(nodes), total), np.zeros(len(nodes))
+    node = np.arange(len(nodes))
+    to_place = np.full(len(nodes), total)
+    scores = np.zeros(len(nodes))
     left: list[np.ndarray] = []
     for row in range(nodes.shape[1]):
         least = np.maximum(to_place - nodes[:, row + 1 :].sum(axis=1)[node], 0)
         way, extra = _spans(np.minimum(nodes[node, row], to_place) - least + 1)
-        node, cell = node[way], least[way] + extra
-        to_place, scores = to_place[way] - cell, scores[way] - special.gammaln(cell + 1)
+        node = node[way]
+        cell = least[way] + extra
+        to_place = to_place[way] - cell
+        scores = scores[way] - special.gammaln(cell + 1)
         left = [*(each[way] for each in left), nodes[node, row] - cell]
     return node, scores, left
 
 
 def _network(rows: np.ndarray, columns: np.ndarray) -> list[_Column]:
     """The last column has one way, so it is part of the one before."""
-    nodes, network = np.sort(rows)[None], []
+    nodes = np.sort(rows)[None]
+    network = []
     if np.prod(nodes + 1.0) > 2**62:
         raise TooLarge
     sizes = tuple(nodes[0] + 1)
@@ -82,7 +87,8 @@ def _completions_of(network: list[_Column]) -> list[_Completions]:
     found = [_Completions(*np.zeros((3, 1)))]
     for starts, scores, next_nodes in interruptible(reversed(network)):
         lowest, highest, log_total = (scores + each[next_nodes] for each in found[0])
-        firsts, top = starts[:-1], np.maximum.reduceat(log_total, starts[:-1])
+        firsts = starts[:-1]
+        top = np.maximum.reduceat(log_total, starts[:-1])
         total = np.add.reduceat(np.exp(log_total - np.repeat(top, np.diff(starts))), firsts)
         found.insert(
             0,
@@ -116,7 +122,8 @@ class _Paths(NamedTuple):
 
 def _through_last(paths: _Paths, column: _Column, bound: float, log_total: float) -> float:
     """The chance of the completions whose scores are at most `bound`."""
-    chance, (nodes, firsts) = 0.0, np.unique(paths.nodes, return_index=True)
+    chance = 0.0
+    nodes, firsts = np.unique(paths.nodes, return_index=True)
     for node, own in interruptible(zip(nodes, np.split(np.arange(len(paths.nodes)), firsts[1:]), strict=True)):
         ends = np.sort(column.scores[column.starts[node] : column.starts[node + 1]])
         log_sums = np.concatenate([[-np.inf], np.logaddexp.accumulate(ends)])
@@ -128,9 +135,13 @@ def _through_last(paths: _Paths, column: _Column, bound: float, log_total: float
 def fisher_test(table: np.ndarray) -> tuple[float, float]:
     """The chance of this table given its margins, and that of all that are no likelier. Raises `TooLarge`."""
     table = table.astype(np.int64) if len(table) <= table.shape[1] else table.T.astype(np.int64)
-    network, observed = _network(table.sum(axis=1), np.sort(table.sum(axis=0))), -special.gammaln(table + 1).sum()
-    ahead, bound = _completions_of(network), observed + _TIES
-    log_total, paths, p = ahead[0].log_total[0], _Paths(np.zeros(1, np.int64), np.zeros(1), np.ones(1)), 0.0
+    network = _network(table.sum(axis=1), np.sort(table.sum(axis=0)))
+    observed = -special.gammaln(table + 1).sum()
+    ahead = _completions_of(network)
+    bound = observed + _TIES
+    log_total = ahead[0].log_total[0]
+    paths = _Paths(np.zeros(1, np.int64), np.zeros(1), np.ones(1))
+    p = 0.0
     for column, (lowest, highest, log_totals) in zip(network, ahead[:-1], strict=True):
         is_extreme = paths.scores + highest[paths.nodes] <= bound
         extreme = paths.where(is_extreme)

@@ -169,7 +169,9 @@ def ab_test_sequential(
     metrics, counts = _metrics_and_counts(arms, np.arange(len(arms.baseline_label)), denominator, unit)
     welch, pooled = (ttest(metrics, equal_var, "two-sided", confidence) for equal_var in (False, True))
     widening = np.maximum(pooled["std_error"] / if_positive(welch["std_error"]), 1)
-    estimate, std_error, statistic = welch["estimate"], welch["std_error"] * widening, welch["statistic"] / widening
+    estimate = welch["estimate"]
+    std_error = welch["std_error"] * widening
+    statistic = welch["statistic"] / widening
     unit_count = welch["n"]
     p, critical = _always_valid(statistic, welch["df"], _BEST_VARIANCE_RATIO * unit_count / planned_n, 1 - confidence)
     margin = critical * std_error

@@ -80,7 +80,8 @@ def _listed_effects(factors: list[Factor], rows: slice, covariates: list[Column]
 
 
 def _formula_effects(factors: list[Factor], rows: slice, layout: Layout) -> list[Effect]:
-    formula, effects = layout.formula, []
+    formula = layout.formula
+    effects = []
     for number, term in enumerate(formula.terms):
         slots = [slot for slot in layout.slots if slot.term == number]
         own = [factors[factor] for factor in slots[0].factors]
@@ -106,7 +107,8 @@ def _designs(
 
 def _anova_table(design: Design, ss_type: int) -> Rows:
     effects = [design.explained_by(number, ss_type) for number in range(len(design.effects))]
-    ss, df = np.array([np.sum(effect**2) for effect in effects]), np.array([len(effect) for effect in effects])
+    ss = np.array([np.sum(effect**2) for effect in effects])
+    df = np.array([len(effect) for effect in effects])
     rss = np.sum(design.residuals**2)
     tests = f_test_of_squares(ss, df, rss, design.df_resid)
     eta_squared = np.where(df > 0, ratio(ss, ss + rss), np.nan)
@@ -185,12 +187,19 @@ def ancova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None
 
 
 def _multivariate_tests(design: Design) -> Rows:
-    effect, v = design.explained_by(0, 2), design.df_resid
+    effect = design.explained_by(0, 2)
+    v = design.df_resid
     q, p = np.array(effect.shape, float)
     whiten = inverse_root(design.residuals.T @ design.residuals) if q and v >= p else None
     roots = np.array([np.nan]) if whiten is None else np.linalg.svd(effect @ whiten.T, compute_uv=False) ** 2
-    s, m, n, r = min(p, q), (abs(p - q) - 1) / 2, (v - p - 1) / 2, max(p, q)
-    log_wilks, pillai, hotelling, roy = -np.log1p(roots).sum(), np.sum(roots / (1 + roots)), roots.sum(), roots.max()
+    s = min(p, q)
+    m = (abs(p - q) - 1) / 2
+    n = (v - p - 1) / 2
+    r = max(p, q)
+    log_wilks = -np.log1p(roots).sum()
+    pillai = np.sum(roots / (1 + roots))
+    hotelling = roots.sum()
+    roy = roots.max()
 
     t = np.sqrt((p**2 * q**2 - 4) / (p**2 + q**2 - 5)) if p**2 + q**2 > 5 else 1  # Rao
     if n > 0:  # McKeon
@@ -198,7 +207,8 @@ def _multivariate_tests(design: Design) -> Rows:
         hotelling_df = p * q, 4 + (p * q + 2) / (b - 1)
         hotelling_odds = hotelling * 2 * n / (hotelling_df[1] - 2)
     else:  # Pillai and Samson
-        hotelling_df, hotelling_odds = (s * (2 * m + s + 1), 2 * (s * n + 1)), hotelling / s
+        hotelling_df = (s * (2 * m + s + 1), 2 * (s * n + 1))
+        hotelling_odds = hotelling / s
     estimate, odds, df, df_resid = np.transpose(
         [
             (np.exp(log_wilks), np.expm1(-log_wilks / t), p * q, (v - (p - q + 1) / 2) * t - (p * q - 2) / 2),

@@ -74,8 +74,11 @@ def prop_ci(outcomes: Summary, confidence: float) -> Fields:
     Example:
         SELECT prop_ci(i < 3) FROM range(20) t(i)
     """
-    k, n, z = successes(outcomes), if_positive(outcomes.n), t_critical((1 - confidence) / 2, None)
-    center, margin = (k + z**2 / 2) / (n + z**2), z * np.sqrt(k * (n - k) / n + z**2 / 4) / (n + z**2)
+    k = successes(outcomes)
+    n = if_positive(outcomes.n)
+    z = t_critical((1 - confidence) / 2, None)
+    center = (k + z**2 / 2) / (n + z**2)
+    margin = z * np.sqrt(k * (n - k) / n + z**2 / 4) / (n + z**2)
     ends = {"ci_low": np.where((k == 0) & (n > 0), 0, center - margin), "ci_high": np.where(k == n, 1, center + margin)}
     return {"estimate": k / n, "std_error": np.sqrt(k * (n - k) / n**3), **ends, "margin": margin, "n": outcomes.n}
 

@@ -35,7 +35,8 @@ def lift_of(a: Metric, b: Metric, critical: np.ndarray) -> Lift:
     growth = np.sign(a.mean) * ratio(b.mean_minus(a), np.abs(a.mean))
     variance = if_positive(_variance(a, b, growth))
     # At growth + d, the variance is variance + slope·d + of_baseline·d².
-    above, below = _variance(a, b, growth + 1), _variance(a, b, growth - 1)
+    above = _variance(a, b, growth + 1)
+    below = _variance(a, b, growth - 1)
     slope = (above - below) / 2
     of_baseline = (above + below) / 2 - variance
     room = 1 / critical**2 - of_baseline  # if there is none, the baseline may be 0, and one end or both are infinite

@@ -40,12 +40,15 @@ def difference(a: float, b: float) -> float:
 
 def _gap(a: Summary, b: Summary, equal_var: bool) -> tuple[Fields, np.ndarray]:
     """The difference of two means, a minus b, and the degrees of freedom of its standard error."""
-    estimate, n = a.mean_minus(b), a.n + b.n
+    estimate = a.mean_minus(b)
+    n = a.n + b.n
     pooled = ratio(a.ss + b.ss, n - 2)
     if equal_var:
-        variance, df = pooled * (1 / a.n + 1 / b.n), np.where(a.n * b.n > 0, n - 2, np.nan)
+        variance = pooled * (1 / a.n + 1 / b.n)
+        df = np.where(a.n * b.n > 0, n - 2, np.nan)
     else:
-        of_a, of_b = a.variance() / a.n, b.variance() / b.n
+        of_a = a.variance() / a.n
+        of_b = b.variance() / b.n
         variance = of_a + of_b
         df = 1 / ((of_a / variance) ** 2 / (a.n - 1) + (of_b / variance) ** 2 / (b.n - 1))
     effect_size = ratio(estimate, np.sqrt(pooled))
@@ -131,6 +134,7 @@ def ztest_1samp(x: Summary, mu: float, sigma: float | None, alternative: str, co
     Example:
         SELECT ztest_1samp(iq, mu := 100, sigma := 15) FROM (VALUES (112), (108), (96), (121)) t(iq)
     """
-    distance, sd = x.mean_minus(mu), sigma or x.sd()
+    distance = x.mean_minus(mu)
+    sd = sigma or x.sd()
     test = estimate_test(x.mean, ratio(sd, np.sqrt(x.n)), None, alternative, confidence, distance)
     return test | {"effect_size": ratio(distance, sd), "n": x.n}

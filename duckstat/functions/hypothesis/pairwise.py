@@ -65,7 +65,8 @@ def pairwise_mannwhitney(cells: Cells[Ordered], adjust: str) -> Lists | None:
         SELECT pairwise_mannwhitney(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
     cells = cells.baseline_first()
-    (first, second, labels), x = all_pairs(cells), cells.states
+    first, second, labels = all_pairs(cells)
+    x = cells.states
     if not len(first):
         return None
     n = x.n[first] + x.n[second]

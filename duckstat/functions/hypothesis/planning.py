@@ -48,7 +48,8 @@ LIFT = Number("lift", domain=FINITE, doc="The relative change to find: 0.1 takes
 
 
 def _power(effect_size: np.ndarray, n: np.ndarray, alpha: np.ndarray, alternative: str) -> np.ndarray:
-    df, shift = if_positive(2 * n - 2), effect_size * np.sqrt(n / 2)
+    df = if_positive(2 * n - 2)
+    shift = effect_size * np.sqrt(n / 2)
     directions = {"two-sided": (1, -1), "greater": (1,), "less": (-1,)}[alternative]
     critical = t_critical(alpha / len(directions), df)
     tails = [scipy.stats.nct.sf(critical, df, np.clip(sign * shift, -1e4, 1e4)) for sign in directions]
@@ -75,13 +76,15 @@ def ttest_sample_size(columns: np.ndarray, alternative: str) -> np.ndarray:
     """
     effect_size, power, alpha = columns
     guess = 2 * ((t_critical(alpha / 2, None) + np.abs(t_critical(power, None))) / effect_size) ** 2
-    too_few, enough = np.ones_like(guess), np.ceil(np.minimum(2 * guess + 1000, 1e15))
+    too_few = np.ones_like(guess)
+    enough = np.ceil(np.minimum(2 * guess + 1000, 1e15))
     enough[~(_power(effect_size, enough, alpha, alternative) >= power)] = np.nan
     while (enough - too_few > 1).any():
         check_interrupt()
         middle = np.ceil((too_few + enough) / 2)
         reaches = _power(effect_size, middle, alpha, alternative) >= power
-        too_few, enough = np.where(reaches, too_few, middle), np.where(reaches, middle, enough)
+        too_few = np.where(reaches, too_few, middle)
+        enough = np.where(reaches, middle, enough)
     return enough
 
 
@@ -98,13 +101,15 @@ def min_detectable_effect(columns: np.ndarray, alternative: str) -> np.ndarray:
     def reaches(errors: np.ndarray) -> np.ndarray:
         return _power(errors * one_error, n, alpha, alternative) >= power
 
-    too_small, enough = np.zeros_like(n), 10 + 10 * t_critical(alpha / 2, if_positive(2 * n - 2))
+    too_small = np.zeros_like(n)
+    enough = 10 + 10 * t_critical(alpha / 2, if_positive(2 * n - 2))
     enough[reaches(too_small) | ~reaches(enough)] = np.nan
     while (enough - too_small > 1e-12 * enough).any():
         check_interrupt()
         middle = (too_small + enough) / 2
         is_enough = reaches(middle)
-        too_small, enough = np.where(is_enough, too_small, middle), np.where(is_enough, middle, enough)
+        too_small = np.where(is_enough, too_small, middle)
+        enough = np.where(is_enough, middle, enough)
     return enough * one_error * sd
 
 

@@ -56,7 +56,9 @@ def prop_test(groups: Sides[Summary], alternative: str, confidence: float) -> Fi
         SELECT prop_test(i % 10 < 2 + i // 500, i // 500) FROM range(1000) t(i)
     """
     (k0, n0), (k1, n1) = ((successes(side), side.n) for side in (groups.baseline, groups.comparison))
-    p0, p1, pooled = k0 / n0, k1 / n1, (k0 + k1) / (n0 + n1)
+    p0 = k0 / n0
+    p1 = k1 / n1
+    pooled = (k0 + k1) / (n0 + n1)
     z = ratio(p1 - p0, np.sqrt(pooled * (1 - pooled) * (1 / n0 + 1 / n1)))
     std_error = np.sqrt(p0 * (1 - p0) / n0 + p1 * (1 - p1) / n1)
     low, high = interval(p1 - p0, if_positive(std_error), None, alternative, confidence).values()
@@ -81,7 +83,9 @@ def binom_test(outcomes: Summary, p: float, alternative: str, confidence: float)
     Example:
         SELECT binom_test(i < 15) FROM range(20) t(i)
     """
-    k, n, tail = successes(outcomes), if_positive(outcomes.n), tail_share(alternative, confidence)
+    k = successes(outcomes)
+    n = if_positive(outcomes.n)
+    tail = tail_share(alternative, confidence)
     tables, which = np.unique(np.column_stack([k, outcomes.n]).astype(int), axis=0, return_inverse=True)
     exact = [scipy.stats.binomtest(*table, p, alternative).pvalue if table[1] else np.nan for table in tables.tolist()]
     low = np.where(k == 0, 0, special.betaincinv(k, n - k + 1, tail))

@@ -40,14 +40,19 @@ from duckstat.numerics.sorted_runs import SortedRuns
 
 def mann_whitney_test(a: Ordered, b: Ordered, alternative: str) -> Fields:
     u, _, _, ties = compare(in_blocks(a, b), len(a.n), with_ties=True)
-    pairs, n = if_positive(a.n * b.n.astype(float)), (a.n + b.n).astype(float)
+    pairs = if_positive(a.n * b.n.astype(float))
+    n = (a.n + b.n).astype(float)
     spread = (n + 1) - ties / (n * (n - 1))
     sd = np.sqrt(pairs / 12 * np.where(spread > 1, spread, np.nan))  # it is at least 3 unless all values tie
-    less, greater = special.ndtr((u - pairs / 2 + 0.5) / sd), special.ndtr((pairs / 2 - u + 0.5) / sd)
+    less = special.ndtr((u - pairs / 2 + 0.5) / sd)
+    greater = special.ndtr((pairs / 2 - u + 0.5) / sd)
     is_small = (np.maximum(a.n, b.n) < 50) | (np.minimum(a.n, b.n) <= 8)
     for group in interruptible(np.flatnonzero(is_small & (pairs > 0) & (ties == 0))):
-        own_u, m, k = int(u[group]), int(a.n[group]), int(b.n[group])
-        less[group], greater[group] = mann_whitney_cdf(own_u, m, k), mann_whitney_cdf(m * k - own_u, m, k)
+        own_u = int(u[group])
+        m = int(a.n[group])
+        k = int(b.n[group])
+        less[group] = mann_whitney_cdf(own_u, m, k)
+        greater[group] = mann_whitney_cdf(m * k - own_u, m, k)
     return {
         "statistic": np.where(pairs > 0, u, np.nan),
         "p_value": either_tail(less, greater, alternative),
@@ -85,9 +90,11 @@ def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, flo
     nonzero = differences[differences != 0]
     if not len(nonzero) or np.isnan(nonzero).any():
         return (np.nan,) * 4
-    ranks, n = np.abs(nonzero), float(len(nonzero))
+    ranks = np.abs(nonzero)
+    n = float(len(nonzero))
     ties = replace_by_ranks(ranks)
-    above, total = ranks[nonzero > 0].sum(), n * (n + 1) / 2
+    above = ranks[nonzero > 0].sum()
+    total = n * (n + 1) / 2
     if len(differences) > (13 if ties or n < len(differences) else 50):
         return _normal_signed_rank_test(above, n, ties)
     chances = np.zeros(int(2 * total) + 1)  # of each sum of doubled ranks, over all choices of signs
@@ -145,7 +152,8 @@ def kruskal(cells: Cells[Ordered]) -> Fields:
     Example:
         SELECT kruskal(i // 2 + i % 3 * 4, i % 3) FROM range(15) t(i)
     """
-    x, n = cells.states, cells.sums(cells.states.n)
+    x = cells.states
+    n = cells.sums(cells.states.n)
     sums, ties = _rank_sums(x, n)
     spread = (n + 1) - ties / (n * (n - 1))
     between = cells.sums(x.n * (sums / x.n - (n[cells.group] + 1) / 2) ** 2)
@@ -154,7 +162,8 @@ def kruskal(cells: Cells[Ordered]) -> Fields:
 
 
 def _smirnov_test(a: np.ndarray, b: np.ndarray, alternative: str) -> tuple[float, float]:
-    m, n = len(a), len(b)
+    m = len(a)
+    n = len(b)
     if not m or not n:
         return np.nan, np.nan
     if m * n >= 10_000:
@@ -162,7 +171,8 @@ def _smirnov_test(a: np.ndarray, b: np.ndarray, alternative: str) -> tuple[float
     pooled = np.sort(np.concatenate([a, b]))
     gaps = n * np.searchsorted(np.sort(a), pooled, "right") - m * np.searchsorted(np.sort(b), pooled, "right")
     gap = float({"two-sided": np.abs(gaps), "greater": gaps, "less": -gaps}[alternative].max())
-    above, below = np.inf if alternative == "less" else gap, np.inf if alternative == "greater" else gap
+    above = np.inf if alternative == "less" else gap
+    below = np.inf if alternative == "greater" else gap
     return gap / (m * n), smirnov_tail(pooled, m, n, above, below)
 
 
@@ -173,8 +183,10 @@ def _large_smirnov_test(runs: SortedRuns, m: float, n: float, alternative: str) 
     above = below = 0.0  # how far the first sample's cdf gets from the second's
     for _, first, second in tallies(runs.from_the_top()):
         gaps = second / n - first / m
-        above, below = max(above, gaps.max()), max(below, -gaps.min())
-    gap, effective = {"two-sided": max(above, below), "greater": above, "less": below}[alternative], m * n / (m + n)
+        above = max(above, gaps.max())
+        below = max(below, -gaps.min())
+    gap = {"two-sided": max(above, below), "greater": above, "less": below}[alternative]
+    effective = m * n / (m + n)
     if alternative == "two-sided":
         return {"statistic": gap, "p_value": scipy.stats.kstwo.sf(gap, round(effective))}
     z = np.sqrt(effective) * gap
@@ -199,7 +211,8 @@ def ks_test(groups: Sides[Ordered], alternative: str) -> Fields:
     Example:
         SELECT ks_test(x, g) FROM (VALUES (1, 'a'), (2, 'a'), (4, 'a'), (3, 'b'), (8, 'b'), (9, 'b')) t(x, g)
     """
-    a, b = groups.comparison, groups.baseline
+    a = groups.comparison
+    b = groups.baseline
     if runs := runs_if_too_large([a, b], a.n + b.n, copies=8):
         return _large_smirnov_test(runs, float(a.n[0]), float(b.n[0]), alternative) | sizes(groups)
     pairs = list(zip(a.samples, b.samples, strict=True))

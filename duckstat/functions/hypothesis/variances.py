@@ -56,9 +56,12 @@ def ftest(groups: Sides[Summary], alternative: str, confidence: float) -> Fields
         SELECT ftest(x, g) FROM (VALUES (4, 'a'), (5, 'a'), (6, 'a'), (1, 'b'), (5, 'b'), (12, 'b')) t(x, g)
     """
     f = ratio(groups.comparison.variance(), groups.baseline.variance())
-    test, tail = f_result(f, groups.comparison.n - 1, groups.baseline.n - 1), tail_share(alternative, confidence)
-    df, df_resid = test["df"], test["df_resid"]
-    low, high = f * special.fdtri(df_resid, df, tail), f / special.fdtri(df, df_resid, tail)
+    test = f_result(f, groups.comparison.n - 1, groups.baseline.n - 1)
+    tail = tail_share(alternative, confidence)
+    df = test["df"]
+    df_resid = test["df_resid"]
+    low = f * special.fdtri(df_resid, df, tail)
+    high = f / special.fdtri(df, df_resid, tail)
     test["p_value"] = either_tail(special.fdtr(df, df_resid, f), test["p_value"], alternative)
     return test | {"estimate": f} | bounded(low, high, alternative, 0, np.inf) | sizes(groups)
 
@@ -70,7 +73,8 @@ def levene(cells: Cells[Samples], center: str) -> Fields:
     Example:
         SELECT levene(x, g) FROM (VALUES (4, 'a'), (5, 'a'), (7, 'a'), (1, 'b'), (5, 'b'), (12, 'b')) t(x, g)
     """
-    x, distances = cells.states, cells.states.values
+    x = cells.states
+    distances = cells.states.values
     distances -= x.spread(distances[x.starts[:-1]])  # so that an offset does not round the centres
     distances -= x.spread(quantiles_of(x, [0.5])[0] if center == "median" else x.sums(distances) / x.n)
     mean = x.sums(np.abs(distances, out=distances)) / x.n
@@ -90,7 +94,8 @@ def bartlett(cells: Cells[Summary]) -> Fields:
     Example:
         SELECT bartlett(x, g) FROM (VALUES (4, 'a'), (5, 'a'), (7, 'a'), (1, 'b'), (5, 'b'), (12, 'b')) t(x, g)
     """
-    x, k = cells.states, cells.sizes
+    x = cells.states
+    k = cells.sizes
     df = cells.sums(x.n - 1)
     pooled = cells.sums(x.ss) / df
     relative = if_positive(x.variance()) / pooled[cells.group]

@@ -36,11 +36,14 @@ def _boosted(rows: Training, n_estimators: int, learning_rate: float, max_depth:
     from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    prepared, reservation = tree_rows(rows), GrowingReservation()
+    prepared = tree_rows(rows)
+    reservation = GrowingReservation()
     if rows.classes:
-        new_booster, tree = AdaBoostClassifier, _counted(DecisionTreeClassifier, reservation)(max_depth=max_depth or 1)
+        new_booster = AdaBoostClassifier
+        tree = _counted(DecisionTreeClassifier, reservation)(max_depth=max_depth or 1)
     else:
-        new_booster, tree = AdaBoostRegressor, _counted(DecisionTreeRegressor, reservation)(max_depth=max_depth or 3)
+        new_booster = AdaBoostRegressor
+        tree = _counted(DecisionTreeRegressor, reservation)(max_depth=max_depth or 3)
     booster = new_booster(tree, n_estimators=n_estimators, learning_rate=learning_rate, random_state=rows.seed)
     try:
         with sklearn.config_context(assume_finite=True):  # its trees take NaN, though it would refuse that itself
@@ -69,7 +72,8 @@ def adaboost(rows: Training, n_estimators: int | None, learning_rate: float, max
     Example:
         SELECT predict(adaboost(x BETWEEN 30 AND 60, struct_pack(x)), {x: 45}) FROM range(100) t(x)
     """
-    output, shrinkage = Output.for_classes(rows.classes), NO_SHRINKAGE
+    output = Output.for_classes(rows.classes)
+    shrinkage = NO_SHRINKAGE
 
     def score(fitted: Training, x: np.ndarray) -> np.ndarray:
         try:

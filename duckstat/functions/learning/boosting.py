@@ -115,7 +115,8 @@ def _varies(rows: Training) -> bool:
 
 def _boosted(library: str, task: Boosting, early_stopping: bool | None = False) -> Ensemble:
     """It overwrites the x of the task's rows, which are still in the table's own values."""
-    booster, rows = LIBRARIES[library], task.rows
+    booster = LIBRARIES[library]
+    rows = task.rows
     if library == "catboost" and not _varies(rows):  # which it would refuse
         output = Output.for_classes(rows.classes)
         return Ensemble.constant(output, best_constant(rows, output, _quantile_of(task)), len(rows.predictors))
@@ -134,7 +135,9 @@ def _boosted(library: str, task: Boosting, early_stopping: bool | None = False) 
 
 def _scores_by_round(ensemble: Ensemble, rows: Training, x: np.ndarray, rounds: list[int]) -> list[np.ndarray]:
     """The raw scores of the rows x after each of these numbers of rounds."""
-    scores, found, done = np.tile(ensemble.base, (len(x), 1)), [], 0
+    scores = np.tile(ensemble.base, (len(x), 1))
+    found = []
+    done = 0
     for tree, values in zip(ensemble.trees, values_of_trees(ensemble, rows.predictors, x), strict=True):
         end = tree.output + values.shape[1]
         scores[:, tree.output : end] += values
@@ -215,7 +218,8 @@ def gradient_boosting(
     shrinkage = NO_SHRINKAGE
     if rows.holds_back:
         rounds, shrinkage = _choose_rounds(library, task)
-        task, early_stopping = replace(task, n_estimators=rounds), False
+        task = replace(task, n_estimators=rounds)
+        early_stopping = False
     too_few_rows = library in ("sklearn", "lightgbm") and len(rows) < 2 * min_samples_leaf
     if not shrinkage.factor:
         note = _TOO_FEW_ROWS if too_few_rows else shrinkage.note("n_estimators")

@@ -49,7 +49,9 @@ def values_reached(tree: Tree, columns: np.ndarray, rows: np.ndarray, by_sets: C
 
 def values_of_trees(ensemble: Ensemble, predictors: list[Predictor], x: np.ndarray) -> Iterator[np.ndarray]:
     """What each tree adds to the raw scores of the rows x, which are coded as in `Training`."""
-    columns, rows, by_sets = np.array(x.T, order="C"), np.arange(len(x)), []
+    columns = np.array(x.T, order="C")
+    rows = np.arange(len(x))
+    by_sets = []
     for place, predictor in enumerate(predictors):
         if not predictor.levels:
             continue

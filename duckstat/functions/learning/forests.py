@@ -117,7 +117,8 @@ def _mean_of(trees: list[Tree], prepared: TreeRows, importance: np.ndarray | Non
 
 def _tree_to_prune(rows: Training, criterion: str | None) -> Callable[[float], Ensemble]:
     """It grows a tree, and returns a function from the cost of a split to what is left of that tree."""
-    prepared, fewest_rows = tree_rows(rows), min(len(rows) // 40 + 1, 5)
+    prepared = tree_rows(rows)
+    fewest_rows = min(len(rows) // 40 + 1, 5)
     tree = _new_tree(rows, criterion, min_samples_leaf=fewest_rows, random_state=rows.seed)
     grown = single_tree(_grow(tree, prepared.rows.x, prepared.rows, prepared.rows.weights))
     prior_rows = 1 if rows.classes else 0  # so that a small leaf is not certain of its class
@@ -171,7 +172,8 @@ def _affordable_leaves(rows: Training, trees: int) -> int | None:
 
 def _bootstrap_counts(rows: Training, seed: int) -> np.ndarray:
     """How often each row is drawn, as in scikit-learn's forests."""
-    random, n = np.random.RandomState(seed), len(rows)
+    random = np.random.RandomState(seed)
+    n = len(rows)
     drawn = random.randint(0, n, n) if rows.weights is None else random.choice(n, n, p=rows.shares)
     return np.bincount(drawn, minlength=n)
 
@@ -196,8 +198,10 @@ def _grow_forest(rows: Training, count: int, options: dict[str, Any]) -> list[_G
 
 def _out_of_bag_means(forest: list[_Grown], prepared: TreeRows) -> np.ndarray:
     """Each row's prediction, in the library's units, by the trees that did not draw it. It is NaN if all did."""
-    rows, columns = prepared.rows, np.ascontiguousarray(prepared.rows.x.T)
-    sums, counts = np.zeros((len(rows), max(rows.classes, 1))), np.zeros(len(rows))
+    rows = prepared.rows
+    columns = np.ascontiguousarray(prepared.rows.x.T)
+    sums = np.zeros((len(rows), max(rows.classes, 1)))
+    counts = np.zeros(len(rows))
     for grown in interruptible(forest):
         left_out = np.flatnonzero(np.unpackbits(grown.is_left_out))
         sums[left_out] += values_reached(grown.tree, columns, left_out)
@@ -224,7 +228,8 @@ def _choose_smoothing(rows: Training, count: int, options: dict[str, Any]) -> tu
     """Out-of-bag rows would not do, since their outcomes helped to put the levels of text in order."""
 
     def trial(fitted: Training, x: np.ndarray) -> list[np.ndarray]:
-        prepared, unused = tree_rows(fitted), np.zeros(len(rows.predictors))
+        prepared = tree_rows(fitted)
+        unused = np.zeros(len(rows.predictors))
         trees = [grown.tree for grown in _grow_forest(prepared.rows, min(count, _TREES_OF_FOLD), options)]
         forests = (_mean_of([smoothed(tree, prior) for tree in trees], prepared, unused) for prior in _PRIOR_ROWS)
         return [scores_of(forest, rows.predictors, x) for forest in forests]

@@ -32,7 +32,8 @@ def _as_json(booster: Any) -> dict[str, Any]:
 def _tree(tree: dict[str, Any], features: list[dict[str, Any]]) -> Tree:
     """All splits of a level are alike. The last one that it lists is the root, which gives the leaves our order."""
     splits = (tree["splits"] or [])[::-1]
-    own, counts = [features[split["float_feature_index"]] for split in splits], 2 ** np.arange(len(splits))
+    own = [features[split["float_feature_index"]] for split in splits]
+    counts = 2 ** np.arange(len(splits))
     predictors = np.repeat([feature["flat_feature_index"] for feature in own], counts)
     return Tree(
         np.append(predictors, np.full(2 ** len(splits), LEAF)).astype(np.int32),
@@ -69,7 +70,8 @@ def ensemble_of(booster: Any) -> Ensemble:
             "CatBoost's cat_features, text_features and embedding_features cannot be represented. "
             "Encode them as numbers, or fit with gradient_boosting(..., library := 'catboost')."
         )
-    output, model = _output(booster), _as_json(booster)
+    output = _output(booster)
+    model = _as_json(booster)
     if "oblivious_trees" not in model:
         raise WrongCall("CatBoost's grow_policy 'Depthwise' or 'Lossguide' cannot be represented.")
     scale, bias = model["scale_and_bias"]

@@ -30,8 +30,12 @@ _OUTPUTS = {
     **dict.fromkeys(("binary", "cross_entropy"), Output.LOG_ODDS),
     "multiclass": Output.LOG_CHANCES,
 }
-_IS_CATEGORICAL, _DEFAULTS_LEFT = 1, 2  # the first two bits of a split's `decision_type`
-_NONE_MISSING, _ZERO_MISSING = 0, 1  # values of its next two
+# The first two bits of a split's `decision_type`.
+_IS_CATEGORICAL = 1
+_DEFAULTS_LEFT = 2
+# Values of its next two bits.
+_NONE_MISSING = 0
+_ZERO_MISSING = 1
 _ZERO = float(np.float32(1e-35))  # it reads any number up to this size as 0
 
 
@@ -48,8 +52,10 @@ def _numbers(section: dict[str, str], name: str, type: type = float) -> np.ndarr
 
 def _listed_codes(section: dict[str, str]) -> Iterator[tuple[int, int, np.ndarray]]:
     """Each split by categories, with its predictor and the codes that go left. All else goes right."""
-    predictors, set_numbers = _numbers(section, "split_feature", int), _numbers(section, "threshold")
-    starts, words = _numbers(section, "cat_boundaries", int), _numbers(section, "cat_threshold", int).astype("<u4")
+    predictors = _numbers(section, "split_feature", int)
+    set_numbers = _numbers(section, "threshold")
+    starts = _numbers(section, "cat_boundaries", int)
+    words = _numbers(section, "cat_threshold", int).astype("<u4")
     for split in np.flatnonzero(_numbers(section, "decision_type", int) & _IS_CATEGORICAL).tolist():
         number = int(set_numbers[split])
         bits = np.unpackbits(words[starts[number] : starts[number + 1]].view(np.uint8), bitorder="little")
@@ -58,8 +64,10 @@ def _listed_codes(section: dict[str, str]) -> Iterator[tuple[int, int, np.ndarra
 
 def _tree(section: dict[str, str], output: int, categories: Categories) -> Tree:
     """It numbers splits and leaves apart. Here the leaves follow the splits."""
-    thresholds, decisions = _numbers(section, "threshold"), _numbers(section, "decision_type", int)
-    splits, missing = len(thresholds), decisions >> 2
+    thresholds = _numbers(section, "threshold")
+    decisions = _numbers(section, "decision_type", int)
+    splits = len(thresholds)
+    missing = decisions >> 2
     if section.get("is_linear") == "1":
         raise WrongCall("LightGBM's linear_tree cannot be represented.")
     if (missing == _ZERO_MISSING).any():
@@ -200,7 +208,8 @@ def read(fitted: Any, data: Any) -> Foreign:
     categories = {place: slot_items(missing=np.nan, unseen=np.nan, levels=own) for place, own in codes.items()}
     ensemble = ensemble_of(booster, categories)
 
-    objective, classes = head["objective"].split()[0], getattr(fitted, "classes_", None)
+    objective = head["objective"].split()[0]
+    classes = getattr(fitted, "classes_", None)
     is_regression = classes is None and (is_estimator or objective == "cross_entropy")
     return Foreign(
         kind=boosting_kind(ensemble, is_regression),

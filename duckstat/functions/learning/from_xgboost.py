@@ -55,7 +55,8 @@ def _listed_codes(tree: dict[str, Any]) -> dict[int, list[int]]:
 def _tree(tree: dict[str, Any], output: int, categories: Categories) -> Tree:
     if int(tree["tree_param"]["size_leaf_vector"]) > 1:
         raise WrongCall("XGBoost's multi_output_tree cannot be represented.")
-    conditions, sets = np.array(tree["split_conditions"], np.float32), {}  # at a leaf, its value
+    conditions = np.array(tree["split_conditions"], np.float32)  # at a leaf, its value
+    sets = {}
     thresholds = float32_thresholds(np.nextafter(conditions, np.float32(-np.inf)))  # it goes left if below
     listed = _listed_codes(tree)
     is_by_sets = (np.array(tree["left_children"]) >= 0) & np.isin(tree["split_indices"], list(categories))
@@ -77,12 +78,14 @@ def _tree(tree: dict[str, Any], output: int, categories: Categories) -> Tree:
 
 
 def _ensemble(learner: dict[str, Any], categories: Categories) -> Ensemble:
-    objective, settings = learner["objective"]["name"], learner["learner_model_param"]
+    objective = learner["objective"]["name"]
+    settings = learner["learner_model_param"]
     if objective not in _OUTPUTS:
         raise WrongCall(f"XGBoost's objective {objective!r} cannot be represented.")
     if int(settings["num_target"]) > 1:
         raise WrongCall("a model of several targets cannot be represented.")
-    output, model = _OUTPUTS[objective], _model_of(learner)
+    output = _OUTPUTS[objective]
+    model = _model_of(learner)
     base = np.resize(np.array(json.loads(settings["base_score"]), np.float32), max(int(settings["num_class"]), 1))
     if output == Output.LOG_ODDS:
         base = -np.log(1 / base - 1)  # in float32, as it does
@@ -193,7 +196,8 @@ def read(fitted: Any, data: Any) -> Foreign:
         learner = _learner_of(booster[: int(best) + 1])
     ensemble = _ensemble(learner, categories)
 
-    objective, classes = learner["objective"]["name"], getattr(fitted, "classes_", None)
+    objective = learner["objective"]["name"]
+    classes = getattr(fitted, "classes_", None)
     is_regression = classes is None and (is_estimator or objective == "reg:logistic")
     return Foreign(
         kind=boosting_kind(ensemble, is_regression),

@@ -136,7 +136,8 @@ class _Judge:
         standard = (scores - center) / spread
         if self.output == Output.NUMBER:
             mean = self.shares @ self.y
-            slope, intercepts = max(self.shares @ (standard[:, 0] * (self.y - mean)), 0.0), np.array([mean])
+            slope = max(self.shares @ (standard[:, 0] * (self.y - mean)), 0.0)
+            intercepts = np.array([mean])
         else:
             slope, intercepts = self._logistic_fit(standard)
         return Shrinkage(slope / spread, intercepts - slope / spread * center)
@@ -150,7 +151,8 @@ class _Judge:
 
         def loss_and_gradient(numbers: np.ndarray) -> tuple[float, np.ndarray]:
             check_interrupt()
-            slope, intercepts = numbers[0], numbers[1:]
+            slope = numbers[0]
+            intercepts = numbers[1:]
             losses, slopes = _log_losses_and_slopes(intercepts + slope * scores, y)
             by_slope = np.sum(weights @ (slopes * scores)) + slope / _CALIBRATION_SD**2
             return weights @ losses + (slope / _CALIBRATION_SD) ** 2 / 2, np.append(by_slope, weights @ slopes)
@@ -184,8 +186,10 @@ def hold_back(
     The loss is the log loss, the squared error, or that of the `quantile`. `needs_calibration` says that the scores are
     not meant as means or log-odds. With `stops_early`, the settings go from the most cautious to the closest fit.
     """
-    constant, folds = best_constant(rows, output, quantile), _folds(rows)
-    best_setting, best_shrinkage = settings[0], Shrinkage(0.0, constant)
+    constant = best_constant(rows, output, quantile)
+    folds = _folds(rows)
+    best_setting = settings[0]
+    best_shrinkage = Shrinkage(0.0, constant)
     if not folds:
         return best_setting, best_shrinkage
     held_out = rows[np.concatenate(folds)]
@@ -196,12 +200,15 @@ def hold_back(
     last_gain = 0
     for place, scores in enumerate(_held_out_scores(rows, folds, trial)):
         shrinkage = judge.best_calibration(scores) if needs_calibration else judge.best_shrinkage(scores)
-        loss, raw_loss = judge.loss(shrinkage.of(scores)), judge.loss(scores)
+        loss = judge.loss(shrinkage.of(scores))
+        raw_loss = judge.loss(scores)
         if loss < (1 - _LEAST_GAIN) * best_loss or raw_loss < (1 - _LEAST_GAIN) * best_raw_loss:
             last_gain = place
         best_raw_loss = min(best_raw_loss, raw_loss)
         if loss < (1 - 1e-9) * best_loss:
-            best_loss, best_setting, best_shrinkage = loss, settings[place], shrinkage
+            best_loss = loss
+            best_setting = settings[place]
+            best_shrinkage = shrinkage
         if stops_early and place - last_gain >= _PATIENCE:
             break
     return best_setting, judge.toward_constant(judge.credence(best_loss)).after(best_shrinkage)

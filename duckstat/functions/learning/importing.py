@@ -93,7 +93,8 @@ def _stored(foreign: Foreign, names: list[str]) -> pa.Table:
 
 
 def _imported(fitted: Any, names: Sequence[str] | None, data: Any) -> pa.Table:
-    library, name = type(fitted).__module__.partition(".")[0], type(fitted).__name__
+    library = type(fitted).__module__.partition(".")[0]
+    name = type(fitted).__name__
     if library not in _READERS or not hasattr(fitted, "predict"):
         raise WrongCall(
             f"{name} cannot be represented. "

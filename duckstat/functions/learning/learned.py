@@ -142,9 +142,11 @@ def _description(model: Stored, title: str, measures: Sequence[str], details: De
     if not _is_fitted(model):
         return without_estimates(title, model)
     notes = notes_of(model)
-    contents, classes = Contents(model), class_names(model)
+    contents = Contents(model)
+    classes = class_names(model)
     _output_and_width(model, contents)
-    importance, table = _importance(contents), {}
+    importance = _importance(contents)
+    table = {}
     if importance and (total := sum(importance.values())):
         names = sorted(importance, key=lambda name: -importance[name])[:_MOST_SHOWN]
         table = {"predictor": names, "importance": np.round([importance[name] / total for name in names], 4).tolist()}

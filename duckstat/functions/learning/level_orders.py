@@ -10,7 +10,9 @@ from duckstat.functions.learning.training import ID, Training
 from duckstat.functions.learning.trees import slot_items
 
 _FOLDS = 5
-_FEW_LEVELS, _MANY_ROWS = 16, 100  # in all, and for each level. Either makes a row's own part harmless.
+# Few levels, or many rows for each level, make a row's own part harmless.
+_FEW_LEVELS = 16
+_MANY_ROWS = 100
 _STRONG_SIGNAL = 4  # and so does an F statistic above this
 
 
@@ -34,7 +36,8 @@ def _level_means(levels: np.ndarray, count: int, excess: np.ndarray, weights: np
 def _f_statistic(levels: np.ndarray, count: int, excess: np.ndarray, weights: np.ndarray) -> float:
     """How much more the levels' means differ than chance would have them."""
     means = _level_means(levels, count, excess, weights, prior=0)[levels]
-    between, within = weights @ means**2, weights @ (excess - means) ** 2
+    between = weights @ means**2
+    within = weights @ (excess - means) ** 2
     return np.nan_to_num(between * (len(levels) - count) / (within * (count - 1)), nan=0.0)
 
 
@@ -46,15 +49,18 @@ def _ranks_from_zero(means: np.ndarray) -> np.ndarray:
 
 def order_by_outcome(rows: Training, place: int) -> np.ndarray:
     """Overwrite a text predictor's column, and return the value of each slot. An id or an unseen level gets 0."""
-    values, count = rows.x[:, place], len(rows.predictors[place].levels or [])
+    values = rows.x[:, place]
+    count = len(rows.predictors[place].levels or [])
     known = np.flatnonzero(values >= 0)
-    levels, weights = values[known].astype(np.int64), rows.shares[known]
+    levels = values[known].astype(np.int64)
+    weights = rows.shares[known]
     values[values == ID] = 0
     if not len(known):
         return slot_items(missing=np.nan, unseen=0, levels=np.zeros(count))
     weights = weights / weights.mean()
     outcome = _outcome_as_number(rows.y[known], rows.classes, levels, weights)
-    excess, rows_of_level = outcome - np.mean(weights * outcome), len(known) / count
+    excess = outcome - np.mean(weights * outcome)
+    rows_of_level = len(known) / count
     signal = _f_statistic(levels, count, excess, weights)
     prior = rows_of_level / max(signal - 1, 0.5)  # empirical Bayes: the weaker the signal, the nearer to 0
     means = _level_means(levels, count, excess, weights, prior)

@@ -39,7 +39,8 @@ def losses_and_slopes(scores: np.ndarray, y: np.ndarray, classes: int) -> tuple[
     if classes == 2:
         return np.logaddexp(0, (1 - 2 * y) * scores[:, 0]), special.expit(scores) - y[:, None]
     log_chances = special.log_softmax(scores, axis=1)
-    slopes, own = np.exp(log_chances), (np.arange(len(y)), y)
+    slopes = np.exp(log_chances)
+    own = (np.arange(len(y)), y)
     slopes[own] -= 1
     return -log_chances[own], slopes
 
@@ -48,7 +49,9 @@ def linear_model(
     rows: Training, scaling: Scaling, weights: np.ndarray, constants: np.ndarray, **fields: Any
 ) -> Learned:
     """A predictor's importance is the standard deviation of what it adds to the scores."""
-    owners, shares, importance = owners_of(rows.predictors), rows.shares, []
+    owners = owners_of(rows.predictors)
+    shares = rows.shares
+    importance = []
     unit = np.abs(weights).max() or 1
     for place, predictor in enumerate(rows.predictors):
         own = weights[:, owners == place] / unit

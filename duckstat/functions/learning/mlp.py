@@ -46,7 +46,9 @@ from duckstat.functions.learning.training import Training
 
 HIDDEN = Constants("hidden", [100], domain=whole_numbers(1, 4096), doc="The number of units in each hidden layer.")
 ALPHA = Constant("alpha", 0.0001, domain=NOT_NEGATIVE, doc="The strength of the penalty on the squared weights.")
-_MOST_LAYERS, _LEAST_GAIN, _BLOCK = 20, 1e-4, 128
+_MOST_LAYERS = 20
+_LEAST_GAIN = 1e-4
+_BLOCK = 128
 _EPOCHS = (2, 4, 7, 11, 17, 25, 35, 50, 70, 100, 140, 200)  # among which it chooses
 _PRODUCTS_AT_ONCE = 1 << 28  # between two looks for an interrupt
 _ONE_AT_A_TIME = threading.Lock()  # scikit-learn's loop holds the GIL, and threads that compete for it are slower
@@ -149,7 +151,8 @@ def _train_while_it_gains(
         loss = losses[-1] if held_out is None else _held_out_loss(network, held_out)
         last_gain = epoch if loss < best - _LEAST_GAIN else last_gain
         if loss < best or epoch == 0:
-            best, layers = loss, _layers_of(network)
+            best = loss
+            layers = _layers_of(network)
         if epoch - last_gain > PATIENCE:
             break
     return layers, losses
@@ -178,7 +181,8 @@ def mlp(
     Example:
         SELECT predict(mlp(abs(x - 500) < 200, struct_pack(x)), {x: 500}) FROM range(1000) t(x)
     """
-    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
+    x, scaling = standard_rows(rows)
+    y, mean, sd = standard_outcome(rows)
     standard = replace(rows, x=x, y=y).with_mean_weight_1()
 
     def trial(fitted: Training, x: np.ndarray) -> Iterator[np.ndarray]:
@@ -188,7 +192,8 @@ def mlp(
             if epoch in _EPOCHS:
                 yield _raw_scores(_layers_of(own), x)
 
-    network, shrinkage = _new_network(standard, hidden, alpha, learning_rate), NO_SHRINKAGE
+    network = _new_network(standard, hidden, alpha, learning_rate)
+    shrinkage = NO_SHRINKAGE
     if rows.holds_back:
         chosen, shrinkage = hold_back(standard, Output.for_classes(rows.classes), trial, _EPOCHS, stops_early=True)
         losses = [_train_epoch(network, standard) for _ in range(chosen)]

@@ -40,7 +40,9 @@ def _minimized(
     rows: Training, penalties: np.ndarray, start: np.ndarray | None = None, tolerance: float = 1e-15
 ) -> tuple[np.ndarray, bool]:
     """The weights, with a row for each score, and whether they converged. Column 0 of x is the intercept's."""
-    x, shares, scores = rows.x, rows.shares, score_count(rows.classes)
+    x = rows.x
+    shares = rows.shares
+    scores = score_count(rows.classes)
     basis = _whitener(x, shares, penalties)
     origin = np.zeros((scores, x.shape[1])) if start is None else start
 
@@ -86,7 +88,8 @@ def multinomial(rows: Training, alpha: float | None) -> Learned:
     """
     x, scaling = standard_rows(rows)
     x = np.column_stack([np.ones(len(rows)), x])
-    standard, shrinkage = replace(rows, x=x), NO_SHRINKAGE
+    standard = replace(rows, x=x)
+    shrinkage = NO_SHRINKAGE
     if alpha is None:
         chosen, shrinkage = hold_back(standard, Output.for_classes(rows.classes), _trial, _ALPHAS, stops_early=True)
         penalties = _standard_penalties(standard, chosen)
@@ -96,7 +99,8 @@ def multinomial(rows: Training, alpha: float | None) -> Learned:
         penalties = np.minimum((np.sqrt(alpha / total_weight) * factors) ** 2, 1e100)
 
     weights, has_converged = _minimized(standard, penalties)
-    slopes, constants = shrinkage.factor * weights[:, 1:], shrinkage.of(weights[:, 0])
+    slopes = shrinkage.factor * weights[:, 1:]
+    constants = shrinkage.of(weights[:, 0])
     losses, _ = losses_and_slopes(constants + x[:, 1:] @ slopes.T, rows.y, rows.classes)
     note = shrinkage.note("alpha")
     if not has_converged:

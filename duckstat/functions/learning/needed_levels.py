@@ -81,7 +81,8 @@ def with_needed_levels(ensemble: Ensemble, predictors: list[Predictor], **fields
     by_sets = [
         place for place, each in enumerate(predictors) if each.levels is not None and place not in ensemble.slot_values
     ]
-    slots, kept_predictors = {}, list(predictors)
+    slots = {}
+    kept_predictors = list(predictors)
     for place, needed in _needed_levels(ensemble, predictors, by_sets).items():
         all_levels = predictors[place].levels or []
         levels = [all_levels[number] for number in needed]

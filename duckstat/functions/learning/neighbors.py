@@ -43,7 +43,8 @@ WEIGHTS = Choice(
     among=("uniform", "distance"),
     doc="With 'distance', a neighbour counts by 1 over its distance.",
 )
-MOST_ROWS, _BLOCK = 1_000_000, 256
+MOST_ROWS = 1_000_000
+_BLOCK = 256
 _COUNTS = (200, 120, 75, 50, 30, 20, 12, 8, 5, 3, 2, 1)  # of neighbours, among which it chooses
 _ROWS_TO_CHOOSE = 50_000  # since the time that it takes grows with their square
 
@@ -66,11 +67,13 @@ def _mean_of_neighbors(fit: _Neighbors, batch: Batch) -> None:
         block = block_of(batch, start, _BLOCK)
         x = np.ascontiguousarray(outputs_of(fit.columns, block).T)
         is_complete = np.isfinite(x.sum(axis=1))
-        found, sums = find_nearest(fit.tree, x[is_complete], fit.k), np.empty(fit.scores)
+        found = find_nearest(fit.tree, x[is_complete], fit.k)
+        sums = np.empty(fit.scores)
         for score in range(fit.scores):
             output_of(block, score)[:] = np.nan
         for place, row in enumerate(np.flatnonzero(is_complete)):
-            squares, total = found.squares[place], 0.0
+            squares = found.squares[place]
+            total = 0.0
             if np.isinf(squares[-1]):
                 continue
             sums[:] = 0
@@ -91,7 +94,8 @@ def _mean_of_neighbors(fit: _Neighbors, batch: Batch) -> None:
 
 def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
     scaling = Scaling.load(contents)
-    columns, points = scaling.column_scorer(contents, given), contents.array("points", None, scaling.width)
+    columns = scaling.column_scorer(contents, given)
+    points = contents.array("points", None, scaling.width)
     n = len(points)
     fit = _Neighbors(
         columns.nested,
@@ -110,7 +114,8 @@ def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
 def _means_of_nearest(rows: Training, tree: PointTree, x: np.ndarray, counts: list[int], weights: str) -> np.ndarray:
     """For each count of neighbours, the raw scores of the rows x."""
     found = find_nearest(tree, x, min(max(counts), len(rows)))
-    parts, y = rows.shares[found.points], rows.y[found.points]
+    parts = rows.shares[found.points]
+    y = rows.y[found.points]
     if weights == "distance":
         parts *= np.where(found.squares[:, :1] > 0, 1 / np.sqrt(found.squares), found.squares == 0)
     if not rows.classes:
@@ -126,7 +131,8 @@ def _choose_k(rows: Training, output: Output, weights: str) -> tuple[int, Shrink
 
     def trial(fitted: Training, x: np.ndarray) -> np.ndarray:
         fitted = fitted[tree_order(fitted.x)]
-        tree, blocks = point_tree(fitted.x), np.split(x, range(_BLOCK, len(x), _BLOCK))
+        tree = point_tree(fitted.x)
+        blocks = np.split(x, range(_BLOCK, len(x), _BLOCK))
         return np.hstack([_means_of_nearest(fitted, tree, block, counts, weights) for block in interruptible(blocks)])
 
     return hold_back(rows[:_ROWS_TO_CHOOSE], output, trial, counts)
@@ -152,8 +158,10 @@ def knn(rows: Training, k: int | None, weights: str) -> Learned:
     if k and len(rows) < k:
         raise CannotFit(f"There are fewer rows than k, which is {k}. Lower k, or leave it out.")
     x, scaling = standard_rows(replace(rows, weights=None))
-    rows, output = replace(rows, x=x), Output.CHANCES if rows.classes else Output.NUMBER
-    parts, shrinkage = scaling.parts | {"weights": weights}, NO_SHRINKAGE
+    rows = replace(rows, x=x)
+    output = Output.CHANCES if rows.classes else Output.NUMBER
+    parts = scaling.parts | {"weights": weights}
+    shrinkage = NO_SHRINKAGE
     if k is None:
         k, shrinkage = _choose_k(rows, output, weights)
         parts |= {"factor": shrinkage.factor, "offsets": shrinkage.offsets}

@@ -84,7 +84,8 @@ class _TreeProbes:
         predictors = np.concatenate([tree.split_predictors for tree in self.trees])
         thresholds = np.concatenate([tree.thresholds for tree in self.trees])
         sample = self.random.choice(len(thresholds), min(len(thresholds), 100 * self.width), replace=False)
-        predictors, thresholds = predictors[sample], thresholds[sample]
+        predictors = predictors[sample]
+        thresholds = thresholds[sample]
         x = np.empty((count, self.width))
         for place in range(self.width):
             if place in self.categories:

@@ -28,7 +28,8 @@ def _nodes_of(tree: Tree) -> _Nodes:
 
 def _gains(nodes: _Nodes) -> np.ndarray:
     """How much each node's split lowers the sum of squares, which for classes is Gini's impurity."""
-    gains, first = np.zeros(len(nodes.left)), nodes.left[nodes.is_split]
+    gains = np.zeros(len(nodes.left))
+    first = nodes.left[nodes.is_split]
     squares = np.sum((nodes.means[first] - nodes.means[first + 1]) ** 2, axis=1)
     gains[nodes.is_split] = squares / (1 / nodes.covers[first] + 1 / nodes.covers[first + 1])
     return gains
@@ -55,7 +56,8 @@ def pruned(tree: Tree, cost: float) -> Tree:
     nodes = _nodes_of(tree)
     gains = _gains(nodes)
     is_kept = _net_gains(nodes.is_split, nodes.left, gains, cost * gains.sum()) > 0
-    thresholds, missing_goes_left = np.zeros(len(gains)), np.zeros(len(gains), bool)
+    thresholds = np.zeros(len(gains))
+    missing_goes_left = np.zeros(len(gains), bool)
     thresholds[nodes.is_split] = tree.thresholds
     missing_goes_left[nodes.is_split] = tree.missing_goes_left
     return linked_tree(

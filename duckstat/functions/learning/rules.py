@@ -8,7 +8,8 @@ import numpy as np
 from duckstat.declare import Contents, Predictor, as_text, listed
 from duckstat.functions.learning.trees import FIRST_LEVEL, UNSEEN, StoredTrees, float32_thresholds, node_totals
 
-_MOST_LINES, _MOST_DEPTH = 256, 20
+_MOST_LINES = 256
+_MOST_DEPTH = 20
 
 
 def _as_value(threshold: float, predictor: Predictor) -> str:
@@ -37,7 +38,8 @@ class _Branch:
 
 class _Rules:
     def __init__(self, contents: Contents, classes: list[str]) -> None:
-        self._predictors, self._classes = contents.predictors, classes
+        self._predictors = contents.predictors
+        self._classes = classes
         self._tree = tree = StoredTrees(contents, len(classes) or 1)
         self._split_number = np.cumsum(tree.is_split) - 1
         self._covers = node_totals(tree.is_split, tree.left, tree.covers)
@@ -45,11 +47,15 @@ class _Rules:
         self._values = tree.base + np.column_stack(sums) / self._covers[:, None]
 
     def _branches(self, above: _Branch) -> Iterator[_Branch]:
-        tree, place = self._tree, self._tree.predictors[above.node]
-        predictor, split = self._predictors[place], self._split_number[above.node]
-        threshold, name = tree.thresholds[split], as_text(predictor.name)
+        tree = self._tree
+        place = self._tree.predictors[above.node]
+        predictor = self._predictors[place]
+        split = self._split_number[above.node]
+        threshold = tree.thresholds[split]
+        name = as_text(predictor.name)
         for is_right in (False, True):
-            levels, gets_nulls = above.levels, tree.missing_goes_left[split] != is_right
+            levels = above.levels
+            gets_nulls = tree.missing_goes_left[split] != is_right
             if predictor.levels and not tree.set_sizes[place]:
                 slots = levels.get(place, np.arange(UNSEEN, len(tree.slot_values[place])))
                 goes_here = (tree.slot_values[place][slots] > threshold) == is_right
@@ -65,16 +71,20 @@ class _Rules:
             yield _Branch(condition, tree.left[above.node] + is_right, levels, lacks_nulls)
 
     def _answer(self, node: int) -> str:
-        values, share = self._values[node], f"share {100 * self._covers[node] / self._covers[0]:.3g}%"
+        values = self._values[node]
+        share = f"share {100 * self._covers[node] / self._covers[0]:.3g}%"
         if not self._classes:
             return f"{as_text(values[0])} ({share})"
         return f"{as_text(self._classes[values.argmax()])} (chance {values.max():.2f}, {share})"
 
     def _depth_that_fits(self) -> int:
-        depth, level, lines = 0, np.array([0]), 0
+        depth = 0
+        level = np.array([0])
+        lines = 0
         while depth < _MOST_DEPTH:
             children = self._tree.left[level[self._tree.is_split[level]]]
-            level, lines = np.concatenate([children, children + 1]), lines + 2 * len(children)
+            level = np.concatenate([children, children + 1])
+            lines = lines + 2 * len(children)
             if lines > _MOST_LINES:
                 break
             depth += 1

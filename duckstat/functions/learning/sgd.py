@@ -107,7 +107,8 @@ class _Descended(NamedTuple):
 
 
 def _descended(rows: Training, learning_rate: float | None, epochs: int, batch_size: int) -> _Descended:
-    batch_size, shape = min(batch_size, len(rows)), (score_count(rows.classes), rows.x.shape[1])
+    batch_size = min(batch_size, len(rows))
+    shape = (score_count(rows.classes), rows.x.shape[1])
     fit = _Descent(rows.x, rows.y, rows.shares * len(rows), rows.classes, np.zeros(shape), np.zeros(shape))
     of_all, of_rows = _curvatures(fit, batch_size)
     usual_rate = 1 / (of_all + np.quantile(of_rows, 0.99, method="lower"))
@@ -116,7 +117,9 @@ def _descended(rows: Training, learning_rate: float | None, epochs: int, batch_s
     first_loss = _mean_loss(fit)
     losses = []
     for epoch in range(epochs):
-        order, rate, stepping = random.permutation(len(rows)), learning_rate, fit
+        order = random.permutation(len(rows))
+        rate = learning_rate
+        stepping = fit
         if rate is None:  # an extreme row takes a shorter step, so that it need not slow all others
             rate = usual_rate * (1 - epoch / epochs)
             stepping = fit._replace(row_weights=fit.row_weights / np.maximum(rate * of_rows, 1))
@@ -144,9 +147,11 @@ def sgd(rows: Training, learning_rate: float | None, epochs: int | None, batch_s
     Example:
         SELECT round(predict(sgd(2 * x + 1, struct_pack(x)), {x: 200}), 2) FROM range(100) t(x)
     """
-    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
+    x, scaling = standard_rows(rows)
+    y, mean, sd = standard_outcome(rows)
     x = np.column_stack([np.ones(len(rows)), x])
-    standard, shrinkage = replace(rows, x=x, y=y), NO_SHRINKAGE
+    standard = replace(rows, x=x, y=y)
+    shrinkage = NO_SHRINKAGE
 
     def score(fitted: Training, x: np.ndarray) -> np.ndarray:
         return x @ _descended(fitted, None, _EPOCHS, batch_size).weights.T
@@ -158,5 +163,6 @@ def sgd(rows: Training, learning_rate: float | None, epochs: int | None, batch_s
     if found.has_diverged:
         note = f"It diverged: the loss grew. Lower learning_rate to {found.safe_rate:.1g} or less, or leave it out."
         raise CannotFit(note, fields)
-    slopes, constants = shrinkage.factor * found.weights[:, 1:], shrinkage.of(found.weights[:, 0])
+    slopes = shrinkage.factor * found.weights[:, 1:]
+    constants = shrinkage.of(found.weights[:, 0])
     return linear_model(rows, scaling, sd * slopes, mean + sd * constants, **fields, note=shrinkage.note("epochs"))

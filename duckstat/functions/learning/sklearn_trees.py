@@ -31,9 +31,12 @@ def _right_slots(bitset: np.ndarray, missing_goes_left: bool, codes: np.ndarray)
 
 def single_tree(estimator: Any, categories: Categories | None = None) -> Tree:
     """Of a decision tree. A classifier's values are the chances of its classes."""
-    tree, sets = estimator.tree_, {}
+    tree = estimator.tree_
+    sets = {}
     if categories:
-        predictors, bitsets, missing_goes_left = tree.feature, tree._left_cat_bitset, tree.missing_go_to_left > 0
+        predictors = tree.feature
+        bitsets = tree._left_cat_bitset
+        missing_goes_left = tree.missing_go_to_left > 0
         for node in np.flatnonzero(np.isin(predictors, list(categories))).tolist():
             sets[node] = _right_slots(bitsets[node], missing_goes_left[node], categories[predictors[node]])
     return linked_tree(
@@ -60,7 +63,8 @@ def from_forest(forest: Any, categories: Categories | None = None) -> Ensemble:
 
 
 def from_adaboost(booster: Any) -> Ensemble:
-    trees, classes = list(map(single_tree, booster.estimators_)), class_count(booster)
+    trees = list(map(single_tree, booster.estimators_))
+    classes = class_count(booster)
     weights = booster.estimator_weights_[: len(trees)]
     if not classes:
         return Ensemble(trees, Output.NUMBER, np.zeros(1), booster.feature_importances_, median_weights=weights)
@@ -94,7 +98,8 @@ def from_booster(booster: Any) -> Ensemble:
 
 
 def _histogram_tree(tree: Any, output: int, predictors: np.ndarray, categories: Categories) -> Tree:
-    nodes, sets = tree.nodes, {}
+    nodes = tree.nodes
+    sets = {}
     node_predictors = predictors[nodes["feature_idx"]]
     for node in np.flatnonzero(~nodes["is_leaf"].astype(bool) & np.isin(node_predictors, list(categories))).tolist():
         bitset = tree.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
@@ -132,7 +137,8 @@ def from_histogram_booster(booster: Any, categories: Categories) -> Ensemble:
     """In `categories`, a slot that it did not see is NaN."""
     is_number = [place not in categories for place in range(booster.n_features_in_)]
     predictors = np.argsort(is_number, kind="stable")  # of each of its columns: it puts the categorical ones first
-    trees, gains = [], np.zeros(len(predictors))
+    trees = []
+    gains = np.zeros(len(predictors))
     for stage in booster._predictors:
         for output, tree in enumerate(stage):
             trees.append(_histogram_tree(tree, output, predictors, categories))

@@ -28,8 +28,10 @@ from duckstat.functions.learning.training import Training
 
 def mean_and_sd(values: np.ndarray, shares: np.ndarray) -> tuple[float, float]:
     """Of finite values of any size. The standard deviation of a constant is exactly 0."""
-    low, high = values.min(), values.max()
-    middle, reach = low / 2 + high / 2, high / 2 - low / 2
+    low = values.min()
+    high = values.max()
+    middle = low / 2 + high / 2
+    reach = high / 2 - low / 2
     if reach < 1e-300:
         return middle, 0.0
     scaled = (values - middle) / reach
@@ -81,7 +83,8 @@ class Scaling:
     def scorer(self, contents: Contents, given: list[Column], weights: np.ndarray, constants: Any = 0) -> Scorer:
         """Output j is constants[j] + weights[j] · the row's columns."""
         of_numbers, of_levels = np.split(weights, [len(self.centers)], axis=1)
-        inputs, weights = contents.inputs(given), of_numbers * self.factors
+        inputs = contents.inputs(given)
+        weights = of_numbers * self.factors
         return additive_scorer(inputs, weights, constants=constants, centers=self.centers, effects=of_levels)
 
     def column_scorer(self, contents: Contents, given: list[Column]) -> Scorer:
@@ -96,7 +99,10 @@ def standard_rows(rows: Training) -> tuple[np.ndarray, Scaling]:
             f"the predictors make {len(owners):,} terms, but the limit is {MOST_TERMS:,}. Leave out an id, merge rare "
             "levels, or use gradient_boosting, which takes any number of levels."
         )
-    x, shares, centers, factors = np.zeros((len(rows), len(owners))), rows.shares, [], []
+    x = np.zeros((len(rows), len(owners)))
+    shares = rows.shares
+    centers = []
+    factors = []
     for place, (predictor, values) in interruptible(enumerate(zip(rows.predictors, rows.x.T, strict=True))):
         first_column = np.argmax(owners == place)
         if predictor.levels:

@@ -37,9 +37,11 @@ GAMMA = Constant(
     "gamma", None, domain=ABOVE_ZERO, doc="How narrow the kernel is. By default 1 / (columns · their variance)."
 )
 MOST_ROWS = 50_000
-_FOLDS, _CALIBRATION_ROWS = 3, 3000
+_FOLDS = 3
+_CALIBRATION_ROWS = 3000
 _BLOCK = 500  # rows that are scored between two looks for an interrupt
-_CACHE_BYTES, _MOST_STEPS = 200e6, 10_000_000
+_CACHE_BYTES = 200e6
+_MOST_STEPS = 10_000_000
 
 
 def _fitted(rows: Training, **options: Any) -> Any:
@@ -58,7 +60,8 @@ def _fitted(rows: Training, **options: Any) -> Any:
 
 def _raw_scores(fitted: Training, x: np.ndarray, **options: Any) -> np.ndarray:
     """Of the rows x, by a machine of the fitted rows."""
-    machine, blocks = _fitted(fitted, **options), interruptible(np.split(x, range(_BLOCK, len(x), _BLOCK)))
+    machine = _fitted(fitted, **options)
+    blocks = interruptible(np.split(x, range(_BLOCK, len(x), _BLOCK)))
     if not fitted.classes:
         return np.concatenate([machine.predict(block) for block in blocks])[:, None]
     margins = np.concatenate([machine.decision_function(block) for block in blocks])
@@ -75,7 +78,8 @@ def _sharpness(rows: Training, **options: Any) -> float:
     scores = np.empty((len(rows), rows.classes))
     for fold in interruptible(np.unique(folds[folds >= 0])):
         scores[folds == fold] = _raw_scores(rows[folds != fold], rows.x[folds == fold], **options)
-    scores, held_out = scores[folds >= 0], rows[folds >= 0]
+    scores = scores[folds >= 0]
+    held_out = rows[folds >= 0]
     doubt = 1 / (len(held_out) + 2)  # so that a few rows which are all right do not make it certain
 
     def log_loss(log_sharpness: float) -> float:
@@ -128,21 +132,26 @@ def svm(rows: Training, kernel: str, c: float | None, gamma: float | None) -> Le
             f"a group has {found}, but the limit is {MOST_ROWS:,} rows and {MOST_CLASSES} classes, as the time grows "
             "with their square. Use gradient_boosting or sgd, or fit on a sample."
         )
-    (x, scaling), (y, mean, sd) = standard_rows(rows), standard_outcome(rows)
-    rows, gamma = replace(rows, x=x, y=y), gamma or 1 / (scaling.width * x.var() or 1)
+    x, scaling = standard_rows(rows)
+    y, mean, sd = standard_outcome(rows)
+    rows = replace(rows, x=x, y=y)
+    gamma = gamma or 1 / (scaling.width * x.var() or 1)
     options: dict[str, Any] = {"kernel": kernel, "C": c or 1, "gamma": gamma}
-    output, shrinkage = Output.LOG_CHANCES if rows.classes else Output.NUMBER, NO_SHRINKAGE
+    output = Output.LOG_CHANCES if rows.classes else Output.NUMBER
+    shrinkage = NO_SHRINKAGE
     if rows.holds_back:
         rows = rows.with_mean_weight_1()  # since they multiply c
         shrinkage = shrinkage_of(rows, output, partial(_raw_scores, **options), needs_calibration=True)
 
     if shrinkage.factor:
         machine = _fitted(rows, **options)
-        kept, constants = _vectors_of(machine, rows), machine.intercept_
+        kept = _vectors_of(machine, rows)
+        constants = machine.intercept_
         note = "It stopped before it had converged. Lower c." if machine.fit_status_ else None
         fields = {"n_support": len(machine.support_), "note": note}
     else:
-        kept, constants = _no_vectors(rows), np.zeros(max(math.comb(rows.classes, 2), 1))
+        kept = _no_vectors(rows)
+        constants = np.zeros(max(math.comb(rows.classes, 2), 1))
         fields = {"n_support": 0, "note": shrinkage.note("c")}
 
     parts = scaling.parts | {"kernel": kernel, "gamma": float(gamma), "vectors": kept.vectors, "owners": kept.owners}

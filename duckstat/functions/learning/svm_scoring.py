@@ -68,7 +68,8 @@ def _likeness(fit: _Machine, vector: int, x: np.ndarray, out: np.ndarray) -> Non
 def _margins(fit: _Machine, batch: Batch) -> None:
     for start in range(0, batch.size, _BLOCK):
         block = block_of(batch, start, _BLOCK)
-        x, likeness = outputs_of(fit.columns, block), np.empty(block.size)
+        x = outputs_of(fit.columns, block)
+        likeness = np.empty(block.size)
         for margin in range(len(fit.constants)):
             output_of(block, margin)[:] = fit.constants[margin]
         for vector in range(len(fit.vectors)):
@@ -83,11 +84,13 @@ def _margins(fit: _Machine, batch: Batch) -> None:
 @inlined
 def _score_classes(margins: np.ndarray, scores: np.ndarray) -> None:
     """A class scores its worst margin. The one with the most wins is the prediction, and so must score highest."""
-    wins, pair = np.zeros(len(scores)), 0
+    wins = np.zeros(len(scores))
+    pair = 0
     scores[:] = np.inf
     for first in range(len(scores)):
         for second in range(first + 1, len(scores)):
-            scores[first], scores[second] = min(scores[first], margins[pair]), min(scores[second], -margins[pair])
+            scores[first] = min(scores[first], margins[pair])
+            scores[second] = min(scores[second], -margins[pair])
             wins[first if margins[pair] > 0 else second] += 1
             pair += 1
     winner = wins.argmax()
@@ -135,7 +138,8 @@ def machine_scorer(contents: Contents, scores: int, given: list[Column]) -> Scor
     if scores > MOST_CLASSES:
         raise damaged("it has too many classes")
     scaling = Scaling.load(contents)
-    columns, vectors = scaling.column_scorer(contents, given), contents.array("vectors", None, scaling.width)
+    columns = scaling.column_scorer(contents, given)
+    vectors = contents.array("vectors", None, scaling.width)
     weights = contents.array("weights", len(vectors), max(scores - 1, 1))
     owners = contents.array("owners", len(vectors), domain=whole_numbers(0, scores - 1))
     fit = _Machine(

@@ -74,7 +74,8 @@ class Group:
         return self.data.shape[1]
 
     def training(self, balanced: bool, seed: int, threads: int, holds_back: bool) -> Training:
-        width, classes = len(self.predictors), 0 if self.classes is None else len(self.classes)
+        width = len(self.predictors)
+        classes = 0 if self.classes is None else len(self.classes)
         if not self.n:
             raise CannotFit("There are no rows to fit. Each lacks a value that is needed, or has a weight of 0.")
         if classes == 1:
@@ -137,7 +138,8 @@ def _number_levels(factor: Factor, out: np.ndarray, drops_ids: bool) -> pa.Array
     if len(factor.levels) > len(out):  # so that a small group does not pay for the levels of all others
         codes, places, counts = np.unique(factor.codes[is_known], return_inverse=True, return_counts=True)
     else:
-        codes, places = np.arange(len(factor.levels)), factor.codes[is_known]
+        codes = np.arange(len(factor.levels))
+        places = factor.codes[is_known]
         counts = np.bincount(places, minlength=len(codes))
     has_ids = drops_ids and np.count_nonzero(counts) > _VERY_MANY_LEVELS
     is_kept = counts >= (2 if has_ids else 1)
@@ -176,7 +178,8 @@ def groups_of(samples: Samples, width: int, drops_ids: bool) -> list[Group]:
     factors = [samples.factor(place) if column.is_label else None for place, column in enumerate(samples.columns)]
     groups = []
     for span in samples.slices():
-        data, own = samples.data[:, span], [None if factor is None else factor[span] for factor in factors]
+        data = samples.data[:, span]
+        own = [None if factor is None else factor[span] for factor in factors]
         if len(data) > width + 1 and not (has_weight := data[-1] > 0).all():
             data = data.compress(has_weight, axis=1)
             own = [None if factor is None else factor[has_weight] for factor in own]

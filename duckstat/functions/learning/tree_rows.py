@@ -99,7 +99,8 @@ class TreeRows:
 
     def restore(self, ensemble: Ensemble) -> Ensemble:
         """The library's trees as trees of the table's own values."""
-        trees, base = list(map(self._in_own_units, ensemble.trees)), self.center + self.unit * ensemble.base
+        trees = list(map(self._in_own_units, ensemble.trees))
+        base = self.center + self.unit * ensemble.base
         return replace(ensemble, trees=trees, base=base, slot_values=self.slot_values)
 
 
@@ -108,11 +109,15 @@ def tree_rows(rows: Training, has_categories: bool = False, most_bins: int | Non
 
     A learner that holds back sees only the order of each predictor's values, so that their units cannot matter.
     """
-    center, unit, rows = 0.0, 1.0, rows.with_mean_weight_1()
+    center = 0.0
+    unit = 1.0
+    rows = rows.with_mean_weight_1()
     if not rows.classes:
         y, center, unit = _outcome_for_library(rows)
         rows = replace(rows, y=y)
-    edges, slot_values, categories = {}, {}, {}
+    edges = {}
+    slot_values = {}
+    categories = {}
     for place, predictor in interruptible(enumerate(rows.predictors)):
         values = rows.x[:, place]
         if has_categories and _suits_sets(rows, place):

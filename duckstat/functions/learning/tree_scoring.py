@@ -45,9 +45,12 @@ class _Trees(NamedTuple):
 @inlined
 def _find_leaves(fit: _Trees, tree: int, keys: np.ndarray, at: np.ndarray, moving: np.ndarray, has_sets: bool) -> None:
     """Write each row's leaf in `at`. `moving` has room to list the rows that may not be at one yet."""
-    nodes, sets, count = fit.walk.nodes, fit.walk.sets, len(keys)
+    nodes = fit.walk.nodes
+    sets = fit.walk.sets
+    count = len(keys)
     for row in range(count):
-        at[row], moving[row] = fit.walk.roots[tree], row
+        at[row] = fit.walk.roots[tree]
+        moving[row] = row
     for _ in range(fit.shared_levels[tree]):
         for row in range(count):
             node = nodes[at[row]]
@@ -85,8 +88,10 @@ def _load_into_cache(walk: Walk, tree: int, scratch: np.ndarray) -> None:
 
 @scorer
 def _sum_of_trees(fit: _Trees, batch: Batch) -> None:
-    keys, sums = keys_of_rows(fit.walk, batch), np.zeros((batch.size, len(fit.base)))
-    at, moving = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    keys = keys_of_rows(fit.walk, batch)
+    sums = np.zeros((batch.size, len(fit.base)))
+    at = np.empty(_BLOCK, np.uint32)
+    moving = np.empty(_BLOCK, np.uint32)
     if len(fit.walk.nodes) <= _FITS_CACHE:
         for start in range(0, batch.size, _BLOCK):
             for tree in range(len(fit.outputs)):
@@ -106,7 +111,8 @@ def _sum_of_trees(fit: _Trees, batch: Batch) -> None:
 @compiled
 def _levels_to_most_leaves(sizes: np.ndarray, is_split: np.ndarray, left: np.ndarray, covers: np.ndarray) -> np.ndarray:
     """For each tree, the level by which half of its training rows were at a leaf."""
-    levels, root = np.zeros(len(sizes), np.int64), 0
+    levels = np.zeros(len(sizes), np.int64)
+    root = 0
     for tree in range(len(sizes)):
         unfinished = 0.0
         for node in range(root, root + sizes[tree]):
@@ -114,7 +120,8 @@ def _levels_to_most_leaves(sizes: np.ndarray, is_split: np.ndarray, left: np.nda
         level_end = next_level_end = root + 1
         for node in range(root, root + sizes[tree]):
             if node == level_end:
-                levels[tree], level_end = levels[tree] + 1, next_level_end
+                levels[tree] = levels[tree] + 1
+                level_end = next_level_end
             next_level_end += 2 * is_split[node]
             unfinished -= 0.0 if is_split[node] else covers[left[node]]
             if unfinished < 0:
@@ -133,7 +140,8 @@ def _weighted_median(fit: _Median, batch: Batch) -> None:
     """The lowest value at which the weights reach half of their total."""
     for start in range(0, batch.size, _BLOCK):
         block = block_of(batch, start, _BLOCK)
-        values, out = outputs_of(fit.of, block), output_of(block, 0)
+        values = outputs_of(fit.of, block)
+        out = output_of(block, 0)
         for row in range(block.size):
             order = np.argsort(values[:, row])
             totals = np.cumsum(fit.weights[order])
@@ -142,8 +150,10 @@ def _weighted_median(fit: _Median, batch: Batch) -> None:
 
 def tree_scorer(contents: Contents, scores: int, given: list[Column]) -> Scorer:
     trees = StoredTrees(contents, scores)
-    count, levels = len(trees.sizes), _levels_to_most_leaves(trees.sizes, trees.is_split, trees.left, trees.covers)
-    walk, steps = walk_of(trees, contents, given), 4 * int(levels.sum()) + count * trees.values.shape[1]
+    count = len(trees.sizes)
+    levels = _levels_to_most_leaves(trees.sizes, trees.is_split, trees.left, trees.covers)
+    walk = walk_of(trees, contents, given)
+    steps = 4 * int(levels.sum()) + count * trees.values.shape[1]
     fit = _Trees(walk, len(trees.sets) > 0, levels, trees.values, trees.outputs, trees.base, trees.divisor)
     if not contents.has("median_weights"):
         return _sum_of_trees(fit, width=scores, steps=steps)

@@ -49,8 +49,11 @@ class _Shapley(NamedTuple):
 @compiled
 def _paths(predictors: np.ndarray, left: np.ndarray, covers: np.ndarray) -> tuple[np.ndarray, ...]:
     """For each node: `earlier`, `shares`, the share of all rows that reach it, and how many predictors lead to it."""
-    parents, earlier, counts = np.full(len(left), -1), np.arange(len(left)), np.zeros(len(left), np.int64)
-    shares, reached = np.ones(len(left)), np.ones(len(left))
+    parents = np.full(len(left), -1)
+    earlier = np.arange(len(left))
+    counts = np.zeros(len(left), np.int64)
+    shares = np.ones(len(left))
+    reached = np.ones(len(left))
     for split in range(len(left)):
         if predictors[split] < 0:
             continue
@@ -59,8 +62,11 @@ def _paths(predictors: np.ndarray, left: np.ndarray, covers: np.ndarray) -> tupl
             above = parents[above]
         for node in (left[split], left[split] + 1):
             share = covers[node] / covers[split] if 0 < covers[split] < np.inf else 0.5
-            parents[node], earlier[node], counts[node] = split, above, counts[split] + (parents[above] < 0)
-            shares[node], reached[node] = max(shares[above] * share, _LEAST_SHARE), reached[split] * share
+            parents[node] = split
+            earlier[node] = above
+            counts[node] = counts[split] + (parents[above] < 0)
+            shares[node] = max(shares[above] * share, _LEAST_SHARE)
+            reached[node] = reached[split] * share
     return earlier, shares, reached, counts
 
 
@@ -76,16 +82,16 @@ class _Work(NamedTuple):
 @inlined
 def _carry_down(fit: _Shapley, tree: int, keys: np.ndarray, work: _Work) -> None:
     root = fit.walk.roots[tree]
-    work.passes[0], work.inverses[0], work.products[0] = 1.0, 1.0, 1.0
+    work.passes[0] = 1.0
+    work.inverses[0] = 1.0
+    work.products[0] = 1.0
     for split in range(root, root + fit.walk.sizes[tree]):
         if fit.predictors[split] >= 0:
             taken = np.int64(child(fit.walk.nodes[split], keys[fit.predictors[split]], fit.walk.sets, True))
             for node in (fit.left[split], fit.left[split] + 1):
-                own, parent, earlier = (
-                    np.uint64(node - root),
-                    np.uint64(split - root),
-                    np.uint64(fit.earlier[node] - root),
-                )
+                own = np.uint64(node - root)
+                parent = np.uint64(split - root)
+                earlier = np.uint64(fit.earlier[node] - root)
                 work.passes[own] = passes = work.passes[earlier] * (node == taken)
                 for point in range(len(fit.points)):
                     f = fit.shares[node] * (1 - fit.points[point]) + passes * fit.points[point]
@@ -98,14 +104,19 @@ def _add_up(fit: _Shapley, tree: int, place: int, work: _Work, terms: np.ndarray
     """A node adds its own (o - z) / f and takes back the earlier one's, which leaves each leaf with its path's last."""
     root = fit.walk.roots[tree]
     for parent in range(root + fit.walk.sizes[tree] - 1, root - 1, -1):
-        above, left = np.uint64(parent - root), fit.left[parent]
+        above = np.uint64(parent - root)
+        left = fit.left[parent]
         if fit.predictors[parent] < 0:
             for point in range(len(fit.points)):
                 work.sums[above, point] = fit.values[left, place] * work.products[above, point]
             continue
-        first, second, earlier = np.uint64(left - root), np.uint64(left + 1 - root), np.uint64(fit.earlier[left] - root)
-        first_gap, second_gap = work.passes[first] - fit.shares[left], work.passes[second] - fit.shares[left + 1]
-        earlier_gap, total = work.passes[earlier] - fit.shares[fit.earlier[left]], 0.0
+        first = np.uint64(left - root)
+        second = np.uint64(left + 1 - root)
+        earlier = np.uint64(fit.earlier[left] - root)
+        first_gap = work.passes[first] - fit.shares[left]
+        second_gap = work.passes[second] - fit.shares[left + 1]
+        earlier_gap = work.passes[earlier] - fit.shares[fit.earlier[left]]
+        total = 0.0
         for point in range(len(fit.points)):
             work.sums[above, point] = work.sums[first, point] + work.sums[second, point]
             total += fit.point_weights[point] * (
@@ -118,7 +129,8 @@ def _add_up(fit: _Shapley, tree: int, place: int, work: _Work, terms: np.ndarray
 
 @scorer
 def _shapley_values(fit: _Shapley, batch: Batch) -> None:
-    shape, width = (fit.walk.sizes.max(), len(fit.points)), len(fit.walk.number_places) + len(fit.walk.text_places)
+    shape = (fit.walk.sizes.max(), len(fit.points))
+    width = len(fit.walk.number_places) + len(fit.walk.text_places)
     work = _Work(np.empty(shape[0]), np.empty(shape), np.empty(shape), np.empty(shape))
     for row, keys in enumerate(keys_of_rows(fit.walk, batch)):
         terms = np.zeros((len(fit.base), width))

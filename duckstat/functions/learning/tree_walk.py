@@ -36,7 +36,8 @@ _NODE = np.dtype(
 )
 Nodes = Annotated[np.ndarray, ArrayType(_NODE)]
 Keys = Annotated[np.ndarray, ArrayType(np.dtype(np.uint64))]
-_LEAF, _NAN = np.uint64(0xFFF8 << 48), np.uint64(2**64 - 1)
+_LEAF = np.uint64(0xFFF8 << 48)
+_NAN = np.uint64(2**64 - 1)
 
 
 class Walk(NamedTuple):
@@ -77,17 +78,23 @@ def _lay_out(
 ) -> None:
     split = first_bit = 0
     for place in range(len(nodes)):
-        node, predictor = nodes[place], predictors[place]
+        node = nodes[place]
+        predictor = predictors[place]
         if predictor == LEAF:
-            node.threshold, node.left, node.missing_goes_left = _LEAF + np.uint64(left[place]), place, 1
+            node.threshold = _LEAF + np.uint64(left[place])
+            node.left = place
+            node.missing_goes_left = 1
             continue
-        node.left, node.predictor = left[place], predictor
+        node.left = left[place]
+        node.predictor = predictor
         if set_sizes[predictor]:
-            node.threshold, node.is_by_sets = first_bit, 1
+            node.threshold = first_bit
+            node.is_by_sets = 1
         else:
             node.missing_goes_left = missing_goes_left[split]
             node.threshold = _key(thresholds[split]) + np.uint64(node.missing_goes_left)
-        split, first_bit = split + 1, first_bit + set_sizes[predictor]
+        split = split + 1
+        first_bit = first_bit + set_sizes[predictor]
 
 
 def walk_of(trees: StoredTrees, contents: Contents, given: list[Column]) -> Walk:
@@ -112,7 +119,8 @@ def keys_of_rows(walk: Walk, batch: Batch) -> np.ndarray:
         for row in range(batch.size):
             keys[row, predictor] = _key(numbers[row])
     for index, predictor in enumerate(walk.text_places):
-        labels, levels = labels_of(walk.inputs, batch, index), levels_of(walk.inputs, batch, index)
+        labels = labels_of(walk.inputs, batch, index)
+        levels = levels_of(walk.inputs, batch, index)
         first_level = walk.inputs.starts[index]
         first_slot = first_level + FIRST_LEVEL * index
         for row in range(batch.size):

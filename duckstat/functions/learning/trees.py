@@ -19,7 +19,8 @@ from duckstat.functions.learning.learned import Learned, Output
 
 LEAF = -1  # in place of a node's predictor
 MISSING, UNSEEN, FIRST_LEVEL = range(3)  # the slots of text
-_FLAG, _BYTE = whole_numbers(0, 1), whole_numbers(0, 255)
+_FLAG = whole_numbers(0, 1)
+_BYTE = whole_numbers(0, 255)
 
 
 def slot_count(predictor: Predictor) -> int:
@@ -56,11 +57,15 @@ class Tree:
 
 @compiled
 def _level_by_level(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    order, done, count = np.zeros(len(left), np.int64), 0, 1
+    order = np.zeros(len(left), np.int64)
+    done = 0
+    count = 1
     while done < count:
-        node, done = order[done], done + 1
+        node = order[done]
+        done = done + 1
         if left[node] >= 0 and count + 2 <= len(order):
-            order[count], order[count + 1] = left[node], right[node]
+            order[count] = left[node]
+            order[count + 1] = right[node]
             count += 2
     return order[:count]
 
@@ -78,10 +83,12 @@ def linked_tree(
     output: int = 0,
 ) -> Tree:
     """From a library's arrays, which have an item for each node. The root is first, and a leaf's `left` is -1."""
-    left, sets = np.array(left, np.int64), sets or {}
+    left = np.array(left, np.int64)
+    sets = sets or {}
     order = _level_by_level(left, np.array(right, np.int64))
     is_split = left[order] >= 0
-    splits, leaves = order[is_split], order[~is_split]
+    splits = order[is_split]
+    leaves = order[~is_split]
     return Tree(
         np.where(is_split, np.asarray(predictors)[order], LEAF).astype(np.int32),
         np.nan_to_num(np.asarray(thresholds, float)[splits], posinf=np.inf, neginf=-np.inf),
@@ -95,7 +102,9 @@ def linked_tree(
 
 def float32_thresholds(thresholds: Any) -> np.ndarray:
     """For a library that rounds x to float32 first: the largest double that it would find at most each threshold."""
-    thresholds, down, up = np.asarray(thresholds, float), np.float32(-np.inf), np.float32(np.inf)
+    thresholds = np.asarray(thresholds, float)
+    down = np.float32(-np.inf)
+    up = np.float32(np.inf)
     below = thresholds.astype(np.float32)
     below = np.where(below > thresholds, np.nextafter(below, down), below)
     halfway = below / np.float64(2) + np.nextafter(below, up) / np.float64(2)
@@ -191,9 +200,11 @@ def _link(sizes: np.ndarray, is_split: np.ndarray, left: np.ndarray) -> bool:
             if node >= next_child:
                 return False
             if is_split[node]:
-                left[node], next_child = next_child, next_child + 2
+                left[node] = next_child
+                next_child = next_child + 2
             else:
-                left[node], leaves = leaves, leaves + 1
+                left[node] = leaves
+                leaves = leaves + 1
         root += size
         if next_child != root:
             return False

@@ -12,7 +12,8 @@ from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import Ensemble
 
 HAS_CATEGORIES = False  # its own are statistics of hashed combinations, which our trees cannot hold
-BYTES_OF_CELL, BYTES_OF_ROW = 8, 80
+BYTES_OF_CELL = 8
+BYTES_OF_ROW = 80
 _BYTES_OF_LEAF = 350
 _BYTES_OF_HISTOGRAM = 256 * 24  # of one leaf and score. Each thread works on one predictor at a time.
 _MOST_DEPTH = 16

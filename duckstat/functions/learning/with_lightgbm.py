@@ -10,7 +10,8 @@ from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import Ensemble
 
 HAS_CATEGORIES = True
-BYTES_OF_CELL, BYTES_OF_ROW = 4, 48
+BYTES_OF_CELL = 4
+BYTES_OF_ROW = 48
 _BYTES_OF_LEAF = 700
 _OBJECTIVES = {"squared_error": "regression", "absolute_error": "regression_l1", "quantile": "quantile"}
 

@@ -47,7 +47,8 @@ def _fill_empty_columns(rows: Training) -> None:
 def boost(task: Boosting) -> Ensemble:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    rows, held_out = task.rows, task.held_out
+    rows = task.rows
+    held_out = task.held_out
     booster = _counting_rounds(HistGradientBoostingClassifier if rows.classes else HistGradientBoostingRegressor)(
         loss=task.loss,
         **({"quantile": task.quantile} if task.loss == "quantile" else {}),

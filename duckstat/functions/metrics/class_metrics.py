@@ -37,7 +37,8 @@ from duckstat.declare import (
 from duckstat.functions.metrics.confusion import Confusion, class_type, confusion
 from duckstat.numerics.inference import ratio
 
-ACTUAL, PREDICTED = Label("actual", doc="The true class."), Label("predicted", doc="The predicted class.")
+ACTUAL = Label("actual", doc="The true class.")
+PREDICTED = Label("predicted", doc="The predicted class.")
 AVERAGE = Choice(
     "average",
     "binary",
@@ -179,7 +180,8 @@ def mcc(counts: Confusion) -> np.ndarray:
     Example:
         SELECT mcc(y, guess) FROM (VALUES (1, 1), (1, 0), (0, 0), (0, 0), (1, 1)) t(y, guess)
     """
-    sums, total = counts.classes.sums, counts.total[counts.classes.group]
+    sums = counts.classes.sums
+    total = counts.total[counts.classes.group]
     a, b = (sums(each * (sums(each)[counts.classes.group] - each)) for each in (counts.actual, counts.predicted))
     return ratio(sums(counts.hits * total - counts.actual * counts.predicted), np.sqrt(a * b))
 

@@ -11,7 +11,8 @@ from duckstat.declare import VARCHAR, Cells, Column, Factor, Id, SqlType, WrongC
 
 def class_type(actual: list[Column], predicted: list[Column]) -> SqlType:
     """The type in which the two columns' labels are compared and reported."""
-    a, b = actual[0].type, predicted[0].type
+    a = actual[0].type
+    b = predicted[0].type
     if a == b or b.id == Id.SQLNULL or (a.is_number and b.is_number and a.id != Id.SQLNULL):
         return a
     if a.id == Id.SQLNULL:
@@ -61,7 +62,8 @@ class Confusion:
 
 
 def confusion(cells: Cells[np.ndarray], actual: list[Column], predicted: list[Column]) -> Confusion:
-    type, cells = class_type(actual, predicted), cells.where(cells.states > 0)
+    type = class_type(actual, predicted)
+    cells = cells.where(cells.states > 0)
     sides = [_as_classes(factor, type) for factor in cells.factors]
     levels = pc.unique(pa.concat_arrays(sides))
     levels = arrays.take(levels, arrays.sort_order(type, levels))
@@ -69,7 +71,8 @@ def confusion(cells: Cells[np.ndarray], actual: list[Column], predicted: list[Co
         Factor(factor.name, arrays.numbers(pc.index_in(side, levels))[factor.codes], levels, type)
         for side, factor in zip(sides, cells.factors, strict=True)
     )
-    width, counts = max(len(levels), 1), cells.states
+    width = max(len(levels), 1)
+    counts = cells.states
     keys, which = np.unique([cells.group * width + truth.codes, cells.group * width + guess.codes], return_inverse=True)
     of_truth, of_guess = which.reshape(2, -1)
     return Confusion(

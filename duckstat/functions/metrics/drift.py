@@ -112,7 +112,8 @@ def _beyond_chance(
     group: np.ndarray, in_a: np.ndarray, in_b: np.ndarray, n_a: np.ndarray, n_b: np.ndarray
 ) -> np.ndarray:
     """The index that Pearson's statistic of all labels implies, less its mean and three standard deviations."""
-    rows, share = in_a + in_b, (n_a / (n_a + n_b))[group]
+    rows = in_a + in_b
+    share = (n_a / (n_a + n_b))[group]
     spread = share * (1 - share)
     excess = np.bincount(group, (in_a - rows * share) ** 2 / (rows * spread) - 1, len(n_a))
     variance = np.bincount(group, 2 + (1 / spread - 6) / rows, len(n_a))
@@ -120,11 +121,14 @@ def _beyond_chance(
 
 
 def _bins_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray], bins: int) -> _Bins:
-    n_a, n_b = a.sums(a.states), b.sums(b.states)
-    codes, width = _sorted_codes(a.factor, b.factor), len(a.factor.levels) + len(b.factor.levels)
+    n_a = a.sums(a.states)
+    n_b = b.sums(b.states)
+    codes = _sorted_codes(a.factor, b.factor)
+    width = len(a.factor.levels) + len(b.factor.levels)
     labels, label_of_cell = np.unique(np.concatenate([a.group, b.group]) * width + codes, return_inverse=True)
     of_a, of_b = np.split(label_of_cell, [len(a.group)])
-    in_a, in_b = np.bincount(of_a, a.states, len(labels)), np.bincount(of_b, b.states, len(labels))
+    in_a = np.bincount(of_a, a.states, len(labels))
+    in_b = np.bincount(of_b, b.states, len(labels))
     most_bins = np.maximum(1 + np.floor(_NOISE / (1 / n_a + 1 / n_b)), bins)
     group = labels // width
     bin_numbers = _bin_of_each_label(group, in_a + in_b, most_bins)
@@ -161,11 +165,14 @@ def psi(values: Sides, gaps: Sides[np.ndarray], bins: int) -> np.ndarray:
     Example:
         SELECT psi(i % 50 + 5 * (i // 500), i // 500) FROM range(1000) t(i)
     """
-    a, b = values.baseline, values.comparison
+    a = values.baseline
+    b = values.comparison
     if isinstance(a, Cells):
-        shares, has_both = _bins_of_labels(a, b, bins), a.sizes * b.sizes > 0
+        shares = _bins_of_labels(a, b, bins)
+        has_both = a.sizes * b.sizes > 0
     else:
-        shares, has_both = _bins_of_numbers(a, b, bins), a.n * b.n > 0
+        shares = _bins_of_numbers(a, b, bins)
+        has_both = a.n * b.n > 0
     missing = np.array([missing / rows for rows, missing in (gaps.baseline, gaps.comparison)])
     missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # as for a side whose state did not count its gaps
     present = 1 - missing

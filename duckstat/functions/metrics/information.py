@@ -49,7 +49,8 @@ def information_gain(table: Cells[np.ndarray]) -> np.ndarray:
         FROM (VALUES (true, false), (true, false), (true, true), (false, true)) t(played, windy)
     """
     table = table.where(table.states > 0)
-    counts, total = table.states, table.sums(table.states)
+    counts = table.states
+    total = table.sums(table.states)
     (of_label, _), (of_feature, _) = (table.margin(factor, counts) for factor in table.factors)
     return np.maximum(
         ratio(table.sums(counts * np.log2(counts * total[table.group] / (of_label * of_feature))), total), 0

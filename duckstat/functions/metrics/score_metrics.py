@@ -37,7 +37,8 @@ from duckstat.numerics.ranks import compare, replace_by_ranks
 
 SCORES_BY_CLASS = PerOutcome(OUTCOME, keep=Sortable(SCORE, WEIGHT))
 Classes = tuple[Ordered, Ordered]  # the negatives' scores, and the positives'
-SCORE_A, SCORE_B = SCORE.but(name="score_a"), SCORE.but(name="score_b")
+SCORE_A = SCORE.but(name="score_a")
+SCORE_B = SCORE.but(name="score_b")
 MAX_POINTS = Constant("max_points", 1000, domain=whole_numbers(2), doc="A longer curve is thinned to this many.")
 CRITERION = Choice("method", "youden", among=("youden", "f1"), doc="Maximise tpr - fpr, or the F1 score.")
 _ROUNDING = 1e-14
@@ -57,10 +58,12 @@ def auc(classes: Classes) -> np.ndarray:
 
 def _placements(negatives: np.ndarray, positives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each row of either class, the share of its pairs with the other class that are in order."""
-    pooled, own = np.concatenate([negatives, positives]), (negatives.copy(), positives.copy())
+    pooled = np.concatenate([negatives, positives])
+    own = (negatives.copy(), positives.copy())
     for values in (pooled, *own):
         replace_by_ranks(values)
-    m, n = len(negatives), len(positives)
+    m = len(negatives)
+    n = len(positives)
     return 1 - (pooled[:m] - own[0]) / n, (pooled[m:] - own[1]) / m
 
 
@@ -150,7 +153,8 @@ def average_precision(classes: Classes) -> np.ndarray:
     def area(counts: Counts) -> float:
         total = before = 0.0
         for _, false, true in counts.stretches():
-            total, before = total + np.diff(true, prepend=before) @ (true / (true + false)), true[-1]
+            total = total + np.diff(true, prepend=before) @ (true / (true + false))
+            before = true[-1]
         return total / counts.positives
 
     return np.array([area(counts) if counts else np.nan for counts in counts_of(*classes)])
@@ -165,14 +169,16 @@ def best_threshold(classes: Classes, method: str) -> np.ndarray:
     """
 
     def best(counts: Counts) -> float:
-        threshold, highest = np.nan, -np.inf
+        threshold = np.nan
+        highest = -np.inf
         for scores, false, true in counts.stretches():
             if method == "youden":
                 merit = true / counts.positives - false / counts.negatives
             else:
                 merit = 2 * true / (true + false + counts.positives)
             if merit.max() > highest + _ROUNDING:
-                threshold, highest = scores[np.argmax(merit >= merit.max() - _ROUNDING)], merit.max()
+                threshold = scores[np.argmax(merit >= merit.max() - _ROUNDING)]
+                highest = merit.max()
         return threshold
 
     return np.array([best(counts) if counts else np.nan for counts in counts_of(*classes)])

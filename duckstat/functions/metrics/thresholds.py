@@ -25,7 +25,8 @@ class Counts(NamedTuple):
 def _with_totals(stretches: Callable[[], Iterable[Stretch]]) -> Counts | None:
     negatives = positives = 0.0
     for _, false, true in stretches():
-        negatives, positives = false[-1], true[-1]
+        negatives = false[-1]
+        positives = true[-1]
     return Counts(stretches, negatives, positives) if negatives and positives else None
 
 
@@ -48,25 +49,32 @@ def counts_of(negatives: Ordered, positives: Ordered) -> Iterator[Counts | None]
 
 def _with_distances(parts: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each part of a curve, and how far along the whole curve its points are."""
-    last, distance = None, 0.0
+    last = None
+    distance = 0.0
     for points in parts:
         last = points[1:, :1] if last is None else last
         along = distance + np.cumsum(np.abs(np.diff(points[1:], prepend=last)).sum(axis=0))
         yield points, along
-        last, distance = points[1:, -1:].copy(), along[-1]
+        last = points[1:, -1:].copy()
+        distance = along[-1]
 
 
 def _thinned(trace: Callable[[], Iterable[np.ndarray]], most: int) -> np.ndarray:
     """At most so many points of a curve, evenly spread along it, with both its ends."""
-    count, length = 0, 0.0
+    count = 0
+    length = 0.0
     for _, along in _with_distances(trace()):
-        count, length = count + len(along), along[-1]
+        count = count + len(along)
+        length = along[-1]
     if count <= most:
         return np.hstack(list(trace()))
-    marks, kept = np.linspace(0, length, most)[:-1], []
+    marks = np.linspace(0, length, most)[:-1]
+    kept = []
     for points, along in _with_distances(trace()):
         reached = np.searchsorted(marks, along[-1], "right")
-        chosen, marks, count = np.searchsorted(along, marks[:reached]), marks[reached:], count - len(along)
+        chosen = np.searchsorted(along, marks[:reached])
+        marks = marks[reached:]
+        count = count - len(along)
         kept.append(points[:, np.unique(chosen if count else np.r_[chosen, len(along) - 1])])
     return np.hstack(kept)
 

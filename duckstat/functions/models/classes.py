@@ -69,7 +69,8 @@ def classifiers(
 ) -> Blocks:
     """`fit` gives the kind's own fields. It is not asked if there is one class, or a number is infinite."""
     [cells] = state
-    label, factors = cells.factor, [factor.baseline_first() for factor in cells.factors[1:]]
+    label = cells.factor
+    factors = [factor.baseline_first() for factor in cells.factors[1:]]
 
     def model(rows: slice) -> Fields:
         frame, numberings = frame_of(predictors, [factor[rows] for factor in factors])
@@ -100,7 +101,8 @@ def describe_classes(model: Stored, title: str, names: Callable[[Frame], list[st
         return Description(
             title, notes=["Nothing could be estimated. There is one class or none, or a value is infinite."]
         )
-    classes, terms = model.labels("classes"), names(Frame.load(model))
+    classes = model.labels("classes")
+    terms = names(Frame.load(model))
     rows = np.column_stack([stored_priors(model), model.matrix("means", len(classes), len(terms))])
     columns = {f"class {spell(label)}": row for label, row in zip(classes, rows, strict=True)}
     return Description(title, {"": ["share", *(f"mean of {term}" for term in terms)], **columns})

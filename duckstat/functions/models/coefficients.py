@@ -66,7 +66,8 @@ def tested_table(
     confidence: float,
 ) -> Lists:
     """The `TESTED` table of one fit. A term that is not estimated is NULL throughout."""
-    estimates, std_errors = np.where(is_estimated, estimates, np.nan), np.where(is_estimated, std_errors, np.nan)
+    estimates = np.where(is_estimated, estimates, np.nan)
+    std_errors = np.where(is_estimated, std_errors, np.nan)
     return coefficient_table(names, wald_tests(estimates[None], std_errors[None], df, confidence))
 
 

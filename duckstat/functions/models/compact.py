@@ -101,7 +101,9 @@ class _RowWeights(NamedTuple):
 
 @scorer
 def _by_each_rows_weights(fit: _RowWeights, batch: Batch) -> None:
-    (terms, values), blobs, out = term_rows(fit.inputs, batch), column_of(batch, fit.column), output_of(batch, 0)
+    terms, values = term_rows(fit.inputs, batch)
+    blobs = column_of(batch, fit.column)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         weights = doubles_in(blobs[row])
         out[row] = mean_at(weighted_sum(weights, terms, values, row), fit.link) if len(weights) == fit.width else np.nan
@@ -127,7 +129,8 @@ def _describe(model: Stored) -> Description:
 def _load(model: Stored, given: list[Column]) -> Scorer:
     """Models with one frame share a scorer, which reads each row's weights where they lie."""
     about = _stored_frame(model)
-    frame, link = Frame.load(about, about.flag("intercept")), about.number("link", whole_numbers(0, max(Link)))
+    frame = Frame.load(about, about.flag("intercept"))
+    link = about.number("link", whole_numbers(0, max(Link)))
     if (weights := next((column for column in given if column.name == "model.weights"), None)) is None:
         raise WrongCall("model.weights must be a BLOB. Pass the fit as it was made, or fit again.")
     width = len(frame.terms) + 1

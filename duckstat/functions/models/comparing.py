@@ -58,7 +58,8 @@ def _check_same_null_model(smaller: Stored, larger: Stored) -> None:
     if larger.has("theta"):  # each negative binomial measures its null deviance with its own theta
         return
     for name in ("n_events", "null_log_likelihood", "null_deviance"):
-        a, b = smaller.figure(name), larger.figure(name)
+        a = smaller.figure(name)
+        b = larger.figure(name)
         if abs(a - b) > 1e-6 * max(abs(a), abs(b), 1):
             raise WrongCall(
                 f"the models were fitted on different outcomes, weights or exposures: {name} is {spell([a, b])}."
@@ -67,7 +68,8 @@ def _check_same_null_model(smaller: Stored, larger: Stored) -> None:
 
 def _includes(larger: Layout, outer_place: int, smaller: Layout, inner_place: int) -> bool:
     """Whether one variable can fit whatever another can, as a factor or a curve can fit a line."""
-    outer, inner = larger.formula.variables[outer_place], smaller.formula.variables[inner_place]
+    outer = larger.formula.variables[outer_place]
+    inner = smaller.formula.variables[inner_place]
     if outer.column.lower() != inner.column.lower():
         return False
     if outer_place in larger.factors:
@@ -104,13 +106,15 @@ def _misfit(model: Stored) -> float:
 def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] | None:
     if smaller is None or larger is None:
         return None
-    inner, outer = linear_of(smaller, _KINDS), linear_of(larger, _KINDS)
+    inner = linear_of(smaller, _KINDS)
+    outer = linear_of(larger, _KINDS)
     _check_comparable(smaller, larger)
     if inner is None or outer is None:
         return {}
     if inner.frame.intercept == outer.frame.intercept:
         _check_same_null_model(smaller, larger)
-    df, gain = rank_of(larger) - rank_of(smaller), _misfit(smaller) - _misfit(larger)
+    df = rank_of(larger) - rank_of(smaller)
+    gain = _misfit(smaller) - _misfit(larger)
     if df < 0:
         raise WrongCall(f"smaller has {-df} more coefficients than larger. Swap them.")
     _check_nested(inner.frame.layout, outer.frame.layout)

@@ -95,7 +95,8 @@ def rows_and_outcomes(
 
 def robust_covariance(rows: ScoredRows, outcomes: Outcomes, se: str, rank: int, is_least_squares: bool) -> Robust:
     """CR1 has Stata's corrections, which for least squares also count the coefficients."""
-    n, clusters = len(outcomes.y), outcomes.n_clusters
+    n = len(outcomes.y)
+    clusters = outcomes.n_clusters
     if outcomes.clusters is None:
         return heteroskedastic(rows, se, n, rank)
     correction = ratio(clusters, clusters - 1) * (ratio(n - 1, n - rank) if is_least_squares else 1)

@@ -62,7 +62,8 @@ def _ranked(model: Stored | None) -> Rows | None:
         raise WrongCall(
             f"model.kind is {spell(model.text('kind'))}, but must be one of trees, sgd or multinomial. {mend}."
         )
-    total, terms = sum(weights.values()), sorted(weights, key=lambda term: -weights[term])
+    total = sum(weights.values())
+    terms = sorted(weights, key=lambda term: -weights[term])
     return [{"term": term, "estimate": weights[term] / total if total else None} for term in terms] or None
 
 
@@ -95,7 +96,8 @@ CLASS = _AnyLabel(
     "label", None, doc="The class to explain. By default the second of two, or else each row's likeliest."
 )
 MODEL = Model("model", made_by="ols", doc="A regression, a model of trees, or one from `sgd` or `multinomial`.")
-_LIKELIEST, _BLOCK = -1, 64
+_LIKELIEST = -1
+_BLOCK = 64
 
 
 class _Chosen(NamedTuple):
@@ -134,7 +136,8 @@ def _base_and_terms(scored: Scored) -> Fields | None:
         return None
     is_defined = ~(np.isnan(scored.outputs) & scored.is_output).any(axis=0) & scored.is_output[0]
     sizes = np.array([len(each.notes) if each else 0 for each in scored.scorers])
-    counts, starts = np.where(is_defined, sizes[scored.which], 0), (np.cumsum(sizes) - sizes)[scored.which]
+    counts = np.where(is_defined, sizes[scored.which], 0)
+    starts = (np.cumsum(sizes) - sizes)[scored.which]
     rows, places = np.nonzero(np.arange(len(scored.outputs) - 1) < counts[:, None])
     keys = labels_at(pa.array(names, pa.large_string()), starts[rows] + places)
     terms = Lists(counts, {"key": keys, "value": scored.outputs[1 + places, rows]}, valid=is_defined)
@@ -163,9 +166,11 @@ def contributions(model: Stored, predictors: list[Column], label: Any) -> Scorer
         raise WrongCall(f"model is from {model.text('kind')}, but must be from {', '.join(others)} or {last}.")
     if (parts := kind.explain(model, predictors)) is None:
         return None
-    place, width = _place_of(label, model, kind.gives), 1 + len(parts.notes)
+    place = _place_of(label, model, kind.gives)
+    width = 1 + len(parts.notes)
     sign = 1
     if kind.gives != Gives.NUMBER and parts.width == width:  # it has only the second class's log-odds
-        place, sign = 0, 1 if place == 1 else -1
+        sign = 1 if place == 1 else -1
+        place = 0
     chosen = _Chosen(parts.nested, width, place, sign)
     return _of_one_class(chosen, width, uses=parts).with_notes(parts.notes)

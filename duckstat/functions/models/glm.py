@@ -189,7 +189,8 @@ def glm(
     def model(rows: FramedRows, outcomes: Outcomes) -> Fields:
         _check_outcomes(outcomes.y, family)
         offset = np.zeros(len(outcomes.y)) if outcomes.exposure is None else np.log(outcomes.exposure)
-        likelihood, fields = _FAMILIES[family].links[link](outcomes.y, outcomes.weights, offset), {}
+        likelihood = _FAMILIES[family].links[link](outcomes.y, outcomes.weights, offset)
+        fields = {}
         if isinstance(likelihood, NegativeBinomial):
             likelihood, fit = _fit_with_theta(rows.x, likelihood)
             fields["theta"] = likelihood.theta
@@ -205,7 +206,8 @@ def glm(
 
 
 def _describe(model: Stored) -> Description:
-    family, link = model.text("family", _FAMILIES), model.text("link", _LINKS)
+    family = model.text("family", _FAMILIES)
+    link = model.text("link", _LINKS)
     ratio_name = {"log": "ratio" if family == "gamma" else "rate_ratio", "logit": "odds_ratio"}.get(link, "")
     measures = "deviance null_deviance df_resid dispersion theta aic"
     return describe_regression(model, f"{_FAMILIES[family].title} with the {link} link", measures, ratio_name)

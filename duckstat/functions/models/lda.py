@@ -49,12 +49,16 @@ def _means_and_scatter(group: ClassCells, basis: np.ndarray) -> tuple[np.ndarray
 
     Each row of `basis` is a combination of the numeric predictors, which takes the place of one.
     """
-    cells, classes, frame = group.cells, group.classes, group.frame
-    means, scatter = np.zeros((len(classes.n), len(frame.terms))), np.zeros((len(frame.terms),) * 2)
+    cells = group.cells
+    classes = group.classes
+    frame = group.frame
+    means = np.zeros((len(classes.n), len(frame.terms)))
+    scatter = np.zeros((len(frame.terms),) * 2)
     if frame.level_ranges:
         deviations = (cells.origin - classes.origin[group.cell_class]) + (cells.rest - classes.rest[group.cell_class])
         products, _, _ = frame.matrix(basis @ deviations.T, group.cell_levels).centred_products(cells.n, cells.n)
-        counts, has_term = np.zeros_like(means), frame.term_of_level != NO_TERM
+        counts = np.zeros_like(means)
+        has_term = frame.term_of_level != NO_TERM
         counts[:, frame.term_of_level[has_term]] = group.level_counts()[:, has_term]
         means = counts / classes.n[:, None]
         scatter = products[1:, 1:] - means.T @ counts
@@ -66,7 +70,8 @@ def _means_and_scatter(group: ClassCells, basis: np.ndarray) -> tuple[np.ndarray
 
 def _keeping_perfect_predictors(within: np.ndarray, between: np.ndarray) -> np.ndarray:
     """Scoring ignores a direction without variance. One in which the classes differ is given a trace of it."""
-    whiten, whiten_within = inverse_root(within + between, drop_singular=True), inverse_root(within, drop_singular=True)
+    whiten = inverse_root(within + between, drop_singular=True)
+    whiten_within = inverse_root(within, drop_singular=True)
     if whiten is None:
         return within
     perfect = len(whiten) - (0 if whiten_within is None else len(whiten_within))
@@ -135,8 +140,10 @@ def _describe(model: Stored) -> Description:
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("covariance"):
         return None
-    frame, priors = Frame.load(model), stored_priors(model)
-    means, covariance = model.matrix("means", len(priors), len(frame.terms)), covariance_of(model, len(frame.terms))
+    frame = Frame.load(model)
+    priors = stored_priors(model)
+    means = model.matrix("means", len(priors), len(frame.terms))
+    covariance = covariance_of(model, len(frame.terms))
     if covariance is None or (whiten := inverse_root(covariance, drop_singular=True)) is None:
         return None
     if model.has("whitening"):

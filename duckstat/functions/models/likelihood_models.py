@@ -92,7 +92,8 @@ def likelihood_model(
 
     if is_robust:
         robust = _robust(fit.information, family, fit.eta, outcomes, se, rank)
-        root, std_errors = robust.root, robust.std_errors
+        root = robust.root
+        std_errors = robust.std_errors
     else:
         root = np.sqrt(model["dispersion"]) * fit.information.in_units(fit.information.inverse_root)
         std_errors = column_lengths(root)

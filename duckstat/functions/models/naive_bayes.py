@@ -80,7 +80,8 @@ def naive_bayes(state: list[Cells[Products]], predictors: Terms, var_smoothing: 
     """
 
     def fit(group: ClassCells) -> Fields:
-        means, priors = group.classes.mean, group.priors
+        means = group.classes.mean
+        priors = group.priors
         variances = np.diagonal(group.classes.covariance(ddof=0), axis1=1, axis2=2)
         overall = priors @ (variances + (means - priors @ means) ** 2)
         counts = group.level_counts() + 1
@@ -105,8 +106,10 @@ def _log_chances(model: Stored, frame: Frame, classes: int) -> np.ndarray:
 
 def _effects_of_normal_dummies(frame: Frame, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Version 1 took each dummy for a normal number. At a level, its own dummy is 1 and the others are 0."""
-    has_term, shape = frame.term_of_level != NO_TERM, (len(means), len(frame.term_of_level))
-    terms, (at_0, at_1) = frame.term_of_level[has_term], np.zeros((2, *shape))
+    has_term = frame.term_of_level != NO_TERM
+    shape = (len(means), len(frame.term_of_level))
+    terms = frame.term_of_level[has_term]
+    at_0, at_1 = np.zeros((2, *shape))
     at_0[:, has_term] = weights[:, terms] * means[:, terms] ** 2
     at_1[:, has_term] = weights[:, terms] * (1 - means[:, terms]) ** 2
     for own in frame.level_ranges:
@@ -132,18 +135,22 @@ def _describe(model: Stored) -> Description:
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("means") and not model.has("variances"):
         return None
-    frame, priors, counts_levels = Frame.load(model), stored_priors(model), model.has("level_chances")
+    frame = Frame.load(model)
+    priors = stored_priors(model)
+    counts_levels = model.has("level_chances")
     width = len(frame.numeric_terms) if counts_levels else len(frame.terms)
     means = model.matrix("means", len(priors), width)
     variances = model.matrix("variances", len(priors), width, NOT_NEGATIVE)
     if not variances.all():
         return None
-    constants, weights = np.log(priors) - np.log(variances).sum(axis=1) / 2, -0.5 / variances
+    constants = np.log(priors) - np.log(variances).sum(axis=1) / 2
+    weights = -0.5 / variances
     if counts_levels:
         effects = _log_chances(model, frame, len(priors))
     else:
         effects = _effects_of_normal_dummies(frame, means, weights)
-        means, weights = means[:, frame.numeric_terms], weights[:, frame.numeric_terms]
+        means = means[:, frame.numeric_terms]
+        weights = weights[:, frame.numeric_terms]
     return additive_scorer(
         frame.inputs(given), weights, constants=constants, centers=means, is_squared=True, effects=effects
     )

@@ -96,7 +96,8 @@ def _state(predictors: Terms, weight: list[Column], se: str, cluster: list[Colum
 def _goodness(fit: Regression, y: Summary, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
     total_squares, df_of_mean = (y.ss, 1) if intercept else (y.ss + y.n * y.mean**2, 0)
     rank = np.count_nonzero(~np.isnan(fit.coefficients), axis=1)
-    df, df_resid = rank - df_of_mean, np.where(np.isnan(fit.rss), np.nan, n - rank)
+    df = rank - df_of_mean
+    df_resid = np.where(np.isnan(fit.rss), np.nan, n - rank)
     f = ratio(np.maximum(total_squares - fit.rss, 0) / df, fit.rss / df_resid)
     unexplained = ratio(fit.rss, total_squares)
     minus_twice_log_likelihood = n * (np.log(2 * np.pi * if_positive(fit.rss) / n) + 1) - log_weights
@@ -122,8 +123,10 @@ def _residuals(x: TermMatrix, outcomes: Outcomes, estimates: np.ndarray, origin:
 
 def _robust(x: TermMatrix, outcomes: Outcomes, fit: Regression, group: int, se: str) -> Fields:
     """The fields of one group that robust errors change."""
-    estimates, origin = fit.coefficients[group], fit.origin[group]
-    scores, is_fitted = outcomes.weights * _residuals(x, outcomes, estimates, origin), ~np.isnan(estimates)
+    estimates = fit.coefficients[group]
+    origin = fit.origin[group]
+    scores = outcomes.weights * _residuals(x, outcomes, estimates, origin)
+    is_fitted = ~np.isnan(estimates)
     rows = ScoredRows(x, scores, outcomes.weights, origin, fit.inverse_root[group])
     robust = robust_covariance(rows, outcomes, se, int(is_fitted.sum()), is_least_squares=True)
     f, df = robust.wald_f(estimates, is_fitted & (np.arange(x.width) > 0))
@@ -178,13 +181,15 @@ def ols(
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
     """
     if weight_sums is None:
-        log_weights, n_weighted = np.zeros(len(n)), np.zeros(len(n))
+        log_weights = np.zeros(len(n))
+        n_weighted = np.zeros(len(n))
     else:
         log_weights, n_weighted = weight_sums
     kept = None if kept_rows is None else rows_and_outcomes(kept_rows, predictors, weight, cluster, intercept=intercept)
 
     def models(some: FramedProducts) -> Fields:
-        frame, y = some.frame, some.products.column(-1)
+        frame = some.frame
+        y = some.products.column(-1)
         fit = least_squares(some.products, frame.intercept, frame.rounding)
         model = _goodness(fit, y, n[some.groups], log_weights[some.groups], frame.intercept)
         leverage_root = about_zero(fit.inverse_root, fit.origin)

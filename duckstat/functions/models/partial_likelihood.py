@@ -53,16 +53,24 @@ class _RiskSets(NamedTuple):
 def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: tuple) -> float:
     """Returns the log-likelihood."""
     shifts, hazard, tied_hazard, squares, mixed_squares, tied_squares = out
-    start, shift, total, value = 0, eta[0], 0.0, 0.0
+    start = 0
+    shift = eta[0]
+    total = 0.0
+    value = 0.0
     for time in range(len(ends)):
         stop = ends[time]
         new_shift = max(shift, eta[start:stop].max())
-        total, shift, of_events, events = total * np.exp(shift - new_shift), new_shift, 0.0, 0
+        total = total * np.exp(shift - new_shift)
+        shift = new_shift
+        of_events = 0.0
+        events = 0
         for row in range(start, stop):
             risk = np.exp(eta[row] - shift)
             total += risk
             if event[row]:
-                of_events, events, value = of_events + risk, events + 1, value + (eta[row] - shift)
+                of_events = of_events + risk
+                events = events + 1
+                value = value + (eta[row] - shift)
         for number in range(events):
             share = number / events
             inverse = 1 / (total - share * of_events)
@@ -72,7 +80,8 @@ def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: t
             squares[time] += inverse**2
             mixed_squares[time] += share * inverse**2
             tied_squares[time] += (share * inverse) ** 2
-        shifts[time], start = shift, stop
+        shifts[time] = shift
+        start = stop
     return value
 
 
@@ -80,9 +89,11 @@ def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: t
 def _expected_events(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, sets: tuple, out: np.ndarray) -> None:
     """Each row's risk times the hazard up to its time."""
     shifts, hazard, tied_hazard, _, _, _ = sets
-    cumulative, shift = 0.0, shifts[-1]
+    cumulative = 0.0
+    shift = shifts[-1]
     for time in range(len(ends) - 1, -1, -1):
-        cumulative, shift = cumulative * np.exp(shifts[time] - shift) + hazard[time], shifts[time]
+        cumulative = cumulative * np.exp(shifts[time] - shift) + hazard[time]
+        shift = shifts[time]
         for row in range(ends[time - 1] if time else 0, ends[time]):
             out[row] = np.exp(eta[row] - shift) * (cumulative - tied_hazard[time] if event[row] else cumulative)
 
@@ -106,7 +117,8 @@ def _risk_means(x: tuple, rows: tuple, sets: tuple, times: tuple, at_risk: np.nd
     """
     eta, event, ends = rows
     shifts, _, _, squares, mixed_squares, tied_squares = sets
-    of_events, count = np.empty_like(at_risk), 0
+    of_events = np.empty_like(at_risk)
+    count = 0
     for time in range(times[0], times[1]):
         if time and shifts[time] != shifts[time - 1]:
             at_risk *= np.exp(shifts[time - 1] - shifts[time])
@@ -120,7 +132,8 @@ def _risk_means(x: tuple, rows: tuple, sets: tuple, times: tuple, at_risk: np.nd
                 _add_row(x, row, risk, of_events)
         if not squares[time] > 0:
             continue
-        scale, mean_f = np.sqrt(squares[time]), mixed_squares[time] / squares[time]
+        scale = np.sqrt(squares[time])
+        mean_f = mixed_squares[time] / squares[time]
         for column in range(len(at_risk)):
             out[count, column] = scale * (at_risk[column] - mean_f * of_events[column] if is_tied else at_risk[column])
         count += 1
@@ -134,13 +147,17 @@ class _Likelihood:
     """At each row's eta."""
 
     def __init__(self, cohort: Cohort, eta: np.ndarray) -> None:
-        self.cohort, self.eta = cohort, eta
+        self.cohort = cohort
+        self.eta = eta
         self.sets = _RiskSets(*np.zeros((len(_RiskSets._fields), len(cohort.ends))))
         self.value = _fill_risk_sets(eta, cohort.event, cohort.ends, tuple(self.sets))
 
     def _products_of_means(self) -> np.ndarray:
-        x, ends = self.cohort.x, self.cohort.ends
-        products, at_risk, at_once = np.zeros((x.width, x.width)), np.zeros(x.width), 1024
+        x = self.cohort.x
+        ends = self.cohort.ends
+        products = np.zeros((x.width, x.width))
+        at_risk = np.zeros(x.width)
+        at_once = 1024
         means = np.empty((2 * at_once, x.width))
         for first in interruptible(range(0, len(ends), at_once)):
             times = (first, min(first + at_once, len(ends)))
@@ -149,7 +166,8 @@ class _Likelihood:
         return products
 
     def derivatives(self, is_left_out: np.ndarray | bool = False) -> tuple[np.ndarray, Curvature]:
-        cohort, expected = self.cohort, np.empty(len(self.eta))
+        cohort = self.cohort
+        expected = np.empty(len(self.eta))
         _expected_events(self.eta, cohort.event, cohort.ends, tuple(self.sets), expected)
         squares, gradient = cohort.x.products(expected, cohort.event - expected, np.zeros(cohort.x.width))
         information = squares - self._products_of_means()
@@ -189,9 +207,12 @@ class _Climb(NamedTuple):
 
 
 def _climb(cohort: Cohort) -> _Climb | None:
-    first, last_move, drifting = None, np.inf, 0
+    first = None
+    last_move = np.inf
+    drifting = 0
     for step in newton_steps(lambda estimates: _Point(cohort, estimates), _Point(cohort, np.zeros(cohort.x.width))):
-        first, move = first or step, np.ptp(cohort.x.times(step.change))
+        first = first or step
+        move = np.ptp(cohort.x.times(step.change))
         has_flattened = np.any(first.curvature.is_kept & ~step.curvature.is_kept)
         if step.gain < 1e-9 and (move > 0.1 or has_flattened):
             drifting += 1
@@ -209,7 +230,8 @@ def _limiting_curvature(last: Step[_Point]) -> Curvature:
     There, the rows fall into strata, each with infinitely more risk than the one before. Only rows of one stratum are
     compared. A censored row that is negligible at every event is compared with none.
     """
-    point, cohort = last.point, last.point.cohort
+    point = last.point
+    cohort = last.point.cohort
     has_event: np.ndarray = point.sets.hazard > 0
     shifts = point.sets.shift[has_event]
     strata = np.cumsum(np.diff(shifts, prepend=shifts[0]) > _NEGLIGIBLE)
@@ -228,12 +250,16 @@ def _limiting_curvature(last: Step[_Point]) -> Curvature:
 @compiled
 def _concordance(ranks: np.ndarray, event: np.ndarray, ends: np.ndarray) -> float:
     """Of the pairs in which one row's event came first, the share in which that row has the higher risk."""
-    tree, seen, pairs, agreeing = np.zeros(ranks.max() + 2), 0, 0.0, 0.0  # Fenwick's tree of the ranks of later rows
+    tree = np.zeros(ranks.max() + 2)  # Fenwick's tree of the ranks of later rows
+    seen = 0
+    pairs = 0.0
+    agreeing = 0.0
 
     def count_below(rank: int) -> float:
         count = 0.0
         while rank > 0:
-            count, rank = count + tree[rank], rank & (rank - 1)
+            count = count + tree[rank]
+            rank = rank & (rank - 1)
         return count
 
     def enter(rank: int) -> None:
@@ -243,14 +269,16 @@ def _concordance(ranks: np.ndarray, event: np.ndarray, ends: np.ndarray) -> floa
             place += place & -place
 
     for time in range(len(ends)):
-        start, stop = ends[time - 1] if time else 0, ends[time]
+        start = ends[time - 1] if time else 0
+        stop = ends[time]
         for row in range(start, stop):
             if not event[row]:
                 enter(ranks[row])
                 seen += 1
         for row in range(start, stop):
             if event[row]:
-                pairs, agreeing = pairs + seen, agreeing + (count_below(ranks[row]) + count_below(ranks[row] + 1)) / 2
+                pairs = pairs + seen
+                agreeing = agreeing + (count_below(ranks[row]) + count_below(ranks[row] + 1)) / 2
         for row in range(start, stop):
             if event[row]:
                 enter(ranks[row])
@@ -267,9 +295,12 @@ def proportional_hazards(x: TermMatrix, time: np.ndarray, event: np.ndarray) -> 
     cohort = Cohort.of(scaled_x, time, event)
     if (climb := _climb(cohort)) is None:
         return None
-    first, last = climb.first, climb.last
-    values, curvature = last.point.estimates + last.change, last.curvature
-    is_collinear, is_separated = ~curvature.is_kept, np.zeros(x.width, bool)
+    first = climb.first
+    last = climb.last
+    values = last.point.estimates + last.change
+    curvature = last.curvature
+    is_collinear = ~curvature.is_kept
+    is_separated = np.zeros(x.width, bool)
     if climb.is_separated:
         deciding = _limiting_curvature(last)
         is_collinear = ~first.curvature.is_kept & ~deciding.is_kept

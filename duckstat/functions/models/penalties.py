@@ -54,7 +54,8 @@ def _lasso_slopes(gram: np.ndarray, xy: np.ndarray, yy: float, l1: np.ndarray) -
         return np.zeros(len(xy))
     sd = np.sqrt(np.diagonal(gram))
     unit = np.where(sd > 0, np.sqrt(yy) / sd, 0)  # of a slope, once x and y have length 1
-    factor, bounds = root(gram) * unit / np.sqrt(yy), np.r_[(xy - l1) * unit, (-xy - l1) * unit] / yy
+    factor = root(gram) * unit / np.sqrt(yy)
+    bounds = np.r_[(xy - l1) * unit, (-xy - l1) * unit] / yy
     system = np.vstack([np.hstack([factor, -factor]), np.maximum(bounds, -3)])  # a bound below -1 never binds
     multipliers = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=100 * len(bounds))[0]
     up, down = np.split(multipliers / (1 - system[-1] @ multipliers), 2)
@@ -82,7 +83,9 @@ def _coefficients(x: Products, penalty: Penalty) -> np.ndarray:
         return ridge_coefficients(x, penalty.l2 * squared_scales * (1 if penalty.is_on_total else x.n[:, None]))
     estimates = np.full((len(x.n), x.origin.shape[1]), np.nan)
     for group in interruptible(np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2)))):
-        matrix, mean, own = covariance[group], x.mean[group], squared_scales[group]
+        matrix = covariance[group]
+        mean = x.mean[group]
+        own = squared_scales[group]
         gram = matrix[:-1, :-1] + np.diag(penalty.l2 * own)
         slopes = _lasso_slopes(gram, matrix[-1, :-1], matrix[-1, -1], penalty.l1 * np.sqrt(own))
         estimates[group] = np.r_[mean[-1] - mean[:-1] @ slopes, slopes]

@@ -42,7 +42,8 @@ def _weights(mean: np.ndarray, covariance: np.ndarray, target: float | None, lon
     if target is not None:
         excess = np.where(np.abs(mean - target) > 1e-12 * np.abs(mean).max(), mean - target, 0)
         constraints = np.vstack([constraints, excess / (np.abs(excess).max() or 1)])
-    held, weights = np.ones(len(mean), bool), np.zeros(len(mean))
+    held = np.ones(len(mean), bool)
+    weights = np.zeros(len(mean))
     if long_only:  # which assets to hold: the budget only sets the scale, and a steep penalty keeps to the target
         system = np.vstack([constraints[:1], 1e6 * constraints[1:], factor])
         held = scipy.optimize.nnls(system, np.eye(len(system))[0], maxiter=100 * len(mean))[0] > 0
@@ -68,7 +69,8 @@ def portfolio(x: Products, returns: list[Column], target_return: float | None, l
         SELECT portfolio(struct_pack(stocks, bonds))
         FROM (VALUES (0.08, 0.01), (-0.04, 0.03), (0.11, 0.02), (0.01, 0.01)) t(stocks, bonds)
     """
-    mean, covariance = x.mean, x.covariance()
+    mean = x.mean
+    covariance = x.covariance()
     weights = np.full(mean.shape, np.nan)
     for group in interruptible(np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2)))):
         weights[group] = _weights(mean[group], covariance[group], target_return, long_only)

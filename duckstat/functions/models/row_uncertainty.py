@@ -72,17 +72,21 @@ class _Rows(NamedTuple):
 def _eta_and_spread(fit: _Rows, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The spread is the length of root·x."""
     terms, values = term_rows(fit.inputs, batch)
-    eta, spread, product = np.empty(batch.size), np.empty(batch.size), np.empty(len(fit.coefficients))
+    eta = np.empty(batch.size)
+    spread = np.empty(batch.size)
+    product = np.empty(len(fit.coefficients))
     for row in range(batch.size):
         product[:] = fit.root_columns[0]
         for slot in range(len(terms)):
-            term, value = terms[slot, row], values[slot, row]
+            term = terms[slot, row]
+            value = values[slot, row]
             for index in range(term, len(product)):  # the root is triangular
                 product[index] += value * fit.root_columns[term, index]
         squares = 0.0
         for item in product:
             squares += item * item
-        eta[row], spread[row] = weighted_sum(fit.coefficients, terms, values, row), np.sqrt(squares)
+        eta[row] = weighted_sum(fit.coefficients, terms, values, row)
+        spread[row] = np.sqrt(squares)
     return eta, spread
 
 
@@ -120,7 +124,9 @@ class _Interval(NamedTuple):
 @scorer
 def _interval(fit: _Interval, batch: Batch) -> None:
     eta, spread = _eta_and_spread(fit.rows, batch)
-    estimate, low, high = output_of(batch, 0), output_of(batch, 1), output_of(batch, 2)
+    estimate = output_of(batch, 0)
+    low = output_of(batch, 1)
+    high = output_of(batch, 2)
     if fit.is_unknown.any():
         terms, values = term_rows(fit.rows.inputs, batch)
         for row in range(batch.size):
@@ -129,10 +135,13 @@ def _interval(fit: _Interval, batch: Batch) -> None:
     for row in range(batch.size):
         noise = fit.residual_sd / np.sqrt(_weight_of(fit.rows, batch, row)) if fit.residual_sd else 0.0
         margin = fit.critical * math.hypot(spread[row], noise) if abs(eta[row]) <= fit.largest_eta else np.nan
-        below, above = mean_at(eta[row] - margin, fit.link), mean_at(eta[row] + margin, fit.link)
+        below = mean_at(eta[row] - margin, fit.link)
+        above = mean_at(eta[row] + margin, fit.link)
         if fit.link == Link.INVERSE.value:  # the mean falls as eta rises, and is unbounded at 0
             below, above = above, np.inf if eta[row] - margin <= 0 < eta[row] else below
-        estimate[row], low[row], high[row] = mean_at(eta[row], fit.link), below, above
+        estimate[row] = mean_at(eta[row], fit.link)
+        low[row] = below
+        high[row] = above
 
 
 def _as_struct(scored: Scored, names: str) -> pa.Array:
@@ -172,7 +181,8 @@ def predict_interval(
     if is_for_new_value:
         _require_weight(model, weight)
     df = model.figure("df_tests")
-    table, has_separated = model.columns("coefficients"), model.has("stand_ins")
+    table = model.columns("coefficients")
+    has_separated = model.has("stand_ins")
     count = len(term_names(linear.frame))
     lacks_error = np.isnan(table.vector("std_error", count, gaps=True)) & ~np.isnan(
         table.vector("estimate", count, gaps=True)
@@ -197,13 +207,17 @@ class _Diagnosis(NamedTuple):
 
 @scorer
 def _diagnosis(fit: _Diagnosis, batch: Batch) -> None:
-    (fitted, spread), y = _eta_and_spread(fit.rows, batch), column_of(batch, fit.y_column)
+    fitted, spread = _eta_and_spread(fit.rows, batch)
+    y = column_of(batch, fit.y_column)
     for row in range(batch.size):
-        weight, residual = _weight_of(fit.rows, batch, row), y[row] - fitted[row]
+        weight = _weight_of(fit.rows, batch, row)
+        residual = y[row] - fitted[row]
         leverage = weight * spread[row] ** 2
         is_defined = leverage < FITS_ITSELF and fit.residual_sd > 0
         standardized = residual / fit.residual_sd * np.sqrt(weight / (1 - leverage)) if is_defined else np.nan
-        output_of(batch, 0)[row], output_of(batch, 1)[row], output_of(batch, 2)[row] = residual, standardized, leverage
+        output_of(batch, 0)[row] = residual
+        output_of(batch, 1)[row] = standardized
+        output_of(batch, 2)[row] = leverage
         output_of(batch, 3)[row] = standardized**2 * leverage / (fit.rank * (1 - leverage))
 
 

@@ -32,7 +32,8 @@ _WIDTH = 100
 def _rows_used(model: Stored) -> list[str]:
     if not model.has("n"):
         return []
-    used, missing = model.figure("n"), model.figure("n_missing")
+    used = model.figure("n")
+    missing = model.figure("n_missing")
     dropped = f", {as_text(missing)} dropped for a missing value" if missing > 0 else ""
     return [f"{as_text(used)} {'row' if used == 1 else 'rows'} used{dropped}"]
 

@@ -85,12 +85,15 @@ def kaplan_meier(rows: Samples, confidence: float) -> Lists:
 def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[float, int]:
     """The statistic and its degrees of freedom."""
     time = with_ties(time)
-    (times, at_risk, events), (distinct, group) = _risk_table(time, event), np.unique(labels, return_inverse=True)
-    k, sorted_times = len(distinct), np.split(time[np.lexsort([time, group])], np.cumsum(np.bincount(group))[:-1])
+    times, at_risk, events = _risk_table(time, event)
+    distinct, group = np.unique(labels, return_inverse=True)
+    k = len(distinct)
+    sorted_times = np.split(time[np.lexsort([time, group])], np.cumsum(np.bincount(group))[:-1])
     if k < 2 or not len(times):
         return np.nan, 0
     spread = events * np.nan_to_num(ratio(at_risk - events, at_risk - 1))
-    excess, covariance = np.bincount(group, event, k), np.zeros((k, k))
+    excess = np.bincount(group, event, k)
+    covariance = np.zeros((k, k))
     for some in interruptible(np.array_split(np.arange(len(times)), 1 + k * len(times) // _COUNTS_AT_ONCE)):
         shares = np.array([len(own) - np.searchsorted(own, times[some]) for own in sorted_times]) / at_risk[some]
         excess -= shares @ events[some]

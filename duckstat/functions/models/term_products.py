@@ -85,7 +85,8 @@ def term_products(terms: Terms, *outcomes: Source, weight: Source | None = None)
     def table(factors: tuple[int, ...], keep: Accumulator) -> Accumulator:
         return PerLabel(Given([terms.labels[factor] for factor in factors]), keep=keep, most=UNLIMITED)
 
-    sets, crossing = _sets(layout), CoMoments(level_values, weight=weight)
+    sets = _sets(layout)
+    crossing = CoMoments(level_values, weight=weight)
     own_tables = [table(each.factors, numbers) for each in sets]
     return (
         level_limits(terms)
@@ -120,7 +121,8 @@ class _Assembly:
     def __init__(self, terms: Terms, tables: list[_Table], intercept: bool) -> None:
         factors = {number: factor for table in reversed(tables) for number, factor in table.factors.items()}
         self.frame, self._numberings = frame_of(terms, [factors[number] for number in sorted(factors)], intercept)
-        self._level_values, first = _level_values(terms.layout), tables[0].cells
+        self._level_values = _level_values(terms.layout)
+        first = tables[0].cells
         shared = first.origin.shape[1] - len(self._level_values)  # the plain terms and the outcomes
         outcomes = shared - len(self.frame.numeric_terms)
         width = len(self.frame.terms) + outcomes
@@ -148,7 +150,9 @@ class _Assembly:
     def add_own_table(self, table: _Table, own: _Set, is_first: bool) -> None:
         origin = np.zeros_like(table.cells.origin)
         origin[:, : len(self._shared_columns)] = self.total.origin[0, self._shared_columns]
-        cells, shared, slots = table.cells.about(origin), self._shared(table.cells), self._of_slots(table, own.slots)
+        cells = table.cells.about(origin)
+        shared = self._shared(table.cells)
+        slots = self._of_slots(table, own.slots)
         if is_first:
             self._add(cells, shared, shared)
         self._add(cells, shared, slots)

@@ -49,15 +49,14 @@ def _generalized(correlation: np.ndarray, inverse: np.ndarray) -> np.ndarray:
 
 
 def _table(some: FramedProducts) -> Lists:
-    frame, has_rows = some.frame, some.products.n > 0
+    frame = some.frame
+    has_rows = some.products.n > 0
     correlation, inverse = _inflation(some.products[has_rows], frame)
     gvif, df = np.empty((2, len(inverse), len(frame.terms)))
     for number in set(frame.formula_term):
         own = slice(frame.formula_term.index(number), bisect_right(frame.formula_term, number))
-        gvif[:, own], df[:, own] = (
-            _generalized(correlation[:, own, own], inverse[:, own, own])[:, None],
-            own.stop - own.start,
-        )
+        gvif[:, own] = _generalized(correlation[:, own, own], inverse[:, own, own])[:, None]
+        df[:, own] = own.stop - own.start
     formula = frame.layout.formula
     columns = {
         "term": frame.terms * len(inverse),

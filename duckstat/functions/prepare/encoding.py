@@ -111,7 +111,8 @@ def _indicators(scored: Scored) -> Lists:
     is_known = ~np.isnan(hot)
     widths = np.where(is_known, scored.per_row(lambda scorer: scorer.notes.width), 0)
     background = np.where(hot < 0, scored.per_row(lambda scorer: scorer.notes.dropped_level_is), 0)
-    indicators, has_own = np.repeat(background.astype(np.int32), widths), hot >= 0
+    indicators = np.repeat(background.astype(np.int32), widths)
+    has_own = hot >= 0
     indicators[(np.cumsum(widths) - widths)[has_own] + hot[has_own].astype(np.int64)] = 1
     return Lists(widths, indicators, is_known)
 
@@ -146,15 +147,18 @@ def _bin_state(method: str) -> Accumulator:
 
 
 def _uniform_edges(x: HigherSummary, bins: int) -> np.ndarray:
-    low, high = x.min[:, None], x.max[:, None]
+    low = x.min[:, None]
+    high = x.max[:, None]
     inner = as_typed(low + (high - low) * (np.arange(1, bins) / bins), np.maximum(np.abs(low), np.abs(high)))
     return np.where(np.isfinite(high - low), np.hstack([low, np.clip(inner, low, high), high]), np.nan)
 
 
 def _with_bins_for_ties(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The distinct edges, and for each that was repeated, one that ends its bin before the next value."""
-    tied, values = np.unique(edges[1:][edges[1:] == edges[:-1]]), np.sort(values)
-    edges, top = np.unique(edges[~np.isnan(edges)]), values[-1]
+    tied = np.unique(edges[1:][edges[1:] == edges[:-1]])
+    values = np.sort(values)
+    edges = np.unique(edges[~np.isnan(edges)])
+    top = values[-1]
     if values[0] == top:
         return edges
     tied_below_top = tied[tied < top]

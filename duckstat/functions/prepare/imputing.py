@@ -64,7 +64,9 @@ def impute_fit(x: Summary | Ordered | Cells[np.ndarray]) -> Fields:
         return {"value": x.mean}
     if isinstance(x, Ordered):
         return {"value": quantiles_of(x, [0.5])[0]}
-    tied, filled, codes = x.where_largest(x.states), x.sizes > 0, np.full(len(x.sizes), -1)
+    tied = x.where_largest(x.states)
+    filled = x.sizes > 0
+    codes = np.full(len(x.sizes), -1)
     codes[filled] = tied.factor.codes[tied.starts[:-1][filled]]
     return {"value": x.factor.with_codes(codes).labels}
 

@@ -39,7 +39,8 @@ def _boxcox_exponent(logs: np.ndarray, largest_log: float = _LARGEST_LOG) -> flo
 def _yeo_johnson_exponent(x: np.ndarray) -> float:
     if np.abs(x).max() < _UNCHANGED:
         return np.nan
-    down, up = np.log1p(-x[x < 0]), np.log1p(x[x >= 0])
+    down = np.log1p(-x[x < 0])
+    up = np.log1p(x[x >= 0])
     if not down.any():
         return _boxcox_exponent(up)
     if not up.any():

@@ -12,7 +12,8 @@ import numpy as np
 from duckstat.declare import add_unordered, compiled, inlined, interruptible, map_on_threads
 from duckstat.functions.recommend.tables import Sparse
 
-_ROUNDS, _STEPS = 15, 3
+_ROUNDS = 15
+_STEPS = 3
 _CELLS_IN_A_TASK = 1 << 15
 _WORTH_THREADS = 20_000  # cells
 
@@ -52,13 +53,20 @@ def _improve(
     """
     width = vectors.shape[1]
     room = np.empty((5, width), np.float32)
-    own_diagonal, scales, residual, direction, mapped = room[0], room[1], room[2], room[3], room[4]
+    own_diagonal = room[0]
+    scales = room[1]
+    residual = room[2]
+    direction = room[3]
+    mapped = room[4]
     for row in range(start, stop):
-        x, first, last = vectors[row], side.starts[row], side.starts[row + 1]
+        x = vectors[row]
+        first = side.starts[row]
+        last = side.starts[row + 1]
         for place in range(width):
             own_diagonal[place] = diagonal[place] + side.penalties[row]
             scales[place] = 1 / (own_diagonal[place] + weight * (last - first) * diagonal[place] / len(fixed))
-            residual[place], direction[place] = -own_diagonal[place] * x[place], 0
+            residual[place] = -own_diagonal[place] * x[place]
+            direction[place] = 0
         for cell in range(first, last):
             other = np.uint64(side.others[cell])
             _add(residual, side.targets[cell] - weight * _dot(fixed, other, x), fixed, other)
@@ -78,7 +86,8 @@ def _improve(
             curvature = np.float32(0)
             for place in range(width):
                 curvature = add_unordered(curvature, direction[place] * mapped[place])
-            step, last_error = error / curvature, error
+            step = error / curvature
+            last_error = error
             for place in range(width):
                 x[place] += step * direction[place]
                 residual[place] -= step * mapped[place]
@@ -118,12 +127,14 @@ def factorize(
     """
     random = np.random.default_rng(seed)
     users, items = (0.01 * random.standard_normal((count, factors), np.float32) for count in targets.shape)
-    by_user, by_item = _side(targets, penalty, penalty_per_cell), _side(targets.T.tocsr(), penalty, penalty_per_cell)
+    by_user = _side(targets, penalty, penalty_per_cell)
+    by_item = _side(targets.T.tocsr(), penalty, penalty_per_cell)
     for _ in interruptible(range(_ROUNDS)):
         for side, vectors, fixed in ((by_user, users, items), (by_item, items, users)):
             diagonal = np.zeros(factors)
             if gaps_are_zeros:  # a rotation of both sides keeps the products, and makes their part a diagonal
                 diagonal, rotation = np.linalg.eigh(fixed.T @ fixed)
-                fixed[:], vectors[:] = fixed @ rotation, vectors @ rotation
+                fixed[:] = fixed @ rotation
+                vectors[:] = vectors @ rotation
             _improve_all(side, weight, np.maximum(diagonal, 0), fixed, vectors, threads)
     return users, items

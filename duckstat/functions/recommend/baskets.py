@@ -63,7 +63,8 @@ def _tables(x: Samples, min_support: float, max_length: int, table: Callable[[_G
     def result(span: slice) -> Lists | None:
         if span.start == span.stop:
             return None
-        (ids, baskets), (codes, items) = numbered(x.data[0, span]), numbered(all_items.codes[span])
+        ids, baskets = numbered(x.data[0, span])
+        codes, items = numbered(all_items.codes[span])
         sets = frequent_sets(baskets, items, min_support, max_length, x.threads)
         columns = table(_Group(sets, len(ids), all_items.with_codes(codes)))
         return one_list(len(columns["count"]), columns)
@@ -87,7 +88,8 @@ def _as_lists(group: _Group, sets: np.ndarray) -> Lists:
 
 
 def _itemsets(group: _Group) -> Fields:
-    sets, counts = _stacked([each.items for each in group.sets]), _joined([each.counts for each in group.sets])
+    sets = _stacked([each.items for each in group.sets])
+    counts = _joined([each.counts for each in group.sets])
     order = np.lexsort([*sets.T[::-1], np.count_nonzero(sets != _NONE, axis=1), -counts])
     return {"items": _as_lists(group, sets[order]), "support": counts[order] / group.baskets, "count": counts[order]}
 
@@ -115,13 +117,17 @@ def _counter(known: Itemsets) -> Callable[[np.ndarray], np.ndarray]:
         return np.ascontiguousarray(sets, ">i4").view(f"S{4 * sets.shape[1]}").ravel()
 
     order = np.argsort(keys(known.items))
-    sorted_keys, counts = keys(known.items[order]), known.counts[order]
+    sorted_keys = keys(known.items[order])
+    counts = known.counts[order]
     return lambda sets: counts[np.searchsorted(sorted_keys, keys(sets))]
 
 
 def _rules(group: _Group, min_confidence: float) -> Fields:
     """Each item of each frequent set may follow from the rest, which are a frequent set too."""
-    antecedents, consequents, counts, antecedent_counts = [], [], [], []
+    antecedents = []
+    consequents = []
+    counts = []
+    antecedent_counts = []
     for shorter, sets in itertools.pairwise(group.sets):
         count_of = _counter(shorter)
         for place in interruptible(range(sets.items.shape[1])):
@@ -136,8 +142,10 @@ def _rules(group: _Group, min_confidence: float) -> Fields:
                 raise too_many("rules", "Raise min_confidence or min_support")
     if not counts:
         return {"count": _joined([])}
-    antecedent, antecedent_count = _stacked(antecedents), _joined(antecedent_counts)
-    consequent, count = _joined(consequents), _joined(counts)
+    antecedent = _stacked(antecedents)
+    antecedent_count = _joined(antecedent_counts)
+    consequent = _joined(consequents)
+    count = _joined(counts)
     confidence = count / antecedent_count
     lift = count * group.baskets / (antecedent_count * _counter(group.sets[0])(consequent[:, None]))
     order = np.lexsort([consequent, *antecedent.T[::-1], -count, -confidence, -lift])

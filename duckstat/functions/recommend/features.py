@@ -66,9 +66,11 @@ def _of_lists(items: np.ndarray, lists: np.ndarray, item_count: int, column: Col
     codes, places = numbered(lists)
     distinct = sparse(np.ones(len(items), bool), items, places, (item_count, len(codes)))
     decoded = column.decode(codes[distinct.indices])
-    members, parents = decoded.flatten(), arrays.numbers(pc.list_parent_indices(decoded))
+    members = decoded.flatten()
+    parents = arrays.numbers(pc.list_parent_indices(decoded))
     known = np.flatnonzero(arrays.validity(members))
-    members, owners = arrays.take(members, known), rows_of_cells(distinct)[parents[known]]
+    members = arrays.take(members, known)
+    owners = rows_of_cells(distinct)[parents[known]]
     if column.type.element.id not in (Id.FLOAT, Id.DOUBLE, Id.DECIMAL):
         tags = arrays.numbers(pc.rank(members.cast(pa.large_string()), tiebreaker="dense"))
         return _of_labels(owners, tags.astype(np.int64), item_count)

@@ -36,7 +36,9 @@ def _count_extensions(baskets: np.ndarray, items: int, found: _Occurrences, leas
 
     Returns how many, or -1 if `out` is too short.
     """
-    tally, met, written = np.zeros(items, np.int64), np.empty(items, np.uint32), 0
+    tally = np.zeros(items, np.int64)
+    met = np.empty(items, np.uint32)
+    written = 0
     for parent in range(len(found.starts) - 1):
         distinct = 0
         for occurrence in range(found.starts[parent], found.starts[parent + 1]):
@@ -45,13 +47,16 @@ def _count_extensions(baskets: np.ndarray, items: int, found: _Occurrences, leas
                 if item == _END:
                     break
                 if not tally[item]:
-                    met[distinct], distinct = item, distinct + 1
+                    met[distinct] = item
+                    distinct = distinct + 1
                 tally[item] += 1
         for item in met[:distinct]:
             if tally[item] >= least:
                 if written == len(out):
                     return -1
-                out[written, 0], out[written, 1], out[written, 2] = parent, item, tally[item]
+                out[written, 0] = parent
+                out[written, 1] = item
+                out[written, 2] = tally[item]
                 written += 1
             tally[item] = 0
     return written
@@ -60,9 +65,11 @@ def _count_extensions(baskets: np.ndarray, items: int, found: _Occurrences, leas
 @compiled
 def _deliver(baskets: np.ndarray, items: int, found: _Occurrences, grown: np.ndarray, out: _Occurrences) -> None:
     """Write the occurrences of some rows of `_count_extensions`."""
-    next_place, row = np.full(items, -1), 0  # in `out`, for each item that the current set grows by
+    next_place = np.full(items, -1)  # in `out`, for each item that the current set grows by
+    row = 0
     while row < len(grown):
-        first, parent = row, grown[row, 0]
+        first = row
+        parent = grown[row, 0]
         while row < len(grown) and grown[row, 0] == parent:
             next_place[grown[row, 1]] = out.starts[row]
             row += 1
@@ -86,7 +93,10 @@ def too_many(what: str, mend: str) -> WrongCall:
 
 class _Search:
     def __init__(self, baskets: np.ndarray, items: int, least: int, max_length: int) -> None:
-        self._baskets, self._items, self._least, self._max_length = baskets, items, least, max_length
+        self._baskets = baskets
+        self._items = items
+        self._least = least
+        self._max_length = max_length
         self.found: list[Itemsets] = []
 
     def _room(self) -> int:
@@ -146,7 +156,8 @@ def frequent_sets(
     baskets: np.ndarray, items: np.ndarray, min_support: float, max_length: int, threads: int
 ) -> list[Itemsets]:
     """Those of each length from 1, with each set's items in rising order. Baskets and items are numbered from 0."""
-    rows_of_item, least = np.bincount(items), _least_count(baskets.max() + 1, min_support)
+    rows_of_item = np.bincount(items)
+    least = _least_count(baskets.max() + 1, min_support)
     common = np.flatnonzero(rows_of_item >= least)
     common = common[np.argsort(rows_of_item[common], kind="stable")]
     laid_out, starts = _laid_out(baskets, items, common)

@@ -54,7 +54,8 @@ def _cosine_columns(choices: Sparse) -> Sparse:
 
     Each user has one vote to share among their items, and the cosines of items with few users are shrunk.
     """
-    votes, likings = 1 / np.diff(choices.indptr)[rows_of_cells(choices)], _squared_likings(choices).data
+    votes = 1 / np.diff(choices.indptr)[rows_of_cells(choices)]
+    likings = _squared_likings(choices).data
     shrinkage = 2 * _FEW_USERS * votes.mean()
     squares = np.bincount(choices.indices, votes * likings**2, choices.shape[1]) + shrinkage
     return with_values(choices, likings * np.sqrt(votes / squares[choices.indices]))
@@ -70,7 +71,8 @@ class Method:
         return {}
 
     def __init__(self, contents: Contents, choices: Sparse) -> None:
-        self.choices, self.counts = choices, _users_of_each_item(choices)
+        self.choices = choices
+        self.counts = _users_of_each_item(choices)
 
     @cached_property
     def _cosines(self) -> tuple[Sparse, Sparse]:
@@ -205,7 +207,8 @@ class Hybrid(Factors):
         return best, matches.flat[best] / np.sqrt(ranks)
 
     def for_users(self, users: np.ndarray) -> np.ndarray:
-        scores, own = super().for_users(users), self.choices[users]
+        scores = super().for_users(users)
+        own = self.choices[users]
         own_cells = rows_of_cells(own), own.indices
         of_own_items = with_values(own, scores[own_cells]).sum(axis=1) / np.maximum(np.diff(own.indptr), 1)
         scores[own_cells] = -np.inf

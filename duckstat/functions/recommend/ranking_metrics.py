@@ -37,7 +37,8 @@ class _Items(ListOf):
 
     def bind(self, call: Call, argument: Argument) -> object:
         bound = super().bind(call, argument)
-        own, other = _item_type(argument.type), _item_type(call.argument_types["relevant"])
+        own = _item_type(argument.type)
+        other = _item_type(call.argument_types["relevant"])
         if not own.is_label:
             raise WrongCall(f"{self.name} is {argument.type}, but must be a LIST of items, or what recommend returns.")
         are_alike = own.arrow == other.arrow or (own.is_number and other.is_number)
@@ -62,7 +63,8 @@ class _Members(NamedTuple):
 def _members(lists: pa.Array) -> _Members:
     if not pa.types.is_large_list(lists.type):  # a bare NULL
         lists = pa.nulls(len(lists), pa.large_list(lists.type))
-    items, starts = lists.flatten(), arrays.numbers(lists.offsets)
+    items = lists.flatten()
+    starts = arrays.numbers(lists.offsets)
     if pa.types.is_struct(items.type):
         items = items.flatten()[items.type.get_field_index("item")]
     rows = np.repeat(np.arange(len(lists)), np.diff(starts))
@@ -92,7 +94,8 @@ class _Hits(NamedTuple):
 
 
 def _hits(k: np.ndarray, relevant: pa.Array, recommended: pa.Array) -> _Hits:
-    wanted, given = _members(relevant), _members(recommended)
+    wanted = _members(relevant)
+    given = _members(recommended)
     items = _numbered_together(wanted.items, given.items)
     keys = items * np.int64(len(k)) + np.concatenate([wanted.rows, given.rows])  # one for each item and row
     wanted_keys = np.unique(keys[: len(wanted.rows)])

@@ -8,18 +8,23 @@ from duckstat.declare import Contents, Matrix, inlined, interruptible
 from duckstat.functions.recommend.als import factorize
 from duckstat.functions.recommend.tables import MODERATE, Sparse, rows_of_cells, with_only, with_values
 
-_FACTORS, _BIAS_ROUNDS = 16, 10
+_FACTORS = 16
+_BIAS_ROUNDS = 10
 _BIAS_PENALTY = 5  # a bias is shrunk as if by so many more ratings at the mean
 _PENALTIES = (8.0, 3.0, 1.0, 0.3)
 _PENALTY_PER_CELL = 0.004  # as a share of the penalty
-_FEWEST_TUNED, _MOST_TUNED = 100, 200_000  # ratings. Otherwise the first penalty is used, which suits real ratings.
+# Of ratings. Outside this range the first penalty is used, which suits real ratings.
+_FEWEST_TUNED = 100
+_MOST_TUNED = 200_000
 
 
 def _biases(table: Sparse) -> tuple[np.ndarray, np.ndarray]:
     def shrunk_means(of: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
         return np.bincount(of, values, count) / (np.bincount(of, minlength=count) + _BIAS_PENALTY)
 
-    users, items, of_users = rows_of_cells(table), table.indices, np.zeros(table.shape[0])
+    users = rows_of_cells(table)
+    items = table.indices
+    of_users = np.zeros(table.shape[0])
     for _ in interruptible(range(_BIAS_ROUNDS)):
         of_items = shrunk_means(items, table.data - of_users[users], table.shape[1])
         of_users = shrunk_means(users, table.data - of_items[items], table.shape[0])
@@ -33,23 +38,28 @@ def _vectors(table: Sparse, penalty: float, seed: int, threads: int) -> tuple[np
 
 def _tuned_penalty(table: Sparse, seed: int, threads: int) -> float:
     """Lower it while that better predicts a tenth of the cells from the others."""
-    best, least = _PENALTIES[0], np.inf
+    best = _PENALTIES[0]
+    least = np.inf
     if not _FEWEST_TUNED <= table.nnz <= _MOST_TUNED:
         return best
-    users, items, is_held = rows_of_cells(table), table.indices, np.random.default_rng(seed).random(table.nnz) < 0.1
+    users = rows_of_cells(table)
+    items = table.indices
+    is_held = np.random.default_rng(seed).random(table.nnz) < 0.1
     others = with_only(table, ~is_held)
     for penalty in _PENALTIES:
         of_users, of_items = _vectors(others, penalty, seed, threads)
         errors = np.vecdot(of_users[users[is_held]], of_items[items[is_held]]) - table.data[is_held]
         if errors @ errors >= least:
             break
-        best, least = penalty, errors @ errors
+        best = penalty
+        least = errors @ errors
     return best
 
 
 def fit_ratings(ratings: Sparse, with_vectors: bool, seed: int, threads: int) -> dict[str, Any]:
     """Parts for the BLOB. All but the first are in standard deviations of the ratings."""
-    mean, sd = ratings.data.mean(), ratings.data.std()
+    mean = ratings.data.mean()
+    sd = ratings.data.std()
     table = with_values(ratings, (ratings.data - mean) / (sd or 1))
     user_biases, item_biases = _biases(table)
     vectors = [np.zeros((count, 1), np.float32) for count in table.shape]

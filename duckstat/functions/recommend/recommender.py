@@ -89,14 +89,17 @@ def _mean_ratings(users: np.ndarray, items: np.ndarray, ratings: np.ndarray, cou
         raise CannotFit("A rating is infinite, or too large to be squared. Leave its row out with FILTER.")
     if counts.nnz < len(ratings):  # so that a cell's sum is rounded alike in any order of the rows
         order = argsort(ratings)
-        users, items, ratings = users[order], items[order], ratings[order]
+        users = users[order]
+        items = items[order]
+        ratings = ratings[order]
     cells = np.unique(users * counts.shape[1] + items, return_inverse=True)[1]
     return with_values(counts, np.bincount(cells, ratings) / counts.data)
 
 
 def _by_popularity(users: Factor, items: Factor, is_choice: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The items' codes by falling number of users, and each row's place among them."""
-    (codes, places), (user_codes, user_places) = numbered(items.codes), numbered(users.codes[is_choice])
+    codes, places = numbered(items.codes)
+    user_codes, user_places = numbered(users.codes[is_choice])
     has = sparse(np.ones(len(user_places), bool), user_places, places[is_choice], (len(user_codes), len(codes)))
     order = np.argsort(-np.bincount(has.indices, minlength=len(codes)), kind="stable")
     return codes[order], np.argsort(order)[places]
@@ -112,7 +115,8 @@ def _group(
     is_used = np.ones(len(is_choice), bool) if features else is_choice
     user_codes, user_places = numbered(users.codes[is_choice])
     item_codes, item_places = _by_popularity(users[is_used], items[is_used], is_choice[is_used])
-    chosen, shape = item_places[is_choice[is_used]], (len(user_codes), len(item_codes))
+    chosen = item_places[is_choice[is_used]]
+    shape = (len(user_codes), len(item_codes))
     counts = sparse(np.ones(len(chosen)), user_places, chosen, shape)
     return _Group(
         arrays.take(users.levels, user_codes),
@@ -183,8 +187,12 @@ def recommender(
         SELECT model_summary(recommender(who, what))
         FROM (VALUES ('ann', 'tea'), ('ann', 'jam'), ('bob', 'tea'), ('cy', 'tea'), ('cy', 'jam')) t(who, what)
     """
-    first_feature, used_features = 2 + len(rating), features if method in _WITH_FEATURES else []
-    users, items, models, groups = x.factor(0), x.factor(1), [], {}
+    first_feature = 2 + len(rating)
+    used_features = features if method in _WITH_FEATURES else []
+    users = x.factor(0)
+    items = x.factor(1)
+    models = []
+    groups = {}
     if used_features:
         number_labels(x, first_feature)
     for number, span in enumerate(x.slices()):

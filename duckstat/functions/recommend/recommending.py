@@ -87,7 +87,9 @@ class _Lookup(NamedTuple):
 
 @scorer
 def _place_of_label(fit: _Lookup, batch: Batch) -> None:
-    labels, places, out = labels_of(fit.inputs, batch, 0), levels_of(fit.inputs, batch, 0), output_of(batch, 0)
+    labels = labels_of(fit.inputs, batch, 0)
+    places = levels_of(fit.inputs, batch, 0)
+    out = output_of(batch, 0)
     for row in range(batch.size):
         out[row] = np.nan if np.isnan(labels[row]) else places[row]
 
@@ -122,7 +124,10 @@ Score = Callable[[Method, np.ndarray], np.ndarray]  # of all items for some plac
 
 def _best_items(loaded: _Loaded, places: np.ndarray, score: Score, k: int) -> tuple[np.ndarray, ...]:
     """For each place how many items it gets, and all those items' numbers and their scores."""
-    width, counts, items, scores = len(loaded.items), [], [], []
+    width = len(loaded.items)
+    counts = []
+    items = []
+    scores = []
     size = max(_SCORES_AT_ONCE // width, 1)
     for start in interruptible(range(0, len(places), size)):
         matrix = score(loaded.method, places[start : start + size])
@@ -139,7 +144,9 @@ def _lists(scored: Scored, is_asked: np.ndarray, score: Score, k: int) -> Lists 
         return None
     pairs = np.column_stack([scored.which[is_asked], scored.outputs[0, is_asked].astype(np.int64)])
     questions, question_of_row = np.unique(pairs, axis=0, return_inverse=True)
-    answers, catalogues, first_item = [], [], 0
+    answers = []
+    catalogues = []
+    first_item = 0
     for of_one_model in np.split(questions, np.flatnonzero(np.diff(questions[:, 0])) + 1):
         finder = scored.scorers[of_one_model[0, 0]]
         assert finder
@@ -157,14 +164,16 @@ def _lists(scored: Scored, is_asked: np.ndarray, score: Score, k: int) -> Lists 
 
 def _take_lists(lengths: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of lists that lie end to end, the lengths of the chosen ones and the places of their members."""
-    old_starts, new_lengths = (np.cumsum(lengths) - lengths)[chosen], lengths[chosen]
+    old_starts = (np.cumsum(lengths) - lengths)[chosen]
+    new_lengths = lengths[chosen]
     new_starts = np.cumsum(new_lengths) - new_lengths
     return new_lengths, np.arange(new_lengths.sum()) + np.repeat(old_starts - new_starts, new_lengths)
 
 
 def _for_users(method: Method, users: np.ndarray) -> np.ndarray:
     known = np.maximum(users, 0)
-    scores, own = method.for_users(known), method.choices[known]
+    scores = method.for_users(known)
+    own = method.choices[known]
     scores[rows_of_cells(own), own.indices] = -np.inf
     scores[users == _UNKNOWN] = method.counts
     return scores
@@ -219,8 +228,11 @@ class _Rater(NamedTuple):
 
 @scorer
 def _rate(fit: _Rater, batch: Batch) -> None:
-    users, items, out = levels_of(fit.inputs, batch, 0), levels_of(fit.inputs, batch, 1), output_of(batch, 0)
-    user_ids, item_ids = labels_of(fit.inputs, batch, 0), labels_of(fit.inputs, batch, 1)
+    users = levels_of(fit.inputs, batch, 0)
+    items = levels_of(fit.inputs, batch, 1)
+    out = output_of(batch, 0)
+    user_ids = labels_of(fit.inputs, batch, 0)
+    item_ids = labels_of(fit.inputs, batch, 1)
     first_item = fit.inputs.starts[1]
     for row in range(batch.size):
         is_missing = np.isnan(user_ids[row]) or np.isnan(item_ids[row])
@@ -242,6 +254,7 @@ def predict_rating(model: Stored, user_id: list[Column], item_id: list[Column]) 
         return None
     if not contents.has("rating_figures"):
         raise WrongCall("model was fitted without ratings. Pass them to recommender, or use recommend.")
-    users, items = _ids(model, contents, "users"), _ids(model, contents, "items")
+    users = _ids(model, contents, "users")
+    items = _ids(model, contents, "items")
     ratings = stored_ratings(contents, len(users), len(items))
     return _rate(_Rater(inputs_of_labels(user_id + item_id, [users, items]), ratings))

@@ -68,14 +68,16 @@ def _sink(scores: np.ndarray, heap: np.ndarray, size: int, node: int, place: int
         child += child + 1 < size and _is_worse(scores, heap[child + 1], heap[child])
         if not _is_worse(scores, heap[child], place):
             break
-        heap[node], node = heap[child], child
+        heap[node] = heap[child]
+        node = child
     heap[node] = place
 
 
 @compiled
 def _keep_best(scores: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
-        heap, first = out[row], starts[row]
+        heap = out[row]
+        first = starts[row]
         size = min(len(heap), starts[row + 1] - first)
         for node in range(size - 1, -1, -1):
             _sink(scores, heap, size, node, first + node)
@@ -83,7 +85,8 @@ def _keep_best(scores: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
             if scores[place] > scores[heap[0]]:
                 _sink(scores, heap, size, 0, place)
         for last in range(size - 1, 0, -1):
-            moved, heap[last] = heap[last], heap[0]
+            moved = heap[last]
+            heap[last] = heap[0]
             _sink(scores, heap, last, 0, moved)
 
 

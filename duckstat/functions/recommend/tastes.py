@@ -6,10 +6,14 @@ from duckstat.functions.recommend.als import factorize
 from duckstat.functions.recommend.tables import Sparse, rows_of_cells, with_only
 
 _EXTRA_WEIGHT = 1  # of a choice, over the 1 of an item that a user did not choose
-_PENALTY, _PENALTY_PER_CHOICE = 5, 0.03
+_PENALTY = 5
+_PENALTY_PER_CHOICE = 0.03
 _FACTORS = (2, 4, 8, 16, 32, 64)
 # In a small catalogue, too many factors only learn each user's own items. So their number is tuned there.
-_SMALL_CATALOGUE, _CHOICES_FOR_TUNING, _FEWEST_HELD, _MOST_HELD = 2000, 100_000, 50, 3000
+_SMALL_CATALOGUE = 2000
+_CHOICES_FOR_TUNING = 100_000
+_FEWEST_HELD = 50
+_MOST_HELD = 3000
 
 
 def _vectors(

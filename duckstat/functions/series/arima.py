@@ -95,12 +95,14 @@ class Arima:
 
     def forecast(self, horizon: int, confidence: float, future: np.ndarray | None = None) -> Fields:
         """`future` has a row for each predictor."""
-        count, differences = self.orders.arma_size, -difference_polynomial(self.d, self.seasonal_d, self.period)[1:]
+        count = self.orders.arma_size
+        differences = -difference_polynomial(self.d, self.seasonal_d, self.period)[1:]
         ar, ma = arma.polynomials(self.coefficients[:count].copy(), self.orders.counts, self.period)
         level = self.errors[-1] if len(differences) else 0.0
         errors = self.errors[np.argmax(~np.isnan(self.errors)) :]
         y = np.append(errors - level, np.full(horizon, np.nan))[None]
-        expected, variances = np.empty(y.shape), np.empty(y.size)
+        expected = np.empty(y.shape)
+        variances = np.empty(y.size)
         arma.kalman(y, ar, ma, differences, expected, variances)
         regressors = [] if future is None else list(future)
         if self.orders.has_constant:
@@ -129,10 +131,13 @@ class Arima:
         seasonal_p, seasonal_d, seasonal_q = map(int, model.vector("seasonal", 3, SEASONAL.domain))
         if period * (max(seasonal_p, seasonal_q) + seasonal_d) > MOST_STATES:
             raise model.wrong("period", "one that was fitted")
-        table, predictors = model.columns("coefficients"), model.names("regressors", least=0)
-        terms, errors = table.texts("term"), model.vector("errors", None, gaps=True)
+        table = model.columns("coefficients")
+        predictors = model.names("regressors", least=0)
+        terms = table.texts("term")
+        errors = model.vector("errors", None, gaps=True)
         orders = Orders(p, q, seasonal_p, seasonal_q, len(terms) > p + q + seasonal_p + seasonal_q + len(predictors))
-        length, sigma = int(model.number("steps", whole_numbers(1, 2**53))), model.number("sigma", NOT_NEGATIVE)
+        length = int(model.number("steps", whole_numbers(1, 2**53)))
+        sigma = model.number("sigma", NOT_NEGATIVE)
         loaded = cls(
             orders, d, seasonal_d, period, predictors, table.vector("estimate", len(terms)), sigma, errors, length
         )
@@ -167,16 +172,19 @@ def fit_arima(
     tests: bool = False,
 ) -> Arima:
     """With `tests`, it also makes the table of coefficients, which takes longer."""
-    names, columns = list(predictors or {}), np.vstack([*(predictors or {}).values(), y])
+    names = list(predictors or {})
+    columns = np.vstack([*(predictors or {}).values(), y])
     if np.nanmax(np.abs(columns)) > 1e300:
         raise CannotFit("A predictor has an infinite value.")
     if wanted.seasonal and any(wanted.seasonal) and period == 1:
         raise CannotFit("Seasonal orders need a period above 1, and the times give none. Pass period.")
     units = np.array([unit_of(column) for column in columns])
-    scaled, unit = columns / units[:, None], units[-1]
+    scaled = columns / units[:, None]
+    unit = units[-1]
     series, orders, found = estimate(scaled[-1], scaled[:-1], period, wanted)
 
-    d, seasonal_d = series.d, series.seasonal_d
+    d = series.d
+    seasonal_d = series.seasonal_d
     period = period if orders.seasonal_p + seasonal_d + orders.seasonal_q else 1
     constant_units, regressors = ([unit], series.columns[:-1]) if orders.has_constant else ([], series.predictors)
     in_units = np.concatenate([np.ones(orders.arma_size), constant_units, unit / units[:-1]])

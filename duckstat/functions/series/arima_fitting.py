@@ -14,7 +14,8 @@ from duckstat.functions.series.steps import count_of, recent
 from duckstat.numerics.minimizing import covariance_at, standard_errors
 
 # The filter for gaps costs the rows times the square of its states. Past these, the gaps are bridged instead.
-_MOST_WORK_TO_CHOOSE, _MOST_WORK_TO_FIT = 1e6, 3e7
+_MOST_WORK_TO_CHOOSE = 1e6
+_MOST_WORK_TO_FIT = 3e7
 MOST_STATES = 2500
 _ROUNDING = 1e-14  # as a share of the predictors' sizes before any difference
 
@@ -26,7 +27,8 @@ def _has_roots_within(coefficients: np.ndarray, radius: float) -> bool:
     for lag in range(len(weights)):
         weights[lag] *= radius ** (lag + 1)
     for lag in range(len(weights) - 1, -1, -1):
-        partial, before = weights[lag], weights.copy()
+        partial = weights[lag]
+        before = weights.copy()
         if abs(partial) >= 1:
             return True
         for earlier in range(lag):
@@ -36,7 +38,8 @@ def _has_roots_within(coefficients: np.ndarray, radius: float) -> bool:
 
 def _is_near_unit_root(coefficients: np.ndarray, orders: Orders, period: int) -> bool:
     """Such a model forecasts unstably. A root must lie beyond 1.01 for each step, up to 12 for a seasonal one."""
-    start, seasonal_radius = 0, 1.01 ** min(period, 12)
+    start = 0
+    seasonal_radius = 1.01 ** min(period, 12)
     radii = 1.01, 1.01, seasonal_radius, seasonal_radius
     for count, sign, radius in zip(orders.counts, (1, -1, 1, -1), radii, strict=True):
         if count and _has_roots_within(sign * coefficients[start : start + count], radius):
@@ -137,14 +140,16 @@ class Estimates:
 
     def std_errors(self) -> np.ndarray:
         """Of the coefficients, and then of the slopes."""
-        count, white = len(self.coefficients), self.problem.white
+        count = len(self.coefficients)
+        white = self.problem.white
 
         if not self.is_exact or self.variance < 1e-22:
             return np.full(count + len(self.slopes), np.nan)
         arma.whiten(self.problem, self.coefficients)
         # The slopes are moved as those of orthonormal predictors, so that offsets and powers cost no digits.
         to_slopes = np.linalg.inv(np.linalg.qr(white[:-1].T, mode="r")).T
-        predictors, y = self.problem.columns[:-1], self.problem.columns[-1]
+        predictors = self.problem.columns[:-1]
+        y = self.problem.columns[-1]
         problem = self.problem._replace(columns=np.vstack([to_slopes @ predictors, y - self.slopes @ predictors]))
 
         def minus_log_likelihood(values: np.ndarray) -> float:
@@ -170,11 +175,14 @@ def _starts(orders: Orders, is_given: bool) -> list[np.ndarray]:
 
 def _estimates(series: Differenced, orders: Orders, is_given: bool) -> Estimates:
     is_exact = series.work(orders) <= _MOST_WORK_TO_FIT
-    problem, starts = series.problem(orders, bridges_gaps=not is_exact), _starts(orders, is_given)
+    problem = series.problem(orders, bridges_gaps=not is_exact)
+    starts = _starts(orders, is_given)
     x = starts[int(np.argmin([arma.fit(problem, start, 1e-12) for start in starts]))]
-    problem, coefficients = series.problem(orders, bridges_gaps=False), arma.coefficients_at(x, orders.counts)
+    problem = series.problem(orders, bridges_gaps=False)
+    coefficients = arma.coefficients_at(x, orders.counts)
     log_variances, n = arma.whiten(problem, coefficients)
-    regressors, y = problem.white[:-1].T, problem.white[-1]
+    regressors = problem.white[:-1].T
+    y = problem.white[-1]
     if not n or not np.isfinite(problem.white).all():
         raise CannotFit("The likelihood cannot be computed for these orders. Take fewer, or leave them out.")
     sizes = np.linalg.norm(np.nan_to_num(series.columns[-len(problem.white) : -1]), axis=1)

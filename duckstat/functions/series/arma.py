@@ -25,9 +25,11 @@ class Problem(NamedTuple):
 @compiled
 def coefficients_at(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Any x gives a stationary and invertible model, through partial autocorrelations. An MA root may reach 1."""
-    out, start = np.empty(len(x)), 0
+    out = np.empty(len(x))
+    start = 0
     for part in range(4):
-        own, before = out[start : start + counts[part]], np.empty(counts[part])
+        own = out[start : start + counts[part]]
+        before = np.empty(counts[part])
         for lag in range(len(own)):
             own[lag] = partial = np.sin(x[start + lag]) if part % 2 else np.tanh(x[start + lag])
             for earlier in range(lag):
@@ -41,9 +43,13 @@ def coefficients_at(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
 @compiled
 def polynomials(coefficients: np.ndarray, counts: np.ndarray, period: int) -> tuple[np.ndarray, np.ndarray]:
     """`ar` and `ma` with the seasonal parts multiplied in. Both have the length of the state."""
-    p, q, seasonal_p, seasonal_q = counts[0], counts[1], counts[2], counts[3]
+    p = counts[0]
+    q = counts[1]
+    seasonal_p = counts[2]
+    seasonal_q = counts[3]
     size = max(p + period * seasonal_p, q + period * seasonal_q + 1)
-    ar, ma = np.zeros(size + 1), np.zeros(size)
+    ar = np.zeros(size + 1)
+    ma = np.zeros(size)
     for season in range(seasonal_p + 1):
         factor = -coefficients[p + q + season - 1] if season else 1.0
         for lag in range(p + 1):
@@ -61,7 +67,10 @@ def _ar_covariances(ar: np.ndarray, count: int) -> np.ndarray:
     order = len(ar)
     while order and ar[order - 1] == 0:
         order -= 1
-    weights, before, partials, variance = ar[:order].copy(), np.empty(order), np.empty(order), 1.0
+    weights = ar[:order].copy()
+    before = np.empty(order)
+    partials = np.empty(order)
+    variance = 1.0
     for lag in range(order - 1, -1, -1):
         partials[lag] = partial = weights[lag]
         variance = variance / (1 - partial * partial) if abs(partial) < 1 else np.nan
@@ -89,7 +98,10 @@ def _ar_covariances(ar: np.ndarray, count: int) -> np.ndarray:
 def _covariances_with_first_state(ar: np.ndarray, ma: np.ndarray) -> np.ndarray:
     """Of each state, in the stationary distribution. It has one more item, which is 0."""
     size = len(ar)
-    pure, covariances, psi, out = _ar_covariances(ar, 2 * size), np.zeros(size + 1), ma.copy(), np.zeros(size + 1)
+    pure = _ar_covariances(ar, 2 * size)
+    covariances = np.zeros(size + 1)
+    psi = ma.copy()
+    out = np.zeros(size + 1)
     for shift in range(size):
         weight = dot(ma[shift:], ma[: size - shift]) * (1.0 if shift else 0.5)
         if weight != 0:
@@ -107,11 +119,18 @@ def _covariances_with_first_state(ar: np.ndarray, ma: np.ndarray) -> np.ndarray:
 @compiled
 def _whiten_complete(columns: np.ndarray, ar: np.ndarray, ma: np.ndarray, white: np.ndarray) -> float:
     """Chandrasekhar's recursions, which carry one vector for the change of the covariance. Returns Σ log variance."""
-    size, first = len(ar), _covariances_with_first_state(ar, ma)
-    states, gain, change = np.zeros((len(columns), size + 1)), np.zeros(size), np.zeros(size + 1)
+    size = len(ar)
+    first = _covariances_with_first_state(ar, ma)
+    states = np.zeros((len(columns), size + 1))
+    gain = np.zeros(size)
+    change = np.zeros(size + 1)
     for state in range(size):
         gain[state] = change[state] = ar[state] * first[0] + first[state + 1]
-    variance, weight, is_steady, log_product, product = first[0], -1 / first[0], False, 0.0, 1.0
+    variance = first[0]
+    weight = -1 / first[0]
+    is_steady = False
+    log_product = 0.0
+    product = 1.0
     for row in range(columns.shape[1]):
         inverse_sd = 1 / np.sqrt(variance)
         for column in range(len(columns)):
@@ -122,13 +141,16 @@ def _whiten_complete(columns: np.ndarray, ar: np.ndarray, ma: np.ndarray, white:
                 states[column, state] = ar[state] * expected + states[column, state + 1] + gain[state] * surprise
         product *= variance
         if not 1e-100 < product < 1e100:  # one logarithm for many rows
-            log_product, product = log_product + np.log(product), 1.0
+            log_product = log_product + np.log(product)
+            product = 1.0
         if not is_steady:
             lead = change[0]
-            share, push = lead / variance, weight * lead
+            share = lead / variance
+            push = weight * lead
             for state in range(size):
                 advanced = ar[state] * lead + change[state + 1]
-                change[state], gain[state] = advanced - gain[state] * share, gain[state] + advanced * push
+                change[state] = advanced - gain[state] * share
+                gain[state] = gain[state] + advanced * push
             variance += push * lead
             weight -= push * push / variance
             is_steady = row % 16 == 15 and -weight * dot(change, change) < 1e-18
@@ -138,7 +160,8 @@ def _whiten_complete(columns: np.ndarray, ar: np.ndarray, ma: np.ndarray, white:
 @compiled
 def _advance(rows: np.ndarray, ar: np.ndarray, differences: np.ndarray, out: np.ndarray) -> None:
     """Multiply by the transition. The ARMA states are followed by the last values of y."""
-    size, width = len(ar), rows.shape[1]
+    size = len(ar)
+    width = rows.shape[1]
     for state in range(len(rows)):
         of_first = ar[state] if state < size else 1.0 if state == size else 0.0
         for column in range(width):
@@ -175,7 +198,9 @@ def _advance_covariance(covariance: np.ndarray, ar: np.ndarray, differences: np.
 
 @inlined
 def _first_covariance(ar: np.ndarray, ma: np.ndarray, width: int) -> np.ndarray:
-    first, size, out = _covariances_with_first_state(ar, ma), len(ar), np.zeros((width, width))
+    first = _covariances_with_first_state(ar, ma)
+    size = len(ar)
+    out = np.zeros((width, width))
     for row in range(size - 1, -1, -1):
         for column in range(size - 1, -1, -1):
             later = out[row + 1, column + 1] if max(row, column) + 1 < size else 0.0
@@ -198,13 +223,19 @@ def kalman(
     Nothing is known of the values before the series, so a forecast that rests on them has an infinite variance. That
     part of the covariance is carried apart, in `unknown`, as in Durbin and Koopman's exact diffuse filter.
     """
-    size, unknowns = len(ar), len(differences)
+    size = len(ar)
+    unknowns = len(differences)
     width = size + unknowns
-    covariance, unknown, scratch = _first_covariance(ar, ma, width), np.zeros((width, width)), np.empty((width, width))
+    covariance = _first_covariance(ar, ma, width)
+    unknown = np.zeros((width, width))
+    scratch = np.empty((width, width))
     for state in range(size, width):
         unknown[state, state] = 1
-    states, next_states = np.zeros((width, len(columns))), np.empty((width, len(columns)))
-    with_y, unknown_with_y, forecasts = np.empty(width), np.zeros(width), np.empty(len(columns))
+    states = np.zeros((width, len(columns)))
+    next_states = np.empty((width, len(columns)))
+    with_y = np.empty(width)
+    unknown_with_y = np.zeros(width)
+    forecasts = np.empty(len(columns))
     for row in range(columns.shape[1]):
         _observe(states, differences, forecasts)
         _observe(covariance, differences, with_y)
@@ -243,14 +274,19 @@ def kalman(
 @compiled
 def whiten(problem: Problem, coefficients: np.ndarray) -> tuple[float, int]:
     """Fill `problem.white`, and return Σ log variance and the number of rows that count. The others become 0."""
-    (ar, ma), columns, white = polynomials(coefficients, problem.counts, problem.period), problem.columns, problem.white
+    ar, ma = polynomials(coefficients, problem.counts, problem.period)
+    columns = problem.columns
+    white = problem.white
     if not problem.has_gaps:
         return _whiten_complete(columns, ar, ma, white), columns.shape[1]
-    variances, log_variances, count = np.empty(columns.shape[1]), 0.0, 0
+    variances = np.empty(columns.shape[1])
+    log_variances = 0.0
+    count = 0
     kalman(columns, ar, ma, problem.differences, white, variances)
     for row in range(len(variances)):
         counts = variances[row] != np.inf and not np.isnan(columns[-1, row])
-        log_variances, count = log_variances + (np.log(variances[row]) if counts else 0.0), count + counts
+        log_variances = log_variances + (np.log(variances[row]) if counts else 0.0)
+        count = count + counts
         for column in range(len(columns)):
             white[column, row] = (
                 (columns[column, row] - white[column, row]) / np.sqrt(variances[row]) if counts else 0.0
@@ -261,7 +297,8 @@ def whiten(problem: Problem, coefficients: np.ndarray) -> tuple[float, int]:
 @compiled
 def _objective(problem: Problem, x: np.ndarray) -> float:
     """Minus the log-likelihood for each row, up to a constant, at the best regression and variance."""
-    (log_variances, count), white = whiten(problem, coefficients_at(x, problem.counts)), problem.white
+    log_variances, count = whiten(problem, coefficients_at(x, problem.counts))
+    white = problem.white
     for column in range(len(white) - 1):
         squares = dot(white[column], white[column])
         if squares == 0:

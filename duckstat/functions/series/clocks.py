@@ -102,7 +102,8 @@ class Clock:
 
     @classmethod
     def load(cls, model: Stored, type: SqlType) -> Self:
-        unit, zone = model.text("step_unit", [*UNITS, *_TICKS] if type.is_date else UNITS[:1]), model.text("time_zone")
+        unit = model.text("step_unit", [*UNITS, *_TICKS] if type.is_date else UNITS[:1])
+        zone = model.text("time_zone")
         if zone != "UTC" and (type.id != Id.TIMESTAMP_TZ or not is_known_zone(zone)):
             raise model.wrong("time_zone", "UTC, or for a TIMESTAMPTZ, a zone that this machine knows")
         anchors = {"month": whole_numbers(1, 31), "weekday": whole_numbers(1, 127)}.get(unit, whole_numbers(0, 0))

@@ -97,11 +97,13 @@ def fit_combination(y: np.ndarray, period: int) -> Forecaster:
         return _smoothed_rate(y)
     y = _without_spikes(y, period)
     unit = unit_of(y)
-    y, seasons = y / unit, np.zeros(1)
+    y = y / unit
+    seasons = np.zeros(1)
     if period > LONG_PERIOD:  # which has too many states to estimate, and makes ARIMA slow
         if seasonal_strength(y, period) > STRONG:
             seasonal = stl_parts(y, period)[1]
-            y, seasons = y - seasonal, seasonal[-period:]
+            y = y - seasonal
+            seasons = seasonal[-period:]
         period = 1
     members: dict[str, Forecaster] = {}
     for name, fit in (("ETS", fit_ets), ("ARIMA", fit_arima), ("Theta", fit_theta)):

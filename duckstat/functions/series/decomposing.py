@@ -64,7 +64,8 @@ def _check(period: Any, method: str, robust: bool) -> None:
 
 def _several_seasons(y: np.ndarray, periods: list[int], window: int, robust: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each in turn, shortest first, from what the others leave. One that does not occur twice is NaN."""
-    seasons, usable = np.zeros((len(periods), len(y))), sorted(each for each in periods if usable_period(y, each) > 1)
+    seasons = np.zeros((len(periods), len(y)))
+    usable = sorted(each for each in periods if usable_period(y, each) > 1)
     if not usable:
         return stl_parts(y, 1, robust=robust)[0], seasons + np.nan
     for _ in range(2 if len(usable) > 1 else 1):
@@ -92,7 +93,8 @@ def decompose(series: TimeSeries, period: Any, method: str, robust: bool, season
     """
 
     def parts(steps: Steps) -> Fields:
-        unit, periods = unit_of(steps.y), period if isinstance(period, list) else [period or steps.clock.period]
+        unit = unit_of(steps.y)
+        periods = period if isinstance(period, list) else [period or steps.clock.period]
         y = steps.y / unit
         if method == "classical" and 1 < periods[0] <= steps.n / 2:
             trend, effects = classical(y, periods[0])
@@ -172,7 +174,8 @@ def anomalies(series: TimeSeries, period: int | None, threshold: float) -> Lists
     def points(steps: Steps) -> Fields | None:
         if steps.n < 10:
             return None
-        unit, own_period = unit_of(steps.y), usable_period(steps.y, period or steps.clock.period)
+        unit = unit_of(steps.y)
+        own_period = usable_period(steps.y, period or steps.clock.period)
         expected, scores, _ = _judge_on_best_scale(steps.y / unit, own_period)
         columns = {"time": steps.times, "value": steps.y, "expected": unit * expected, "score": scores}
         return {name: each[np.abs(scores) >= threshold] for name, each in columns.items()}

@@ -89,12 +89,14 @@ def pacf(series: TimeSeries, lags: int | None, confidence: float) -> Lists:
 
     def table(steps: Steps) -> Fields:
         r = autocorrelations(steps.y, _lag_count(steps, lags))
-        estimates, weights = np.full(len(r), np.nan), np.empty(0)
+        estimates = np.full(len(r), np.nan)
+        weights = np.empty(0)
         for lag in interruptible(range(len(r))):
             partial = (r[lag] - weights @ r[:lag][::-1]) / (1 - weights @ r[:lag])
             if not abs(partial) <= 1:  # gaps can leave correlations that no series has
                 break
-            estimates[lag], weights = partial, np.append(weights - partial * weights[::-1], partial)
+            estimates[lag] = partial
+            weights = np.append(weights - partial * weights[::-1], partial)
         return _correlation_table(estimates, np.full(len(r), 1 / steps.n), confidence)
 
     return tables(each_usable(series, table))
@@ -130,14 +132,17 @@ def ljung_box(series: TimeSeries, lags: int, fitted: int) -> list[Fields | None]
 
 def _adf_triangle(y: np.ndarray, lags: int, trend: bool) -> tuple[np.ndarray, int]:
     """R of the QR of the constant, the trend, the last level, the lagged changes and the change, and their rows."""
-    changes, triangle, count = np.diff(y), np.empty((0, lags + trend + 3)), 0
+    changes = np.diff(y)
+    triangle = np.empty((0, lags + trend + 3))
+    count = 0
     for start in interruptible(range(lags, len(changes), 10_000)):
         at = np.arange(start, min(start + 10_000, len(changes)))
         fixed = [np.ones(len(at)), at / len(y)] if trend else [np.ones(len(at))]
         rows = np.column_stack([*fixed, y[at], changes[at[:, None] - np.arange(1, lags + 1)], changes[at]])
         rows = rows[~np.isnan(rows).any(axis=1)]
         if len(rows):
-            triangle, count = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), "r")), count + len(rows)
+            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), "r"))
+            count = count + len(rows)
     return triangle, count
 
 
@@ -205,7 +210,8 @@ def adf_test(series: TimeSeries, lags: int | None, trend: bool) -> list[Fields |
 
 def kpss_statistic(y: np.ndarray, lags: int, trend: bool = False) -> float:
     """A gap adds nothing to the running sums."""
-    known, residuals = np.flatnonzero(~np.isnan(y)), np.nan_to_num(_centered(y))
+    known = np.flatnonzero(~np.isnan(y))
+    residuals = np.nan_to_num(_centered(y))
     spread = np.abs(residuals).max()
     if trend:
         times = known - known.mean()
@@ -218,7 +224,8 @@ def kpss_statistic(y: np.ndarray, lags: int, trend: bool = False) -> float:
 
 
 # The critical values of Kwiatkowski, Phillips, Schmidt and Shin (1992), without and with a trend.
-_KPSS_LEVELS, _KPSS_CRITICAL = (0.1, 0.05, 0.025, 0.01), ((0.347, 0.463, 0.574, 0.739), (0.119, 0.146, 0.176, 0.216))
+_KPSS_LEVELS = (0.1, 0.05, 0.025, 0.01)
+_KPSS_CRITICAL = ((0.347, 0.463, 0.574, 0.739), (0.119, 0.146, 0.176, 0.216))
 KPSS_LAGS = Constant(
     "lags", None, domain=whole_numbers(0, 10_000), doc="Of the long-run variance. By default 4·(n / 100)^¼."
 )

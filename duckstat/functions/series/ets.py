@@ -59,7 +59,8 @@ class Form(NamedTuple):
         return len(self.parameters) + 1 + (self.trend != "N") + (period - 1 if self.season != "N" else 0)
 
 
-ANY_FORM, SIMPLE = Form("Z", "Z", "Z"), Form("A", "N", "N")
+ANY_FORM = Form("Z", "Z", "Z")
+SIMPLE = Form("A", "N", "N")
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,10 @@ class Ets:
 
     def forecast(self, horizon: int, confidence: float) -> Fields:
         alpha, beta, gamma = (self.parameters.get(name, 0) for name in ("alpha", "beta", "gamma"))
-        steps, seasons = np.arange(1, horizon + 1), np.resize(self.seasons, horizon)
-        slopes, is_scaled = np.cumsum(self.parameters.get("phi", 1.0) ** steps), self.form.season == "M"
+        steps = np.arange(1, horizon + 1)
+        seasons = np.resize(self.seasons, horizon)
+        slopes = np.cumsum(self.parameters.get("phi", 1.0) ** steps)
+        is_scaled = self.form.season == "M"
         trend = self.level + self.slope * slopes
         estimates = trend * seasons if is_scaled else trend + seasons
         effects = alpha + beta * slopes + gamma * (steps % len(self.seasons) == 0)
@@ -142,7 +145,9 @@ class _Fitter:
     """One series, with the first guesses that its forms share."""
 
     def __init__(self, y: np.ndarray, period: int) -> None:
-        self._unit, self._n, self._period = unit_of(y), count_of(y), period
+        self._unit = unit_of(y)
+        self._n = count_of(y)
+        self._period = period
         self._y = y / self._unit
         self._complete = filled(self._y, period)
         self._starts: dict[str, _Start] = {}
@@ -152,8 +157,10 @@ class _Fitter:
         seasons = np.zeros(1) if season == "N" else classical(early, self._period, season == "M")[1]
         y = self._complete[: max(10, 2 * len(seasons))]
         y = y / np.resize(seasons, len(y)) if season == "M" else y - np.resize(seasons, len(y))
-        times, mean = np.arange(len(y)) - (len(y) - 1) / 2, y.mean()
-        slope, spread = float(times @ y / (times @ times)), np.abs(np.diff(y)).mean() or np.ptp(self._complete) or 1.0
+        times = np.arange(len(y)) - (len(y) - 1) / 2
+        mean = y.mean()
+        slope = float(times @ y / (times @ times))
+        spread = np.abs(np.diff(y)).mean() or np.ptp(self._complete) or 1.0
         return _Start(seasons, mean, y[0], mean - slope * (len(y) + 1) / 2, slope, spread)
 
     def _problem(self, form: Form, center: float) -> smoothing.Problem:
@@ -162,7 +169,8 @@ class _Fitter:
         start = self._starts[form.season]
         level, slope = (start.mean, 0.0) if form.trend == "N" else (start.level, start.slope)
         if "M" in form and level + slope <= 0:
-            level, slope = start.first, 0.0
+            level = start.first
+            slope = 0.0
         return smoothing.Problem(
             y=self._y - center,
             error=_KINDS[form.error],
@@ -204,7 +212,9 @@ class _Fitter:
         return aicc(self._log_likelihood(found), found.form.unknowns(self._period) + 1, self._n)
 
     def model(self, found: _Optimum) -> Ets:
-        form, (level, slope, *seasons), unit = found.form, found.problem.states, self._unit
+        form = found.form
+        level, slope, *seasons = found.problem.states
+        unit = self._unit
         alpha, beta, gamma, phi, error_factor = found.problem.parameters.tolist()
         named = {"alpha": alpha, "beta": beta, "gamma": gamma, "phi": phi}
         sigma = np.sqrt(found.squares / max(self._n - form.unknowns(self._period), 1))
@@ -222,7 +232,8 @@ class _Fitter:
 
 def _candidates(wanted: Form, y: np.ndarray, period: int) -> list[Form]:
     """Left to choose, it does not pair additive errors with a multiplicative season, which is unstable."""
-    n, is_positive = count_of(y), np.nanmin(y) > 0
+    n = count_of(y)
+    is_positive = np.nanmin(y) > 0
     if "M" in wanted and not is_positive:
         raise CannotFit("A multiplicative form needs every value to be above 0. Take an additive one.")
     if wanted.season in "AM" and not 1 < period <= n / 2:
@@ -242,7 +253,8 @@ def _candidates(wanted: Form, y: np.ndarray, period: int) -> list[Form]:
 
 def fit_ets(y: np.ndarray, period: int, wanted: Form = ANY_FORM) -> Ets:
     y = recent(y, period)
-    fitter, forms = _Fitter(y, period), _candidates(wanted, y, period)
+    fitter = _Fitter(y, period)
+    forms = _candidates(wanted, y, period)
     form = forms[0]
     if len(forms) > 1:  # a rough fit is enough to choose
         form = min((fitter.fit(each, 1e-4, 0.2) for each in interruptible(forms)), key=fitter.aicc).form

@@ -92,7 +92,8 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
         FROM range(40) t(i)
     """
     import_all()  # which fills LOADERS
-    type, has_volatility = _time_type(model.type), "volatilities" in dict(model.type.children)
+    type = _time_type(model.type)
+    has_volatility = "volatilities" in dict(model.type.children)
 
     def table(stored: Stored | None, coming: pa.Scalar) -> Fields | None:
         if stored is None or not is_fitted(stored):
@@ -187,11 +188,14 @@ def backtest(series: TimeSeries, horizon: int, folds: int, method: str, period: 
     """
 
     def table(steps: Steps) -> Fields | None:
-        times, own_period, parts = steps.times, period or steps.clock.period, []
+        times = steps.times
+        own_period = period or steps.clock.period
+        parts = []
         for start in interruptible(range(len(steps.y) - folds * horizon, len(steps.y), horizon)):
             if len(known := steps.known_places[steps.known_places < start]) < 2:
                 continue
-            y, ahead = steps.y[: known[-1] + 1], slice(start, start + horizon)
+            y = steps.y[: known[-1] + 1]
+            ahead = slice(start, start + horizon)
             with suppress(CannotFit):
                 band = _band(method, y, own_period, ahead.stop - len(y), confidence)
                 fixed = {"cutoff": np.full(horizon, times[start - 1]), "scale": np.full(horizon, _scale(y, own_period))}

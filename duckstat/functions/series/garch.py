@@ -41,7 +41,8 @@ Q = Constant("q", 1, domain=whole_numbers(0, 20), doc="The number of past varian
 DISTRIBUTION = Choice(
     "distribution", "normal", among=("normal", "t"), doc="Of the errors, in units of their volatility."
 )
-_MOST_NU, _LANES = 500, 8
+_MOST_NU = 500
+_LANES = 8
 
 
 class _Problem(NamedTuple):
@@ -57,7 +58,8 @@ class _Problem(NamedTuple):
 @compiled
 def _sum_of_logs(values: np.ndarray) -> float:
     """It takes one logarithm for 16 values, from products that it builds side by side."""
-    total, products = 0.0, np.empty(_LANES)
+    total = 0.0
+    products = np.empty(_LANES)
     whole = len(values) - len(values) % (16 * _LANES)
     for start in range(0, whole, 16 * _LANES):
         products[:] = 1
@@ -74,14 +76,20 @@ def _sum_of_logs(values: np.ndarray) -> float:
 @compiled
 def _write_variances(problem: _Problem, values: np.ndarray) -> None:
     """Before the series, the squares and the variances are at the mean squared error."""
-    p, q, n = problem.p, problem.q, len(problem.y)
-    squares, variances, errors = problem.squares[p:], problem.variances[q:], problem.work
+    p = problem.p
+    q = problem.q
+    n = len(problem.y)
+    squares = problem.squares[p:]
+    variances = problem.variances[q:]
+    errors = problem.work
     for row in range(n):
         errors[row] = problem.y[row] - values[0]
-        squares[row], variances[row] = errors[row] ** 2, values[1]
+        squares[row] = errors[row] ** 2
+        variances[row] = values[1]
     problem.squares[:p] = problem.variances[:q] = last = dot(errors, errors) / n
     for lag in range(p):
-        alpha, earlier = values[2 + lag], problem.squares[p - 1 - lag :]
+        alpha = values[2 + lag]
+        earlier = problem.squares[p - 1 - lag :]
         for row in range(n):
             variances[row] += alpha * earlier[row]
     if q == 1:  # the usual case, in which the last variance need not be read back
@@ -98,8 +106,11 @@ def _write_variances(problem: _Problem, values: np.ndarray) -> None:
 def _minus_log_likelihood(problem: _Problem, values: np.ndarray) -> float:
     """Of the mean, omega, the alphas, the betas and, with t errors, nu."""
     _write_variances(problem, values)
-    squares, variances, work = problem.squares[problem.p :], problem.variances[problem.q :], problem.work
-    n, log_variances = len(work), _sum_of_logs(variances)
+    squares = problem.squares[problem.p :]
+    variances = problem.variances[problem.q :]
+    work = problem.work
+    n = len(work)
+    log_variances = _sum_of_logs(variances)
     if not problem.is_t:
         for row in range(n):
             work[row] = 1 / variances[row]
@@ -114,7 +125,8 @@ def _minus_log_likelihood(problem: _Problem, values: np.ndarray) -> float:
 @compiled
 def _values_at(problem: _Problem, x: np.ndarray) -> np.ndarray:
     """Any x gives weights that are not negative and add up to at most 1: each takes a share of what is left."""
-    values, left = x.copy(), 1.0
+    values = x.copy()
+    left = 1.0
     values[1] = np.exp(x[1])
     for place in range(2, 2 + problem.p + problem.q):
         values[place] = left * np.sin(x[place]) ** 2
@@ -167,12 +179,14 @@ class Garch:
 
     def forecast(self, horizon: int, confidence: float) -> Fields:
         mean, omega, *rest = self.coefficients
-        alphas, betas = np.array(rest[: self.p][::-1]), np.array(rest[self.p : self.p + self.q][::-1])
+        alphas = np.array(rest[: self.p][::-1])
+        betas = np.array(rest[self.p : self.p + self.q][::-1])
         squares, variances = (np.append(last**2, np.empty(horizon)) for last in (self.errors, self.volatilities))
         for step in range(horizon):
             variance = omega + alphas @ squares[step : step + self.p] + betas @ variances[step : step + self.q]
             squares[step + self.p] = variances[step + self.q] = variance
-        volatility, share = np.sqrt(variances[self.q :]), (1 + confidence) / 2
+        volatility = np.sqrt(variances[self.q :])
+        share = (1 + confidence) / 2
         if self.distribution == "t":
             margins = volatility * scipy.special.stdtrit(rest[-1], share) * np.sqrt(1 - 2 / rest[-1])
         else:
@@ -186,7 +200,9 @@ class Garch:
 
     @classmethod
     def load(cls, model: Stored) -> Self:
-        p, q, table = int(model.number("p", P.domain)), int(model.number("q", Q.domain)), model.columns("coefficients")
+        p = int(model.number("p", P.domain))
+        q = int(model.number("q", Q.domain))
+        table = model.columns("coefficients")
         distribution = model.text("distribution", DISTRIBUTION.among)
         estimates = table.vector("estimate", 2 + p + q + (distribution == "t"))
         loaded = cls(
@@ -198,10 +214,13 @@ class Garch:
 
 
 def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
-    n, is_t, unit = len(y), distribution == "t", unit_of(y)
+    n = len(y)
+    is_t = distribution == "t"
+    unit = unit_of(y)
     if n < 5 * (2 + p + q) or is_constant(y) or not 1e-140 < unit < 1e140:
         raise CannotFit(f"It takes at least {5 * (2 + p + q)} returns that vary, and whose squares a DOUBLE can hold.")
-    mean, sd = y.mean(), y.std()
+    mean = y.mean()
+    sd = y.std()
     problem = _Problem((y - mean) / sd, p, q, is_t, np.empty(p + n), np.empty(q + n), np.empty(n))
     starts = [_start(problem, *each) for each in ((0.1, 0.8), (0.03, 0.95), (0.3, 0.3))]
     x = min(starts, key=lambda start: _objective(problem, start))
@@ -227,7 +246,8 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
 
 def _closed_up(series: TimeSeries, times: np.ndarray, y: np.ndarray) -> Steps:
     """The clock only dates the forecasts. For times on no grid it takes their median step."""
-    clock, is_known = Clock(series.time_type), ~np.isnan(y)
+    clock = Clock(series.time_type)
+    is_known = ~np.isnan(y)
     if len(times) > 1:
         try:
             clock = grid_of(times, series.time_type, series.time_zone).clock

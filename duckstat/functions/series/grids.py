@@ -39,7 +39,8 @@ def _even_step(counts: np.ndarray, whole: int) -> int:
     if differences.min() == differences.max():
         return int(differences[0])
     distinct, frequencies = np.unique(differences, return_counts=True)
-    usual, step = distinct[frequencies.argmax()], int(np.gcd.reduce(distinct))
+    usual = distinct[frequencies.argmax()]
+    step = int(np.gcd.reduce(distinct))
     usual_share = frequencies.max() / len(differences)
     if step % whole == 0 or (usual == step and usual_share >= 0.2):
         return step
@@ -58,7 +59,8 @@ def _monthly(clock: Clock, days: np.ndarray) -> Grid | None:
     months = months_of(days)
     if not np.diff(months).all():
         return None
-    day_of_month, days_left = days - first_days(months) + 1, first_days(months + 1) - 1 - days
+    day_of_month = days - first_days(months) + 1
+    days_left = first_days(months + 1) - 1 - days
     anchor = int(day_of_month.max()) if days_left.any() else 31
     if (days != days_in_months(months, anchor)).any():
         is_in_weeks = np.gcd.reduce(np.diff(days)) >= 7
@@ -151,7 +153,8 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
     clock = Clock(type)
     if _has_stray_end(times, clock.ticks_per_day) or int(times[-1]) - int(times[0]) >= 2**62:
         raise _far_apart(times, type)
-    grids, off_rows = [], []
+    grids = []
+    off_rows = []
     for each in _zones_to_try(times, clock, zone):
         try:
             grids.append(_grid_on(replace(clock, zone=each), times))

@@ -50,8 +50,10 @@ class Theta:
         return "Theta" if len(self.seasons) == 1 else f"Theta[{len(self.seasons)}]"
 
     def forecast(self, horizon: int, confidence: float) -> Fields:
-        steps, seasons = np.arange(horizon), np.resize(self.seasons, horizon)
-        trend, sds = self.level + self.drift * steps, self.sigma * np.sqrt(1 + steps * self.alpha**2)
+        steps = np.arange(horizon)
+        seasons = np.resize(self.seasons, horizon)
+        trend = self.level + self.drift * steps
+        sds = self.sigma * np.sqrt(1 + steps * self.alpha**2)
         if self.multiplicative:
             return normal_band(trend * seasons, sds * np.abs(seasons), confidence)
         return normal_band(trend + seasons, sds, confidence)
@@ -75,13 +77,17 @@ def _is_seasonal(y: np.ndarray, period: int) -> bool:
 
 def fit_theta(y: np.ndarray, period: int) -> Theta:
     y = recent(y, period)
-    unit, is_multiplicative, seasons = unit_of(y), False, np.zeros(1)
+    unit = unit_of(y)
+    is_multiplicative = False
+    seasons = np.zeros(1)
     if _is_seasonal(y, period):
         is_multiplicative = bool(np.nanmin(y) > 0)
         seasons = classical(y / unit, period, is_multiplicative)[1] * (1 if is_multiplicative else unit)
         y = y / np.resize(seasons, len(y)) if is_multiplicative else y - np.resize(seasons, len(y))
-    smoothed, known = fit_ets(y, 1, SIMPLE), np.flatnonzero(~np.isnan(y))
-    alpha, times = smoothed.parameters["alpha"], known - known.mean()
+    smoothed = fit_ets(y, 1, SIMPLE)
+    known = np.flatnonzero(~np.isnan(y))
+    alpha = smoothed.parameters["alpha"]
+    times = known - known.mean()
     drift = unit * (times @ ((y[known] - y[0]) / unit) / (times @ times)) / 2
     level = smoothed.level + drift * (1 - (1 - alpha) ** len(y)) / alpha
     return Theta(alpha, level, drift, smoothed.sigma, is_multiplicative, np.roll(seasons, -len(y)))
@@ -133,7 +139,8 @@ def fit_naive(y: np.ndarray, period: int) -> Naive:
     backwards = by_cycle(y[::-1], period)[:, ::-1]  # the last cycle first, and each from the next step on
     if np.isnan(backwards).all(axis=0).any():
         return fit_naive(y, 1)
-    unit, ages = unit_of(y), (~np.isnan(backwards)).argmax(axis=0)
+    unit = unit_of(y)
+    ages = (~np.isnan(backwards)).argmax(axis=0)
     changes = (y[period:] - y[:-period]) / unit
     if np.isnan(changes).all():  # no step was seen twice in a row, so take the changes between values
         known = np.flatnonzero(~np.isnan(y))
@@ -189,10 +196,12 @@ def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
     y = y[~np.isnan(y)]  # a gap is no step without demand
     if y.min() < 0:
         raise CannotFit("Demand cannot be below 0. Take another model, or if(y < 0, 0, y).")
-    quantiles, demands = np.quantile(y, _SHARES, method="inverted_cdf"), np.flatnonzero(y)
+    quantiles = np.quantile(y, _SHARES, method="inverted_cdf")
+    demands = np.flatnonzero(y)
     if len(demands) < 2:  # so there is no time between two
         return Croston(y.mean(), quantiles)
-    sizes, intervals = y[demands], np.diff(demands, prepend=-1)
+    sizes = y[demands]
+    intervals = np.diff(demands, prepend=-1)
     return Croston(last_smoothed(sizes, alpha, sizes[0]) / last_smoothed(intervals, alpha, intervals[0]), quantiles)
 
 

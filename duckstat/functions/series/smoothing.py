@@ -31,53 +31,78 @@ class Problem(NamedTuple):
 @inlined
 def _unpack(problem: Problem, x: np.ndarray) -> None:
     """Write the parameters and the first states that x stands for, within the usual bounds."""
-    alpha, beta, gamma, phi, place = _LEAST + (1 - 2 * _LEAST) * x[0], 0.0, 0.0, 1.0, 1
+    alpha = _LEAST + (1 - 2 * _LEAST) * x[0]
+    beta = 0.0
+    gamma = 0.0
+    phi = 1.0
+    place = 1
     if problem.trend:
-        beta, place = _LEAST + (alpha - _LEAST) * x[place], place + 1
+        beta = _LEAST + (alpha - _LEAST) * x[place]
+        place = place + 1
     if problem.season:
-        gamma, place = _LEAST + (1 - alpha - _LEAST) * x[place], place + 1
+        gamma = _LEAST + (1 - alpha - _LEAST) * x[place]
+        place = place + 1
     if problem.trend == DAMPED:
-        phi, place = 0.8 + 0.18 * x[place], place + 1
-    parameters, states = problem.parameters, problem.states
-    parameters[0], parameters[1], parameters[2], parameters[3] = alpha, beta, gamma, phi
+        phi = 0.8 + 0.18 * x[place]
+        place = place + 1
+    parameters = problem.parameters
+    states = problem.states
+    parameters[0] = alpha
+    parameters[1] = beta
+    parameters[2] = gamma
+    parameters[3] = phi
     for state in range(len(states)):
         states[state] = problem.first_states[state]
     for state in range(2 if problem.trend else 1):
-        states[state], place = states[state] + problem.spread * x[place], place + 1
+        states[state] = states[state] + problem.spread * x[place]
+        place = place + 1
     for step in range(len(states) - 3 if problem.fits_season else 0):  # the last step keeps their sum
         change = x[place + step] * (problem.spread if problem.season == ADDITIVE else 0.1)
-        states[2 + step], states[-1] = states[2 + step] + change, states[-1] - change
+        states[2 + step] += change
+        states[-1] -= change
 
 
 @compiled
 def smooth(problem: Problem, x: np.ndarray, errors: np.ndarray) -> None:
     """Write the one-step errors, scaled for least squares. A gap has none, and moves no state."""
     _unpack(problem, x)
-    states, parameters = problem.states, problem.parameters
-    alpha, beta, gamma, phi = parameters[0], parameters[1], parameters[2], parameters[3]
-    level, slope, step, count, product, log_product = states[0], states[1], 2, 0, 1.0, 0.0
+    states = problem.states
+    parameters = problem.parameters
+    alpha = parameters[0]
+    beta = parameters[1]
+    gamma = parameters[2]
+    phi = parameters[3]
+    level = states[0]
+    slope = states[1]
+    step = 2
+    count = 0
+    product = 1.0
+    log_product = 0.0
     for row in range(len(errors)):
         slope *= phi
         level += slope
-        seasonal, errors[row] = states[step], 0.0
+        seasonal = states[step]
+        errors[row] = 0.0
         if not np.isnan(problem.y[row]):
             expected = level * seasonal if problem.season == MULTIPLICATIVE else level + seasonal
             error = errors[row] = problem.y[row] - expected
             if problem.error == MULTIPLICATIVE:
-                errors[row], product, count = (
-                    error / expected if expected > 0 else np.inf,
-                    product * expected,
-                    count + 1,
-                )
+                errors[row] = error / expected if expected > 0 else np.inf
+                product = product * expected
+                count = count + 1
                 if not 1e-100 < product < 1e100:  # one logarithm for many rows
-                    log_product, product = log_product + np.log(product), 1.0
+                    log_product = log_product + np.log(product)
+                    product = 1.0
             if problem.season == MULTIPLICATIVE:
-                states[step], error = seasonal + gamma * error / level, error / seasonal
+                states[step] = seasonal + gamma * error / level
+                error = error / seasonal
             else:
                 states[step] = seasonal + gamma * error
-            level, slope = level + alpha * error, slope + beta * error
+            level = level + alpha * error
+            slope = slope + beta * error
         step = step + 1 if step + 1 < len(states) else 2
-    states[0], states[1] = level, slope
+    states[0] = level
+    states[1] = slope
     if problem.error == MULTIPLICATIVE:
         mean = np.exp((log_product + np.log(product)) / count)
         parameters[4] = mean

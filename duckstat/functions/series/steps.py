@@ -113,7 +113,8 @@ def unit_of(y: np.ndarray) -> float:
 
 def is_constant(y: np.ndarray) -> bool:
     """But for rounding."""
-    low, high = np.fmin.reduce(y), np.fmax.reduce(y)
+    low = np.fmin.reduce(y)
+    high = np.fmax.reduce(y)
     return not high - low > 1e-14 * max(-low, high)
 
 

@@ -18,11 +18,15 @@ def _loess_at(y: np.ndarray, weights: np.ndarray, window: int, is_linear: bool, 
         x = row - at
         closeness = 1 - (abs(x) / reach) ** 3 if abs(x) > 0.001 * reach else 1.0
         weight = weights[row] * closeness**3 if abs(x) <= 0.999 * reach else 0.0
-        total, total_x, total_xx = total + weight, total_x + weight * x, total_xx + weight * x * x
-        total_y, total_xy = total_y + weight * y[row], total_xy + weight * x * y[row]
+        total = total + weight
+        total_x = total_x + weight * x
+        total_xx = total_xx + weight * x * x
+        total_y = total_y + weight * y[row]
+        total_xy = total_xy + weight * x * y[row]
     if total <= 0:
         return np.nan
-    mean_x, mean_y = total_x / total, total_y / total
+    mean_x = total_x / total
+    mean_y = total_y / total
     variance = total_xx / total - mean_x * mean_x
     if is_linear and variance > (0.001 * (n - 1)) ** 2:
         return mean_y - mean_x * (total_xy / total - mean_x * mean_y) / variance
@@ -32,7 +36,8 @@ def _loess_at(y: np.ndarray, weights: np.ndarray, window: int, is_linear: bool, 
 @compiled
 def _loess(y: np.ndarray, weights: np.ndarray, window: int, is_linear: bool, out: np.ndarray) -> None:
     """It fits at every tenth of a window, and draws lines between. `out` has one more place at either end."""
-    n, jump = len(y), min((window + 9) // 10, max(len(y) - 1, 1))
+    n = len(y)
+    jump = min((window + 9) // 10, max(len(y) - 1, 1))
     last_left = max(n - window, 0)
     for start in range(0, n + jump - 1, jump):
         at = min(start, n - 1)
@@ -49,7 +54,8 @@ def _loess(y: np.ndarray, weights: np.ndarray, window: int, is_linear: bool, out
 
 @inlined
 def _moving_mean(y: np.ndarray, length: int) -> np.ndarray:
-    out, total = np.empty(len(y) - length + 1), 0.0
+    out = np.empty(len(y) - length + 1)
+    total = 0.0
     for row in range(len(y)):
         total += y[row]
         if row >= length - 1:
@@ -62,7 +68,8 @@ def _moving_mean(y: np.ndarray, length: int) -> np.ndarray:
 def _seasonal_pass(detrended: np.ndarray, weights: np.ndarray, period: int, window: int, out: np.ndarray) -> None:
     """Smooth each step of the season over the cycles, and take out what that has of a trend."""
     n = len(detrended)
-    cycles, smooth = np.empty(n + 2 * period), np.empty(n + 2)
+    cycles = np.empty(n + 2 * period)
+    smooth = np.empty(n + 2)
     for step in range(period):
         own = detrended[step::period].copy()
         _loess(own, weights[step::period].copy(), window, False, smooth)
@@ -97,7 +104,9 @@ def stl(
     y: np.ndarray, weights: np.ndarray, period: int, seasonal_window: int, robust: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The trend and the seasonal part. A gap has the weight 0, and a value to fall back on."""
-    trend, seasonal, is_known = np.zeros(len(y)), np.zeros(len(y)), weights > 0
+    trend = np.zeros(len(y))
+    seasonal = np.zeros(len(y))
+    is_known = weights > 0
     for number in range(16 if robust else 2):
         check_interrupt()
         if robust and number:

@@ -180,7 +180,8 @@ def describe_clusters(model: Stored, title: str, measures: str, center: str = "m
     if not model.has("centers"):
         return without_estimates(title, model)
     notes = notes_of(model)
-    names, figures = frame_of_numbers(model).terms, {name: model.figure(name) for name in measures.split()}
+    names = frame_of_numbers(model).terms
+    figures = {name: model.figure(name) for name in measures.split()}
     notes += _notes_on_scale(model, names)
     if not model.length("centers"):
         return Description(f"{title} with no clusters", {}, figures, notes)

@@ -47,14 +47,18 @@ EPS = Constant("eps", domain=ABOVE_ZERO, doc="How near a neighbour is, after any
 MIN_SAMPLES = Constant(
     "min_samples", 5, domain=whole_numbers(1, 100_000), doc="How many neighbours a core row has, counting itself."
 )
-_FEW_COLUMNS, _MOST_ROWS_WITH_MORE = 10, 200_000
+_FEW_COLUMNS = 10
+_MOST_ROWS_WITH_MORE = 200_000
 
 
 def _fit(group: Group, columns: list[Column], eps: float, min_samples: int) -> Clustering:
-    space, fields = group.space, {"eps": eps, "min_samples": min_samples, "metric": group.space.metric}
-    threshold, order = space.threshold(eps), tree_order(group.points)
+    space = group.space
+    fields = {"eps": eps, "min_samples": min_samples, "metric": group.space.metric}
+    threshold = space.threshold(eps)
+    order = tree_order(group.points)
     is_core = core_points(group.points[order], threshold, min_samples, space.is_manhattan)
-    cores, others = order[is_core], order[~is_core]
+    cores = order[is_core]
+    others = order[~is_core]
     clusters = np.full(len(group.rows), NOISE)
     if not len(cores):
         note = "All rows are noise. Raise eps, or lower min_samples."
@@ -107,7 +111,8 @@ def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("centers"):
         return None
     frame = frame_of_numbers(model)
-    width, eps = len(frame.terms), model.number("eps", ABOVE_ZERO)
+    width = len(frame.terms)
+    eps = model.number("eps", ABOVE_ZERO)
     if model.length("centers") or model.has("rows_digest"):
         landmarks = stored_landmarks(model, metric_of(model, width), eps)
     else:  # there are no core rows, so any one landmark that gives noise will do

@@ -28,9 +28,13 @@ def _count_in_block(
 @compiled
 def _mark_cores(tree: PointTree, points: np.ndarray, threshold: float, enough: int, start: int, out: np.ndarray) -> int:
     """Returns the point that it reached."""
-    leaves, room, point, steps = len(tree.lows) // 2, np.empty(BLOCK), start, 0
+    leaves = len(tree.lows) // 2
+    room = np.empty(BLOCK)
+    point = start
+    steps = 0
     while point < len(points) and steps < _STEPS_AT_ONCE:
-        home, node = point // BLOCK, 1
+        home = point // BLOCK
+        node = 1
         count = _count_in_block(tree, home, points, point, threshold, room)
         while node and count < enough:
             if square_to_box(tree, node, points, point) > threshold or node == leaves + home:
@@ -41,13 +45,16 @@ def _mark_cores(tree: PointTree, points: np.ndarray, threshold: float, enough: i
                 count += _count_in_block(tree, node - leaves, points, point, threshold, room)
                 node = node_after(node)
             steps += BLOCK * points.shape[1]
-        out[point], point = count >= enough, point + 1
+        out[point] = count >= enough
+        point = point + 1
     return point
 
 
 def core_points(points: np.ndarray, threshold: float, min_samples: int, is_manhattan: bool) -> np.ndarray:
     """Which of some points in `tree_order` have `min_samples` within the threshold, counting themselves."""
-    tree, is_core, done = point_tree(points, is_manhattan), np.empty(len(points), bool), 0
+    tree = point_tree(points, is_manhattan)
+    is_core = np.empty(len(points), bool)
+    done = 0
     while done < len(points):
         check_interrupt()
         done = _mark_cores(tree, points, threshold, min_samples, done, is_core)
@@ -62,7 +69,8 @@ class _Flood(NamedTuple):
 
 @inlined
 def _join(flood: _Flood, point: int, cluster: int, queued: int) -> int:
-    flood.clusters[point], flood.queue[queued] = cluster, point
+    flood.clusters[point] = cluster
+    flood.queue[queued] = point
     node = len(flood.left) // 2 + point // BLOCK
     while node:
         flood.left[node] -= 1
@@ -76,14 +84,18 @@ def _spread(tree: PointTree, points: np.ndarray, threshold: float, flood: _Flood
 
     `progress` is how many points are in the queue, how many of these it has spread from, and the last first point.
     """
-    leaves, squares, steps = len(tree.lows) // 2, np.empty(BLOCK), 0
+    leaves = len(tree.lows) // 2
+    squares = np.empty(BLOCK)
+    steps = 0
     queued, spread, first_point = progress
     while queued < len(points) and steps < _STEPS_AT_ONCE:
         if spread == queued:
             while flood.clusters[first_point] >= 0:
                 first_point += 1
             queued = _join(flood, first_point, first_point, queued)
-        point, node, spread = flood.queue[spread], 1, spread + 1
+        point = flood.queue[spread]
+        node = 1
+        spread = spread + 1
         while node:
             if not flood.left[node] or square_to_box(tree, node, points, point) > threshold:
                 node = node_after(node)
@@ -109,9 +121,11 @@ def _points_below_each_node(points: int, leaves: int) -> np.ndarray:
 
 def connected(points: np.ndarray, threshold: float, is_manhattan: bool) -> np.ndarray:
     """Number from 0 the clusters that chains of steps within the threshold make of some points in `tree_order`."""
-    tree, n = point_tree(points, is_manhattan), len(points)
+    tree = point_tree(points, is_manhattan)
+    n = len(points)
     left = _points_below_each_node(n, len(tree.lows) // 2)
-    flood, progress = _Flood(np.full(n, -1), left, np.empty(n, np.int64)), (0, 0, 0)
+    flood = _Flood(np.full(n, -1), left, np.empty(n, np.int64))
+    progress = (0, 0, 0)
     while left[1]:  # at the root
         check_interrupt()
         progress = _spread(tree, points, threshold, flood, progress)

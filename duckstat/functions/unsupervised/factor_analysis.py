@@ -56,7 +56,8 @@ K = Constant("k", domain=whole_numbers(1, 200), doc="How many factors.")
 ROTATION = Choice(
     "rotation", "varimax", among=("varimax", "promax", "none"), doc="Only 'promax' lets factors correlate."
 )
-VECTOR, MATRIX = List(DOUBLE), List(List(DOUBLE))
+VECTOR = List(DOUBLE)
+MATRIX = List(List(DOUBLE))
 _LEAST_UNIQUENESS = 0.005  # as in R
 _STEP = 0.01  # the scale on which the search first moves the uniquenesses
 
@@ -77,7 +78,8 @@ def _best_loadings(correlations: np.ndarray, uniquenesses: np.ndarray, k: int) -
     """For these uniquenesses, with the discrepancy that is left (Lawley and Maxwell, 1971)."""
     roots = np.sqrt(uniquenesses)
     sizes, directions = np.linalg.eigh(correlations / roots / roots[:, None])
-    sizes, directions = sizes[::-1], directions[:, ::-1]
+    sizes = sizes[::-1]
+    directions = directions[:, ::-1]
     unexplained = np.concatenate([np.minimum(sizes[:k], 1), sizes[k:]])
     loadings = roots[:, None] * directions[:, :k] * np.sqrt(np.maximum(sizes[:k] - 1, 0))
     return loadings, np.sum(unexplained - 1 - np.log(unexplained))
@@ -136,7 +138,8 @@ def _rotated(loadings: np.ndarray, rotation: str) -> tuple[np.ndarray, np.ndarra
 
 
 def _fit(covariance: np.ndarray, n: float, names: list[str], k: int, rotation: str) -> Fields:
-    correlations, width = _correlations(covariance, n, names), len(names)
+    correlations = _correlations(covariance, n, names)
+    width = len(names)
     uniquenesses = _uniquenesses(correlations, k)
     unrotated, discrepancy = _best_loadings(correlations, uniquenesses, k)
     loadings, between_factors = _rotated(unrotated, rotation)
@@ -148,7 +151,8 @@ def _fit(covariance: np.ndarray, n: float, names: list[str], k: int, rotation: s
         "score_weights": np.linalg.solve(correlations, loadings @ between_factors),
         "scale": np.sqrt(np.diagonal(covariance)),
     }
-    bartlett, df = n - 1 - (2 * width + 5) / 6 - 2 * k / 3, _degrees_of_freedom(width, k)
+    bartlett = n - 1 - (2 * width + 5) / 6 - 2 * k / 3
+    df = _degrees_of_freedom(width, k)
     fields: dict[str, Any] = {name: lists_of(array[None]) for name, array in arrays.items()}
     fields |= chi2_result(np.array([bartlett * discrepancy]), np.array([df])) | {"df": df}
     if (is_at_bound := uniquenesses < 1.0001 * _LEAST_UNIQUENESS).any():
@@ -184,7 +188,8 @@ def factor_analysis(x: Products, columns: list[Column], k: int, rotation: str) -
         SELECT factor_analysis(struct_pack(a, b, c), 1).loadings
         FROM (SELECT i + i % 3 * 4 AS a, i + i % 5 * 3 AS b, i % 7 * 4 - i AS c FROM range(30) t(i))
     """
-    names, models = [column.name for column in columns], []
+    names = [column.name for column in columns]
+    models = []
     for n, mean, covariance in interruptible(zip(x.n, x.mean, x.covariance(), strict=True)):
         model = {"kind": "factor_analysis", "version": FORMAT_VERSION, "columns": names_of(columns, 1), "n": n}
         try:
@@ -224,7 +229,8 @@ def _describe(fit: Stored) -> Description:
     if not fit.has("loadings"):
         return without_estimates("Factor analysis", fit)
     notes = notes_of(fit)
-    names, loadings = fit.names("columns"), _by_column(fit, "loadings")
+    names = fit.names("columns")
+    loadings = _by_column(fit, "loadings")
     shares = fit.vector("explained_ratio", loadings.shape[1])
     table = {"column": [*names, "share of variance"]}
     for number, values in enumerate(np.vstack([loadings, shares]).T, 1):

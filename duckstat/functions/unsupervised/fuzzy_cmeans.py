@@ -49,7 +49,9 @@ from duckstat.numerics.libraries import scipy
 FUZZINESS = Constant(
     "fuzziness", 2, domain=Domain("from 1.01 to 10", 1.01, 10), doc="Near 1, each row belongs to one cluster."
 )
-_MOST_STEPS, _STEPS_AT_ONCE, _MOST_OTHER_STARTS = 2000, 1 << 24, 10
+_MOST_STEPS = 2000
+_STEPS_AT_ONCE = 1 << 24
+_MOST_OTHER_STARTS = 10
 _TINY = 5e-324  # in place of the squared distance of a row that lies on a centre
 
 
@@ -69,9 +71,11 @@ def _power(base: float, exponent: float) -> float:
 
 @compiled
 def _add_up(points: np.ndarray, centers: np.ndarray, fuzziness: float, totals: _Totals) -> None:
-    squares, shares = np.empty(len(centers)), np.empty(len(centers))
+    squares = np.empty(len(centers))
+    shares = np.empty(len(centers))
     for point in range(len(points)):
-        nearest, total = 0, 0.0
+        nearest = 0
+        total = 0.0
         for cluster in range(len(centers)):
             squares[cluster] = _TINY
             for column in range(points.shape[1]):
@@ -97,7 +101,8 @@ class _Found(NamedTuple):
 
 
 def _totals(points: np.ndarray, centers: np.ndarray, fuzziness: float) -> _Totals:
-    k, size = len(centers), max(_STEPS_AT_ONCE // centers.size, 1)
+    k = len(centers)
+    size = max(_STEPS_AT_ONCE // centers.size, 1)
     totals = _Totals(np.zeros(centers.shape), np.zeros(k), np.zeros(k), np.zeros(k, np.int64))
     for start in interruptible(range(0, len(points), size)):
         _add_up(points[start : start + size], centers, fuzziness, totals)
@@ -108,7 +113,8 @@ def _settle(points: np.ndarray, centers: np.ndarray, fuzziness: float, tolerance
     """Bezdek's iteration, until no centre moves by `tolerance` times the typical distance to one."""
     for step in range(_MOST_STEPS + 1):
         totals = _totals(points, centers, fuzziness)
-        weights, inertia = totals.weights[:, None], totals.squares.sum()
+        weights = totals.weights[:, None]
+        inertia = totals.squares.sum()
         new_centers = np.where(weights > 0, totals.points / weights, centers)
         if step == _MOST_STEPS or np.abs(new_centers - centers).max() <= tolerance * np.sqrt(inertia / weights.sum()):
             break
@@ -136,7 +142,8 @@ def _best_start(group: Group, k: int, fuzziness: float, random: np.random.Genera
 
 
 def _fit(group: Group, k: int, fuzziness: float, seed: int) -> Clustering:
-    points, start = group.points, _best_start(group, k, fuzziness, np.random.default_rng(seed))
+    points = group.points
+    start = _best_start(group, k, fuzziness, np.random.default_rng(seed))
     found = _settle(points, start, fuzziness, 1e-5 if len(points) > ROWS_FOR_STARTS else 1e-9)
     order = order_of_centers(found.centers)
     fields = {"inertia": found.inertia, "fuzziness": fuzziness, "note": _note_on_overlap(found, len(points))}
@@ -183,5 +190,6 @@ _describe = partial(describe_clusters, title="Fuzzy c-means", measures="inertia 
 def _load(model: Stored, given: list[Column]) -> Scorer | None:
     if not model.has("centers"):
         return None
-    squares, fuzziness = minus_squares_to_centers(model, given), model.number("fuzziness", FUZZINESS.domain)
+    squares = minus_squares_to_centers(model, given)
+    fuzziness = model.number("fuzziness", FUZZINESS.domain)
     return _log_memberships(_Memberships(squares.nested, -1 / (fuzziness - 1)), width=squares.width, uses=squares)

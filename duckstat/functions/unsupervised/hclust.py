@@ -50,13 +50,15 @@ MOST_ROWS = 20_000
 
 def _fit(group: Group, columns: list[Column], k: int, linkage: str) -> Clustering:
     group.require_distinct(k)
-    n, distances = len(group.rows), scipy.spatial.distance.pdist(group.points)
+    n = len(group.rows)
+    distances = scipy.spatial.distance.pdist(group.points)
     links = divide(distances, n) if linkage == "divisive" else agglomerate(distances, n, linkage)
     del distances
     merges, clusters = merges_of(links, k)
     centers = group.means(clusters, k)
     order = order_of_centers(centers)
-    clusters, distinct = np.argsort(order)[clusters], group.first_of_each
+    clusters = np.argsort(order)[clusters]
+    distinct = group.first_of_each
     fields = {
         "linkage": linkage,
         "heights": one_list(n - 1, np.sort(links.heights)),

@@ -74,7 +74,8 @@ def kmeans(x: Samples, columns: list[Column], k: int, seed: int, standardize: bo
 
 def minus_squares_to_centers(model: Stored, given: list[Column]) -> Scorer:
     frame = frame_of_numbers(model)
-    centers, scale = model.matrix("centers", None, len(frame.terms)), scale_of(model, len(frame.terms))
+    centers = model.matrix("centers", None, len(frame.terms))
+    scale = scale_of(model, len(frame.terms))
     return additive_scorer(frame.inputs(given), -np.ones_like(centers) / scale**2, centers=centers, is_squared=True)
 
 

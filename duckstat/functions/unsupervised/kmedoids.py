@@ -40,7 +40,8 @@ from duckstat.functions.unsupervised.landmarks import Landmarks, metric_of
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric
 
 _MOST_FOR_PAM = 4000  # distinct rows
-_SAMPLES, _SAMPLE_SIZE = 5, 2000
+_SAMPLES = 5
+_SAMPLE_SIZE = 2000
 _DISTANCES_AT_ONCE = 1 << 18
 
 
@@ -60,7 +61,10 @@ def _swap_costs(
     changes the total by `adding[point]`, and then dropping a medoid changes it by `dropping[medoid, point]`.
     """
     for row in range(len(distances)):
-        weight, near, far, medoid = weights[row], first[row], second[row], nearest[row]
+        weight = weights[row]
+        near = first[row]
+        far = second[row]
+        medoid = nearest[row]
         for point in range(len(distances)):
             distance = distances[row, point]
             adding[point] += weight * min(distance - near, 0.0)
@@ -72,7 +76,8 @@ def _changes(distances: np.ndarray, weights: np.ndarray, medoids: list[int]) -> 
     check_interrupt()
     to_medoids = np.vstack([distances[medoids], np.full(len(distances), np.inf)])
     first, second = np.partition(to_medoids, 1, axis=0)[:2].copy()
-    adding, dropping = np.zeros(len(distances)), np.zeros((len(medoids), len(distances)))
+    adding = np.zeros(len(distances))
+    dropping = np.zeros((len(medoids), len(distances)))
     _swap_costs(distances, weights, to_medoids.argmin(axis=0), first, second, adding, dropping)
     adding[medoids] = np.inf
     return adding, dropping, weights @ first
@@ -85,7 +90,8 @@ def _last_least(values: np.ndarray) -> int:
 
 def _pam(space: Space, points: np.ndarray, weights: np.ndarray, k: int) -> np.ndarray:
     """Add the best medoid k times, and then make the best swap until none gains (Kaufman and Rousseeuw, 1990)."""
-    distances, start = np.empty((len(points), len(points))), 0
+    distances = np.empty((len(points), len(points)))
+    start = 0
     for block in interruptible(_in_blocks(points, points)):
         distances[start : start + len(block)] = space.distances(block, points)
         start += len(block)
@@ -111,20 +117,24 @@ def _total_distance(space: Space, points: np.ndarray, weights: np.ndarray, medoi
 def _clara(space: Space, points: np.ndarray, weights: np.ndarray, k: int, seed: int) -> np.ndarray:
     """The best of PAM on several samples, each of which includes the best medoids so far."""
     random = np.random.default_rng(seed)
-    best, least = random.choice(len(points), k, replace=False), np.inf
+    best = random.choice(len(points), k, replace=False)
+    least = np.inf
     for _ in range(_SAMPLES):
         drawn = random.choice(len(points), _SAMPLE_SIZE, p=weights / weights.sum())
         sample, counts = np.unique(np.concatenate([best, drawn]), return_counts=True)
         medoids = sample[_pam(space, points[sample], counts.astype(float), k)]
         if (total := _total_distance(space, points, weights, medoids)) < least:
-            best, least = medoids, total
+            best = medoids
+            least = total
     return best
 
 
 def _fit(group: Group, k: int, seed: int) -> Clustering:
     group.require_distinct(k)
-    space, rows = group.space, group.rows[group.first_of_each]
-    points, weights = space.points(rows), np.diff(group.first_of_each, append=len(group.rows)).astype(float)
+    space = group.space
+    rows = group.rows[group.first_of_each]
+    points = space.points(rows)
+    weights = np.diff(group.first_of_each, append=len(group.rows)).astype(float)
     medoids = _pam(space, points, weights, k) if len(rows) <= _MOST_FOR_PAM else _clara(space, points, weights, k, seed)
     clusters = Landmarks(rows[medoids], np.arange(k), space.scale, space.metric).clusters_of(group.rows)
     fields = {"inertia": _total_distance(space, points, weights, medoids), "metric": space.metric}

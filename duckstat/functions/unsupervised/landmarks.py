@@ -97,12 +97,14 @@ class Landmarks:
     def _search(self) -> _Search:
         space = Space.around(self.rows, self.scale, self.metric)
         tree = point_tree(space.points(self.rows), space.is_manhattan)
-        clusters, scale = self.clusters.astype(np.int64), self.scale.copy()
+        clusters = self.clusters.astype(np.int64)
+        scale = self.scale.copy()
         return _Search(tree, clusters, space.origin, scale, space.is_on_globe, space.threshold(self.eps))
 
     def clusters_of(self, rows: np.ndarray) -> np.ndarray:
         """What `predict` will give these rows."""
-        found, size = np.empty(len(rows)), int(np.clip(_STEPS_AT_ONCE // self.rows.size, 16, 4096))
+        found = np.empty(len(rows))
+        size = int(np.clip(_STEPS_AT_ONCE // self.rows.size, 16, 4096))
         for start in interruptible(range(0, len(rows), size)):
             _find_clusters(self._search, np.ascontiguousarray(rows[start : start + size]), found[start : start + size])
         return np.nan_to_num(found, nan=NOISE).astype(np.int64)
@@ -121,7 +123,8 @@ def metric_of(model: Stored, width: int) -> str:
 
 
 def stored_landmarks(model: Stored, metric: str, eps: float = np.inf) -> Landmarks:
-    names, contents = frame_of_numbers(model).terms, Contents(model, "rows_digest")
+    names = frame_of_numbers(model).terms
+    contents = Contents(model, "rows_digest")
     if contents.names != names:
         raise damaged("its columns are not those of model.predictors")
     rows = contents.array("rows", None, len(names))

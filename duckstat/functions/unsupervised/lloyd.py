@@ -11,12 +11,15 @@ import numpy as np
 from duckstat.declare import check_interrupt, compiled, inlined, interruptible
 from duckstat.numerics.libraries import scipy
 
-_STARTS, _MOST_STEPS = 10, 300
+_STARTS = 10
+_MOST_STEPS = 300
 _SETTLED = 1e-6  # with many rows, the squared move of the centres at which to stop, as a share of the variance
 ROWS_FOR_STARTS = 20_000  # with more rows, the starts compete on a sample this large, and the best is finished on all
 _FEW_POINTS = 20
 # Hartigan's method is limited by the work of one pass over the points, which is rows × columns × k.
-_MOST_WORK, _WORK_OF_RANDOM_STARTS, _MOST_RANDOM_STARTS = 5_000_000, 3_000_000, 100
+_MOST_WORK = 5_000_000
+_WORK_OF_RANDOM_STARTS = 3_000_000
+_MOST_RANDOM_STARTS = 100
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ def starting_centers(points: np.ndarray, k: int, random: np.random.Generator) ->
 
     None if there are fewer than k distinct points.
     """
-    chosen, tries = [random.integers(len(points))], 2 + int(np.log(k))
+    chosen = [random.integers(len(points))]
+    tries = 2 + int(np.log(k))
     [nearest] = _squared_distances(points[chosen], points)
     while len(chosen) < k:
         check_interrupt()
@@ -90,7 +94,8 @@ def _fit_many_rows(points: np.ndarray, k: int, tolerance: float, random: np.rand
         return _best_of_starts(points, k, tolerance, random)
 
     # It may also have missed wild points. If a few hold much of the inertia, try again with those in the sample.
-    centers, squares = rough.centers, _squares_to_nearest(points, rough.centers)
+    centers = rough.centers
+    squares = _squares_to_nearest(points, rough.centers)
     farthest = np.argpartition(squares, -_FEW_POINTS)[-_FEW_POINTS:]
     if squares[farthest].sum() > squares.sum() / (10 * k):
         other = _best_of_starts(np.concatenate([sample, points[farthest]]), k, tolerance, random)
@@ -128,17 +133,20 @@ def _hartigan(points: np.ndarray, centers: np.ndarray, clusters: np.ndarray, siz
     """
     sizes[:] = 0
     for point in range(len(points)):
-        clusters[point], least = 0, np.inf
+        clusters[point] = 0
+        least = np.inf
         for cluster in range(len(centers)):
             square = _square(points, point, centers, cluster)
             if square < least:
-                clusters[point], least = cluster, square
+                clusters[point] = cluster
+                least = square
     for point in range(len(points)):
         _shift(points, point, centers, sizes, clusters[point], 1)
 
     inertia = 0.0
     for _ in range(_MOST_STEPS):
-        moves, inertia = 0, 0.0
+        moves = 0
+        inertia = 0.0
         for point in range(len(points)):
             own = best = clusters[point]
             square = _square(points, point, centers, own)
@@ -149,11 +157,13 @@ def _hartigan(points: np.ndarray, centers: np.ndarray, clusters: np.ndarray, siz
             for cluster in range(len(centers)):
                 cost = _square(points, point, centers, cluster) * sizes[cluster] / (sizes[cluster] + 1)
                 if cluster != own and cost < least:
-                    best, least = cluster, cost
+                    best = cluster
+                    least = cost
             if best != own:
                 _shift(points, point, centers, sizes, own, -1)
                 _shift(points, point, centers, sizes, best, 1)
-                clusters[point], moves = best, moves + 1
+                clusters[point] = best
+                moves = moves + 1
         if not moves:
             break
     return inertia
@@ -166,7 +176,8 @@ def _refined(points: np.ndarray, fit: Partition, random: np.random.Generator) ->
     random_starts = min(_WORK_OF_RANDOM_STARTS // (points.size * k), _MOST_RANDOM_STARTS)
     chosen = random.random((random_starts, len(points))).argpartition(k - 1, axis=1)[:, :k]
     starts = np.concatenate([fit.centers[None], points[chosen]])
-    clusters, sizes = np.empty(len(points), np.int64), np.empty(k, np.int64)
+    clusters = np.empty(len(points), np.int64)
+    sizes = np.empty(k, np.int64)
     inertias = [_hartigan(points, centers, clusters, sizes) for centers in interruptible(starts)]
     polished = _lloyd(points, starts[np.argmin(inertias)], 0)  # whose means are free of the moves' rounding
     return polished if polished.inertia < fit.inertia else fit

@@ -54,7 +54,8 @@ from duckstat.numerics.libraries import scipy
 LABELS = Columns("columns", labels="all", doc="A STRUCT of labels, as in `struct_pack(a, b)`. A number is a label too.")
 K = Constant("k", 2, domain=whole_numbers(1, 1000), doc="How many dimensions get coordinates.")
 VECTOR = List(DOUBLE)
-_MOST_LEVELS, _MOST_SHOWN = 2000, 100
+_MOST_LEVELS = 2000
+_MOST_SHOWN = 100
 _ROUNDING = 1e-12  # an eigenvalue below this is 0
 
 
@@ -64,7 +65,8 @@ def _burt_table(places: list[np.ndarray], sizes: list[int], counts: np.ndarray) 
     table = np.empty((starts[-1], starts[-1]))
     for a in range(len(sizes)):
         for b in interruptible(range(a + 1)):
-            of_a, of_b = slice(starts[a], starts[a + 1]), slice(starts[b], starts[b + 1])
+            of_a = slice(starts[a], starts[a + 1])
+            of_b = slice(starts[b], starts[b + 1])
             pairs = np.bincount(places[a] * sizes[b] + places[b], counts, sizes[a] * sizes[b])
             table[of_a, of_b] = pairs.reshape(sizes[a], sizes[b])
             table[of_b, of_a] = table[of_a, of_b].T
@@ -145,7 +147,8 @@ def mca(cells: Cells[np.ndarray], k: int) -> Blocks:
 
 def _stored_levels(fit: Stored) -> tuple[list[str], list[str], np.ndarray]:
     """Each level's column, its text and its coordinates."""
-    table, count = fit.columns("levels"), fit.length("levels")
+    table = fit.columns("levels")
+    count = fit.length("levels")
     if not count:
         raise fit.wrong("levels", "a list of one or more STRUCTs")
     k = table.items("coordinates", count).length("1") or 1

@@ -23,7 +23,8 @@ class Links(NamedTuple):
 @inlined
 def _pair(n: int, a: int, b: int) -> int:
     """Where the distance between two of n points is."""
-    low, high = min(a, b), max(a, b)
+    low = min(a, b)
+    high = max(a, b)
     return n * low - low * (low + 1) // 2 + high - low - 1
 
 
@@ -43,7 +44,8 @@ def _nearest_to_last(distances: np.ndarray, chain: _Chain, length: int) -> int:
     least = distances[_pair(n, last, nearest)] if length > 1 else np.inf
     for other in range(n):
         if chain.sizes[other] and other != last and distances[_pair(n, last, other)] < least:
-            nearest, least = other, distances[_pair(n, last, other)]
+            nearest = other
+            least = distances[_pair(n, last, other)]
     return nearest
 
 
@@ -51,13 +53,17 @@ def _nearest_to_last(distances: np.ndarray, chain: _Chain, length: int) -> int:
 def _merge(distances: np.ndarray, sizes: np.ndarray, a: int, b: int, linkage: int) -> None:
     """Put cluster a into b, and update the distances by Lance and Williams' formulas."""
     n = len(sizes)
-    between, size_a, size_b = distances[_pair(n, a, b)], sizes[a], sizes[b]
-    sizes[a], sizes[b] = 0, size_a + size_b
+    between = distances[_pair(n, a, b)]
+    size_a = sizes[a]
+    size_b = sizes[b]
+    sizes[a] = 0
+    sizes[b] = size_a + size_b
     for other in range(n):
         size = sizes[other]
         if not size or other == b:
             continue
-        to_a, to_b = distances[_pair(n, a, other)], distances[_pair(n, b, other)]
+        to_a = distances[_pair(n, a, other)]
+        to_b = distances[_pair(n, b, other)]
         if linkage == _WARD:
             squares = (size + size_a) * to_a**2 + (size + size_b) * to_b**2 - size * between**2
             merged = np.sqrt(squares / (size + size_a + size_b))
@@ -76,14 +82,18 @@ def _agglomerate(distances: np.ndarray, linkage: int, chain: _Chain, length: int
     """
     for link in range(len(links.heights)):
         if not length:
-            chain.clusters[0], length = np.argmax(chain.sizes > 0), 1
+            chain.clusters[0] = np.argmax(chain.sizes > 0)
+            length = 1
         while True:
             nearest = _nearest_to_last(distances, chain, length)
             if length > 1 and nearest == chain.clusters[length - 2]:
                 break
-            chain.clusters[length], length = nearest, length + 1
-        a, b = min(nearest, chain.clusters[length - 1]), max(nearest, chain.clusters[length - 1])
-        links.points[link, 0], links.points[link, 1] = a, b
+            chain.clusters[length] = nearest
+            length = length + 1
+        a = min(nearest, chain.clusters[length - 1])
+        b = max(nearest, chain.clusters[length - 1])
+        links.points[link, 0] = a
+        links.points[link, 1] = b
         links.heights[link] = distances[_pair(len(chain.sizes), a, b)]
         _merge(distances, chain.sizes, a, b, linkage)
         length -= 2
@@ -93,7 +103,9 @@ def _agglomerate(distances: np.ndarray, linkage: int, chain: _Chain, length: int
 def agglomerate(distances: np.ndarray, n: int, linkage: str) -> Links:
     """Each link comes after those below it. `distances` is overwritten."""
     links = Links(np.empty((n - 1, 2), np.int64), np.empty(n - 1))
-    chain, length, size = _Chain(np.ones(n), np.empty(n, np.int64)), 0, _READS_AT_ONCE // (4 * n) + 1
+    chain = _Chain(np.ones(n), np.empty(n, np.int64))
+    length = 0
+    size = _READS_AT_ONCE // (4 * n) + 1
     for start in interruptible(range(0, n - 1, size)):
         some = Links(links.points[start : start + size], links.heights[start : start + size])
         length = _agglomerate(distances, AGGLOMERATIVE.index(linkage), chain, length, some)
@@ -113,13 +125,18 @@ class _Within(NamedTuple):
 @compiled
 def _measure(distances: np.ndarray, members: np.ndarray, points: np.ndarray, within: _Within) -> None:
     for point in points:
-        total, largest, farthest = 0.0, 0.0, point
+        total = 0.0
+        largest = 0.0
+        farthest = point
         for other in members:
             distance = distances[_pair(len(within.totals), point, other)] if other != point else 0.0
             total += distance
             if distance > largest:
-                largest, farthest = distance, other
-        within.totals[point], within.to_farthest[point], within.farthest[point] = total, largest, farthest
+                largest = distance
+                farthest = other
+        within.totals[point] = total
+        within.to_farthest[point] = largest
+        within.farthest[point] = farthest
 
 
 @compiled
@@ -129,15 +146,18 @@ def _grow_splinter(distances: np.ndarray, members: np.ndarray, within: _Within, 
     Returns its new size, which is `most` if it has not finished.
     """
     while size < min(most, len(members) - 1):
-        best, best_gain = -1, 0.0
+        best = -1
+        best_gain = 0.0
         for point in members:
             to_splinter = within.to_splinter[point] / size if size else 0.0
             gain = within.totals[point] / (len(members) - size - 1) - to_splinter
             if not within.is_splinter[point] and (gain > best_gain or (best < 0 and not size)):
-                best, best_gain = point, gain
+                best = point
+                best_gain = gain
         if best < 0:
             break
-        within.is_splinter[best], size = True, size + 1
+        within.is_splinter[best] = True
+        size = size + 1
         for point in members:
             distance = distances[_pair(len(within.totals), point, best)] if point != best else 0.0
             within.totals[point] -= distance
@@ -146,8 +166,10 @@ def _grow_splinter(distances: np.ndarray, members: np.ndarray, within: _Within, 
 
 
 def _split(distances: np.ndarray, members: np.ndarray, within: _Within) -> tuple[np.ndarray, np.ndarray]:
-    within.to_splinter[members], within.is_splinter[members] = 0, False
-    size, is_finished = 0, False
+    within.to_splinter[members] = 0
+    within.is_splinter[members] = False
+    size = 0
+    is_finished = False
     while not is_finished:
         check_interrupt()
         most = size + _READS_AT_ONCE // len(members) + 1
@@ -166,7 +188,9 @@ def _measure_all(distances: np.ndarray, members: np.ndarray, points: np.ndarray,
 def divide(distances: np.ndarray, n: int) -> Links:
     """DIANA (Kaufman and Rousseeuw, 1990), in which a height is a diameter. Each link comes after those below it."""
     within = _Within(np.empty(n), np.empty(n), np.empty(n, bool), np.empty(n, np.int64), np.empty(n))
-    waiting, pairs, heights = [np.arange(n)], [], []
+    waiting = [np.arange(n)]
+    pairs = []
+    heights = []
     _measure_all(distances, waiting[0], waiting[0], within)
     while waiting:
         members = waiting.pop()
@@ -191,7 +215,8 @@ def merges_of(links: Links, k: int) -> tuple[np.ndarray, np.ndarray]:
     A merge is two nodes. The points are nodes 0 to n - 1, and merge i makes node n + i.
     """
     n = len(links.heights) + 1
-    above, merges = list(range(2 * n - 1)), []
+    above = list(range(2 * n - 1))
+    merges = []
 
     def top(node: int) -> int:
         while above[node] != node:

@@ -60,7 +60,8 @@ def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     scale = np.where(sd == 0, 1, sd) if standardize else np.where(np.isnan(sd), np.nan, 1)
     covariance = covariance / scale[:, None, :] / scale[:, :, None]
     defined = np.isfinite(covariance).all(axis=(1, 2)) & (sd > 0).any(axis=1)
-    sizes, components = np.full(sd.shape, np.nan), np.full(covariance.shape, np.nan)
+    sizes = np.full(sd.shape, np.nan)
+    components = np.full(covariance.shape, np.nan)
     for some in interruptible(np.array_split(np.flatnonzero(defined), 1 + defined.sum() * len(columns) ** 3 // 10**7)):
         _, sizes[some], components[some] = np.linalg.svd(root(covariance[some]))  # keeps small ones' digits
     leading = np.argmax(np.abs(components) >= np.abs(components).max(axis=2, keepdims=True) - 1e-9, axis=2)

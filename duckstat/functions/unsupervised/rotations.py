@@ -2,7 +2,8 @@
 
 import numpy as np
 
-_MOST_STEPS, _SETTLED = 1000, 1e-5  # R stops at this gain too
+_MOST_STEPS = 1000
+_SETTLED = 1e-5  # R stops at this gain too
 _PROMAX_POWER = 4
 
 
@@ -10,7 +11,8 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
     """The orthogonal matrix that makes the squared loadings vary most, with Kaiser's normalization."""
     lengths = np.linalg.norm(loadings, axis=1, keepdims=True)
     unit = loadings / np.where(lengths > 0, lengths, 1)
-    rotation, before = np.eye(loadings.shape[1]), 0.0
+    rotation = np.eye(loadings.shape[1])
+    before = 0.0
     for _ in range(_MOST_STEPS):
         rotated = unit @ rotation
         left, sizes, right = np.linalg.svd(unit.T @ (rotated**3 - rotated * np.mean(rotated**2, axis=0)))

@@ -22,8 +22,10 @@ from duckstat.functions.unsupervised.clusterings import threads_for
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric, standard_deviations
 from duckstat.numerics.sorting import lexical_order
 
-_MOST_EXACT, _MOST_LABELS = 20_000, 10_000
-_SAMPLED, _LEAST_OF_EACH = 10_000, 20
+_MOST_EXACT = 20_000
+_MOST_LABELS = 10_000
+_SAMPLED = 10_000
+_LEAST_OF_EACH = 20
 _DISTANCES_AT_ONCE = 1 << 18
 
 
@@ -31,10 +33,13 @@ def _widths(
     space: Space, points: np.ndarray, clusters: np.ndarray, scored: np.ndarray, reference: np.ndarray
 ) -> np.ndarray:
     """The silhouette of each `scored` point. `reference` has those to compare with, sorted by cluster."""
-    others, sizes = points[reference], np.bincount(clusters[reference])
-    starts, is_reference = np.cumsum(sizes) - sizes, np.zeros(len(points), bool)
+    others = points[reference]
+    sizes = np.bincount(clusters[reference])
+    starts = np.cumsum(sizes) - sizes
+    is_reference = np.zeros(len(points), bool)
     is_reference[reference] = True
-    widths, size = [], max(_DISTANCES_AT_ONCE // len(reference), 1)
+    widths = []
+    size = max(_DISTANCES_AT_ONCE // len(reference), 1)
     for start in interruptible(range(0, len(scored), size)):
         block = scored[start : start + size]
         own = np.arange(len(block)), clusters[block]
@@ -48,7 +53,8 @@ def _widths(
 
 def _some_of_each(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Places among rows that are sorted by cluster."""
-    each, starts = max(_MOST_EXACT // len(sizes), _LEAST_OF_EACH), np.cumsum(sizes) - sizes
+    each = max(_MOST_EXACT // len(sizes), _LEAST_OF_EACH)
+    starts = np.cumsum(sizes) - sizes
     return np.concatenate(
         [start + random.choice(size, min(size, each), replace=False) for start, size in zip(starts, sizes, strict=True)]
     )
@@ -72,7 +78,8 @@ def _mean_width(data: np.ndarray, metric: str, standardize: bool, seed: int) -> 
     scored = reference = np.arange(len(rows))
     if len(rows) > _MOST_EXACT:
         random = np.random.default_rng(seed)
-        scored, reference = random.choice(len(rows), _SAMPLED, replace=False), _some_of_each(sizes, random)
+        scored = random.choice(len(rows), _SAMPLED, replace=False)
+        reference = _some_of_each(sizes, random)
     return _widths(space, space.points(rows), clusters, scored, reference).mean()
 
 

@@ -17,7 +17,9 @@ METRIC = Choice(
     doc="With 'haversine', the columns are latitude and longitude in degrees, and distances are in kilometres.",
 )
 EARTH_RADIUS = 6371.0088  # the mean, in kilometres
-_LEAST_SD, _MOST_SD = 1e-135, 1e145  # past these, sums of squares lose digits
+# Past these, sums of squares lose digits.
+_LEAST_SD = 1e-135
+_MOST_SD = 1e145
 
 
 def check_metric(columns: list[Column], metric: str, standardize: bool) -> None:
@@ -56,7 +58,8 @@ def as_points(rows: np.ndarray, origin: np.ndarray, scale: np.ndarray, is_on_glo
     points = np.empty((len(rows), 3 if is_on_globe else len(scale)))
     for row in range(len(rows)):
         if is_on_globe:
-            latitude, longitude = np.radians(rows[row, 0]), np.radians(rows[row, 1])
+            latitude = np.radians(rows[row, 0])
+            longitude = np.radians(rows[row, 1])
             radius = EARTH_RADIUS if abs(rows[row, 0]) <= 90 and abs(rows[row, 1]) <= 360 else np.nan
             points[row, 0] = radius * np.cos(latitude) * np.cos(longitude)
             points[row, 1] = radius * np.cos(latitude) * np.sin(longitude)
