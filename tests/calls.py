@@ -7,13 +7,12 @@ import pytest
 
 from duckstat.declare import options, parameters
 from duckstat.declare.fits import Fit
-from duckstat.declare.models.predictors import Predictors
 from duckstat.declare.transforms import Transform
-from duckstat.declare.vocabulary import FORMULA
 from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar
 from duckstat.engine.catalog import import_all, listings, registered
 from duckstat.functions.learning.learner import TARGET
 from duckstat.functions.recommend.features import Features
+from duckstat.modelling.predictors import FORMULA, Predictors
 from tests.support import load
 
 import_all()

@@ -5,11 +5,12 @@ import re
 
 import pytest
 
+from duckstat import declare
 from duckstat.engine.catalog import listings
 from tests.support import ROOT
 
 PACKAGE = ROOT / "duckstat"
-LAYERS = ["runtime", "numerics", "engine", "accumulators", "declare", "reading", "functions"]
+LAYERS = ["runtime", "numerics", "engine", "accumulators", "declare", "modelling", "reading", "functions"]
 CHAPTERS = {path.parent.name for path in PACKAGE.glob("functions/*/__init__.py")}
 
 
@@ -38,11 +39,14 @@ def test_a_layer_imports_only_from_those_before_it(layer):
 
 
 @pytest.mark.parametrize("chapter", sorted(CHAPTERS))
-def test_a_chapter_imports_only_declare_numerics_reading_and_itself(chapter):
+def test_a_chapter_imports_neither_the_engine_nor_another_chapter(chapter):
     for path in sources(f"functions/{chapter}"):
         for parts in imports(path):
-            is_shared = parts == ["declare"] or parts[0] in ("numerics", "reading")
-            assert is_shared or parts[:2] == ["functions", chapter], path
+            assert parts[0] not in ("engine", "functions") or parts[:2] == ["functions", chapter], path
+
+
+def test_declare_offers_no_more_names_than_an_author_can_learn():
+    assert len(declare.__all__) <= 100
 
 
 def test_only_the_engine_uses_the_c_api():

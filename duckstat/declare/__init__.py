@@ -1,109 +1,41 @@
-"""The one import of a function's author: decorators, parameters, accumulators and the shapes of results.
+"""What most statistics need: decorators, parameters, accumulators and the shapes of results.
 
-The mathematics that functions share is in `duckstat.numerics`.
+Anything rarer is imported from its own module. Models need `duckstat.modelling` too.
 """
 
-from duckstat.accumulators.base import Accumulator, Given, Part, Source
+from duckstat.accumulators.base import Accumulator, Given
 from duckstat.accumulators.cells import Cells
 from duckstat.accumulators.comoments import CoMoments
-from duckstat.accumulators.factor import Factor, labels_at, shared_codes
+from duckstat.accumulators.factor import Factor, labels_at
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
 from duckstat.accumulators.moments import Moments
-from duckstat.accumulators.ordered import Magnitudes, Ordered, Sortable, in_blocks, runs_if_too_large
+from duckstat.accumulators.ordered import Ordered, Sortable
 from duckstat.accumulators.pairwise import Pairs, Pairwise
 from duckstat.accumulators.per_label import UNLIMITED, LabelLimit, PerLabel
 from duckstat.accumulators.samples import Samples
 from duckstat.accumulators.series import Series, TimeSeries
 from duckstat.accumulators.sums import Count, Sum, Totals
-from duckstat.accumulators.two_groups import AgainstBaseline, Comparisons, PerOutcome, Sides, TwoGroups
+from duckstat.accumulators.two_groups import PerOutcome, Sides, TwoGroups
 from duckstat.accumulators.values import Values
 from duckstat.declare.aggregates import aggregate
-from duckstat.declare.declaring import names_asked_for, pick
-from duckstat.declare.fits import Fit, NumberFields
-from duckstat.declare.lookups import exact_lookup, range_lookup
-from duckstat.declare.macros import declare_macros
-from duckstat.declare.matching import columns_named, covariance_of, level_codes
-from duckstat.declare.models.contents import Contents, Predictor, damaged, packed
-from duckstat.declare.models.description import (
-    Description,
-    as_text,
-    listed,
-    notes_of,
-    table_cells,
-    table_lines,
-    without_estimates,
-)
-from duckstat.declare.models.formula import MOST_TERMS, Formula
-from duckstat.declare.models.frame import FOR_PREDICT, FORMAT_VERSION, NO_TERM, VERSION, WITH_FORMULA, Frame
-from duckstat.declare.models.framing import FramedRows, frame_of, framed_rows
-from duckstat.declare.models.inputs import Inputs, inputs_named, inputs_of_labels, labels_of, levels_of, numbers_of
-from duckstat.declare.models.kinds import (
-    WHOLE_MODEL,
-    CannotFit,
-    Gives,
-    Model,
-    all_kinds,
-    check_version,
-    description_of,
-    kind_of,
-    kind_without_scores,
-    model_kind,
-    refuse_kinds_without_scores,
-)
-from duckstat.declare.models.layout import Layout, Powers, Slot
-from duckstat.declare.models.numbers_as_text import LevelLimit, refuse_numbers_as_text
-from duckstat.declare.models.predictors import Predictors, Terms
-from duckstat.declare.models.scores import (
-    additive_scorer,
-    log_chances_from,
-    logs_of,
-    mean_from,
-    norm_of,
-    place_of_highest,
-)
-from duckstat.declare.models.term_rows import (
-    TermInputs,
-    linear_scorer,
-    term_inputs,
-    term_rows,
-    term_scorer,
-    weighted_sum,
-)
-from duckstat.declare.options import Choice, Constant, Constants, Flag, LabelOf, Option, SharesOf
-from duckstat.declare.parameters import (
-    MOST_COLUMNS,
-    Blob,
-    Columns,
-    Duration,
-    Label,
-    ListOf,
-    Number,
-    Outcome,
-    TextOrNumber,
-    Time,
-    Weight,
-)
-from duckstat.declare.scalars import applies_fit, rowwise, scalar
+from duckstat.declare.options import Choice, Constant, Constants, Flag
+from duckstat.declare.parameters import Columns, Label, ListOf, Number, Outcome, Time
+from duckstat.declare.scalars import rowwise, scalar
 from duckstat.declare.shapes import (
     ESTIMATE_TEST,
     F_TEST,
-    Z_TEST,
     List,
     Map,
     Rows,
     Struct,
     Table,
-    as_list,
-    count_type,
     equal_lists,
     lists_of,
-    names_of,
     one_list,
     rows_of,
 )
-from duckstat.declare.transforms import REDRAWN, Needs, transform
+from duckstat.declare.transforms import Needs, transform
 from duckstat.declare.vocabulary import (
-    ACTUAL,
     ALTERNATIVE,
     BASELINE,
     CATEGORY,
@@ -111,52 +43,19 @@ from duckstat.declare.vocabulary import (
     CONFIDENCE,
     COUNTS,
     DDOF,
-    DECIMAL_MARK,
-    EQUAL_VAR,
-    FORMULA,
     GRP,
     LABEL,
-    LEVEL,
-    LOWER,
-    NEW_COLUMNS,
-    NEW_PREDICTORS,
     OUTCOME,
     POSITIVE,
-    PREDICTED,
-    PREDICTORS,
     QUANTILE_METHOD,
-    SCORE,
     SEED,
-    SIGMA,
-    SUCCESS,
-    UPPER,
     WEIGHT,
-    A,
-    B,
     X,
     Y,
-    tail_shares,
 )
-from duckstat.engine.api import arrays
-from duckstat.engine.api.sqltypes import (
-    BIGINT,
-    BLOB,
-    BOOLEAN,
-    DOUBLE,
-    INTEGER,
-    TICKS_PER_DAY,
-    VARCHAR,
-    Id,
-    SqlType,
-    list_of,
-    quote_name,
-    quote_path,
-    quote_text,
-    struct_of,
-)
-from duckstat.engine.calls.call import Argument, Call
+from duckstat.engine.api.sqltypes import BIGINT, BLOB, BOOLEAN, DOUBLE, INTEGER, VARCHAR
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.calls.derived import Derived, derived
+from duckstat.engine.calls.derived import derived
 from duckstat.engine.calls.domains import (
     ABOVE_ZERO,
     ANY_NUMBER,
@@ -166,36 +65,16 @@ from duckstat.engine.calls.domains import (
     Domain,
     whole_numbers,
 )
-from duckstat.engine.calls.function import REQUIRED, Parameter
-from duckstat.engine.calls.messages import WrongCall, plain, spell
+from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.calls.results import Blocks, Lists
-from duckstat.engine.catalog import import_all
-from duckstat.engine.fits.argument import FitArgument, Scored
-from duckstat.engine.fits.scorers import (
-    Batch,
-    Nested,
-    Scorer,
-    block_of,
-    column_of,
-    doubles_in,
-    output_of,
-    outputs_of,
-    scorer,
-)
-from duckstat.engine.fits.stored import Stored
-from duckstat.engine.fits.whole import DistinctFits, WholeFitArgument
-from duckstat.engine.memory.budgets import reserve
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.products import Products
 from duckstat.numerics.summary import Summary
-from duckstat.runtime.importing import import_uninterrupted
-from duckstat.runtime.intrinsics import add_unordered, bits, prefetch, scipy_special
-from duckstat.runtime.jit import ArrayType, Indexes, Matrix, Vector, compiled, inlined
+from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import check_interrupt, interruptible, map_on_threads
 
 __all__ = [
     "ABOVE_ZERO",
-    "ACTUAL",
     "ALTERNATIVE",
     "ANY_NUMBER",
     "BASELINE",
@@ -207,233 +86,87 @@ __all__ = [
     "CONFIDENCE",
     "COUNTS",
     "DDOF",
-    "DECIMAL_MARK",
     "DOUBLE",
-    "EQUAL_VAR",
     "ESTIMATE_TEST",
     "FINITE",
-    "FORMAT_VERSION",
-    "FORMULA",
-    "FOR_PREDICT",
     "F_TEST",
     "GRP",
     "INTEGER",
     "LABEL",
-    "LEVEL",
-    "LOWER",
-    "MOST_COLUMNS",
-    "MOST_TERMS",
-    "NEW_COLUMNS",
-    "NEW_PREDICTORS",
     "NOT_NEGATIVE",
-    "NO_TERM",
     "OUTCOME",
     "POSITIVE",
-    "PREDICTED",
-    "PREDICTORS",
     "PROBABILITY",
     "QUANTILE_METHOD",
-    "REDRAWN",
-    "REQUIRED",
-    "SCORE",
     "SEED",
-    "SIGMA",
-    "SUCCESS",
-    "TICKS_PER_DAY",
     "UNLIMITED",
-    "UPPER",
     "VARCHAR",
-    "VERSION",
     "WEIGHT",
-    "WHOLE_MODEL",
-    "WITH_FORMULA",
-    "Z_TEST",
-    "A",
     "Accumulator",
-    "AgainstBaseline",
-    "Argument",
-    "ArrayType",
-    "B",
-    "Batch",
-    "Blob",
     "Blocks",
-    "Call",
-    "CannotFit",
     "Cells",
     "Choice",
     "CoMoments",
     "Column",
     "Columns",
-    "Comparisons",
     "Constant",
     "Constants",
-    "Contents",
     "Count",
-    "Derived",
-    "Description",
-    "DistinctFits",
     "Domain",
-    "Duration",
     "Factor",
     "Fields",
-    "Fit",
-    "FitArgument",
     "Flag",
-    "Formula",
-    "Frame",
-    "FramedRows",
     "Given",
-    "Gives",
     "HigherMoments",
     "HigherSummary",
-    "Id",
-    "Indexes",
-    "Inputs",
     "Label",
     "LabelLimit",
-    "LabelOf",
-    "Layout",
-    "LevelLimit",
     "List",
     "ListOf",
     "Lists",
-    "Magnitudes",
     "Map",
-    "Matrix",
-    "Model",
     "Moments",
     "Needs",
-    "Nested",
     "Number",
-    "NumberFields",
-    "Option",
     "Ordered",
     "Outcome",
     "Pairs",
     "Pairwise",
-    "Parameter",
-    "Part",
     "PerLabel",
     "PerOutcome",
-    "Powers",
-    "Predictor",
-    "Predictors",
     "Products",
     "Rows",
     "Samples",
-    "Scored",
-    "Scorer",
     "Series",
-    "SharesOf",
     "Sides",
-    "Slot",
     "Sortable",
-    "Source",
-    "SqlType",
-    "Stored",
     "Struct",
     "Sum",
     "Summary",
     "Table",
-    "TermInputs",
-    "Terms",
-    "TextOrNumber",
     "Time",
     "TimeSeries",
     "Totals",
     "TwoGroups",
     "Values",
-    "Vector",
-    "Weight",
-    "WholeFitArgument",
     "WrongCall",
     "X",
     "Y",
-    "add_unordered",
-    "additive_scorer",
     "aggregate",
-    "all_kinds",
-    "applies_fit",
-    "arrays",
-    "as_list",
-    "as_text",
-    "bits",
-    "block_of",
     "check_interrupt",
-    "check_version",
-    "column_of",
-    "columns_named",
     "compiled",
-    "count_type",
-    "covariance_of",
-    "damaged",
-    "declare_macros",
     "derived",
-    "description_of",
-    "doubles_in",
     "equal_lists",
-    "exact_lookup",
-    "frame_of",
-    "framed_rows",
-    "import_all",
-    "import_uninterrupted",
-    "in_blocks",
     "inlined",
-    "inputs_named",
-    "inputs_of_labels",
     "interruptible",
-    "kind_of",
-    "kind_without_scores",
     "labels_at",
-    "labels_of",
-    "level_codes",
-    "levels_of",
-    "linear_scorer",
-    "list_of",
-    "listed",
     "lists_of",
-    "log_chances_from",
-    "logs_of",
     "map_on_threads",
-    "mean_from",
-    "model_kind",
-    "names_asked_for",
-    "names_of",
-    "norm_of",
-    "notes_of",
-    "numbers_of",
     "one_list",
-    "output_of",
-    "outputs_of",
-    "packed",
-    "pick",
-    "place_of_highest",
-    "plain",
-    "prefetch",
-    "quote_name",
-    "quote_path",
-    "quote_text",
-    "range_lookup",
-    "refuse_kinds_without_scores",
-    "refuse_numbers_as_text",
-    "reserve",
     "rows_of",
     "rowwise",
-    "runs_if_too_large",
     "scalar",
-    "scipy_special",
-    "scorer",
-    "shared_codes",
     "spell",
-    "struct_of",
-    "table_cells",
-    "table_lines",
-    "tail_shares",
-    "term_inputs",
-    "term_rows",
-    "term_scorer",
     "transform",
-    "weighted_sum",
     "whole_numbers",
-    "without_estimates",
 ]

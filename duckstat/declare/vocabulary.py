@@ -4,7 +4,6 @@ import math
 
 from duckstat.accumulators.per_label import UNLIMITED, PerLabel
 from duckstat.accumulators.sums import Count
-from duckstat.declare.models.predictors import FormulaText, Predictors
 from duckstat.declare.options import Choice, Constant, Flag, LabelOf
 from duckstat.declare.parameters import Columns, Label, Number, Outcome, Score, Weight
 from duckstat.engine.calls.domains import ABOVE_ZERO, OPEN_PROBABILITY, PROBABILITY, Domain, whole_numbers
@@ -40,19 +39,6 @@ EQUAL_VAR = Flag("equal_var", False, doc="Whether to pool the groups' variances.
 BASELINE = LabelOf("baseline", None, of="grp", doc="The group compared against; by default the one that sorts first.")
 POSITIVE = LabelOf("positive", None, of="actual", doc="The positive class. Every other label is negative.")
 SEED = Constant("seed", 0, domain=whole_numbers(0), doc="One seed always gives one answer.")
-PREDICTORS = Predictors(
-    "predictors",
-    labels="text",
-    doc="A STRUCT of columns. Text and ENUM are dummy-coded against their first level, and dates count in days.",
-)
-FORMULA = FormulaText("formula", None, doc="The [terms](../modelling.md#formulas). The STRUCT may then be a whole row.")
-NEW_PREDICTORS = Columns(
-    "predictors",
-    labels="text",
-    spare_allowed=True,
-    takes_dates=True,
-    doc="A STRUCT with the model's columns, or a whole row.",
-)
 NEW_COLUMNS = COLUMNS.but(spare_allowed=True, doc="A STRUCT with the fitted columns, by name. Others are ignored.")
 SUCCESS = Outcome("success", doc="BOOLEAN, or 0 or 1.")
 SIGMA = Constant("sigma", None, domain=ABOVE_ZERO, doc="The known standard deviation; by default the sample's is used.")

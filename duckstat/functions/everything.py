@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from duckstat import functions
-from duckstat.declare import declare_macros
+from duckstat.declare.macros import declare_macros
 
 for _module in pkgutil.walk_packages(functions.__path__, f"{functions.__name__}."):
     importlib.import_module(_module.name)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import duckdb
 
-from duckstat.declare import WrongCall, quote_path, quote_text
+from duckstat.declare import WrongCall
+from duckstat.engine.api.sqltypes import quote_path, quote_text
 from duckstat.reading.dates import DATE
 from duckstat.reading.ends import Table, table_in
 from duckstat.reading.lines import Line, Sample, text_of

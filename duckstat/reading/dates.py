@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from duckstat.declare import quote_name, quote_text
+from duckstat.engine.api.sqltypes import quote_name, quote_text
 from duckstat.numerics.typed_numbers import MISSING_MARKS
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

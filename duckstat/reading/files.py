@@ -8,7 +8,8 @@ from pathlib import Path
 
 import duckdb
 
-from duckstat.declare import WrongCall, quote_name, quote_path
+from duckstat.declare import WrongCall
+from duckstat.engine.api.sqltypes import quote_name, quote_path
 from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption, Reading, arguments, reading_of
 from duckstat.reading.dates import Dates, dates_in
 from duckstat.reading.lines import sample_of

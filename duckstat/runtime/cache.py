@@ -34,8 +34,9 @@ def _checksum_of_files(folder: Path, ending: str) -> bytes:
 # Read now, so that they match the code that this process runs even if a file is edited later.
 _LOWER_SOURCES = _checksum(*(_checksum_of_files(_PACKAGE / layer, ".py") for layer in _LOWER_LAYERS))
 _SHARED_SOURCES = _checksum(_LOWER_SOURCES, _checksum_of_files(_PACKAGE / "declare", ".py"))
+_MODELLING_SOURCES = _checksum(_SHARED_SOURCES, _checksum_of_files(_PACKAGE / "modelling", ".py"))
 _CHAPTER_SOURCES = {  # no chapter imports another
-    marker.parent.name: _checksum(_SHARED_SOURCES, _checksum_of_files(marker.parent, ".py"))
+    marker.parent.name: _checksum(_MODELLING_SOURCES, _checksum_of_files(marker.parent, ".py"))
     for marker in sorted(_PACKAGE.glob("functions/*/__init__.py"))
 }
 _PYTHON_SOURCES = _checksum(_SHARED_SOURCES, *_CHAPTER_SOURCES.values())
@@ -49,6 +50,8 @@ def sources_of(function: Callable[..., Any]) -> bytes:
             return _LOWER_SOURCES
         case ["duckstat", "declare", *_]:
             return _SHARED_SOURCES
+        case ["duckstat", "modelling", *_]:
+            return _MODELLING_SOURCES
         case ["duckstat", "functions", chapter, *_]:
             return _CHAPTER_SOURCES[chapter]
     own_file = "".join(linecache.getlines(function.__code__.co_filename))

@@ -23,7 +23,8 @@ def bytes_of(string: Address) -> Address:
 @inlined
 def hash_of(string: Address) -> int:
     length = length_of(string)
-    head, tail = (at(string, WORD)[0], at(string, WORD)[1])
+    head = at(string, WORD)[0]
+    tail = at(string, WORD)[1]
     if length <= INLINE:  # the unused bytes are zero
         return mix(mix(0, head), tail)
     value = mix(0, head)

@@ -10,13 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import (
-    DECIMAL_MARK,
     DOUBLE,
     VARCHAR,
     Accumulator,
-    Argument,
     Blocks,
-    Call,
     Column,
     Count,
     Factor,
@@ -24,21 +21,20 @@ from duckstat.declare import (
     Flag,
     HigherMoments,
     HigherSummary,
-    Id,
     Label,
     List,
     Lists,
     Map,
     Moments,
     Number,
-    Parameter,
     Samples,
     Struct,
     Summary,
     Values,
     aggregate,
-    arrays,
 )
+from duckstat.declare.extending import Argument, Call, Id, Parameter, arrays
+from duckstat.declare.vocabulary import DECIMAL_MARK
 from duckstat.functions.describe.stored_as_text import FIRST_LOOK, are_dates_in_an_unknown_order, parse
 from duckstat.functions.describe.summaries import summary_stats
 from duckstat.numerics.arrow_arrays import text_array

@@ -7,19 +7,10 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
-from duckstat.declare import (
-    DECIMAL_MARK,
-    VARCHAR,
-    Argument,
-    Call,
-    Choice,
-    Id,
-    Option,
-    SqlType,
-    WrongCall,
-    quote_text,
-    scalar,
-)
+from duckstat.declare import VARCHAR, Choice, WrongCall, scalar
+from duckstat.declare.extending import Argument, Call, Id, SqlType, quote_text
+from duckstat.declare.options import Option
+from duckstat.declare.vocabulary import DECIMAL_MARK
 from duckstat.reading import files
 from duckstat.reading.csv_readings import CsvOptions, NeedsAnOption
 

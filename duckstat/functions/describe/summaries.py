@@ -14,10 +14,8 @@ from duckstat.declare import (
     DDOF,
     DOUBLE,
     FINITE,
-    LOWER,
     PROBABILITY,
     QUANTILE_METHOD,
-    UPPER,
     Cells,
     Constants,
     Count,
@@ -41,8 +39,8 @@ from duckstat.declare import (
     aggregate,
     derived,
     equal_lists,
-    tail_shares,
 )
+from duckstat.declare.vocabulary import LOWER, UPPER, tail_shares
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import Ranked, quantiles_of, tail_counts
 from duckstat.numerics.squares import mean_square, square

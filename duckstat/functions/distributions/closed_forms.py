@@ -6,7 +6,7 @@ At the edges they give what SciPy gives, NaN included. All the others are left t
 
 import math
 
-from duckstat.declare import inlined, scipy_special
+from duckstat.declare import inlined
 from duckstat.functions.distributions.large_parameters import (
     beta_quantile,
     gamma_density,
@@ -16,6 +16,7 @@ from duckstat.functions.distributions.large_parameters import (
     log_binomial,
     log_poisson,
 )
+from duckstat.runtime.intrinsics import scipy_special
 
 _ndtri = scipy_special("ndtri", 1)
 _poch = scipy_special("poch", 2)

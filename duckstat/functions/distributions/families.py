@@ -17,8 +17,6 @@ from duckstat.declare import (
     FINITE,
     NOT_NEGATIVE,
     PROBABILITY,
-    REQUIRED,
-    Derived,
     Domain,
     Number,
     derived,
@@ -26,6 +24,7 @@ from duckstat.declare import (
     scalar,
     whole_numbers,
 )
+from duckstat.declare.extending import REQUIRED, Derived
 from duckstat.functions.distributions import closed_forms
 from duckstat.numerics.inference import t_quantile
 from duckstat.numerics.libraries import scipy

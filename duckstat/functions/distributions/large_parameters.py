@@ -2,7 +2,8 @@
 
 import math
 
-from duckstat.declare import inlined, scipy_special
+from duckstat.declare import inlined
+from duckstat.runtime.intrinsics import scipy_special
 
 _gammainc = scipy_special("gammainc", 2)
 _gammaincc = scipy_special("gammaincc", 2)

@@ -7,7 +7,6 @@ import numpy as np
 
 from duckstat.declare import (
     CONFIDENCE,
-    EQUAL_VAR,
     F_TEST,
     GRP,
     Cells,
@@ -22,6 +21,7 @@ from duckstat.declare import (
     aggregate,
     interruptible,
 )
+from duckstat.declare.vocabulary import EQUAL_VAR
 from duckstat.functions.hypothesis import studentized_range
 from duckstat.functions.hypothesis.two_samples import MOST_PAIRED, PAIR, all_pairs
 from duckstat.numerics.inference import f_result, f_test_of_squares, if_positive, ratio

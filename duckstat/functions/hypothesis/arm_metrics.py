@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckstat.accumulators.factor import shared_codes
 from duckstat.declare import (
     COLUMNS,
     UNLIMITED,
     Accumulator,
-    Argument,
-    Call,
     Cells,
     Column,
     CoMoments,
-    Id,
     Label,
     Moments,
     Number,
@@ -29,8 +27,8 @@ from duckstat.declare import (
     WrongCall,
     X,
     interruptible,
-    shared_codes,
 )
+from duckstat.declare.extending import Argument, Call, Id
 from duckstat.numerics.matrices import SINGULAR
 from duckstat.numerics.summary import within_range
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from duckstat.accumulators.factor import shared_codes
 from duckstat.declare import (
     ALTERNATIVE,
     CONFIDENCE,
@@ -28,7 +29,6 @@ from duckstat.declare import (
     WrongCall,
     X,
     aggregate,
-    shared_codes,
     spell,
 )
 from duckstat.functions.hypothesis.categories import A, B, require_two_sided

@@ -23,16 +23,15 @@ from duckstat.declare import (
     Factor,
     Fields,
     Flag,
-    Id,
     Label,
     PerLabel,
-    SharesOf,
     Struct,
     WrongCall,
     aggregate,
-    arrays,
     whole_numbers,
 )
+from duckstat.declare.extending import Id, arrays
+from duckstat.declare.options import SharesOf
 from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
 from duckstat.numerics.inference import bounded, chi2_result, if_positive, ratio, tail_share
 from duckstat.numerics.libraries import scipy, special

@@ -5,6 +5,7 @@ Read out an A/B test. The guide is [Experiments](../experiments.md).
 
 import numpy as np
 
+from duckstat.accumulators.two_groups import AgainstBaseline, Comparisons
 from duckstat.declare import (
     ALTERNATIVE,
     BASELINE,
@@ -12,9 +13,7 @@ from duckstat.declare import (
     ESTIMATE_TEST,
     GRP,
     Accumulator,
-    AgainstBaseline,
     Column,
-    Comparisons,
     Constant,
     Fields,
     List,

@@ -13,10 +13,8 @@ import numpy as np
 
 from duckstat.declare import (
     F_TEST,
-    FORMULA,
     GRP,
     VARCHAR,
-    Call,
     Cells,
     Column,
     Columns,
@@ -24,23 +22,24 @@ from duckstat.declare import (
     Constant,
     Factor,
     Flag,
-    Formula,
     Given,
-    Layout,
     PerLabel,
-    Predictors,
     Products,
     Rows,
     Struct,
     Table,
-    Terms,
     WrongCall,
     X,
     aggregate,
     rows_of,
     whole_numbers,
 )
+from duckstat.declare.extending import Call
 from duckstat.functions.hypothesis.design import MOST_INDICATORS, Design, Effect
+from duckstat.modelling import FORMULA, Terms
+from duckstat.modelling.formula import Formula
+from duckstat.modelling.layout import Layout
+from duckstat.modelling.predictors import Predictors
 from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
 from duckstat.numerics.matrices import inverse_root
 

@@ -11,16 +11,11 @@ import numpy as np
 from duckstat.declare import (
     CONFIDENCE,
     SEED,
-    SIGMA,
-    SUCCESS,
     Choice,
     Constant,
     Fields,
-    Id,
     Moments,
-    Option,
     Samples,
-    SqlType,
     Struct,
     Summary,
     Values,
@@ -29,6 +24,9 @@ from duckstat.declare import (
     aggregate,
     whole_numbers,
 )
+from duckstat.declare.extending import Id, SqlType
+from duckstat.declare.options import Option
+from duckstat.declare.vocabulary import SIGMA, SUCCESS
 from duckstat.functions.hypothesis import bootstrap
 from duckstat.functions.hypothesis.proportions import COUNT, OUTCOMES, successes
 from duckstat.numerics.inference import if_positive, ratio, t_critical

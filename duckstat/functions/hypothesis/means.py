@@ -9,13 +9,8 @@ from duckstat.declare import (
     ALTERNATIVE,
     BASELINE,
     CONFIDENCE,
-    EQUAL_VAR,
     ESTIMATE_TEST,
     GRP,
-    SIGMA,
-    Z_TEST,
-    A,
-    B,
     Constant,
     Fields,
     Moments,
@@ -27,6 +22,8 @@ from duckstat.declare import (
     aggregate,
     derived,
 )
+from duckstat.declare.shapes import Z_TEST
+from duckstat.declare.vocabulary import EQUAL_VAR, SIGMA, A, B
 from duckstat.functions.hypothesis.two_samples import MEANS, means
 from duckstat.numerics.inference import estimate_test, ratio
 

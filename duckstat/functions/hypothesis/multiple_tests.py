@@ -8,26 +8,23 @@ import numpy as np
 from duckstat.declare import (
     DOUBLE,
     PROBABILITY,
-    REDRAWN,
     Choice,
     Column,
     Fields,
-    Fit,
     List,
     Lists,
     Needs,
     Number,
     Samples,
-    Scorer,
-    Stored,
     Struct,
     Values,
     aggregate,
-    applies_fit,
-    exact_lookup,
     interruptible,
     transform,
 )
+from duckstat.declare.lookups import exact_lookup
+from duckstat.declare.transforms import REDRAWN
+from duckstat.modelling import Fit, Scorer, Stored, applies_fit
 
 P = Number("p", domain=PROBABILITY, doc="A p-value.")
 METHOD = Choice(

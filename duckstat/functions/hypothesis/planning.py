@@ -14,7 +14,6 @@ from duckstat.declare import (
     BIGINT,
     DOUBLE,
     FINITE,
-    LEVEL,
     NOT_NEGATIVE,
     Domain,
     Number,
@@ -23,6 +22,7 @@ from duckstat.declare import (
     scalar,
     spell,
 )
+from duckstat.declare.vocabulary import LEVEL
 from duckstat.numerics.inference import if_positive, ratio, t_critical
 from duckstat.numerics.libraries import scipy, special
 

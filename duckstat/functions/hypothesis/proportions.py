@@ -11,9 +11,7 @@ from duckstat.declare import (
     CONFIDENCE,
     GRP,
     PROBABILITY,
-    SUCCESS,
     WEIGHT,
-    Z_TEST,
     Constant,
     Fields,
     Moments,
@@ -24,6 +22,8 @@ from duckstat.declare import (
     aggregate,
     whole_numbers,
 )
+from duckstat.declare.shapes import Z_TEST
+from duckstat.declare.vocabulary import SUCCESS
 from duckstat.functions.hypothesis.two_samples import MEANS, means
 from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio, tail_share
 from duckstat.numerics.libraries import scipy, special

@@ -6,15 +6,13 @@ uses the normal or chi-square approximation with a correction for ties.
 
 import numpy as np
 
+from duckstat.accumulators.ordered import Magnitudes, in_blocks, runs_if_too_large
 from duckstat.declare import (
     ALTERNATIVE,
     BASELINE,
     GRP,
-    A,
-    B,
     Cells,
     Fields,
-    Magnitudes,
     Ordered,
     PerLabel,
     Sides,
@@ -23,11 +21,10 @@ from duckstat.declare import (
     TwoGroups,
     X,
     aggregate,
-    in_blocks,
     interruptible,
     map_on_threads,
-    runs_if_too_large,
 )
+from duckstat.declare.vocabulary import A, B
 from duckstat.functions.hypothesis.means import difference
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
 from duckstat.numerics.exact import mann_whitney_cdf, smirnov_tail

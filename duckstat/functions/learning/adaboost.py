@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import INTEGER, CannotFit, Struct
+from duckstat.declare import INTEGER, Struct
 from duckstat.functions.learning.fitted_trees import scores_of
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
 from duckstat.functions.learning.learned import Learned, Output, score_count
@@ -18,6 +18,7 @@ from duckstat.functions.learning.sklearn_trees import from_adaboost
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.tree_rows import MAX_DEPTH, N_ESTIMATORS, TREES, constant_model, shrunk, tree_rows
 from duckstat.functions.learning.trees import Ensemble
+from duckstat.modelling import CannotFit
 
 _TREES = 50
 

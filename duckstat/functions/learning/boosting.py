@@ -13,17 +13,16 @@ from duckstat.declare import (
     ABOVE_ZERO,
     INTEGER,
     NOT_NEGATIVE,
-    CannotFit,
     Choice,
     Column,
     Constant,
     Domain,
     Struct,
     WrongCall,
-    reserve,
     spell,
     whole_numbers,
 )
+from duckstat.declare.extending import reserve
 from duckstat.functions.learning import with_catboost, with_lightgbm, with_sklearn, with_xgboost
 from duckstat.functions.learning.boosters import Boosting
 from duckstat.functions.learning.fitted_trees import values_of_trees
@@ -45,6 +44,7 @@ from duckstat.functions.learning.tree_rows import (
     tree_rows,
 )
 from duckstat.functions.learning.trees import Ensemble
+from duckstat.modelling import CannotFit
 
 LIBRARIES: dict[str, Any] = {
     "sklearn": with_sklearn,

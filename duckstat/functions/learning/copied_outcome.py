@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from duckstat.declare import Predictor, WrongCall
+from duckstat.declare import WrongCall
 from duckstat.functions.learning.training import Group
+from duckstat.modelling.contents import Predictor
 
 _BEYOND_CHANCE = 20  # rows
 

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from duckstat.declare import Predictor, compiled, interruptible
+from duckstat.declare import compiled, interruptible
 from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, Ensemble, Tree
+from duckstat.modelling.contents import Predictor
 
 
 @compiled

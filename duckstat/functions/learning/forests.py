@@ -9,18 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    Choice,
-    Column,
-    Option,
-    SqlType,
-    Struct,
-    WrongCall,
-    interruptible,
-    map_on_threads,
-    reserve,
-    spell,
-)
+from duckstat.declare import Choice, Column, Struct, WrongCall, interruptible, map_on_threads, spell
+from duckstat.declare.extending import SqlType, reserve
+from duckstat.declare.options import Option
 from duckstat.functions.learning.fitted_trees import scores_of, values_reached
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, hold_back
 from duckstat.functions.learning.learned import Learned, Output

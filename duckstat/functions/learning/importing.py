@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import MOST_TERMS, Column, Contents, Predictor, Scorer, WrongCall, mean_from
+from duckstat.declare import Column, WrongCall
 from duckstat.functions.learning import from_catboost, from_lightgbm, from_sklearn, from_xgboost
 from duckstat.functions.learning.foreign import LOGISTIC_BOOSTING, Foreign
 from duckstat.functions.learning.import_check import check_import
@@ -19,6 +19,10 @@ from duckstat.functions.learning.linear import LINEAR
 from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.tree_rows import TREES
 from duckstat.functions.learning.trees import Ensemble
+from duckstat.modelling import Scorer
+from duckstat.modelling.contents import Contents, Predictor
+from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.scores import mean_from
 from duckstat.numerics.links import Link
 
 

@@ -7,31 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import (
-    BLOB,
-    FORMAT_VERSION,
-    NOT_NEGATIVE,
-    VARCHAR,
-    VERSION,
-    Column,
-    Contents,
-    Description,
-    Fields,
-    Gives,
-    List,
-    Predictor,
-    Scorer,
-    Stored,
-    Struct,
-    listed,
-    log_chances_from,
-    logs_of,
-    mean_from,
-    model_kind,
-    notes_of,
-    packed,
-    without_estimates,
-)
+from duckstat.declare import BLOB, NOT_NEGATIVE, VARCHAR, Column, Fields, List, Struct
+from duckstat.modelling import Description, Gives, Scorer, Stored
+from duckstat.modelling.contents import Contents, Predictor, packed
+from duckstat.modelling.description import listed, notes_of, without_estimates
+from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling.kinds import model_kind
+from duckstat.modelling.scores import log_chances_from, logs_of, mean_from
 from duckstat.numerics.links import Link
 
 _MOST_SHOWN = 20  # predictors in a summary

@@ -15,10 +15,7 @@ from duckstat.declare import (
     INTEGER,
     SEED,
     WEIGHT,
-    Argument,
     Blocks,
-    Call,
-    CannotFit,
     Column,
     Columns,
     Constant,
@@ -26,10 +23,8 @@ from duckstat.declare import (
     Domain,
     Fields,
     Flag,
-    Id,
     List,
     Lists,
-    Parameter,
     Samples,
     Struct,
     Values,
@@ -37,14 +32,15 @@ from duckstat.declare import (
     aggregate,
     interruptible,
     map_on_threads,
-    names_asked_for,
-    pick,
     whole_numbers,
 )
+from duckstat.declare.declaring import names_asked_for, pick
+from duckstat.declare.extending import Argument, Call, Id, Parameter
 from duckstat.functions.learning.copied_outcome import copy_of_outcome, refusal_of, refuse_if_in_all_groups
 from duckstat.functions.learning.learned import Details, Form, Learned, identity_of, learned_kind, model_shape
 from duckstat.functions.learning.libraries import ONE_BLAS_THREAD, import_scikit_learn, without_warnings
 from duckstat.functions.learning.training import Group, groups_of
+from duckstat.modelling import CannotFit
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from duckstat.declare import import_uninterrupted
+from duckstat.runtime.importing import import_uninterrupted
 
 _is_fitting = ContextVar("is_fitting", default=False)
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import Column, Contents, Scorer
+from duckstat.declare import Column
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.standard_rows import Scaling, owners_of
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import Scorer
+from duckstat.modelling.contents import Contents
 from duckstat.numerics.libraries import special
 
 

@@ -10,39 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    NOT_NEGATIVE,
-    Batch,
-    Column,
-    Constant,
-    Constants,
-    Contents,
-    Matrix,
-    Nested,
-    Scorer,
-    Struct,
-    Vector,
-    WrongCall,
-    block_of,
-    interruptible,
-    output_of,
-    outputs_of,
-    scorer,
-    whole_numbers,
-)
+from duckstat.declare import NOT_NEGATIVE, Column, Constant, Constants, Struct, WrongCall, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, hold_back
 from duckstat.functions.learning.learned import Form, Learned, Output
-from duckstat.functions.learning.learner import (
-    EARLY_STOPPING,
-    EPOCHS,
-    LEARNING_RATE,
-    LOSSES,
-    PATIENCE,
-    learner,
-)
+from duckstat.functions.learning.learner import EARLY_STOPPING, EPOCHS, LEARNING_RATE, LOSSES, PATIENCE, learner
 from duckstat.functions.learning.libraries import import_scikit_learn
 from duckstat.functions.learning.standard_rows import Scaling, losses_field, standard_outcome, standard_rows
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import Batch, Nested, Scorer, block_of, output_of, outputs_of, scorer
+from duckstat.modelling.contents import Contents
+from duckstat.runtime.jit import Matrix, Vector
 
 HIDDEN = Constants("hidden", [100], domain=whole_numbers(1, 4096), doc="The number of units in each hidden layer.")
 ALPHA = Constant("alpha", 0.0001, domain=NOT_NEGATIVE, doc="The strength of the penalty on the squared weights.")

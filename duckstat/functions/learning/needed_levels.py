@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import Predictor
 from duckstat.functions.learning.learned import Learned
 from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, UNSEEN, Ensemble, Tree
+from duckstat.modelling.contents import Predictor
 
 _STAND_IN = "0"  # a text predictor must have a level. This one is scored as an unseen one is.
 

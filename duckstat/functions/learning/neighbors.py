@@ -8,31 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    NOT_NEGATIVE,
-    Batch,
-    CannotFit,
-    Choice,
-    Column,
-    Constant,
-    Contents,
-    Nested,
-    Scorer,
-    Vector,
-    WrongCall,
-    block_of,
-    interruptible,
-    output_of,
-    outputs_of,
-    scorer,
-    whole_numbers,
-)
+from duckstat.declare import NOT_NEGATIVE, Choice, Column, Constant, WrongCall, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, hold_back
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import Scaling, standard_rows
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import Batch, CannotFit, Nested, Scorer, block_of, output_of, outputs_of, scorer
+from duckstat.modelling.contents import Contents
 from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tree_order
+from duckstat.runtime.jit import Vector
 
 K = Constant(
     "k", None, domain=whole_numbers(1, 1000), doc="The number of neighbours. By default it is chosen on held-out rows."

@@ -1,6 +1,7 @@
 """Counting the memory of a library's trees, which is not NumPy's, as they are grown."""
 
-from duckstat.declare import check_interrupt, reserve
+from duckstat.declare import check_interrupt
+from duckstat.declare.extending import reserve
 
 BYTES_OF_TREE = 4000  # in Python's objects, however small it is
 

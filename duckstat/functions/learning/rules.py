@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckstat.declare import Contents, Predictor, as_text, listed
 from duckstat.functions.learning.trees import FIRST_LEVEL, UNSEEN, StoredTrees, float32_thresholds, node_totals
+from duckstat.modelling.contents import Contents, Predictor
+from duckstat.modelling.description import as_text, listed
 
 _MOST_LINES = 256
 _MOST_DEPTH = 20

@@ -8,23 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    ABOVE_ZERO,
-    BOOLEAN,
-    CannotFit,
-    Constant,
-    Struct,
-    compiled,
-    inlined,
-    interruptible,
-    whole_numbers,
-)
+from duckstat.declare import ABOVE_ZERO, BOOLEAN, Constant, Struct, compiled, inlined, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
 from duckstat.functions.learning.learned import Learned, Output, score_count
 from duckstat.functions.learning.learner import EPOCHS, LEARNING_RATE, LOSSES, learner
 from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import losses_field, standard_outcome, standard_rows
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import CannotFit
 
 RATE = LEARNING_RATE.but(
     default=None,

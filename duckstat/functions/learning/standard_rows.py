@@ -9,21 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.declare import (
-    MOST_TERMS,
-    CannotFit,
-    Column,
-    Contents,
-    Lists,
-    Predictor,
-    Scorer,
-    WrongCall,
-    additive_scorer,
-    damaged,
-    interruptible,
-    lists_of,
-)
+from duckstat.declare import Column, Lists, WrongCall, interruptible, lists_of
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import CannotFit, Scorer, additive_scorer
+from duckstat.modelling.contents import Contents, Predictor, damaged
+from duckstat.modelling.formula import MOST_TERMS
 
 
 def mean_and_sd(values: np.ndarray, shares: np.ndarray) -> tuple[float, float]:

@@ -10,23 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    ABOVE_ZERO,
-    INTEGER,
-    CannotFit,
-    Choice,
-    Constant,
-    Struct,
-    WrongCall,
-    interruptible,
-    reserve,
-)
+from duckstat.declare import ABOVE_ZERO, INTEGER, Choice, Constant, Struct, WrongCall, interruptible
+from duckstat.declare.extending import reserve
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
 from duckstat.functions.learning.learned import Form, Learned, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
 from duckstat.functions.learning.svm_scoring import KERNELS, MOST_CLASSES, class_scores, machine_scorer
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import CannotFit
 from duckstat.numerics.libraries import scipy
 
 KERNEL = Choice("kernel", "rbf", among=KERNELS, doc="How alike two rows are. 'poly' is of degree 3.")

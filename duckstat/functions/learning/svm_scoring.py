@@ -4,27 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    ABOVE_ZERO,
-    NOT_NEGATIVE,
-    Batch,
-    Column,
-    Contents,
-    Indexes,
-    Matrix,
-    Nested,
-    Scorer,
-    Vector,
-    block_of,
-    compiled,
-    damaged,
-    inlined,
-    output_of,
-    outputs_of,
-    scorer,
-    whole_numbers,
-)
+from duckstat.declare import ABOVE_ZERO, NOT_NEGATIVE, Column, compiled, inlined, whole_numbers
 from duckstat.functions.learning.standard_rows import Scaling
+from duckstat.modelling import Batch, Nested, Scorer, block_of, output_of, outputs_of, scorer
+from duckstat.modelling.contents import Contents, damaged
+from duckstat.runtime.jit import Indexes, Matrix, Vector
 
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
 _RBF, _LINEAR, _POLY, _SIGMOID = range(4)

@@ -6,18 +6,12 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import (
-    MOST_TERMS,
-    CannotFit,
-    Column,
-    Factor,
-    Predictor,
-    Samples,
-    WrongCall,
-    arrays,
-    interruptible,
-    refuse_numbers_as_text,
-)
+from duckstat.declare import Column, Factor, Samples, WrongCall, interruptible
+from duckstat.declare.extending import arrays
+from duckstat.modelling import CannotFit
+from duckstat.modelling.contents import Predictor
+from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.numbers_as_text import refuse_numbers_as_text
 from duckstat.numerics.shuffling import shuffled_order
 
 ID = -1  # in place of a level that is not learned: one of a single row, in a predictor of very many

@@ -7,26 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    NOT_NEGATIVE,
-    Batch,
-    Column,
-    Contents,
-    Indexes,
-    Matrix,
-    Nested,
-    Scorer,
-    Vector,
-    block_of,
-    compiled,
-    damaged,
-    inlined,
-    output_of,
-    outputs_of,
-    scorer,
-)
+from duckstat.declare import NOT_NEGATIVE, Column, compiled, inlined
 from duckstat.functions.learning.tree_walk import Walk, child, is_leaf, keys_of_rows, leaf_number, walk_of
 from duckstat.functions.learning.trees import StoredTrees
+from duckstat.modelling import Batch, Nested, Scorer, block_of, output_of, outputs_of, scorer
+from duckstat.modelling.contents import Contents, damaged
+from duckstat.runtime.jit import Indexes, Matrix, Vector
 
 _BLOCK = 256  # rows
 _FITS_CACHE = 50_000  # nodes. With more, each tree is loaded once for a whole batch, and not for each block.

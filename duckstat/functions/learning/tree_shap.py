@@ -13,22 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    Batch,
-    Column,
-    Contents,
-    Indexes,
-    Matrix,
-    Scorer,
-    Vector,
-    WrongCall,
-    compiled,
-    inlined,
-    output_of,
-    scorer,
-)
+from duckstat.declare import Column, WrongCall, compiled, inlined
 from duckstat.functions.learning.tree_walk import Walk, child, keys_of_rows, walk_of
 from duckstat.functions.learning.trees import StoredTrees, node_totals
+from duckstat.modelling import Batch, Scorer, output_of, scorer
+from duckstat.modelling.contents import Contents
+from duckstat.runtime.jit import Indexes, Matrix, Vector
 
 _LEAST_SHARE = 1e-30  # so that no f is 0, and each can be divided by
 

@@ -9,21 +9,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import (
-    ArrayType,
-    Batch,
-    Column,
-    Contents,
-    Indexes,
-    Inputs,
-    bits,
-    compiled,
-    inlined,
-    labels_of,
-    levels_of,
-    numbers_of,
-)
+from duckstat.declare import Column, compiled, inlined
 from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, UNSEEN, StoredTrees, slot_count
+from duckstat.modelling import Batch
+from duckstat.modelling.contents import Contents
+from duckstat.modelling.inputs import Inputs, labels_of, levels_of, numbers_of
+from duckstat.runtime.intrinsics import bits
+from duckstat.runtime.jit import ArrayType, Indexes
 
 _NODE = np.dtype(
     [

@@ -14,8 +14,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.declare import ABOVE_ZERO, ANY_NUMBER, NOT_NEGATIVE, Contents, Predictor, compiled, damaged, whole_numbers
+from duckstat.declare import ABOVE_ZERO, ANY_NUMBER, NOT_NEGATIVE, compiled, whole_numbers
 from duckstat.functions.learning.learned import Learned, Output
+from duckstat.modelling.contents import Contents, Predictor, damaged
 
 LEAF = -1  # in place of a node's predictor
 MISSING, UNSEEN, FIRST_LEVEL = range(3)  # the slots of text

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from duckstat.declare import reserve
+from duckstat.declare.extending import reserve
 from duckstat.functions.learning.boosters import Boosting, Rounds
 from duckstat.functions.learning.from_catboost import ensemble_of
 from duckstat.functions.learning.learned import score_count

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from duckstat.declare import reserve
+from duckstat.declare.extending import reserve
 from duckstat.functions.learning.boosters import Boosting, Rounds
 from duckstat.functions.learning.from_lightgbm import ensemble_of
 from duckstat.functions.learning.learner import PATIENCE

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import reserve
+from duckstat.declare.extending import reserve
 from duckstat.functions.learning.boosters import Boosting, Rounds
 from duckstat.functions.learning.from_xgboost import ensemble_of
 from duckstat.functions.learning.learner import PATIENCE

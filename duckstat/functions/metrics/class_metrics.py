@@ -10,30 +10,29 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from duckstat.accumulators.base import Part
 from duckstat.declare import (
     DOUBLE,
     POSITIVE,
     WEIGHT,
     Accumulator,
-    Call,
     Choice,
     Column,
     Count,
     Label,
     List,
     Lists,
-    Part,
     PerLabel,
     Struct,
     Sum,
     Table,
     WrongCall,
     aggregate,
-    count_type,
     derived,
-    plain,
     spell,
 )
+from duckstat.declare.extending import Call, plain
+from duckstat.declare.shapes import count_type
 from duckstat.functions.metrics.confusion import Confusion, class_type, confusion
 from duckstat.numerics.inference import ratio
 

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.declare import VARCHAR, Cells, Column, Factor, Id, SqlType, WrongCall, arrays, spell
+from duckstat.declare import VARCHAR, Cells, Column, Factor, WrongCall, spell
+from duckstat.declare.extending import Id, SqlType, arrays
 
 
 def class_type(actual: list[Column], predicted: list[Column]) -> SqlType:

@@ -16,8 +16,6 @@ from duckstat.declare import (
     GRP,
     UNLIMITED,
     Accumulator,
-    Argument,
-    Call,
     Cells,
     Column,
     Constant,
@@ -32,10 +30,10 @@ from duckstat.declare import (
     TwoGroups,
     Values,
     aggregate,
-    arrays,
     derived,
     whole_numbers,
 )
+from duckstat.declare.extending import Argument, Call, arrays
 from duckstat.numerics.quantiles import quantiles_of
 from duckstat.numerics.ragged import sort_together
 

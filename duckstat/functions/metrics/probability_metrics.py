@@ -13,7 +13,6 @@ from duckstat.declare import (
     OUTCOME,
     POSITIVE,
     PROBABILITY,
-    SCORE,
     WEIGHT,
     Cells,
     CoMoments,
@@ -24,10 +23,11 @@ from duckstat.declare import (
     Struct,
     Table,
     aggregate,
-    count_type,
     derived,
     whole_numbers,
 )
+from duckstat.declare.shapes import count_type
+from duckstat.declare.vocabulary import SCORE
 from duckstat.functions.metrics.regression_metrics import squared_error, weighted_mean_of
 
 CHANCE = SCORE.but(domain=PROBABILITY, doc="The predicted probability of the positive class.")

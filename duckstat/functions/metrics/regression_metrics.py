@@ -6,13 +6,10 @@ How close predictions come to observed numbers.
 import numpy as np
 
 from duckstat.declare import (
-    ACTUAL,
     DOUBLE,
-    PREDICTED,
     WEIGHT,
     Accumulator,
     Count,
-    Derived,
     Moments,
     Number,
     Sum,
@@ -22,6 +19,8 @@ from duckstat.declare import (
     derived,
     whole_numbers,
 )
+from duckstat.declare.extending import Derived
+from duckstat.declare.vocabulary import ACTUAL, PREDICTED
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.squares import mean_square, square
 

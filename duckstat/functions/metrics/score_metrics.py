@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from duckstat.accumulators.ordered import in_blocks
 from duckstat.declare import (
     ALTERNATIVE,
     CONFIDENCE,
     DOUBLE,
     OUTCOME,
     POSITIVE,
-    SCORE,
     WEIGHT,
     Choice,
     Constant,
@@ -27,10 +27,10 @@ from duckstat.declare import (
     Table,
     Values,
     aggregate,
-    in_blocks,
     interruptible,
     whole_numbers,
 )
+from duckstat.declare.vocabulary import SCORE
 from duckstat.functions.metrics.thresholds import Counts, counts_of, curves
 from duckstat.numerics.inference import bounded, estimate_test, if_positive, interval, ratio
 from duckstat.numerics.ranks import compare, replace_by_ranks

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import Lists, Ordered, runs_if_too_large
+from duckstat.accumulators.ordered import runs_if_too_large
+from duckstat.declare import Lists, Ordered
 from duckstat.numerics.ragged import sort_together
 from duckstat.numerics.ranks import tallies
 

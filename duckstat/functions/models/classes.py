@@ -9,29 +9,26 @@ from duckstat.declare import (
     ABOVE_ZERO,
     DOUBLE,
     LABEL,
-    MOST_TERMS,
     UNLIMITED,
     Accumulator,
     Blocks,
     Cells,
     CoMoments,
-    Description,
     Fields,
-    Frame,
     Given,
     LabelLimit,
     List,
     Lists,
     PerLabel,
     Products,
-    Stored,
     Struct,
-    Terms,
-    frame_of,
     lists_of,
     spell,
 )
 from duckstat.functions.models.term_products import level_limits
+from duckstat.modelling import Description, Frame, Stored, Terms
+from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.framing import frame_of
 
 MATRIX = List(List(DOUBLE))
 CLASSES = Struct(classes=List(LABEL), priors=List(DOUBLE), means=MATRIX)

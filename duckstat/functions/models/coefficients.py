@@ -7,28 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import (
-    DOUBLE,
-    VARCHAR,
-    Column,
-    Description,
-    Fields,
-    Frame,
-    Gives,
-    List,
-    Lists,
-    Scorer,
-    Stored,
-    Struct,
-    Table,
-    WrongCall,
-    Y,
-    kind_of,
-    linear_scorer,
-    mean_from,
-    model_kind,
-    term_scorer,
-)
+from duckstat.declare import DOUBLE, VARCHAR, Column, Fields, List, Lists, Struct, Table, WrongCall, Y
+from duckstat.modelling import Description, Frame, Gives, Scorer, Stored, linear_scorer
+from duckstat.modelling.kinds import kind_of, model_kind
+from duckstat.modelling.scores import mean_from
+from duckstat.modelling.term_rows import term_scorer
 from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.links import Link
 

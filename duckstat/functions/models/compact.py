@@ -14,37 +14,33 @@ from duckstat.declare import (
     BIGINT,
     BLOB,
     BOOLEAN,
-    FORMAT_VERSION,
     INTEGER,
     VARCHAR,
-    VERSION,
-    WHOLE_MODEL,
-    Batch,
     Column,
+    Struct,
+    WrongCall,
+    interruptible,
+    scalar,
+    whole_numbers,
+)
+from duckstat.declare.extending import list_of, struct_of
+from duckstat.functions.models.coefficients import linear_of
+from duckstat.modelling import (
+    Batch,
     Description,
     DistinctFits,
     Frame,
     Gives,
     Scorer,
     Stored,
-    Struct,
-    TermInputs,
-    WrongCall,
     column_of,
     doubles_in,
-    interruptible,
-    list_of,
-    model_kind,
     output_of,
-    scalar,
     scorer,
-    struct_of,
-    term_inputs,
-    term_rows,
-    weighted_sum,
-    whole_numbers,
 )
-from duckstat.functions.models.coefficients import linear_of
+from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling.kinds import WHOLE_MODEL, model_kind
+from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
 from duckstat.numerics.links import Link, mean_at
 
 _FRAME = struct_of(

@@ -5,19 +5,12 @@ Whether more terms explain more.
 
 import numpy as np
 
-from duckstat.declare import (
-    WHOLE_MODEL,
-    DistinctFits,
-    Layout,
-    Stored,
-    Struct,
-    WrongCall,
-    as_text,
-    interruptible,
-    scalar,
-    spell,
-)
+from duckstat.declare import Struct, WrongCall, interruptible, scalar, spell
 from duckstat.functions.models.coefficients import linear_of, rank_of
+from duckstat.modelling import DistinctFits, Stored
+from duckstat.modelling.description import as_text
+from duckstat.modelling.kinds import WHOLE_MODEL
+from duckstat.modelling.layout import Layout
 from duckstat.numerics.inference import chi2_result, f_result, ratio
 
 SMALLER = WHOLE_MODEL.but(name="smaller", doc="A model from `ols`, `logistic`, `glm` or `cox`.")

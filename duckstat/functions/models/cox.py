@@ -5,28 +5,7 @@ How predictors multiply the hazard of an event. The fit keeps the rows in memory
 
 import numpy as np
 
-from duckstat.declare import (
-    BOOLEAN,
-    CONFIDENCE,
-    FOR_PREDICT,
-    FORMULA,
-    PREDICTORS,
-    VERSION,
-    WITH_FORMULA,
-    Blocks,
-    Description,
-    Fields,
-    Frame,
-    FramedRows,
-    Samples,
-    Stored,
-    Struct,
-    Terms,
-    Values,
-    WrongCall,
-    aggregate,
-    framed_rows,
-)
+from duckstat.declare import BOOLEAN, CONFIDENCE, Blocks, Fields, Samples, Struct, Values, WrongCall, aggregate
 from duckstat.functions.models.coefficients import (
     SEPARATION,
     SEPARATION_FIELDS,
@@ -42,6 +21,9 @@ from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.likelihood_models import fit_groups
 from duckstat.functions.models.partial_likelihood import proportional_hazards
 from duckstat.functions.models.survival import DURATION, EVENT, with_ties
+from duckstat.modelling import FORMULA, PREDICTORS, Description, Frame, Stored, Terms
+from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
+from duckstat.modelling.framing import FramedRows, framed_rows
 from duckstat.numerics.links import Link
 from duckstat.numerics.term_matrix import TermMatrix
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import ANY_NUMBER, Description, Frame, Stored, as_text, listed
+from duckstat.declare import ANY_NUMBER
+from duckstat.modelling import Description, Frame, Stored
+from duckstat.modelling.description import as_text, listed
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 _ENOUGH_CLUSTERS = 40

@@ -3,7 +3,7 @@
 The penalties of lasso and ridge together. The notes on [ridge regression](#ridge-regression) apply.
 """
 
-from duckstat.declare import FORMULA, PREDICTORS, PROBABILITY, Blocks, Constant, Terms, aggregate
+from duckstat.declare import PROBABILITY, Blocks, Constant, aggregate
 from duckstat.functions.models.coefficients import RESPONSE, linear_kind, load_linear
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.penalties import (
@@ -16,6 +16,7 @@ from duckstat.functions.models.penalties import (
     response_products,
 )
 from duckstat.functions.models.term_products import TermState
+from duckstat.modelling import FORMULA, PREDICTORS, Terms
 
 L1_RATIO = Constant("l1_ratio", 0.5, domain=PROBABILITY, doc="The lasso's share of the penalty.")
 

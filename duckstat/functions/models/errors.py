@@ -8,24 +8,20 @@ import numpy as np
 from duckstat.declare import (
     DOUBLE,
     VARCHAR,
-    Argument,
-    Call,
     Choice,
     Column,
-    Frame,
-    FramedRows,
     Label,
     List,
     Lists,
     Samples,
-    Stored,
     Struct,
-    Terms,
     WrongCall,
     equal_lists,
-    framed_rows,
     spell,
 )
+from duckstat.declare.extending import Argument, Call
+from duckstat.modelling import Frame, Stored, Terms
+from duckstat.modelling.framing import FramedRows, framed_rows
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.sandwich import Robust, ScoredRows, clustered, heteroskedastic
 

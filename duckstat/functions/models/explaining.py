@@ -11,40 +11,38 @@ import pyarrow as pa
 
 from duckstat.declare import (
     DOUBLE,
-    NEW_PREDICTORS,
     VARCHAR,
-    WHOLE_MODEL,
-    Batch,
     Column,
-    DistinctFits,
     Fields,
-    Gives,
     Lists,
     Map,
-    Model,
-    Nested,
-    Option,
     Rows,
-    Scored,
-    Scorer,
-    SqlType,
-    Stored,
     Struct,
     Table,
     WrongCall,
-    all_kinds,
-    applies_fit,
-    block_of,
     interruptible,
-    kind_of,
     labels_at,
-    output_of,
-    outputs_of,
-    plain,
     scalar,
-    scorer,
     spell,
 )
+from duckstat.declare.extending import SqlType, plain
+from duckstat.declare.options import Option
+from duckstat.modelling import (
+    NEW_PREDICTORS,
+    Batch,
+    DistinctFits,
+    Gives,
+    Nested,
+    Scored,
+    Scorer,
+    Stored,
+    applies_fit,
+    block_of,
+    output_of,
+    outputs_of,
+    scorer,
+)
+from duckstat.modelling.kinds import WHOLE_MODEL, Model, all_kinds, kind_of
 
 _BY_CONTRIBUTIONS = (
     "Centre any number that is in an interaction, and compare how far each term's contribution varies: "

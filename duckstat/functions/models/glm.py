@@ -13,25 +13,16 @@ from duckstat.declare import (
     ANY_NUMBER,
     BOOLEAN,
     CONFIDENCE,
-    FOR_PREDICT,
-    FORMULA,
-    PREDICTORS,
     VARCHAR,
-    VERSION,
     WEIGHT,
-    WITH_FORMULA,
     Blocks,
     Choice,
     Column,
-    Description,
     Domain,
     Fields,
-    FramedRows,
     Number,
     Samples,
-    Stored,
     Struct,
-    Terms,
     Values,
     WrongCall,
     aggregate,
@@ -49,6 +40,9 @@ from duckstat.functions.models.coefficients import (
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.errors import CLUSTER, SE, UNCERTAINTY, Outcomes, check_errors, rows_and_outcomes
 from duckstat.functions.models.likelihood_models import LIKELIHOOD_MEASURES, fit_groups, likelihood_model
+from duckstat.modelling import FORMULA, PREDICTORS, Description, Stored, Terms
+from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
+from duckstat.modelling.framing import FramedRows
 from duckstat.numerics.families import (
     Family,
     Gamma,

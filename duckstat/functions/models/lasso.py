@@ -3,7 +3,7 @@
 A penalty that selects terms. The notes on [ridge regression](#ridge-regression) apply.
 """
 
-from duckstat.declare import FORMULA, PREDICTORS, Blocks, Terms, aggregate
+from duckstat.declare import Blocks, aggregate
 from duckstat.functions.models.coefficients import RESPONSE, linear_kind, load_linear
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.penalties import (
@@ -16,6 +16,7 @@ from duckstat.functions.models.penalties import (
     response_products,
 )
 from duckstat.functions.models.term_products import TermState
+from duckstat.modelling import FORMULA, PREDICTORS, Terms
 
 
 @aggregate(

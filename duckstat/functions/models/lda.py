@@ -6,30 +6,8 @@ only `classes`, `priors` and `n` are filled.
 
 import numpy as np
 
-from duckstat.declare import (
-    FOR_PREDICT,
-    LABEL,
-    NO_TERM,
-    PREDICTORS,
-    VERSION,
-    Blocks,
-    Cells,
-    Column,
-    Description,
-    Fields,
-    Frame,
-    Gives,
-    Products,
-    Scorer,
-    Stored,
-    Struct,
-    Terms,
-    aggregate,
-    covariance_of,
-    linear_scorer,
-    lists_of,
-    model_kind,
-)
+from duckstat.declare import LABEL, Blocks, Cells, Column, Fields, Products, Struct, aggregate, lists_of
+from duckstat.declare.matching import covariance_of
 from duckstat.functions.models.classes import (
     CLASSES,
     MATRIX,
@@ -39,6 +17,9 @@ from duckstat.functions.models.classes import (
     describe_classes,
     stored_priors,
 )
+from duckstat.modelling import PREDICTORS, Description, Frame, Gives, Scorer, Stored, Terms, linear_scorer
+from duckstat.modelling.frame import FOR_PREDICT, NO_TERM, VERSION
+from duckstat.modelling.kinds import model_kind
 from duckstat.numerics.least_squares import without_outcome
 from duckstat.numerics.matrices import inverse_root
 from duckstat.numerics.sweep import is_nearly_collinear

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import Blocks, Fields, FramedRows, Lists, Samples, Struct, map_on_threads
+from duckstat.declare import Blocks, Fields, Lists, Samples, Struct, map_on_threads
 from duckstat.functions.models.coefficients import separation_fields, term_names, tested_table
 from duckstat.functions.models.errors import Outcomes, packed_roots, robust_covariance
+from duckstat.modelling.framing import FramedRows
 from duckstat.numerics.families import Family
 from duckstat.numerics.inference import if_positive, ratio
 from duckstat.numerics.likelihood import Estimates, Information, maximum_likelihood

@@ -8,24 +8,14 @@ import numpy as np
 from duckstat.declare import (
     BOOLEAN,
     CONFIDENCE,
-    FOR_PREDICT,
-    FORMULA,
     OUTCOME,
     POSITIVE,
-    PREDICTORS,
-    VERSION,
     WEIGHT,
-    WITH_FORMULA,
     Blocks,
     Column,
-    Description,
     Fields,
-    FramedRows,
-    Gives,
     Samples,
-    Stored,
     Struct,
-    Terms,
     Values,
     WrongCall,
     aggregate,
@@ -42,6 +32,9 @@ from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.errors import CLUSTER, SE, UNCERTAINTY, Outcomes, check_errors, rows_and_outcomes
 from duckstat.functions.models.likelihood_models import LIKELIHOOD_MEASURES, fit_groups, likelihood_model
 from duckstat.functions.models.penalties import ALPHA
+from duckstat.modelling import FORMULA, PREDICTORS, Description, Gives, Stored, Terms
+from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
+from duckstat.modelling.framing import FramedRows
 from duckstat.numerics.families import Logit
 from duckstat.numerics.likelihood import maximum_likelihood
 from duckstat.numerics.links import Link

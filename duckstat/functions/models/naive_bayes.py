@@ -8,30 +8,18 @@ import numpy as np
 
 from duckstat.declare import (
     ABOVE_ZERO,
-    FOR_PREDICT,
     LABEL,
-    NO_TERM,
     NOT_NEGATIVE,
-    PREDICTORS,
-    VERSION,
     Blocks,
     Cells,
     Column,
     Constant,
-    Description,
     Fields,
-    Frame,
-    Gives,
     List,
     Lists,
     Products,
-    Scorer,
-    Stored,
     Struct,
-    Terms,
-    additive_scorer,
     aggregate,
-    model_kind,
 )
 from duckstat.functions.models.classes import (
     CLASSES,
@@ -42,6 +30,9 @@ from duckstat.functions.models.classes import (
     describe_classes,
     stored_priors,
 )
+from duckstat.modelling import PREDICTORS, Description, Frame, Gives, Scorer, Stored, Terms, additive_scorer
+from duckstat.modelling.frame import FOR_PREDICT, NO_TERM, VERSION
+from duckstat.modelling.kinds import model_kind
 
 FEATURES = PREDICTORS.but(labels="text and BOOLEAN", doc="A STRUCT of columns. Text, ENUM and BOOLEAN have levels.")
 SMOOTHING = Constant(

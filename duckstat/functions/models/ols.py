@@ -16,26 +16,17 @@ from duckstat.declare import (
     CONFIDENCE,
     DOUBLE,
     F_TEST,
-    FOR_PREDICT,
-    FORMULA,
-    PREDICTORS,
-    VERSION,
     WEIGHT,
-    WITH_FORMULA,
     Blocks,
     Column,
     Count,
-    Description,
     Fields,
     Flag,
-    FramedRows,
     List,
     Samples,
-    Stored,
     Struct,
     Sum,
     Summary,
-    Terms,
     Values,
     aggregate,
     derived,
@@ -62,6 +53,9 @@ from duckstat.functions.models.errors import (
     rows_and_outcomes,
 )
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
+from duckstat.modelling import FORMULA, PREDICTORS, Description, Stored, Terms
+from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
+from duckstat.modelling.framing import FramedRows
 from duckstat.numerics.inference import f_result, if_positive, ratio
 from duckstat.numerics.least_squares import Regression, least_squares
 from duckstat.numerics.matrices import about_zero

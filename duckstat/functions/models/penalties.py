@@ -5,10 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.declare import (
-    FOR_PREDICT,
     NOT_NEGATIVE,
-    VERSION,
-    WITH_FORMULA,
     Accumulator,
     Blocks,
     Constant,
@@ -16,12 +13,13 @@ from duckstat.declare import (
     Flag,
     Products,
     Struct,
-    Terms,
     WrongCall,
     interruptible,
 )
 from duckstat.functions.models.coefficients import ESTIMATES, RESPONSE, coefficient_table, term_names
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
+from duckstat.modelling import Terms
+from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
 from duckstat.numerics.least_squares import ridge_coefficients
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import root

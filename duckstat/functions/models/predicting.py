@@ -7,32 +7,11 @@ and spare fields are ignored. A missing value or an unseen level gives NULL, exc
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import (
-    BOOLEAN,
-    DOUBLE,
-    INTEGER,
-    NEW_PREDICTORS,
-    Column,
-    FitArgument,
-    Gives,
-    Id,
-    Lists,
-    Map,
-    Model,
-    Scored,
-    Scorer,
-    SqlType,
-    Stored,
-    WrongCall,
-    all_kinds,
-    applies_fit,
-    kind_of,
-    labels_at,
-    log_chances_from,
-    mean_from,
-    place_of_highest,
-    refuse_kinds_without_scores,
-)
+from duckstat.declare import BOOLEAN, DOUBLE, INTEGER, Column, Lists, Map, WrongCall, labels_at
+from duckstat.declare.extending import Id, SqlType
+from duckstat.modelling import NEW_PREDICTORS, FitArgument, Gives, Scored, Scorer, Stored, applies_fit
+from duckstat.modelling.kinds import Model, all_kinds, kind_of, refuse_kinds_without_scores
+from duckstat.modelling.scores import log_chances_from, mean_from, place_of_highest
 from duckstat.numerics.libraries import special
 from duckstat.numerics.links import Link
 

@@ -4,7 +4,7 @@ Ridge, lasso and elastic net have scikit-learn's objectives, and keep the same s
 penalized, and predictors are taken in their own units. If those differ, pass `standardize := true`.
 """
 
-from duckstat.declare import FORMULA, PREDICTORS, Blocks, Terms, aggregate
+from duckstat.declare import Blocks, aggregate
 from duckstat.functions.models.coefficients import RESPONSE, linear_kind, load_linear
 from duckstat.functions.models.describing import describe_regression
 from duckstat.functions.models.penalties import (
@@ -17,6 +17,7 @@ from duckstat.functions.models.penalties import (
     response_products,
 )
 from duckstat.functions.models.term_products import TermState
+from duckstat.modelling import FORMULA, PREDICTORS, Terms
 
 
 @aggregate(

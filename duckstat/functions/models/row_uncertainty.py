@@ -9,38 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import (
-    CONFIDENCE,
-    NEW_PREDICTORS,
-    NOT_NEGATIVE,
-    Batch,
-    Choice,
-    Column,
-    Matrix,
-    Model,
-    Number,
-    Scored,
-    Scorer,
-    Stored,
-    Struct,
-    TermInputs,
-    Vector,
-    WrongCall,
-    applies_fit,
-    column_of,
-    inlined,
-    output_of,
-    scorer,
-    term_inputs,
-    term_rows,
-    weighted_sum,
-)
+from duckstat.declare import CONFIDENCE, NOT_NEGATIVE, Choice, Column, Number, Struct, WrongCall, inlined
 from duckstat.functions.models.coefficients import RESPONSE, Linear, linear_of, rank_of, term_names
 from duckstat.functions.models.errors import stored_root
+from duckstat.modelling import NEW_PREDICTORS, Batch, Scored, Scorer, Stored, applies_fit, column_of, output_of, scorer
+from duckstat.modelling.kinds import Model
+from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
 from duckstat.numerics.inference import t_critical
 from duckstat.numerics.likelihood import FAR_OUT
 from duckstat.numerics.links import Link, mean_at
 from duckstat.numerics.sandwich import FITS_ITSELF
+from duckstat.runtime.jit import Matrix, Vector
 
 _WITH_ERRORS = Model(
     "model",

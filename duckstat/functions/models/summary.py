@@ -10,20 +10,10 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import (
-    VARCHAR,
-    WHOLE_MODEL,
-    Description,
-    DistinctFits,
-    Stored,
-    as_text,
-    description_of,
-    interruptible,
-    labels_at,
-    scalar,
-    table_cells,
-    table_lines,
-)
+from duckstat.declare import VARCHAR, interruptible, labels_at, scalar
+from duckstat.modelling import Description, DistinctFits, Stored
+from duckstat.modelling.description import as_text, table_cells, table_lines
+from duckstat.modelling.kinds import WHOLE_MODEL, description_of
 from duckstat.numerics.arrow_arrays import text_array
 
 _WIDTH = 100

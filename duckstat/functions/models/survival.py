@@ -13,7 +13,6 @@ from duckstat.declare import (
     GRP,
     NOT_NEGATIVE,
     Accumulator,
-    Duration,
     Fields,
     LabelLimit,
     Lists,
@@ -25,6 +24,7 @@ from duckstat.declare import (
     aggregate,
     interruptible,
 )
+from duckstat.declare.parameters import Duration
 from duckstat.numerics.inference import chi2_result, ratio, t_critical
 from duckstat.numerics.newton import Curvature
 

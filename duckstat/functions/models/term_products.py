@@ -17,26 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import (
-    MOST_TERMS,
-    NO_TERM,
-    UNLIMITED,
-    Accumulator,
-    Cells,
-    CoMoments,
-    Factor,
-    Frame,
-    Given,
-    Layout,
-    LevelLimit,
-    PerLabel,
-    Powers,
-    Products,
-    Slot,
-    Source,
-    Terms,
-    frame_of,
-)
+from duckstat.accumulators.base import Source
+from duckstat.declare import UNLIMITED, Accumulator, Cells, CoMoments, Factor, Given, PerLabel, Products
+from duckstat.modelling import Frame, Terms
+from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.frame import NO_TERM
+from duckstat.modelling.framing import frame_of
+from duckstat.modelling.layout import Layout, Powers, Slot
+from duckstat.modelling.numbers_as_text import LevelLimit
 from duckstat.numerics.products import Placing
 
 TermState = list[Any]  # the `Products` of the numbers if there are no factors, and otherwise each table's `Cells`

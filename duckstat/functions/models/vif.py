@@ -7,22 +7,10 @@ from bisect import bisect_right
 
 import numpy as np
 
-from duckstat.declare import (
-    FORMULA,
-    PREDICTORS,
-    VARCHAR,
-    Blocks,
-    Frame,
-    Lists,
-    Products,
-    Struct,
-    Table,
-    Terms,
-    aggregate,
-    equal_lists,
-)
+from duckstat.declare import VARCHAR, Blocks, Lists, Products, Struct, Table, aggregate, equal_lists
 from duckstat.functions.models.penalties import require_intercept
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
+from duckstat.modelling import FORMULA, PREDICTORS, Frame, Terms
 from duckstat.numerics.inference import if_positive
 from duckstat.numerics.least_squares import without_outcome
 

@@ -6,7 +6,9 @@ For a column that a reader took for text, because of how people typed it.
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import DECIMAL_MARK, DOUBLE, TextOrNumber, WrongCall, scalar, spell
+from duckstat.declare import DOUBLE, WrongCall, scalar, spell
+from duckstat.declare.parameters import TextOrNumber
+from duckstat.declare.vocabulary import DECIMAL_MARK
 from duckstat.numerics.typed_numbers import read_numbers
 
 TEXT = TextOrNumber("text", doc="Text to read. A number stays as it is.")

@@ -14,7 +14,6 @@ from duckstat.declare import (
     COUNTS,
     DOUBLE,
     INTEGER,
-    REDRAWN,
     VARCHAR,
     Accumulator,
     Cells,
@@ -23,7 +22,6 @@ from duckstat.declare import (
     Constant,
     Count,
     Fields,
-    Fit,
     HigherMoments,
     HigherSummary,
     List,
@@ -31,21 +29,18 @@ from duckstat.declare import (
     Needs,
     PerLabel,
     Samples,
-    Scored,
-    Scorer,
-    Stored,
     Struct,
     Values,
     X,
     aggregate,
-    applies_fit,
-    exact_lookup,
     interruptible,
-    level_codes,
-    range_lookup,
     transform,
     whole_numbers,
 )
+from duckstat.declare.lookups import exact_lookup, range_lookup
+from duckstat.declare.matching import level_codes
+from duckstat.declare.transforms import REDRAWN
+from duckstat.modelling import Fit, Scored, Scorer, Stored, applies_fit
 from duckstat.numerics.decimals import as_typed
 from duckstat.numerics.quantiles import quantiles_of
 

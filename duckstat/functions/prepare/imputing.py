@@ -12,8 +12,6 @@ from duckstat.declare import (
     COUNTS,
     DOUBLE,
     Accumulator,
-    Argument,
-    Call,
     Cells,
     Choice,
     Column,
@@ -30,6 +28,7 @@ from duckstat.declare import (
     rowwise,
     transform,
 )
+from duckstat.declare.extending import Argument, Call
 from duckstat.numerics.quantiles import quantiles_of
 
 

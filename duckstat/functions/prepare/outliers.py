@@ -9,40 +9,32 @@ from duckstat.declare import (
     BOOLEAN,
     COLUMNS,
     DOUBLE,
-    LOWER,
-    NEW_COLUMNS,
     NOT_NEGATIVE,
     QUANTILE_METHOD,
-    UPPER,
     VARCHAR,
     Choice,
     Column,
     CoMoments,
     Constant,
     Fields,
-    Fit,
-    Frame,
     List,
     Needs,
-    NumberFields,
     Ordered,
     Products,
-    Scorer,
     Sortable,
-    Stored,
     Struct,
     X,
-    additive_scorer,
     aggregate,
-    applies_fit,
-    covariance_of,
     lists_of,
-    names_of,
-    norm_of,
     rowwise,
-    tail_shares,
     transform,
 )
+from duckstat.declare.fits import NumberFields
+from duckstat.declare.matching import covariance_of
+from duckstat.declare.shapes import names_of
+from duckstat.declare.vocabulary import LOWER, NEW_COLUMNS, UPPER, tail_shares
+from duckstat.modelling import Fit, Frame, Scorer, Stored, additive_scorer, applies_fit
+from duckstat.modelling.scores import norm_of
 from duckstat.numerics.matrices import inverse_root
 from duckstat.numerics.quantiles import METHODS, fences, quantiles_of, tail_counts
 

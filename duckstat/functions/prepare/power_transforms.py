@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckstat.declare import Domain, Fields, NumberFields, Samples, Struct, Values, X, aggregate, rowwise, transform
+from duckstat.declare import Domain, Fields, Samples, Struct, Values, X, aggregate, rowwise, transform
+from duckstat.declare.fits import NumberFields
 from duckstat.numerics.libraries import scipy, special
 
 POSITIVE_X = X.but(domain=Domain("above 0. For other values, use yeo_johnson", math.ulp(0)))

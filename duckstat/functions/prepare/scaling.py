@@ -8,13 +8,11 @@ import numpy as np
 
 from duckstat.declare import (
     DDOF,
-    REDRAWN,
     Fields,
     HigherMoments,
     HigherSummary,
     Moments,
     Needs,
-    NumberFields,
     Ordered,
     Sortable,
     Struct,
@@ -25,6 +23,8 @@ from duckstat.declare import (
     rowwise,
     transform,
 )
+from duckstat.declare.fits import NumberFields
+from duckstat.declare.transforms import REDRAWN
 from duckstat.numerics.libraries import special
 from duckstat.numerics.quantiles import quantiles_of
 

@@ -6,21 +6,8 @@ Assign rows to training, test and validation folds, or draw a sample.
 import math
 from dataclasses import dataclass
 
-from duckstat.declare import (
-    BOOLEAN,
-    PROBABILITY,
-    SEED,
-    Argument,
-    Call,
-    Column,
-    Id,
-    Number,
-    Parameter,
-    WrongCall,
-    rowwise,
-    spell,
-    whole_numbers,
-)
+from duckstat.declare import BOOLEAN, PROBABILITY, SEED, Column, Number, WrongCall, rowwise, spell, whole_numbers
+from duckstat.declare.extending import Argument, Call, Id, Parameter
 
 DRAW = Number("draw")
 FRACTION = Number("fraction", domain=PROBABILITY)

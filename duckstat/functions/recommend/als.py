@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import add_unordered, compiled, inlined, interruptible, map_on_threads
+from duckstat.declare import compiled, inlined, interruptible, map_on_threads
 from duckstat.functions.recommend.tables import Sparse
+from duckstat.runtime.intrinsics import add_unordered
 
 _ROUNDS = 15
 _STEPS = 3

@@ -6,7 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.declare import MOST_COLUMNS, Argument, Call, Column, Id, Parameter, Samples, WrongCall, arrays
+from duckstat.declare import Column, Samples, WrongCall
+from duckstat.declare.extending import Argument, Call, Id, Parameter, arrays
+from duckstat.declare.parameters import MOST_COLUMNS
 from duckstat.functions.recommend.tables import Sparse, rows_of_cells, sparse, with_unit_rows, with_values
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.sorting import numbered

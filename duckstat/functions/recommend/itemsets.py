@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import WrongCall, check_interrupt, compiled, map_on_threads, prefetch
+from duckstat.declare import WrongCall, check_interrupt, compiled, map_on_threads
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.ragged import in_batches
+from duckstat.runtime.intrinsics import prefetch
 
 MOST_RESULTS = 1_000_000
 _END = 2**32 - 1

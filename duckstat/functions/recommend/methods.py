@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import Contents, map_on_threads
+from duckstat.declare import map_on_threads
 from duckstat.functions.recommend.tables import (
     MODERATE,
     Sparse,
@@ -24,6 +24,7 @@ from duckstat.functions.recommend.tables import (
     with_values,
 )
 from duckstat.functions.recommend.tastes import tastes
+from duckstat.modelling.contents import Contents
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.ragged import in_batches
 

@@ -11,19 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.declare import (
-    DOUBLE,
-    Argument,
-    Call,
-    Id,
-    ListOf,
-    Number,
-    SqlType,
-    WrongCall,
-    arrays,
-    scalar,
-    whole_numbers,
-)
+from duckstat.declare import DOUBLE, ListOf, Number, WrongCall, scalar, whole_numbers
+from duckstat.declare.extending import Argument, Call, Id, SqlType, arrays
 from duckstat.numerics.inference import ratio
 
 

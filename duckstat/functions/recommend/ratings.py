@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import Contents, Matrix, inlined, interruptible
+from duckstat.declare import inlined, interruptible
 from duckstat.functions.recommend.als import factorize
 from duckstat.functions.recommend.tables import MODERATE, Sparse, rows_of_cells, with_only, with_values
+from duckstat.modelling.contents import Contents
+from duckstat.runtime.jit import Matrix
 
 _FACTORS = 16
 _BIAS_ROUNDS = 10

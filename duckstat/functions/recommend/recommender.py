@@ -12,45 +12,38 @@ import pyarrow.compute as pc
 
 from duckstat.declare import (
     BLOB,
-    FORMAT_VERSION,
     SEED,
     VARCHAR,
-    VERSION,
     Blocks,
-    CannotFit,
     Choice,
     Column,
     Constant,
     Count,
-    Description,
     Domain,
     Factor,
     Fields,
     Label,
     List,
     Number,
-    Predictor,
     Samples,
-    Stored,
     Struct,
     Values,
     WrongCall,
     aggregate,
-    arrays,
-    kind_without_scores,
-    listed,
     map_on_threads,
-    notes_of,
     one_list,
-    packed,
-    plain,
     whole_numbers,
-    without_estimates,
 )
+from duckstat.declare.extending import arrays, plain
 from duckstat.functions.recommend.features import Features, item_features, midrank_shares, number_labels
 from duckstat.functions.recommend.methods import METHODS, Training
 from duckstat.functions.recommend.ratings import fit_ratings
 from duckstat.functions.recommend.tables import Sparse, as_parts, sparse, with_values
+from duckstat.modelling import CannotFit, Description, Stored
+from duckstat.modelling.contents import Predictor, packed
+from duckstat.modelling.description import listed, notes_of, without_estimates
+from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling.kinds import kind_without_scores
 from duckstat.numerics.sorting import argsort, numbered
 
 USER = Label("user_id", doc="Who chose.")

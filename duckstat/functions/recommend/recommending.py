@@ -13,37 +13,25 @@ import pyarrow as pa
 from duckstat.declare import (
     DOUBLE,
     INTEGER,
-    Batch,
     Column,
     Constant,
-    Contents,
-    Fit,
-    FitArgument,
-    Id,
-    Inputs,
     List,
     Lists,
-    Scored,
-    Scorer,
-    Stored,
     Table,
     WrongCall,
-    applies_fit,
-    arrays,
-    check_version,
-    inputs_of_labels,
     interruptible,
     labels_at,
-    labels_of,
-    levels_of,
-    output_of,
-    scorer,
     whole_numbers,
 )
+from duckstat.declare.extending import Id, arrays
 from duckstat.functions.recommend.methods import METHODS, Method
 from duckstat.functions.recommend.ratings import Ratings, rating_of, stored_ratings
 from duckstat.functions.recommend.recommender import ITEM, USER, hash_of
 from duckstat.functions.recommend.tables import best_of_each_row, rows_of_cells, stored_table
+from duckstat.modelling import Batch, Fit, FitArgument, Scored, Scorer, Stored, applies_fit, output_of, scorer
+from duckstat.modelling.contents import Contents
+from duckstat.modelling.inputs import Inputs, inputs_of_labels, labels_of, levels_of
+from duckstat.modelling.kinds import check_version
 from duckstat.numerics.sorting import numbered
 
 _LISTS = ("users", "items", "arrays")  # the digest stands for these

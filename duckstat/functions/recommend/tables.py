@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.declare import Contents, Domain, compiled, damaged, inlined, whole_numbers
+from duckstat.declare import Domain, compiled, inlined, whole_numbers
+from duckstat.modelling.contents import Contents, damaged
 from duckstat.numerics.libraries import scipy
 
 Sparse = Any  # a `scipy.sparse.csr_array`, which is imported on first use

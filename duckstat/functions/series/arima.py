@@ -15,20 +15,18 @@ from duckstat.declare import (
     INTEGER,
     NOT_NEGATIVE,
     VARCHAR,
-    CannotFit,
     Column,
     Constant,
     Constants,
     Fields,
     List,
     Series,
-    SqlType,
-    Stored,
     Struct,
     TimeSeries,
     aggregate,
     whole_numbers,
 )
+from duckstat.declare.extending import SqlType
 from duckstat.functions.series import arma
 from duckstat.functions.series.arima_fitting import MOST_STATES, constant_at, estimate
 from duckstat.functions.series.forecasters import (
@@ -44,6 +42,7 @@ from duckstat.functions.series.forecasters import (
 from duckstat.functions.series.orders import Orders, Wanted, difference_polynomial
 from duckstat.functions.series.seasons import by_cycle
 from duckstat.functions.series.steps import PERIOD, TIME, VALUE, Steps, unit_of
+from duckstat.modelling import CannotFit, Stored
 
 P = Constant("p", None, domain=whole_numbers(0, 30), doc="The number of past values. By default it is chosen.")
 D = Constant("d", None, domain=whole_numbers(0, 2), doc="The number of differences. By default it is chosen.")

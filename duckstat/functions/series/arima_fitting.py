@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from duckstat.declare import CannotFit, compiled
+from duckstat.declare import compiled
 from duckstat.functions.series import arma
 from duckstat.functions.series.forecasters import aicc
 from duckstat.functions.series.orders import Orders, Search, Wanted, difference_polynomial, differences_needed
 from duckstat.functions.series.seasons import filled
 from duckstat.functions.series.steps import count_of, recent
+from duckstat.modelling import CannotFit
 from duckstat.numerics.minimizing import covariance_at, standard_errors
 
 # The filter for gaps costs the rows times the square of its states. Past these, the gaps are bridged instead.

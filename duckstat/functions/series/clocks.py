@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckstat.declare import BIGINT, TICKS_PER_DAY, VARCHAR, Id, SqlType, Stored, Struct, WrongCall, whole_numbers
+from duckstat.declare import BIGINT, VARCHAR, Struct, WrongCall, whole_numbers
+from duckstat.declare.extending import TICKS_PER_DAY, Id, SqlType
+from duckstat.modelling import Stored
 
 UNITS = ("tick", "day", "weekday", "month")  # a tick is the unit of the time's type
 # A timestamp's tick is stored by its name, since saving a model may change the type. How many there are in a day:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duckstat.declare import CannotFit, Fields
+from duckstat.declare import Fields
 from duckstat.functions.series.arima import fit_arima
 from duckstat.functions.series.dependence import autocorrelations
 from duckstat.functions.series.ets import fit_ets
@@ -15,6 +15,7 @@ from duckstat.functions.series.orders import LONG_PERIOD
 from duckstat.functions.series.seasons import STRONG, seasonal_strength, stl_parts
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta, last_smoothed
 from duckstat.functions.series.steps import count_of, is_constant, recent, unit_of
+from duckstat.modelling import CannotFit
 from duckstat.numerics.libraries import scipy
 
 _FEWEST_VALUES = 6

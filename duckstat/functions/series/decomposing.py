@@ -16,10 +16,8 @@ from duckstat.declare import (
     Constants,
     Fields,
     Flag,
-    Id,
     List,
     Lists,
-    SqlType,
     Struct,
     Table,
     TimeSeries,
@@ -27,6 +25,7 @@ from duckstat.declare import (
     aggregate,
     whole_numbers,
 )
+from duckstat.declare.extending import Id, SqlType
 from duckstat.functions.series.seasons import SEASONAL_WINDOW, by_cycle, classical, filled, stl_parts, usable_period
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, count_of, each_usable, tables, unit_of
 from duckstat.functions.series.stl import stl, trend_window

@@ -16,22 +16,21 @@ from duckstat.declare import (
     NOT_NEGATIVE,
     PROBABILITY,
     VARCHAR,
-    CannotFit,
     Fields,
     List,
-    Option,
-    SqlType,
-    Stored,
     Struct,
     Table,
     TimeSeries,
     aggregate,
     interruptible,
 )
+from duckstat.declare.extending import SqlType
+from duckstat.declare.options import Option
 from duckstat.functions.series import smoothing
 from duckstat.functions.series.forecasters import PERIOD_FIELD, aicc, model_shape, models, normal_band, series_kind
 from duckstat.functions.series.seasons import classical, filled
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, count_of, is_constant, recent, unit_of
+from duckstat.modelling import CannotFit, Stored
 
 _CODE = re.compile(r"([AMZ])(N|Ad|A|Z)([NAMZ])")
 _KINDS = {"N": smoothing.NONE, "A": smoothing.ADDITIVE, "M": smoothing.MULTIPLICATIVE, "Ad": smoothing.DAMPED}

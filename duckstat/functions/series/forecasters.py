@@ -5,27 +5,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from duckstat.declare import (
-    ANY_NUMBER,
-    FORMAT_VERSION,
-    INTEGER,
-    VARCHAR,
-    VERSION,
-    CannotFit,
-    Description,
-    Fields,
-    Stored,
-    Struct,
-    Table,
-    TimeSeries,
-    arrays,
-    kind_without_scores,
-    notes_of,
-    rows_of,
-    without_estimates,
-)
+from duckstat.declare import ANY_NUMBER, INTEGER, VARCHAR, Fields, Struct, Table, TimeSeries, rows_of
+from duckstat.declare.extending import arrays
 from duckstat.functions.series.clocks import CLOCK
 from duckstat.functions.series.steps import TIME, Steps, map_series, steps_of
+from duckstat.modelling import CannotFit, Description, Stored
+from duckstat.modelling.description import notes_of, without_estimates
+from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling.kinds import kind_without_scores
 from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.libraries import scipy
 

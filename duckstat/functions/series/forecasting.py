@@ -15,31 +15,23 @@ from duckstat.declare import (
     BIGINT,
     CONFIDENCE,
     VARCHAR,
-    WHOLE_MODEL,
-    CannotFit,
     Choice,
     Constant,
-    DistinctFits,
     Fields,
     List,
     ListOf,
     Lists,
-    SqlType,
-    Stored,
     Struct,
     Table,
     TimeSeries,
-    WholeFitArgument,
     WrongCall,
     aggregate,
-    arrays,
-    check_version,
-    import_all,
     interruptible,
     scalar,
     spell,
     whole_numbers,
 )
+from duckstat.declare.extending import SqlType, arrays, import_all
 from duckstat.functions.series.arima import Arima, fit_arima
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.combining import fit_combination
@@ -47,6 +39,8 @@ from duckstat.functions.series.ets import fit_ets
 from duckstat.functions.series.forecasters import LOADERS, Forecaster, is_fitted
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables
+from duckstat.modelling import CannotFit, DistinctFits, Stored, WholeFitArgument
+from duckstat.modelling.kinds import WHOLE_MODEL, check_version
 
 HORIZON = Constant("horizon", domain=whole_numbers(1, 20_000), doc="How many steps ahead.")
 LEVEL = CONFIDENCE.but(doc="The chance that a coming value lies in its interval.")

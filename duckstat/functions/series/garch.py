@@ -14,12 +14,10 @@ from duckstat.declare import (
     INTEGER,
     NOT_NEGATIVE,
     VARCHAR,
-    CannotFit,
     Choice,
     Constant,
     Fields,
     List,
-    Stored,
     Struct,
     TimeSeries,
     WrongCall,
@@ -31,6 +29,7 @@ from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.forecasters import TESTED, aicc, model_shape, models, series_kind, tested
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
+from duckstat.modelling import CannotFit, Stored
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.minimizing import covariance_at, dot, quasi_newton, standard_errors
 

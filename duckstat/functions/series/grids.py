@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duckstat.declare import SqlType, WrongCall, arrays, spell
+from duckstat.declare import WrongCall, spell
+from duckstat.declare.extending import SqlType, arrays
 from duckstat.functions.series.clocks import (
     Clock,
     count_weekdays,

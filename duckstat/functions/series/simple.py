@@ -15,12 +15,10 @@ from duckstat.declare import (
     FINITE,
     NOT_NEGATIVE,
     PROBABILITY,
-    CannotFit,
     Constant,
     Domain,
     Fields,
     List,
-    Stored,
     Struct,
     TimeSeries,
     aggregate,
@@ -30,6 +28,7 @@ from duckstat.functions.series.ets import SIMPLE, fit_ets
 from duckstat.functions.series.forecasters import PERIOD_FIELD, model_shape, models, normal_band, series_kind
 from duckstat.functions.series.seasons import by_cycle, classical, filled, usable_period
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, recent, unit_of
+from duckstat.modelling import CannotFit, Stored
 
 
 def _stored_seasons(model: Stored, name: str = "seasons", domain: Domain = FINITE) -> np.ndarray:

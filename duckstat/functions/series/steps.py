@@ -6,17 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from duckstat.declare import (
-    Constant,
-    Fields,
-    Lists,
-    Series,
-    Time,
-    TimeSeries,
-    Y,
-    map_on_threads,
-    whole_numbers,
-)
+from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import grid_of
 

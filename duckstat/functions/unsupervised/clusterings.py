@@ -10,32 +10,25 @@ from duckstat.declare import (
     ABOVE_ZERO,
     BIGINT,
     DOUBLE,
-    FOR_PREDICT,
     NOT_NEGATIVE,
     VARCHAR,
-    VERSION,
     Blocks,
-    CannotFit,
     Column,
     Constant,
-    Description,
     Fields,
-    Frame,
     List,
     Lists,
     Samples,
-    Stored,
     Struct,
-    as_text,
-    listed,
     lists_of,
     map_on_threads,
-    notes_of,
     one_list,
     whole_numbers,
-    without_estimates,
 )
 from duckstat.functions.unsupervised.spaces import Space, standard_deviations
+from duckstat.modelling import CannotFit, Description, Frame, Stored
+from duckstat.modelling.description import as_text, listed, notes_of, without_estimates
+from duckstat.modelling.frame import FOR_PREDICT, VERSION
 from duckstat.numerics.sorting import lexical_order
 
 K = Constant("k", domain=whole_numbers(1, 1000), doc="How many clusters.")

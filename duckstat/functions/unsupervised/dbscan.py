@@ -17,15 +17,11 @@ from duckstat.declare import (
     Blocks,
     Column,
     Constant,
-    Gives,
     Samples,
-    Scorer,
-    Stored,
     Struct,
     Values,
     WrongCall,
     aggregate,
-    model_kind,
     whole_numbers,
 )
 from duckstat.functions.unsupervised.clusterings import (
@@ -41,6 +37,8 @@ from duckstat.functions.unsupervised.clusterings import (
 from duckstat.functions.unsupervised.density import connected, core_points
 from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, NOISE, Landmarks, metric_of, stored_landmarks
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, check_metric
+from duckstat.modelling import Gives, Scorer, Stored
+from duckstat.modelling.kinds import model_kind
 from duckstat.numerics.point_tree import tree_order
 
 EPS = Constant("eps", domain=ABOVE_ZERO, doc="How near a neighbour is, after any standardizing.")

@@ -12,42 +12,30 @@ from duckstat.declare import (
     ABOVE_ZERO,
     COLUMNS,
     DOUBLE,
-    FORMAT_VERSION,
-    NEW_COLUMNS,
     VARCHAR,
-    VERSION,
     Blocks,
-    CannotFit,
     Choice,
     Column,
     CoMoments,
     Constant,
-    Description,
     Fields,
-    Fit,
-    Frame,
     List,
     Products,
-    Scorer,
-    Stored,
     Struct,
     WrongCall,
     aggregate,
-    applies_fit,
-    as_list,
     check_interrupt,
-    check_version,
     interruptible,
-    kind_without_scores,
-    linear_scorer,
-    listed,
     lists_of,
-    names_of,
-    notes_of,
     whole_numbers,
-    without_estimates,
 )
+from duckstat.declare.shapes import as_list, names_of
+from duckstat.declare.vocabulary import NEW_COLUMNS
 from duckstat.functions.unsupervised.rotations import in_standard_order, promax, varimax
+from duckstat.modelling import CannotFit, Description, Fit, Frame, Scorer, Stored, applies_fit, linear_scorer
+from duckstat.modelling.description import listed, notes_of, without_estimates
+from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling.kinds import check_version, kind_without_scores
 from duckstat.numerics.inference import chi2_result
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import SINGULAR

@@ -11,26 +11,17 @@ import numpy as np
 from duckstat.declare import (
     COLUMNS,
     SEED,
-    Batch,
     Blocks,
     Column,
     Constant,
     Domain,
-    Gives,
-    Nested,
     Samples,
-    Scorer,
-    Stored,
     Struct,
     Values,
     aggregate,
     compiled,
     inlined,
     interruptible,
-    model_kind,
-    output_of,
-    outputs_of,
-    scorer,
 )
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
@@ -44,6 +35,8 @@ from duckstat.functions.unsupervised.clusterings import (
 from duckstat.functions.unsupervised.kmeans import minus_squares_to_centers, partition_of
 from duckstat.functions.unsupervised.lloyd import ROWS_FOR_STARTS
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
+from duckstat.modelling import Batch, Gives, Nested, Scorer, Stored, output_of, outputs_of, scorer
+from duckstat.modelling.kinds import model_kind
 from duckstat.numerics.libraries import scipy
 
 FUZZINESS = Constant(

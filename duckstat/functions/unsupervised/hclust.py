@@ -15,17 +15,13 @@ from duckstat.declare import (
     Blocks,
     Choice,
     Column,
-    Gives,
     List,
     Lists,
     Samples,
-    Scorer,
-    Stored,
     Struct,
     Values,
     WrongCall,
     aggregate,
-    model_kind,
     one_list,
 )
 from duckstat.functions.unsupervised.clusterings import (
@@ -42,6 +38,8 @@ from duckstat.functions.unsupervised.clusterings import (
 from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, Landmarks, stored_landmarks
 from duckstat.functions.unsupervised.merging import AGGLOMERATIVE, agglomerate, divide, merges_of
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
+from duckstat.modelling import Gives, Scorer, Stored
+from duckstat.modelling.kinds import model_kind
 from duckstat.numerics.libraries import scipy
 
 LINKAGE = Choice("linkage", "ward", among=(*AGGLOMERATIVE, "divisive"), doc="How far apart two clusters are.")

@@ -10,23 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from duckstat.declare import (
-    COLUMNS,
-    SEED,
-    Blocks,
-    CannotFit,
-    Column,
-    Gives,
-    Samples,
-    Scorer,
-    Stored,
-    Struct,
-    Values,
-    additive_scorer,
-    aggregate,
-    model_kind,
-    place_of_highest,
-)
+from duckstat.declare import COLUMNS, SEED, Blocks, Column, Samples, Struct, Values, aggregate
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
     Group,
@@ -40,6 +24,9 @@ from duckstat.functions.unsupervised.clusterings import (
 )
 from duckstat.functions.unsupervised.lloyd import Partition, k_means
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
+from duckstat.modelling import CannotFit, Gives, Scorer, Stored, additive_scorer
+from duckstat.modelling.kinds import model_kind
+from duckstat.modelling.scores import place_of_highest
 
 
 def partition_of(group: Group, k: int, random: np.random.Generator) -> Partition:

@@ -13,17 +13,13 @@ from duckstat.declare import (
     VARCHAR,
     Blocks,
     Column,
-    Gives,
     Samples,
-    Scorer,
-    Stored,
     Struct,
     Values,
     aggregate,
     check_interrupt,
     compiled,
     interruptible,
-    model_kind,
 )
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
@@ -38,6 +34,8 @@ from duckstat.functions.unsupervised.clusterings import (
 )
 from duckstat.functions.unsupervised.landmarks import Landmarks, metric_of
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric
+from duckstat.modelling import Gives, Scorer, Stored
+from duckstat.modelling.kinds import model_kind
 
 _MOST_FOR_PAM = 4000  # distinct rows
 _SAMPLES = 5

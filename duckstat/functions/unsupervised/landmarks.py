@@ -6,34 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from duckstat.declare import (
-    BLOB,
-    VARCHAR,
-    Batch,
-    Column,
-    Contents,
-    Fields,
-    Indexes,
-    Inputs,
-    List,
-    Predictor,
-    Scorer,
-    Stored,
-    Struct,
-    Vector,
-    block_of,
-    compiled,
-    damaged,
-    interruptible,
-    numbers_of,
-    output_of,
-    packed,
-    scorer,
-    whole_numbers,
-)
+from duckstat.declare import BLOB, VARCHAR, Column, Fields, List, Struct, compiled, interruptible, whole_numbers
 from duckstat.functions.unsupervised.clusterings import frame_of_numbers, scale_of
 from duckstat.functions.unsupervised.spaces import METRIC, Space, as_points
+from duckstat.modelling import Batch, Scorer, Stored, block_of, output_of, scorer
+from duckstat.modelling.contents import Contents, Predictor, damaged, packed
+from duckstat.modelling.inputs import Inputs, numbers_of
 from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tree_order
+from duckstat.runtime.jit import Indexes, Vector
 
 NOISE = -1
 IN_A_BLOB = Struct(rows_digest=VARCHAR, arrays=List(BLOB))

@@ -11,44 +11,35 @@ import pyarrow as pa
 from duckstat.declare import (
     BIGINT,
     DOUBLE,
-    FORMAT_VERSION,
-    NEW_PREDICTORS,
     NOT_NEGATIVE,
     UNLIMITED,
     VARCHAR,
-    VERSION,
     Blocks,
-    CannotFit,
     Cells,
     Column,
     Columns,
     Constant,
     Count,
-    Description,
     Factor,
     Fields,
-    Fit,
     List,
     PerLabel,
-    Scorer,
-    Stored,
     Struct,
     Table,
     WrongCall,
-    additive_scorer,
     aggregate,
-    applies_fit,
-    arrays,
-    as_list,
-    check_version,
-    inputs_named,
     interruptible,
-    kind_without_scores,
     lists_of,
     one_list,
     whole_numbers,
-    without_estimates,
 )
+from duckstat.declare.extending import arrays
+from duckstat.declare.shapes import as_list
+from duckstat.modelling import NEW_PREDICTORS, CannotFit, Description, Fit, Scorer, Stored, additive_scorer, applies_fit
+from duckstat.modelling.description import without_estimates
+from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling.inputs import inputs_named
+from duckstat.modelling.kinds import check_version, kind_without_scores
 from duckstat.numerics.libraries import scipy
 
 LABELS = Columns("columns", labels="all", doc="A STRUCT of labels, as in `struct_pack(a, b)`. A number is a label too.")

@@ -9,27 +9,21 @@ from duckstat.declare import (
     ABOVE_ZERO,
     COLUMNS,
     DOUBLE,
-    NEW_COLUMNS,
     VARCHAR,
     Column,
     CoMoments,
     Fields,
-    Fit,
-    Frame,
     List,
     Products,
-    Scorer,
-    Stored,
     Struct,
     aggregate,
-    applies_fit,
-    as_list,
     interruptible,
-    linear_scorer,
     lists_of,
-    names_of,
 )
+from duckstat.declare.shapes import as_list, names_of
+from duckstat.declare.vocabulary import NEW_COLUMNS
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
+from duckstat.modelling import Fit, Frame, Scorer, Stored, applies_fit, linear_scorer
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.matrices import root
 

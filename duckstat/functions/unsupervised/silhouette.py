@@ -10,7 +10,6 @@ from duckstat.declare import (
     DOUBLE,
     LABEL,
     SEED,
-    CannotFit,
     Samples,
     Values,
     WrongCall,
@@ -20,6 +19,7 @@ from duckstat.declare import (
 )
 from duckstat.functions.unsupervised.clusterings import threads_for
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric, standard_deviations
+from duckstat.modelling import CannotFit
 from duckstat.numerics.sorting import lexical_order
 
 _MOST_EXACT = 20_000

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from duckstat.declare import CannotFit, Choice, Column, Flag, WrongCall, compiled, spell
+from duckstat.declare import Choice, Column, Flag, WrongCall, compiled, spell
+from duckstat.modelling import CannotFit
 from duckstat.numerics.libraries import scipy
 
 STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from duckstat.declare.models.kinds import all_kinds
+from duckstat.modelling.kinds import all_kinds
 from tests.r import load_data, r
 from tests.support import assert_close, one
 

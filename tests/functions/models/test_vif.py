@@ -4,13 +4,7 @@ import statsmodels.api as sm
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 from tests.r import load_data, r
-from tests.support import (
-    PREDICTORS,
-    assert_close,
-    field,
-    load_predictors,
-    one,
-)
+from tests.support import PREDICTORS, assert_close, field, load_predictors, one
 
 
 def test_terms_are_named_and_vif_agrees_with_statsmodels(con):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
 from duckstat.engine.fits.scorers import Batch, Nested, Scorer, output_of, outputs_of, scorer
+from duckstat.modelling.inputs import Inputs, levels_of, numbers_of
 from duckstat.numerics.links import Link, mean_at
 from duckstat.runtime.jit import Matrix, Vector, inlined
 

@@ -16,14 +16,14 @@ import pyarrow as pa
 
 from duckstat.accumulators.packing import MOST_BYTES
 from duckstat.declare.matching import columns_named
-from duckstat.declare.models.formula import MOST_TERMS
-from duckstat.declare.models.inputs import Inputs, inputs_named
 from duckstat.engine.api.sqltypes import BLOB, Id
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import FINITE, Domain
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import Lists
 from duckstat.engine.fits.stored import Stored
+from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.inputs import Inputs, inputs_named
 
 _ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8", "float32": "<f4"}  # by NumPy's kind or name
 

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.samples import Samples
-from duckstat.declare.models.formula import Variable
-from duckstat.declare.models.frame import Frame
-from duckstat.declare.models.numbers_as_text import refuse_numbers_as_text
-from duckstat.declare.models.predictors import Terms
 from duckstat.engine.api import arrays
 from duckstat.engine.api.sqltypes import SqlType
 from duckstat.engine.calls.messages import WrongCall, spell
 from duckstat.engine.memory.budgets import reserve
+from duckstat.modelling.formula import Variable
+from duckstat.modelling.frame import Frame
+from duckstat.modelling.numbers_as_text import refuse_numbers_as_text
+from duckstat.modelling.predictors import Terms
 from duckstat.numerics.term_matrix import TermMatrix
 
 

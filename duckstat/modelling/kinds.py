@@ -6,8 +6,6 @@ from enum import Enum
 from typing import Any
 
 from duckstat.declare.fits import Fit, WholeFit
-from duckstat.declare.models.description import Description
-from duckstat.declare.models.frame import FORMAT_VERSION
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
@@ -17,6 +15,8 @@ from duckstat.engine.catalog import import_all
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
+from duckstat.modelling.description import Description
+from duckstat.modelling.frame import FORMAT_VERSION
 from duckstat.numerics.inference import Fields
 
 LoadModel = Callable[[Stored, list[Column]], Scorer | None]

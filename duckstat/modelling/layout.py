@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from duckstat.declare.models.formula import MOST_TERMS, Formula
 from duckstat.engine.calls.messages import WrongCall
+from duckstat.modelling.formula import MOST_TERMS, Formula
 from duckstat.runtime.jit import inlined
 
 Powers = tuple[tuple[int, int], ...]  # a product of powers of numeric variables, each as (variable, power)

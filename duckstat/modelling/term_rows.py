@@ -4,12 +4,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from duckstat.declare.models.frame import NO_TERM, Frame
-from duckstat.declare.models.inputs import Inputs, levels_of, numbers_of
-from duckstat.declare.models.layout import TRANSFORMS, Transform, transformed
-from duckstat.declare.models.scores import additive_scorer
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Scorer, output_of, scorer
+from duckstat.modelling.frame import NO_TERM, Frame
+from duckstat.modelling.inputs import Inputs, levels_of, numbers_of
+from duckstat.modelling.layout import TRANSFORMS, Transform, transformed
+from duckstat.modelling.scores import additive_scorer
 from duckstat.runtime.jit import ArrayType, Indexes, Matrix, Vector, inlined
 
 IndexMatrix = Annotated[np.ndarray, ArrayType(np.dtype(np.int64), 2)]

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from duckstat.declare.matching import columns_named
-from duckstat.declare.models.formula import MOST_TERMS, Formula, parse_formula
-from duckstat.declare.models.inputs import Inputs, inputs_of
-from duckstat.declare.models.layout import Layout, Slot, first_varies_fastest
 from duckstat.declare.shapes import List, Struct, Table
 from duckstat.engine.api.sqltypes import INTEGER, VARCHAR
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import Lists
 from duckstat.engine.fits.stored import Stored
+from duckstat.modelling.formula import MOST_TERMS, Formula, parse_formula
+from duckstat.modelling.inputs import Inputs, inputs_of
+from duckstat.modelling.layout import Layout, Slot, first_varies_fastest
 from duckstat.numerics.inference import Fields
 from duckstat.numerics.sweep import ROUNDING_OF_FLOATS, ROUNDING_OF_VALUES, Rounding
 from duckstat.numerics.term_matrix import TermMatrix

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from duckstat.declare.models.formula import Formula, Variable, mistake, parse_formula
-from duckstat.declare.models.layout import Layout, Powers, Transform, transformed
 from duckstat.declare.options import Option
 from duckstat.declare.parameters import MOST_COLUMNS, Columns
 from duckstat.engine.api.sqltypes import Id, SqlType, struct_of
@@ -16,6 +14,8 @@ from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.messages import WrongCall, spell
+from duckstat.modelling.formula import Formula, Variable, mistake, parse_formula
+from duckstat.modelling.layout import Layout, Powers, Transform, transformed
 
 _DOMAINS = {
     "ln": Domain("above 0 in ln(). Leave such rows out with FILTER, or use log1p()", math.ulp(0)),
@@ -159,3 +159,18 @@ class Predictors(Columns):
     def columns(self, call: Call) -> list[Column]:
         terms = call.values[self.name]
         return terms.values + terms.labels
+
+
+PREDICTORS = Predictors(
+    "predictors",
+    labels="text",
+    doc="A STRUCT of columns. Text and ENUM are dummy-coded against their first level, and dates count in days.",
+)
+FORMULA = FormulaText("formula", None, doc="The [terms](../modelling.md#formulas). The STRUCT may then be a whole row.")
+NEW_PREDICTORS = Columns(
+    "predictors",
+    labels="text",
+    spare_allowed=True,
+    takes_dates=True,
+    doc="A STRUCT with the model's columns, or a whole row.",
+)

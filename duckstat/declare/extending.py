@@ -1,0 +1,39 @@
+"""The parts of the engine that a chapter may use, to define a parameter or to handle types, labels and SQL itself."""
+
+from duckstat.engine.api import arrays
+from duckstat.engine.api.sqltypes import (
+    TICKS_PER_DAY,
+    Id,
+    SqlType,
+    list_of,
+    quote_name,
+    quote_path,
+    quote_text,
+    struct_of,
+)
+from duckstat.engine.calls.call import Argument, Call
+from duckstat.engine.calls.derived import Derived
+from duckstat.engine.calls.function import REQUIRED, Parameter
+from duckstat.engine.calls.messages import plain
+from duckstat.engine.catalog import import_all
+from duckstat.engine.memory.budgets import reserve
+
+__all__ = [
+    "REQUIRED",
+    "TICKS_PER_DAY",
+    "Argument",
+    "Call",
+    "Derived",
+    "Id",
+    "Parameter",
+    "SqlType",
+    "arrays",
+    "import_all",
+    "list_of",
+    "plain",
+    "quote_name",
+    "quote_path",
+    "quote_text",
+    "reserve",
+    "struct_of",
+]
