@@ -187,7 +187,7 @@ class SampleCall:
 def calls_of(functions):
     """The plain call of each function and, if that differs, the calls with options and with a formula."""
     calls = [SampleCall(each, options) for each in functions for options in (True, False)]
-    calls += [SampleCall(each, formula=True) for each in functions if FORMULA in each.parameters]
+    calls += [SampleCall(each, formula=True) for each in functions if FORMULA.name in {p.name for p in each.parameters}]
     return list({str(call): call for call in calls}.values())
 
 

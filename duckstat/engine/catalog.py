@@ -18,6 +18,7 @@ class Listing(NamedTuple):
     module: str
     parameters: list[str]
     defaults: dict[str, Any]
+    by_name: list[str]  # the parameters that a call must name
     takes_the_rest: bool  # whether the last parameter takes any number of arguments
     description: str
     example: str
@@ -45,6 +46,7 @@ def _listing(function: Function) -> Listing:
         module=function.module,
         parameters=[each.name for each in function.parameters],
         defaults={each.name: each.default for each in function.parameters if each.default is not REQUIRED},
+        by_name=[each.name for each in function.parameters if each.by_name],
         takes_the_rest=any(each.takes_the_rest for each in function.parameters),
         description=function.description,
         example=function.example,

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import itertools
 import sys
+from functools import partial
 from typing import Any
 
 from duckstat.engine.api import capi
@@ -46,6 +47,14 @@ def _default(factory: Handle, value: Any) -> Handle:
     return _defaults[repr(value)]
 
 
+def _passing(function: Listing, parameter: str) -> FunctionParameterKind:
+    if parameter in function.by_name:
+        return FunctionParameterKind.NAMED_ONLY
+    if function.takes_the_rest and parameter == function.parameters[-1]:
+        return FunctionParameterKind.POSITIONAL_VARIADIC
+    return FunctionParameterKind.STANDARD
+
+
 def _describe(kind: str, handle: Handle, function: Listing, factory: Handle) -> None:
     capi.call(f"{kind}_set_name", handle, capi.text(function.name))
     docs = capi.get(f"{kind}_get_docs", handle)
@@ -55,14 +64,13 @@ def _describe(kind: str, handle: Handle, function: Listing, factory: Handle) -> 
     if function.example:
         capi.call("function_docs_add_example", docs, None, capi.text(function.example))
     signature = capi.get(f"{kind}_get_signature", handle)
-    for name in function.parameters:  # all ANY: binding checks them, with better messages
+    any_type = _type(factory, "ANY")  # binding checks the types, with better messages
+    add_parameter = partial(capi.call, "function_signature_add_parameter", signature)
+    for name in function.parameters:
         default = _default(factory, function.defaults[name]) if name in function.defaults else None
-        is_the_rest = function.takes_the_rest and name == function.parameters[-1]
-        passing = FunctionParameterKind.POSITIONAL_VARIADIC if is_the_rest else FunctionParameterKind.STANDARD
-        capi.call(
-            "function_signature_add_parameter", signature, capi.text(name), _type(factory, "ANY"), default, passing
-        )
-    if function.kind != "macro":
+        add_parameter(capi.text(name), any_type, default, _passing(function, name))
+    if function.kind != "macro":  # DuckDB lets no macro catch the names that it does not know
+        add_parameter(capi.text("unknown_options"), any_type, None, FunctionParameterKind.NAMED_VARIADIC)
         capi.call("function_signature_set_return_type", signature, _type(factory, function.result_type or "ANY"))
 
 

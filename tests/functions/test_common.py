@@ -92,6 +92,18 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
             con.execute(f"SELECT {call.sql(**{parameter.name: wrong})} FROM sample WHERE false")
 
 
+@over(AGGREGATES + NO_REPEATS + SCALARS)
+def test_an_unknown_option_is_named_with_the_likely_one(con, call):
+    names = [each.name for each in call.parameters if each.default is not REQUIRED]
+    with pytest.raises(duckdb.BinderException, match=rf"{call.name}: no option `qq`; it takes ") as error:
+        con.execute(f"SELECT {call.sql(qq='1')} FROM sample WHERE false")
+    assert re.findall(r"`(\w+)`", str(error.value).splitlines()[0]) == ["qq", *names]
+    for name in names:
+        misspelt = name + name[-1]
+        with pytest.raises(duckdb.BinderException, match=rf"no option `{misspelt}`; did you mean `{name}`\?"):
+            con.execute(f"SELECT {call.sql(**{misspelt: '1'})} FROM sample WHERE false")
+
+
 # Fields that are NULL by design in some ordinary results.
 MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta", "note", "whitening"}
 

@@ -45,6 +45,8 @@ class FunctionProperty(IntEnum):
 class FunctionParameterKind(IntEnum):
     STANDARD = 1
     POSITIONAL_VARIADIC = 2
+    NAMED_ONLY = 3
+    NAMED_VARIADIC = 4
 
 
 class MacroFunctionType(IntEnum):

@@ -1,5 +1,6 @@
 """Binding a call. If an argument is refused, other ways to pass it are tried, so as to name the likely slip."""
 
+import difflib
 from itertools import combinations
 
 from duckstat.engine.api.capi import DuckDBError
@@ -81,7 +82,17 @@ def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: Wr
     return error
 
 
+def _no_such_option(function: BoundInPython, name: str) -> WrongCall:
+    options = [each.name for each in function.parameters if each.default is not REQUIRED]
+    if similar := difflib.get_close_matches(name.lower(), options, 1):
+        return WrongCall(f"no option `{name}`; did you mean `{similar[0]}`?")
+    listed = ", ".join(f"`{option}`" for option in options)
+    return WrongCall(f"no option `{name}`; it takes {listed or 'no options'}.")
+
+
 def bind(function: BoundInPython, call: Call) -> None:
+    if call.unknown_options:
+        raise _no_such_option(function, call.unknown_options[0])
     try:
         _bind_arguments(function, call, call.arguments)
     except _Refusal as refusal:

@@ -102,6 +102,20 @@ def make_type(factory: Handle, type: SqlType) -> Any:
     return capi.owned("logical_type", capi.get("factory_create_type_from_text", factory, capi.text(type.sql)))
 
 
+def _count_arguments(info: Handle) -> tuple[int, int]:
+    """How many arguments belong to parameters, and how many follow them with a name that no parameter has."""
+    counts = [ctypes.c_uint64() for _ in range(4)]
+    capi.call("function_bind_get_arg_count", info, *map(ctypes.byref, counts))
+    positional, rest, by_name, unknown = (count.value for count in counts)
+    return positional + rest + by_name, unknown
+
+
+def _name_of_argument(info: Handle, index: int) -> str:
+    name = capi.Text()
+    capi.call("function_bind_get_arg_name", info, index, ctypes.byref(name))
+    return str(name)
+
+
 @Kernel
 def _same_call(a: Address, b: Address) -> int:
     """DuckDB compares the function and the arguments itself, and a call holds nothing else."""
@@ -122,9 +136,9 @@ class Call:
         self.memory = memory
         self._watch = Watch(self.client, partial(memory.share_limit_with, self.client))
         memory.set_limit(self.client.memory_limit)
-        counts = (ctypes.c_uint64 * 4)()
-        capi.call("function_bind_get_arg_count", info, *(ctypes.byref(counts, 8 * k) for k in range(4)))
-        self.arguments = [Argument(info, self.factory, index) for index in range(sum(counts))]
+        known, unknown = _count_arguments(info)
+        self.arguments = [Argument(info, self.factory, index) for index in range(known)]
+        self.unknown_options = [_name_of_argument(info, known + index) for index in range(unknown)]
         self.argument_types: dict[str, SqlType] = {}
         self.values: dict[str, Any] = {}  # by parameter: an option's value, or the list of its columns
         self.columns: list[Column] = []

@@ -18,6 +18,7 @@ class Parameter:
     default: Any = REQUIRED
     _: KW_ONLY
     doc: str = ""
+    by_name: bool = False  # whether a call must name it. Such parameters come last.
     is_option: ClassVar[bool] = False  # options are bound first, since columns may depend on them
     takes_few_words: ClassVar[bool] = False  # and no other text
     takes_the_rest: ClassVar[bool] = False  # of the arguments, however many
@@ -65,7 +66,10 @@ class Function:
 
     @property
     def signature(self) -> str:
-        return f"{self.name}({', '.join(map(str, self.parameters))})"
+        positional = [str(each) for each in self.parameters if not each.by_name]
+        named = [str(each) for each in self.parameters if each.by_name]
+        listed = [*positional, "*", *named] if named else positional
+        return f"{self.name}({', '.join(listed)})"
 
 
 @dataclass(frozen=True, kw_only=True)
