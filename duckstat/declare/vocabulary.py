@@ -18,7 +18,9 @@ B = Number("b", doc="The second measurement.")
 GRP = Label("grp", doc="The label of the row's group.")
 COLUMNS = Columns("columns", doc="A STRUCT of numeric columns, as in `struct_pack(a, b)`.")
 CATEGORY = Label("x", doc="A label of any type.")
-WEIGHT = Weight("weight", 1, doc="How much the row counts.")
+# The two meanings of a weight. They give the same estimates, but not the same counts and standard errors.
+WEIGHT = Weight("weight", 1, doc="A frequency: the number of cases that the row stands for.")
+PRECISION = Weight("weight", 1, doc="A precision: the inverse of the row's variance. The row still counts as one case.")
 
 ACTUAL = Number("actual", doc="The observed value.")
 PREDICTED = Number("predicted", doc="The predicted value.")
