@@ -95,9 +95,9 @@ def test_a_wrong_argument_fails_at_bind_time_and_is_named(con, call):
 @over(AGGREGATES + NO_REPEATS + SCALARS)
 def test_an_unknown_option_is_named_with_the_likely_one(con, call):
     names = [each.name for each in call.parameters if each.default is not REQUIRED]
-    with pytest.raises(duckdb.BinderException, match=rf"{call.name}: no option `qq`; it takes ") as error:
-        con.execute(f"SELECT {call.sql(qq='1')} FROM sample WHERE false")
-    assert re.findall(r"`(\w+)`", str(error.value).splitlines()[0]) == ["qq", *names]
+    with pytest.raises(duckdb.BinderException, match=rf"{call.name}: no option `zzz`; it takes ") as error:
+        con.execute(f"SELECT {call.sql(zzz='1')} FROM sample WHERE false")
+    assert re.findall(r"`(\w+)`", str(error.value).splitlines()[0]) == ["zzz", *names]
     for name in names:
         misspelt = name + name[-1]
         with pytest.raises(duckdb.BinderException, match=rf"no option `{misspelt}`; did you mean `{name}`\?"):
