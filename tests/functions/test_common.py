@@ -358,7 +358,29 @@ def test_more_groups_than_one_batch_give_what_each_does_alone(large, call, case)
     assert_same([result for _, result in checked], alone)
 
 
-@over([each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)])
+WEIGHTED = [each for each in AGGREGATES if any(isinstance(p, parameters.Weight) for p in each.parameters)]
+
+
+def has_meaning(function, meaning):
+    return any(each.name == "weight" and each.doc.startswith(meaning.doc) for each in function.parameters)
+
+
+@pytest.mark.parametrize("function", WEIGHTED, ids=lambda function: function.name)
+def test_a_weight_is_said_to_be_a_frequency_or_a_precision(function):
+    assert has_meaning(function, vocabulary.WEIGHT) != has_meaning(function, vocabulary.PRECISION)
+
+
+# A learner draws and holds out whole rows.
+FREQUENCY_WEIGHTED = [each for each in WEIGHTED if has_meaning(each, vocabulary.WEIGHT) and each.name not in LEARNERS]
+
+
+@over([each for each in FREQUENCY_WEIGHTED if ".models." not in each.module])
+def test_a_frequency_of_two_is_a_repeated_row(con, call):
+    repeated = "(FROM sample, range(3) r(copy) WHERE copy <= i % 3)"
+    assert_same(one(con, call.sql(weight="1 + i % 3"), "sample"), one(con, call.sql(weight="1"), repeated))
+
+
+@over(WEIGHTED)
 def test_weights_of_one_change_nothing_and_weights_of_zero_drop_the_row(con, call):
     weighted = one(con, call.sql(weight="(i % 4 > 0)"), "sample")
     assert_same(weighted, one(con, call.sql(weight="1"), "(FROM sample WHERE i % 4 > 0)"))

@@ -29,7 +29,7 @@ from duckstat.numerics.inference import bounded, if_positive, interval, p_value,
 from duckstat.numerics.libraries import scipy, special
 
 P = Constant("p", 0.5, domain=PROBABILITY, doc="The chance of success under the null hypothesis.")
-COUNT = WEIGHT.but(domain=whole_numbers(0, 10**12), doc="How many trials the row stands for.")
+COUNT = WEIGHT.but(domain=whole_numbers(0, 10**12))
 OUTCOMES = Moments(SUCCESS, weight=COUNT)
 
 

@@ -57,6 +57,7 @@ class _Target(Parameter):
 
 TARGET = _Target("y", doc="A number to predict, or a class: BOOLEAN, text, ENUM or UUID.")
 FEATURES = Columns("predictors", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
+CASES = WEIGHT.but(doc=f"{WEIGHT.doc} A row is still drawn, held out and counted in `n` as one.")
 BALANCED = Flag("balanced", False, doc="Whether to weigh the rows so that each class counts as much as any other.")
 EARLY_STOPPING = Flag(
     "early_stopping",
@@ -148,7 +149,7 @@ def learner(
         asked = ["samples", "all_rows", "predictors", "balanced", "seed", *chooses, *names_asked_for(fit, skip=1)]
         kept = Values(FEATURES, target, WEIGHT, requires=(target, WEIGHT) if form.takes_gaps else None)
         aggregate(
-            target, FEATURES, *options, WEIGHT, BALANCED, SEED,
+            target, FEATURES, *options, CASES, BALANCED, SEED,
             state=(kept, Count(requires=())),
             returns=lambda y: model_shape(target if y[0].is_label else None, fields),
             check=_asking_for(["y", "balanced", *names_asked_for(check)], check_all),
