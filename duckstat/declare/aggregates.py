@@ -8,6 +8,7 @@ import numpy as np
 
 from duckstat.accumulators.base import Accumulator, States
 from duckstat.accumulators.sums import Count
+from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import Returns, evaluate, identity, names_asked_for, pick
 from duckstat.declare.group_options import GroupOptions
 from duckstat.declare.options import Option
@@ -80,9 +81,16 @@ class Statistic:
     def prepare(self, call: Call, guard: Guard | None = None) -> None:
         values = call.values | {"threads": call.client.threads}
         per_group = GroupOptions(call)
-        type = resolve(evaluate(self.returns, values), call)
+        declaration = Declaration(self.finish.__name__, self.parameters)
+        shape = evaluate(self.returns, values)
+        declaration.check_shape(shape)
+        type = resolve(shape, call)
         call.result_type = stored_type = with_copies(type)
-        items = [item for case in per_group.cases(self.state, values) for item in self._items(case)]
+        items: list[Item] = []
+        for case in per_group.cases(self.state, values):
+            items_of_case = self._items(case)
+            declaration.check_state(items_of_case, self.finish)
+            items += items_of_case
         wanted: list[Accumulator | None] = []
         for item in items:
             if isinstance(item, list):
@@ -92,6 +100,7 @@ class Statistic:
         if self.counts_missing:
             wanted += [_ALL_ROWS, _COMPLETE_ROWS]
         states = States(call, [*wanted, *per_group.accumulators, guard.accumulator if guard else None])
+        declaration.check_parts(states.parts)
         if per_group.names:
             if per_group.names.isdisjoint(names_asked_for(self.check)):
                 evaluate(self.check, values)
@@ -147,6 +156,7 @@ def aggregate(
     parameters = tuple(_may_vary(parameter, returns) for parameter in parameters)
 
     def declare(finish: F) -> F:
+        Declaration(finish.__name__, parameters).check_aggregate(finish, state, returns, check)
         statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check, counts_missing)
         register_with_twin(
             Aggregate(

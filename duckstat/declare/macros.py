@@ -4,6 +4,7 @@ import ast
 import re
 from pathlib import Path
 
+from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import documentation
 from duckstat.engine.calls.function import REQUIRED, Macro, Parameter
 from duckstat.engine.catalog import register
@@ -45,4 +46,5 @@ def declare_macros(package: str) -> None:
     for path in sorted(SQL_FOLDER.rglob("*.sql")):
         module = ".".join([package, *path.relative_to(SQL_FOLDER).with_suffix("").parts])
         for macro in parse_macros(path, module):
+            Declaration(macro.name, macro.parameters).check_macro()
             register(macro)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import Returns, evaluate, identity, pick
 from duckstat.declare.shapes import fixed_type, resolve
 from duckstat.engine.api.sqltypes import DOUBLE, SqlType
@@ -24,7 +25,9 @@ def _register(
     function: F, parameters: tuple[Parameter, ...], returns: Returns, prepare: Callable[[Call], None], module: str = ""
 ) -> F:
     def prepare_with_type(call: Call) -> None:
-        call.result_type = resolve(evaluate(returns, call.values), call)
+        shape = evaluate(returns, call.values)
+        Declaration(function.__name__, parameters).check_shape(shape)
+        call.result_type = resolve(shape, call)
         prepare(call)
 
     about = identity(function, module)
@@ -47,6 +50,9 @@ def rowwise(
     """
 
     def declare(function: F) -> F:
+        declaration = Declaration(function.__name__, parameters)
+        declaration.check_scalar(returns, applies_fit=False)
+        declaration.check_rowwise(function, returns, check)
         result = replace(derived(function)(*parameters), is_slow=is_slow)
 
         def prepare(call: Call) -> None:
@@ -78,6 +84,10 @@ def scalar(*parameters: Parameter, returns: Returns) -> Callable[[F], F]:
     """
 
     def declare(function: F) -> F:
+        declaration = Declaration(function.__name__, parameters)
+        declaration.check_scalar(returns, applies_fit=False)
+        declaration.check_asks("the function", function, skip=1)
+
         def prepare(call: Call) -> None:
             options = pick(function, call.values, skip=1)
             call.run = lambda rows: function(rows.columns(), **_with_arrow(options, rows))
@@ -103,6 +113,13 @@ def applies_fit(
     """
 
     def declare(function: F) -> F:
+        declaration = Declaration(function.__name__, parameters)
+        declaration.check_scalar(returns, applies_fit=True)
+        declaration.check_asks("the function", function, skip=1)
+        declaration.check_asks("when", when)
+        if then:
+            declaration.check_asks("then", then, skip=1)
+
         def prepare(call: Call) -> None:
             [fit] = (value for value in call.values.values() if isinstance(value, FitArgument))
             fit.load_with(call, partial(function, **pick(function, call.values, skip=1)))

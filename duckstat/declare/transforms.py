@@ -19,6 +19,7 @@ import numpy as np
 
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
 from duckstat.declare.aggregates import Guard, Statistic, statistics
+from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import identity
 from duckstat.declare.parameters import Number
 from duckstat.engine.api.sqltypes import DOUBLE, quote_name
@@ -100,6 +101,7 @@ def transform(
 
     def declare(function: F) -> F:
         statistic = statistics[fit.__name__]
+        Declaration(function.__name__, statistic.parameters).check_macro()
         window_fit = _declare_window_fit(function.__name__, function.__module__, statistic, needs, large)
         x, *options = (quote_name(parameter.name) for parameter in statistic.parameters)
         row_number = {

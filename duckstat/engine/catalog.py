@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from duckstat.engine.calls.function import REQUIRED, Aggregate, BoundInPython, Function, Macro, Scalar
+from duckstat.engine.calls.messages import WrongDeclaration
 from duckstat.runtime import cache as disk
 from duckstat.runtime.importing import import_uninterrupted
 
@@ -64,6 +65,8 @@ def _listing(function: Function) -> Listing:
 
 def register(function: Function) -> None:
     """Give a function to the databases that are opened from now on. Importing its `module` must do this again."""
+    if (earlier := registered.get(function.name)) and earlier.module != function.module:
+        raise WrongDeclaration(f"{function.name} is declared in both {earlier.module} and {function.module}.")
     registered[function.name] = function
     if function.name not in listings:
         listings[function.name] = _listing(function)

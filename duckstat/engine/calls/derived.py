@@ -10,6 +10,7 @@ from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.messages import WrongDeclaration
 from duckstat.runtime.jit import Kernel, cgutils, inlined, intrinsic, intrinsic_of_constants, ir, types
 
 
@@ -68,6 +69,9 @@ class Derived:
 
     def columns(self, call: Call) -> list[Column]:
         operands = [column for each in self.operands for column in each.columns(call)]
+        formula = self.loop.origin
+        if len(operands) != (arity := formula.__code__.co_argcount):
+            raise WrongDeclaration(f"{formula.__name__} takes {arity} numbers, but is given {len(operands)} columns.")
         return [call.add_derived(self.loop, operands, self.domain, is_slow=self.is_slow)]
 
 

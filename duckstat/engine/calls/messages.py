@@ -20,6 +20,10 @@ class WrongType(WrongCall):
         self.mend = mend
 
 
+class WrongDeclaration(TypeError):
+    """The function's author is at fault."""
+
+
 def plain(value: pa.Scalar) -> Any:
     """A value in Python, with dates and times as text, since Python's own cannot hold all of DuckDB's."""
     if not value.is_valid:
