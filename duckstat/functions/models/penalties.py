@@ -4,25 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckstat.declare import (
-    NOT_NEGATIVE,
-    Accumulator,
-    Blocks,
-    Constant,
-    Fields,
-    Flag,
-    Products,
-    Struct,
-    WrongCall,
-    interruptible,
-)
+from duckstat.declare import NOT_NEGATIVE, Accumulator, Blocks, Constant, Fields, Flag, Products, Struct, WrongCall
 from duckstat.functions.models.coefficients import ESTIMATES, RESPONSE, coefficient_table, term_names
 from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
 from duckstat.modelling import Terms
 from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
+from duckstat.numerics.lasso import lasso_slopes
 from duckstat.numerics.least_squares import ridge_coefficients
-from duckstat.numerics.libraries import scipy
-from duckstat.numerics.matrices import root
 
 ALPHA = Constant("alpha", 1, domain=NOT_NEGATIVE, doc="The strength of the penalty.")
 STANDARDIZE = Flag(
@@ -40,24 +28,6 @@ def response_products(predictors: Terms) -> list[Accumulator]:
 def require_intercept(predictors: Terms) -> None:
     if not predictors.formula.intercept:
         raise WrongCall("formula leaves out the intercept, but this model always has one. Drop the 0 or the - 1.")
-
-
-def _lasso_slopes(gram: np.ndarray, xy: np.ndarray, yy: float, l1: np.ndarray) -> np.ndarray:
-    """The w that minimises w'Gw / 2 - xy'w + l1·|w|.
-
-    The fitted vector Rw, where R'R = G, is the shortest one whose residual has no correlation above l1 with any
-    column. That is a least-distance problem, which non-negative least squares solves exactly (Lawson and Hanson).
-    """
-    if not yy or not len(xy):
-        return np.zeros(len(xy))
-    sd = np.sqrt(np.diagonal(gram))
-    unit = np.where(sd > 0, np.sqrt(yy) / sd, 0)  # of a slope, once x and y have length 1
-    factor = root(gram) * unit / np.sqrt(yy)
-    bounds = np.r_[(xy - l1) * unit, (-xy - l1) * unit] / yy
-    system = np.vstack([np.hstack([factor, -factor]), np.maximum(bounds, -3)])  # a bound below -1 never binds
-    multipliers = scipy.optimize.nnls(system, np.eye(len(system))[-1], maxiter=100 * len(bounds))[0]
-    up, down = np.split(multipliers / (1 - system[-1] @ multipliers), 2)
-    return (up - down) * unit
 
 
 @dataclass(frozen=True)
@@ -79,15 +49,14 @@ def _coefficients(x: Products, penalty: Penalty) -> np.ndarray:
     squared_scales = np.where((variances > 0) & penalty.standardize, variances, 1)
     if not penalty.l1:
         return ridge_coefficients(x, penalty.l2 * squared_scales * (1 if penalty.is_on_total else x.n[:, None]))
-    estimates = np.full((len(x.n), x.origin.shape[1]), np.nan)
-    for group in interruptible(np.flatnonzero(np.isfinite(covariance).all(axis=(1, 2)))):
-        matrix = covariance[group]
-        mean = x.mean[group]
-        own = squared_scales[group]
-        gram = matrix[:-1, :-1] + np.diag(penalty.l2 * own)
-        slopes = _lasso_slopes(gram, matrix[-1, :-1], matrix[-1, -1], penalty.l1 * np.sqrt(own))
-        estimates[group] = np.r_[mean[-1] - mean[:-1] @ slopes, slopes]
-    return estimates
+    is_finite = np.isfinite(covariance).all(axis=(1, 2))
+    covariance[~is_finite] = 0
+    gram = covariance[:, :-1, :-1].copy()
+    terms = np.arange(gram.shape[1])
+    gram[:, terms, terms] += penalty.l2 * squared_scales
+    slopes = lasso_slopes(gram, covariance[:, -1, :-1], covariance[:, -1, -1], penalty.l1 * np.sqrt(squared_scales))
+    intercepts = x.mean[:, -1] - np.sum(x.mean[:, :-1] * slopes, axis=1)
+    return np.where(is_finite[:, None], np.column_stack([intercepts, slopes]), np.nan)
 
 
 def penalized_models(kind: str, state: TermState, terms: Terms, penalty: Penalty) -> Blocks:
