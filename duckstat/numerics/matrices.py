@@ -5,20 +5,24 @@ import numpy as np
 SINGULAR = 1e-13  # an eigenvalue of a correlation matrix below this share of the largest is rounding
 
 
-def inverse_root(covariance: np.ndarray, drop_singular: bool = False) -> np.ndarray | None:
-    """W with W'W the inverse, found on the correlation scale so that units do not matter.
+def inverse_roots(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For one finite matrix or a stack, W with W'W the inverse, found on the correlation scale so units do not matter.
 
-    None if the matrix is not finite, or is singular and those directions are not to be dropped.
+    Also which rows of W are kept. Those of singular directions are 0.
     """
-    sd = np.sqrt(np.diagonal(covariance))
-    if not np.isfinite(covariance).all() or not np.isfinite(sd).all():
-        return None
+    sd = np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1))[..., None, :]
     sd = np.where(sd > 0, sd, np.inf)
-    variances, directions = np.linalg.eigh(covariance / sd / sd[:, None])
-    kept = variances > SINGULAR * variances[-1]
-    if not (kept.all() or (drop_singular and kept.any())):
+    variances, directions = np.linalg.eigh(covariances / sd / sd.mT)
+    is_kept = variances > SINGULAR * variances[..., -1:]
+    return directions.mT / np.sqrt(np.where(is_kept, variances, np.inf))[..., None] / sd, is_kept
+
+
+def inverse_root(covariance: np.ndarray, drop_singular: bool = False) -> np.ndarray | None:
+    """The same for one matrix. None if it is not finite, or is singular and those directions are not to be dropped."""
+    if not np.isfinite(covariance).all() or (np.diagonal(covariance) < 0).any():
         return None
-    return (directions[:, kept] / np.sqrt(variances[kept])).T / sd
+    whiten, is_kept = inverse_roots(covariance)
+    return whiten[is_kept] if is_kept.all() or (drop_singular and is_kept.any()) else None
 
 
 def root(scatter: np.ndarray) -> np.ndarray:

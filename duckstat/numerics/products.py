@@ -93,12 +93,16 @@ class Products:
         """For each group, R with R'R its scatter. Unlike the scatter, it keeps nearly collinear columns apart."""
         return exact_roots(self._exact_scatter())
 
+    def pooled_scatter_roots(self, group: np.ndarray, groups: int) -> np.ndarray:
+        """Take these as cells. The same for the sum of the scatters of each group's cells."""
+        scatters = np.ascontiguousarray(self._exact_scatter())
+        totals = np.zeros((groups, *scatters.shape[1:]))
+        _add_cells(scatters, group, totals)
+        return exact_roots(totals)
+
     def pooled_scatter_root(self) -> np.ndarray:
         """The same for the sum of all groups' scatters."""
-        scatters = np.ascontiguousarray(self._exact_scatter())
-        total = np.zeros((1, *scatters.shape[1:]))
-        _add_cells(scatters, np.zeros(len(scatters), np.int64), total)
-        return exact_roots(total)[0]
+        return self.pooled_scatter_roots(np.zeros(len(self.sums), np.int64), 1)[0]
 
     def covariance(self, ddof: int = 1) -> np.ndarray:
         return self.scatter / np.where(self.n > ddof, self.n - ddof, np.nan)[:, None, None]

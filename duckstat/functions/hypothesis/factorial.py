@@ -5,9 +5,7 @@ may have 2,000 levels in all, counting each combination in an interaction.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -20,28 +18,29 @@ from duckstat.declare import (
     Columns,
     CoMoments,
     Constant,
-    Factor,
+    Fields,
     Flag,
     Given,
+    Lists,
     PerLabel,
     Products,
-    Rows,
     Struct,
     Table,
     WrongCall,
     X,
     aggregate,
-    rows_of,
+    equal_lists,
+    interruptible,
     whole_numbers,
 )
 from duckstat.declare.extending import Call
-from duckstat.functions.hypothesis.design import MOST_INDICATORS, Design, Effect
+from duckstat.functions.hypothesis.design import MOST_INDICATORS, Effect, Part, designs, levels_of
 from duckstat.modelling import FORMULA, Terms
 from duckstat.modelling.formula import Formula
 from duckstat.modelling.layout import Layout
 from duckstat.modelling.predictors import Predictors
 from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
-from duckstat.numerics.matrices import inverse_root
+from duckstat.numerics.matrices import inverse_roots
 
 MOST_INTERACTING = 6
 
@@ -62,58 +61,63 @@ INTERACTIONS = Flag("interactions", True, doc="Whether to include every interact
 ANOVA_TABLE = Table("term ss df statistic p_value effect_size")
 
 
-def _combinations(factors: Sequence[Factor], rows: slice) -> np.ndarray:
-    return np.unique([factor.codes[rows] for factor in factors], axis=1, return_inverse=True)[1].ravel()
-
-
-def _listed_effects(factors: list[Factor], rows: slice, covariates: list[Column], interactions: bool) -> list[Effect]:
+def _listed_effects(cells: Cells[Products], covariates: list[Column], interactions: bool = False) -> list[Effect]:
+    factors = cells.factors
     highest_order = len(factors) if interactions else 1
     terms = [term for order in range(1, highest_order + 1) for term in itertools.combinations(factors, order)]
     effects = []
     for term in terms:
         names = [factor.name for factor in term]
-        effects.append(Effect(":".join(names), frozenset(names), levels=_combinations(term, rows)))
+        effects.append(Effect(":".join(names), frozenset(names), levels=levels_of(cells, term)))
     for place, column in enumerate(covariates):
         effects.append(Effect(column.name, frozenset(), frozenset([column.name]), sources=(place,)))
     return effects
 
 
-def _formula_effects(factors: list[Factor], rows: slice, layout: Layout) -> list[Effect]:
+def _formula_effects(cells: Cells[Products], layout: Layout) -> list[Effect]:
     formula = layout.formula
     effects = []
     for number, term in enumerate(formula.terms):
         slots = [slot for slot in layout.slots if slot.term == number]
-        own = [factors[factor] for factor in slots[0].factors]
+        own = [cells.factors[factor] for factor in slots[0].factors]
         effects.append(
             Effect(
                 formula.name_of(term),
                 frozenset(formula.variables[place].name for place in term if place in layout.factors),
                 frozenset(formula.variables[place].name for place in term if place in layout.numbers),
-                _combinations(own, rows) if own else None,
+                levels_of(cells, own) if own else None,
                 tuple(layout.values.index(slot.powers) for slot in slots if slot.powers),
             )
         )
     return effects
 
 
-def _designs(
-    cells: Cells[Products], effects: Callable[[list[Factor], slice], list[Effect]], outcomes: int = 1
-) -> Iterator[Design | None]:
-    for rows in cells.slices():
-        design = Design(cells.states[rows], effects(cells.factors, rows), outcomes) if rows.stop > rows.start else None
-        yield design if design and design.is_defined else None
+def _tables(is_fitted: np.ndarray, key: str, names: list[str], columns: Fields) -> Lists:
+    """A table for each group that was fitted, with a row for each name. `columns` have a row for every group."""
+    rows = {name: column[is_fitted].ravel() for name, column in columns.items()}
+    return equal_lists(len(names), is_fitted, {key: names * is_fitted.sum()} | rows)
 
 
-def _anova_table(design: Design, ss_type: int) -> Rows:
-    effects = [design.explained_by(number, ss_type) for number in range(len(design.effects))]
-    ss = np.array([np.sum(effect**2) for effect in effects])
-    df = np.array([len(effect) for effect in effects])
-    rss = np.sum(design.residuals**2)
-    tests = f_test_of_squares(ss, df, rss, design.df_resid)
-    eta_squared = np.where(df > 0, ratio(ss, ss + rss), np.nan)
-    columns = {"term": [each.name for each in design.effects], "ss": ss, "df": df, "effect_size": eta_squared}
-    terms = rows_of(columns | {"statistic": tests["statistic"], "p_value": tests["p_value"]})
-    return [*terms, {"term": "residual", "ss": rss, "df": design.df_resid}]
+def _anova_tables(cells: Cells[Products], effects: list[Effect], ss_type: int) -> Lists:
+    ss = np.full((len(cells.sizes), len(effects) + 1), np.nan)  # the last column is the residual's
+    df = ss.copy()
+    for design in designs(cells, effects):
+        for number in interruptible(range(len(effects) + 1)):
+            part = design.explained_by(number, ss_type) if number < len(effects) else design.residual
+            ss[design.groups, number] = part.ss
+            df[design.groups, number] = part.df
+    rss = ss[:, -1:]
+    explained = np.where(df > 0, ss, np.nan)
+    explained[:, -1] = np.nan
+    tests = f_test_of_squares(explained, df, rss, df[:, -1:])
+    columns = {
+        "ss": ss,
+        "df": df,
+        "statistic": tests["statistic"],
+        "p_value": tests["p_value"],
+        "effect_size": ratio(explained, explained + rss),
+    }
+    return _tables(~np.isnan(df[:, -1]), "term", [*(effect.name for effect in effects), "residual"], columns)
 
 
 def _check_names(factors: list[Column], covariates: list[Column], interactions: bool) -> None:
@@ -150,7 +154,7 @@ def anova_nway(
     ss_type: int,
     interactions: bool,
     formula: Formula | None,
-) -> list[Rows | None]:
+) -> Lists:
     """The ANOVA table of several factors: main effects, interactions such as `a:b`, covariates, then `residual`.
 
     Type 1 adjusts each term for those above it, type 2 for all that do not contain it, and type 3 for all others,
@@ -163,9 +167,9 @@ def anova_nway(
         SELECT anova_nway(y, struct_pack(a, b))
         FROM (SELECT i % 2 AS a, i % 3 AS b, i % 5 + 2 * a + b AS y FROM range(20) t(i))
     """
-    effects = partial(_listed_effects, covariates=covariates, interactions=interactions)
-    designs = _designs(cells, effects if formula is None else partial(_formula_effects, layout=factors.layout))
-    return [_anova_table(design, ss_type) if design else None for design in designs]
+    if formula is None:
+        return _anova_tables(cells, _listed_effects(cells, covariates, interactions), ss_type)
+    return _anova_tables(cells, _formula_effects(cells, factors.layout), ss_type)
 
 
 @aggregate(
@@ -174,50 +178,53 @@ def anova_nway(
     returns=ANOVA_TABLE,
     check=lambda grp, covariates: _check_names(grp, covariates, False),
 )  # fmt: skip
-def ancova(cells: Cells[Products], covariates: list[Column]) -> list[Rows | None]:
+def ancova(cells: Cells[Products], covariates: list[Column]) -> Lists:
     """Analysis of covariance: the table of `anova_nway` for one factor, whose row `grp` comes first.
 
     Example:
         SELECT ancova(y, arm, struct_pack(age))
         FROM (SELECT i % 2 AS arm, 20 + i AS age, i % 5 + 2 * arm + age / 4 AS y FROM range(20) t(i))
     """
-    designs = _designs(cells, partial(_listed_effects, covariates=covariates, interactions=False))
-    return [_anova_table(design, 2) if design else None for design in designs]
+    return _anova_tables(cells, _listed_effects(cells, covariates), 2)
 
 
-def _multivariate_tests(design: Design) -> Rows:
-    effect = design.explained_by(0, 2)
-    v = design.df_resid
-    q, p = np.array(effect.shape, float)
-    whiten = inverse_root(design.residuals.T @ design.residuals) if q and v >= p else None
-    roots = np.array([np.nan]) if whiten is None else np.linalg.svd(effect @ whiten.T, compute_uv=False) ** 2
-    s = min(p, q)
-    m = (abs(p - q) - 1) / 2
+def _roots(effect: Part, residual: Part) -> np.ndarray:
+    """The eigenvalues of E⁻¹H, largest first, where H and E are the parts' sums of products. NaN if E is singular."""
+    p = residual.columns.shape[2]
+    whiten, is_kept = inverse_roots(residual.columns.mT @ residual.columns)
+    roots = np.linalg.svd(effect.columns @ whiten.mT, compute_uv=False) ** 2
+    is_defined = is_kept.all(axis=1) & (effect.df > 0) & (residual.df >= p)
+    return np.where(is_defined[:, None], roots, np.nan)
+
+
+def _multivariate_tests(roots: np.ndarray, q: np.ndarray, v: np.ndarray) -> Fields:
+    """A column for each method. There are p outcomes, the effect has q degrees of freedom, and the residual v."""
+    p = roots.shape[1]
+    s = np.minimum(p, q)
+    m = (np.abs(p - q) - 1) / 2
     n = (v - p - 1) / 2
-    r = max(p, q)
-    log_wilks = -np.log1p(roots).sum()
-    pillai = np.sum(roots / (1 + roots))
-    hotelling = roots.sum()
-    roy = roots.max()
+    r = np.maximum(p, q)
+    counts = np.arange(p) < np.maximum(s, 1)[:, None]  # the other roots are 0, but for rounding
 
-    t = np.sqrt((p**2 * q**2 - 4) / (p**2 + q**2 - 5)) if p**2 + q**2 > 5 else 1  # Rao
-    if n > 0:  # McKeon
-        b = (p + 2 * n) * (q + 2 * n) / (2 * (2 * n + 1) * (n - 1))
-        hotelling_df = p * q, 4 + (p * q + 2) / (b - 1)
-        hotelling_odds = hotelling * 2 * n / (hotelling_df[1] - 2)
-    else:  # Pillai and Samson
-        hotelling_df = (s * (2 * m + s + 1), 2 * (s * n + 1))
-        hotelling_odds = hotelling / s
-    estimate, odds, df, df_resid = np.transpose(
-        [
-            (np.exp(log_wilks), np.expm1(-log_wilks / t), p * q, (v - (p - q + 1) / 2) * t - (p * q - 2) / 2),
-            (pillai, pillai / np.sum(1 / (1 + roots)), s * (2 * m + s + 1), s * (2 * n + s + 1)),
-            (hotelling, hotelling_odds, *hotelling_df),
-            (roy, roy, r, v - r + q),
-        ]
-    )
-    methods = {"method": ["wilks", "pillai", "hotelling", "roy"], "estimate": estimate}
-    return rows_of(methods | f_result(odds * df_resid / df, df, df_resid))
+    log_wilks = -np.sum(np.log1p(roots), axis=1, where=counts)
+    t = np.where(p**2 + q**2 > 5, np.sqrt((p**2 * q**2 - 4) / (p**2 + q**2 - 5)), 1)  # Rao
+    wilks = np.exp(log_wilks), np.expm1(-log_wilks / t), p * q, (v - (p - q + 1) / 2) * t - (p * q - 2) / 2
+
+    trace = np.sum(roots / (1 + roots), axis=1, where=counts)
+    rest = np.sum(1 / (1 + roots), axis=1, where=counts)
+    pillai = trace, trace / rest, s * (2 * m + s + 1), s * (2 * n + s + 1)
+
+    total = np.sum(roots, axis=1, where=counts)
+    b = (p + 2 * n) * (q + 2 * n) / (2 * (2 * n + 1) * (n - 1))
+    mckeon_df = 4 + (p * q + 2) / (b - 1)
+    mckeon = total, total * 2 * n / (mckeon_df - 2), p * q, mckeon_df
+    pillai_and_samson = total, total / s, s * (2 * m + s + 1), 2 * (s * n + 1)
+    hotelling = np.where(n > 0, mckeon, pillai_and_samson)
+
+    roy = roots[:, 0], roots[:, 0], r, v - r + q
+
+    estimate, odds, df, df_resid = np.dstack([wilks, pillai, hotelling, roy])
+    return {"estimate": estimate} | f_result(odds * df_resid / df, df, df_resid)
 
 
 @aggregate(
@@ -226,7 +233,7 @@ def _multivariate_tests(design: Design) -> Rows:
     returns=Table(Struct(method=VARCHAR), "estimate", F_TEST),
     check=lambda grp, covariates: _check_names(grp, covariates, False),
 )  # fmt: skip
-def manova(cells: Cells[Products], outcomes: list[Column], covariates: list[Column]) -> list[Rows | None]:
+def manova(cells: Cells[Products], outcomes: list[Column], covariates: list[Column]) -> Lists:
     """Whether groups differ on several outcomes at once; with covariates, a MANCOVA.
 
     Each row's estimate is Wilks's lambda, Pillai's trace, the Hotelling-Lawley trace or Roy's root, and its
@@ -235,5 +242,13 @@ def manova(cells: Cells[Products], outcomes: list[Column], covariates: list[Colu
     Example:
         SELECT manova(struct_pack(u, v), g) FROM (SELECT i % 3 AS g, i % 5 + g AS u, i % 7 - g AS v FROM range(30) t(i))
     """
-    designs = _designs(cells, partial(_listed_effects, covariates=covariates, interactions=False), len(outcomes))
-    return [_multivariate_tests(design) if design else None for design in designs]
+    roots = np.full((len(cells.sizes), len(outcomes)), np.nan)
+    df = np.full(len(roots), np.nan)
+    df_resid = df.copy()
+    for design in designs(cells, _listed_effects(cells, covariates), len(outcomes)):
+        effect = design.explained_by(0, 2)
+        roots[design.groups] = _roots(effect, design.residual)
+        df[design.groups] = effect.df
+        df_resid[design.groups] = design.residual.df
+    tests = _multivariate_tests(roots, df, df_resid)
+    return _tables(~np.isnan(df), "method", ["wilks", "pillai", "hotelling", "roy"], tests)

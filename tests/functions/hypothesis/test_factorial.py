@@ -107,3 +107,69 @@ def test_a_formula_agrees_with_r(con, data, outcome, formula, ss_type, table):
     ]
     model = f"options(contrasts = c('contr.sum', 'contr.poly')); m <- lm({outcome} ~ {formula}, d)"
     assert_close(table_of(found, "ss df"), r(data, f"{model}; {table}", 2), rel=1e-8)
+
+
+@pytest.fixture
+def groups(con):
+    """A table of groups that differ in their rows and levels. Those numbered below 0 cannot be fitted."""
+    random = np.random.default_rng(1)
+    frames = []
+    for g in range(-3, 16):
+        cells = np.indices((2 + g % 2, 2 + g % 5)).reshape(2, -1)
+        a, b = np.repeat(cells, random.integers(3, 7, cells.shape[1]), axis=1)
+        u, y, z = random.normal(size=(3, len(a)))
+        frames.append(pd.DataFrame({"g": g, "a": a + g, "b": b * (g + 4), "u": u + g, "y": y + a + b * u, "z": z + y}))
+    frames[0].loc[0, "y"] = np.inf
+    frames[1]["y"] = np.nan
+    frames[2]["u"] *= 1e200
+    load(con, **pd.concat(frames).to_dict("list"))
+    return frames[3:]
+
+
+def for_each_group(con, call, where="true"):
+    found = one(con, "list(found ORDER BY g)", f"(SELECT g, {call} AS found FROM t WHERE {where} GROUP BY g)")
+    assert found[:3] == [None] * 3
+    return found[3:]
+
+
+@pytest.mark.parametrize("ss_type", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("arguments", "formula"),
+    [
+        ("struct_pack(a, b), struct_pack(u)", "y ~ C(a, Sum) * C(b, Sum) + u"),
+        ("t, formula := 'factor(a) + factor(b) * u'", "y ~ C(a, Sum) + C(b, Sum) * u"),
+    ],
+)
+def test_groups_of_differing_shapes_agree_with_statsmodels(con, groups, ss_type, arguments, formula):
+    tables = for_each_group(con, f"anova_nway(y, {arguments}, ss_type := {ss_type})")
+    for found, group in zip(tables, groups, strict=True):
+        fit = ols(formula, group).fit()
+        renamed = [row | {"term": re.sub(r"factor\((\w)\)", r"\1", row["term"])} for row in found]
+        assert_same_table(renamed, anova_lm(fit, typ=ss_type))
+
+
+def test_groups_with_differing_empty_cells(con, groups):
+    tables = for_each_group(con, "anova_nway(y, struct_pack(a, b), struct_pack(u))", "g < 0 OR (a + 2 * b) % 5 > 0")
+    for found, group in zip(tables, groups, strict=True):
+        kept = group[(group.a + 2 * group.b) % 5 > 0]
+        additive = ols("y ~ C(a) + C(b) + u", kept).fit()
+        full = ols("y ~ C(a * 1000 + b) + u", kept).fit()
+        assert_close(found[2], {"df": additive.df_resid - full.df_resid, "ss": additive.ssr - full.ssr}, abs=1e-10)
+        assert_close(found[-1], {"df": full.df_resid, "ss": full.ssr})
+
+
+def test_ancova_and_manova_of_groups_of_differing_shapes(con, groups):
+    tables = for_each_group(con, "ancova(y, b, struct_pack(u))")
+    tests = for_each_group(con, "manova(struct_pack(y, z), b, struct_pack(u))")
+    for table, found, group in zip(tables, tests, groups, strict=True):
+        assert_same_table(table, anova_lm(ols("y ~ C(b) + u", group).fit(), typ=2).rename({"C(b)": "grp"}))
+        expected = MANOVA.from_formula("y + z ~ C(b) + u", group).mv_test()["C(b)"]["stat"].to_numpy(float)
+        assert_close(table_of(found, "estimate df df_resid statistic p_value"), expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("gap", [1e-6, 1e-9, 1e-11])
+def test_nearly_collinear_covariates_leave_type_3_its_degrees_of_freedom(con, frame, gap):
+    covariates = f"struct_pack(v, near := v + {gap} * (u - 1e6) / 1e7)"
+    found = one(con, f"anova_nway(y, struct_pack(a, b), {covariates}, 3)")
+    expected = anova_lm(ols("y ~ C(a, Sum) * C(b, Sum) + u + v", frame).fit(), typ=3)
+    assert_close(table_of(found[:3], "df ss"), expected[["df", "sum_sq"]].to_numpy()[1:4], rel=1e-3)
