@@ -1,12 +1,14 @@
 """Matching a stored fit to the columns of the call that applies it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from duckstat.declare.fields import array_of, as_written, how_to_cast, is_list_of_numbers, item_name
 from duckstat.engine.api import arrays
-from duckstat.engine.api.sqltypes import Id, quote_name
+from duckstat.engine.api.sqltypes import Id
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.messages import WrongCall, spell
@@ -31,17 +33,59 @@ def level_codes(column: Column, levels: pa.Array) -> np.ndarray:
         ) from None
 
 
+def _field_of(column: Column) -> str:
+    return (array_of(column.name) or "") if column.array_length else column.name
+
+
+def _check_array(array: str, length: int, given: Column) -> None:
+    """`given` is the field that has the name of a fitted ARRAY or, if that is an ARRAY too, one of its items."""
+    type = given.type
+    if given.array_length == length:
+        return
+    if is_list_of_numbers(type):
+        raise WrongCall(f"{array} is {type}, but was fitted as {length:,} numbers. {how_to_cast(array, type, length)}")
+    spelled = f"{type}[{given.array_length}]" if given.array_length else type
+    raise WrongCall(f"{array} is {spelled}, but was fitted as an ARRAY of {length:,} numbers.")
+
+
+def _lack_of(name: str, given: list[Column]) -> WrongCall:
+    fields = list(dict.fromkeys(map(_field_of, given)))
+    return WrongCall(
+        f"the fit needs the column {spell(name)}, but was given {spell(fields)}. "
+        f"Columns are matched by name; add it as in struct_pack({as_written(name)} := ...)."
+    )
+
+
+def _arrays_among(names: set[str]) -> dict[str, int]:
+    """The length of each ARRAY that has all its items among the names, which are in lower case."""
+    counts = Counter(map(array_of, names))
+    return {
+        array: count
+        for array, count in counts.items()
+        if array and all(item_name(array, item) in names for item in range(1, count + 1))
+    }
+
+
 def columns_named(names: Sequence[str], given: list[Column]) -> list[Column]:
-    """In any letter case, wherever they stand."""
-    by_name = {column.name.lower(): column for column in given}
+    """In any letter case, wherever they stand. An ARRAY must have the length that was fitted."""
+    fields = {_field_of(column).lower(): column for column in given}
+    items = {column.name.lower(): column for column in given if column.array_length}
+    lengths = _arrays_among({name.lower() for name in names})
+    chosen = []
     for name in names:
-        if name.lower() not in by_name:
-            field = name if name.isidentifier() else quote_name(name)
-            raise WrongCall(
-                f"the fit needs the column {spell(name)}, but was given {spell([column.name for column in given])}. "
-                f"Columns are matched by name; add it as in struct_pack({field} := ...)."
-            )
-    return [by_name[name.lower()] for name in names]
+        array = array_of(name) or ""
+        if column := fields.get(name.lower()):
+            if column.array_length or column.type.has_several_values:
+                raise WrongCall(f"{name} has several numbers in a row, but was fitted as one value.")
+        elif array.lower() not in lengths:
+            raise _lack_of(name, given)
+        elif not (column := fields.get(array.lower())):
+            raise _lack_of(array, given)
+        elif column.type.id != Id.SQLNULL:  # a plain NULL stands for each item
+            _check_array(array, lengths[array.lower()], column)
+            column = items[name.lower()]
+        chosen.append(column)
+    return chosen
 
 
 def covariance_of(fit: Stored, size: int) -> np.ndarray | None:

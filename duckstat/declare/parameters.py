@@ -2,11 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
+from duckstat.declare.fields import (
+    MOST_COLUMNS,
+    MOST_NUMBERS,
+    how_to_cast,
+    is_array_of_numbers,
+    is_list_of_numbers,
+    item_name,
+    refuse_names_of_items,
+)
 from duckstat.declare.options import PerGroup
 from duckstat.engine.api.sqltypes import DOUBLE, TICKS_PER_DAY, Id, SqlType, quote_name
 from duckstat.engine.calls.arrow_values import ArrowArgument
@@ -256,12 +266,12 @@ class ListOf(Parameter):
         return _bind_for_arrow(self.name, call, argument)
 
 
-MOST_COLUMNS = 200
-
-
 @dataclass(frozen=True, kw_only=True)
 class Columns(Parameter):
-    """A STRUCT of columns, which keep their names. They are numbers unless `labels` says otherwise."""
+    """A STRUCT of columns, which keep their names. They are numbers unless `labels` says otherwise.
+
+    A field that is an ARRAY of numbers has a column for each item.
+    """
 
     labels: Literal["none", "text", "text and BOOLEAN", "all"] = "none"
     spare_allowed: bool = False  # whether a field of another type is passed over rather than refused
@@ -280,32 +290,56 @@ class Columns(Parameter):
         return self.labels == "all" or (self.labels == "text" and type.is_text)
 
     def _takes(self, type: SqlType) -> bool:
+        if is_array_of_numbers(type):
+            return type.length <= MOST_NUMBERS
+        if is_list_of_numbers(type):
+            return False
         return self._is_label(type) or type.is_number or (type.is_date and self.takes_dates)
 
     def _refusal(self, others: dict[str, SqlType]) -> WrongCall:
         listed = ", ".join(f"{name} is {type}" for name, type in list(others.items())[:10])
         names = ", ".join(map(quote_name, others))
         has_text = any(type.id == Id.VARCHAR for type in others.values())
+        casts = [how_to_cast(name, type) for name, type in others.items() if is_list_of_numbers(type)]
         return WrongCall(
             f"these columns are not numbers: {listed}{', and more' if len(others) > 10 else ''}. "
             f"Leave them out. For a whole row, that is struct_pack(*COLUMNS(* EXCLUDE ({names})))."
             + (f" {_AS_NUMBER[Id.VARCHAR]}." if has_text else "")
+            + (f" {casts[0]}" if casts else "")
         )
+
+    def _check_fields(self, fields: dict[str, SqlType]) -> None:
+        if len(fields) > MOST_COLUMNS:
+            raise WrongCall(f"{self.name} has {len(fields)} columns, but the limit is {MOST_COLUMNS}.")
+        count = sum(type.length if is_array_of_numbers(type) else 1 for type in fields.values())
+        if count > MOST_NUMBERS:
+            raise WrongCall(
+                f"{self.name} has {count:,} columns, counting each item of an ARRAY, but the limit is {MOST_NUMBERS:,}."
+            )
+        if others := {name: type for name, type in fields.items() if not self._takes(type)}:
+            raise self._refusal(others)
+        refuse_names_of_items(fields)
+
+    def _bind_field(self, call: Call, argument: Argument, field: int) -> list[Column]:
+        name, type = argument.type.children[field]
+        if not self._takes(type):
+            if is_array_of_numbers(type) or is_list_of_numbers(type):  # so that a fit that needs it can say why not
+                return [call.add_column(name, argument, field=field, is_lazy=True)]
+            return []
+        value_type = type.item if type.item and is_array_of_numbers(type) else type
+        if as_label := self._is_label(value_type):
+            _require_label(f"{self.name}.{name}", value_type)
+        add_column = partial(
+            call.add_column, argument=argument, field=field, as_label=as_label, is_lazy=self.spare_allowed
+        )
+        if is_array_of_numbers(type):
+            return [add_column(item_name(name, item), item=item) for item in range(1, type.length + 1)]
+        return [add_column(name)]
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):
             return []
-        fields = argument.type.children
-        if len(fields) > MOST_COLUMNS and not self.spare_allowed:
-            raise WrongCall(f"{self.name} has {len(fields)} columns, but the limit is {MOST_COLUMNS}.")
-        others = {name: type for name, type in fields if not self._takes(type)}
-        if others and not self.spare_allowed:
-            raise self._refusal(others)
-        columns = []
-        for field, (name, type) in enumerate(fields):
-            if name in others:
-                continue
-            if as_label := self._is_label(type):
-                _require_label(f"{self.name}.{name}", type)
-            columns.append(call.add_column(name, argument, field=field, as_label=as_label, is_lazy=self.spare_allowed))
-        return columns
+        fields = dict(argument.type.children)
+        if not self.spare_allowed:
+            self._check_fields(fields)
+        return [column for field in range(len(fields)) for column in self._bind_field(call, argument, field)]

@@ -8,12 +8,15 @@
 The terms and their order are those of R's `terms`.
 """
 
+import itertools
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
 
+from duckstat.declare.fields import item_name
 from duckstat.engine.calls.messages import WrongCall
 
 MOST_TERMS = 1000
@@ -30,6 +33,7 @@ _HINTS = {
     "~": "Give only the right side: the outcome is the first argument.",
     "^": "For powers, write poly(x, 2).",
     ".": "Name each column, and put a name with a dot in double quotes.",
+    "[": "An ARRAY stands for all its items. For one, make it a column, as in struct_pack(first := emb[1]).",
     '"': "This quote is never closed.",
     "'": "This quote is never closed.",
 }
@@ -46,6 +50,16 @@ class Variable:
     degree: int = 1
     reference: str | None = None  # the first level of a factor
     offset: int = 0  # of its first character in the formula's text
+    array: str = ""  # the ARRAY whose item the column is
+    item: int = 0  # counting from 1
+
+    @property
+    def field(self) -> str:
+        """The name of the STRUCT's field that holds it."""
+        return self.array or self.column
+
+    def of_item(self, item: int) -> Self:
+        return replace(self, column=item_name(self.column, item), array=self.column, item=item)
 
     @property
     def identity(self) -> tuple:
@@ -78,6 +92,36 @@ class Formula:
 
     def name_of(self, term: tuple[int, ...]) -> str:
         return ":".join(self.variables[place].name for place in term)
+
+    def with_items(self, lengths: Sequence[int]) -> Self:
+        """With a variable for each item of those that are ARRAYs, and a term for each way to choose the items.
+
+        `lengths` has the length of each variable's ARRAY, or 0.
+        """
+        count = sum(math.prod(lengths[place] or 1 for place in term) for term in self.terms)
+        if count > MOST_TERMS:
+            raise WrongCall(
+                f"formula makes {count:,} terms, counting each item of an ARRAY, but the limit is {MOST_TERMS:,}."
+            )
+        variables: list[Variable] = []
+        new_places = []
+        for variable, length in zip(self.variables, lengths, strict=True):
+            start = len(variables)
+            variables += [variable.of_item(item) for item in range(1, length + 1)] or [variable]
+            new_places.append(range(start, len(variables)))
+        terms = [new for term in self.terms for new in itertools.product(*(new_places[place] for place in term))]
+        return replace(self, variables=tuple(variables), terms=tuple(terms))
+
+    def with_items_among(self, names: Sequence[str]) -> Self:
+        """As it was fitted, given the names that its variables had then."""
+        fitted = set(names)
+        lengths = []
+        for variable in self.variables:
+            length = 0
+            while variable.name not in fitted and variable.of_item(length + 1).name in fitted:
+                length += 1
+            lengths.append(length)
+        return self.with_items(lengths)
 
 
 def mistake(text: str, offset: int, problem: str) -> WrongCall:

@@ -131,7 +131,7 @@ class Frame:
     @classmethod
     def load(cls, model: Stored, intercept: bool = True) -> Self:
         names = model.columns("predictors").names("name", least=0 if model.has("formula") else 1)
-        formula = _stored_formula(model) if model.has("formula") else Formula.of_columns(names)
+        formula = _stored_formula(model).with_items_among(names) if model.has("formula") else Formula.of_columns(names)
         rows = model.rows("predictors")
         if names != [variable.name for variable in formula.variables]:
             raise model.wrong("predictors", "those of model.formula")

@@ -3,11 +3,19 @@
 import difflib
 import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+from duckstat.declare.fields import (
+    MOST_COLUMNS,
+    how_to_cast,
+    is_array_of_numbers,
+    is_list_of_numbers,
+    item_name,
+    refuse_names_of_items,
+)
 from duckstat.declare.options import Option
-from duckstat.declare.parameters import MOST_COLUMNS, Columns
+from duckstat.declare.parameters import Columns
 from duckstat.engine.api.sqltypes import Id, SqlType, struct_of
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
@@ -75,11 +83,25 @@ class FormulaText(Option):
 
 def _field_of(variable: Variable, formula: Formula, type: SqlType) -> int:
     names = [name.lower() for name, _ in type.children]
-    if variable.column.lower() not in names:
-        similar = difflib.get_close_matches(variable.column.lower(), names, 1)
+    if variable.field.lower() not in names:
+        similar = difflib.get_close_matches(variable.field.lower(), names, 1)
         hint = f"Did you mean {similar[0]}?" if similar else f"It has {spell([name for name, _ in type.children])}."
-        raise mistake(formula.text or "", variable.offset, f"the STRUCT has no column {variable.column}. {hint}")
-    return names.index(variable.column.lower())
+        raise mistake(formula.text or "", variable.offset, f"the STRUCT has no column {variable.field}. {hint}")
+    return names.index(variable.field.lower())
+
+
+def _with_items(formula: Formula, struct: SqlType) -> Formula:
+    fields = [struct.children[_field_of(variable, formula, struct)] for variable in formula.variables]
+    refuse_names_of_items(dict(fields))
+    return formula.with_items([type.length if is_array_of_numbers(type) else 0 for _, type in fields])
+
+
+def _check_size(layout: Layout, variables: list[Column]) -> None:
+    """Items of an ARRAY count only against the limit on terms."""
+    is_item = [column.array_length > 0 for column in variables]
+    values = [powers for powers in layout.values if not any(is_item[place] for place, _ in powers)]
+    if max(is_item.count(False), len(values)) > MOST_COLUMNS:
+        raise WrongCall(f"formula has more than {MOST_COLUMNS} columns or products of numbers, which is the limit.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,17 +141,24 @@ class Predictors(Columns):
         variable = formula.variables[place]
         field = _field_of(variable, formula, argument.type)
         name, type = argument.type.children[field]
+        if variable.item:
+            assert type.item
+            name = item_name(name, variable.item)
+            type = type.item
+        add_column = partial(call.add_column, name, argument, field=field, item=variable.item)
+        if is_list_of_numbers(type):
+            raise mistake(formula.text or "", variable.offset, f"{name} is {type}. {how_to_cast(name, type)}")
         if is_factor:
             if not type.is_label:
                 raise mistake(formula.text or "", variable.offset, f"{name} is {type}, which has no levels.")
-            return call.add_column(name, argument, field=field, as_label=True)
+            return add_column(as_label=True)
         was_a_boolean = type == _FALSE_OR_TRUE and not call.reads_columns  # in a state, where it is also a factor
         if not type.is_number and not type.is_date and not was_a_boolean:
             mend = " Convert it with to_number()." if type.is_text else ""
             raise mistake(
                 formula.text or "", variable.offset, f"{name} is {type}, but must be a number or a date.{mend}"
             )
-        column = call.add_column(name, argument, field=field, domain=_DOMAINS.get(variable.function, ANY_NUMBER))
+        column = add_column(domain=_DOMAINS.get(variable.function, ANY_NUMBER))
         if variable.function in _LOOPS:
             return call.add_derived(_LOOPS[variable.function], [column], ANY_NUMBER, variable.name)
         return column
@@ -140,6 +169,7 @@ class Predictors(Columns):
             variables = super().bind(call, argument)
             formula = Formula.of_columns(column.name for column in variables)
         else:
+            formula = _with_items(formula, argument.type)
             factors = self._factors(call, formula, argument.type)
             places = range(len(formula.variables))
             variables = [self._variable(call, argument, formula, place, place in factors) for place in places]
@@ -147,8 +177,7 @@ class Predictors(Columns):
                 _field_of(variable, formula, argument.type)
         floats = {place for place, column in enumerate(variables) if column.type.id == Id.FLOAT and not column.is_label}
         layout = Layout(formula, [column.is_label for column in variables], floats)
-        if max(len(variables), len(layout.values)) > MOST_COLUMNS:
-            raise WrongCall(f"formula has more than {MOST_COLUMNS} columns or products of numbers, which is the limit.")
+        _check_size(layout, variables)
 
         def value(powers: Powers) -> Column:
             first, *others = (variables[place] for place, power in powers for _ in range(power))

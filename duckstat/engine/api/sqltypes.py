@@ -49,6 +49,7 @@ class LogicalTypeId(IntEnum):
     LIST = 101
     MAP = 102
     ENUM = 104
+    ARRAY = 108
 
 
 Id = LogicalTypeId
@@ -116,6 +117,8 @@ class SqlType:
     levels: tuple[str, ...] = ()  # of an ENUM
     digits: int = 0  # of a DECIMAL
     scale: int = 0
+    item: "SqlType | None" = None  # of an ARRAY, which does not cross to Arrow, and so has no children
+    length: int = 0
 
     def __str__(self) -> str:
         return self.sql if len(self.sql) <= 120 else f"{self.id.name}(...)"
@@ -148,7 +151,7 @@ class SqlType:
 
     @property
     def has_several_values(self) -> bool:
-        return bool(self.children) or self.sql.startswith("TUPLE") or self.sql.endswith("]")
+        return bool(self.children) or self.sql.startswith("TUPLE") or self.id == Id.ARRAY
 
     @property
     def is_readable(self) -> bool:
@@ -207,16 +210,17 @@ def map_of(key: SqlType, value: SqlType) -> SqlType:
     return SqlType(Id.MAP, f"MAP({key.sql}, {value.sql})", (("", struct_of({"key": key, "value": value})),))
 
 
+def _parameter(handle: Handle, index: int, is_type: bool) -> Any:
+    """A type with its name, or else a value's text."""
+    name = capi.Text()
+    with capi.owned("value", capi.get("logical_type_get_param", handle, index, ctypes.byref(name))) as value:
+        if is_type:
+            return str(name), take_type(capi.get("value_get_type", value))
+        return capi.get_text("value_to_string", value)
+
+
 def _parameters(handle: Handle, are_types: bool) -> list:
-    found: list = []
-    for index in range(capi.get("logical_type_get_param_count", handle)):
-        name = capi.Text()
-        with capi.owned("value", capi.get("logical_type_get_param", handle, index, ctypes.byref(name))) as value:
-            if are_types:
-                found.append((str(name), take_type(capi.get("value_get_type", value))))
-            else:
-                found.append(capi.get_text("value_to_string", value))
-    return found
+    return [_parameter(handle, index, are_types) for index in range(capi.get("logical_type_get_param_count", handle))]
 
 
 def take_type(handle: Handle) -> SqlType:
@@ -228,6 +232,10 @@ def take_type(handle: Handle) -> SqlType:
             return struct_of(dict(_parameters(handle, are_types=True)))
         if id == Id.LIST:
             return list_of(_parameters(handle, are_types=True)[0][1])
+        if id == Id.ARRAY:
+            sql = capi.get_text("logical_type_to_text", handle)
+            item = _parameter(handle, 0, is_type=True)[1]
+            return SqlType(id, sql, item=item, length=int(_parameter(handle, 1, is_type=False)))
         if id == Id.MAP:
             return map_of(*(child for _, child in _parameters(handle, are_types=True)))
         if id == Id.ENUM:

@@ -18,6 +18,7 @@ from duckstat.engine.api.client import UPDATE_USED_MEMORY, Client
 from duckstat.engine.api.native import FLOAT64, WORD, Address, array_at, fields_at
 from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, take_type
 from duckstat.engine.calls import gate
+from duckstat.engine.calls.array_items import ITEM, read_item
 from duckstat.engine.calls.arrow_values import ArrowValues
 from duckstat.engine.calls.columns import COLUMN, ENCODING, SEEN, Column
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain, whole_numbers
@@ -201,6 +202,7 @@ class Call:
         argument: Argument,
         *,
         field: int = -1,
+        item: int = 0,
         as_label: bool = False,
         domain: Domain = ANY_NUMBER,
         is_data: bool = True,
@@ -208,13 +210,23 @@ class Call:
     ) -> Column:
         """Have an argument, or one field of it, read for every batch. A BLOB or a LIST can be read as a label.
 
-        A lazy column is not read until a fit uses it.
+        Of a field that is an ARRAY, `item` is read, counting from 1. A lazy column is not read until a fit uses it.
         """
         is_wanted = np.zeros((), WORD) if is_lazy else None
         type = argument.type if field < 0 else argument.type.children[field][1]
+        length = 0
+        item_fields = {}
+        if item:
+            assert type.item
+            length = type.length
+            type = type.item
+            where = np.array((reader_for(type, as_label).address, type.scale, item - 1, length), ITEM)
+            item_fields = {"item_reader": read_item.address, "item": self.hold(where)}
         arrow_values = ArrowValues(type) if as_label and not type.is_label else None
+        index = len(self.columns)
         return self._add(
-            Column(len(self.columns), name, type, as_label, domain, is_data, arrow_values, self.address, is_wanted),
+            Column(index, name, type, as_label, domain, is_data, arrow_values, self.address, is_wanted, length),
+            **item_fields,
             is_wanted=0 if is_wanted is None else self.hold(is_wanted),
             reader=0 if arrow_values else reader_for(type, as_label).address,
             argument=argument.index,

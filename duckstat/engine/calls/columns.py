@@ -23,6 +23,7 @@ from duckstat.runtime.jit import inlined
 COLUMN = record(
     "reader "  # 0 for values that Python encodes
     "argument field "  # `field` is -1 unless the argument is a STRUCT of columns
+    "item_reader item "  # for an item of an ARRAY, `read_item` and its ITEM
     "is_double has_nan whole scale "
     "seen "  # a SEEN, or 0
     "is_wanted "  # the address of a flag without which the column is not read, or 0
@@ -58,6 +59,7 @@ class Column:
     arrow_values: ArrowValues | None = None
     call: Address = 0
     is_wanted: np.ndarray | None = field(default=None, compare=False)
+    array_length: int = 0  # of the ARRAY whose item it is
 
     def use(self) -> int:
         """The column's index. A lazy column is read from now on."""
@@ -212,6 +214,11 @@ def read_columns(
                 return STOPPED, 0.0
             address = out
             may_have_gaps = False
+        elif column.item:
+            if not invoke(column.item_reader, (call, column.item, _vector_of(owner, column, info), count, out)):
+                return NO_MEMORY, 0.0
+            address = out
+            may_have_gaps = True
         else:
             vector = _vector_of(owner, column, info)
             if not column.reader and not _encode_in_python(call, index, vector, count, out, error):

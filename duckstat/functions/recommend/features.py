@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from duckstat.declare import Column, Samples, WrongCall
 from duckstat.declare.extending import Argument, Call, Id, Parameter, arrays
-from duckstat.declare.parameters import MOST_COLUMNS
+from duckstat.declare.fields import MOST_COLUMNS
 from duckstat.functions.recommend.tables import Sparse, rows_of_cells, sparse, with_unit_rows, with_values
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.sorting import numbered
