@@ -5,13 +5,11 @@ from random import Random
 import numpy as np
 import pytest
 
-from duckstat.declare import options, parameters
-from duckstat.declare.fits import Fit
+from duckstat.declare.fits import Fit, NumberFields
+from duckstat.declare.parameters import Label
 from duckstat.declare.transforms import Transform
 from duckstat.engine.calls.function import REQUIRED, Aggregate, Scalar
 from duckstat.engine.catalog import import_all, listings, registered
-from duckstat.functions.learning.learner import TARGET
-from duckstat.functions.recommend.features import Features
 from duckstat.modelling.predictors import FORMULA, Predictors
 from tests.support import load
 
@@ -29,7 +27,8 @@ LEARNERS = {function.name for function in AGGREGATES if ".learning." in function
 # These take milliseconds for each group.
 ITERATIVE = LEARNERS | {"glm", "logistic", "cox", "factor_analysis", "mca", "recommender", "association_rules"}
 ITERATIVE |= {"kmeans", "kmedoids", "fuzzy_cmeans", "hclust", "dbscan"}
-QUICK = {"n_estimators": "2", "epochs": "2", "hidden": "[3]", "k": "1"}  # options of theirs
+# The sample table's columns, by the names that a parameter's `Sample` has for them.
+POOLS = {"number": NUMBERS, "share": SHARES, "label": LABELS, "flag": ["yes", "maybe"], "id": ["team"]}
 
 
 def load_sample(con, rows=120, groups=3):
@@ -49,126 +48,82 @@ def load_sample(con, rows=120, groups=3):
     )
 
 
-class SampleCall:
-    """The required arguments of a function, filled from the sample table.
+def sample_of(parameter, is_varied):
+    sample = parameter.usual_sample() if parameter.sample is None else parameter.sample
+    if isinstance(sample, tuple):
+        return sample[is_varied]
+    return sample if is_varied or _is_required(parameter) else ""
 
-    With `options`, each choice and flag is changed from its default, each optional column is given, and one predictor
-    is text. With `formula`, the predictors come through one that has an interaction, and errors are clustered.
+
+class Draws:
+    """Fills in samples, each time with a column that has not been drawn yet."""
+
+    def __init__(self, arguments):
+        self.arguments = arguments
+        self.pools = dict(POOLS)
+        self.columns = []
+
+    def __getitem__(self, name):
+        if name == "row":
+            return "i"
+        if name not in self.pools:
+            return self.arguments[name]
+        self.columns.append(next(column for column in self.pools[name] if column not in self.columns))
+        return self.columns[-1]
+
+    def fill(self, sample):
+        return sample.format_map(self)
+
+
+class SampleCall:
+    """A call of a function with its parameters' samples.
+
+    With `options`, it is the varied call: each choice and flag is changed from its default, each optional column is
+    given, and one predictor is text. With `formula`, the predictors come through one that has an interaction, and
+    errors are clustered.
     """
 
     def __init__(self, function, options=False, formula=False):
-        self.name, self.columns, self.has_options = function.name, [], options
+        self.name = function.name
         self.id = self.name + ("-options" if options else "-formula" if formula else "")
-        self.parameters, self.formula = function.parameters, "" if formula else None
-        self.arguments = {each.name: self._argument(each) for each in self.parameters if _is_required(each)}
-        given = {each.name: self._option(each) for each in self.parameters if options and not _is_required(each)}
-        self.options = {name: value for name, value in given.items() if value}
-        if self.name in LEARNERS:
-            self.options |= {each.name: QUICK[each.name] for each in self.parameters if each.name in QUICK}
-        if self.formula:
-            self.options["formula"] = repr(self.formula)
-            if "cluster" in {each.name for each in self.parameters}:
-                self.columns.append("team")
-                self.options["cluster"] = "team"
+        self.parameters = function.parameters
+        self.has_options = options
+        self.arguments = {}
+        self.options = {}
+        self._draws = Draws(self.arguments)
+        self.columns = self._draws.columns
+        by_name = {each.name: each for each in self.parameters}
+        if "positive" in by_name and isinstance(by_name[by_name["positive"].of], Label):
+            self._draws.pools["label"] = POOLS["flag"]  # so that the default of `positive` is among them
+        for parameter in self.parameters:
+            if formula and isinstance(parameter, Predictors):
+                self._add_formula(parameter)
+            elif _is_required(parameter):
+                self.arguments[parameter.name] = self._argument(parameter)
+                assert self.arguments[parameter.name], f"{self.name} needs sample= for {parameter.name}"
+            elif value := self._argument(parameter):
+                self.options[parameter.name] = value
+        if formula and "cluster" in by_name:
+            self.options["cluster"] = self._draws["id"]
 
-    def _option(self, parameter):
-        match parameter:
-            case options.Choice(name="alternative"):
-                return "'greater'"
-            case options.Choice(name="link" | "criterion" | "loss" | "library"):
-                return None
-            case options.Choice(name="metric"):
-                return "'manhattan'"
-            case Features():
-                return f"struct_pack({self._take(NUMBERS)})"
-            case options.Choice() if self.name == "decompose":  # whose other method is not robust
-                return None
-            case options.Choice(name="family"):
-                return "'negative_binomial'"
-            case options.Choice(among=among):
-                return repr([each for each in among if each != parameter.default][-1])
-            case options.Flag():
-                return str(not parameter.default)
-            case parameters.Label(name="unit"):
-                return f"{self._take(['team'])} || {self.arguments['grp']}"
-            case parameters.Weight():
-                return self._take(NUMBERS)
-            case parameters.Number(default=None) | parameters.Columns():
-                return self._argument(parameter)
-        return None
-
-    def _take(self, pool):
-        self.columns.append(next(name for name in pool if name not in self.columns))
-        return self.columns[-1]
+    def _add_formula(self, predictors):
+        a, b, label = (self._draws[pool] for pool in ("number", "number", "label"))
+        self.arguments[predictors.name] = f"struct_pack({a}, {b}, {label})"
+        self.options["formula"] = f"'{a} * factor({label}) + {b}'"
 
     def _argument(self, parameter):
-        match parameter:
-            case options.Constant(name="k") if self.name == "factor_analysis":
-                return "1"
-            case parameters.Columns() if self.name.startswith("factor_analysis"):
-                return f"struct_pack({', '.join(self._take(NUMBERS) for _ in NUMBERS)})"
-            case parameters.Columns() if self.name == "mca_apply":
-                return f"struct_pack({self._take(LABELS)}, {self._take(LABELS)})"
-            case parameters.Label(name="stratum"):
-                return self._take(["maybe"])
-            case parameters.Label(name="treatment"):
-                return "i % 3"
-            case parameters.Label(name="block"):
-                return "i // 3"
-            case parameters.Number(name="rate" | "lift"):
-                return f"{self._take(SHARES)} / 2"
-            case options.Constant(name="eps"):
-                return "0.6" if self.has_options else "20"
-            case parameters.Label(name="basket"):
-                return f"{self._take(['team'])} % 5"
-            case parameters.Label(name="user_id"):
-                return self._take(["team"])
-            case parameters.TextOrNumber():
-                return self._take(NUMBERS)
-            case parameters.ListOf():
-                return f"list_transform(range(TRY_CAST({self._take(NUMBERS)} AS INT) % 5 + 1), lambda k: 2 * k)"
-            case parameters.Number(domain=domain) | options.Constant(domain=domain) if domain.whole:
-                return "2"
-            case parameters.Time():
-                return "i"
-            case _ if parameter == TARGET:
-                return self._take(LABELS if self.has_options else NUMBERS)
-            case parameters.Number(name="effect_size"):
-                return self._take(SHARES)
-            case parameters.Number(name="n"):
-                return f"{self._take(NUMBERS)} + 1"
-            case options.Constants():
-                return "[0.1, 0.5]"
-            case options.Constant():
-                return "0.5"
-            case parameters.Number(domain=domain):
-                return self._take(NUMBERS if 99 in domain else SHARES)
-            case parameters.Label(name="actual") if "positive" in {each.name for each in self.parameters}:
-                return self._take(["yes"])
-            case parameters.Label(name="predicted") if self.columns == ["yes"]:
-                return self._take(["maybe"])
-            case parameters.Label():
-                return self._take(LABELS)
-            case Predictors() if self.formula is not None:
-                a, b, label = self._take(NUMBERS), self._take(NUMBERS), self._take(LABELS)
-                self.formula = f"{a} * factor({label}) + {b}"
-                return f"struct_pack({a}, {b}, {label})"
-            case Fit(name="smaller" | "larger"):
-                self.columns = ["x3", "x2", "x1"]
-                return f"(SELECT ols(x1, struct_pack({'x2' if parameter.name == 'smaller' else 'x2, x3'})) FROM sample)"
-            case parameters.Columns(labels="text") if self.has_options:
-                return f"struct_pack({self._take(NUMBERS)}, {self._take(LABELS)})"
-            case parameters.Columns(labels=labels):
-                pool = LABELS if labels == "all" else NUMBERS
-                return f"struct_pack({self._take(pool)}, {self._take(pool)})"
-            case parameters.Outcome():
-                return self._take(["yes"])
-        if parameter.made_by == "recommender":
-            return "(SELECT recommender(team, if(i < 9, x1::VARCHAR, l1), x2) FROM sample)"
+        if isinstance(parameter, Fit | NumberFields):
+            return f"(SELECT {self._fit(parameter)} FROM sample)"
+        return self._draws.fill(sample_of(parameter, self.has_options))
+
+    def _fit(self, parameter):
+        """Its sample is the call that makes it. That draws on its own, so the later arguments get the same columns."""
+        if sample := sample_of(parameter, self.has_options):
+            return Draws({}).fill(sample)
         made = SampleCall(BY_NAME[parameter.made_by], self.has_options)
         if parameter.name == "model":
-            self.columns.append(made.columns[0])  # its outcome, which leaves its predictors to be taken next
-        return f"(SELECT {made} FROM sample)"
+            self.columns.append(made.columns[0])  # its outcome, which leaves its predictors to be drawn next
+        return made
 
     def sql(self, prefix="", **changed):
         arguments = self.arguments | self.options | changed

@@ -14,7 +14,7 @@ from duckstat.engine.api.sqltypes import DOUBLE, Id, SqlType, map_of
 from duckstat.engine.calls.call import Argument, Call, outside_domain
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import FINITE, Domain
-from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.function import REQUIRED, Parameter, Sample
 from duckstat.engine.calls.messages import WrongCall, plain, spell
 
 
@@ -87,6 +87,11 @@ class Constant(Option):
     def allowed(self) -> str:
         return self.domain.wording
 
+    def usual_sample(self) -> Sample:
+        if self.default is not REQUIRED:
+            return ""
+        return "2" if self.domain.whole else "0.5"
+
     def convert(self, value: Any, type: SqlType) -> Any:
         if type.is_number and type.id != Id.BOOLEAN and float(value) in self.domain:
             return int(value) if self.domain.whole else float(value)
@@ -101,6 +106,9 @@ class Constants(Constant):
     def allowed(self) -> str:
         return f"a list of numbers, each {self.domain.wording}"
 
+    def usual_sample(self) -> Sample:
+        return "[0.1, 0.5]" if self.default is REQUIRED else ""
+
     def convert(self, value: Any, type: SqlType) -> Any:
         if type.id != Id.LIST or not value or None in value:
             return None
@@ -113,6 +121,9 @@ class Flag(Option):
     @property
     def allowed(self) -> str:
         return "true or false"
+
+    def usual_sample(self) -> Sample:
+        return spell(not self.default)
 
     def convert(self, value: Any, type: SqlType) -> Any:
         return value if type.id == Id.BOOLEAN else None
@@ -142,6 +153,10 @@ class Choice(Option):
     def allowed(self) -> str:
         *others, last = map(spell, self.among)
         return f"{', '.join(others)} or {last}"
+
+    def usual_sample(self) -> Sample:
+        others = [each for each in self.among if each != self.default]
+        return spell(others[-1]) if others else ""
 
     def convert(self, value: Any, type: SqlType) -> Any:
         return value.lower() if isinstance(value, str) and value.lower() in self.among else None

@@ -24,7 +24,7 @@ from duckstat.engine.calls.call import Argument, Call, outside_domain
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
-from duckstat.engine.calls.function import Parameter
+from duckstat.engine.calls.function import REQUIRED, Parameter, Sample
 from duckstat.engine.calls.labels import decode_labels
 from duckstat.engine.calls.messages import WrongCall, WrongType, refuse_near_miss
 
@@ -57,6 +57,13 @@ class Number(Parameter):
 
     domain: Domain = ANY_NUMBER
     in_rows: Domain | None = None  # a wider domain for a column, in which some values make the result NULL
+
+    def usual_sample(self) -> Sample:
+        if self.default not in (REQUIRED, None):
+            return ""
+        if self.domain.whole:
+            return "2"
+        return "{number}" if 99 in self.domain else "{share}"
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):
@@ -114,6 +121,9 @@ class Weight(Number):
 
     domain: Domain = NOT_NEGATIVE
 
+    def usual_sample(self) -> Sample:
+        return "{number}"
+
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         _require_number(self.name, argument.type)
         return [] if _constant_number(argument) == 1 else super().bind(call, argument)
@@ -122,6 +132,9 @@ class Weight(Number):
 @dataclass(frozen=True)
 class Label(Parameter):
     """A value that names a group or a class."""
+
+    def usual_sample(self) -> Sample:
+        return "{label}" if self.default is REQUIRED else ""
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):
@@ -145,6 +158,9 @@ def _are_equal(a: float, b: float) -> float:
 @dataclass(frozen=True)
 class Outcome(Parameter):
     """A yes or no, read as 1 or 0. With the option `positive`, yes is that label and no is any other."""
+
+    def usual_sample(self) -> Sample:
+        return "{flag}"
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         type = argument.type
@@ -219,6 +235,9 @@ class Time(Parameter):
     def takes(type: SqlType) -> bool:
         return type.is_date or type.id in _COUNTERS
 
+    def usual_sample(self) -> Sample:
+        return "{row}"
+
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if not self.takes(argument.type):
             mend = "Convert it, as with strptime() for text."
@@ -248,6 +267,9 @@ class Blob(Parameter):
 
 @dataclass(frozen=True)
 class TextOrNumber(Parameter):
+    def usual_sample(self) -> Sample:
+        return "{number}"
+
     def bind(self, call: Call, argument: Argument) -> Any:
         if argument.type.is_number:
             return Number(self.name).bind(call, argument)
@@ -259,6 +281,9 @@ class TextOrNumber(Parameter):
 @dataclass(frozen=True)
 class ListOf(Parameter):
     """A LIST of any type that can cross to Arrow."""
+
+    def usual_sample(self) -> Sample:
+        return "range(0, 2 * (TRY_CAST({number} AS INT) % 5 + 1), 2)" if self.default is REQUIRED else ""
 
     def bind(self, call: Call, argument: Argument) -> Any:
         if argument.type.id not in (Id.LIST, Id.SQLNULL) or not argument.type.is_readable:
@@ -335,6 +360,12 @@ class Columns(Parameter):
         if is_array_of_numbers(type):
             return [add_column(item_name(name, item), item=item) for item in range(1, type.length + 1)]
         return [add_column(name)]
+
+    def usual_sample(self) -> Sample:
+        numbers = "struct_pack({number}, {number})"
+        if self.labels == "text":
+            return (numbers if self.default is REQUIRED else ""), "struct_pack({number}, {label})"
+        return "struct_pack({label}, {label})" if self.labels == "all" else numbers
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if self.is_left_out(argument):

@@ -29,7 +29,11 @@ SCORE = Score("score", doc="Higher where the positive class is likelier. For a c
 
 DECIMAL_MARK = Choice("decimal", ".", among=(".", ","), doc="The decimal mark. The other one may group digits.")
 ALTERNATIVE = Choice(
-    "alternative", "two-sided", among=("two-sided", "less", "greater"), doc="The alternative hypothesis."
+    "alternative",
+    "two-sided",
+    among=("two-sided", "less", "greater"),
+    sample="'greater'",
+    doc="The alternative hypothesis.",
 )
 # A level of 0.2 or less is a significance level in the wrong place.
 LEVEL = Domain(

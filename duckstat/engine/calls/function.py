@@ -1,7 +1,7 @@
 """What the engine needs to know of a function to register and bind it."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from duckstat.engine.api.sqltypes import Id, SqlType
@@ -11,6 +11,11 @@ from duckstat.engine.calls.messages import spell
 
 REQUIRED: Any = object()
 
+# An argument for the common tests, which make a plain and a varied call of each function. A pair has one for each, and
+# "" leaves the argument out. One text is for both calls if the argument is required, and otherwise for the varied one.
+# In it, {number}, {share}, {label}, {flag}, {id} and {row} stand for a column of that sort, and {x} for the argument x.
+Sample = str | tuple[str, str]
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -19,6 +24,7 @@ class Parameter:
     _: KW_ONLY
     doc: str = ""
     by_name: bool = False  # whether a call must name it. Such parameters come last.
+    sample: Sample | None = field(default=None, compare=False)  # where the usual one of its kind will not do
     is_option: ClassVar[bool] = False  # options are bound first, since columns may depend on them
     takes_few_words: ClassVar[bool] = False  # and no other text
     takes_the_rest: ClassVar[bool] = False  # of the arguments, however many
@@ -36,6 +42,9 @@ class Parameter:
     def bind(self, call: Call, argument: Argument) -> Any:
         """Check the argument, and return the option's value or the list of its columns."""
         raise NotImplementedError
+
+    def usual_sample(self) -> Sample:
+        return ""
 
     def nearly_takes(self, text: str) -> bool:
         """Whether a text that it refuses looks like a misspelling of one of its own values."""

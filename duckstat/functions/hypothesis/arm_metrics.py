@@ -47,7 +47,12 @@ COVARIATE = _Covariates(
     "covariate", None, doc="A measure from before the experiment, such as last month's x, or a STRUCT of several."
 )
 DENOMINATOR = Number("denominator", None, doc="With it, the metric is sum(x) / sum(denominator).")
-UNIT = Label("unit", None, doc="The id of what was randomised, such as the user, if the rows are its events.")
+UNIT = Label(
+    "unit",
+    None,
+    sample="{id} || {grp}",
+    doc="The id of what was randomised, such as the user, if the rows are its events.",
+)
 _ROUNDING = 1e-11  # how far, relative to its size, a constant may seem to vary once each unit's events are summed
 
 

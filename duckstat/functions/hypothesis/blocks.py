@@ -38,9 +38,9 @@ from duckstat.numerics.libraries import scipy
 FIRST = A.but(doc="A subject's first label.")
 SECOND = B.but(doc="The same subject's second label.")
 CORRECTION = Flag("correction", True, doc="Whether to correct for continuity, if there are two labels.")
-STRATUM = Label("stratum", doc="What a and b are compared within, such as the country or the week.")
-TREATMENT = Label("treatment", doc="The label of what is compared.")
-BLOCK = Label("block", doc="The subject or block, which has one row for each treatment.")
+STRATUM = Label("stratum", sample="{flag}", doc="What a and b are compared within, such as the country or the week.")
+TREATMENT = Label("treatment", sample="{row} % 3", doc="The label of what is compared.")
+BLOCK = Label("block", sample="{row} // 3", doc="The subject or block, which has one row for each treatment.")
 _MOST_CELLS = 1000  # in one stratum's table
 
 

@@ -27,9 +27,12 @@ from duckstat.numerics.inference import if_positive, ratio, t_critical
 from duckstat.numerics.libraries import scipy, special
 
 EFFECT_SIZE = Number(
-    "effect_size", domain=FINITE, doc="Cohen's d: the difference of means over the standard deviation."
+    "effect_size",
+    domain=FINITE,
+    sample="{share}",
+    doc="Cohen's d: the difference of means over the standard deviation.",
 )
-N = Number("n", domain=ABOVE_ZERO, in_rows=NOT_NEGATIVE, doc="The number of rows in each group.")
+N = Number("n", domain=ABOVE_ZERO, in_rows=NOT_NEGATIVE, sample="{number} + 1", doc="The number of rows in each group.")
 ALPHA = Number(
     "alpha",
     0.05,
@@ -43,8 +46,15 @@ POWER = Number(
     doc="The wanted chance of finding the effect.",
 )
 SD = Number("sd", domain=NOT_NEGATIVE, doc="The standard deviation of x within an arm.")
-RATE = Number("rate", domain=Domain("from 0 to 1, as 0.05 is for 5%", 0, 1), doc="The baseline's share of successes.")
-LIFT = Number("lift", domain=FINITE, doc="The relative change to find: 0.1 takes a rate of 0.05 to 0.055.")
+RATE = Number(
+    "rate",
+    domain=Domain("from 0 to 1, as 0.05 is for 5%", 0, 1),
+    sample="{share} / 2",
+    doc="The baseline's share of successes.",
+)
+LIFT = Number(
+    "lift", domain=FINITE, sample="{share} / 2", doc="The relative change to find: 0.1 takes a rate of 0.05 to 0.055."
+)
 
 
 def _power(effect_size: np.ndarray, n: np.ndarray, alpha: np.ndarray, alternative: str) -> np.ndarray:

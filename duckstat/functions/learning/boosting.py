@@ -52,11 +52,14 @@ LIBRARIES: dict[str, Any] = {
     "xgboost": with_xgboost,
     "catboost": with_catboost,
 }
-LIBRARY = Choice("library", "sklearn", among=tuple(LIBRARIES), doc="Which library fits. Scoring needs none of them.")
+LIBRARY = Choice(
+    "library", "sklearn", among=tuple(LIBRARIES), sample="", doc="Which library fits. Scoring needs none of them."
+)
 LOSS = Choice(
     "loss",
     None,
     among=("squared_error", "absolute_error", "quantile", "log_loss"),
+    sample="",
     doc="By default 'log_loss' in a classifier, 'quantile' if one is given, and otherwise 'squared_error'.",
 )
 QUANTILE = Constant(

@@ -40,6 +40,7 @@ CRITERION = Choice(
     "criterion",
     None,
     among=("gini", "entropy", "squared_error"),
+    sample="",
     doc="How a split is judged. By default 'gini' in a classifier, and 'squared_error' in a regression.",
 )
 _LIMITS = ("max_depth", "min_samples_leaf", "max_leaf_nodes")

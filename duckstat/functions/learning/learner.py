@@ -55,7 +55,9 @@ class _Target(Parameter):
         return [call.add_column(self.name, argument, as_label=is_class)]
 
 
-TARGET = _Target("y", doc="A number to predict, or a class: BOOLEAN, text, ENUM or UUID.")
+TARGET = _Target(
+    "y", sample=("{number}", "{label}"), doc="A number to predict, or a class: BOOLEAN, text, ENUM or UUID."
+)
 FEATURES = Columns("predictors", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
 CASES = WEIGHT.but(doc=f"{WEIGHT.doc} A row is still drawn, held out and counted in `n` as one.")
 BALANCED = Flag("balanced", False, doc="Whether to weigh the rows so that each class counts as much as any other.")
@@ -68,7 +70,9 @@ EARLY_STOPPING = Flag(
 LEARNING_RATE = Constant(
     "learning_rate", 0.1, domain=Domain("above 0 and at most 10", ABOVE_ZERO.low, 10), doc="How far each round moves."
 )
-EPOCHS = Constant("epochs", None, domain=whole_numbers(1, 1_000_000), doc="How often to go through all the rows.")
+EPOCHS = Constant(
+    "epochs", None, domain=whole_numbers(1, 1_000_000), sample=("2", "2"), doc="How often to go through all the rows."
+)
 LOSSES = Struct(losses=List(DOUBLE))
 PATIENCE = 10  # rounds without a gain, after which a fit stops
 

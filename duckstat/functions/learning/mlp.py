@@ -21,7 +21,13 @@ from duckstat.modelling import Batch, Nested, Scorer, block_of, output_of, outpu
 from duckstat.modelling.contents import Contents
 from duckstat.runtime.jit import Matrix, Vector
 
-HIDDEN = Constants("hidden", [100], domain=whole_numbers(1, 4096), doc="The number of units in each hidden layer.")
+HIDDEN = Constants(
+    "hidden",
+    [100],
+    domain=whole_numbers(1, 4096),
+    sample=("[3]", "[3]"),
+    doc="The number of units in each hidden layer.",
+)
 ALPHA = Constant("alpha", 0.0001, domain=NOT_NEGATIVE, doc="The strength of the penalty on the squared weights.")
 _MOST_LAYERS = 20
 _LEAST_GAIN = 1e-4

@@ -20,7 +20,11 @@ from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tr
 from duckstat.runtime.jit import Vector
 
 K = Constant(
-    "k", None, domain=whole_numbers(1, 1000), doc="The number of neighbours. By default it is chosen on held-out rows."
+    "k",
+    None,
+    domain=whole_numbers(1, 1000),
+    sample=("1", "1"),
+    doc="The number of neighbours. By default it is chosen on held-out rows.",
 )
 WEIGHTS = Choice(
     "weights",

@@ -16,7 +16,9 @@ from duckstat.functions.learning.tree_shap import shapley_scorer
 from duckstat.functions.learning.trees import Ensemble, Tree, slot_items
 
 TREES = Form(tree_scorer, shapley_scorer, takes_gaps=True)
-N_ESTIMATORS = Constant("n_estimators", 100, domain=whole_numbers(1, 100_000), doc="The number of trees.")
+N_ESTIMATORS = Constant(
+    "n_estimators", 100, domain=whole_numbers(1, 100_000), sample=("2", "2"), doc="The number of trees."
+)
 MAX_DEPTH = Constant("max_depth", None, domain=whole_numbers(1, 1000), doc="The most splits from the root to a leaf.")
 MIN_SAMPLES_LEAF = Constant("min_samples_leaf", None, domain=whole_numbers(1, 10**9), doc="The fewest rows in a leaf.")
 MAX_LEAF_NODES = Constant("max_leaf_nodes", None, domain=whole_numbers(2, 10**9), doc="The most leaves in a tree.")

@@ -13,8 +13,14 @@ from duckstat.modelling.kinds import WHOLE_MODEL
 from duckstat.modelling.layout import Layout
 from duckstat.numerics.inference import chi2_result, f_result, ratio
 
-SMALLER = WHOLE_MODEL.but(name="smaller", doc="A model from `ols`, `logistic`, `glm` or `cox`.")
-LARGER = WHOLE_MODEL.but(name="larger", doc="A model of the same kind and rows, with more terms.")
+SMALLER = WHOLE_MODEL.but(
+    name="smaller", sample="ols({number}, struct_pack({number}))", doc="A model from `ols`, `logistic`, `glm` or `cox`."
+)
+LARGER = WHOLE_MODEL.but(
+    name="larger",
+    sample="ols({number}, struct_pack({number}, {number}))",
+    doc="A model of the same kind and rows, with more terms.",
+)
 _KINDS = ("ols", "logistic", "glm", "cox")
 
 

@@ -83,9 +83,13 @@ _FAMILIES = {
 }
 _LINKS = tuple(link.name.lower() for link in Link)
 
-FAMILY = Choice("family", "poisson", among=tuple(_FAMILIES), doc="The distribution of y.")
+FAMILY = Choice("family", "poisson", among=tuple(_FAMILIES), sample="'negative_binomial'", doc="The distribution of y.")
 LINK = Choice(
-    "link", None, among=_LINKS, doc="By default `'log'`, but `'logit'` for binomial and `'identity'` for gaussian."
+    "link",
+    None,
+    among=_LINKS,
+    sample="",
+    doc="By default `'log'`, but `'logit'` for binomial and `'identity'` for gaussian.",
 )
 EXPOSURE = Number(
     "exposure", None, domain=ABOVE_ZERO, doc="The time or size over which y was counted. The link must be log."

@@ -37,7 +37,7 @@ from duckstat.declare import (
 from duckstat.functions.recommend.itemsets import MOST_RESULTS, Itemsets, frequent_sets, too_many
 from duckstat.numerics.sorting import numbered
 
-BASKET = Label("basket", doc="The id of the order, visit or customer.")
+BASKET = Label("basket", sample="{id} % 5", doc="The id of the order, visit or customer.")
 ITEM = Label("item", doc="What it holds.")
 MIN_SUPPORT = Constant(
     "min_support", 0.01, domain=Domain("above 0 and at most 1", ABOVE_ZERO.low, 1), doc="The least share of baskets."

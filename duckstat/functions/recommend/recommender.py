@@ -46,12 +46,15 @@ from duckstat.modelling.frame import FORMAT_VERSION, VERSION
 from duckstat.modelling.kinds import kind_without_scores
 from duckstat.numerics.sorting import argsort, numbered
 
-USER = Label("user_id", doc="Who chose.")
+USER = Label("user_id", sample="{id}", doc="Who chose.")
 ITEM = Label("item_id", doc="What they chose.")
 RATING = Number("rating", None, doc="How much they liked it, on any scale on which higher is better.")
 METHOD = Choice("method", "als", among=tuple(METHODS), doc="How items are scored.")
 FEATURES = Features(
-    "features", None, doc="A STRUCT about the item: numbers, dates, labels, LISTs of tags, and embeddings as `FLOAT[]`."
+    "features",
+    None,
+    sample="struct_pack({number})",
+    doc="A STRUCT about the item: numbers, dates, labels, LISTs of tags, and embeddings as `FLOAT[]`.",
 )
 FACTORS = Constant(
     "factors",

@@ -40,6 +40,7 @@ MODEL = Fit(
     made_by="recommender",
     fields=("kind", "version", "digest", *_LISTS),
     unread=_LISTS,
+    sample="recommender({id}, if({row} < 9, {number}::VARCHAR, {label}), {number})",
     doc="What `recommender` returns.",
 )
 K = Constant("k", 10, domain=whole_numbers(1), doc="How many items, if there are so many.")

@@ -45,7 +45,9 @@ class _Periods(Constants):
 
 
 PERIODS = _Periods("period", None, domain=PERIOD.domain, doc=f"{PERIOD.doc} A list gives several seasons.")
-METHOD = Choice("method", "stl", among=("stl", "classical"), doc="By loess, or by a moving mean and a fixed season.")
+METHOD = Choice(
+    "method", "stl", among=("stl", "classical"), sample="", doc="By loess, or by a moving mean and a fixed season."
+)
 ROBUST = Flag("robust", False, doc="Whether to keep outliers out of the trend and the season.")
 WINDOW = Constant(
     "seasonal_window",

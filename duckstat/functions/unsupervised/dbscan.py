@@ -41,7 +41,7 @@ from duckstat.modelling import Gives, Scorer, Stored
 from duckstat.modelling.kinds import model_kind
 from duckstat.numerics.point_tree import tree_order
 
-EPS = Constant("eps", domain=ABOVE_ZERO, doc="How near a neighbour is, after any standardizing.")
+EPS = Constant("eps", domain=ABOVE_ZERO, sample=("20", "0.6"), doc="How near a neighbour is, after any standardizing.")
 MIN_SAMPLES = Constant(
     "min_samples", 5, domain=whole_numbers(1, 100_000), doc="How many neighbours a core row has, counting itself."
 )

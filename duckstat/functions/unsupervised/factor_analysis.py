@@ -40,7 +40,8 @@ from duckstat.numerics.inference import chi2_result
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import SINGULAR
 
-K = Constant("k", domain=whole_numbers(1, 200), doc="How many factors.")
+_SAMPLE = "struct_pack({number}, {number}, {number}, {number})"  # two columns are too few for a factor
+K = Constant("k", domain=whole_numbers(1, 200), sample="1", doc="How many factors.")
 ROTATION = Choice(
     "rotation", "varimax", among=("varimax", "promax", "none"), doc="Only 'promax' lets factors correlate."
 )
@@ -152,7 +153,7 @@ def _fit(covariance: np.ndarray, n: float, names: list[str], k: int, rotation: s
 
 
 @aggregate(
-    COLUMNS, K, ROTATION,
+    COLUMNS.but(sample=_SAMPLE), K, ROTATION,
     state=CoMoments(COLUMNS),
     returns=Struct(
         Struct(columns=List(VARCHAR), loadings=MATRIX, uniquenesses=VECTOR, explained_ratio=VECTOR),
@@ -197,7 +198,7 @@ def _by_column(fit: Stored, name: str) -> np.ndarray:
     return fit.matrix(name, len(fit.names("columns")), len(fit.vector("explained_ratio", None)))
 
 
-@applies_fit(NEW_COLUMNS, FIT, then=as_list, returns=VECTOR)
+@applies_fit(NEW_COLUMNS.but(sample=_SAMPLE), FIT, then=as_list, returns=VECTOR)
 def factor_analysis_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
     """A row's score on each factor of a stored `factor_analysis`, by Thomson's regression method.
 

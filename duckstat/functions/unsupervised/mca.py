@@ -147,7 +147,11 @@ def _stored_levels(fit: Stored) -> tuple[list[str], list[str], np.ndarray]:
 
 
 @applies_fit(
-    NEW_PREDICTORS.but(name="columns", doc="A STRUCT with the fitted columns, by name. Others are ignored."),
+    NEW_PREDICTORS.but(
+        name="columns",
+        sample="struct_pack({label}, {label})",
+        doc="A STRUCT with the fitted columns, by name. Others are ignored.",
+    ),
     Fit("fit", made_by="mca", fields=("levels", "eigenvalues", "version")),
     then=as_list,
     returns=VECTOR,

@@ -15,6 +15,7 @@ METRIC = Choice(
     "metric",
     "euclidean",
     among=("euclidean", "manhattan", "haversine"),
+    sample="'manhattan'",
     doc="With 'haversine', the columns are latitude and longitude in degrees, and distances are in kilometres.",
 )
 EARTH_RADIUS = 6371.0088  # the mean, in kilometres
