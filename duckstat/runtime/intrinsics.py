@@ -74,3 +74,25 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
 
     return types.void(array, index), emit
+
+
+@intrinsic
+def borrowed(_: Any, arrays: Any) -> Any:
+    """An array, or a tuple of arrays, whose references Numba does not count. The caller must keep them alive.
+
+    In loops over a few dozen items, the counting at each call of an `@inlined` function can take most of the time.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        def without_owner(type: Any, value: Any) -> Any:
+            if isinstance(type, types.BaseTuple):
+                return context.make_tuple(
+                    builder, type, list(map(without_owner, type, cgutils.unpack_tuple(builder, value)))
+                )
+            array = context.make_array(type)(context, builder, value)
+            array.meminfo = cgutils.get_null_value(array.meminfo.type)
+            return array._getvalue()
+
+        return without_owner(arrays, given[0])
+
+    return arrays(arrays), emit
