@@ -1,7 +1,9 @@
 """Each aggregate gives on a cluster what it gives on one machine."""
 
+import duckdb
 import pytest
 
+from duckstat import distributed
 from tests.calls import AGGREGATES, NO_REPEATS, SampleCall, load_sample
 from tests.distributed.comparing import assert_same
 
@@ -17,6 +19,16 @@ OF_DUCKDB = """
 
 def test_those_of_duckdb(con, client):
     assert_same(con, client, f"SELECT {OF_DUCKDB} FROM 'parts/*/*.parquet' WHERE i > 0")
+
+
+def test_an_array_is_its_items(con, client):
+    fit = "ols(x, struct_pack(emb := l::FLOAT[2], j), formula := 'emb * j')"
+    assert_same(con, client, f"SELECT {fit} FROM 'parts/*/*.parquet'", rel=1e-6, abs=1e-7)
+
+
+def test_an_unknown_option_is_named(con, client):
+    with pytest.raises(duckdb.BinderException, match="mean_ci: no option `confidnce`; did you mean `confidence`"):
+        distributed.sql("SELECT mean_ci(x, confidnce := 0.9) FROM 'parts/*/*.parquet'", client=client, connection=con)
 
 
 @pytest.mark.full
