@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,27 +12,30 @@ from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import Returns, evaluate, identity, names_asked_for, pick
 from duckstat.declare.group_options import GroupOptions
 from duckstat.declare.options import Option
-from duckstat.declare.shapes import Struct, fixed_type, resolve
+from duckstat.declare.shapes import fixed_type, resolve
 from duckstat.declare.states import register_with_twin
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.function import Aggregate, Parameter
-from duckstat.engine.calls.results import Blocks, as_arrow
+from duckstat.engine.calls.results import as_arrow
 from duckstat.engine.fits.wide_labels import add_copies, with_copies
 
 F = TypeVar("F", bound=Callable[..., Any])
 Item = Accumulator | list[Accumulator] | None
 State = Item | tuple[Item, ...]
+Checks = Callable[..., Any] | tuple[Callable[..., Any], ...]
 
 
-_ALL_ROWS = Count(requires=())
-_COMPLETE_ROWS = Count()
+class Counting(NamedTuple):
+    """The accumulators from which the fields `n` and `n_missing` follow."""
+
+    all_rows: Accumulator
+    complete_rows: Accumulator
+
+    def added_later(self) -> "Counting":
+        return Counting(self.all_rows.added_later(), self.complete_rows.added_later())
 
 
-def _with_field(results: Any, name: str, values: np.ndarray) -> Any:
-    if not isinstance(results, Blocks):
-        return results | {name: values}
-    pieces = np.split(values, np.cumsum([rows for rows, _ in results.blocks])[:-1])
-    return Blocks([(rows, block | {name: piece}) for (rows, block), piece in zip(results.blocks, pieces, strict=True)])
+COUNTING = Counting(Count(requires=()), Count())
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Statistic:
     parameters: tuple[Parameter, ...]
     state: State | Callable[..., State]
     returns: Returns
-    check: Callable[..., Any] | None
-    counts_missing: bool
+    checks: tuple[Callable[..., Any], ...]
+    counting: Counting | None
 
     def _items(self, values: Mapping[str, Any]) -> tuple[Item, ...]:
         state = evaluate(self.state, values)
@@ -60,7 +63,8 @@ class Statistic:
 
     def _finisher(self, states: States, values: Mapping[str, Any]) -> Callable[[np.ndarray], Any]:
         """From the addresses of some groups' states to their results, under these options."""
-        evaluate(self.check, values)
+        for check in self.checks:
+            evaluate(check, values)
         items = self._items(values)
         options = pick(self.finish, values, skip=len(items))
 
@@ -71,21 +75,22 @@ class Statistic:
 
         def finish(addresses: np.ndarray) -> Any:
             results = self.finish(*(view(item, addresses) for item in items), **options)
-            if not self.counts_missing:
+            if self.counting is None:
                 return results
-            dropped = states.read(_ALL_ROWS, addresses) - states.read(_COMPLETE_ROWS, addresses)
-            return _with_field(results, "n_missing", dropped)
+            all_rows, complete_rows = (states.read(each, addresses) for each in self.counting)
+            return {"n": complete_rows, "n_missing": all_rows - complete_rows} | results
 
         return finish
 
     def prepare(self, call: Call, guard: Guard | None = None) -> None:
         values = call.values | {"threads": call.client.threads}
         per_group = GroupOptions(call)
-        declaration = Declaration(self.finish.__name__, self.parameters)
+        declaration = Declaration(call.name, self.parameters)
         shape = evaluate(self.returns, values)
         declaration.check_shape(shape)
         type = resolve(shape, call)
         call.result_type = stored_type = with_copies(type)
+        has_copies = stored_type != type
         items: list[Item] = []
         for case in per_group.cases(self.state, values):
             items_of_case = self._items(case)
@@ -97,13 +102,13 @@ class Statistic:
                 wanted += item
             else:
                 wanted.append(item)
-        if self.counts_missing:
-            wanted += [_ALL_ROWS, _COMPLETE_ROWS]
+        wanted += self.counting or ()
         states = States(call, [*wanted, *per_group.accumulators, guard.accumulator if guard else None])
         declaration.check_parts(states.parts)
         if per_group.names:
-            if per_group.names.isdisjoint(names_asked_for(self.check)):
-                evaluate(self.check, values)
+            for check in self.checks:
+                if per_group.names.isdisjoint(names_asked_for(check)):
+                    evaluate(check, values)
             finish = per_group.finisher(states, type, lambda options: self._finisher(states, values | options))
         else:
             finish = self._finisher(states, values)
@@ -111,7 +116,7 @@ class Statistic:
         def run(addresses: np.ndarray) -> Any:
             if guard:
                 guard.check(states.read(guard.accumulator, addresses))
-            if stored_type is type:
+            if not has_copies:
                 return finish(addresses)
             return add_copies(stored_type, as_arrow(type, finish(addresses), len(addresses)))
 
@@ -135,33 +140,31 @@ def aggregate(
     *parameters: Parameter,
     state: State | Callable[..., State],
     returns: Returns,
-    check: Callable[..., Any] | None = None,
-    counts_missing: bool = False,
+    check: Checks = (),
+    counting: Counting | None = None,
+    named_after: Callable[..., Any] | None = None,
 ) -> Callable[[F], F]:
-    """Declare an aggregate with the decorated function's name and docstring.
+    """Declare an aggregate with the name and docstring of the decorated function, or of the one it is `named_after`.
 
     The function gets what each accumulator in `state` reads as for a batch of groups, a list for a list, and None for a
     None. Then it gets whichever parameters it names, and if it names `threads`, how many it may use. It returns a
     result for each group, in any form that `engine.calls.results.as_arrow` takes.
 
-    `check` raises `WrongCall` for options that clash. It names parameters likewise, as do `state` and `returns` if they
-    are functions. An option may differ between groups unless `returns` names it. The function is then called once for
-    each set of options, with the groups that have it.
+    `check`, which may be several, raises `WrongCall` for options that clash. It names parameters likewise, as do
+    `state` and `returns` if they are functions. An option may differ between groups unless `returns` names it. The
+    function is then called once for each set of options, with the groups that have it.
 
-    With `counts_missing`, the STRUCT that it returns gains a last field, `n_missing`, for the rows that were dropped.
+    With `counting`, the fields `n` and `n_missing` are filled in, unless the function returns them.
     """
-    if counts_missing:
-        assert isinstance(returns, Struct)
-        returns = Struct(returns, "n_missing")
+    checks = check if isinstance(check, tuple) else (check,)
     parameters = tuple(_may_vary(parameter, returns) for parameter in parameters)
 
     def declare(finish: F) -> F:
-        Declaration(finish.__name__, parameters).check_aggregate(finish, state, returns, check)
-        statistic = statistics[finish.__name__] = Statistic(finish, parameters, state, returns, check, counts_missing)
+        about = identity(named_after or finish)
+        Declaration(about["name"], parameters).check_aggregate(finish, state, returns, checks)
+        statistic = statistics[about["name"]] = Statistic(finish, parameters, state, returns, checks, counting)
         register_with_twin(
-            Aggregate(
-                **identity(finish), parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare
-            )
+            Aggregate(**about, parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare)
         )
         return finish
 

@@ -144,13 +144,14 @@ class Declaration:
             if part.inner:
                 self.check_parts([part.inner])
 
-    def check_aggregate(self, finish: Callable[..., Any], state: Any, returns: Any, check: Any) -> None:
+    def check_aggregate(self, finish: Callable[..., Any], state: Any, returns: Any, checks: Sequence[Any]) -> None:
         self.check_parameters()
         for parameter in self._parameters:
             if _is_lazy(parameter) or isinstance(parameter, Fit):
                 raise self._wrong(f"{parameter.name} is for a scalar that applies a fit, and not for an aggregate")
         self._check_returns(returns, also=["threads"])
-        self.check_asks("check", check, also=["threads"])
+        for check in checks:
+            self.check_asks("check", check, also=["threads"])
         if callable(state):
             self.check_asks("state", state, also=["threads"])
         else:

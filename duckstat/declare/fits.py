@@ -1,9 +1,10 @@
 """The kinds of argument that take a stored fit."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from duckstat.engine.api.sqltypes import Id
+from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import as_loop
@@ -65,37 +66,39 @@ class Fit(Parameter):
     made_by: str
     fields: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    unread: tuple[str, ...] = ()  # nested fields that make no difference to the result
+    unread: tuple[str, ...] = ()  # fields that make no difference to the result
     takes_handle: bool = False
-
-    @property
-    def all_fields(self) -> tuple[str, ...]:
-        return self.fields + self.optional
 
     def refusal(self, given: object) -> WrongCall:
         return WrongCall(f"{self.name} is {given}, but must be a STRUCT such as {self.made_by} returns.")
 
-    def bind(self, call: Call, argument: Argument) -> FitArgument:
-        type = argument.type
-        fields = dict(argument.type.children)
+    def check_type(self, type: SqlType, read: Collection[str]) -> None:
         if type.id == Id.SQLNULL or (type == HANDLE and self.takes_handle):
-            return FitArgument(self.name, argument, self.all_fields, self.unread)
+            return
         if type.id != Id.STRUCT:
             raise self.refusal(type)
-        for name in self.all_fields:
-            if name in self.fields and name not in fields:
+        for name in self.fields:
+            if name not in dict(type.children):
                 raise self.refusal(f"a STRUCT without the field {name}")
-            if name in fields and not fields[name].is_readable:
-                raise self.refusal(f"a STRUCT whose field {name} is {fields[name]}")
-        return FitArgument(self.name, argument, self.all_fields, self.unread)
+        for name, field in type.children:
+            if name in read and not field.is_readable:
+                raise self.refusal(f"a STRUCT whose field {name} is {field}")
+
+    def bind(self, call: Call, argument: Argument) -> FitArgument:
+        read = self.fields + self.optional
+        self.check_type(argument.type, read)
+        return FitArgument(self.name, argument, read, self.unread)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WholeFit(Fit):
     """A `@scalar` that names it gets the batch's `DistinctFits`."""
 
+    def unread_in(self, type: SqlType) -> Collection[str]:
+        return self.unread
+
     def bind(self, call: Call, argument: Argument) -> Any:
-        super().bind(call, argument)
+        self.check_type(argument.type, self.fields)
         if not argument.type.is_readable:
             raise self.refusal(argument.type)
-        return WholeFitArgument(self.name, argument, self.unread)
+        return WholeFitArgument(self.name, argument, self.unread_in(argument.type))

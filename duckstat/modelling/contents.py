@@ -16,14 +16,14 @@ import pyarrow as pa
 
 from duckstat.accumulators.packing import MOST_BYTES
 from duckstat.declare.matching import columns_named
-from duckstat.engine.api.sqltypes import BLOB, Id
+from duckstat.engine.api.sqltypes import BLOB
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.domains import FINITE, Domain
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import Lists
 from duckstat.engine.fits.stored import Stored
 from duckstat.modelling.formula import MOST_TERMS
-from duckstat.modelling.inputs import Inputs, inputs_named
+from duckstat.modelling.inputs import Inputs, check_date_or_number, inputs_named
 
 _ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8", "float32": "<f4"}  # by NumPy's kind or name
 
@@ -108,14 +108,8 @@ class Contents:
 
     def inputs(self, given: list[Column]) -> Inputs:
         for predictor, column in zip(self.predictors, columns_named(self.names, given), strict=True):
-            is_number = not predictor.levels and not column.is_label and column.type.id != Id.SQLNULL
-            if is_number and column.type.is_date != bool(predictor.is_date):
-                fitted = (
-                    "a date. Pass a DATE or a TIMESTAMP"
-                    if predictor.is_date
-                    else "a number. Convert it as it was then, as with epoch()"
-                )
-                raise WrongCall(f"{column.name} is {column.type}, but was fitted as {fitted}.")
+            if not predictor.levels:
+                check_date_or_number(column, bool(predictor.is_date))
         return inputs_named({each.name: each.levels for each in self.predictors}, given)
 
     def has(self, name: str) -> bool:

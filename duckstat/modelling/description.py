@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.engine.fits.stored import Stored
-
 
 @dataclass(frozen=True)
 class Description:
@@ -16,14 +14,6 @@ class Description:
     measures: Mapping[str, float] = field(default_factory=dict)  # those that are NaN are left out
     notes: Sequence[str] = ()
     lines: Sequence[str] = ()  # shown last, as they are
-
-
-def notes_of(model: Stored) -> list[str]:
-    return [model.text("note")] if model.has("note") else []
-
-
-def without_estimates(title: str, model: Stored) -> Description:
-    return Description(title, notes=["Nothing could be estimated.", *notes_of(model)])
 
 
 def as_text(value: Any) -> str:

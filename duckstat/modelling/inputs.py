@@ -93,6 +93,16 @@ def _inputs(numbers: list[Column], labels: list[Column], codes_of_each: list[np.
     )
 
 
+def check_date_or_number(column: Column, was_date: bool) -> None:
+    """A date counts in days, so a number in its place, such as its `epoch`, would give nonsense."""
+    if column.is_label or column.type.id == Id.SQLNULL or column.type.is_date == was_date:
+        return
+    fitted = (
+        "a date. Pass a DATE or a TIMESTAMP" if was_date else "a number. Convert it as it was then, as with epoch()"
+    )
+    raise WrongCall(f"{column.name} is {column.type}, but was fitted as {fitted}.")
+
+
 def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str]]) -> Inputs:
     for column in numbers:
         if column.is_label:

@@ -18,15 +18,15 @@ _FEW_WORDS = 3
 _MAY_BE_A_NUMBER = re.compile(r"(?=.*\d)[^a-df-z]*|[-+]?inf(inity)?", re.IGNORECASE | re.ASCII | re.DOTALL)
 
 
-def _are_surely_labels(levels: list[str]) -> bool:
-    """A quick look, since this runs for each group and `read_numbers` takes a millisecond."""
+def are_surely_labels(levels: list[str]) -> bool:
+    """A quick look, since `read_numbers` takes a millisecond. If it holds, it does for any part of the levels."""
     are_whole_numbers = all(level.isascii() and level.isdigit() for level in levels)
     return are_whole_numbers or sum(bool(_MAY_BE_A_NUMBER.fullmatch(level)) for level in levels) <= 2
 
 
 def refuse_numbers_as_text(name: str, type: SqlType, levels: list[str]) -> None:
     """Raise for several numbers with the usual marks of a gap, or for many that are not all whole numbers."""
-    if type.id != Id.VARCHAR or _are_surely_labels(levels):
+    if type.id != Id.VARCHAR or are_surely_labels(levels):
         return
     texts = text_array(levels)
     read = read_numbers(texts)

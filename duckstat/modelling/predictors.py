@@ -63,6 +63,7 @@ class Terms:
     layout: Layout
     values: list[Column]  # one for each of the layout's values
     labels: list[Column]  # one for each of its factors
+    dates: list[str]  # the names of the columns that count in days
 
     @property
     def formula(self) -> Formula:
@@ -183,7 +184,10 @@ class Predictors(Columns):
             first, *others = (variables[place] for place, power in powers for _ in range(power))
             return reduce(lambda a, b: call.add_derived(_product, [a, b], ANY_NUMBER), others, first)
 
-        return Terms(layout, list(map(value, layout.values)), [variables[place] for place in layout.factors])
+        types = {name.lower(): type for name, type in argument.type.children}
+        numbers = dict.fromkeys(formula.variables[place].column for place in layout.numbers)
+        dates = [name for name in numbers if name.lower() in types and types[name.lower()].is_date]
+        return Terms(layout, list(map(value, layout.values)), [variables[place] for place in layout.factors], dates)
 
     def columns(self, call: Call) -> list[Column]:
         terms = call.values[self.name]
@@ -196,6 +200,7 @@ PREDICTORS = Predictors(
     doc="A STRUCT of columns. Text and ENUM are dummy-coded against their first level, and dates count in days.",
 )
 FORMULA = FormulaText("formula", None, doc="The [terms](../modelling.md#formulas). The STRUCT may then be a whole row.")
+NAMED_FORMULA = FORMULA.but(by_name=True)
 NEW_PREDICTORS = Columns(
     "predictors",
     labels="text",

@@ -107,14 +107,17 @@ def _through_link(fit: _Linked, batch: Batch) -> None:
 
 
 @scorer
-def _log_chances(fit: _Reduction, batch: Batch) -> None:
-    log_odds = outputs_of(fit.of, batch)
+def _log_chances(fit: _Linked, batch: Batch) -> None:
+    eta = outputs_of(fit.of, batch)
     no = output_of(batch, 0)
     yes = output_of(batch, 1)
     for row in range(batch.size):
-        # The likelier gets 0, so that infinite odds work. NaN stays in both.
-        no[row] = np.minimum(-log_odds[0, row], 0.0)
-        yes[row] = np.minimum(log_odds[0, row], 0.0)
+        if fit.link == Link.LOGIT.value:  # The likelier gets 0, so that infinite odds work. NaN stays in both.
+            no[row] = np.minimum(-eta[0, row], 0.0)
+            yes[row] = np.minimum(eta[0, row], 0.0)
+        else:
+            no[row] = np.log(mean_at(-eta[0, row], fit.link))
+            yes[row] = np.log(mean_at(eta[0, row], fit.link))
 
 
 @scorer
@@ -152,9 +155,9 @@ def mean_from(eta: Scorer, link: Link) -> Scorer:
     return eta if link == Link.IDENTITY else _through_link(_Linked(eta.nested, link), uses=eta)
 
 
-def log_chances_from(log_odds: Scorer) -> Scorer:
-    """Of no and of yes, up to a constant."""
-    return _log_chances(_Reduction(log_odds.nested), width=2, uses=log_odds)
+def log_chances_from(eta: Scorer, link: Link = Link.LOGIT) -> Scorer:
+    """Of no and of yes, up to a constant. The link must treat the two alike."""
+    return _log_chances(_Linked(eta.nested, link), width=2, uses=eta)
 
 
 def logs_of(chances: Scorer) -> Scorer:

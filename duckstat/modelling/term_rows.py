@@ -6,7 +6,8 @@ import numpy as np
 
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Scorer, output_of, scorer
-from duckstat.modelling.frame import NO_TERM, Frame
+from duckstat.modelling.coding import NO_TERM
+from duckstat.modelling.frame import Frame
 from duckstat.modelling.inputs import Inputs, levels_of, numbers_of
 from duckstat.modelling.layout import TRANSFORMS, Transform, transformed
 from duckstat.modelling.scores import additive_scorer
@@ -126,7 +127,7 @@ def linear_scorer(
     center: np.ndarray | float = 0,
 ) -> Scorer:
     """Output j is constants[j] + weights[j]·(terms - center), where the terms are the frame's, dummies included."""
-    center = np.full(len(frame.terms), center)
+    center = np.full(frame.size, center)
     if frame.layout.formula.text is not None:
         with_constants = np.column_stack([constants - weights @ center, weights])
         return _weighted(_Weighted(term_inputs(frame, given), with_constants), width=len(weights))
@@ -145,23 +146,27 @@ class _Apart(NamedTuple):
     inputs: TermInputs
     weights: Vector
     formula_terms: Indexes  # of each slot
-    size: int  # of the formula's terms
+    constants: Vector  # of each output
 
 
 @scorer
 def _each_term(fit: _Apart, batch: Batch) -> None:
     terms, values = term_rows(fit.inputs, batch)
-    for output in range(1 + fit.size):
-        output_of(batch, output)[:] = 0.0 if output else fit.weights[0]
+    for output in range(len(fit.constants)):
+        output_of(batch, output)[:] = fit.constants[output]
     for slot in range(len(terms)):
         out = output_of(batch, 1 + fit.formula_terms[slot])
         for row in range(batch.size):
             out[row] += fit.weights[terms[slot, row]] * values[slot, row]
 
 
-def term_scorer(frame: Frame, given: list[Column], weights: np.ndarray) -> Scorer:
-    """The intercept, with which `weights` starts, and what each of the formula's terms adds. The notes name these."""
+def term_scorer(frame: Frame, given: list[Column], weights: np.ndarray, means: np.ndarray) -> Scorer:
+    """The weighted sum at the terms' means, and what each of the formula's terms adds to it. The notes name these.
+
+    `weights` starts with the constant.
+    """
     formula = frame.layout.formula
     slots = np.array([slot.term for slot in frame.layout.slots], np.int64)
-    fit = _Apart(term_inputs(frame, given), weights, slots, len(formula.terms))
+    at_means = np.bincount(np.array(frame.formula_term, np.int64), weights[1:] * means, len(formula.terms))
+    fit = _Apart(term_inputs(frame, given), weights, slots, np.append(weights[0] + at_means.sum(), -at_means))
     return _each_term(fit, width=1 + len(formula.terms)).with_notes(list(map(formula.name_of, formula.terms)))

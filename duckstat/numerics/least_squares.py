@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.numerics.double_double import add, add_to_row_and_column, exact_sum, pair_at, set_pair
+from duckstat.numerics.matrices import diagonals
 from duckstat.numerics.products import Products
 from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE_DOUBLE, ROUNDING_OF_VALUES, Rounding, sweep
 from duckstat.runtime.jit import compiled
 
 
 @dataclass(frozen=True)
-class Regression:
+class LeastSquares:
     """For each group, the least-squares fit of the last column on those before it.
 
     Column 0 is the intercept. A column that is not fitted, because earlier ones explain it, has NaN throughout.
@@ -37,16 +38,12 @@ def _restore_origin(sums: np.ndarray, origin: np.ndarray, is_swept: np.ndarray) 
         set_pair(matrix, y, 0, add(pair_at(matrix, y, 0), (origin[group, y - 1], 0.0)))
 
 
-def _diagonals(matrices: np.ndarray) -> np.ndarray:
-    return np.diagonal(matrices, axis1=1, axis2=2)
-
-
-def least_squares(x: Products, intercept: bool = True, rounding: Rounding = ROUNDING_OF_VALUES) -> Regression:
+def least_squares(x: Products, intercept: bool = True, rounding: Rounding = ROUNDING_OF_VALUES) -> LeastSquares:
     about_zero = x.about(np.zeros_like(x.origin)).sums
-    squares = _diagonals(about_zero[..., 0])[:, 1:-1]
+    squares = diagonals(about_zero[..., 0])[:, 1:-1]
     if intercept:
         sums = x.sums.copy()
-        variation = _diagonals(x.scatter)[:, :-1]
+        variation = diagonals(x.scatter)[:, :-1]
         least_for_intercept = 0.0
     else:
         sums = about_zero
@@ -61,7 +58,7 @@ def least_squares(x: Products, intercept: bool = True, rounding: Rounding = ROUN
     is_defined = (x.n > 0) & np.isfinite(x.scatter).all(axis=(1, 2))
     is_fitted = is_swept & is_defined[:, None]
     rss = np.where(swept[:, -1, -1] > 1e-30 * x.scatter[:, -1, -1], swept[:, -1, -1], 0)  # 0 for a perfect fit
-    return Regression(
+    return LeastSquares(
         coefficients=np.where(is_fitted, swept[:, -1, :-1], np.nan),
         inverse=np.where(is_fitted[:, :, None] & is_fitted[:, None, :], -swept[:, :-1, :-1], np.nan),
         origin=np.insert(x.origin[:, :-1], 0, 0, axis=1) if intercept else np.zeros(is_swept.shape),
@@ -71,7 +68,7 @@ def least_squares(x: Products, intercept: bool = True, rounding: Rounding = ROUN
     )
 
 
-def without_outcome(x: Products, rounding: Rounding) -> Regression:
+def without_outcome(x: Products, rounding: Rounding) -> LeastSquares:
     """For what a fit says of the columns themselves. A column of zeros stands in for the outcome."""
     padded = Products(np.pad(x.origin, [(0, 0), (0, 1)]), np.pad(x.sums, [(0, 0), (0, 1), (0, 1), (0, 0)]))
     return least_squares(padded, rounding=rounding)

@@ -5,4 +5,5 @@ from typing import Any
 from duckstat.runtime.importing import LazyModule, LazyPackage
 
 scipy: Any = LazyPackage("scipy")
+elementwise: Any = LazyModule("scipy.optimize.elementwise")
 special: Any = LazyModule("scipy.special")

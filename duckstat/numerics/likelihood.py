@@ -1,314 +1,284 @@
-"""Maximum likelihood for models in which each row's likelihood depends on one linear predictor, eta = Xb.
+"""Maximum likelihood, in many groups at once, for models in which a row's likelihood depends on eta = Xb.
 
-If some direction of b fits some rows ever better and leaves the others alone, the maximum lies at infinity: those rows
-are separated (Albert and Anderson, 1984). They are set aside. The others then decide every term that takes no part
-in such a direction.
+Rows that are separated are set aside. The others then decide every term that takes no part in the separation.
 """
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from duckstat.numerics.newton import Curvature, Step, has_settled, newton_steps
-from duckstat.numerics.standardizing import standardize
+from duckstat.numerics.families import Family
+from duckstat.numerics.inference import if_positive
+from duckstat.numerics.matrices import diagonals, times_vectors
+from duckstat.numerics.newton import Curvature, Step, climb, has_settled
+from duckstat.numerics.separation import curvature_of, is_moved_by, pushed_out, separated_terms, separating_directions
+from duckstat.numerics.standardizing import Standardized
 from duckstat.numerics.term_matrix import TermMatrix
+from duckstat.runtime.threads import interruptible
 
 _ROWS_FOR_A_ROUGH_START = 100_000
 _SAMPLE_STEP = 20
 _NEARLY_FITTED = 0.01  # a gain, or a row's score, below which separation is looked for
 _CERTAIN = 1e-8  # a score below which a row's outcome is as good as certain
-_LEAST_MOVE = 1e-3  # of a row's eta along a direction, for it to count as moved
-_MOVED = 0.5  # a separating direction moves its own rows by 1 or more, and the others by nothing
-FAR_OUT = 30  # the eta that a separated row is given at least
-
-
-class Likelihood(Protocol):
-    """The outcomes of some rows, and their distribution."""
-
-    @property
-    def side(self) -> np.ndarray:
-        """For each row, 1 if its likelihood rises for ever with eta, -1 if it does as eta falls, and else 0."""
-
-    @property
-    def unit(self) -> float:
-        """The size of a change in eta that matters."""
-
-    @property
-    def weights(self) -> np.ndarray: ...
-
-    def with_weights(self, weights: np.ndarray) -> Self: ...
-
-    def __getitem__(self, rows: Any) -> Self: ...
-
-    def constant_fit(self) -> float:
-        """The best eta if all rows share one. It may be infinite."""
-
-    def at(self, eta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log-likelihood, each row's derivative of it by eta, and minus each row's second derivative."""
-
-    def expected_curvature(self, eta: np.ndarray) -> np.ndarray | None:
-        """The mean of those over the outcomes that might have been, or None if they do not depend on the outcome."""
-
-
-@dataclass(frozen=True)
-class Information:
-    """How precise the estimates are if the dispersion is 1, on the scale that the solver worked in."""
-
-    x: TermMatrix
-    estimates: np.ndarray
-    inverse_root: np.ndarray  # the lower triangular T for which T'T is their covariance
-    to_units: np.ndarray
-
-    def in_units(self, root: np.ndarray) -> np.ndarray:
-        """The root of a covariance, for the predictors as they came."""
-        return root @ self.to_units.T
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """A fit, with an item for the intercept and for each term. `values` is None if nothing can be estimated."""
+    """Each group's fit, with an item for the intercept and for each term."""
 
-    values: np.ndarray | None  # to predict with: a collinear term has 0, and a separated one a large stand-in
+    values: np.ndarray  # to predict with: 0 for a collinear term, a large stand-in for a separated one, or all NaN
     is_collinear: np.ndarray
     is_separated: np.ndarray
-    converged: bool = False
-    eta: np.ndarray | None = None  # of every row
-    information: Information | None = None  # a penalized fit has none
+    converged: np.ndarray
+    eta: np.ndarray  # of every row
+    next_start: np.ndarray  # for a similar fit of the same terms, or NaN
+    # For the standardized terms, the lower triangular T for which T'T is their covariance if the dispersion is 1.
+    # A penalized fit has none.
+    inverse_root: np.ndarray | None = None
 
-
-def _curvature(x: TermMatrix, weights: np.ndarray, scores: np.ndarray, penalty: Any) -> tuple[np.ndarray, Curvature]:
-    """Centring on the rows that carry weight keeps the matrix well-conditioned, wherever the other rows lie."""
-    gram, gradient, means = x.centred_products(weights, scores)
-    basis = np.eye(x.width)
-    basis[0] -= means
-    return gradient, Curvature(gram + penalty * np.eye(x.width), basis)
-
-
-def _unweighted(x: TermMatrix, is_used: np.ndarray | bool = True) -> Curvature:
-    return _curvature(x, np.where(is_used, np.ones(len(x)), 0), np.zeros(len(x)), 0)[1]
+    @property
+    def has_values(self) -> np.ndarray:
+        return ~np.isnan(self.values[:, 0])
 
 
 @dataclass(frozen=True)
 class _Problem:
     x: TermMatrix
-    y: Likelihood
+    y: Family
     penalty: np.ndarray  # the objective is the log-likelihood less Σ penalty·b² / 2
-    to_units: np.ndarray  # takes estimates for x, which is standardized, to those for the predictors as they came
 
-    def __getitem__(self, rows: Any) -> Self:
-        return replace(self, x=self.x[rows], y=self.y[rows])
+    def __getitem__(self, groups: np.ndarray) -> Self:
+        return type(self)(self.x[groups], self.y[groups], self.penalty[groups])
+
+    def where(self, is_kept: np.ndarray) -> Self:
+        """Only some rows."""
+        rows = np.flatnonzero(is_kept)
+        groups = self.x.groups.where(is_kept)
+        return type(self)(self.x.of_rows(rows, groups), self.y.of_rows(rows, groups), self.penalty)
+
+    def at(self, estimates: np.ndarray) -> "_Point":
+        eta = self.x.times(estimates)
+        log_likelihood, scores, weights = self.y.at(eta)
+        return _Point(self, estimates, log_likelihood - np.vecdot(self.penalty, estimates**2) / 2, eta, scores, weights)
 
 
 @dataclass
 class _Point:
     problem: _Problem
     estimates: np.ndarray
-    value: float = field(init=False)
+    value: np.ndarray
+    eta: np.ndarray
+    scores: np.ndarray
+    weights: np.ndarray
 
-    def __post_init__(self) -> None:
-        self.eta = self.problem.x.times(self.estimates)
-        log_likelihood, self.scores, self.weights = self.problem.y.at(self.eta)
-        self.value = log_likelihood - self.problem.penalty @ self.estimates**2 / 2
+    def __getitem__(self, groups: np.ndarray) -> "_Point":
+        _, rows = self.problem.x.groups.take(groups)
+        of_rows = self.eta[rows], self.scores[rows], self.weights[rows]
+        return _Point(self.problem[groups], self.estimates[groups], self.value[groups], *of_rows)
+
+    def moved_to(self, estimates: np.ndarray) -> "_Point":
+        return self.problem.at(estimates)
 
     def derivatives(self) -> tuple[np.ndarray, Curvature]:
+        x = self.problem.x
         penalty = self.problem.penalty
-        gradient, curvature = _curvature(self.problem.x, self.weights, self.scores, penalty)
-        return gradient - penalty * self.estimates, curvature
+        centers = x.centers(self.weights)
+        grams, gradient = x.products(self.weights, self.scores, centers)
+        grams[:, range(x.width), range(x.width)] += penalty
+        return gradient - penalty * self.estimates, Curvature.of(grams, centers)
 
 
-def _separate_along(problem: _Problem, suspects: np.ndarray, guess: np.ndarray) -> np.ndarray | None:
-    """A direction near `guess` that moves some suspects to their own side and no other row, if there is one."""
-    while suspects.any():
-        others = _unweighted(problem.x, ~suspects)
-        direction = others.flat_directions() @ guess[~others.is_kept]
-        moves = problem.x.times(direction)
-        is_moved = suspects & (problem.y.side * moves > _LEAST_MOVE)
-        if (is_moved == suspects).all():
-            is_exact = np.abs(moves[~suspects]).max(initial=0) < 1e-6 * np.abs(moves[suspects]).min()
-            return direction / np.abs(moves[suspects]).min() if is_exact else None
-        suspects = is_moved
-    return None
+def _unweighted(x: TermMatrix) -> Curvature:
+    return curvature_of(x, np.ones(len(x)))
 
 
-def _separating_direction(step: Step[_Point]) -> np.ndarray | None:
-    """It moves each row that it separates by 1 or more. Newton's steps, and so the estimates, soon point that way."""
-    problem = step.point.problem
+def _separating_directions(step: Step[_Point], is_doubtful: np.ndarray) -> np.ndarray:
+    """NaN where none is found. Newton's steps, and so the estimates, soon point that way."""
     point = step.point
-    suspects = (problem.y.side != 0) & (np.abs(point.scores) < _NEARLY_FITTED)
-    summed_sides = problem.x.centred_products(np.ones(len(suspects)), np.where(suspects, problem.y.side, 0))[1]
-    for guess in (step.change, point.estimates, summed_sides):
-        if (direction := _separate_along(problem, suspects, guess)) is not None:
-            return direction
-    return None
+    x = point.problem.x
+    side = point.problem.y.side
+    margins = x.groups.minima(side * point.eta)
+    directions = point.estimates / if_positive(margins)[:, None]  # which separate all the rows
+    if (is_doubtful := is_doubtful & ~(margins > 0)).any():
+        groups, rows = x.groups.take(is_doubtful)
+        suspects = (side[rows] != 0) & (np.abs(point.scores[rows]) < _NEARLY_FITTED)
+        if suspects.any():
+            guesses = [step.change[is_doubtful], point.estimates[is_doubtful]]
+            directions[is_doubtful] = separating_directions(x.of_rows(rows, groups), side[rows], suspects, guesses)
+    return directions
 
 
-@dataclass(frozen=True)
-class _Separation:
-    direction: np.ndarray
+class _Summit(NamedTuple):
+    last: Step[_Point]
+    is_reached: np.ndarray
+    directions: np.ndarray  # that separate rows, which a group may have found instead. The others have NaN.
 
 
-def _climb(problem: _Problem, start: np.ndarray) -> Step[_Point] | _Separation | None:
-    """The last step to the maximum, or a direction that separates rows, or None if neither was found.
+def _climb(start: _Point) -> _Summit:
+    """Steps are judged by how far they move eta.
 
-    Steps are judged by how far they move eta. Their gain would mislead: while one wild row is being fitted ever
-    better, it is as tiny as at the maximum.
+    Their gain would mislead: while one wild row is being fitted ever better, it is as tiny as at the maximum.
     """
-    side = problem.y.side
-    may_separate = not problem.penalty.any()
-    last_move = np.inf
-    for step in newton_steps(lambda estimates: _Point(problem, estimates), _Point(problem, start)):
-        eta = step.point.eta
-        move = np.max(np.abs(problem.x.times(step.change)) / np.maximum(np.abs(eta), problem.y.unit))
-        is_last = has_settled(move, last_move)
-        if may_separate and (side * eta > 0).all():
-            return _Separation(step.point.estimates / np.min(side * eta))
-        is_drifting = step.gain < _NEARLY_FITTED and move > max(last_move / 2, 1e-4)
-        is_stuck = is_last and not step.curvature.is_kept.all()
-        if may_separate and (is_drifting or is_stuck) and (direction := _separating_direction(step)) is not None:
-            return _Separation(direction)
-        if is_last:
-            return step
-        last_move = move
-    return None
+    may_separate = not start.problem.penalty.any() and start.problem.y.side.any()
+    last_moves = np.full(len(start.value), np.inf)
+    directions = np.full(start.estimates.shape, np.nan)
+
+    def should_stop(step: Step[_Point], places: np.ndarray) -> np.ndarray:
+        x = step.point.problem.x
+        moves = x.groups.maxima(
+            np.abs(x.times(step.change)) / np.maximum(np.abs(step.point.eta), step.point.problem.y.unit)
+        )
+        is_last = has_settled(moves, last_moves[places])
+        if may_separate:
+            is_drifting = (step.gain < _NEARLY_FITTED) & (moves > np.maximum(last_moves[places] / 2, 1e-4))
+            is_stuck = is_last & (step.curvature.rank < x.width)
+            directions[places] = _separating_directions(step, is_drifting | is_stuck)
+        last_moves[places] = moves
+        return is_last | ~np.isnan(directions[places, 0])
+
+    last, was_stopped = climb(start, should_stop)
+    directions[~was_stopped] = np.nan
+    return _Summit(last, was_stopped & np.isnan(directions[:, 0]), directions)
 
 
-def _start(problem: _Problem) -> np.ndarray:
-    """The constant fit or, for many rows, the fit of a sample if that is better.
+def _constant_start(problem: _Problem) -> np.ndarray:
+    x = problem.x
+    start = np.zeros((len(x.groups), x.width))
+    if x.has_intercept:
+        start[:, 0] = problem.y.constant_fit()
+    elif not np.isfinite(problem.at(start).value).all():  # under an inverse link, so come as near to it as may be
+        ones = np.ones(len(x))
+        grams, gradient = x.products(ones, ones * x.groups.spread(problem.y.constant_fit()))
+        start, _ = Curvature.of(grams).step(gradient)
+    return start
+
+
+def _start(problem: _Problem, given: np.ndarray | None = None) -> _Point:
+    """Where no start is given, the constant fit or, for many rows, the fit of a sample if that is better.
 
     With many terms a sample saves nothing, since solving then costs more than a pass over the rows.
     """
-    constant = np.zeros(problem.x.width)
-    if problem.x.has_intercept:
-        constant[0] = problem.y.constant_fit()
-    elif not np.isfinite(_Point(problem, constant).value):  # under an inverse link, so come as near to it as may be
-        ones = np.ones(len(problem.x))
-        gradient, curvature = _curvature(problem.x, ones, ones * problem.y.constant_fit(), 0)
-        constant, _ = curvature.step(gradient)
-    if len(problem.x) < max(_ROWS_FOR_A_ROUGH_START, 10 * problem.x.width**2):
+    x = problem.x
+    if given is not None and not np.isnan(given).all():
+        return problem.at(np.where(np.isnan(given), _constant_start(problem), given))
+    constant = problem.at(_constant_start(problem))
+    if x.groups.sizes.min() < max(_ROWS_FOR_A_ROUGH_START, 10 * x.width**2):
         return constant
-    sample = replace(problem[::_SAMPLE_STEP], penalty=problem.penalty / _SAMPLE_STEP)
-    rough = _climb(sample, constant)
-    if isinstance(rough, Step) and _Point(problem, rough.point.estimates).value > _Point(problem, constant).value:
-        return rough.point.estimates
+    is_sampled = np.zeros(len(x), bool)
+    is_sampled[::_SAMPLE_STEP] = True
+    sample = replace(problem.where(is_sampled), penalty=problem.penalty / _SAMPLE_STEP)
+    summit = _climb(sample.at(constant.estimates))
+    if summit.is_reached.all() and ((rough := problem.at(summit.last.point.estimates)).value > constant.value).all():
+        return rough
     return constant
 
 
-def _no_estimates(x: TermMatrix, is_separated: bool) -> Estimates:
-    is_kept = _unweighted(x).is_kept
-    return Estimates(None, ~is_kept, is_kept & is_separated)
-
-
-def _lost_rank(step: Step[_Point]) -> bool:
+def _lost_rank(step: Step[_Point]) -> np.ndarray:
     """Whether a column was skipped that is collinear only among the rows which still carry weight."""
-    is_kept = step.curvature.is_kept
-    return not is_kept.all() and is_kept.sum() < _unweighted(step.point.problem.x).is_kept.sum()
+    if step.curvature.is_kept.all():
+        return np.zeros(len(step.gain), bool)
+    return step.curvature.rank < _unweighted(step.point.problem.x).rank
 
 
-def _maximize_with_penalty(problem: _Problem) -> Estimates:
-    step = _climb(problem, _start(problem))
-    if not isinstance(step, Step):
-        return _no_estimates(problem.x, False)
-    values = step.point.estimates + step.change
-    no_terms = np.zeros(problem.x.width, bool)
-    if not step.curvature.is_kept.all():  # a penalty too slight to show in the curvature still chooses among equal fits
-        flat = _unweighted(problem.x).flat_directions()
-        root = np.sqrt(problem.penalty)
-        values -= flat @ np.linalg.lstsq(root[:, None] * flat, root * values)[0]
-    return Estimates(problem.to_units @ values, no_terms, no_terms, not _lost_rank(step), problem.x.times(values))
+def _maximize_with_penalty(problem: _Problem, to_units: np.ndarray) -> Estimates:
+    last, is_reached, _ = _climb(_start(problem))
+    values = np.where(is_reached[:, None], last.point.estimates + last.change, np.nan)
+    # A penalty too slight to show in the curvature still chooses among equal fits.
+    if len(places := np.flatnonzero(is_reached & (last.curvature.rank < problem.x.width))):
+        flat = _unweighted(problem.x[places]).flat_directions()
+        for group, directions in interruptible(zip(places, flat, strict=True)):
+            directions = directions[:, directions.any(axis=0)]
+            root = np.sqrt(problem.penalty[group])
+            values[group] -= directions @ np.linalg.lstsq(root[:, None] * directions, root * values[group])[0]
+    no_terms = np.zeros(values.shape, bool)
+    converged = is_reached & ~_lost_rank(last)
+    return Estimates(times_vectors(to_units, values), no_terms, no_terms, converged, problem.x.times(values), values)
 
 
-def _fishers_curvature(last: Step[_Point]) -> Curvature:
-    problem = last.point.problem
-    weights = problem.y.expected_curvature(last.point.eta)
-    return last.curvature if weights is None else _curvature(problem.x, weights, last.point.scores, 0)[1]
+class _Outcome(NamedTuple):
+    last: Step[_Point]  # on the rows that are not separated
+    is_reached: np.ndarray
+    is_all_separated: np.ndarray
+    directions: list[np.ndarray]  # in the order in which they were found, with 0 in a group that had no more
 
 
-def separated_terms(to_units: np.ndarray, deciding: Curvature, is_collinear: np.ndarray) -> np.ndarray:
-    """Those that take part in a direction which the deciding rows leave free, but the other rows do not."""
-    free = deciding.flat_directions()[:, ~is_collinear[~deciding.is_kept]]
-    rounding = 1e-7 * np.abs(to_units) @ np.abs(free)
-    return np.any(np.abs(to_units @ free) > rounding, axis=1)
-
-
-def _maximize(problem: _Problem, start: np.ndarray | None) -> Estimates:
-    rest = problem
+def _climb_past_separation(problem: _Problem, start: np.ndarray | None) -> _Outcome:
+    """Set aside the rows that a direction separates, and climb again on the rest."""
+    x = problem.x
+    last, is_reached, found = _climb(_start(problem, start))
+    estimates = last.point.estimates.copy()
+    is_all_separated = np.zeros(len(estimates), bool)
+    is_left = np.ones(len(x), bool)
     directions = []
-    while isinstance(outcome := _climb(rest, _start(rest) if start is None else start), _Separation):
-        start = None
-        directions.append(outcome.direction)
-        rest = rest[np.abs(rest.x.times(outcome.direction)) < _MOVED]
-        if not len(rest.x) or np.isinf(rest.y.constant_fit()):
-            return _no_estimates(problem.x, True)
-    if outcome is None:
-        return _no_estimates(problem.x, False)
-
-    values = _push_out(problem, outcome.point.estimates + outcome.change, directions)
-    is_collinear = is_separated = np.zeros(problem.x.width, bool)
-    if not outcome.curvature.is_kept.all():
-        deciding = _deciding_rows(outcome)
-        whole = _unweighted(problem.x)
-        if deciding.is_kept.sum() > outcome.curvature.is_kept.sum():
-            return _no_estimates(problem.x, False)
-        is_collinear = ~whole.is_kept & ~deciding.is_kept
-        is_separated = separated_terms(problem.to_units, deciding, is_collinear)
-        values = whole.zeroed(values, is_collinear)
-    return Estimates(
-        values=problem.to_units @ values,
-        is_collinear=is_collinear,
-        is_separated=is_separated,
-        converged=not (is_collinear | is_separated).all(),
-        eta=problem.x.times(values),
-        information=Information(problem.x, values, _fishers_curvature(outcome).inverse_root(), problem.to_units),
-    )
+    while (has_direction := ~np.isnan(found[:, 0])).any():
+        directions.append(np.nan_to_num(found))
+        is_left &= ~is_moved_by(x, directions[-1])
+        rest = problem.where(is_left)
+        is_all_separated |= has_direction & ~np.isfinite(rest.y.constant_fit())
+        found[:] = np.nan
+        if len(places := np.flatnonzero(has_direction & ~is_all_separated)):
+            own_last, is_reached[places], found[places] = _climb(_start(rest[places]))
+            estimates[places] = own_last.point.estimates
+    if directions:
+        last = Step.starting_at(problem.where(is_left).at(estimates))
+    return _Outcome(last, is_reached, is_all_separated, directions)
 
 
 def _deciding_rows(step: Step[_Point]) -> Curvature:
     """Of the rows that decide the estimates. Rows that are fitted too well to move a step are as good as separated."""
-    problem = step.point.problem
-    if _lost_rank(step):
-        return _unweighted(problem.x, (problem.y.side == 0) | (np.abs(step.point.scores) > _CERTAIN))
-    return _unweighted(problem.x)
+    x = step.point.problem.x
+    if not (lost_rank := _lost_rank(step)).any():
+        return _unweighted(x)
+    is_uncertain = (step.point.problem.y.side == 0) | (np.abs(step.point.scores) > _CERTAIN)
+    return curvature_of(x, is_uncertain | ~x.groups.spread(lost_rank))
 
 
-def _push_out(problem: _Problem, values: np.ndarray, directions: list[np.ndarray]) -> np.ndarray:
-    """Go along each direction until its rows are all but certain.
+def _fishers_curvature(last: Step[_Point]) -> Curvature:
+    weights = last.point.problem.y.expected_curvature(last.point.eta)
+    return last.curvature if weights is None else curvature_of(last.point.problem.x, weights)
 
-    They are taken in reverse, since an earlier direction does not move the rows that were found later.
-    """
+
+def _maximize(problem: _Problem, to_units: np.ndarray, start: np.ndarray | None) -> Estimates:
     x = problem.x
-    side = problem.y.side
-    is_left = np.ones(len(x), bool)
-    found = []
-    for direction in directions:
-        is_moved = is_left & (np.abs(x.times(direction)) >= _MOVED)
-        is_left &= ~is_moved
-        found.append((direction, is_moved))
-    for direction, is_moved in reversed(found):
-        shortfalls = (FAR_OUT - side * x.times(values)) / (side * x.times(direction))
-        values = values + shortfalls[is_moved].max(initial=0) * direction
-    return values
+    last, has_values, is_all_separated, directions = _climb_past_separation(problem, start)
+    values = last.point.estimates + last.change
+    if directions:
+        values = pushed_out(x, problem.y.side, values, directions)
 
+    is_collinear = np.zeros(values.shape, bool)
+    is_separated = np.zeros(values.shape, bool)
+    if len(places := np.flatnonzero(~has_values | (last.curvature.rank < x.width))):
+        whole = _unweighted(x[places])
+        deciding = _deciding_rows(last[places])
+        has_values[places] &= deciding.rank <= last.curvature.rank[places]
+        own_collinear = ~whole.is_kept & ~(deciding.is_kept & has_values[places, None])
+        own_separated = separated_terms(to_units[places], deciding, own_collinear) & has_values[places, None]
+        is_collinear[places] = own_collinear
+        is_separated[places] = own_separated | (whole.is_kept & is_all_separated[places, None])
+        values[places] = whole.zeroed(values[places], own_collinear)
+    values[~has_values] = np.nan
 
-def maximum_likelihood(x: TermMatrix, y: Likelihood, alpha: float = 0, near: Estimates | None = None) -> Estimates:
-    """Maximise the log-likelihood less alpha·Σb² / 2, which leaves out the intercept. `near` is a similar fit of x."""
-    standardized = None
-    if len(x) > 0 and np.isfinite(y.constant_fit()):
-        standardized = standardize(x, np.sqrt(alpha / y.weights.sum()))
-    if standardized is None:
-        no_terms = np.zeros(x.width, bool)
-        return Estimates(None, no_terms, no_terms)
-    scaled_x, to_units = standardized
-    mean_weight = y.weights.mean()  # the solver's thresholds are for weights near 1
-    penalty = (np.sqrt(alpha / mean_weight) * np.diagonal(to_units)) ** 2
-    penalty[0] = 0
-    problem = _Problem(scaled_x, y if mean_weight == 1 else y.with_weights(y.weights / mean_weight), penalty, to_units)
-    if alpha:
-        return _maximize_with_penalty(problem)
-    start = near.information.estimates if near and near.information and not near.is_separated.any() else None
-    fit = _maximize(problem, start)
-    if fit.information is None:
-        return fit
-    return replace(
-        fit, information=replace(fit.information, inverse_root=fit.information.inverse_root / np.sqrt(mean_weight))
+    return Estimates(
+        values=times_vectors(to_units, values),
+        is_collinear=is_collinear,
+        is_separated=is_separated,
+        converged=has_values & ~(is_collinear | is_separated).all(axis=1),
+        eta=x.times(values),
+        next_start=np.where(is_separated.any(axis=1, keepdims=True), np.nan, values),
+        inverse_root=_fishers_curvature(last).inverse_root(),
     )
+
+
+def maximum_likelihood(terms: Standardized, y: Family, alpha: float = 0, start: np.ndarray | None = None) -> Estimates:
+    """Maximise the log-likelihood less alpha·Σb² / 2, without the intercept. Each constant fit must be finite."""
+    mean_weights = y.total_weight / y.groups.sizes
+    if (mean_weights != 1).any():  # the solver's thresholds are for weights near 1
+        y = replace(y, weights=y.weights / y.groups.spread(mean_weights))
+    penalty = (np.sqrt(alpha / mean_weights)[:, None] * diagonals(terms.to_units)) ** 2
+    penalty[:, 0] = 0
+    problem = _Problem(terms.x, y, penalty)
+    if alpha:
+        return _maximize_with_penalty(problem, terms.to_units)
+    fit = _maximize(problem, terms.to_units, start)
+    return replace(fit, inverse_root=fit.inverse_root / np.sqrt(mean_weights)[:, None, None])

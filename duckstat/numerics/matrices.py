@@ -27,16 +27,25 @@ def inverse_root(covariance: np.ndarray, drop_singular: bool = False) -> np.ndar
 
 def root(scatter: np.ndarray) -> np.ndarray:
     """R with R'R = scatter, for one finite matrix or a stack. What is only rounding becomes exactly 0."""
-    sd = np.sqrt(np.maximum(np.diagonal(scatter, axis1=-2, axis2=-1), 0))[..., None, :]
+    sd = np.sqrt(np.maximum(diagonals(scatter), 0))[..., None, :]
     scale = np.where(sd > 0, sd, 1)
     variances, directions = np.linalg.eigh(scatter / scale / scale.mT)
     return (directions * np.sqrt(np.where(variances > 1e-14, variances, 0))[..., None, :]).mT * sd
 
 
+def diagonals(matrices: np.ndarray) -> np.ndarray:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def times_vectors(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each of a stack of matrices times its own vector."""
+    return np.einsum("...ij,...j->...i", matrices, vectors)
+
+
 def about_zero(root: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """A root that multiplies (1, x - origin) as one that multiplies (1, x). It may be a stack."""
     moved = root.copy()
-    moved[..., 0] -= np.einsum("...ij,...j->...i", root, origin)
+    moved[..., 0] -= times_vectors(root, origin)
     return moved
 
 
@@ -45,7 +54,7 @@ def column_lengths(matrix: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(matrix, axis=-2)
 
 
-def lower_triangular(root: np.ndarray) -> np.ndarray:
-    """The lower triangular T, with no negative item on its diagonal, for which T'T is root'root. Both are square."""
-    lower = np.flip(np.linalg.qr(root[:, ::-1], mode="r"))
-    return np.where(np.diagonal(lower)[:, None] < 0, -lower, lower)
+def lower_triangular(roots: np.ndarray) -> np.ndarray:
+    """For each square root R, the lower triangular T for which T'T is R'R. No item on its diagonal is negative."""
+    lower = np.flip(np.linalg.qr(roots[..., ::-1], mode="r"), axis=(-2, -1))
+    return np.where(diagonals(lower)[..., None] < 0, -lower, lower)

@@ -29,18 +29,16 @@ class Placing(NamedTuple):
 
 
 @compiled
-def _add_block(cells: np.ndarray, left: tuple, right: tuple, total: np.ndarray) -> None:
-    left_sources, left_places = left
-    right_sources, right_places = right
+def _add_block(cells: np.ndarray, owners: np.ndarray, left: Placing, right: Placing, totals: np.ndarray) -> None:
     for cell in range(len(cells)):
-        for a in range(len(left_sources)):
-            for b in range(len(right_sources)):
-                i = left_places[cell, a]
-                j = right_places[cell, b]
+        total = totals[owners[cell]]
+        for a in range(len(left.sources)):
+            for b in range(len(right.sources)):
+                i = left.places[cell, a]
+                j = right.places[cell, b]
                 if i >= 0 and j >= 0:
-                    set_pair(
-                        total, i, j, add(pair_at(total, i, j), pair_at(cells[cell], left_sources[a], right_sources[b]))
-                    )
+                    product = pair_at(cells[cell], left.sources[a], right.sources[b])
+                    set_pair(total, i, j, add(pair_at(total, i, j), product))
 
 
 @compiled
@@ -126,6 +124,8 @@ class Products:
         _add_cells(self.about(origin[group]).sums, group, sums)
         return type(self)(origin, sums)
 
-    def add_block_to(self, total: np.ndarray, left: Placing, right: Placing) -> None:
-        """Take these as cells with one origin, and add the products of two sets of their columns to `total`."""
-        _add_block(self.sums, tuple(left), tuple(right), total)
+    def add_blocks_to(self, totals: np.ndarray, owners: np.ndarray, left: Placing, right: Placing) -> None:
+        """Take these as cells, and add the products of two sets of their columns to their owners' totals."""
+        _add_block(self.sums, owners, left, right, totals)
+        if left is not right:
+            _add_block(self.sums, owners, right, left, totals)

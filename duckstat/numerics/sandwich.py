@@ -1,16 +1,16 @@
 """Covariances that allow for unequal variances (MacKinnon and White, 1985) or for clusters (Liang and Zeger, 1986).
 
 The work is done on the rows q = Tx, where T'T inverts X'WX. Their columns are orthonormal, so no digits are lost.
+Each result is the meat: the sum of the squares of the rows' q times their scores, for each group.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from duckstat.numerics.inference import ratio
-from duckstat.numerics.libraries import scipy
-from duckstat.numerics.matrices import about_zero, column_lengths, lower_triangular, root
+from duckstat.numerics.segments import Segments, add_grams, apply_own
 from duckstat.numerics.term_matrix import TermMatrix
 
 FITS_ITSELF = 1 - 1e-10  # a row's leverage
@@ -18,7 +18,7 @@ FITS_ITSELF = 1 - 1e-10  # a row's leverage
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """A fitted model's rows. A row's derivative of the objective by the estimates is its score times its x."""
+    """The rows of some fitted groups. A row's derivative of the objective by the estimates is its score times its x."""
 
     x: TermMatrix
     scores: np.ndarray
@@ -26,88 +26,67 @@ class ScoredRows:
     origin: np.ndarray
     inverse_root: np.ndarray  # T, for x less the origin
 
-    def q_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+    def centred_blocks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """A few rows at a time, with their groups."""
         for rows, block in self.x.dense_blocks():
-            yield rows, (block - self.origin) @ self.inverse_root.T
+            owners = self.x.groups.owners[rows]
+            yield rows, owners, block - self.origin[owners]
+
+    def q_of(self, centred: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        q = np.empty_like(centred)
+        apply_own(np.ascontiguousarray(self.inverse_root), centred, owners, q)
+        return q
 
 
-@dataclass(frozen=True)
-class Robust:
-    root: np.ndarray  # lower triangular, and root'root is the covariance of the estimates
-    self_fitting_influence: np.ndarray  # on each estimate, of each row that fits itself and so shows no variance
-
-    @property
-    def std_errors(self) -> np.ndarray:
-        return np.where(self.self_fitting_influence.any(axis=0), np.nan, column_lengths(self.root))
-
-    def wald_f(self, estimates: np.ndarray, is_tested: np.ndarray) -> tuple[float, float]:
-        """The test, and its degrees of freedom, of all contrasts that do not depend on a row which fits itself."""
-        influence = self.self_fitting_influence[:, is_tested]
-        units = column_lengths(self.root)[is_tested]
-        units[units == 0] = 1
-        contrasts = scipy.linalg.null_space(influence / units, rcond=1e-8).T if influence.size else np.eye(len(units))
-        if not contrasts.size or not np.isfinite(self.root).all():
-            return np.nan, len(contrasts) or np.nan
-        _, sizes, directions = np.linalg.svd(self.root[:, is_tested] / units @ contrasts.T, full_matrices=False)
-        is_singular = sizes[-1] <= 1e-13 * sizes[0]  # as with fewer clusters than contrasts
-        whitened = directions @ contrasts @ (estimates[is_tested] / units) / sizes
-        return np.nan if is_singular else np.mean(whitened**2), len(contrasts)
+class Meat(NamedTuple):
+    squares: np.ndarray
+    self_fitting: np.ndarray  # the q of each row that fits itself, and so shows no variance
+    self_fitting_owners: np.ndarray
 
 
-def _robust(rows: ScoredRows, meat: np.ndarray, scale: float, self_fitting: np.ndarray) -> Robust:
-    bread = about_zero(rows.inverse_root, rows.origin)
-    influence = self_fitting @ bread
-    influence[np.abs(influence) <= 1e-8 * column_lengths(bread)] = 0
-    if not np.isfinite(meat).all():
-        return Robust(np.full_like(bread, np.nan), influence)
-    return Robust(scale * lower_triangular(root(meat) @ bread), influence)
-
-
-def _scale(rows: ScoredRows) -> float:
-    """Of the scores. It is kept out of their squares, which it could take past a double's range."""
-    return np.abs(rows.scores).max(initial=0) or 1.0
-
-
-def heteroskedastic(rows: ScoredRows, kind: str, n: int, rank: int) -> Robust:
-    """`kind` is one of 'hc0' to 'hc3'."""
-    meat = np.zeros_like(rows.inverse_root)
+def heteroskedastic(rows: ScoredRows, leverage_power: float) -> Meat:
+    """Each score is divided by 1 less its row's leverage, to this power."""
+    squares = np.zeros(rows.inverse_root.shape)
     self_fitting = [np.empty((0, rows.x.width))]
-    scale = _scale(rows)
-    for block, q in rows.q_blocks():
-        scores = rows.scores[block] / scale
-        if kind in ("hc2", "hc3"):
+    self_fitting_owners = [np.empty(0, np.int64)]
+    for block, owners, centred in rows.centred_blocks():
+        q = rows.q_of(centred, owners)
+        scores = rows.scores[block]
+        if leverage_power:
             leverage = rows.weights[block] * np.einsum("ij,ij->i", q, q)
             fits_itself = leverage > FITS_ITSELF
             self_fitting.append(q[fits_itself] * np.sqrt(rows.weights[block][fits_itself, None]))
-            scores /= np.where(fits_itself, np.inf, 1 - leverage) ** (0.5 if kind == "hc2" else 1)
-        q *= scores[:, None]
-        meat += q.T @ q
-    if kind == "hc1":
-        meat *= ratio(n, n - rank)
-    return _robust(rows, meat, scale, np.vstack(self_fitting))
+            self_fitting_owners.append(owners[fits_itself])
+            scores = scores / np.where(fits_itself, np.inf, 1 - leverage) ** leverage_power
+        add_grams(squares, q * scores[:, None], owners)
+    return Meat(squares, np.vstack(self_fitting), np.concatenate(self_fitting_owners))
 
 
-def clustered(rows: ScoredRows, clusters: np.ndarray, correction: float) -> Robust:
-    """`clusters` has a number for each row. The covariance is multiplied by `correction`."""
-    order = np.argsort(clusters, kind="stable")
-    scale = _scale(rows)
-    rows = replace(rows, x=rows.x[order], scores=rows.scores[order] / scale)
-    clusters = clusters[order]
-    meat = np.zeros_like(rows.inverse_root)
-    open_cluster = np.nan
-    open_total = np.zeros(rows.x.width)
-    for block, x in rows.x.dense_blocks():  # a block's last cluster stays open, as the next block may have more of it
-        own = clusters[block]
-        totals = np.add.reduceat(
-            (x - rows.origin) * rows.scores[block, None], np.flatnonzero(np.r_[True, own[1:] != own[:-1]])
-        )
-        totals = totals @ rows.inverse_root.T
-        if own[0] == open_cluster:
-            totals[0] += open_total
-        else:
-            meat += np.outer(open_total, open_total)
-        meat += totals[:-1].T @ totals[:-1]
-        open_cluster = own[-1]
-        open_total = totals[-1]
-    meat += np.outer(open_total, open_total)
-    return _robust(rows, correction * meat, scale, np.empty((0, rows.x.width)))
+@dataclass(frozen=True)
+class Clusters:
+    order: np.ndarray  # of the rows, in which each cluster's lie together
+    is_first: np.ndarray  # of its cluster, for each row in that order
+    counts: np.ndarray  # in each group
+
+    @classmethod
+    def of(cls, codes: np.ndarray, groups: Segments) -> Self:
+        order = groups.order(codes)
+        is_first = groups.run_starts(codes[order])
+        return cls(order, is_first, groups.counts(is_first))
+
+
+def clustered(rows: ScoredRows, clusters: Clusters) -> Meat:
+    """The rows of a cluster count as one."""
+    rows = replace(rows, x=rows.x.of_rows(clusters.order, rows.x.groups), scores=rows.scores[clusters.order])
+    squares = np.zeros(rows.inverse_root.shape)
+    unfinished = np.zeros(rows.x.width)  # the total of a cluster that began in an earlier block
+    for block, owners, centred in rows.centred_blocks():
+        firsts = np.flatnonzero(np.append(True, clusters.is_first[block][1:]))
+        totals = np.add.reduceat(centred * rows.scores[block, None], firsts)
+        totals[0] += unfinished
+        goes_on = block.stop < len(rows.x) and not clusters.is_first[block.stop]
+        unfinished = totals[-1] if goes_on else np.zeros(rows.x.width)
+        finished = len(firsts) - 1 if goes_on else len(firsts)
+        owners = owners[firsts[:finished]]
+        add_grams(squares, rows.q_of(totals[:finished], owners), owners)
+    return Meat(squares, np.empty((0, rows.x.width)), np.empty(0, np.int64))

@@ -128,3 +128,13 @@ def numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     offsets = (codes - low).astype(np.int64)
     is_used = np.bincount(offsets) > 0
     return np.flatnonzero(is_used) + low, (np.cumsum(is_used) - 1)[offsets]
+
+
+def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(codes, axis=0, return_inverse=True)` of whole numbers from 0, but far quicker."""
+    which = np.zeros(len(codes), np.int64)
+    for column in codes.T:
+        _, which = numbered(which * (column.max(initial=0) + 1) + column)
+    examples = np.empty(which.max(initial=-1) + 1, np.int64)
+    examples[which] = np.arange(len(codes))
+    return codes[examples], which

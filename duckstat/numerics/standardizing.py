@@ -1,10 +1,14 @@
 """Centring, scaling and untangling a model's terms, so that a solver in plain doubles keeps those that `ols` does."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from duckstat.numerics.matrices import diagonals
+from duckstat.numerics.segments import Segments
+from duckstat.numerics.sorting import numbered
 from duckstat.numerics.sweep import (
     COLLINEAR_IN_DOUBLE,
     COLLINEAR_IN_DOUBLE_DOUBLE,
@@ -13,26 +17,88 @@ from duckstat.numerics.sweep import (
     sweep,
 )
 from duckstat.numerics.term_matrix import TermMatrix
+from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
+_LARGEST_SAMPLE = 1000
 
-class Standardized(NamedTuple):
+
+@dataclass(frozen=True)
+class Standardized:
     x: TermMatrix
     to_units: np.ndarray  # upper triangular. It takes coefficients of that x to those of the terms as they came.
 
+    def __getitem__(self, groups: np.ndarray) -> Self:
+        return type(self)(self.x[groups], self.to_units[groups])
 
-def _center_and_scale(values: np.ndarray, may_center: bool, least_scale: float) -> tuple[float, float] | None:
-    """Standardize in place, by a centre that a wild value cannot move. None if one is too wild to compute beside."""
-    sample = values[:: len(values) // 1000 + 1]
-    center = np.quantile(sample, 0.5, method="lower") if may_center else 0.0
-    values -= center
-    largest = max(values.max(), -values.min())
-    typical = np.quantile(np.abs(sample), 0.75, method="lower")
-    if 0 < typical < 1e-150 * largest:  # the squares of the typical values would vanish
-        return None
-    scale = max(largest, least_scale) or 1.0
-    values /= scale
-    return center, scale
+
+@inlined
+def _lower_median(values: np.ndarray) -> float:
+    """By Hoare's selection, which reorders them."""
+    middle = (len(values) - 1) // 2
+    low = 0
+    high = len(values) - 1
+    while low < high:
+        pivot = values[middle]
+        left = low
+        right = high
+        while left <= right:
+            while values[left] < pivot:
+                left += 1
+            while values[right] > pivot:
+                right -= 1
+            if left <= right:
+                values[left], values[right] = values[right], values[left]
+                left += 1
+                right -= 1
+        if right < middle:
+            low = left
+        if middle < left:
+            high = right
+    return values[middle]
+
+
+@inlined
+def _are_typical_values_lost(values: np.ndarray, largest: float) -> bool:
+    """Whether three quarters of them are so small beside the largest that their squares would vanish, but not 0."""
+    zeros = 0
+    tiny = 0
+    for value in values:
+        zeros += value == 0
+        tiny += abs(value) < 1e-150 * largest
+    return zeros <= 3 * (len(values) - 1) // 4 < tiny
+
+
+@compiled
+def _standardize_runs(values: np.ndarray, starts: np.ndarray, settings: tuple, out: tuple) -> None:
+    """In place, by a centre that a wild value cannot move. The scale is NaN if one is too wild to compute beside."""
+    may_center, least_scales = settings
+    centers, scales = out
+    sample = np.empty(_LARGEST_SAMPLE + 1)
+    for run in range(len(starts) - 1):
+        own = values[starts[run] : starts[run + 1]]
+        sampled = own[:: len(own) // _LARGEST_SAMPLE + 1]
+        for row in range(len(sampled)):
+            sample[row] = sampled[row]
+        center = _lower_median(sample[: len(sampled)]) if may_center[run] and len(own) else 0.0
+        largest = 0.0
+        for row in range(len(own)):
+            own[row] -= center
+            largest = max(largest, abs(own[row]))
+        scale = max(largest, least_scales[run]) or 1.0
+        is_too_wild = not largest < np.inf or _are_typical_values_lost(own, largest)
+        for row in range(len(own)):
+            own[row] /= scale
+        centers[run] = center
+        scales[run] = np.nan if is_too_wild else scale
+
+
+def _centers_and_scales(
+    values: np.ndarray, runs: Segments, may_center: np.ndarray, least_scales: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    found = np.empty(len(runs)), np.empty(len(runs))
+    _standardize_runs(values, runs.starts, (may_center, least_scales), found)
+    return found
 
 
 def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
@@ -41,76 +107,77 @@ def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
     In `x * g`, that of `x:g=b` is the dummy `g=b`. In `g + x:g`, that of `x:g=a` is the intercept less all dummies.
     It is all 0 where there is no such sum. Only where there is can the number be centred without changing the model.
     """
-    ones = np.ones(len(x))
-    only_levels = replace(x, numbers=np.zeros_like(x.numbers), hot_values=np.empty((0, 0)))
-    gram, _ = only_levels.products(ones, ones, np.zeros(x.width))
-    swept = gram.copy()
-    [is_dummy], _ = sweep(swept[None], np.where(has_values, np.inf, COLLINEAR_IN_DOUBLE * np.diagonal(gram))[None])
-    coefficients = np.where(is_dummy[:, None], swept, 0)  # on the dummies
-    residual_squares = np.diagonal(swept)
+    swept = x.with_levels_only(0).gram()
+    is_dummy, _ = sweep(swept, np.where(has_values, np.inf, COLLINEAR_IN_DOUBLE * diagonals(swept)))
+    coefficients = np.where(is_dummy[:, :, None], swept, 0)  # on the dummies
     sums = np.round(coefficients)
-    is_exact = (residual_squares < 1e-6) & (np.abs(coefficients - sums) < 1e-6).all(axis=0)
-    uses_later_terms = np.tril(sums).any(axis=0)
-    return np.where(has_values & is_exact & ~uses_later_terms, sums, 0)
+    is_exact = (diagonals(swept) < 1e-6) & (np.abs(coefficients - sums) < 1e-6).all(axis=1)
+    uses_later_terms = np.tril(sums).any(axis=1)
+    return np.where((has_values & is_exact & ~uses_later_terms)[:, None, :], sums, 0)
 
 
-def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scale: float) -> np.ndarray | None:
-    """The new `hot_values`. Their columns of `to_units` are filled in."""
-    hot_values = x.hot_values.copy()
+def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scales: np.ndarray) -> np.ndarray:
+    """The new `dummy_values`. Their columns of `to_units` are filled in."""
+    dummy_values = x.dummy_values.copy()
+    slots = np.flatnonzero((dummy_values != 1).any(axis=1))
     has_values = np.zeros(x.width, bool)
-    slots = np.flatnonzero((hot_values != 1).any(axis=0))
-    has_values[x.hot[:, slots][x.hot[:, slots] >= 0]] = True
-    indicators = np.zeros_like(to_units) if least_scale else _indicators(x, has_values)  # a penalty is on each term
-    for slot in slots:
-        order = np.argsort(x.hot[:, slot], kind="stable")
-        columns, starts = np.unique(x.hot[order, slot], return_index=True)
-        for column, rows in interruptible(zip(columns, np.split(order, starts[1:]), strict=True)):
-            if column >= 0:
-                values = hot_values[rows, slot]
-                if (found := _center_and_scale(values, bool(indicators[:, column].any()), least_scale)) is None:
-                    return None
-                center, scale = found
-                hot_values[rows, slot] = values
-                to_units[:, column] = -center / scale * indicators[:, column]
-                to_units[column, column] = 1 / scale
-    return hot_values
+    has_values[x.dummy_columns[slots][x.dummy_columns[slots] >= 0]] = True
+    indicators = (
+        np.zeros_like(to_units) if least_scales.any() else _indicators(x, has_values)
+    )  # a penalty is on each term
+    for slot in interruptible(slots):
+        rows = np.flatnonzero(x.dummy_columns[slot] >= 0)
+        cells, cell_of_row = numbered(x.groups.owners[rows] * x.width + x.dummy_columns[slot, rows])
+        groups, columns = np.divmod(cells, x.width)
+        rows = rows[np.argsort(cell_of_row, kind="stable")]
+        values = dummy_values[slot, rows]
+        own = indicators[groups, :, columns]
+        runs = Segments(np.bincount(cell_of_row))
+        centers, scales = _centers_and_scales(values, runs, np.any(own, axis=1), least_scales[groups])
+        dummy_values[slot, rows] = values
+        to_units[groups, :, columns] = (-centers / scales)[:, None] * own
+        to_units[groups, columns, columns] = 1 / scales
+    return dummy_values
 
 
-def _rounding(x: TermMatrix, gram: np.ndarray, to_units: np.ndarray) -> np.ndarray:
+def _scaled(x: TermMatrix, least_scales: np.ndarray) -> Standardized:
+    numbers = x.numbers.copy()
+    to_units = np.tile(np.eye(x.width), (len(x.groups), 1, 1))
+    may_center = np.full(len(x.groups), x.has_intercept)
+    for column, values in interruptible(zip(x.numeric, numbers, strict=True)):
+        centers, scales = _centers_and_scales(values, x.groups, may_center, least_scales)
+        to_units[:, 0, column] = -centers / scales
+        to_units[:, column, column] = 1 / scales
+    dummy_values = _standardize_at_levels(x, to_units, least_scales) if len(x.dummy_values) else x.dummy_values
+    return Standardized(replace(x, numbers=numbers, dummy_values=dummy_values), to_units)
+
+
+def _rounding(terms: Standardized, grams: np.ndarray) -> np.ndarray:
     """The length of each standardized term's rounding errors, which go by its size before it was centred."""
-    uncentring = np.eye(len(gram)) - np.triu(to_units, 1)
-    lengths = np.sqrt(np.sum(gram @ uncentring * uncentring, axis=0))
-    return np.append(0, x.rounding * lengths[1:])
+    uncentring = np.eye(terms.x.width) - np.triu(terms.to_units, 1)
+    lengths = np.sqrt(np.sum(grams @ uncentring * uncentring, axis=1))
+    return np.insert(terms.x.rounding * lengths[:, 1:], 0, 0, axis=1)
 
 
 def _lies_within(x: TermMatrix) -> np.ndarray:
     """Item (i, j) says whether term j has all the rows that term i has, as `x:g=b` has those of `g=b`."""
-    ones = np.ones(len(x))
-    only_levels = replace(x, numbers=np.ones_like(x.numbers), hot_values=np.empty((0, 0)))
-    shared_rows, _ = only_levels.products(ones, ones, np.zeros(x.width))
+    [shared_rows] = x.with_levels_only(1).gram()
     return shared_rows == np.diagonal(shared_rows)[:, None]
 
 
-def _untangle(x: TermMatrix, to_units: np.ndarray) -> Standardized:
-    """Make each collinear term 0, and replace each nearly collinear one by what the earlier terms leave of it.
+def _untangled(terms: Standardized, squares: np.ndarray, rounding: np.ndarray) -> Standardized:
+    """In one group, make each collinear term 0, and each nearly collinear one what the earlier terms leave of it.
 
     The cube of a year is such a term. As in `ols`, they are found in double-double precision. If it is enough,
     a term of one level loses only that level's terms, so that it stays exactly 0 in all other rows.
     """
-    ones = np.ones(len(x))
-    gram, _ = x.products(ones, ones, np.zeros(x.width))
-    squares = np.diagonal(gram).copy()
-    rounding = _rounding(x, gram, to_units)[None]
-    [is_clear], _ = sweep(gram[None], NEARLY_COLLINEAR * squares[None], rounding)
-    if is_clear[squares > 0].all():
-        return Standardized(x, to_units)
-
-    exact = x.exact_products()
+    x = terms.x
+    exact = x.exact_gram()
     negligible = COLLINEAR_IN_DOUBLE_DOUBLE * squares
-    [is_kept], [inverse_root] = sweep(exact.copy()[None], negligible[None], rounding)
+    [is_kept], [inverse_root] = sweep(exact.copy()[None], negligible[None], rounding[None])
     weak = np.flatnonzero(is_nearly_collinear(inverse_root, squares))
     combinations = inverse_root[weak]
-    if len(weak) and x.hot.size:
+    if len(weak) and x.dummy_columns.size:
         is_within = _lies_within(x) & is_kept[:, None]
         for number, column in interruptible(enumerate(weak)):
             own = np.flatnonzero(is_within[: column + 1, column])
@@ -119,25 +186,33 @@ def _untangle(x: TermMatrix, to_units: np.ndarray) -> Standardized:
                 combinations[number] = 0
                 combinations[number, own] = own_root[-1]
     combinations *= np.sqrt(len(x))  # so that each makes a column with a mean square of 1
-    to_units[:, weak] = to_units @ combinations.T
-    residuals = [x.times(each) for each in interruptible(combinations)]
+    to_units = terms.to_units.copy()
+    to_units[0][:, weak] = to_units[0] @ combinations.T
+    residuals = [x.times(each[None]) for each in interruptible(combinations)]
     return Standardized(x.without(np.flatnonzero(~is_kept)).with_columns(weak, residuals), to_units)
 
 
-def standardize(x: TermMatrix, least_scale: float = 0) -> Standardized | None:
-    """None if a value is infinite, or too wild to compute beside. A `least_scale` is for a fit with a penalty."""
-    if not x.is_finite:
-        return None
-    numbers = x.numbers.copy()
-    to_units = np.eye(x.width)
-    for column, values in zip(x.numeric, numbers, strict=True):
-        if (found := _center_and_scale(values, x.has_intercept, least_scale)) is None:
-            return None
-        center, scale = found
-        to_units[0, column] = -center / scale
-        to_units[column, column] = 1 / scale
-    hot_values = _standardize_at_levels(x, to_units, least_scale) if len(x.hot_values) else x.hot_values
-    if hot_values is None:
-        return None
-    scaled = replace(x, numbers=numbers, hot_values=hot_values)
-    return Standardized(scaled, to_units) if least_scale else _untangle(scaled, to_units)  # a penalty is on each term
+def standardized_parts(
+    x: TermMatrix, least_scales: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, Standardized | None]]:
+    """The places of some groups, with their terms, or with None if a value is infinite or too wild to compute beside.
+
+    A group whose terms had to be untangled comes alone. `least_scales` are for a fit with a penalty, which is on each
+    term as it is.
+    """
+    terms = _scaled(x, np.zeros(len(x.groups)) if least_scales is None else least_scales)
+    is_usable = x.is_finite & np.isfinite(terms.to_units).all(axis=(1, 2))
+    if not is_usable.all():
+        yield np.flatnonzero(~is_usable), None
+
+    is_tangled = np.zeros(len(is_usable), bool)
+    if least_scales is None:
+        grams = terms.x.gram()
+        squares = diagonals(grams).copy()
+        rounding = _rounding(terms, grams)
+        is_clear, _ = sweep(grams, NEARLY_COLLINEAR * squares, rounding)
+        is_tangled = is_usable & (~is_clear & (squares > 0)).any(axis=1)
+        for places in interruptible(np.flatnonzero(is_tangled)[:, None]):
+            yield places, _untangled(terms[places], squares[places[0]], rounding[places[0]])
+    if len(places := np.flatnonzero(is_usable & ~is_tangled)):
+        yield places, terms[places]

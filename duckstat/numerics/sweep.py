@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckstat.numerics.double_double import Pair, add, divide, exact_sum, multiply, negate, pair_at, set_pair
+from duckstat.numerics.matrices import diagonals
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
@@ -62,8 +63,8 @@ class Swept(NamedTuple):
 
 
 def is_nearly_collinear(inverse_root: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """For each column of one swept matrix, from its sum of squares. A column that was skipped is not."""
-    return NEARLY_COLLINEAR * squares * np.diagonal(inverse_root) ** 2 > 1
+    """For each column of a swept matrix or a stack, from its sum of squares. A column that was skipped is not."""
+    return NEARLY_COLLINEAR * squares * diagonals(inverse_root) ** 2 > 1
 
 
 @inlined

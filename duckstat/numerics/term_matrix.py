@@ -1,12 +1,13 @@
-"""The values of a model's terms in each row. Only the dummies that are 1 are kept, so that levels cost no memory."""
+"""The values of a model's terms in each row of some groups. Only the dummies that are 1 are kept."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from duckstat.numerics.double_double import add, multiply, pair_at, set_pair
+from duckstat.numerics.segments import Segments
 from duckstat.numerics.sweep import ROUNDING_OF_VALUES, Rounding
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import compiled, inlined
@@ -14,72 +15,126 @@ from duckstat.runtime.threads import interruptible
 
 _VALUES_AT_ONCE = 1 << 16  # so that a block of rows stays in the processor's cache
 _ROWS_AT_ONCE = 512
+_FEW_COLUMNS = 10  # up to so many, plain loops multiply them faster than BLAS
 
 
 def _blocks(rows: int, size: int) -> Iterator[slice]:
-    return interruptible(slice(start, start + size) for start in range(0, rows, size))
+    return interruptible(slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
-@compiled
-def _weighted_means(numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    means = np.zeros(len(numbers))
-    total = weights.sum()
-    for index in range(len(numbers)):
-        weighted = 0.0
-        for row in range(len(weights)):
-            weighted = add_unordered(weighted, weights[row] * numbers[index, row])
-        means[index] = weighted / total if total else 0.0
-    return means
+class _Arrays(NamedTuple):
+    """A `TermMatrix` for compiled code."""
+
+    numeric: np.ndarray
+    numbers: np.ndarray
+    dummy_columns: np.ndarray
+    dummy_values: np.ndarray
+    starts: np.ndarray
 
 
 @inlined
-def _hot_value(hot_values: np.ndarray, row: int, slot: int) -> float:
-    return hot_values[row, slot] if len(hot_values) else 1.0
+def dummy_value(x: _Arrays, slot: int, row: int) -> float:
+    return x.dummy_values[slot, row] if len(x.dummy_values) else 1.0
 
 
-@compiled
-def _add_products(x: tuple, start: int, stop: int, weights: np.ndarray, values: np.ndarray, out: tuple) -> None:
-    """Add some rows' X'v, and their X'WX for each pair of columns in one order only."""
-    dense_columns, numbers, means, hot, hot_values = x
-    gram, products = out
-    for first in range(start, stop, _ROWS_AT_ONCE):
-        last = min(first + _ROWS_AT_ONCE, stop)
-        dense = np.ones((len(dense_columns), last - first))
-        for index in range(len(numbers)):
-            np.subtract(numbers[index][first:last], means[index], dense[index + 1])
-        dense_gram = (dense * weights[first:last]) @ dense.T
-        dense_products = dense @ values[first:last]
-        for i in range(len(dense)):
-            products[dense_columns[i]] += dense_products[i]
+@inlined
+def _dot(a: np.ndarray, b: np.ndarray, count: int) -> float:
+    total = 0.0
+    for row in range(count):
+        total = add_unordered(total, a[row] * b[row])
+    return total
+
+
+@inlined
+def _add_dense_products(
+    dense: np.ndarray, weighted: np.ndarray, columns: np.ndarray, count: int, gram: np.ndarray
+) -> None:
+    """Each has a row for each of the columns, whose first `count` items are filled."""
+    if len(columns) <= _FEW_COLUMNS:
+        for i in range(len(columns)):
             for j in range(i + 1):
-                gram[dense_columns[i], dense_columns[j]] += dense_gram[i, j]
-        for row in range(first, last):
-            for i in range(hot.shape[1]):
-                column = hot[row, i]
-                value = _hot_value(hot_values, row, i)
-                if column < 0:
-                    continue
-                products[column] += value * values[row]
-                for j in range(len(dense)):
-                    gram[column, dense_columns[j]] += value * weights[row] * dense[j, row - first]
-                for j in range(i + 1):
-                    if hot[row, j] >= 0:
-                        gram[column, hot[row, j]] += value * weights[row] * _hot_value(hot_values, row, j)
+                gram[columns[i], columns[j]] += _dot(weighted[i], dense[j], count)
+        return
+    products = np.ascontiguousarray(weighted[:, :count]) @ np.ascontiguousarray(dense[:, :count]).T
+    for i in range(len(columns)):
+        for j in range(i + 1):
+            gram[columns[i], columns[j]] += products[i, j]
+
+
+@inlined
+def _add_to_items(target: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    """A place of -1 is none."""
+    for row in range(len(places)):
+        if places[row] >= 0:
+            target[np.uint64(places[row])] += values[row]
+
+
+@inlined
+def _add_dummy_products(x: _Arrays, rows: tuple, work: tuple, gram: np.ndarray, products: np.ndarray) -> None:
+    first, last = rows
+    columns, weighted, values, scaled = work
+    for slot in range(len(x.dummy_columns)):
+        own = x.dummy_columns[slot][first:last]
+        for place in range(len(columns) + 1):  # each dense column, and then the values
+            source = weighted[place] if place < len(columns) else values
+            if len(x.dummy_values):
+                for row in range(len(own)):
+                    scaled[row] = source[row] * x.dummy_values[slot, first + row]
+                source = scaled
+            if place < len(columns):
+                _add_to_items(gram[columns[place]], own, source)
+            else:
+                _add_to_items(products, own, source)
+        for other_slot in range(slot + 1):
+            others = x.dummy_columns[other_slot][first:last]
+            for row in range(len(own)):
+                if own[row] >= 0 and others[row] >= 0:
+                    product = dummy_value(x, slot, first + row) * dummy_value(x, other_slot, first + row)
+                    gram[np.uint64(own[row]), np.uint64(others[row])] += weighted[0, row] * product
 
 
 @compiled
-def _add_exact_products(x: tuple, has_intercept: bool, gram: np.ndarray) -> None:
+def _add_products(x: _Arrays, rows: tuple, given: tuple, out: tuple) -> None:
+    """Add some rows' X'v, and their X'WX for each pair of columns in one order only."""
+    first, stop, group = rows
+    columns, weights, values, centers = given  # the columns are the intercept's and the numeric ones
+    grams, products = out
+    dense = np.ones((len(columns), _ROWS_AT_ONCE))
+    weighted = np.empty((len(columns), _ROWS_AT_ONCE))
+    scaled = np.empty(_ROWS_AT_ONCE)
+    while first < stop:
+        while x.starts[group + 1] <= first:
+            group += 1
+        last = min(first + _ROWS_AT_ONCE, stop, x.starts[group + 1])
+        own_weights = weights[first:last]
+        own_values = values[first:last]
+        for place in range(len(columns)):
+            if place:
+                numbers = x.numbers[place - 1][first:last]
+                center = centers[group, columns[place]]
+                for row in range(len(numbers)):
+                    dense[place, row] = numbers[row] - center
+            for row in range(len(own_weights)):
+                weighted[place, row] = dense[place, row] * own_weights[row]
+            products[group, columns[place]] += _dot(dense[place], own_values, last - first)
+        _add_dense_products(dense, weighted, columns, last - first, grams[group])
+        _add_dummy_products(x, (first, last), (columns, weighted, own_values, scaled), grams[group], products[group])
+        first = last
+
+
+@compiled
+def _add_exact_products(x: _Arrays, start: int, stop: int, has_intercept: bool, gram: np.ndarray) -> None:
     """Add X'X in double-double precision, to the lower triangle."""
-    numeric, numbers, hot, hot_values = x
-    columns = np.zeros(1 + len(numeric) + hot.shape[1], np.int64)  # a row's own, from the intercept's on
+    first_dummy = 1 + len(x.numeric)
+    columns: np.ndarray = np.zeros(first_dummy + len(x.dummy_columns), np.int64)  # a row's own, from the intercept's on
     values = np.full(len(columns), 1.0 if has_intercept else 0.0)
-    for row in range(len(hot)):
-        for index in range(len(numeric)):
-            columns[1 + index] = numeric[index]
-            values[1 + index] = numbers[index, row]
-        for slot in range(hot.shape[1]):
-            columns[1 + len(numeric) + slot] = hot[row, slot]
-            values[1 + len(numeric) + slot] = _hot_value(hot_values, row, slot)
+    for row in range(start, stop):
+        for index in range(len(x.numeric)):
+            columns[1 + index] = x.numeric[index]
+            values[1 + index] = x.numbers[index, row]
+        for slot in range(len(x.dummy_columns)):
+            columns[first_dummy + slot] = x.dummy_columns[slot, row]
+            values[first_dummy + slot] = dummy_value(x, slot, row)
         for a, i in enumerate(columns):
             for b, j in enumerate(columns):
                 if 0 <= j <= i:
@@ -87,106 +142,159 @@ def _add_exact_products(x: tuple, has_intercept: bool, gram: np.ndarray) -> None
 
 
 @compiled
-def _add_times(x: tuple, coefficients: np.ndarray, out: np.ndarray) -> None:
-    numeric, numbers, hot, hot_values = x
-    for first in range(0, len(out), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
-        block = out[rows]
-        for index in range(len(numbers)):
-            values = numbers[index][rows]
-            coefficient = coefficients[numeric[index]]
-            for row in range(len(block)):
-                block[row] += coefficient * values[row]
-    for row in range(len(out)):
-        for slot in range(hot.shape[1]):
-            if hot[row, slot] >= 0:
-                out[row] += coefficients[hot[row, slot]] * _hot_value(hot_values, row, slot)
+def _write_times(x: _Arrays, coefficients: np.ndarray, has_intercept: bool, out: np.ndarray) -> None:
+    for group in range(len(coefficients)):
+        own = coefficients[group]
+        for first in range(x.starts[group], x.starts[group + 1], _ROWS_AT_ONCE):
+            last = min(first + _ROWS_AT_ONCE, x.starts[group + 1])
+            block = out[first:last]
+            block[:] = own[0] if has_intercept else 0.0
+            for index in range(len(x.numbers)):
+                values = x.numbers[index][first:last]
+                coefficient = own[x.numeric[index]]
+                for row in range(len(block)):
+                    block[row] += coefficient * values[row]
+            for slot in range(len(x.dummy_columns)):
+                columns = x.dummy_columns[slot][first:last]
+                for row in range(len(block)):
+                    if columns[row] >= 0:
+                        block[row] += own[np.uint64(columns[row])] * dummy_value(x, slot, first + row)
 
 
 @dataclass(frozen=True)
 class TermMatrix:
-    """Column 0 is the intercept's, and is all zeros if there is none. The terms follow."""
+    """Column 0 is the intercept's, and is all zeros if there is none. The terms follow.
+
+    Whatever a method takes or gives for the columns, such as coefficients, has one more axis for the groups.
+    """
 
     width: int
+    groups: Segments
     numeric: np.ndarray  # the column of each row of `numbers`
     numbers: np.ndarray  # a row for each term that depends on no level
-    hot: np.ndarray  # for each row, one column from each set in which the others are 0; or -1 if all are
-    hot_values: np.ndarray  # the values in those columns, or no rows if all are 1
+    dummy_columns: np.ndarray  # a row for each set of dummies, with the one column that is not 0 there, or -1
+    dummy_values: np.ndarray  # the values in those columns, or no rows if all are 1
     has_intercept: bool = True
     rounding: Rounding = ROUNDING_OF_VALUES
+
+    @classmethod
+    def of_intercept(cls, groups: Segments) -> Self:
+        rows = groups.starts[-1]
+        return cls(
+            1, groups, np.empty(0, np.int64), np.empty((0, rows)), np.empty((0, rows), np.int32), np.empty((0, rows))
+        )
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
 
-    def __getitem__(self, rows: Any) -> Self:
-        hot_values = self.hot_values[rows] if len(self.hot_values) else self.hot_values
-        numbers, hot, hot_values = map(np.ascontiguousarray, (self.numbers[:, rows], self.hot[rows], hot_values))
-        return replace(self, numbers=numbers, hot=hot, hot_values=hot_values)
+    def of_rows(self, rows: np.ndarray | slice, groups: Segments) -> Self:
+        """Some rows, which make up these groups."""
+        numbers, columns, values = (
+            np.ascontiguousarray(each[:, rows]) if isinstance(rows, slice) else each.take(rows, axis=1)
+            for each in (self.numbers, self.dummy_columns, self.dummy_values)
+        )
+        return replace(self, groups=groups, numbers=numbers, dummy_columns=columns, dummy_values=values)
+
+    def __getitem__(self, groups: np.ndarray) -> Self:
+        taken, rows = self.groups.take(groups)
+        return self.of_rows(rows, taken)
 
     @property
-    def is_finite(self) -> bool:
-        return bool(np.isfinite(self.numbers).all() and np.isfinite(self.hot_values).all())
+    def is_finite(self) -> np.ndarray:
+        """Of each group."""
+        return ~self.groups.any(~np.isfinite(self.numbers).all(axis=0) | ~np.isfinite(self.dummy_values).all(axis=0))
 
     @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        """For compiled code."""
-        return self.numeric, self.numbers, self.hot, self.hot_values
+    def arrays(self) -> _Arrays:
+        return _Arrays(self.numeric, self.numbers, self.dummy_columns, self.dummy_values, self.groups.starts)
+
+    def with_levels_only(self, number: float) -> Self:
+        """With this number in all the numeric columns, and with every dummy's value 1."""
+        return replace(self, numbers=np.full_like(self.numbers, number), dummy_values=self.dummy_values[:0])
 
     def without(self, columns: np.ndarray) -> Self:
         """With 0 throughout these columns."""
         stays = ~np.isin(self.numeric, columns)
-        hot = np.where(np.isin(self.hot, columns), -1, self.hot)
-        return replace(self, numeric=self.numeric[stays], numbers=self.numbers[stays], hot=hot)
+        dummy_columns = np.where(np.isin(self.dummy_columns, columns), -1, self.dummy_columns)
+        return replace(self, numeric=self.numeric[stays], numbers=self.numbers[stays], dummy_columns=dummy_columns)
 
     def with_columns(self, columns: np.ndarray, values: list[np.ndarray]) -> Self:
         """With other values in these columns."""
         rest = self.without(columns)
         return replace(rest, numeric=np.append(rest.numeric, columns), numbers=np.vstack([rest.numbers, *values]))
 
-    def dense(self) -> np.ndarray:
+    def dense(self, rows: slice = slice(None)) -> np.ndarray:
         """As an ordinary matrix."""
-        matrix = np.zeros((len(self), self.width))
-        rows, slots = np.nonzero(self.hot >= 0)
+        columns = self.dummy_columns[:, rows]
+        slots, places = np.nonzero(columns >= 0)
+        matrix = np.zeros((columns.shape[1], self.width))
         matrix[:, 0] = self.has_intercept
-        matrix[:, self.numeric] = self.numbers.T
-        matrix[rows, self.hot[rows, slots]] = self.hot_values[rows, slots] if len(self.hot_values) else 1
+        matrix[:, self.numeric] = self.numbers[:, rows].T
+        matrix[places, columns[slots, places]] = (
+            self.dummy_values[:, rows][slots, places] if len(self.dummy_values) else 1
+        )
         return matrix
 
     def dense_blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """A few rows at a time."""
         for rows in _blocks(len(self), max(_VALUES_AT_ONCE // self.width, 2 * self.width)):
-            yield rows, self[rows].dense()
+            yield rows, self.dense(rows)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Xb"""
-        product = np.full(len(self), coefficients[0] if self.has_intercept else 0.0)
-        _add_times(self.arrays, np.ascontiguousarray(coefficients), product)
+        product = np.empty(len(self))
+        _write_times(self.arrays, np.ascontiguousarray(coefficients), self.has_intercept, product)
         return product
 
-    def products(self, weights: np.ndarray, values: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def products(
+        self, weights: np.ndarray, values: np.ndarray, centers: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """X'WX and X'v, once the numeric columns have lost their `centers`."""
-        weights = np.ascontiguousarray(weights, float)
-        values = np.ascontiguousarray(values, float)
-        gram = np.zeros((self.width, self.width))
-        products = np.zeros(self.width)
-        x = (np.append(0, self.numeric), self.numbers, centers[self.numeric], self.hot, self.hot_values)
+        products = np.zeros((len(self.groups), self.width))
+        halves = np.zeros((len(self.groups), self.width, self.width))
+        given = (
+            np.append(0, self.numeric),
+            np.ascontiguousarray(weights, float),
+            np.ascontiguousarray(values, float),
+            np.zeros_like(products) if centers is None else centers,
+        )
         for rows in _blocks(len(self), _VALUES_AT_ONCE):
-            _add_products(x, rows.start, min(rows.stop, len(self)), weights, values, (gram, products))
-        gram += gram.T - np.diag(np.diagonal(gram))
+            first_group = int(np.searchsorted(self.groups.starts, rows.start, side="right")) - 1
+            _add_products(self.arrays, (rows.start, rows.stop, first_group), given, (halves, products))
+        grams = halves + halves.mT
+        columns = np.arange(self.width)
+        grams[:, columns, columns] = halves[:, columns, columns]
         if not self.has_intercept:
-            gram[0] = gram[:, 0] = products[0] = 0
-        return gram, products
+            grams[:, 0] = grams[:, :, 0] = products[:, 0] = 0
+        return grams, products
 
-    def exact_products(self) -> np.ndarray:
-        """The lower triangle of X'X, in double-double precision."""
+    def gram(self) -> np.ndarray:
+        """X'X"""
+        ones = np.ones(len(self))
+        return self.products(ones, ones)[0]
+
+    def exact_gram(self) -> np.ndarray:
+        """The lower triangle of one group's X'X, in double-double precision."""
         gram = np.zeros((self.width, self.width, 2))
         for rows in _blocks(len(self), 8 * _ROWS_AT_ONCE):
-            _add_exact_products(self[rows].arrays, self.has_intercept, gram)
+            _add_exact_products(self.arrays, rows.start, rows.stop, self.has_intercept, gram)
         return gram
 
-    def centred_products(self, weights: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """X'WX, X'v and the centres: the numeric columns' weighted means if there is an intercept, and otherwise 0."""
-        centers = np.zeros(self.width)
+    def centers(self, weights: np.ndarray) -> np.ndarray:
+        """The numeric columns' weighted means if there is an intercept to take them up, and otherwise 0."""
+        centers = np.zeros((len(self.groups), self.width))
         if self.has_intercept:
-            centers[self.numeric] = _weighted_means(self.numbers, np.ascontiguousarray(weights, float))
-        return *self.products(weights, values, centers), centers
+            totals = self.groups.sums(weights)
+            totals[totals == 0] = 1
+            for column, values in zip(self.numeric, self.numbers, strict=True):
+                centers[:, column] = self.groups.weighted_sums(weights, values) / totals
+        return centers
+
+    def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The terms' weighted means and covariances, without the intercept's column."""
+        x = replace(self, has_intercept=True)
+        centers = x.centers(weights)
+        grams, _ = x.products(weights, weights, centers)
+        grams /= grams[:, :1, :1].copy()
+        offsets = grams[:, 0, 1:]
+        return centers[:, 1:] + offsets, grams[:, 1:, 1:] - offsets[:, :, None] * offsets[:, None, :]

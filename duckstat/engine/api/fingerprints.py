@@ -207,9 +207,9 @@ def _kernel_for(type: SqlType) -> Kernel:
 
 
 class Fingerprints:
-    """The tree of nodes for one type. Of a STRUCT only `fields` count, and at any depth those in `unread` do not.
+    """The tree of nodes for one type. Of a STRUCT only `fields` count, and none that is `unread`.
 
-    Of a BLOB in `by_length`, only the length counts.
+    The field `b` of the STRUCTs in the list `a` is named `a.b`. Of a BLOB in `by_length`, only the length counts.
     """
 
     def __init__(
@@ -228,13 +228,13 @@ class Fingerprints:
         self._arrays.append(np.array(nodes, _NODE))
         return self._arrays[-1].ctypes.data
 
-    def _node(self, name: str, type: SqlType, field: int, fields: Collection[str] | None = None) -> tuple:
-        children = [
-            self._node(child_name, child, index)
-            for index, (child_name, child) in enumerate(type.children)
-            if child_name not in self._unread and (fields is None or child_name in fields)
-        ]
-        kernel = _mix_lengths if name in self._by_length and type.id == Id.BLOB else _kernel_for(type)
+    def _node(self, path: str, type: SqlType, field: int, fields: Collection[str] | None = None) -> tuple:
+        children = []
+        for index, (name, child) in enumerate(type.children):
+            child_path = ".".join(filter(None, [path, name]))
+            if child_path not in self._unread and (fields is None or name in fields):
+                children.append(self._node(child_path, child, index))
+        kernel = _mix_lengths if path in self._by_length and type.id == Id.BLOB else _kernel_for(type)
         return kernel.address, type.layout.itemsize, field, self._keep(children), len(children)
 
     def of(self, vector: Handle, count: int) -> np.ndarray:

@@ -34,6 +34,20 @@ class Blocks:
     """Results that were computed for a few rows at a time: the number of rows of each block, and its results."""
 
     blocks: list[tuple[int, Any]]
+    order: np.ndarray | None = None  # each row's place among those of all blocks, if they were not taken in turn
+
+    def as_values(self, type: SqlType) -> Any:
+        """An array or a list, if each block is a plain value for one row. That is quicker to write. Otherwise None."""
+        if self.order is not None or any(rows != 1 for rows, _ in self.blocks):
+            return None
+        values = [value for _, value in self.blocks]
+        if type.is_number and all(isinstance(each, float | np.floating | None) for each in values):
+            return np.array(values, float)
+        if type.is_number and all(isinstance(each, int | np.integer | np.bool_) for each in values):
+            return np.array(values)
+        if type.id == Id.VARCHAR and all(isinstance(each, str | None) for each in values):
+            return values
+        return None
 
 
 def fields_of(type: SqlType, values: dict[str, Any]) -> list[tuple[SqlType, Any]]:
@@ -62,6 +76,8 @@ def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
         return pa.Array.from_buffers(type.arrow, count, [None], children=fields)
     if isinstance(values, Blocks):
         array = pa.concat_arrays([as_arrow(type, block, rows) for rows, block in values.blocks])
+        if values.order is not None:
+            array = arrays.take(array, values.order)
     elif isinstance(values, Lists):
         offsets = np.concatenate([[0], np.cumsum(values.lengths)]).astype(np.int64)
         buffers = [arrays.bitmap(values.is_valid), pa.py_buffer(offsets)]

@@ -106,7 +106,9 @@ class Writer:
         """Write `count` results, in any form that `as_arrow` takes, from row `offset` on. NaN becomes NULL."""
         if not count:
             return
-        if isinstance(values, Blocks):
+        if isinstance(values, Blocks) and (plain := values.as_values(type)) is not None:
+            self.write(vector, type, plain, offset, count)
+        elif isinstance(values, Blocks) and values.order is None:
             for rows, block in interruptible(values.blocks):
                 self.write(vector, type, block, offset, rows)
                 offset += rows

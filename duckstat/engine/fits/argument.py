@@ -44,7 +44,7 @@ class Scored:
 
 
 class FitArgument:
-    """Of the STRUCT, only `fields` are read. At any depth, those in `unread` make no difference to the result."""
+    """Of the STRUCT, only `fields` are read. Those in `unread`, such as `a` or `a.b`, do not change the result."""
 
     def __init__(self, name: str, argument: Argument, fields: Collection[str], unread: Collection[str]) -> None:
         self.name = name
@@ -68,11 +68,13 @@ class FitArgument:
     def field_type(self, name: str) -> SqlType | None:
         return self._types.get(name)
 
-    def read_in_each_row(self, call: Call, argument: Argument, index: int) -> None:
-        """Make a BLOB field one of the `row_columns`. Fits that differ only in its contents share a scorer."""
+    def read_in_each_row(self, call: Call, argument: Argument, index: int, is_compared: bool) -> None:
+        """Make a BLOB field one of the `row_columns`. Unless it `is_compared`, its contents do not tell fits apart."""
         name, type = self.type.children[index]
         self.row_columns.append(call.add_column(f"{self.name}.{name}", argument, field=index, is_lazy=True))
-        self._row_fields.append(name)
+        self._unread.discard(name)
+        if not is_compared:
+            self._row_fields.append(name)
         self._fields[name] = index, type
 
     def load_with(self, call: Call, load: Load) -> None:

@@ -33,6 +33,11 @@ class Stored:
     def has(self, name: str) -> bool:
         return name in self._fields and self._fields[name].is_valid
 
+    @property
+    def filled(self) -> list[str]:
+        """The names of the fields that are not NULL."""
+        return list(filter(self.has, self._fields))
+
     def require(self, *names: str) -> None:
         """These fields of a model may be NULL, but must be there."""
         for name in names:
@@ -96,7 +101,7 @@ class Stored:
         return self.number(name, ANY_NUMBER)
 
     def _numbers(self, name: str, items: pa.Array, domain: Domain, gaps: bool, allowed: str) -> np.ndarray:
-        if not _is_number(items.type):
+        if len(items) and not _is_number(items.type):
             raise self.wrong(name, allowed)
         numbers = _doubles(items)
         if not ((domain.low <= numbers) & (numbers <= domain.high) | (np.isnan(numbers) & gaps)).all():

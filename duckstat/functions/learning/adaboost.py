@@ -10,13 +10,14 @@ import numpy as np
 from duckstat.declare import INTEGER, Struct
 from duckstat.functions.learning.fitted_trees import scores_of
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
-from duckstat.functions.learning.learned import Learned, Output, score_count
+from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import LEARNING_RATE, learner
 from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.reservations import GrowingReservation
 from duckstat.functions.learning.sklearn_trees import from_adaboost
 from duckstat.functions.learning.training import Training
-from duckstat.functions.learning.tree_rows import MAX_DEPTH, N_ESTIMATORS, TREES, constant_model, shrunk, tree_rows
+from duckstat.functions.learning.tree_models import TreeModel
+from duckstat.functions.learning.tree_rows import MAX_DEPTH, N_ESTIMATORS, constant_model, shrunk, tree_rows
 from duckstat.functions.learning.trees import Ensemble
 from duckstat.modelling import CannotFit
 
@@ -58,11 +59,16 @@ def _boosted(rows: Training, n_estimators: int, learning_rate: float, max_depth:
         reservation.release()  # the class that refers to it lives until the next garbage collection
 
 
+class AdaBoost(TreeModel):
+    title = "AdaBoost"
+    measures = "n_estimators"
+
+
 @learner(
     N_ESTIMATORS.but(default=None, doc="The most trees. It stops early if one fits every row. By default 50."),
     LEARNING_RATE.but(default=1.0),
     MAX_DEPTH.but(doc="The depth of each tree. By default 1 in a classifier, and 3 in a regression."),
-    title="AdaBoost", form=TREES, chooses=("n_estimators",), fields=Struct(n_estimators=INTEGER),
+    kind=AdaBoost, chooses=("n_estimators",), fields=Struct(n_estimators=INTEGER),
 )  # fmt: skip
 def adaboost(rows: Training, n_estimators: int | None, learning_rate: float, max_depth: int | None) -> Learned:
     """A weighted vote of the trees (SAMME), or for a number, their weighted median (AdaBoost.R2).

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from duckstat.functions.learning.learned import score_count
+from duckstat.functions.learning.kinds import score_count
 from duckstat.functions.learning.reservations import GrowingReservation
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.training import Training

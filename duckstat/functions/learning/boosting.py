@@ -27,18 +27,18 @@ from duckstat.functions.learning import with_catboost, with_lightgbm, with_sklea
 from duckstat.functions.learning.boosters import Boosting
 from duckstat.functions.learning.fitted_trees import values_of_trees
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, best_constant, hold_back
-from duckstat.functions.learning.learned import Learned, Output, score_count
+from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import EARLY_STOPPING, LEARNING_RATE, learner
 from duckstat.functions.learning.libraries import import_library, import_scikit_learn
 from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.training import Training
+from duckstat.functions.learning.tree_models import TreeModel
 from duckstat.functions.learning.tree_rows import (
     MAX_DEPTH,
     MAX_LEAF_NODES,
     MIN_SAMPLES_LEAF,
     MOST_BINS,
     N_ESTIMATORS,
-    TREES,
     constant_model,
     shrunk,
     tree_rows,
@@ -166,6 +166,11 @@ def _choose_rounds(library: str, task: Boosting) -> tuple[int, Shrinkage]:
     return hold_back(rows, output, trial, _ROUNDS, quantile=_quantile_of(task), stops_early=True)
 
 
+class BoostedTrees(TreeModel):
+    title = "Gradient boosting"
+    measures = "n_estimators"
+
+
 @learner(
     N_ESTIMATORS.but(
         default=None,
@@ -174,7 +179,7 @@ def _choose_rounds(library: str, task: Boosting) -> tuple[int, Shrinkage]:
     LEARNING_RATE.but(domain=Domain("above 0 and at most 1", ABOVE_ZERO.low, 1)),
     MAX_LEAF_NODES.but(default=31, domain=whole_numbers(2, 65_536)),
     EARLY_STOPPING, LOSS, QUANTILE, LIBRARY, MAX_DEPTH, LEAF_ROWS, L2,
-    title="Gradient boosting", form=TREES, chooses=("n_estimators", "early_stopping"),
+    kind=BoostedTrees, chooses=("n_estimators", "early_stopping"),
     fields=Struct(n_estimators=INTEGER), check=_check,
 )  # fmt: skip
 def gradient_boosting(

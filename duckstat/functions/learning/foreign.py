@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import WrongCall
-from duckstat.functions.learning.learned import Learned, Output
+from duckstat.functions.learning.kinds import Learned, Output
 from duckstat.functions.learning.trees import Ensemble
 
 Levels = dict[int, list[Any]]  # of each categorical predictor, as the library's own objects

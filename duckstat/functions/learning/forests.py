@@ -4,7 +4,7 @@ Both take missing values and unseen levels. Text is split between its levels in 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from duckstat.declare.extending import SqlType, reserve
 from duckstat.declare.options import Option
 from duckstat.functions.learning.fitted_trees import scores_of, values_reached
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, hold_back
-from duckstat.functions.learning.learned import Learned, Output
+from duckstat.functions.learning.kinds import Learned, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.libraries import import_scikit_learn
 from duckstat.functions.learning.needed_levels import with_needed_levels
@@ -23,18 +23,19 @@ from duckstat.functions.learning.reservations import BYTES_OF_TREE
 from duckstat.functions.learning.rules import rules_of
 from duckstat.functions.learning.sklearn_trees import averaged, from_forest, single_tree
 from duckstat.functions.learning.training import Training
+from duckstat.functions.learning.tree_models import TreeModel
 from duckstat.functions.learning.tree_rows import (
     MAX_DEPTH,
     MAX_LEAF_NODES,
     MIN_SAMPLES_LEAF,
     N_ESTIMATORS,
-    TREES,
     TreeRows,
     constant_model,
     shrunk,
     tree_rows,
 )
 from duckstat.functions.learning.trees import Ensemble, Tree, bytes_of_leaf
+from duckstat.modelling import Description
 
 CRITERION = Choice(
     "criterion",
@@ -128,9 +129,16 @@ def _held_back_tree(rows: Training, criterion: str | None) -> Learned:
     return with_needed_levels(shrunk(_tree_to_prune(rows, criterion)(cost), shrinkage), rows.predictors)
 
 
+class DecisionTree(TreeModel):
+    title = "Decision tree"
+
+    def describe(self) -> Description:
+        return replace(super().describe(), lines=rules_of(self.contents, self.class_names))
+
+
 @learner(
     MAX_DEPTH, MIN_SAMPLES_LEAF, CRITERION, MAX_LEAF_NODES,
-    title="Decision tree", form=TREES, chooses=_LIMITS, check=_check, details=rules_of,
+    kind=DecisionTree, chooses=_LIMITS, check=_check,
 )  # fmt: skip
 def decision_tree(
     rows: Training,
@@ -229,9 +237,14 @@ def _choose_smoothing(rows: Training, count: int, options: dict[str, Any]) -> tu
     return hold_back(rows, _output(rows), trial, _PRIOR_ROWS)
 
 
+class Forest(TreeModel):
+    title = "Random forest"
+    measures = "oob_score"
+
+
 @learner(
     N_ESTIMATORS, MAX_FEATURES, MAX_DEPTH, MIN_SAMPLES_LEAF, CRITERION, MAX_LEAF_NODES,
-    title="Random forest", form=TREES, chooses=_LIMITS, fields=Struct("oob_score"), check=_check,
+    kind=Forest, chooses=_LIMITS, fields=Struct("oob_score"), check=_check,
 )  # fmt: skip
 def random_forest(
     rows: Training,

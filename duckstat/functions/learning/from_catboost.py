@@ -10,7 +10,7 @@ import numpy as np
 
 from duckstat.declare import WrongCall
 from duckstat.functions.learning.foreign import Foreign, Original, Predictions
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from duckstat.functions.learning.trees import LEAF, Ensemble, Tree, float32_thresholds
 
 _OUTPUTS = {

@@ -18,7 +18,7 @@ from duckstat.functions.learning.foreign import (
     with_unseen,
 )
 from duckstat.functions.learning.frame_categories import PASS_DATA, as_library_input, frame_categories
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.trees import Ensemble, Tree, linked_tree, slot_items
 

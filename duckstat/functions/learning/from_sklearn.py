@@ -7,7 +7,7 @@ import numpy as np
 from duckstat.declare import WrongCall
 from duckstat.functions.learning import sklearn_trees
 from duckstat.functions.learning.foreign import Foreign, Original, Predictions, is_missing, with_unseen
-from duckstat.functions.learning.learned import Learned, Output
+from duckstat.functions.learning.kinds import Learned, Output
 from duckstat.functions.learning.trees import Ensemble, slot_items
 
 _TREE_KINDS = {  # by the class's name, without its ending

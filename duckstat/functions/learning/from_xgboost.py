@@ -16,7 +16,7 @@ from duckstat.functions.learning.foreign import (
     of_both_classes,
 )
 from duckstat.functions.learning.frame_categories import PASS_DATA, as_library_input, frame_categories
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from duckstat.functions.learning.sklearn_trees import Categories
 from duckstat.functions.learning.trees import Ensemble, Tree, float32_thresholds, linked_tree, slot_items
 from duckstat.numerics.libraries import special

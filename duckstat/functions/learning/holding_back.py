@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from duckstat.declare import check_interrupt, interruptible
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from duckstat.functions.learning.linear import losses_and_slopes
 from duckstat.functions.learning.standard_rows import mean_and_sd
 from duckstat.functions.learning.training import Training

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from duckstat.declare import WrongCall
 from duckstat.functions.learning.foreign import Foreign, Predictions, is_missing
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from duckstat.functions.learning.probe_rows import Probes, probes_for
 from duckstat.functions.learning.trees import Ensemble
 

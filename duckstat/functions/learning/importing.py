@@ -14,24 +14,33 @@ from duckstat.functions.learning import from_catboost, from_lightgbm, from_sklea
 from duckstat.functions.learning.foreign import LOGISTIC_BOOSTING, Foreign
 from duckstat.functions.learning.import_check import check_import
 from duckstat.functions.learning.imported_labels import class_list, level_names
-from duckstat.functions.learning.learned import Learned, Output, identity_of, learned_kind
-from duckstat.functions.learning.linear import LINEAR
+from duckstat.functions.learning.kinds import Learned, Output
+from duckstat.functions.learning.linear import LinearModel
 from duckstat.functions.learning.needed_levels import with_needed_levels
-from duckstat.functions.learning.tree_rows import TREES
+from duckstat.functions.learning.tree_models import TreeModel
 from duckstat.functions.learning.trees import Ensemble
 from duckstat.modelling import Scorer
-from duckstat.modelling.contents import Contents, Predictor
+from duckstat.modelling.contents import Predictor
+from duckstat.modelling.fitting import identity_of
 from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.kinds import all_kinds, register_kind
 from duckstat.modelling.scores import mean_from
 from duckstat.numerics.links import Link
 
 
-def _logistic_of_trees(contents: Contents, scores: int, given: list[Column]) -> Scorer:
-    return mean_from(TREES.score(contents, scores, given), Link.LOGIT)
+class _ImportedLinear(LinearModel):
+    title = "Imported linear"
 
 
-learned_kind("linear", "Imported linear", LINEAR)
-learned_kind(LOGISTIC_BOOSTING, "Imported logistic boosting", replace(TREES, score=_logistic_of_trees))
+class _LogisticBoosting(TreeModel):
+    title = "Imported logistic boosting"
+
+    def raw_scorer(self, given: list[Column]) -> Scorer:
+        return mean_from(super().raw_scorer(given), Link.LOGIT)
+
+
+register_kind("linear", _ImportedLinear)
+register_kind(LOGISTIC_BOOSTING, _LogisticBoosting)
 
 _READERS = {"sklearn": from_sklearn, "lightgbm": from_lightgbm, "xgboost": from_xgboost, "catboost": from_catboost}
 
@@ -85,13 +94,18 @@ def _stored(foreign: Foreign, names: list[str]) -> pa.Table:
     levels = {place: level_names(own) for place, own in foreign.levels.items()}
     predictors = [Predictor(name, levels.get(place)) for place, name in enumerate(names)]
     stored = _learned(foreign, predictors).stored(predictors)
-    identity = identity_of(foreign.kind)
+    classes = _classes(foreign)
+    identity = identity_of(foreign.kind, all_kinds()[foreign.kind], classes)
     fields = {
         "kind": pa.array([identity["kind"]]),
         "version": pa.array([identity["version"]], pa.int32()),
-        **_classes(foreign),
+        **classes,
         "digest": pa.array([stored["digest"]]),
         "arrays": pa.ListArray.from_arrays([0, 1], stored["arrays"].elements),
+        "n": pa.nulls(1, pa.int64()),
+        "n_missing": pa.nulls(1, pa.int64()),
+        "note": pa.nulls(1, pa.string()),
+        "predicts": pa.array([identity["predicts"]]),
     }
     return pa.table({"model": pa.StructArray.from_arrays(list(fields.values()), list(fields))})
 

@@ -5,33 +5,30 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import Column
-from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.kinds import ExplainedModel, Learned, Output
 from duckstat.functions.learning.standard_rows import Scaling, owners_of
 from duckstat.functions.learning.training import Training
 from duckstat.modelling import Scorer
-from duckstat.modelling.contents import Contents
 from duckstat.numerics.libraries import special
 
 
-def _load(contents: Contents, scores: int) -> tuple[Scaling, np.ndarray, np.ndarray]:
-    scaling = Scaling.load(contents)
-    return scaling, contents.array("weights", scores, scaling.width), contents.array("constants", scores)
+class LinearModel(ExplainedModel):
+    def _parts(self) -> tuple[Scaling, np.ndarray, np.ndarray]:
+        scaling = Scaling.load(self.contents)
+        weights = self.contents.array("weights", self.score_count, scaling.width)
+        return scaling, weights, self.contents.array("constants", self.score_count)
 
+    def raw_scorer(self, given: list[Column]) -> Scorer:
+        scaling, weights, constants = self._parts()
+        return scaling.scorer(self.contents, given, weights, constants)
 
-def _score(contents: Contents, scores: int, given: list[Column]) -> Scorer:
-    scaling, weights, constants = _load(contents, scores)
-    return scaling.scorer(contents, given, weights, constants)
-
-
-def _explain(contents: Contents, scores: int, given: list[Column]) -> Scorer:
-    """For each score, an output with only its constant, and then one with only each predictor's weights."""
-    scaling, weights, constants = _load(contents, scores)
-    places = np.arange(-1, len(contents.predictors))  # -1 is the base's, which has no column
-    apart = weights[:, None, :] * (owners_of(contents.predictors) == places[:, None])
-    return scaling.scorer(contents, given, apart.reshape(-1, scaling.width), np.outer(constants, places < 0).ravel())
-
-
-LINEAR = Form(_score, _explain)
+    def raw_contributions(self, given: list[Column]) -> Scorer:
+        """For each score, an output with only its constant, and then one with only each predictor's weights."""
+        scaling, weights, constants = self._parts()
+        places = np.arange(-1, len(self.contents.predictors))  # -1 is the base's, which has no column
+        apart = weights[:, None, :] * (owners_of(self.contents.predictors) == places[:, None])
+        bases = np.outer(constants, places < 0).ravel()
+        return scaling.scorer(self.contents, given, apart.reshape(-1, scaling.width), bases)
 
 
 def losses_and_slopes(scores: np.ndarray, y: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from duckstat.declare import NOT_NEGATIVE, Column, Constant, Constants, Struct, WrongCall, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, hold_back
-from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.kinds import Learned, LearnedModel, Output
 from duckstat.functions.learning.learner import EARLY_STOPPING, EPOCHS, LEARNING_RATE, LOSSES, PATIENCE, learner
 from duckstat.functions.learning.libraries import import_scikit_learn
 from duckstat.functions.learning.standard_rows import Scaling, losses_field, standard_outcome, standard_rows
@@ -141,10 +141,17 @@ def _train_while_it_gains(
     return layers, losses
 
 
+class Network(LearnedModel):
+    title = "Neural network"
+
+    def raw_scorer(self, given: list[Column]) -> Scorer:
+        return _score(self.contents, self.score_count, given)
+
+
 @learner(
     HIDDEN, ALPHA, EPOCHS.but(doc="The most times to go through all the rows. By default 200."), EARLY_STOPPING,
     LEARNING_RATE.but(default=0.001, doc="The size of Adam's steps."),
-    title="Neural network", form=Form(_score), chooses=("epochs", "early_stopping"), fields=Struct(LOSSES),
+    kind=Network, chooses=("epochs", "early_stopping"), fields=Struct(LOSSES),
     check=_check, has_large_products=lambda hidden: max(hidden) > 256,
 )  # fmt: skip
 def mlp(

@@ -10,9 +10,9 @@ import numpy as np
 
 from duckstat.declare import NOT_NEGATIVE, Constant, Label, Struct, check_interrupt
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, hold_back
-from duckstat.functions.learning.learned import Learned, Output, score_count
+from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import learner
-from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
+from duckstat.functions.learning.linear import LinearModel, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import standard_rows
 from duckstat.functions.learning.training import Training
 from duckstat.numerics.libraries import scipy
@@ -71,9 +71,14 @@ def _trial(fitted: Training, x: np.ndarray) -> Iterator[np.ndarray]:
         yield x @ weights.T
 
 
+class Multinomial(LinearModel):
+    title = "Multinomial logistic"
+    measures = "log_loss"
+
+
 @learner(
     ALPHA,
-    title="Multinomial logistic", form=LINEAR, chooses=("alpha",), fields=Struct("log_loss"), check=lambda: None,
+    kind=Multinomial, chooses=("alpha",), fields=Struct("log_loss"), check=lambda: None,
     target=Label("y", doc="The class, of any type."),
 )  # fmt: skip
 def multinomial(rows: Training, alpha: float | None) -> Learned:

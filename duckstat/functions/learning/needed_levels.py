@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.functions.learning.learned import Learned
+from duckstat.functions.learning.kinds import Learned
 from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, UNSEEN, Ensemble, Tree
 from duckstat.modelling.contents import Predictor
 

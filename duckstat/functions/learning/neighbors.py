@@ -10,7 +10,7 @@ import numpy as np
 
 from duckstat.declare import NOT_NEGATIVE, Choice, Column, Constant, WrongCall, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, hold_back
-from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.kinds import Learned, LearnedModel, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import Scaling, standard_rows
 from duckstat.functions.learning.training import Training
@@ -127,7 +127,14 @@ def _choose_k(rows: Training, output: Output, weights: str) -> tuple[int, Shrink
     return hold_back(rows[:_ROWS_TO_CHOOSE], output, trial, counts)
 
 
-@learner(K, WEIGHTS, title="Nearest neighbours", form=Form(_score), chooses=("k",), check=lambda: None)
+class NearestNeighbors(LearnedModel):
+    title = "Nearest neighbours"
+
+    def raw_scorer(self, given: list[Column]) -> Scorer:
+        return _score(self.contents, self.score_count, given)
+
+
+@learner(K, WEIGHTS, kind=NearestNeighbors, chooses=("k",), check=lambda: None)
 def knn(rows: Training, k: int | None, weights: str) -> Learned:
     """The mean, or the vote, of the k fitted rows that are nearest. A `weight` scales a row's part in it.
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.functions.learning.foreign import Foreign, Levels, is_missing
-from duckstat.functions.learning.learned import Learned
+from duckstat.functions.learning.kinds import Learned
 from duckstat.functions.learning.trees import FIRST_LEVEL, LEAF, MISSING, UNSEEN, Ensemble, Tree
 
 _MOST_SPLITS = 500  # of a model with more, a random sample

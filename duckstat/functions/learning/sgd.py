@@ -10,9 +10,9 @@ import numpy as np
 
 from duckstat.declare import ABOVE_ZERO, BOOLEAN, Constant, Struct, compiled, inlined, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
-from duckstat.functions.learning.learned import Learned, Output, score_count
+from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import EPOCHS, LEARNING_RATE, LOSSES, learner
-from duckstat.functions.learning.linear import LINEAR, linear_model, losses_and_slopes
+from duckstat.functions.learning.linear import LinearModel, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import losses_field, standard_outcome, standard_rows
 from duckstat.functions.learning.training import Training
 from duckstat.modelling import CannotFit
@@ -122,9 +122,13 @@ def _descended(rows: Training, learning_rate: float | None, epochs: int, batch_s
     return _Descended(fit.weights, losses, not losses[-1] <= 2 * first_loss, 1 / (of_all + of_rows.max()))
 
 
+class GradientDescent(LinearModel):
+    title = "Gradient descent"
+
+
 @learner(
     RATE, EPOCHS.but(doc="How often to go through all the rows. By default 50."), BATCH_SIZE,
-    title="Gradient descent", form=LINEAR, chooses=("learning_rate", "epochs"),
+    kind=GradientDescent, chooses=("learning_rate", "epochs"),
     fields=Struct(LOSSES, diverged=BOOLEAN), check=lambda: None,
 )  # fmt: skip
 def sgd(rows: Training, learning_rate: float | None, epochs: int | None, batch_size: int) -> Learned:

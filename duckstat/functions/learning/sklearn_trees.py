@@ -8,7 +8,7 @@ import numpy as np
 
 from duckstat.declare import WrongCall
 from duckstat.functions.learning.foreign import is_missing
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from duckstat.functions.learning.trees import Ensemble, Tree, float32_thresholds, linked_tree
 
 Categories = Mapping[int, np.ndarray]  # for each predictor that is split by sets, the library's code of each slot

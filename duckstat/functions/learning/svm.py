@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckstat.declare import ABOVE_ZERO, INTEGER, Choice, Constant, Struct, WrongCall, interruptible
+from duckstat.declare import ABOVE_ZERO, INTEGER, Choice, Column, Constant, Struct, WrongCall, interruptible
 from duckstat.declare.extending import reserve
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, shrinkage_of
-from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.kinds import Learned, LearnedModel, Output
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.standard_rows import standard_outcome, standard_rows
 from duckstat.functions.learning.svm_scoring import KERNELS, MOST_CLASSES, class_scores, machine_scorer
 from duckstat.functions.learning.training import Training
-from duckstat.modelling import CannotFit
+from duckstat.modelling import CannotFit, Scorer
 from duckstat.numerics.libraries import scipy
 
 KERNEL = Choice("kernel", "rbf", among=KERNELS, doc="How alike two rows are. 'poly' is of degree 3.")
@@ -104,9 +104,17 @@ def _vectors_of(machine: Any, rows: Training) -> _Vectors:
     return _Vectors(rows.x[machine.support_], owners, machine.dual_coef_.T)
 
 
+class SupportVectors(LearnedModel):
+    title = "Support vector"
+    measures = "n_support"
+
+    def raw_scorer(self, given: list[Column]) -> Scorer:
+        return machine_scorer(self.contents, self.score_count, given)
+
+
 @learner(
     KERNEL, C, GAMMA,
-    title="Support vector", form=Form(machine_scorer), chooses=("c",), fields=Struct(n_support=INTEGER),
+    kind=SupportVectors, chooses=("c",), fields=Struct(n_support=INTEGER),
 )  # fmt: skip
 def svm(rows: Training, kernel: str, c: float | None, gamma: float | None) -> Learned:
     """The widest margin between each pair of classes, or a curve that stays within 0.1 standard deviations of y.

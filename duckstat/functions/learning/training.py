@@ -11,6 +11,7 @@ from duckstat.declare.extending import arrays
 from duckstat.modelling import CannotFit
 from duckstat.modelling.contents import Predictor
 from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.kept_rows import NO_ROWS
 from duckstat.modelling.numbers_as_text import refuse_numbers_as_text
 from duckstat.numerics.shuffling import shuffled_order
 
@@ -71,7 +72,7 @@ class Group:
         width = len(self.predictors)
         classes = 0 if self.classes is None else len(self.classes)
         if not self.n:
-            raise CannotFit("There are no rows to fit. Each lacks a value that is needed, or has a weight of 0.")
+            raise CannotFit(NO_ROWS)
         if classes == 1:
             raise CannotFit("y has only one class.")
         if np.isinf(self.data[width]).any():

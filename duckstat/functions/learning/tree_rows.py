@@ -7,15 +7,12 @@ import numpy as np
 
 from duckstat.declare import Constant, interruptible, whole_numbers
 from duckstat.functions.learning.holding_back import Shrinkage
-from duckstat.functions.learning.learned import Form, Learned, Output
+from duckstat.functions.learning.kinds import Learned, Output
 from duckstat.functions.learning.level_orders import order_by_outcome
 from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.training import ID, Training
-from duckstat.functions.learning.tree_scoring import tree_scorer
-from duckstat.functions.learning.tree_shap import shapley_scorer
 from duckstat.functions.learning.trees import Ensemble, Tree, slot_items
 
-TREES = Form(tree_scorer, shapley_scorer, takes_gaps=True)
 N_ESTIMATORS = Constant(
     "n_estimators", 100, domain=whole_numbers(1, 100_000), sample=("2", "2"), doc="The number of trees."
 )

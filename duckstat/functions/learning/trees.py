@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from duckstat.declare import ABOVE_ZERO, ANY_NUMBER, NOT_NEGATIVE, compiled, whole_numbers
-from duckstat.functions.learning.learned import Learned, Output
+from duckstat.functions.learning.kinds import Learned, Output
 from duckstat.modelling.contents import Contents, Predictor, damaged
 
 LEAF = -1  # in place of a node's predictor

@@ -6,7 +6,7 @@ from typing import Any
 from duckstat.declare.extending import reserve
 from duckstat.functions.learning.boosters import Boosting, Rounds
 from duckstat.functions.learning.from_catboost import ensemble_of
-from duckstat.functions.learning.learned import score_count
+from duckstat.functions.learning.kinds import score_count
 from duckstat.functions.learning.learner import PATIENCE
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.trees import Ensemble

@@ -24,68 +24,43 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.declare.extending import list_of, struct_of
-from duckstat.functions.models.coefficients import linear_of
 from duckstat.modelling import (
+    KIND,
+    VERSION,
     Batch,
     Description,
     DistinctFits,
     Frame,
-    Gives,
+    Predicts,
+    Regression,
     Scorer,
     Stored,
+    WholeModel,
     column_of,
     doubles_in,
     output_of,
     scorer,
 )
-from duckstat.modelling.frame import FORMAT_VERSION, VERSION
-from duckstat.modelling.kinds import WHOLE_MODEL, model_kind
+from duckstat.modelling.fitting import identity_of, identity_shape
+from duckstat.modelling.kinds import register_kind
 from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
 from duckstat.numerics.links import Link, mean_at
 
+MODEL = WholeModel("model", can=Regression, doc="A stored regression.")
+_FIELDS = Struct(frame_digest=BIGINT, frame=VARCHAR, weights=BLOB)
 _FRAME = struct_of(
     {
         "predictors": list_of(struct_of({"name": VARCHAR, "levels": list_of(VARCHAR)})),
         "formula": VARCHAR,
         "intercept": BOOLEAN,
         "link": INTEGER,
+        "dates": list_of(VARCHAR),
     }
 )
 
 
 def _digest(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
-
-
-def _compact(model: Stored | None) -> dict[str, Any] | None:
-    if model is None or (linear := linear_of(model)) is None:
-        return None
-    frame = linear.frame
-    about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
-    text = json.dumps(about | {"link": int(linear.link)})
-    weights = linear.weights.astype("<f8").tobytes()
-    return {
-        "kind": "compact",
-        "version": FORMAT_VERSION,
-        "frame_digest": _digest(text),
-        "frame": text,
-        "weights": weights,
-    }
-
-
-@scalar(WHOLE_MODEL, returns=Struct(Struct(kind=VARCHAR), VERSION, frame_digest=BIGINT, frame=VARCHAR, weights=BLOB))
-def compact(_: np.ndarray, model: DistinctFits) -> list[dict[str, Any] | None]:
-    """A regression cut down to what `predict` needs, in a form that a join passes on cheaply.
-
-    A join copies a whole model into every row. Make this once, on the models' side, and give it to `predict` instead.
-
-    Example:
-        WITH t AS (SELECT i % 2 AS g, i AS x, i * (g + 1) AS y FROM range(6) r(i)),
-        models AS (SELECT g, compact(ols(y, struct_pack(x))) AS model FROM t GROUP BY g)
-        SELECT g, x, predict(model, t) FROM t JOIN models USING (g) ORDER BY x
-    """
-    distinct = [_compact(each) for each in interruptible(model.fits)]
-    return [distinct[place] for place in model.which]
 
 
 class _RowWeights(NamedTuple):
@@ -115,21 +90,57 @@ def _stored_frame(model: Stored) -> Stored:
         raise model.wrong("frame", "as compact made it") from None
 
 
-def _describe(model: Stored) -> Description:
-    return Description(
-        "A compact regression", notes=["It holds only what predict needs. Summarize the model it was made from."]
-    )
+class Compact(Predicts):
+    title = "A compact regression"
+    reads = ("frame_digest",)
+    behind_digest = ("frame",)
+    row_field = "weights"
+
+    @property
+    def is_fitted(self) -> bool:
+        return True
+
+    def describe(self) -> Description:
+        return Description(
+            self.title, notes=["It holds only what predict needs. Summarize the model it was made from."]
+        )
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        """Models with one frame share it, and it reads each row's weights where they lie."""
+        about = _stored_frame(self.stored)
+        frame = Frame.load(about, about.flag("intercept"))
+        link = about.number("link", whole_numbers(0, max(Link)))
+        if (weights := next((column for column in given if column.name == "model.weights"), None)) is None:
+            raise WrongCall("model.weights must be a BLOB. Pass the fit as it was made, or fit again.")
+        width = frame.size + 1
+        if len(self.stored.blob("weights")) != 8 * width:
+            raise self.stored.wrong("weights", f"{8 * width} bytes long")
+        return _by_each_rows_weights(_RowWeights(term_inputs(frame, given), weights.use(), width, int(link)))
 
 
-@model_kind(compact, Gives.NUMBER, "frame_digest", also_reads=("frame",), describe=_describe, row_field="weights")
-def _load(model: Stored, given: list[Column]) -> Scorer:
-    """Models with one frame share a scorer, which reads each row's weights where they lie."""
-    about = _stored_frame(model)
-    frame = Frame.load(about, about.flag("intercept"))
-    link = about.number("link", whole_numbers(0, max(Link)))
-    if (weights := next((column for column in given if column.name == "model.weights"), None)) is None:
-        raise WrongCall("model.weights must be a BLOB. Pass the fit as it was made, or fit again.")
-    width = len(frame.terms) + 1
-    if len(model.blob("weights")) != 8 * width:
-        raise model.wrong("weights", f"{8 * width} bytes long")
-    return _by_each_rows_weights(_RowWeights(term_inputs(frame, given), weights.use(), width, int(link)))
+register_kind("compact", Compact)
+
+
+def _compact(stored: Stored | None) -> dict[str, Any] | None:
+    if (model := MODEL.fitted(stored)) is None:
+        return None
+    frame = model.frame
+    about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
+    text = json.dumps(about | {"link": int(model.link), "dates": frame.dates})
+    own = {"frame_digest": _digest(text), "frame": text, "weights": model.weights.astype("<f8").tobytes()}
+    return own | identity_of("compact", Compact, own)
+
+
+@scalar(MODEL, returns=Struct(KIND, VERSION, _FIELDS, identity_shape(Compact, _FIELDS.fields)))
+def compact(_: np.ndarray, model: DistinctFits) -> list[dict[str, Any] | None]:
+    """A regression cut down to what `predict` needs, in a form that a join passes on cheaply.
+
+    A join copies a whole model into every row. Make this once, on the models' side, and give it to `predict` instead.
+
+    Example:
+        WITH t AS (SELECT i % 2 AS g, i AS x, i * (g + 1) AS y FROM range(6) r(i)),
+        models AS (SELECT g, compact(ols(y, struct_pack(x))) AS model FROM t GROUP BY g)
+        SELECT g, x, predict(model, t) FROM t JOIN models USING (g) ORDER BY x
+    """
+    distinct = [_compact(each) for each in interruptible(model.fits)]
+    return [distinct[place] for place in model.which]

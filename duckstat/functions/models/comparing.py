@@ -6,32 +6,29 @@ Whether more terms explain more.
 import numpy as np
 
 from duckstat.declare import Struct, WrongCall, interruptible, scalar, spell
-from duckstat.functions.models.coefficients import linear_of, rank_of
-from duckstat.modelling import DistinctFits, Stored
+from duckstat.modelling import DistinctFits, HasCovariance, HasLikelihood, Stored, WholeModel
 from duckstat.modelling.description import as_text
-from duckstat.modelling.kinds import WHOLE_MODEL
 from duckstat.modelling.layout import Layout
 from duckstat.numerics.inference import chi2_result, f_result, ratio
 
-SMALLER = WHOLE_MODEL.but(
-    name="smaller", sample="ols({number}, struct_pack({number}))", doc="A model from `ols`, `logistic`, `glm` or `cox`."
+SMALLER = WholeModel(
+    "smaller",
+    can=HasLikelihood,
+    sample="ols({number}, struct_pack({number}))",
+    doc="A model from `ols`, `logistic`, `glm` or `cox`.",
 )
-LARGER = WHOLE_MODEL.but(
+LARGER = SMALLER.but(
     name="larger",
     sample="ols({number}, struct_pack({number}, {number}))",
     doc="A model of the same kind and rows, with more terms.",
 )
-_KINDS = ("ols", "logistic", "glm", "cox")
 
 
-def _is_penalized(model: Stored) -> bool:
-    return model.text("kind") == "logistic" and model.has("deviance") and not model.has("covariance_root")
-
-
-def _check_comparable(smaller: Stored, larger: Stored) -> None:
-    for name in ("kind", "family", "link"):
-        a, b = (model.text(name) if model.has(name) else None for model in (smaller, larger))
-        if a != b:
+def _check_comparable(inner: HasLikelihood, outer: HasLikelihood) -> None:
+    smaller = inner.stored
+    larger = outer.stored
+    for name in ("kind", *outer.same_setting):
+        if (a := smaller.text(name)) != (b := larger.text(name)):
             raise WrongCall(f"the models' {name} is {spell(a)} and {spell(b)}, but must be the same.")
     rows = [model.figure("n") for model in (smaller, larger)]
     if rows[0] != rows[1]:
@@ -40,25 +37,25 @@ def _check_comparable(smaller: Stored, larger: Stored) -> None:
             "A gap in a predictor drops its row, so fit both on the rows that the larger one can use."
         )
     means = [model.figure("outcome_mean") for model in (smaller, larger)]
-    if abs(means[0] - means[1]) > 1e-10 * max(np.abs(means).max(), np.nan_to_num(smaller.figure("residual_sd"))):
+    if abs(means[0] - means[1]) > 1e-10 * max(
+        np.abs(means).max(), np.sqrt(np.nan_to_num(inner.estimated_dispersion or 0))
+    ):
         raise WrongCall(f"the models were fitted on different rows, outcomes or weights: y's mean is {spell(means)}.")
-    for model in (smaller, larger):
-        if model.has("se") and model.text("se") != "classic":
+    for model in (inner, outer):
+        if isinstance(model, HasCovariance) and model.is_robust:
             raise WrongCall(
                 "the test assumes classic errors, but a model has robust ones. Use the p-values of the added terms in "
                 "the larger model. Leave out se and cluster only if the classic errors can be trusted."
             )
-        if _is_penalized(model):
+        if model.is_penalized:
             raise WrongCall("a model is penalized, so it has no test. Fit both without alpha.")
 
 
-def _check_same_null_model(smaller: Stored, larger: Stored) -> None:
+def _check_same_null_model(smaller: HasLikelihood, larger: HasLikelihood) -> None:
     """Fits of the same outcomes agree once their terms are left out."""
-    if larger.has("theta"):  # each negative binomial measures its null deviance with its own theta
-        return
-    for name in ("n_events", "null_log_likelihood", "null_deviance"):
-        a = smaller.figure(name)
-        b = larger.figure(name)
+    for name in larger.same_rows:
+        a = smaller.stored.figure(name)
+        b = larger.stored.figure(name)
         if abs(a - b) > 1e-6 * max(abs(a), abs(b), 1):
             raise WrongCall(
                 f"the models were fitted on different outcomes, weights or exposures: {name} is {spell([a, b])}."
@@ -91,39 +88,28 @@ def _check_nested(smaller: Layout, larger: Layout) -> None:
             )
 
 
-def _has_dispersion(model: Stored) -> bool:
-    return model.text("kind") == "ols" or bool(np.isfinite(model.figure("df_tests")))
-
-
-def _misfit(model: Stored) -> float:
-    """What the test compares: the residual sum of squares, the deviance, or minus twice the log-likelihood."""
-    if model.text("kind") == "ols":
-        return model.figure("residual_sd") ** 2 * model.figure("df_resid")
-    return model.figure("deviance") if _has_dispersion(model) else -2 * model.figure("log_likelihood")
-
-
-def _compare(smaller: Stored | None, larger: Stored | None) -> dict[str, float] | None:
-    if smaller is None or larger is None:
+def _compare(stored_smaller: Stored | None, stored_larger: Stored | None) -> dict[str, float] | None:
+    if stored_smaller is None or stored_larger is None:
         return None
-    inner = linear_of(smaller, _KINDS)
-    outer = linear_of(larger, _KINDS)
+    smaller = SMALLER.load(stored_smaller)
+    larger = LARGER.load(stored_larger)
     _check_comparable(smaller, larger)
-    if inner is None or outer is None:
+    if not smaller.is_fitted or not larger.is_fitted:
         return {}
-    if inner.frame.intercept == outer.frame.intercept:
+    if smaller.frame.intercept == larger.frame.intercept:
         _check_same_null_model(smaller, larger)
-    df = rank_of(larger) - rank_of(smaller)
-    gain = _misfit(smaller) - _misfit(larger)
+    df = larger.rank - smaller.rank
+    gain = smaller.misfit - larger.misfit
     if df < 0:
         raise WrongCall(f"smaller has {-df} more coefficients than larger. Swap them.")
-    _check_nested(inner.frame.layout, outer.frame.layout)
-    if df > 0 and gain < -1e-6 * abs(_misfit(smaller)):
+    _check_nested(smaller.frame.layout, larger.frame.layout)
+    if df > 0 and gain < -1e-6 * abs(smaller.misfit):
         raise WrongCall("larger fits worse than smaller, so its terms do not include the smaller one's, as they must.")
-    if _has_dispersion(larger):
-        dispersion = larger.figure("dispersion") if larger.has("dispersion") else larger.figure("residual_sd") ** 2
-        test = f_result(ratio(ratio(max(gain, 0), df), dispersion), np.array(df), np.array(larger.figure("df_resid")))
-    else:
+    if (dispersion := larger.estimated_dispersion) is None:
         test = chi2_result(np.array(gain), np.array(df))
+    else:
+        df_resid = np.array(larger.stored.figure("df_resid"))
+        test = f_result(ratio(ratio(max(gain, 0), df), dispersion), np.array(df), df_resid)
     return {name: float(test[name]) for name in ("statistic", "df", "p_value")}
 
 

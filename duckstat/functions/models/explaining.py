@@ -25,52 +25,54 @@ from duckstat.declare import (
     scalar,
     spell,
 )
-from duckstat.declare.extending import SqlType, plain
+from duckstat.declare.extending import SqlType
 from duckstat.declare.options import Option
 from duckstat.modelling import (
     NEW_PREDICTORS,
+    AppliedModel,
     Batch,
     DistinctFits,
-    Gives,
+    Explains,
     Nested,
     Scored,
     Scorer,
     Stored,
+    WeighsTerms,
+    WholeModel,
     applies_fit,
     block_of,
     output_of,
     outputs_of,
     scorer,
 )
-from duckstat.modelling.kinds import WHOLE_MODEL, Model, all_kinds, kind_of
 
-_BY_CONTRIBUTIONS = (
-    "Centre any number that is in an interaction, and compare how far each term's contribution varies: "
-    "SELECT key, stddev(value) "
-    "FROM (SELECT unnest(map_entries(contributions(model, t).terms), recursive := true) FROM t, fit) GROUP BY key"
+WEIGHED = WholeModel(
+    "model",
+    can=WeighsTerms,
+    made_by="gradient_boosting",
+    wanted="a regression, a model of trees, or from sgd or multinomial",
+    instead="Try plot.partial_dependence.",
+    doc="A regression, a model of trees, or one from `sgd` or `multinomial`.",
 )
 
 
-def _ranked(model: Stored | None) -> Rows | None:
-    if model is None:
+def _ranked(stored: Stored | None) -> Rows | None:
+    if (model := WEIGHED.fitted(stored)) is None:
         return None
-    importance = kind_of(model).importance
-    if importance is None or (weights := importance(model)) is None:
-        mend = _BY_CONTRIBUTIONS if kind_of(model).explain else "Try plot.partial_dependence"
-        raise WrongCall(
-            f"model.kind is {spell(model.text('kind'))}, but must be one of trees, sgd or multinomial. {mend}."
-        )
-    total = sum(weights.values())
-    terms = sorted(weights, key=lambda term: -weights[term])
+    weights = model.importance()
+    total = np.nansum(list(weights.values()))
+    terms = sorted(weights, key=lambda term: -np.nan_to_num(weights[term], nan=np.inf))
     return [{"term": term, "estimate": weights[term] / total if total else None} for term in terms] or None
 
 
-@scalar(WHOLE_MODEL.but(made_by="gradient_boosting"), returns=Table("term estimate"))
+@scalar(WEIGHED, returns=Table("term estimate"))
 def feature_importance(_: np.ndarray, model: DistinctFits) -> list[Rows | None]:
     """Each predictor's share in a model, largest first. The shares add up to 1, and text counts once for all levels.
 
     In trees it is the share of the loss that the predictor's splits removed, which flatters a predictor with many
-    values. In `sgd` and `multinomial` it goes by the standard deviation of what the predictor adds.
+    values. In a regression, `sgd` and `multinomial` it goes by the standard deviation of what the predictor adds, on
+    the scale of the link. An interaction gets only what its own lower terms cannot fit. A term that is `separated` has
+    no finite share, so it comes first, with NULL.
 
     Example:
         SELECT feature_importance(decision_tree(3 * a + b, struct_pack(a, b), max_depth := 4))
@@ -93,7 +95,7 @@ class _AnyLabel(Option):
 CLASS = _AnyLabel(
     "label", None, doc="The class to explain. By default the second of two, or else each row's likeliest."
 )
-MODEL = Model("model", made_by="ols", doc="A regression, a model of trees, or one from `sgd` or `multinomial`.")
+MODEL = AppliedModel("model", can=Explains, wanted=WEIGHED.wanted, instead=WEIGHED.instead, doc=WEIGHED.doc)
 _LIKELIEST = -1
 _BLOCK = 64
 
@@ -116,12 +118,11 @@ def _of_one_class(fit: _Chosen, batch: Batch) -> None:
                 output_of(block, part)[row] = fit.sign * parts[place, part, row]
 
 
-def _place_of(label: Any, model: Stored, gives: Gives) -> int:
-    if gives == Gives.NUMBER:
+def _place_of(label: Any, classes: list[Any]) -> int:
+    if not classes:
         if label is not None:
             raise WrongCall(f"label is {spell(label)}, but the model is no classifier. Leave it out.")
         return 0
-    classes = [False, True] if gives == Gives.LOG_ODDS else list(map(plain, model.labels("classes")))
     if label is None:
         return 1 if len(classes) == 2 else _LIKELIEST
     if label not in classes:
@@ -150,24 +151,21 @@ def contributions(model: Stored, predictors: list[Column], label: Any) -> Scorer
     add up to the log-odds, or with more than two classes, to the class's score before the softmax. In `glm` and `cox`
     they are on the scale of the link.
 
-    Trees get Shapley values by TreeSHAP, and `base` is their mean over the fitted rows. That takes time in proportion
-    to all their nodes, so a large forest may need a second for each row. In a regression such as `ols`, `base` is the
-    intercept and a term is its coefficient times its value. `sgd` and `multinomial` measure numbers from their means.
+    `base` is the mean over the fitted rows, so each term says how this row differs from the average one. In a
+    regression, a term is its coefficient times its value less its mean. Trees get Shapley values by TreeSHAP. That
+    takes time in proportion to all their nodes, so a large forest may need a second for each row.
 
     Example:
         SELECT contributions(decision_tree(3 * a + b, struct_pack(a, b), max_depth := 4), {a: 3, b: 0})
         FROM range(4) s(a), range(4) t(b)
     """
-    kind = kind_of(model)
-    if kind.explain is None:
-        *others, last = (name for name, each in all_kinds().items() if each.explain)
-        raise WrongCall(f"model is from {model.text('kind')}, but must be from {', '.join(others)} or {last}.")
-    if (parts := kind.explain(model, predictors)) is None:
+    if (fitted := MODEL.fitted(model)) is None:
         return None
-    place = _place_of(label, model, kind.gives)
+    parts = fitted.contributions(predictors)
+    place = _place_of(label, fitted.explained_classes)
     width = 1 + len(parts.notes)
     sign = 1
-    if kind.gives != Gives.NUMBER and parts.width == width:  # it has only the second class's log-odds
+    if fitted.explained_classes and parts.width == width:  # it has only the second class's log-odds
         sign = 1 if place == 1 else -1
         place = 0
     chosen = _Chosen(parts.nested, width, place, sign)

@@ -5,6 +5,7 @@ Regression for counts, rates, shares and skewed amounts. The fit keeps the rows 
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +14,8 @@ from duckstat.declare import (
     ANY_NUMBER,
     BOOLEAN,
     CONFIDENCE,
+    PRECISION,
     VARCHAR,
-    WEIGHT,
-    Blocks,
     Choice,
     Column,
     Domain,
@@ -25,40 +25,45 @@ from duckstat.declare import (
     Struct,
     Values,
     WrongCall,
-    aggregate,
     spell,
 )
-from duckstat.functions.models.coefficients import (
+from duckstat.modelling import (
+    FORMULA,
+    FRAME,
+    PREDICTORS,
     RESPONSE,
-    SEPARATION,
-    SEPARATION_FIELDS,
+    TERM_MOMENTS,
     TESTED,
-    Linear,
-    linear_kind,
-    load_linear,
+    VERSION,
+    Description,
+    HasLikelihood,
+    HasResiduals,
+    MaySeparate,
+    Roles,
+    Scorer,
+    Stored,
+    Terms,
+    framed_rows,
+    model,
 )
-from duckstat.functions.models.describing import describe_regression
-from duckstat.functions.models.errors import CLUSTER, SE, UNCERTAINTY, Outcomes, check_errors, rows_and_outcomes
-from duckstat.functions.models.likelihood_models import LIKELIHOOD_MEASURES, fit_groups, likelihood_model
-from duckstat.modelling import FORMULA, PREDICTORS, Description, Stored, Terms
-from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
-from duckstat.modelling.framing import FramedRows
+from duckstat.modelling.coefficients import SEPARATION
+from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.likelihood_fits import LIKELIHOOD_MEASURES, likelihood_fits
+from duckstat.modelling.regression import YesOrNo
+from duckstat.modelling.standard_errors import CLUSTER, FOR_DIAGNOSIS, SE, UNCERTAINTY, check_errors
 from duckstat.numerics.families import (
+    Binomial,
     Family,
     Gamma,
     Gaussian,
     InverseGamma,
     Logit,
-    NegativeBinomial,
     Poisson,
     Probit,
     QuasiPoisson,
 )
-from duckstat.numerics.likelihood import Estimates, maximum_likelihood
 from duckstat.numerics.links import Link
-from duckstat.numerics.term_matrix import TermMatrix
-
-_MOST_ROUNDS = 100  # of fitting theta and the coefficients in turn
+from duckstat.numerics.negative_binomial import NegativeBinomial, fit_with_theta
 
 
 @dataclass(frozen=True)
@@ -69,11 +74,12 @@ class _Family:
 
 
 _COUNT = Domain("0 or more", 0)
+_POSITIVE = Domain("above 0", math.ulp(0))
 _FAMILIES = {
     "poisson": _Family("Poisson regression", {"log": Poisson}, _COUNT),
     "quasipoisson": _Family("Quasi-Poisson regression", {"log": QuasiPoisson}, _COUNT),
     "negative_binomial": _Family("Negative binomial regression", {"log": NegativeBinomial}, _COUNT),
-    "gamma": _Family("Gamma regression", {"log": Gamma, "inverse": InverseGamma}, Domain("above 0", math.ulp(0))),
+    "gamma": _Family("Gamma regression", {"log": Gamma, "inverse": InverseGamma}, _POSITIVE),
     "binomial": _Family(
         "Binomial regression",
         {"logit": Logit, "probit": Probit},
@@ -91,6 +97,7 @@ LINK = Choice(
     sample="",
     doc="By default `'log'`, but `'logit'` for binomial and `'identity'` for gaussian.",
 )
+_WEIGHT = PRECISION.but(doc=f"{PRECISION.doc} For `'binomial'`, it is the number of trials.")
 EXPOSURE = Number(
     "exposure", None, domain=ABOVE_ZERO, doc="The time or size over which y was counted. The link must be log."
 )
@@ -119,47 +126,79 @@ def _check_outcomes(y: np.ndarray, family: str) -> None:
         )
 
 
-def _alternate(x: TermMatrix, family: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
-    """From the family's theta, estimate theta and the coefficients in turn. Each hardly depends on the other."""
-    fit = maximum_likelihood(x, family)
-    for _ in range(_MOST_ROUNDS):
-        if fit.eta is None:
-            return replace(family, theta=np.nan), fit
-        theta = family.best_theta(fit.eta)
-        if theta == family.theta or abs(theta / family.theta - 1) < 1e-9 * max(1, theta):
-            return family, fit
-        family = replace(family, theta=theta)
-        fit = maximum_likelihood(x, family, near=fit)
-    return family, replace(fit, converged=False)
+class Glm(YesOrNo, HasResiduals, HasLikelihood):
+    title = "Generalized linear model"
+    reads = (*MaySeparate.reads, "family", "link")
+    measures = "deviance null_deviance df_resid dispersion theta aic"
+    same_setting = ("family", "link")
+
+    def __init__(self, stored: Stored) -> None:
+        super().__init__(stored)
+        self._family_name = stored.text("family", _FAMILIES)
+        links = _FAMILIES[self._family_name].links
+        link = stored.text("link", links)
+        self.family = links[link]
+        self.link = self.family.link
+        self.ratio_name = {"log": "ratio" if self._family_name == "gamma" else "rate_ratio", "logit": "odds_ratio"}.get(
+            link, ""
+        )
+        # Each negative binomial measures its null deviance with its own theta.
+        self.same_rows = () if self.family is NegativeBinomial else ("null_deviance",)
+
+    @property
+    def explained_classes(self) -> list[Any]:
+        return super().explained_classes if issubclass(self.family, Binomial) else []
+
+    def log_chances(self, given: list[Column]) -> Scorer:
+        if not issubclass(self.family, Binomial):
+            raise WrongCall(f"model.family is {spell(self._family_name)}, but must be 'binomial'. Use predict.")
+        return super().log_chances(given)
+
+    @property
+    def dispersion(self) -> float:
+        return self.stored.figure("dispersion")
+
+    @property
+    def theta(self) -> float:
+        return self.stored.number("theta", _POSITIVE) if self.family is NegativeBinomial else np.nan
+
+    @property
+    def has_exposure(self) -> bool:
+        return self.stored.has("has_exposure") and self.stored.flag("has_exposure")
+
+    @property
+    def estimated_dispersion(self) -> float | None:
+        return self.dispersion if self.family.has_dispersion else None
+
+    @property
+    def misfit(self) -> float:
+        return self.stored.figure("deviance") if self.family.has_dispersion else super().misfit
+
+    def describe(self) -> Description:
+        title = f"{_FAMILIES[self._family_name].title} with the {self.link.name.lower()} link"
+        return replace(super().describe(), title=title)
 
 
-def _log_likelihood(family: NegativeBinomial, fit: Estimates) -> float:
-    return -np.inf if fit.eta is None else family.log_likelihood(fit.eta, family.deviance(fit.eta))
+def _with_theta(fields: Fields, family: Family) -> Fields:
+    if not isinstance(family, NegativeBinomial):
+        return fields
+    return fields | {"theta": np.where(np.isnan(fields["deviance"]), np.nan, family.theta)}
 
 
-def _fit_with_theta(x: TermMatrix, poisson: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
-    """A Poisson fit that bends to a wild count can be a local maximum, so it is checked from a second start."""
-    family, fit = _alternate(x, poisson)
-    if family.theta == np.inf:
-        other_family, other_fit = _alternate(x, replace(poisson, theta=1.0))
-        if _log_likelihood(other_family, other_fit) > _log_likelihood(family, fit) + 1e-6:
-            return other_family, other_fit
-    return family, fit
-
-
-@aggregate(
-    RESPONSE, PREDICTORS, FAMILY, LINK, WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA,
-    state=Values(PREDICTORS, RESPONSE, WEIGHT, EXPOSURE, CLUSTER),
+@model(
+    RESPONSE, PREDICTORS, FAMILY, LINK, _WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA,
+    kind=Glm,
+    state=Values(PREDICTORS, RESPONSE, _WEIGHT, EXPOSURE, CLUSTER),
     returns=Struct(
         Struct(coefficients=TESTED), LIKELIHOOD_MEASURES, "dispersion theta log_likelihood df_resid",
         Struct(converged=BOOLEAN), "n", Struct(family=VARCHAR, link=VARCHAR), FOR_PREDICT, VERSION, SEPARATION,
-        WITH_FORMULA, UNCERTAINTY,
+        WITH_FORMULA, UNCERTAINTY, "n_missing", FOR_DIAGNOSIS, Struct(has_exposure=BOOLEAN), FRAME, TERM_MOMENTS,
     ),
     check=_check,
-    counts_missing=True,
 )  # fmt: skip
 def glm(
     samples: Samples,
+    y: list[Column],
     predictors: Terms,
     family: str,
     link: str | None,
@@ -168,7 +207,7 @@ def glm(
     se: str,
     cluster: list[Column],
     confidence: float,
-) -> Blocks:
+) -> Fields:
     """A generalized linear model, as R's `glm` fits it. `predict` gives the mean of y, for one unit of exposure.
 
     For `'binomial'`, y is the share of successes and `weight` the number of trials, and the link may be `'probit'`.
@@ -183,35 +222,12 @@ def glm(
         FROM (VALUES (3, true, 10), (9, true, 20), (2, false, 15), (4, false, 40)) t(claims, young, years)
     """
     link = _link_of(family, link)
-
-    def model(rows: FramedRows, outcomes: Outcomes) -> Fields:
-        _check_outcomes(outcomes.y, family)
-        offset = np.zeros(len(outcomes.y)) if outcomes.exposure is None else np.log(outcomes.exposure)
-        likelihood = _FAMILIES[family].links[link](outcomes.y, outcomes.weights, offset)
-        fields = {}
-        if isinstance(likelihood, NegativeBinomial):
-            likelihood, fit = _fit_with_theta(rows.x, likelihood)
-            fields["theta"] = likelihood.theta
-        else:
-            fit = maximum_likelihood(rows.x, likelihood)
-        return (
-            likelihood_model("glm", rows, outcomes, likelihood, fit, se, confidence)
-            | fields
-            | {"family": family, "link": link}
-        )
-
-    return fit_groups(samples, rows_and_outcomes(samples, predictors, weight, cluster, exposure), model)
-
-
-def _describe(model: Stored) -> Description:
-    family = model.text("family", _FAMILIES)
-    link = model.text("link", _LINKS)
-    ratio_name = {"log": "ratio" if family == "gamma" else "rate_ratio", "logit": "odds_ratio"}.get(link, "")
-    measures = "deviance null_deviance df_resid dispersion theta aic"
-    return describe_regression(model, f"{_FAMILIES[family].title} with the {link} link", measures, ratio_name)
-
-
-@linear_kind(glm, _describe, also_reads=("family", "link", *SEPARATION_FIELDS))
-def _load(model: Stored) -> Linear | None:
-    link = model.text("link", _FAMILIES[model.text("family", _FAMILIES)].links)
-    return load_linear(model, link=Link[link.upper()])
+    batches = framed_rows(samples, predictors, Roles(y, weight, exposure, cluster))
+    for rows in batches:
+        _check_outcomes(rows.y, family)
+    outcomes = _FAMILIES[family].links[link]
+    if outcomes is NegativeBinomial:
+        fields = likelihood_fits(batches, samples.threads, Poisson, se, confidence, _with_theta, solver=fit_with_theta)
+    else:
+        fields = likelihood_fits(batches, samples.threads, outcomes, se, confidence, _with_theta)
+    return fields | {"family": family, "link": link, "has_exposure": bool(exposure)}

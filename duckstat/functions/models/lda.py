@@ -4,49 +4,81 @@ A classifier of up to 1,000 classes, from each class's co-moments, so memory doe
 only `classes`, `priors` and `n` are filled.
 """
 
+from typing import ClassVar, NamedTuple
+
 import numpy as np
 
-from duckstat.declare import LABEL, Blocks, Cells, Column, Fields, Products, Struct, aggregate, lists_of
+from duckstat.declare import LABEL, Cells, Column, Fields, Products, Struct, interruptible, lists_of
 from duckstat.declare.matching import covariance_of
+from duckstat.declare.vocabulary import NAMED_WEIGHT
 from duckstat.functions.models.classes import (
     CLASSES,
     MATRIX,
     ClassCells,
-    class_products,
+    ClassMeans,
+    class_state,
     classifiers,
-    describe_classes,
-    stored_priors,
+    matrices,
+    require_terms,
 )
-from duckstat.modelling import PREDICTORS, Description, Frame, Gives, Scorer, Stored, Terms, linear_scorer
-from duckstat.modelling.frame import FOR_PREDICT, NO_TERM, VERSION
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import (
+    FRAME,
+    OPTIONAL,
+    PREDICTORS,
+    VERSION,
+    CannotFit,
+    Scorer,
+    Terms,
+    linear_scorer,
+    model,
+    notes_where,
+)
+from duckstat.modelling.frame import FOR_PREDICT
+from duckstat.modelling.predictors import NAMED_FORMULA
 from duckstat.numerics.least_squares import without_outcome
-from duckstat.numerics.matrices import inverse_root
-from duckstat.numerics.sweep import is_nearly_collinear
+from duckstat.numerics.matrices import diagonals, inverse_root
+from duckstat.numerics.products import Placing
+from duckstat.numerics.sweep import NEARLY_COLLINEAR, exact_roots, is_nearly_collinear, sweep
+
+_NOTHING_VARIES = "No predictor varies."
 
 
-def _means_and_scatter(group: ClassCells, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's mean of each term, and the sums of products of the deviations from those means.
+class _AboutClasses(NamedTuple):
+    """A class's origin is its mean of each plain term, and 0 for a term that depends on levels."""
 
-    Each row of `basis` is a combination of the numeric predictors, which takes the place of one.
-    """
-    cells = group.cells
-    classes = group.classes
-    frame = group.frame
-    means = np.zeros((len(classes.n), len(frame.terms)))
-    scatter = np.zeros((len(frame.terms),) * 2)
-    if frame.level_ranges:
-        deviations = (cells.origin - classes.origin[group.cell_class]) + (cells.rest - classes.rest[group.cell_class])
-        products, _, _ = frame.matrix(basis @ deviations.T, group.cell_levels).centred_products(cells.n, cells.n)
-        counts = np.zeros_like(means)
-        has_term = frame.term_of_level != NO_TERM
-        counts[:, frame.term_of_level[has_term]] = group.level_counts()[:, has_term]
-        means = counts / classes.n[:, None]
-        scatter = products[1:, 1:] - means.T @ counts
-    root = classes.pooled_scatter_root() @ basis.T
-    means[:, frame.numeric_terms] = classes.mean @ basis.T
-    scatter[np.ix_(frame.numeric_terms, frame.numeric_terms)] = root.T @ root
-    return means, (scatter + scatter.T) / 2
+    origins: np.ndarray
+    offsets: np.ndarray  # of each class's mean from there
+    sums: np.ndarray  # each group's products of the terms less their class's origin, in double-double precision
+
+
+def _about_classes(batch: ClassCells) -> _AboutClasses:
+    coding = batch.frames.coding
+    plain = len(coding.numeric_terms)
+    class_origins = batch.classes.mean
+    class_origins[:, plain:] = 0
+    cells = batch.table.cells.about(class_origins[batch.owners])
+    shared = batch.table.placing_of_shared(coding.numeric_terms)
+    slots = batch.table.placing_of_slots(coding, coding.layout.level_slots)
+    placing = Placing(np.append(shared.sources, slots.sources), np.hstack([shared.places, slots.places]))
+    sums = np.zeros((len(batch.places), coding.size + 1, coding.size + 1, 2))
+    cells.add_blocks_to(sums, batch.table.groups.owners, placing, placing)
+
+    totals = np.zeros((len(class_origins), coding.size + 2))  # the last column takes what goes to no term
+    np.add.at(totals, (batch.owners[:, None], placing.places), cells.sums[:, 0, placing.sources, 0])
+    origins = np.zeros((len(class_origins), coding.size))
+    origins[:, coding.numeric_terms] = class_origins[:, :plain]
+    offsets = totals[:, 1:-1] / totals[:, :1]
+    return _AboutClasses(batch.by_group(origins), batch.by_group(offsets), sums[:, 1:, 1:])
+
+
+def _within_and_between(
+    priors: np.ndarray, origins: np.ndarray, offsets: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The covariances within the classes and between them. `squares` are the mean products about the origins."""
+    within = squares - offsets.mT * priors[..., None, :] @ offsets
+    deviations = (origins - origins[..., :1, :]) + offsets
+    deviations -= priors[..., None, :] @ deviations
+    return (within + within.mT) / 2, deviations.mT * priors[..., None, :] @ deviations
 
 
 def _keeping_perfect_predictors(within: np.ndarray, between: np.ndarray) -> np.ndarray:
@@ -62,43 +94,84 @@ def _keeping_perfect_predictors(within: np.ndarray, between: np.ndarray) -> np.n
     return within + 1e-8 * directions @ directions.T
 
 
-def _means_and_covariance(group: ClassCells, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    means, scatter = _means_and_scatter(group, basis)
-    deviations = means - means[0]
-    deviations -= group.priors @ deviations
-    between = deviations.T * group.priors @ deviations
-    return means, _keeping_perfect_predictors(scatter / group.classes.n.sum(), between)
+def _covariances(batch: ClassCells, about: _AboutClasses) -> np.ndarray:
+    squares = about.sums[..., 0] / batch.sizes.sum(axis=1)[:, None, None]
+    within, between = _within_and_between(batch.priors, about.origins, about.offsets, squares)
+    variances = diagonals(within) + diagonals(between)
+    is_clear, _ = sweep(within.copy(), NEARLY_COLLINEAR * variances)
+    for group in interruptible(np.flatnonzero((~is_clear & (variances > 0)).any(axis=1))):
+        within[group] = _keeping_perfect_predictors(within[group], between[group])
+    return within
 
 
-def _whitening(group: ClassCells) -> np.ndarray | None:
-    """The field `whitening`, if numbers are so nearly collinear that a covariance in doubles would lose one."""
-    total = group.classes.pooled(np.zeros(len(group.priors), np.int64), 1)
-    rounding = np.broadcast_to(group.frame.rounding, len(group.frame.terms))[group.frame.numeric_terms]
-    basis = without_outcome(total, rounding).inverse_root[0, 1:, 1:]
-    if not is_nearly_collinear(basis, np.diagonal(total.scatter[0])).any():
-        return None
-    _, covariance = _means_and_covariance(group, basis)
-    if (whiten := inverse_root(covariance, drop_singular=True)) is None:
-        return None
-    whiten[:, group.frame.numeric_terms] = whiten[:, group.frame.numeric_terms] @ basis
-    return np.pad(whiten, [(0, len(covariance) - len(whiten)), (0, 0)])
+def _whitenings(batch: ClassCells, about: _AboutClasses) -> np.ndarray:
+    """The field `whitening` where numbers are so nearly collinear that a covariance in doubles would lose one."""
+    coding = batch.frames.coding
+    numeric = coding.numeric_terms
+    whitenings = np.full((len(batch.places), coding.size, coding.size), np.nan)
+    total = batch.table.cells.pooled(batch.table.groups.owners, len(batch.places))
+    total = Products(total.origin[:, : len(numeric)], total.sums[:, : len(numeric) + 1, : len(numeric) + 1])
+    rounding = np.broadcast_to(coding.rounding, coding.size)[numeric]
+    bases = without_outcome(total, rounding).inverse_root[:, 1:, 1:]
+    for group in interruptible(np.flatnonzero(is_nearly_collinear(bases, diagonals(total.scatter)).any(axis=1))):
+        basis = np.eye(coding.size)  # each row is a combination of the terms, which takes the place of one
+        basis[np.ix_(numeric, numeric)] = bases[group]
+        root = exact_roots(about.sums[group][None])[0] @ basis.T
+        squares = root.T @ root / batch.sizes[group].sum()
+        origins = (about.origins[group] - about.origins[group, 0]) @ basis.T
+        covariances = _within_and_between(batch.priors[group], origins, about.offsets[group] @ basis.T, squares)
+        if (whiten := inverse_root(_keeping_perfect_predictors(*covariances), drop_singular=True)) is not None:
+            whitenings[group] = np.pad(whiten @ basis, [(0, coding.size - len(whiten)), (0, 0)])
+    return whitenings
 
 
-def _fit(group: ClassCells) -> Fields:
-    means, covariance = _means_and_covariance(group, np.eye(len(group.frame.numeric_terms)))
-    fields = {"means": lists_of(means[None]), "covariance": lists_of(covariance[None])}
-    if (whitening := _whitening(group)) is not None:
-        fields["whitening"] = lists_of(whitening[None])
-    return fields
+def _fit(batch: ClassCells) -> Fields:
+    if not batch.frames.coding.size:
+        raise CannotFit(_NOTHING_VARIES)
+    about = _about_classes(batch)
+    covariances = _covariances(batch, about)
+    return {
+        "means": matrices(about.origins + about.offsets),
+        "covariance": matrices(covariances),
+        "whitening": lists_of(_whitenings(batch, about)),
+        "note": notes_where((~covariances.any(axis=(1, 2)), _NOTHING_VARIES)),
+    }
 
 
-@aggregate(
-    LABEL, PREDICTORS,
-    state=class_products,
-    returns=Struct(CLASSES, Struct(covariance=MATRIX), "n", FOR_PREDICT, VERSION, whitening=MATRIX),
-    counts_missing=True,
+class Lda(ClassMeans):
+    title = "Linear discriminant analysis"
+    reads = (*ClassMeans.reads, "covariance", "whitening")
+    since: ClassVar = {**ClassMeans.since, "whitening": OPTIONAL}
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stored.has("means") or self.stored.has("covariance")
+
+    def class_scores(self, given: list[Column]) -> Scorer | None:
+        size = self.frame.size
+        priors = self.priors
+        means = self.means
+        covariance = covariance_of(self.stored, size)
+        if covariance is None or (whiten := inverse_root(covariance, drop_singular=True)) is None:
+            return None
+        if self.stored.has("whitening"):
+            whiten = self.stored.matrix("whitening", size, size)
+        center = priors @ means / priors.sum()
+        whitened = (means - center) @ whiten.T
+        constants = np.log(priors) - np.sum(whitened**2, axis=1) / 2
+        return linear_scorer(self.frame, given, whitened @ whiten, constants, center)
+
+
+@model(
+    LABEL, PREDICTORS, NAMED_FORMULA, NAMED_WEIGHT,
+    kind=Lda,
+    state=class_state,
+    returns=Struct(
+        CLASSES, Struct(covariance=MATRIX), "n", FOR_PREDICT, VERSION, "n_missing", Struct(whitening=MATRIX), FRAME
+    ),
+    check=require_terms,
 )  # fmt: skip
-def lda(state: list[Cells[Products]], predictors: Terms) -> Blocks:
+def lda(state: list[Cells[Products]], n: np.ndarray | None, predictors: Terms) -> Fields:
     """Linear discriminant analysis. The classes share one covariance matrix, which divides by n as scikit-learn's does.
 
     A predictor that differs between classes but not within them is given a variance of 1e-8 of its total, so that it
@@ -107,28 +180,4 @@ def lda(state: list[Cells[Products]], predictors: Terms) -> Blocks:
     Example:
         SELECT lda(kind, struct_pack(kg)) FROM (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21)) t(kind, kg)
     """
-    return classifiers("lda", state, predictors, _fit)
-
-
-_SCORED_FROM = ("priors", "means", "covariance", "whitening")
-
-
-def _describe(model: Stored) -> Description:
-    return describe_classes(model, "Linear discriminant analysis", lambda frame: frame.terms)
-
-
-@model_kind(lda, Gives.CLASS, recognised_by="classes", also_reads=_SCORED_FROM, describe=_describe)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    if not model.has("means") and not model.has("covariance"):
-        return None
-    frame = Frame.load(model)
-    priors = stored_priors(model)
-    means = model.matrix("means", len(priors), len(frame.terms))
-    covariance = covariance_of(model, len(frame.terms))
-    if covariance is None or (whiten := inverse_root(covariance, drop_singular=True)) is None:
-        return None
-    if model.has("whitening"):
-        whiten = model.matrix("whitening", len(frame.terms), len(frame.terms))
-    center = priors @ means / priors.sum()
-    whitened = (means - center) @ whiten.T
-    return linear_scorer(frame, given, whitened @ whiten, np.log(priors) - np.sum(whitened**2, axis=1) / 2, center)
+    return classifiers(state, n, predictors, _fit)

@@ -3,40 +3,40 @@
 The probability of a yes or no. The fit keeps the rows in memory.
 """
 
-import numpy as np
-
 from duckstat.declare import (
     BOOLEAN,
     CONFIDENCE,
     OUTCOME,
     POSITIVE,
     WEIGHT,
-    Blocks,
     Column,
     Fields,
     Samples,
     Struct,
     Values,
     WrongCall,
-    aggregate,
 )
-from duckstat.functions.models.coefficients import (
-    SEPARATION,
-    SEPARATION_FIELDS,
-    TESTED,
-    Linear,
-    linear_kind,
-    load_linear,
-)
-from duckstat.functions.models.describing import describe_regression
-from duckstat.functions.models.errors import CLUSTER, SE, UNCERTAINTY, Outcomes, check_errors, rows_and_outcomes
-from duckstat.functions.models.likelihood_models import LIKELIHOOD_MEASURES, fit_groups, likelihood_model
 from duckstat.functions.models.penalties import ALPHA
-from duckstat.modelling import FORMULA, PREDICTORS, Description, Gives, Stored, Terms
-from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
-from duckstat.modelling.framing import FramedRows
-from duckstat.numerics.families import Logit
-from duckstat.numerics.likelihood import maximum_likelihood
+from duckstat.modelling import (
+    FORMULA,
+    FRAME,
+    PREDICTORS,
+    TERM_MOMENTS,
+    TESTED,
+    VERSION,
+    HasLikelihood,
+    HasResiduals,
+    Roles,
+    Terms,
+    framed_rows,
+    model,
+)
+from duckstat.modelling.coefficients import SEPARATION
+from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.likelihood_fits import LIKELIHOOD_MEASURES, likelihood_fits
+from duckstat.modelling.regression import YesOrNo
+from duckstat.modelling.standard_errors import CLUSTER, FOR_DIAGNOSIS, SE, UNCERTAINTY, check_errors
+from duckstat.numerics.families import Family, Logit
 from duckstat.numerics.links import Link
 
 YES_OR_NO = OUTCOME.but(name="y")
@@ -50,25 +50,45 @@ def _check(alpha: float, se: str, cluster: list[Column]) -> None:
         )
 
 
-@aggregate(
+class Logistic(YesOrNo, HasResiduals, HasLikelihood):
+    title = "Logistic regression"
+    link = Link.LOGIT
+    family = Logit
+    measures = "pseudo_r2 deviance null_deviance log_likelihood aic"
+    ratio_name = "odds_ratio"
+    same_rows = ("null_deviance",)
+
+    @property
+    def is_penalized(self) -> bool:
+        return self.stored.has("deviance") and not self.stored.has("covariance_root")
+
+
+def _own_fields(fields: Fields, _: Family) -> Fields:
+    del fields["dispersion"]  # which is always 1
+    return fields | {"pseudo_r2": 1 - fields["deviance"] / fields["null_deviance"]}
+
+
+@model(
     YES_OR_NO, PREDICTORS, ALPHA.but(default=0), POSITIVE.but(of="y"), CONFIDENCE, WEIGHT, SE, CLUSTER, FORMULA,
+    kind=Logistic,
     state=Values(PREDICTORS, YES_OR_NO, WEIGHT, CLUSTER),
     returns=Struct(
         Struct(coefficients=TESTED), "log_likelihood", Struct(converged=BOOLEAN), "n", FOR_PREDICT, VERSION, SEPARATION,
-        WITH_FORMULA, LIKELIHOOD_MEASURES, "pseudo_r2 df_resid", UNCERTAINTY,
+        WITH_FORMULA, LIKELIHOOD_MEASURES, "pseudo_r2 df_resid", UNCERTAINTY, "n_missing", FOR_DIAGNOSIS, FRAME,
+        TERM_MOMENTS,
     ),
     check=_check,
-    counts_missing=True,
 )  # fmt: skip
 def logistic(
     samples: Samples,
+    y: list[Column],
     predictors: Terms,
     alpha: float,
     confidence: float,
     weight: list[Column],
     se: str,
     cluster: list[Column],
-) -> Blocks:
+) -> Fields:
     """Logistic regression by Newton's method, with Wald tests. `predict` gives the probability.
 
     A level that has only one outcome, or any term that separates some rows by their outcome, has no finite estimate.
@@ -86,26 +106,5 @@ def logistic(
         SELECT logistic(passed, struct_pack(hours)).coefficients
         FROM (SELECT i // 2 AS hours, i % 5 + i / 4 > 4 AS passed FROM range(20) t(i))
     """
-
-    def model(rows: FramedRows, outcomes: Outcomes) -> Fields:
-        family = Logit(outcomes.y, outcomes.weights, np.zeros(len(outcomes.y)))
-        fields = likelihood_model(
-            "logistic", rows, outcomes, family, maximum_likelihood(rows.x, family, alpha), se, confidence
-        )
-        fields.pop("dispersion", None)  # which is always 1
-        if "deviance" in fields:
-            fields["pseudo_r2"] = 1 - fields["deviance"] / fields["null_deviance"]
-        return fields
-
-    return fit_groups(samples, rows_and_outcomes(samples, predictors, weight, cluster), model)
-
-
-def _describe(model: Stored) -> Description:
-    return describe_regression(
-        model, "Logistic regression", "pseudo_r2 deviance null_deviance log_likelihood aic", "odds_ratio"
-    )
-
-
-@linear_kind(logistic, _describe, ("coefficients", *SEPARATION_FIELDS), Gives.LOG_ODDS, recognised_by="converged")
-def _load(model: Stored) -> Linear | None:
-    return load_linear(model, link=Link.LOGIT)
+    batches = framed_rows(samples, predictors, Roles(y, weight, cluster=cluster))
+    return likelihood_fits(batches, samples.threads, Logit, se, confidence, _own_fields, alpha)

@@ -4,13 +4,15 @@ A classifier of up to 1,000 classes, from each class's co-moments, so memory doe
 only `classes`, `priors` and `n` are filled.
 """
 
+from dataclasses import dataclass
+from typing import ClassVar
+
 import numpy as np
 
 from duckstat.declare import (
     ABOVE_ZERO,
     LABEL,
     NOT_NEGATIVE,
-    Blocks,
     Cells,
     Column,
     Constant,
@@ -19,71 +21,46 @@ from duckstat.declare import (
     Lists,
     Products,
     Struct,
-    aggregate,
+    WrongCall,
 )
+from duckstat.declare.extending import Call
+from duckstat.declare.vocabulary import NAMED_WEIGHT
 from duckstat.functions.models.classes import (
     CLASSES,
     MATRIX,
     ClassCells,
-    class_products,
+    ClassMeans,
+    class_state,
     classifiers,
-    describe_classes,
-    stored_priors,
+    matrices,
+    require_terms,
 )
-from duckstat.modelling import PREDICTORS, Description, Frame, Gives, Scorer, Stored, Terms, additive_scorer
-from duckstat.modelling.frame import FOR_PREDICT, NO_TERM, VERSION
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import FRAME, VERSION, Frame, Scorer, Stored, Terms, additive_scorer, model, notes_where
+from duckstat.modelling.coding import NO_TERM
+from duckstat.modelling.frame import FOR_PREDICT
+from duckstat.modelling.inputs import inputs_of
+from duckstat.modelling.layout import Layout
+from duckstat.modelling.predictors import NAMED_FORMULA, Predictors
+from duckstat.modelling.term_columns import with_term_columns
+from duckstat.numerics.matrices import diagonals
 
-FEATURES = PREDICTORS.but(labels="text and BOOLEAN", doc="A STRUCT of columns. Text, ENUM and BOOLEAN have levels.")
+
+@dataclass(frozen=True, kw_only=True)
+class _Features(Predictors):
+    def boolean_needs_levels(self, call: Call, layout: Layout, place: int) -> bool:
+        return True
+
+
+FEATURES = _Features(
+    "predictors", labels="text and BOOLEAN", doc="A STRUCT of columns. Text, ENUM and BOOLEAN have levels."
+)
+_NO_VARIANCE = "A number never varies within some class, so no row can be scored. Raise var_smoothing above 0."
 SMOOTHING = Constant(
     "var_smoothing",
     1e-9,
     domain=NOT_NEGATIVE,
     doc="This share of the largest predictor's variance is added to every variance.",
 )
-
-
-def _matrices(*matrices: np.ndarray) -> Lists:
-    """Each matrix as a list of its rows, even if they are empty."""
-    lengths = np.array([len(row) for matrix in matrices for row in matrix], int)
-    rows = Lists(lengths, np.concatenate([[], *map(np.ravel, matrices)]), valid=np.ones(len(lengths), bool))
-    return Lists(np.array([len(matrix) for matrix in matrices], int), rows)
-
-
-@aggregate(
-    LABEL, FEATURES, SMOOTHING,
-    state=class_products,
-    returns=Struct(CLASSES, Struct(variances=MATRIX), "n", FOR_PREDICT, VERSION, level_chances=List(MATRIX)),
-    counts_missing=True,
-)  # fmt: skip
-def naive_bayes(state: list[Cells[Products]], predictors: Terms, var_smoothing: float) -> Blocks:
-    """Naive Bayes: within a class, each number is normal, and each other predictor has a chance for each level.
-
-    `means` and `variances` have a row for each class and an item for each number. `level_chances` has such a matrix
-    for each other predictor, from its counts plus one.
-
-    The variances' smoothing is scikit-learn's. It swamps a predictor whose spread is under about 1/10,000 of
-    another's, so scale such predictors first, or set it to 0.
-
-    Example:
-        SELECT naive_bayes(kind, struct_pack(kg))
-        FROM (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21)) t(kind, kg)
-    """
-
-    def fit(group: ClassCells) -> Fields:
-        means = group.classes.mean
-        priors = group.priors
-        variances = np.diagonal(group.classes.covariance(ddof=0), axis1=1, axis2=2)
-        overall = priors @ (variances + (means - priors @ means) ** 2)
-        counts = group.level_counts() + 1
-        chances = [counts[:, own] / counts[:, own].sum(axis=1, keepdims=True) for own in group.frame.level_ranges]
-        return {
-            "means": _matrices(means),
-            "variances": _matrices(variances + var_smoothing * (overall.max(initial=0) or 1)),
-            "level_chances": Lists(np.array([len(chances)]), _matrices(*chances), valid=np.array([True])),
-        }
-
-    return classifiers("naive_bayes", state, predictors, fit)
 
 
 def _log_chances(model: Stored, frame: Frame, classes: int) -> np.ndarray:
@@ -109,39 +86,112 @@ def _effects_of_normal_dummies(frame: Frame, means: np.ndarray, weights: np.ndar
     return at_1
 
 
-def _describe(model: Stored) -> Description:
-    def names(frame: Frame) -> list[str]:
-        return [frame.terms[term] for term in frame.numeric_terms] if model.has("level_chances") else frame.terms
-
-    return describe_classes(model, "Naive Bayes classifier", names)
+def _has_crossed_levels(layout: Layout) -> bool:
+    return any(len(layout.formula.terms[slot.term]) > 1 for slot in layout.level_slots)
 
 
-@model_kind(
-    naive_bayes,
-    Gives.CLASS,
-    recognised_by="classes",
-    also_reads=("priors", "means", "variances", "level_chances"),
-    describe=_describe,
-)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    if not model.has("means") and not model.has("variances"):
-        return None
-    frame = Frame.load(model)
-    priors = stored_priors(model)
-    counts_levels = model.has("level_chances")
-    width = len(frame.numeric_terms) if counts_levels else len(frame.terms)
-    means = model.matrix("means", len(priors), width)
-    variances = model.matrix("variances", len(priors), width, NOT_NEGATIVE)
-    if not variances.all():
-        return None
-    constants = np.log(priors) - np.log(variances).sum(axis=1) / 2
-    weights = -0.5 / variances
-    if counts_levels:
-        effects = _log_chances(model, frame, len(priors))
-    else:
-        effects = _effects_of_normal_dummies(frame, means, weights)
-        means = means[:, frame.numeric_terms]
-        weights = weights[:, frame.numeric_terms]
-    return additive_scorer(
-        frame.inputs(given), weights, constants=constants, centers=means, is_squared=True, effects=effects
-    )
+class NaiveBayes(ClassMeans):
+    title = "Naive Bayes classifier"
+    reads = (*ClassMeans.reads, "variances", "level_chances")
+    since: ClassVar = {**ClassMeans.since, "level_chances": 2}
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stored.has("means") or self.stored.has("variances")
+
+    @property
+    def names_of_means(self) -> list[str]:
+        if not self.stored.has("level_chances"):
+            return self.frame.terms
+        return [self.frame.terms[term] for term in self.frame.numeric_terms]
+
+    def class_scores(self, given: list[Column]) -> Scorer | None:
+        frame = self.frame
+        if _has_crossed_levels(frame.layout):
+            raise self.stored.wrong("formula", "one in which no level interacts")
+        means = self.means
+        variances = self.stored.matrix("variances", len(means), means.shape[1], NOT_NEGATIVE)
+        if not variances.all():
+            return None
+        constants = np.log(self.priors) - np.log(variances).sum(axis=1) / 2
+        weights = -0.5 / variances
+        if self.stored.has("level_chances"):
+            effects = _log_chances(self.stored, frame, len(means))
+        else:
+            effects = _effects_of_normal_dummies(frame, means, weights)
+            means = means[:, frame.numeric_terms]
+            weights = weights[:, frame.numeric_terms]
+
+        def of_columns(numbers: list[Column], labels: list[Column]) -> Scorer:
+            inputs = inputs_of(numbers, labels, frame.levels)
+            return additive_scorer(
+                inputs, weights, constants=constants, centers=means, is_squared=True, effects=effects
+            )
+
+        numbers, labels = frame.columns(given)
+        if frame.layout.formula.text is None:
+            return of_columns(numbers, labels)
+        return with_term_columns(frame, given, frame.numeric_terms, labels, of_columns)
+
+
+def _level_chances(batch: ClassCells) -> Lists:
+    """For each group and factor, a row for each class."""
+    count = len(batch.places)
+    widths = np.array(batch.frames.coding.level_counts, np.int64)
+    chances = [np.empty((count, 0))]
+    for factor, width in enumerate(widths):
+        cells = batch.owners * width + batch.table.levels[factor]
+        counts = 1 + np.bincount(cells, batch.table.cells.n, batch.class_codes.size * width).reshape(-1, width)
+        chances.append((counts / counts.sum(axis=1, keepdims=True)).reshape(count, -1))
+    rows = Lists(np.tile(np.repeat(widths, batch.class_count), count), np.hstack(chances).ravel())
+    of_factors = Lists(np.full(count * len(widths), batch.class_count), rows)
+    return Lists(np.full(count, len(widths)), of_factors, np.ones(count, bool))
+
+
+def _check(predictors: Terms) -> None:
+    require_terms(predictors)
+    if _has_crossed_levels(predictors.layout):
+        raise WrongCall(
+            "formula has an interaction with levels, but naive Bayes takes each predictor alone. "
+            "Use lda, or join two labels in one column, as with a || '/' || b."
+        )
+
+
+@model(
+    LABEL, FEATURES, SMOOTHING, NAMED_FORMULA, NAMED_WEIGHT,
+    kind=NaiveBayes,
+    state=class_state,
+    returns=Struct(
+        CLASSES, Struct(variances=MATRIX), "n", FOR_PREDICT, VERSION, Struct(level_chances=List(MATRIX)), "n_missing",
+        FRAME,
+    ),
+    check=_check,
+)  # fmt: skip
+def naive_bayes(state: list[Cells[Products]], n: np.ndarray | None, predictors: Terms, var_smoothing: float) -> Fields:
+    """Naive Bayes: within a class, each number is normal, and each other predictor has a chance for each level.
+
+    `means` and `variances` have a row for each class and an item for each number. `level_chances` has such a matrix
+    for each other predictor, from its counts plus one.
+
+    The variances' smoothing is scikit-learn's. It swamps a predictor whose spread is under about 1/10,000 of
+    another's, so scale such predictors first, or set it to 0.
+
+    Example:
+        SELECT naive_bayes(kind, struct_pack(kg))
+        FROM (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21)) t(kind, kg)
+    """
+
+    def fit(batch: ClassCells) -> Fields:
+        means = batch.by_group(batch.classes.mean)
+        variances = batch.by_group(diagonals(batch.classes.covariance(ddof=0)))
+        priors = batch.priors[:, None, :]
+        largest = np.max(priors @ (variances + (means - priors @ means) ** 2), axis=2, initial=0, keepdims=True)
+        variances = variances + var_smoothing * np.where(largest > 0, largest, 1)
+        return {
+            "means": matrices(means),
+            "variances": matrices(variances),
+            "level_chances": _level_chances(batch),
+            "note": notes_where((~variances.all(axis=(1, 2)), _NO_VARIANCE)),
+        }
+
+    return classifiers(state, n, predictors, fit)

@@ -4,70 +4,74 @@ Least squares from co-moments kept at twice a double's precision, so memory does
 frame makes a rolling regression.
 """
 
-import itertools
 import math
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from duckstat.declare import (
     BOOLEAN,
     CONFIDENCE,
-    DOUBLE,
     F_TEST,
-    WEIGHT,
-    Blocks,
+    PRECISION,
     Column,
-    Count,
     Fields,
     Flag,
-    List,
     Samples,
     Struct,
     Sum,
     Summary,
     Values,
-    aggregate,
     derived,
 )
-from duckstat.functions.models.coefficients import (
+from duckstat.modelling import (
+    FORMULA,
+    FRAME,
+    PREDICTORS,
     RESPONSE,
+    TERM_MOMENTS,
     TESTED,
-    Linear,
+    VERSION,
+    Frame,
+    FramedRows,
+    HasLikelihood,
+    HasResiduals,
+    Regression,
+    Roles,
+    Terms,
     coefficient_table,
-    linear_kind,
-    load_linear,
-    term_names,
-    wald_tests,
+    each_batch,
+    framed_rows,
+    model,
+    notes_where,
+    term_moments,
 )
-from duckstat.functions.models.describing import describe_regression
-from duckstat.functions.models.errors import (
+from duckstat.modelling.coefficients import wald_tests
+from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE
+from duckstat.modelling.standard_errors import (
     CLUSTER,
+    FOR_DIAGNOSIS,
     SE,
     UNCERTAINTY,
-    Outcomes,
+    Covariance,
     check_errors,
+    classic_covariance,
+    kind_of_errors,
     packed_roots,
     robust_covariance,
-    rows_and_outcomes,
 )
-from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
-from duckstat.modelling import FORMULA, PREDICTORS, Description, Stored, Terms
-from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
-from duckstat.modelling.framing import FramedRows
+from duckstat.modelling.term_products import FramedProducts, TermState, framed_products, rows_with_weight, term_products
+from duckstat.numerics.families import Gaussian
 from duckstat.numerics.inference import f_result, if_positive, ratio
-from duckstat.numerics.least_squares import Regression, least_squares
-from duckstat.numerics.matrices import about_zero
+from duckstat.numerics.least_squares import LeastSquares, least_squares
+from duckstat.numerics.matrices import about_zero, diagonals
 from duckstat.numerics.sandwich import ScoredRows
-from duckstat.numerics.term_matrix import TermMatrix
 
+_NO_RESIDUALS = "There are no more rows than terms, so nothing is left from which to find errors or tests."
 INTERCEPT = Flag("intercept", True, doc="Whether to fit an intercept.")
-
-
-@derived
-def has_weight(weight: float) -> float:
-    return 1.0 if weight > 0 else 0.0
 
 
 @derived
@@ -81,13 +85,13 @@ def is_not_0_or_1(weight: float) -> float:
 
 
 def _state(predictors: Terms, weight: list[Column], se: str, cluster: list[Column]) -> tuple[Any, ...]:
-    n = Sum(has_weight(WEIGHT)) if weight else Count()
-    weight_sums = [Sum(log_weight(WEIGHT)), Sum(is_not_0_or_1(WEIGHT))] if weight else None
-    kept_rows = Values(PREDICTORS, RESPONSE, WEIGHT, CLUSTER) if cluster or se != "classic" else None
-    return term_products(predictors, RESPONSE, weight=WEIGHT), n, weight_sums, kept_rows
+    weight_sums = [Sum(log_weight(PRECISION)), Sum(is_not_0_or_1(PRECISION))] if weight else None
+    kept_rows = Values(PREDICTORS, RESPONSE, PRECISION, CLUSTER) if cluster or se != "classic" else None
+    products = term_products(predictors, RESPONSE, weight=PRECISION)
+    return products, rows_with_weight(PRECISION, weight), weight_sums, kept_rows
 
 
-def _goodness(fit: Regression, y: Summary, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
+def _goodness(fit: LeastSquares, y: Summary, n: np.ndarray, log_weights: np.ndarray, intercept: bool) -> Fields:
     total_squares, df_of_mean = (y.ss, 1) if intercept else (y.ss + y.n * y.mean**2, 0)
     rank = np.count_nonzero(~np.isnan(fit.coefficients), axis=1)
     df = rank - df_of_mean
@@ -106,59 +110,84 @@ def _goodness(fit: Regression, y: Summary, n: np.ndarray, log_weights: np.ndarra
     }
 
 
-def _residuals(x: TermMatrix, outcomes: Outcomes, estimates: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _residuals(rows: FramedRows, fit: LeastSquares) -> np.ndarray:
     """With an intercept, they are found about the origin and then centred, so that an offset costs no digits."""
-    slopes = np.append(0, np.nan_to_num(estimates[1:]))
+    x = rows.x
+    groups = rows.groups
+    slopes = np.nan_to_num(fit.coefficients)
+    slopes[:, 0] = 0
     if not x.has_intercept:
-        return outcomes.y - x.times(slopes)
-    residuals = (outcomes.y - outcomes.y[0]) - replace(x, numbers=x.numbers - origin[x.numeric, None]).times(slopes)
-    return residuals - np.average(residuals, weights=outcomes.weights)
+        return rows.y - x.times(slopes)
+    shifted = replace(x, numbers=np.ascontiguousarray(x.numbers - groups.spread(fit.origin[:, x.numeric]).T))
+    residuals = (rows.y - groups.spread(groups.minima(rows.y))) - shifted.times(slopes)
+    return residuals - groups.spread(groups.weighted_sums(rows.weights, residuals) / groups.sums(rows.weights))
 
 
-def _robust(x: TermMatrix, outcomes: Outcomes, fit: Regression, group: int, se: str) -> Fields:
-    """The fields of one group that robust errors change."""
-    estimates = fit.coefficients[group]
-    origin = fit.origin[group]
-    scores = outcomes.weights * _residuals(x, outcomes, estimates, origin)
-    is_fitted = ~np.isnan(estimates)
-    rows = ScoredRows(x, scores, outcomes.weights, origin, fit.inverse_root[group])
-    robust = robust_covariance(rows, outcomes, se, int(is_fitted.sum()), is_least_squares=True)
-    f, df = robust.wald_f(estimates, is_fitted & (np.arange(x.width) > 0))
-    return {"std_errors": robust.std_errors, "covariance_root": robust.root, "statistic": f, "df": df}
+def _robust(
+    rows: FramedRows, fit: LeastSquares, bread: np.ndarray, classic: Fields, se: str
+) -> tuple[Covariance, Fields]:
+    """With the fields that robust errors change."""
+    has_noise = np.sign(classic["residual_sd"])  # so that the rounding in a perfect fit is not taken for it
+    scores = rows.weights * _residuals(rows, fit) * rows.groups.spread(has_noise)
+    scored = ScoredRows(rows.x, scores, rows.weights, fit.origin, fit.inverse_root)
+    covariance = robust_covariance(bread, scored, se, rows.clusters, classic["df_resid"], is_least_squares=True)
+    is_tested = ~np.isnan(fit.coefficients) & (np.arange(rows.x.width) > 0)
+    test = f_result(*covariance.wald_f(fit.coefficients, is_tested), covariance.df)
+    return covariance, test | kind_of_errors(se, rows.clusters) | {"leverage_root": packed_roots(bread)}
 
 
-def _with_robust_errors(model: Fields, fit: Regression, groups: list[tuple[FramedRows, Outcomes]], se: str) -> Fields:
-    model = model | {"n_clusters": np.array([outcomes.n_clusters for _, outcomes in groups])}
-    for group, (rows, outcomes) in enumerate(groups):
-        if model["residual_sd"][group] > 0:
-            for name, value in _robust(rows.x, outcomes, fit, group, se).items():
-                model[name][group] = value
-    df_resid = np.where(np.isnan(model["n_clusters"]), model["df_resid"], model["n_clusters"] - 1)
-    return model | f_result(model["statistic"], model["df"], df_resid)
+class Ols(HasResiduals, HasLikelihood):
+    title = "Linear regression"
+    reads = (*Regression.reads, "intercept")
+    since: ClassVar = {**Regression.since, "intercept": 3}
+    measures = "r2 adj_r2 residual_sd statistic df df_resid p_value aic"
+    family = Gaussian
+    has_deviance_residuals = False
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame.load(self.stored, self.stored.flag("intercept") if self.stored.has("intercept") else True)
+
+    @property
+    def noise_sd(self) -> float:
+        return self.stored.figure("residual_sd")
+
+    @property
+    def dispersion(self) -> float:
+        return self.noise_sd**2
+
+    @property
+    def estimated_dispersion(self) -> float:
+        return self.dispersion
+
+    @property
+    def misfit(self) -> float:
+        return self.dispersion * self.stored.figure("df_resid")
 
 
-@aggregate(
-    RESPONSE, PREDICTORS, INTERCEPT, WEIGHT, SE, CONFIDENCE, FORMULA, CLUSTER,
+@model(
+    RESPONSE, PREDICTORS, INTERCEPT, PRECISION, SE, CONFIDENCE, FORMULA, CLUSTER,
+    kind=Ols,
     state=_state,
     returns=Struct(
         Struct(coefficients=TESTED), "r2 adj_r2 residual_sd", F_TEST, "aic bic n", FOR_PREDICT,
-        Struct(intercept=BOOLEAN), VERSION, WITH_FORMULA, UNCERTAINTY, leverage_root=List(DOUBLE), weighted=BOOLEAN,
+        Struct(intercept=BOOLEAN), VERSION, WITH_FORMULA, UNCERTAINTY, FOR_DIAGNOSIS, "n_missing", FRAME, TERM_MOMENTS,
     ),
     check=check_errors,
-    counts_missing=True,
 )  # fmt: skip
 def ols(
     state: TermState,
     n: np.ndarray,
     weight_sums: list[np.ndarray] | None,
     kept_rows: Samples | None,
+    y: list[Column],
     predictors: Terms,
     intercept: bool,
     weight: list[Column],
     se: str,
     confidence: float,
     cluster: list[Column],
-) -> Blocks:
+) -> Fields:
     """Ordinary or weighted least squares. The statistic is the F test of all terms but the intercept.
 
     A term that earlier ones explain gets NULL and the rest are fitted. A level's term is named `column=level`.
@@ -174,46 +203,40 @@ def ols(
         SELECT ols(y, struct_pack(x, kind)).coefficients
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
     """
-    if weight_sums is None:
-        log_weights = np.zeros(len(n))
-        n_weighted = np.zeros(len(n))
-    else:
-        log_weights, n_weighted = weight_sums
-    kept = None if kept_rows is None else rows_and_outcomes(kept_rows, predictors, weight, cluster, intercept=intercept)
+    log_weights, n_weighted = weight_sums or np.zeros((2, len(n)))
+    kept = {}  # by the place of their first group
+    if kept_rows is not None:
+        batches = framed_rows(kept_rows, predictors, Roles(y, weight, cluster=cluster), intercept)
+        kept = {rows.places[0]: rows for rows in batches}
 
     def models(some: FramedProducts) -> Fields:
-        frame = some.frame
-        y = some.products.column(-1)
-        fit = least_squares(some.products, frame.intercept, frame.rounding)
-        model = _goodness(fit, y, n[some.groups], log_weights[some.groups], frame.intercept)
-        leverage_root = about_zero(fit.inverse_root, fit.origin)
-        model["covariance_root"] = leverage_root * model["residual_sd"][:, None, None]
-        model["std_errors"] = np.sqrt(np.diagonal(fit.inverse, axis1=1, axis2=2)) * model["residual_sd"][:, None]
-        if kept is not None:
-            model = _with_robust_errors(model, fit, list(itertools.islice(kept, len(some))), se)
-            model["leverage_root"] = packed_roots(np.where(np.isnan(fit.rss)[:, None, None], np.nan, leverage_root))
-        std_errors = np.where(np.isnan(fit.coefficients), np.nan, model.pop("std_errors"))
-        tests = wald_tests(fit.coefficients, std_errors, model["df_resid"], confidence)
-        return (
-            model
-            | frame.stored("ols", len(some))
-            | {
-                "coefficients": coefficient_table(term_names(frame), tests),
-                "intercept": frame.intercept,
-                "se": "cr1" if cluster else se,
-                "df_tests": model["df_resid"],
-                "covariance_root": packed_roots(model["covariance_root"]),
-                "weighted": n_weighted[some.groups] > 0,
-            }
+        coding = some.frames.coding
+        x = some.products
+        fit = least_squares(x, coding.intercept, coding.rounding)
+        fields = _goodness(fit, x.column(-1), n[some.places], log_weights[some.places], coding.intercept)
+        bread = np.where(np.isnan(fit.rss)[:, None, None], np.nan, about_zero(fit.inverse_root, fit.origin))
+        note = notes_where(
+            (x.n == 0, NO_ROWS), (np.isnan(fit.rss), NOT_FINITE), (np.isnan(fields["df_resid"]), _NO_RESIDUALS)
         )
+        if kept:
+            covariance, changed = _robust(kept[some.places[0]], fit, bread, fields, se)
+            std_errors = covariance.std_errors
+        else:
+            covariance = classic_covariance(bread, fields["residual_sd"], fields["df_resid"])
+            changed = {"se": se}
+            std_errors = np.sqrt(diagonals(fit.inverse)) * fields["residual_sd"][:, None]  # which has more digits
+        tests = wald_tests(fit.coefficients, std_errors, covariance.df, confidence)
+        return {
+            **fields,
+            **changed,
+            **some.frames.stored(),
+            **term_moments(coding, fit.coefficients, x.mean[:, :-1], x.covariance(ddof=0)[:, :-1, :-1]),
+            "coefficients": coefficient_table(some.frames, tests),
+            "intercept": coding.intercept,
+            "df_tests": if_positive(covariance.df),
+            "covariance_root": packed_roots(covariance.root),
+            "weighted": n_weighted[some.places] > 0,
+            "note": note,
+        }
 
-    return Blocks([(len(some), models(some)) for some in framed_products(state, predictors, intercept)])
-
-
-def _describe(model: Stored) -> Description:
-    return describe_regression(model, "Linear regression", "r2 adj_r2 residual_sd statistic df df_resid p_value aic")
-
-
-@linear_kind(ols, _describe, also_reads=("intercept",))
-def _load(model: Stored) -> Linear | None:
-    return load_linear(model, model.flag("intercept") if model.has("intercept") else True)
+    return each_batch(models, framed_products(state, predictors, intercept))

@@ -5,43 +5,67 @@ rows at risk, and E that of the m rows themselves.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from duckstat.declare import compiled, inlined, interruptible
-from duckstat.numerics.likelihood import separated_terms
-from duckstat.numerics.matrices import column_lengths
-from duckstat.numerics.newton import Curvature, Step, has_settled, newton_steps
-from duckstat.numerics.sorting import argsort
-from duckstat.numerics.standardizing import standardize
-from duckstat.numerics.term_matrix import TermMatrix
+from duckstat.numerics.matrices import column_lengths, diagonals, times_vectors
+from duckstat.numerics.newton import Curvature, Step, climb, has_settled
+from duckstat.numerics.segments import Segments, add_grams
+from duckstat.numerics.separation import separated_terms
+from duckstat.numerics.standardizing import Standardized
+from duckstat.numerics.term_matrix import TermMatrix, dummy_value
 
 _DRIFTING_STEPS = 50  # after so many steps that gain nothing and yet move eta, the maximum is taken to be at infinity
 _ROUNDING = 1e-11  # of a term's information, as a share of the sums that it is the difference of
 _NEGLIGIBLE = 10  # in a separated fit, a gap in eta this wide is taken to grow without end
+_VALUES_AT_ONCE = 1 << 16
 _VANISHED = 1000  # exp(-1000) is exactly 0
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """Rows from the latest time to the earliest, so that those at risk at a time are all the rows so far."""
+    """Each group's rows from the latest time to the earliest, so those at risk at a time are all so far."""
 
     x: TermMatrix
     event: np.ndarray
-    ends: np.ndarray  # where the rows of each distinct time end
+    is_new_time: np.ndarray
 
     @classmethod
     def of(cls, x: TermMatrix, time: np.ndarray, event: np.ndarray) -> Self:
-        order = argsort(-time)
-        time = time[order]
-        return cls(x[order], event[order], np.flatnonzero(np.r_[time[1:] != time[:-1], True]) + 1)
+        order = x.groups.order(-time)
+        return cls(x.of_rows(order, x.groups), event[order], x.groups.run_starts(time[order]))
+
+    def __getitem__(self, groups: np.ndarray) -> Self:
+        taken, rows = self.x.groups.take(groups)
+        return type(self)(self.x.of_rows(rows, taken), self.event[rows], self.is_new_time[rows])
+
+    @cached_property
+    def times(self) -> Segments:
+        """Each group's distinct times."""
+        return self.x.groups.where(self.is_new_time)
+
+    @cached_property
+    def arrays(self) -> "_Times":
+        row_starts = np.append(np.flatnonzero(self.is_new_time), len(self.event))
+        return _Times(self.event, row_starts, self.times.starts)
+
+
+class _Times(NamedTuple):
+    """A cohort for compiled code."""
+
+    event: np.ndarray
+    row_starts: np.ndarray  # of each distinct time, and the end of the last
+    time_starts: np.ndarray  # of each group, and the end of the last
 
 
 class _RiskSets(NamedTuple):
     """An item for each time, with sums over its events. Risks are exp(eta - shift)."""
 
     shift: np.ndarray  # the largest eta at risk
+    decay: np.ndarray  # what the change of the shift since the time before does to a risk. It is 0 for a group's first.
     hazard: np.ndarray  # Σ 1 / d
     tied_hazard: np.ndarray  # Σ f / d, the part of the hazard that the events' own rows do not meet
     squares: np.ndarray  # Σ 1 / d²
@@ -50,95 +74,100 @@ class _RiskSets(NamedTuple):
 
 
 @compiled
-def _fill_risk_sets(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, out: tuple) -> float:
-    """Returns the log-likelihood."""
-    shifts, hazard, tied_hazard, squares, mixed_squares, tied_squares = out
-    start = 0
-    shift = eta[0]
-    total = 0.0
-    value = 0.0
-    for time in range(len(ends)):
-        stop = ends[time]
-        new_shift = max(shift, eta[start:stop].max())
-        total = total * np.exp(shift - new_shift)
-        shift = new_shift
-        of_events = 0.0
-        events = 0
-        for row in range(start, stop):
-            risk = np.exp(eta[row] - shift)
-            total += risk
-            if event[row]:
-                of_events = of_events + risk
-                events = events + 1
-                value = value + (eta[row] - shift)
-        for number in range(events):
-            share = number / events
-            inverse = 1 / (total - share * of_events)
-            value += np.log(inverse)
-            hazard[time] += inverse
-            tied_hazard[time] += share * inverse
-            squares[time] += inverse**2
-            mixed_squares[time] += share * inverse**2
-            tied_squares[time] += (share * inverse) ** 2
-        shifts[time] = shift
-        start = stop
-    return value
+def _fill_risk_sets(
+    times: _Times, eta: np.ndarray, risks: np.ndarray, sets: _RiskSets, log_likelihoods: np.ndarray
+) -> None:
+    for group in range(len(log_likelihoods)):
+        shift = -np.inf
+        total = 0.0
+        value = 0.0
+        for time in range(times.time_starts[group], times.time_starts[group + 1]):
+            rows = range(times.row_starts[time], times.row_starts[time + 1])
+            last_shift = shift
+            for row in rows:
+                shift = max(shift, eta[row])
+            sets.shift[time] = shift
+            sets.decay[time] = 1.0 if shift == last_shift else np.exp(last_shift - shift)
+            total *= sets.decay[time]
+            of_events = 0.0
+            events = 0
+            for row in rows:
+                risks[row] = np.exp(eta[row] - shift)
+                total += risks[row]
+                if times.event[row]:
+                    of_events += risks[row]
+                    events += 1
+                    value += eta[row] - shift
+            for number in range(events):
+                share = number / events
+                inverse = 1 / (total - share * of_events)
+                value += np.log(inverse)
+                sets.hazard[time] += inverse
+                sets.tied_hazard[time] += share * inverse
+                sets.squares[time] += inverse**2
+                sets.mixed_squares[time] += share * inverse**2
+                sets.tied_squares[time] += (share * inverse) ** 2
+        log_likelihoods[group] = value
 
 
 @compiled
-def _expected_events(eta: np.ndarray, event: np.ndarray, ends: np.ndarray, sets: tuple, out: np.ndarray) -> None:
+def _expected_events(times: _Times, risks: np.ndarray, sets: _RiskSets, out: np.ndarray) -> None:
     """Each row's risk times the hazard up to its time."""
-    shifts, hazard, tied_hazard, _, _, _ = sets
-    cumulative = 0.0
-    shift = shifts[-1]
-    for time in range(len(ends) - 1, -1, -1):
-        cumulative = cumulative * np.exp(shifts[time] - shift) + hazard[time]
-        shift = shifts[time]
-        for row in range(ends[time - 1] if time else 0, ends[time]):
-            out[row] = np.exp(eta[row] - shift) * (cumulative - tied_hazard[time] if event[row] else cumulative)
+    for group in range(len(times.time_starts) - 1):
+        cumulative = 0.0
+        for time in range(times.time_starts[group + 1] - 1, times.time_starts[group] - 1, -1):
+            cumulative += sets.hazard[time]
+            for row in range(times.row_starts[time], times.row_starts[time + 1]):
+                out[row] = risks[row] * (cumulative - sets.tied_hazard[time] if times.event[row] else cumulative)
+            cumulative *= sets.decay[time]
 
 
 @inlined
-def _add_row(x: tuple, row: int, risk: float, total: np.ndarray) -> None:
-    numeric, numbers, hot, hot_values = x
-    for index in range(len(numeric)):
-        total[numeric[index]] += risk * numbers[index, row]
-    for slot in range(hot.shape[1]):
-        if hot[row, slot] >= 0:
-            total[hot[row, slot]] += risk * hot_values[row, slot] if len(hot_values) else risk
+def _add_row(x: Any, row: int, risk: float, total: np.ndarray) -> None:
+    for index in range(len(x.numeric)):
+        total[x.numeric[index]] += risk * x.numbers[index, row]
+    for slot in range(len(x.dummy_columns)):
+        if x.dummy_columns[slot, row] >= 0:
+            total[x.dummy_columns[slot, row]] += risk * dummy_value(x, slot, row)
 
 
 @compiled
-def _risk_means(x: tuple, rows: tuple, sets: tuple, times: tuple, at_risk: np.ndarray, out: np.ndarray) -> int:
+def _risk_means(x: Any, times: _Times, sets: _RiskSets, given: tuple, at_risk: np.ndarray, out: tuple) -> int:
     """Write rows M such that M'M is Σ aa' over the events at some times, where a is the mean x at risk. Count them.
 
     With A the sum of risk·x at risk and B that over the events, a = (A - f·B) / d. Completing the square gives two rows
     for a time: √squares·(A - mean_f·B), and with ties, √(tied_squares - mean_f·mixed_squares)·B. `at_risk` is A so far.
     """
-    eta, event, ends = rows
-    shifts, _, _, squares, mixed_squares, tied_squares = sets
+    risks, group_of_time, first_time, stop_time = given
+    means, owners = out
     of_events = np.empty_like(at_risk)
     count = 0
-    for time in range(times[0], times[1]):
-        if time and shifts[time] != shifts[time - 1]:
-            at_risk *= np.exp(shifts[time - 1] - shifts[time])
-        is_tied = tied_squares[time] > 0
+    for time in range(first_time, stop_time):
+        is_tied = sets.tied_squares[time] > 0
+        if sets.decay[time] != 1:
+            for column in range(len(at_risk)):
+                at_risk[column] = at_risk[column] * sets.decay[time] if sets.decay[time] > 0 else 0.0
         if is_tied:
             of_events[:] = 0
-        for row in range(ends[time - 1] if time else 0, ends[time]):
-            risk = np.exp(eta[row] - shifts[time])
-            _add_row(x, row, risk, at_risk)
-            if is_tied and event[row]:
-                _add_row(x, row, risk, of_events)
-        if not squares[time] > 0:
+        for row in range(times.row_starts[time], times.row_starts[time + 1]):
+            _add_row(x, row, risks[row], at_risk)
+            if is_tied and times.event[row]:
+                _add_row(x, row, risks[row], of_events)
+        if not sets.squares[time] > 0:
             continue
-        scale = np.sqrt(squares[time])
-        mean_f = mixed_squares[time] / squares[time]
+        scale = np.sqrt(sets.squares[time])
+        mean_f = sets.mixed_squares[time] / sets.squares[time]
         for column in range(len(at_risk)):
-            out[count, column] = scale * (at_risk[column] - mean_f * of_events[column] if is_tied else at_risk[column])
+            means[count, column] = scale * (
+                at_risk[column] - mean_f * of_events[column] if is_tied else at_risk[column]
+            )
+        owners[count] = group_of_time[time]
         count += 1
         if is_tied:
-            out[count] = np.sqrt(max(tied_squares[time] - mean_f * mixed_squares[time], 0)) * of_events
+            scale = np.sqrt(max(sets.tied_squares[time] - mean_f * sets.mixed_squares[time], 0))
+            for column in range(len(at_risk)):
+                means[count, column] = scale * of_events[column]
+            owners[count] = group_of_time[time]
             count += 1
     return count
 
@@ -149,32 +178,35 @@ class _Likelihood:
     def __init__(self, cohort: Cohort, eta: np.ndarray) -> None:
         self.cohort = cohort
         self.eta = eta
-        self.sets = _RiskSets(*np.zeros((len(_RiskSets._fields), len(cohort.ends))))
-        self.value = _fill_risk_sets(eta, cohort.event, cohort.ends, tuple(self.sets))
+        self.risks = np.empty(len(eta))
+        self.sets = _RiskSets(*np.zeros((len(_RiskSets._fields), cohort.times.starts[-1])))
+        self.value = np.empty(len(cohort.times))
+        _fill_risk_sets(cohort.arrays, eta, self.risks, self.sets, self.value)
 
     def _products_of_means(self) -> np.ndarray:
         x = self.cohort.x
-        ends = self.cohort.ends
-        products = np.zeros((x.width, x.width))
+        times = self.cohort.times
+        products = np.zeros((len(times), x.width, x.width))
         at_risk = np.zeros(x.width)
-        at_once = 1024
+        at_once = max(_VALUES_AT_ONCE // x.width, 1024)
         means = np.empty((2 * at_once, x.width))
-        for first in interruptible(range(0, len(ends), at_once)):
-            times = (first, min(first + at_once, len(ends)))
-            count = _risk_means(x.arrays, (self.eta, self.cohort.event, ends), tuple(self.sets), times, at_risk, means)
-            products += means[:count].T @ means[:count]
+        owners = np.empty(2 * at_once, np.int64)
+        for first in interruptible(range(0, times.starts[-1], at_once)):
+            given = (self.risks, times.owners, first, int(min(first + at_once, times.starts[-1])))
+            count = _risk_means(x.arrays, self.cohort.arrays, self.sets, given, at_risk, (means, owners))
+            add_grams(products, means[:count], owners[:count])
         return products
 
     def derivatives(self, is_left_out: np.ndarray | bool = False) -> tuple[np.ndarray, Curvature]:
         cohort = self.cohort
         expected = np.empty(len(self.eta))
-        _expected_events(self.eta, cohort.event, cohort.ends, tuple(self.sets), expected)
-        squares, gradient = cohort.x.products(expected, cohort.event - expected, np.zeros(cohort.x.width))
+        _expected_events(cohort.arrays, self.risks, self.sets, expected)
+        squares, gradient = cohort.x.products(expected, cohort.event - expected)
         information = squares - self._products_of_means()
-        is_flat = is_left_out | (np.diagonal(information) <= _ROUNDING * np.diagonal(squares))
-        is_flat[0] = True  # an intercept would cancel
-        information[is_flat] = information[:, is_flat] = 0
-        return gradient, Curvature(information, np.eye(cohort.x.width))
+        is_flat = is_left_out | (diagonals(information) <= _ROUNDING * diagonals(squares))
+        is_flat[:, 0] = True  # an intercept would cancel
+        information[is_flat[:, :, None] | is_flat[:, None, :]] = 0
+        return gradient, Curvature.of(information)
 
 
 class _Point(_Likelihood):
@@ -182,46 +214,56 @@ class _Point(_Likelihood):
         super().__init__(cohort, cohort.x.times(estimates))
         self.estimates = estimates
 
+    def __getitem__(self, groups: np.ndarray) -> "_Point":
+        return _Point(self.cohort[groups], self.estimates[groups])
+
+    def moved_to(self, estimates: np.ndarray) -> "_Point":
+        return _Point(self.cohort, estimates)
+
 
 @dataclass(frozen=True)
 class HazardFit:
-    """With an item for the intercept, which is collinear, and for each term."""
+    """Each group's, with an item for the intercept, which is collinear, and for each term. All is NaN if it failed."""
 
     values: np.ndarray
     std_errors: np.ndarray
     is_collinear: np.ndarray
     is_separated: np.ndarray
-    log_likelihood: float
-    null_log_likelihood: float
-    concordance: float
-
-    @property
-    def is_estimated(self) -> np.ndarray:
-        return ~self.is_collinear & ~self.is_separated
+    log_likelihood: np.ndarray
+    null_log_likelihood: np.ndarray
+    concordance: np.ndarray
 
 
 class _Climb(NamedTuple):
     first: Step[_Point]
     last: Step[_Point]
-    is_separated: bool  # whether the maximum is at infinity
+    has_ended: np.ndarray
+    is_separated: np.ndarray  # whether the maximum is at infinity
 
 
-def _climb(cohort: Cohort) -> _Climb | None:
-    first = None
-    last_move = np.inf
-    drifting = 0
-    for step in newton_steps(lambda estimates: _Point(cohort, estimates), _Point(cohort, np.zeros(cohort.x.width))):
-        first = first or step
-        move = np.ptp(cohort.x.times(step.change))
-        has_flattened = np.any(first.curvature.is_kept & ~step.curvature.is_kept)
-        if step.gain < 1e-9 and (move > 0.1 or has_flattened):
-            drifting += 1
-        if drifting == _DRIFTING_STEPS:
-            return _Climb(first, step, True)
-        if has_settled(move, last_move):
-            return _Climb(first, step, bool(has_flattened))
-        last_move = move
-    return None
+def _climb(cohort: Cohort) -> _Climb:
+    count = len(cohort.times)
+    steps: list[Step[_Point]] = []  # only the first
+    last_moves = np.full(count, np.inf)
+    drifting = np.zeros(count)
+    is_separated = np.zeros(count, bool)
+
+    def should_stop(step: Step[_Point], places: np.ndarray) -> np.ndarray:
+        if not steps:
+            steps.append(step)
+        x = step.point.cohort.x
+        changes = x.times(step.change)
+        moves = x.groups.maxima(changes) - x.groups.minima(changes)
+        has_flattened = np.any(steps[0].curvature.is_kept[places] & ~step.curvature.is_kept, axis=1)
+        drifting[places] += (step.gain < 1e-9) & ((moves > 0.1) | has_flattened)
+        has_drifted = drifting[places] == _DRIFTING_STEPS
+        is_last = has_drifted | has_settled(moves, last_moves[places])
+        is_separated[places] = has_drifted | has_flattened
+        last_moves[places] = moves
+        return is_last
+
+    last, has_ended = climb(_Point(cohort, np.zeros((count, cohort.x.width))), should_stop)
+    return _Climb(steps[0], last, has_ended, is_separated & has_ended)
 
 
 def _limiting_curvature(last: Step[_Point]) -> Curvature:
@@ -231,88 +273,101 @@ def _limiting_curvature(last: Step[_Point]) -> Curvature:
     compared. A censored row that is negligible at every event is compared with none.
     """
     point = last.point
-    cohort = last.point.cohort
+    cohort = point.cohort
     has_event: np.ndarray = point.sets.hazard > 0
     shifts = point.sets.shift[has_event]
     strata = np.cumsum(np.diff(shifts, prepend=shifts[0]) > _NEGLIGIBLE)
     events_before: np.ndarray = np.cumsum(has_event) - has_event
     # For each row, the place among the event times of the latest one at which it is at risk.
-    entry = np.repeat(events_before, np.diff(cohort.ends, prepend=0))
-    entry = np.minimum(entry, len(shifts) - 1)  # a row that is never at risk may be given any
+    entry = events_before[np.cumsum(cohort.is_new_time) - 1]
+    groups_last = cohort.times.where(has_event).starts[1:] - 1
+    entry = np.minimum(entry, cohort.x.groups.spread(groups_last))  # a row that is never at risk may be given any
     is_compared = cohort.event.astype(bool) | (point.eta > shifts[entry] - _NEGLIGIBLE)
     # Equal risks within a stratum, and none beside a higher one, make the usual sums give the limit.
     limit = _Likelihood(cohort, float(_VANISHED) * np.where(is_compared, strata[entry], -1))
     _, curvature = limit.derivatives()
-    stopped_short = curvature.is_kept.sum() > last.curvature.is_kept.sum()  # a wild value can flatten a term early
-    return last.curvature if stopped_short else curvature
+    stopped_short = curvature.rank > last.curvature.rank  # a wild value can flatten a term early
+    return curvature.with_groups(stopped_short, last.curvature[stopped_short])
+
+
+@inlined
+def _count_below(tree: np.ndarray, rank: int) -> float:
+    count = 0.0
+    while rank > 0:
+        count += tree[rank]
+        rank &= rank - 1
+    return count
+
+
+@inlined
+def _enter(tree: np.ndarray, rank: int) -> None:
+    place = rank + 1
+    while place < len(tree):
+        tree[place] += 1
+        place += place & -place
 
 
 @compiled
-def _concordance(ranks: np.ndarray, event: np.ndarray, ends: np.ndarray) -> float:
+def _write_concordance(times: _Times, ranks: np.ndarray, out: np.ndarray) -> None:
     """Of the pairs in which one row's event came first, the share in which that row has the higher risk."""
-    tree = np.zeros(ranks.max() + 2)  # Fenwick's tree of the ranks of later rows
-    seen = 0
-    pairs = 0.0
-    agreeing = 0.0
-
-    def count_below(rank: int) -> float:
-        count = 0.0
-        while rank > 0:
-            count = count + tree[rank]
-            rank = rank & (rank - 1)
-        return count
-
-    def enter(rank: int) -> None:
-        place = rank + 1
-        while place < len(tree):
-            tree[place] += 1
-            place += place & -place
-
-    for time in range(len(ends)):
-        start = ends[time - 1] if time else 0
-        stop = ends[time]
-        for row in range(start, stop):
-            if not event[row]:
-                enter(ranks[row])
-                seen += 1
-        for row in range(start, stop):
-            if event[row]:
-                pairs = pairs + seen
-                agreeing = agreeing + (count_below(ranks[row]) + count_below(ranks[row] + 1)) / 2
-        for row in range(start, stop):
-            if event[row]:
-                enter(ranks[row])
-                seen += 1
-    return agreeing / pairs
+    for group in range(len(out)):
+        first_time = times.time_starts[group]
+        stop_time = times.time_starts[group + 1]
+        size = times.row_starts[stop_time] - times.row_starts[first_time]
+        tree = np.zeros(size + 1)  # Fenwick's tree of the ranks of later rows
+        seen = 0
+        pairs = 0.0
+        agreeing = 0.0
+        for time in range(first_time, stop_time):
+            rows = range(times.row_starts[time], times.row_starts[time + 1])
+            for row in rows:
+                if not times.event[row]:
+                    _enter(tree, ranks[row])
+                    seen += 1
+            for row in rows:
+                if times.event[row]:
+                    pairs += seen
+                    agreeing += (_count_below(tree, ranks[row]) + _count_below(tree, ranks[row] + 1)) / 2
+            for row in rows:
+                if times.event[row]:
+                    _enter(tree, ranks[row])
+                    seen += 1
+        out[group] = agreeing / pairs
 
 
-def proportional_hazards(x: TermMatrix, time: np.ndarray, event: np.ndarray) -> HazardFit | None:
-    """None if there are no events, or the numbers cannot be computed with."""
-    if not event.any() or (standardized := standardize(x)) is None:
-        return None
-    scaled_x, to_units = standardized
-    to_units[0] = 0  # there is no intercept to take up the centres
-    cohort = Cohort.of(scaled_x, time, event)
-    if (climb := _climb(cohort)) is None:
-        return None
-    first = climb.first
-    last = climb.last
-    values = last.point.estimates + last.change
-    curvature = last.curvature
-    is_collinear = ~curvature.is_kept
-    is_separated = np.zeros(x.width, bool)
-    if climb.is_separated:
-        deciding = _limiting_curvature(last)
-        is_collinear = ~first.curvature.is_kept & ~deciding.is_kept
-        is_separated = separated_terms(to_units, deciding, is_collinear) & ~is_collinear
-        _, curvature = last.point.derivatives(is_left_out=~deciding.is_kept)
-    values = first.curvature.zeroed(values, is_collinear)
+def _concordance(point: _Point) -> np.ndarray:
+    groups = point.cohort.x.groups
+    order = groups.order(point.eta)
+    running = np.cumsum(groups.run_starts(point.eta[order]))
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = running - groups.spread(running[groups.starts[:-1]])
+    concordance = np.empty(len(groups))
+    _write_concordance(point.cohort.arrays, ranks, concordance)
+    return concordance
+
+
+def proportional_hazards(terms: Standardized, time: np.ndarray, event: np.ndarray) -> HazardFit:
+    """Each group must have an event."""
+    to_units = terms.to_units.copy()
+    to_units[:, 0] = 0  # there is no intercept to take up the centres
+    first, last, has_ended, is_at_infinity = _climb(Cohort.of(terms.x, time, event))
+    inverse_root = last.curvature.inverse_root()
+    is_collinear = ~last.curvature.is_kept
+    is_separated = np.zeros(is_collinear.shape, bool)
+    if len(places := np.flatnonzero(is_at_infinity)):
+        own_last = last[places]
+        deciding = _limiting_curvature(own_last)
+        is_collinear[places] = ~first.curvature.is_kept[places] & ~deciding.is_kept
+        is_separated[places] = separated_terms(to_units[places], deciding, is_collinear[places]) & ~is_collinear[places]
+        inverse_root[places] = own_last.point.derivatives(is_left_out=~deciding.is_kept)[1].inverse_root()
+    values = first.curvature.zeroed(last.point.estimates + last.change, is_collinear)
+    if_ended = np.where(has_ended, 1, np.nan)
     return HazardFit(
-        values=np.where(is_collinear, 0, to_units @ values),
-        std_errors=column_lengths(curvature.inverse_root() @ to_units.T),
+        values=np.where(is_collinear, 0, times_vectors(to_units, values)) * if_ended[:, None],
+        std_errors=column_lengths(inverse_root @ to_units.mT),
         is_collinear=is_collinear,
         is_separated=is_separated,
-        log_likelihood=last.point.value,
-        null_log_likelihood=first.point.value,
-        concordance=_concordance(np.unique(last.point.eta, return_inverse=True)[1], cohort.event, cohort.ends),
+        log_likelihood=last.point.value * if_ended,
+        null_log_likelihood=first.point.value * if_ended,
+        concordance=_concordance(last.point) * if_ended,
     )

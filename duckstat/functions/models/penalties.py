@@ -1,14 +1,27 @@
 """What ridge, lasso and elastic net share. The intercept is not penalized."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from duckstat.declare import NOT_NEGATIVE, Accumulator, Blocks, Constant, Fields, Flag, Products, Struct, WrongCall
-from duckstat.functions.models.coefficients import ESTIMATES, RESPONSE, coefficient_table, term_names
-from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
-from duckstat.modelling import Terms
-from duckstat.modelling.frame import FOR_PREDICT, VERSION, WITH_FORMULA
+from duckstat.declare import NOT_NEGATIVE, Column, Constant, Fields, Flag, Products, Struct, WrongCall
+from duckstat.declare.vocabulary import NAMED_WEIGHT
+from duckstat.modelling import (
+    ESTIMATES,
+    FRAME,
+    RESPONSE,
+    TERM_MOMENTS,
+    VERSION,
+    Terms,
+    coefficient_table,
+    each_batch,
+    notes_where,
+    term_moments,
+)
+from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE
+from duckstat.modelling.term_products import FramedProducts, TermState, framed_products, rows_with_weight, term_products
 from duckstat.numerics.lasso import lasso_slopes
 from duckstat.numerics.least_squares import ridge_coefficients
 
@@ -18,11 +31,15 @@ STANDARDIZE = Flag(
     False,
     doc="Whether the penalty is on terms scaled to a standard deviation of 1. Estimates keep their units.",
 )
-PENALIZED_MODEL = Struct(Struct(coefficients=ESTIMATES), "n", FOR_PREDICT, VERSION, WITH_FORMULA)
+PENALIZED_MODEL = Struct(
+    Struct(coefficients=ESTIMATES), "n", FOR_PREDICT, VERSION, WITH_FORMULA, "n_missing", FRAME, TERM_MOMENTS
+)
 
 
-def response_products(predictors: Terms) -> list[Accumulator]:
-    return term_products(predictors, RESPONSE)
+def penalized_state(predictors: Terms, weight: list[Column]) -> tuple[Any, ...]:
+    return term_products(predictors, RESPONSE, weight=NAMED_WEIGHT), rows_with_weight(
+        NAMED_WEIGHT, weight
+    ) if weight else None
 
 
 def require_intercept(predictors: Terms) -> None:
@@ -59,9 +76,17 @@ def _coefficients(x: Products, penalty: Penalty) -> np.ndarray:
     return np.where(is_finite[:, None], np.column_stack([intercepts, slopes]), np.nan)
 
 
-def penalized_models(kind: str, state: TermState, terms: Terms, penalty: Penalty) -> Blocks:
-    def models(some: FramedProducts) -> Fields:
-        table = coefficient_table(term_names(some.frame), {"estimate": _coefficients(some.products, penalty)})
-        return some.frame.stored(kind, len(some)) | {"coefficients": table, "n": some.products.n}
+def penalized_models(state: TermState, n: np.ndarray | None, terms: Terms, penalty: Penalty) -> Fields:
+    """`n` counts each group's rows, if they have weights."""
 
-    return Blocks([(len(some), models(some)) for some in framed_products(state, terms)])
+    def models(some: FramedProducts) -> Fields:
+        x = some.products
+        estimates = _coefficients(x, penalty)
+        return {
+            **some.frames.stored(),
+            **term_moments(some.frames.coding, estimates, x.mean[:, :-1], x.covariance(ddof=0)[:, :-1, :-1]),
+            "coefficients": coefficient_table(some.frames, {"estimate": estimates}),
+            "note": notes_where((x.n == 0, NO_ROWS), (np.isnan(estimates[:, 0]), NOT_FINITE)),
+        }
+
+    return each_batch(models, framed_products(state, terms)) | ({} if n is None else {"n": n})

@@ -9,46 +9,65 @@ import pyarrow as pa
 
 from duckstat.declare import BOOLEAN, DOUBLE, INTEGER, Column, Lists, Map, WrongCall, labels_at
 from duckstat.declare.extending import Id, SqlType
-from duckstat.modelling import NEW_PREDICTORS, FitArgument, Gives, Scored, Scorer, Stored, applies_fit
-from duckstat.modelling.kinds import Model, all_kinds, kind_of, refuse_kinds_without_scores
-from duckstat.modelling.scores import log_chances_from, mean_from, place_of_highest
+from duckstat.modelling import (
+    NEW_PREDICTORS,
+    AppliedModel,
+    FitArgument,
+    GivesChances,
+    Prediction,
+    Predicts,
+    Scored,
+    Scorer,
+    Stored,
+    applies_fit,
+)
+from duckstat.modelling.model_argument import predictions_in
 from duckstat.numerics.libraries import special
-from duckstat.numerics.links import Link
 
-MODEL = Model("model", doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.")
+MODEL = AppliedModel(
+    "model",
+    can=Predicts,
+    only_predicts=True,
+    wanted="one that scores rows",
+    doc="What a fit such as `ols`, `logistic`, `lda` or `kmeans` returns.",
+)
+WITH_CHANCES = AppliedModel(
+    "model",
+    can=GivesChances,
+    only_predicts=True,
+    made_by="lda",
+    wanted="a classifier, such as logistic or lda, or a fuzzy clustering",
+    instead="For other models, use predict.",
+    doc="A classifier, a binomial regression or a fuzzy clustering.",
+)
 _MIXED = (
     "model mixes regressions, classifiers or clusterings, whose predictions differ in type. "
     "Keep each family in a column of its own."
 )
 
 
-def _may_give(model: FitArgument) -> set[Gives]:
-    """What the kinds give that a column of this type may hold."""
-    has_classes = model.field_type("classes") is not None
-    return {kind.gives.settled(has_classes) for kind in all_kinds().values() if model.field_type(kind.recognised_by)}
+def _prediction_of(model: FitArgument) -> Prediction:
+    first, *others = predictions_in(model.type)
+    if others:
+        raise WrongCall(_MIXED)
+    return first
+
+
+def _check_same_prediction(fitted: Predicts, model: FitArgument) -> None:
+    if fitted.prediction(fitted.stored.filled) != _prediction_of(model):
+        raise WrongCall(_MIXED)
 
 
 def _is_classifier(model: FitArgument) -> bool:
-    return Gives.CLASS in _may_give(model)
+    return _prediction_of(model) == Prediction.LABEL
 
 
 def _prediction_type(model: FitArgument) -> SqlType:
-    if model.type.id == Id.SQLNULL:
-        return DOUBLE
-    families = {gives.family for gives in _may_give(model)}
-    refuse_kinds_without_scores(model.type)
-    if not families:
-        *others, last = dict.fromkeys(kind.recognised_by for kind in all_kinds().values())
-        raise MODEL.refusal(f"a STRUCT without the field {', '.join(others)} or {last}")
-    if len(families) > 1:
-        raise WrongCall(_MIXED)
-    if families == {Gives.NUMBER}:
-        return DOUBLE
-    if families == {Gives.CLUSTER}:
-        return INTEGER
+    if not _is_classifier(model):
+        return DOUBLE if _prediction_of(model) == Prediction.NUMBER else INTEGER
     classes = model.field_type("classes")
     if classes is None or classes.id != Id.LIST or not classes.element.is_label:
-        raise MODEL.refusal(f"a STRUCT whose field classes is {classes}")
+        raise MODEL.refusal(f"a STRUCT whose field classes is {classes or 'absent'}")
     return classes.element
 
 
@@ -75,39 +94,16 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT x, predict(model, struct_pack(x)) FROM range(4, 6) new(x), fit
     """
-    kind = kind_of(fit)
-    if (scorer := kind.load(fit, predictors + model.row_columns)) is None:
+    if (fitted := MODEL.fitted(fit)) is None:
         return None
-    if (kind.gives == Gives.CLASS) != _is_classifier(model):
-        raise WrongCall(_MIXED)
-    match kind.gives:
-        case Gives.NUMBER | Gives.CLUSTER:
-            return scorer
-        case Gives.LOG_ODDS:
-            return mean_from(scorer, Link.LOGIT)
-        case Gives.MEMBERSHIPS:
-            return place_of_highest(scorer)
-        case _:
-            return place_of_highest(scorer).with_notes(fit.labels("classes"))
-
-
-def _no_chances(what: str = "model") -> WrongCall:
-    return WrongCall(
-        f"{what} is no classifier, but must be one, such as logistic or lda. A tree or its like is one if y is BOOLEAN "
-        "or text, so fit it on y::VARCHAR. Of clusterings, only fuzzy_cmeans gives shares. "
-        "For other models, use predict."
-    )
+    _check_same_prediction(fitted, model)
+    return fitted.scorer(predictors + model.row_columns)
 
 
 def _chances_type(model: FitArgument) -> Map:
-    predicted = _prediction_type(model)
-    if _is_classifier(model):
-        return Map(predicted, DOUBLE)
-    if model.type.id == Id.SQLNULL or Gives.MEMBERSHIPS in _may_give(model):
+    if model.type.id == Id.SQLNULL:
         return Map(INTEGER, DOUBLE)
-    if Gives.LOG_ODDS in _may_give(model):
-        return Map(BOOLEAN, DOUBLE)
-    raise _no_chances()
+    return Map(BOOLEAN if _prediction_of(model) == Prediction.NUMBER else _prediction_type(model), DOUBLE)
 
 
 def _chances(scored: Scored) -> Lists:
@@ -118,24 +114,18 @@ def _chances(scored: Scored) -> Lists:
     return Lists(counts, {"key": _classes_at(scored, rows, places), "value": chances})
 
 
-@applies_fit(MODEL.but(made_by="lda"), NEW_PREDICTORS, then=_chances, returns=_chances_type)
+@applies_fit(WITH_CHANCES, NEW_PREDICTORS, then=_chances, returns=_chances_type)
 def predict_proba(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer | None:
     """A MAP from each class of a classifier to its probability.
 
-    For `logistic`, the classes are false and true, where true stands for the `positive` label. For `fuzzy_cmeans`, it
-    maps each cluster to the row's membership.
+    For `logistic` and a binomial `glm`, the classes are false and true, where true stands for the `positive` label or
+    for a success. For `fuzzy_cmeans`, it maps each cluster to the row's membership.
 
     Example:
         WITH pets(kind, kg) AS (VALUES ('cat', 3), ('cat', 5), ('dog', 9), ('dog', 21))
         SELECT predict_proba(lda(kind, struct_pack(kg)), {kg: 8}) FROM pets
     """
-    kind = kind_of(fit)
-    if (scorer := kind.load(fit, predictors + model.row_columns)) is None:
+    if (fitted := WITH_CHANCES.fitted(fit)) is None:
         return None
-    if kind.gives == Gives.MEMBERSHIPS:
-        return scorer.with_notes(pa.array(range(scorer.width), pa.int32()))
-    if kind.gives not in (Gives.CLASS, Gives.LOG_ODDS):
-        raise _no_chances(f"the {fit.text('kind')} model")
-    if kind.gives == Gives.LOG_ODDS:
-        return log_chances_from(scorer).with_notes(pa.array([False, True]))
-    return scorer.with_notes(fit.labels("classes"))
+    _check_same_prediction(fitted, model)
+    return fitted.log_chances(predictors + model.row_columns)

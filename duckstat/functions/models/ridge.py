@@ -4,37 +4,39 @@ Ridge, lasso and elastic net have scikit-learn's objectives, and keep the same s
 penalized, and predictors are taken in their own units. If those differ, pass `standardize := true`.
 """
 
-from duckstat.declare import Blocks, aggregate
-from duckstat.functions.models.coefficients import RESPONSE, linear_kind, load_linear
-from duckstat.functions.models.describing import describe_regression
+import numpy as np
+
+from duckstat.declare import Fields
+from duckstat.declare.vocabulary import NAMED_WEIGHT
 from duckstat.functions.models.penalties import (
     ALPHA,
     PENALIZED_MODEL,
     STANDARDIZE,
     Penalty,
     penalized_models,
+    penalized_state,
     require_intercept,
-    response_products,
 )
-from duckstat.functions.models.term_products import TermState
-from duckstat.modelling import FORMULA, PREDICTORS, Terms
+from duckstat.modelling import FORMULA, PREDICTORS, RESPONSE, Regression, Terms, model
+from duckstat.modelling.term_products import TermState
 
 
-@aggregate(
-    RESPONSE, PREDICTORS, ALPHA, STANDARDIZE, FORMULA,
-    state=response_products,
+class Ridge(Regression):
+    title = "Ridge regression"
+
+
+@model(
+    RESPONSE, PREDICTORS, ALPHA, STANDARDIZE, FORMULA, NAMED_WEIGHT,
+    kind=Ridge,
+    state=penalized_state,
     returns=PENALIZED_MODEL,
     check=require_intercept,
-    counts_missing=True,
 )  # fmt: skip
-def ridge(state: TermState, predictors: Terms, alpha: float, standardize: bool) -> Blocks:
+def ridge(state: TermState, n: np.ndarray | None, predictors: Terms, alpha: float, standardize: bool) -> Fields:
     """Minimises RSS + alpha·Σw².
 
     Example:
         SELECT ridge(y, struct_pack(a, b)).coefficients
         FROM (SELECT i AS a, i % 3 AS b, 2 * i + i % 2 AS y FROM range(12) t(i))
     """
-    return penalized_models("ridge", state, predictors, Penalty(0, alpha, standardize, is_on_total=True))
-
-
-linear_kind(ridge, lambda model: describe_regression(model, "Ridge regression"))(load_linear)
+    return penalized_models(state, n, predictors, Penalty(0, alpha, standardize, is_on_total=True))

@@ -9,32 +9,46 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import CONFIDENCE, NOT_NEGATIVE, Choice, Column, Number, Struct, WrongCall, inlined
-from duckstat.functions.models.coefficients import RESPONSE, Linear, linear_of, rank_of, term_names
-from duckstat.functions.models.errors import stored_root
-from duckstat.modelling import NEW_PREDICTORS, Batch, Scored, Scorer, Stored, applies_fit, column_of, output_of, scorer
-from duckstat.modelling.kinds import Model
+from duckstat.declare import ABOVE_ZERO, CONFIDENCE, NOT_NEGATIVE, Choice, Column, Number, Struct, WrongCall, inlined
+from duckstat.modelling import (
+    NEW_PREDICTORS,
+    RESPONSE,
+    AppliedModel,
+    Batch,
+    HasCovariance,
+    HasResiduals,
+    Regression,
+    Scored,
+    Scorer,
+    Stored,
+    applies_fit,
+    column_of,
+    output_of,
+    scorer,
+)
 from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
-from duckstat.numerics.inference import t_critical
-from duckstat.numerics.likelihood import FAR_OUT
+from duckstat.numerics.families import Family
+from duckstat.numerics.inference import if_positive, t_critical
 from duckstat.numerics.links import Link, mean_at
+from duckstat.numerics.negative_binomial import NegativeBinomial
 from duckstat.numerics.sandwich import FITS_ITSELF
+from duckstat.numerics.segments import Segments
+from duckstat.numerics.separation import FAR_OUT
 from duckstat.runtime.jit import Matrix, Vector
 
-_WITH_ERRORS = Model(
-    "model",
-    optional=("covariance_root", "leverage_root", "df_tests", "residual_sd", "weighted", "se"),
-    unread=(),
-    doc="A stored model.",
-)
+WITH_COVARIANCE = AppliedModel("model", can=HasCovariance, doc="A model from `ols`, `logistic` or `glm`.")
+WITH_RESIDUALS = AppliedModel("model", can=HasResiduals, doc=WITH_COVARIANCE.doc)
 ROW = NEW_PREDICTORS.but(name="row")
-KIND = Choice(
+INTERVAL_KIND = Choice(
     "kind",
     None,
     among=("prediction", "mean"),
     doc="Whether it is for a new value of y, the default for `ols`, or for y's mean, as for other models.",
 )
 ROW_WEIGHT = Number("weight", None, domain=NOT_NEGATIVE, doc="The row's weight. A model fitted with weights needs it.")
+ROW_EXPOSURE = Number(
+    "exposure", None, by_name=True, domain=ABOVE_ZERO, doc="The row's exposure. A `glm` fitted with one needs it."
+)
 _SEPARATED_ETA = FAR_OUT - 1  # with room for rounding
 
 
@@ -74,21 +88,13 @@ def _weight_of(fit: _Rows, batch: Batch, row: int) -> float:
     return column_of(batch, fit.weight_column)[row] if fit.weight_column >= 0 else 1.0
 
 
-def _rows(linear: Linear, root: np.ndarray, given: list[Column], weight: list[Column]) -> _Rows:
+def _rows(linear: Regression, root: np.ndarray, given: list[Column], weight: list[Column]) -> _Rows:
     return _Rows(term_inputs(linear.frame, given), linear.weights, root.T, weight[0].index if weight else -1)
 
 
 def _require_weight(model: Stored, weight: list[Column]) -> None:
     if model.has("weighted") and model.flag("weighted") and not weight:
         raise WrongCall("model was fitted with weights, so pass each row's, as in weight := w.")
-
-
-def _root(model: Stored, name: str, linear: Linear) -> np.ndarray:
-    if not model.has("se"):
-        raise WrongCall(
-            "model.se is absent, so it was stored without its covariance, by an earlier release. Fit it again."
-        )
-    return stored_root(model, name, linear.frame) if model.has(name) else np.full((len(linear.weights),) * 2, np.nan)
 
 
 class _Interval(NamedTuple):
@@ -123,9 +129,9 @@ def _interval(fit: _Interval, batch: Batch) -> None:
         high[row] = above
 
 
-def _as_struct(scored: Scored, names: str) -> pa.Array:
+def _as_struct(outputs: np.ndarray, names: str) -> pa.Array:
     """NULL where the first output is."""
-    outputs = np.broadcast_to(scored.outputs, (len(names.split()), scored.outputs.shape[1]))
+    outputs = np.broadcast_to(outputs, (len(names.split()), outputs.shape[1]))
     fields = [pa.array(output, pa.float64(), from_pandas=True) for output in outputs]
     return pa.StructArray.from_arrays(fields, names.split(), mask=pa.array(np.isnan(outputs[0])))
 
@@ -134,8 +140,8 @@ _INTERVAL = "estimate ci_low ci_high"
 
 
 @applies_fit(
-    _WITH_ERRORS, ROW, CONFIDENCE, KIND, ROW_WEIGHT,
-    then=lambda scored: _as_struct(scored, _INTERVAL),
+    WITH_COVARIANCE, ROW, CONFIDENCE, INTERVAL_KIND, ROW_WEIGHT,
+    then=lambda scored: _as_struct(scored.outputs, _INTERVAL),
     returns=Struct(_INTERVAL),
 )  # fmt: skip
 def predict_interval(
@@ -151,28 +157,22 @@ def predict_interval(
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8), (4, 9)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT predict_interval(model, {x: 5}) FROM fit
     """
-    if (linear := linear_of(model, ("ols", "logistic", "glm"))) is None:
+    if (fitted := WITH_COVARIANCE.fitted(model)) is None:
         return None
-    is_least_squares = model.text("kind") == "ols"
-    if kind == "prediction" and not is_least_squares:
-        raise WrongCall(f"kind is 'prediction', but must be 'mean' for a {model.text('kind')} model.")
-    is_for_new_value = is_least_squares and kind != "mean"
-    if is_for_new_value:
+    if kind == "prediction" and fitted.noise_sd is None:
+        raise WrongCall(f"kind is 'prediction', but must be 'mean' for a {fitted.name} model.")
+    noise_sd = None if kind == "mean" else fitted.noise_sd
+    if noise_sd is not None:
         _require_weight(model, weight)
     df = model.figure("df_tests")
-    table = model.columns("coefficients")
-    has_separated = model.has("stand_ins")
-    count = len(term_names(linear.frame))
-    lacks_error = np.isnan(table.vector("std_error", count, gaps=True)) & ~np.isnan(
-        table.vector("estimate", count, gaps=True)
-    )
+    lacks_error = np.isnan(fitted.coefficient_column("std_error")) & ~np.isnan(fitted.coefficient_column("estimate"))
     fit = _Interval(
-        _rows(linear, _root(model, "covariance_root", linear), row, weight),
-        linear.link,
+        _rows(fitted, fitted.root(), row, weight),
+        fitted.link,
         float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
-        model.figure("residual_sd") if is_for_new_value else 0.0,
-        _SEPARATED_ETA if has_separated else np.inf,
-        np.append(np.zeros(len(linear.weights) - count), lacks_error),
+        0.0 if noise_sd is None else noise_sd,
+        _SEPARATED_ETA if fitted.separated else np.inf,
+        np.append(np.zeros(len(fitted.weights) - len(lacks_error)), lacks_error),
     )
     return _interval(fit, width=3)
 
@@ -180,51 +180,93 @@ def predict_interval(
 class _Diagnosis(NamedTuple):
     rows: _Rows
     y_column: int
-    residual_sd: float
-    rank: int
+    exposure_column: int  # or -1
 
 
 @scorer
-def _diagnosis(fit: _Diagnosis, batch: Batch) -> None:
-    fitted, spread = _eta_and_spread(fit.rows, batch)
-    y = column_of(batch, fit.y_column)
+def _for_diagnosis(fit: _Diagnosis, batch: Batch) -> None:
+    """Each row's eta, spread, y, weight and exposure."""
+    eta, spread = _eta_and_spread(fit.rows, batch)
     for row in range(batch.size):
-        weight = _weight_of(fit.rows, batch, row)
-        residual = y[row] - fitted[row]
-        leverage = weight * spread[row] ** 2
-        is_defined = leverage < FITS_ITSELF and fit.residual_sd > 0
-        standardized = residual / fit.residual_sd * np.sqrt(weight / (1 - leverage)) if is_defined else np.nan
-        output_of(batch, 0)[row] = residual
-        output_of(batch, 1)[row] = standardized
-        output_of(batch, 2)[row] = leverage
-        output_of(batch, 3)[row] = standardized**2 * leverage / (fit.rank * (1 - leverage))
+        output_of(batch, 0)[row] = eta[row]
+        output_of(batch, 1)[row] = spread[row]
+        output_of(batch, 2)[row] = column_of(batch, fit.y_column)[row]
+        output_of(batch, 3)[row] = _weight_of(fit.rows, batch, row)
+        output_of(batch, 4)[row] = column_of(batch, fit.exposure_column)[row] if fit.exposure_column >= 0 else 1.0
+
+
+class _Figures(NamedTuple):
+    """What else a row's diagnosis needs of its model."""
+
+    family: type[Family]
+    has_deviance_residuals: bool
+    dispersion: float
+    theta: float
+    rank: int
+
+
+def _diagnoses(outputs: np.ndarray, models: list[_Figures], which: np.ndarray) -> np.ndarray:
+    """Of some rows whose models have one family and one kind of residual."""
+    eta, spread, y, weights, exposure = np.ascontiguousarray(outputs)
+    dispersion, theta, rank = np.array([(each.dispersion, each.theta, each.rank) for each in models])[which].T
+    rows = y, weights, np.log(exposure), Segments(np.ones(len(y), np.int64))
+    family = NegativeBinomial(*rows, theta) if models[0].family is NegativeBinomial else models[0].family(*rows)
+
+    differences = y - family.means(eta)
+    deviance_residuals = np.sign(differences) * np.sqrt(weights * np.maximum(family.unit_deviances(eta), 0))
+    leverage = family.fishers_weights(eta) * spread**2
+    variances = np.where(leverage < FITS_ITSELF, if_positive(dispersion) * (1 - leverage), np.nan)
+    return np.array(
+        [
+            deviance_residuals if models[0].has_deviance_residuals else differences,
+            deviance_residuals / np.sqrt(variances),
+            leverage,
+            family.squared_residuals(eta) / variances * leverage / (rank * (1 - leverage)),
+        ]
+    )
 
 
 _DIAGNOSIS = "residual std_residual leverage cooks_distance"
 
 
-@applies_fit(
-    _WITH_ERRORS, ROW, RESPONSE, ROW_WEIGHT,
-    then=lambda scored: _as_struct(scored, _DIAGNOSIS),
-    returns=Struct(_DIAGNOSIS),
-)  # fmt: skip
-def diagnose(model: Stored, row: list[Column], y: list[Column], weight: list[Column]) -> Scorer | None:
-    """How far one of an `ols` model's own rows lies from the fit, and how much it sways it.
+def _diagnosed(scored: Scored) -> pa.Array:
+    alike: dict[tuple, list[int]] = {}
+    for place, each in enumerate(scored.scorers):
+        if each:
+            alike.setdefault((each.notes.family, each.notes.has_deviance_residuals), []).append(place)
+    found = np.full((len(_DIAGNOSIS.split()), len(scored.which)), np.nan)
+    for places in alike.values():
+        rows = np.isin(scored.which, places)
+        models = [each.notes for place in places if (each := scored.scorers[place])]
+        found[:, rows] = _diagnoses(scored.outputs[:, rows], models, np.searchsorted(places, scored.which[rows]))
+    return _as_struct(found, _DIAGNOSIS)
 
-    The fields are R's `residuals`, `rstandard`, `hatvalues` and `cooks.distance`. A row with a leverage of 1 fits
-    itself, so that the second and the last are NULL.
+
+@applies_fit(WITH_RESIDUALS, ROW, RESPONSE, ROW_WEIGHT, ROW_EXPOSURE, then=_diagnosed, returns=Struct(_DIAGNOSIS))
+def diagnose(
+    model: Stored, row: list[Column], y: list[Column], weight: list[Column], exposure: list[Column]
+) -> Scorer | None:
+    """How far one of a regression's own rows lies from the fit, and how much it sways it.
+
+    The fields are R's `residuals`, `rstandard`, `hatvalues` and `cooks.distance`. So for `logistic` and `glm`, the
+    residual is the signed root of the row's deviance. A row with a leverage of 1 fits itself, so that the second and
+    the last are NULL.
 
     Example:
         WITH t(x, y) AS (VALUES (1, 3), (2, 5), (3, 8), (9, 9)), fit AS (SELECT ols(y, struct_pack(x)) AS model FROM t)
         SELECT x, unnest(diagnose(model, t, y)) FROM t, fit
     """
-    if (linear := linear_of(model, ["ols"])) is None:
+    if (fitted := WITH_RESIDUALS.fitted(model)) is None:
         return None
     _require_weight(model, weight)
-    residual_sd = model.figure("residual_sd")
-    if model.has("se") and model.text("se") != "classic":
-        root = _root(model, "leverage_root", linear)
-    else:
-        root = _root(model, "covariance_root", linear) / residual_sd
-    fit = _Diagnosis(_rows(linear, root, row, weight), y[0].index, residual_sd, rank_of(model))
-    return _diagnosis(fit, width=4)
+    if fitted.has_exposure and not exposure:
+        raise WrongCall("model was fitted with an exposure, so pass each row's, as in exposure := years.")
+    if exposure and fitted.link != Link.LOG:
+        raise WrongCall(
+            "exposure is given, but the model has no log link, and so was fitted without one. Leave it out."
+        )
+    fit = _Diagnosis(
+        _rows(fitted, fitted.leverage_root(), row, weight), y[0].index, exposure[0].index if exposure else -1
+    )
+    figures = _Figures(fitted.family, fitted.has_deviance_residuals, fitted.dispersion, fitted.theta, fitted.rank)
+    return _for_diagnosis(fit, width=5).with_notes(figures)

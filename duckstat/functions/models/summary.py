@@ -6,17 +6,26 @@ A fit's STRUCT is for queries. This is for people.
 import json
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import VARCHAR, interruptible, labels_at, scalar
-from duckstat.modelling import Description, DistinctFits, Stored
+from duckstat.modelling import Description, DistinctFits, Kind, Stored, WholeModel
 from duckstat.modelling.description import as_text, table_cells, table_lines
-from duckstat.modelling.kinds import WHOLE_MODEL, description_of
 from duckstat.numerics.arrow_arrays import text_array
 
 _WIDTH = 100
+MODEL = WholeModel("model", can=Kind, doc="A stored model.")
+
+
+def _description_of(stored: Stored) -> Description:
+    model = MODEL.load(stored)
+    description = (
+        model.describe() if model.is_fitted else Description(model.title, notes=["Nothing could be estimated."])
+    )
+    return replace(description, notes=[*description.notes, stored.text("note")]) if stored.has("note") else description
 
 
 def _rows_used(model: Stored) -> list[str]:
@@ -38,7 +47,7 @@ def _measures(description: Description) -> dict[str, str]:
 
 
 def _summary(model: Stored) -> str:
-    description = description_of(model)
+    description = _description_of(model)
     measures = [f"{name}={value}" for name, value in _measures(description).items()]
     paragraphs = [
         _heading(model, description),
@@ -51,7 +60,7 @@ def _summary(model: Stored) -> str:
 
 
 def _parts(model: Stored) -> str:
-    description = description_of(model)
+    description = _description_of(model)
     parts = {
         "heading": _heading(model, description),
         "table": list(zip(*table_cells(description.table), strict=True)),
@@ -68,7 +77,7 @@ def _for_each_row(model: DistinctFits, write: Callable[[Stored], str]) -> pa.Arr
     return labels_at(texts, np.where(is_null[model.which], -1, model.which))
 
 
-@scalar(WHOLE_MODEL, returns=VARCHAR)
+@scalar(MODEL, returns=VARCHAR)
 def model_summary(_: np.ndarray, model: DistinctFits) -> pa.Array:
     """A model as text: what was fitted to how many rows, its terms, how well it fits, and what could not be estimated.
 
@@ -81,7 +90,7 @@ def model_summary(_: np.ndarray, model: DistinctFits) -> pa.Array:
     return _for_each_row(model, _summary)
 
 
-@scalar(WHOLE_MODEL, returns=VARCHAR)
+@scalar(MODEL, returns=VARCHAR)
 def duckstat_model_parts(_: np.ndarray, model: DistinctFits) -> pa.Array:
     """What `model_summary` shows, as JSON."""
     return _for_each_row(model, _parts)

@@ -27,6 +27,7 @@ from duckstat.declare import (
 from duckstat.declare.parameters import Duration
 from duckstat.numerics.inference import chi2_result, ratio, t_critical
 from duckstat.numerics.newton import Curvature
+from duckstat.numerics.segments import Segments
 
 DURATION = Duration(
     "time", domain=NOT_NEGATIVE, doc="The time until the event, or until the row was last seen. An INTERVAL is in days."
@@ -38,17 +39,26 @@ _ROUNDING = 2.0**-26
 CURVE = Table("time", Struct(n_at_risk=BIGINT), "n_events estimate std_error ci_low ci_high")
 
 
-def with_ties(time: np.ndarray) -> np.ndarray:
-    """Each run of times that differ only by rounding becomes its first. Whole numbers are exact."""
-    if (time == np.floor(time)).all():
+def with_ties(time: np.ndarray, groups: Segments | None = None) -> np.ndarray:
+    """In each group, each run of times that differ only by rounding becomes its first. Whole numbers are exact."""
+    groups = groups or Segments.of_one(len(time))
+    if not (has_fractions := groups.any(time != np.floor(time))).any():
         return time
-    distinct = np.unique(time)
-    typical = min(np.sum(distinct / len(distinct)), 10 * distinct[len(distinct) // 2])  # so that a wild time ties none
-    is_new = np.diff(distinct, prepend=-np.inf) > _ROUNDING * typical
+    order = groups.order(time)
+    is_distinct = groups.run_starts(time[order])
+    distinct = time[order[is_distinct]]
+    lists = groups.where(is_distinct)
+    medians = distinct[lists.starts[:-1] + lists.sizes // 2]
+    typical = np.minimum(
+        lists.sums(distinct / lists.spread(lists.sizes)), 10 * medians
+    )  # so that a wild time ties none
+    is_new = np.diff(distinct, prepend=-np.inf) > lists.spread(np.where(has_fractions, _ROUNDING * typical, 0))
+    is_new[lists.starts[:-1]] = True
     if is_new.all():
         return time
-    firsts = distinct[is_new]
-    return firsts[np.searchsorted(firsts, time, side="right") - 1]
+    tied = np.empty_like(time)
+    tied[order] = distinct[is_new][np.cumsum(is_new) - 1][np.cumsum(is_distinct) - 1]
+    return tied
 
 
 def _risk_table(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -100,8 +110,9 @@ def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[f
         covariance -= shares * spread[some] @ shares.T
     np.fill_diagonal(covariance, 0)
     np.fill_diagonal(covariance, -covariance.sum(axis=1))  # as each row adds up to 0, without the rounding
-    curvature = Curvature(covariance, np.eye(k))
-    return 2 * curvature.step(excess)[1], int(curvature.is_kept.sum())
+    curvature = Curvature.of(covariance[None])
+    _, [gain] = curvature.step(excess[None])
+    return 2 * gain, int(curvature.rank[0])
 
 
 def _logrank_state() -> tuple[Accumulator, list[Accumulator]]:

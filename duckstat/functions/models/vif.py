@@ -7,19 +7,20 @@ from bisect import bisect_right
 
 import numpy as np
 
-from duckstat.declare import VARCHAR, Blocks, Lists, Products, Struct, Table, aggregate, equal_lists
+from duckstat.declare import VARCHAR, Blocks, Fields, Products, Struct, Table, aggregate, equal_lists
 from duckstat.functions.models.penalties import require_intercept
-from duckstat.functions.models.term_products import FramedProducts, TermState, framed_products, term_products
-from duckstat.modelling import FORMULA, PREDICTORS, Frame, Terms
+from duckstat.modelling import FORMULA, PREDICTORS, Terms, each_batch
+from duckstat.modelling.coding import Coding
+from duckstat.modelling.term_products import FramedProducts, TermState, framed_products, term_products
 from duckstat.numerics.inference import if_positive
 from duckstat.numerics.least_squares import without_outcome
 
 VIF_TABLE = Table("term estimate", Struct(predictor=VARCHAR), "gvif df")
 
 
-def _inflation(x: Products, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+def _inflation(x: Products, coding: Coding) -> tuple[np.ndarray, np.ndarray]:
     """For each group, the terms' correlations and their inverse, whose diagonal is infinite for collinear ones."""
-    fit = without_outcome(x, frame.rounding)
+    fit = without_outcome(x, coding.rounding)
     squares = if_positive(np.diagonal(x.scatter, axis1=1, axis2=2))
     scale = np.sqrt(squares[:, :, None]) * np.sqrt(squares[:, None, :])
     inverse = fit.inverse[:, 1:, 1:] * scale
@@ -36,24 +37,24 @@ def _generalized(correlation: np.ndarray, inverse: np.ndarray) -> np.ndarray:
     return np.where(is_collinear, np.inf, np.exp(np.linalg.slogdet(correlation)[1] + np.linalg.slogdet(inverse)[1]))
 
 
-def _table(some: FramedProducts) -> Lists:
-    frame = some.frame
+def _table(some: FramedProducts) -> Fields:
+    coding = some.frames.coding
     has_rows = some.products.n > 0
-    correlation, inverse = _inflation(some.products[has_rows], frame)
-    gvif, df = np.empty((2, len(inverse), len(frame.terms)))
-    for number in set(frame.formula_term):
-        own = slice(frame.formula_term.index(number), bisect_right(frame.formula_term, number))
+    correlation, inverse = _inflation(some.products[has_rows], coding)
+    gvif, df = np.empty((2, len(inverse), coding.size))
+    for number in set(coding.formula_term):
+        own = slice(coding.formula_term.index(number), bisect_right(coding.formula_term, number))
         gvif[:, own] = _generalized(correlation[:, own, own], inverse[:, own, own])[:, None]
         df[:, own] = own.stop - own.start
-    formula = frame.layout.formula
+    formula = coding.layout.formula
     columns = {
-        "term": frame.terms * len(inverse),
+        "term": some.frames.term_names(has_rows[:, None] & (np.arange(1 + coding.size) > 0)),
         "estimate": np.diagonal(inverse, axis1=1, axis2=2).ravel(),
-        "predictor": [formula.name_of(formula.terms[number]) for number in frame.formula_term] * len(inverse),
+        "predictor": [formula.name_of(formula.terms[number]) for number in coding.formula_term] * len(inverse),
         "gvif": gvif.ravel(),
         "df": df.ravel(),
     }
-    return equal_lists(len(frame.terms), has_rows, columns)
+    return {"table": equal_lists(coding.size, has_rows, columns)}
 
 
 @aggregate(
@@ -68,4 +69,4 @@ def vif(state: TermState, predictors: Terms) -> Blocks:
     Example:
         SELECT vif(struct_pack(a, b, c)) FROM (SELECT i AS a, i + i % 3 AS b, i % 4 AS c FROM range(12) t(i))
     """
-    return Blocks([(len(groups), _table(groups)) for groups in framed_products(state, predictors)])
+    return each_batch(_table, framed_products(state, predictors))["table"]

@@ -14,7 +14,6 @@ from duckstat.declare import (
     BLOB,
     SEED,
     VARCHAR,
-    Blocks,
     Choice,
     Column,
     Constant,
@@ -29,8 +28,6 @@ from duckstat.declare import (
     Struct,
     Values,
     WrongCall,
-    aggregate,
-    map_on_threads,
     one_list,
     whole_numbers,
 )
@@ -39,11 +36,10 @@ from duckstat.functions.recommend.features import Features, item_features, midra
 from duckstat.functions.recommend.methods import METHODS, Training
 from duckstat.functions.recommend.ratings import fit_ratings
 from duckstat.functions.recommend.tables import Sparse, as_parts, sparse, with_values
-from duckstat.modelling import CannotFit, Description, Stored
+from duckstat.modelling import KIND, VERSION, CannotFit, Description, Kind, each_group, model
 from duckstat.modelling.contents import Predictor, packed
-from duckstat.modelling.description import listed, notes_of, without_estimates
-from duckstat.modelling.frame import FORMAT_VERSION, VERSION
-from duckstat.modelling.kinds import kind_without_scores
+from duckstat.modelling.description import listed
+from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorting import argsort, numbered
 
 USER = Label("user_id", sample="{id}", doc="Who chose.")
@@ -152,19 +148,40 @@ def _check(method: str, features: list[Column]) -> None:
         raise WrongCall(f"method is '{method}', which needs features, as in features := struct_pack(genre, price).")
 
 
-@aggregate(
+class Recommender(Kind):
+    title = "Recommender"
+    reads = ("method", "users", "items", "digest")
+    behind_digest = ("arrays",)
+    applied_by = "recommend(model, user_id) or predict_rating"
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stored.has("items")
+
+    def describe(self) -> Description:
+        title = f"{self.title} by {METHODS[self.stored.text('method', METHODS)].title}"
+        items = self.stored.labels("items")
+        first = listed([str(plain(item)) for item in items[:5]])
+        return Description(
+            title, {}, {"users": self.stored.length("users"), "items": len(items)}, [f"Most popular: {first}"]
+        )
+
+
+@model(
     USER, ITEM, RATING, METHOD, FEATURES, SEED, FACTORS, REGULARIZATION,
+    kind=Recommender,
     state=(Values(USER, ITEM, RATING, FEATURES, requires=(ITEM,)), Count(requires=())),
     returns=Struct(
-        Struct(kind=VARCHAR), VERSION, Struct(method=VARCHAR), "n n_missing",
+        KIND, VERSION, Struct(method=VARCHAR), "n n_missing",
         Struct(note=VARCHAR, users=List(USER), items=List(ITEM), digest=VARCHAR, arrays=List(BLOB)),
     ),
     check=_check,
+    counting=None,
 )  # fmt: skip
 def recommender(
     x: Samples, all_rows: np.ndarray,
     rating: list[Column], method: str, features: list[Column], seed: int, factors: int | None, regularization: float,
-) -> Blocks:  # fmt: skip
+) -> Fields:  # fmt: skip
     """A model for `recommend`, `similar_items` and, if it has ratings, `predict_rating`.
 
     | method | an item's score for a user |
@@ -187,39 +204,19 @@ def recommender(
     used_features = features if method in _WITH_FEATURES else []
     users = x.factor(0)
     items = x.factor(1)
-    models = []
-    groups = {}
     if used_features:
         number_labels(x, first_feature)
-    for number, span in enumerate(x.slices()):
-        ratings = x.data[2, span] if rating else None
-        n = np.count_nonzero(_is_choice(users[span], ratings))
-        models.append({"kind": "recommender", "version": FORMAT_VERSION, "method": method, "n": n})
-        models[number]["n_missing"] = all_rows[number] - n
-        if features and not used_features:
-            models[number]["note"] = "The features were not used. For that, pass method := 'hybrid' or 'content'."
-        try:
-            groups[number] = _group(users[span], items[span], ratings, x.data[first_feature:, span], used_features)
-        except CannotFit as reason:
-            models[number]["note"] = str(reason)
+    ratings = x.values_of(rating[0]) if rating else None
+    threads_each = max(x.threads // len(x.n), 1)
+    note = None
+    if features and not used_features:
+        note = "The features were not used. For that, pass method := 'hybrid' or 'content'."
 
-    def fit(number: int) -> None:
-        models[number] |= _fit(groups[number], method, factors, regularization, seed, max(x.threads // len(groups), 1))
+    def fit(span: slice) -> Fields:
+        own_ratings = None if ratings is None else ratings[span]
+        group = _group(users[span], items[span], own_ratings, x.data[first_feature:, span], used_features)
+        return _fit(group, method, factors, regularization, seed, threads_each) | {"note": note}
 
-    map_on_threads(fit, list(groups), x.threads if x.n.max() >= _WORTH_A_THREAD else 0)
-    return Blocks([(1, model) for model in models])
-
-
-def _describe(model: Stored) -> Description:
-    title = f"Recommender by {METHODS[model.text('method', METHODS)].title}"
-    if not model.has("items"):
-        return without_estimates(title, model)
-    notes = notes_of(model)
-    items = model.labels("items")
-    first = listed([str(plain(item)) for item in items[:5]])
-    return Description(
-        title, {}, {"users": model.length("users"), "items": len(items)}, [f"Most popular: {first}", *notes]
-    )
-
-
-kind_without_scores(recommender, _describe, "recommend(model, user_id) or predict_rating", recognised_by="users")
+    n = Segments(x.n).counts(_is_choice(users, ratings))
+    fields = each_group(fit, list(x.slices()), x.threads if x.n.max() >= _WORTH_A_THREAD else 0)
+    return fields | {"method": method, "n": n, "n_missing": all_rows - n}

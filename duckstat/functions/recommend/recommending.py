@@ -31,7 +31,7 @@ from duckstat.functions.recommend.tables import best_of_each_row, rows_of_cells,
 from duckstat.modelling import Batch, Fit, FitArgument, Scored, Scorer, Stored, applies_fit, output_of, scorer
 from duckstat.modelling.contents import Contents
 from duckstat.modelling.inputs import Inputs, inputs_of_labels, labels_of, levels_of
-from duckstat.modelling.kinds import check_version
+from duckstat.modelling.kinds import version_of
 from duckstat.numerics.sorting import numbered
 
 _LISTS = ("users", "items", "arrays")  # the digest stands for these
@@ -49,7 +49,7 @@ _SCORES_AT_ONCE = 1 << 20
 
 
 def _contents(model: Stored) -> Contents | None:
-    check_version(model)
+    version_of(model)
     model.text("kind", ["recommender"])
     return Contents(model) if model.has("digest") or model.has("arrays") else None
 

@@ -4,9 +4,11 @@ A series as a regression on its own past values and errors, after differences.
 """
 
 from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from duckstat.declare import (
     BIGINT,
@@ -23,7 +25,8 @@ from duckstat.declare import (
     Series,
     Struct,
     TimeSeries,
-    aggregate,
+    WrongCall,
+    spell,
     whole_numbers,
 )
 from duckstat.declare.extending import SqlType
@@ -31,18 +34,17 @@ from duckstat.functions.series import arma
 from duckstat.functions.series.arima_fitting import MOST_STATES, constant_at, estimate
 from duckstat.functions.series.forecasters import (
     PERIOD_FIELD,
-    TESTED,
+    SeriesModel,
     aicc,
-    model_shape,
     models,
     normal_band,
-    series_kind,
+    series_model,
     tested,
 )
 from duckstat.functions.series.orders import Orders, Wanted, difference_polynomial
 from duckstat.functions.series.seasons import by_cycle
 from duckstat.functions.series.steps import PERIOD, TIME, VALUE, Steps, unit_of
-from duckstat.modelling import CannotFit, Stored
+from duckstat.modelling import TESTED, CannotFit, Stored
 
 P = Constant("p", None, domain=whole_numbers(0, 30), doc="The number of past values. By default it is chosen.")
 D = Constant("d", None, domain=whole_numbers(0, 2), doc="The number of differences. By default it is chosen.")
@@ -213,9 +215,34 @@ _FIELDS = Struct(
 )  # fmt: skip
 
 
-@aggregate(
+def _coming_values(future: pa.Scalar, names: list[str], horizon: int) -> np.ndarray:
+    """A row for each predictor."""
+    example = f"future := [{{{names[0]}: 1}}, ...]"
+    if not future.is_valid or not pa.types.is_struct(future.values.type) or len(future) < horizon:
+        raise WrongCall(f"the model has predictors, so future must list their next {horizon} values, as in {example}.")
+    given = dict(zip(map(str.lower, future.values.type.names), future.values[:horizon].flatten(), strict=True))
+    for name in names:
+        if name.lower() not in given or not all(
+            isinstance(each, Number | None) for each in given[name.lower()].to_pylist()
+        ):
+            raise WrongCall(f"future lacks the number {spell(name)}, which is one of the model's predictors.")
+    return np.array([given[name.lower()].to_pylist() for name in names], float)
+
+
+class ArimaModel(SeriesModel):
+    title = "ARIMA"
+    forecaster = Arima
+    measures = "sigma log_likelihood aicc"
+
+    def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
+        fitted = Arima.load(self.stored)
+        coming = _coming_values(future, fitted.predictors, horizon) if fitted.predictors else None
+        return fitted.forecast(horizon, confidence, coming)
+
+
+@series_model(
     VALUE, TIME, P, D, Q, SEASONAL, PERIOD, REGRESSORS,
-    state=Series(VALUE, REGRESSORS, time=TIME), returns=model_shape(_FIELDS),
+    state=Series(VALUE, REGRESSORS, time=TIME), kind=ArimaModel, fields=_FIELDS,
 )  # fmt: skip
 def arima(
     series: TimeSeries,
@@ -241,7 +268,4 @@ def arima(
         named = {column.name: values for column, values in zip(predictors, steps.predictors, strict=True)}
         return fit_arima(steps.y, period or steps.clock.period, Wanted(p, d, q, seasonal), named, tests=True)
 
-    return models("arima", series, fit)
-
-
-series_kind(arima, Arima.load, "sigma log_likelihood aicc")
+    return models(series, fit)

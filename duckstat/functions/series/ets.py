@@ -21,15 +21,14 @@ from duckstat.declare import (
     Struct,
     Table,
     TimeSeries,
-    aggregate,
     interruptible,
 )
 from duckstat.declare.extending import SqlType
 from duckstat.declare.options import Option
 from duckstat.functions.series import smoothing
-from duckstat.functions.series.forecasters import PERIOD_FIELD, aicc, model_shape, models, normal_band, series_kind
+from duckstat.functions.series.forecasters import PERIOD_FIELD, SeriesModel, aicc, models, normal_band, series_model
 from duckstat.functions.series.seasons import classical, filled
-from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, count_of, is_constant, recent, unit_of
+from duckstat.functions.series.steps import PERIOD, TIME, VALUE, count_of, is_constant, recent, unit_of
 from duckstat.modelling import CannotFit, Stored
 
 _CODE = re.compile(r"([AMZ])(N|Ad|A|Z)([NAMZ])")
@@ -280,7 +279,13 @@ _FIELDS = Struct(
 )  # fmt: skip
 
 
-@aggregate(VALUE, TIME, FORM, PERIOD, state=SERIES, returns=model_shape(_FIELDS))
+class EtsModel(SeriesModel):
+    title = "Exponential smoothing"
+    forecaster = Ets
+    measures = "sigma log_likelihood aicc"
+
+
+@series_model(VALUE, TIME, FORM, PERIOD, kind=EtsModel, fields=_FIELDS)
 def ets(series: TimeSeries, model: Form | None, period: int | None) -> Fields:
     """Exponential smoothing by maximum likelihood. `model` in the result says which form it took.
 
@@ -290,7 +295,4 @@ def ets(series: TimeSeries, model: Form | None, period: int | None) -> Fields:
     Example:
         SELECT ets(10 + i + 5 * (i % 4 = 0)::INT + sin(i * i), i, period := 4).method FROM range(40) t(i)
     """
-    return models("ets", series, lambda steps: fit_ets(steps.y, period or steps.clock.period, model or ANY_FORM))
-
-
-series_kind(ets, Ets.load, "sigma log_likelihood aicc")
+    return models(series, lambda steps: fit_ets(steps.y, period or steps.clock.period, model or ANY_FORM))

@@ -1,24 +1,26 @@
 """What all models of a series share: how they are stored, and what `forecast` asks of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
-from duckstat.declare import ANY_NUMBER, INTEGER, VARCHAR, Fields, Struct, Table, TimeSeries, rows_of
-from duckstat.declare.extending import arrays
+from duckstat.declare import INTEGER, VARCHAR, Accumulator, Fields, Struct, TimeSeries, rows_of
+from duckstat.declare.aggregates import COUNTING
+from duckstat.declare.extending import Parameter, arrays
 from duckstat.functions.series.clocks import CLOCK
-from duckstat.functions.series.steps import TIME, Steps, map_series, steps_of
-from duckstat.modelling import CannotFit, Description, Stored
-from duckstat.modelling.description import notes_of, without_estimates
-from duckstat.modelling.frame import FORMAT_VERSION, VERSION
-from duckstat.modelling.kinds import kind_without_scores
+from duckstat.functions.series.steps import SERIES, TIME, Steps, steps_of
+from duckstat.modelling import KIND, NOTE, VERSION, CannotFit, Description, Forecasts, Kind, Stored, each_group, model
+from duckstat.modelling.regression_notes import coefficient_columns
 from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.libraries import scipy
 
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
-TESTED = Table("term", *_FIGURES)
 _NO_SERIES = "There are fewer than two values, or one is infinite."
+
+
+F = TypeVar("F", bound=Callable[..., Fields])
 
 
 class Forecaster(Protocol):
@@ -33,6 +35,9 @@ class Forecaster(Protocol):
 class Storable(Forecaster, Protocol):
     def stored(self) -> Fields:
         """The kind's own fields, as Python values."""
+
+    @classmethod
+    def load(cls, model: Stored) -> Self: ...
 
 
 def normal_band(estimates: np.ndarray, sds: np.ndarray, confidence: float) -> Fields:
@@ -50,63 +55,58 @@ def aicc(log_likelihood: float, parameters: int, n: int) -> float:
     return 2 * parameters * n / (n - parameters - 1) - 2 * log_likelihood if n > parameters + 1 else np.inf
 
 
-def model_shape(*own: Struct | str) -> Struct:
-    first = Struct(Struct(kind=VARCHAR), VERSION, Struct(method=VARCHAR), "n")
-    return Struct(first, *own, Struct(note=VARCHAR, last_time=TIME), CLOCK)
-
-
 PERIOD_FIELD = Struct(period=INTEGER)
 
 
-def models(
-    kind: str, series: TimeSeries, fit: Callable[[Steps], Storable], read: Callable[..., Steps] = steps_of
-) -> Fields:
+def series_model(
+    *parameters: Parameter, kind: type[Kind], fields: Struct, state: Accumulator = SERIES
+) -> Callable[[F], F]:
+    """`@model` for a series. `fields` are the kind's own."""
+    shape = Struct(KIND, VERSION, Struct(method=VARCHAR), "n", fields, NOTE, Struct(last_time=TIME), CLOCK)
+    return model(*parameters, kind=kind, state=state, returns=shape, counting=COUNTING.added_later())
+
+
+def models(series: TimeSeries, fit: Callable[[Steps], Storable], read: Callable[..., Steps] = steps_of) -> Fields:
     """Each series' stored model."""
+    groups = list(series)
+    n = np.zeros(len(groups), np.int64)
+    last_times = np.zeros(len(groups), np.int64)
+    is_fitted = np.zeros(len(groups), bool)
 
-    def model(steps: Steps) -> Fields:
-        try:
-            if not steps.is_usable:
-                raise CannotFit(_NO_SERIES)
-            fitted = fit(steps)
-        except CannotFit as reason:
-            return {"n": steps.n, "note": str(reason)}
-        return (
-            {"method": fitted.method, "n": steps.n, "last_time": steps.known_times[-1]}
-            | steps.clock.stored
-            | fitted.stored()
-        )
+    def model_of(place: int) -> Fields:
+        steps = read(series, *groups[place])
+        n[place] = steps.n
+        if not steps.is_usable:
+            raise CannotFit(_NO_SERIES)
+        fitted = fit(steps)
+        last_times[place] = steps.known_times[-1]
+        is_fitted[place] = True
+        fields = {"method": fitted.method} | steps.clock.stored | fitted.stored()
+        return {name: [value] if isinstance(value, list) else value for name, value in fields.items()}
 
-    found = map_series(series, model, read)
-    columns: Fields = {name: [each.get(name) for each in found] for name in {name for each in found for name in each}}
-    times = series.in_time_type(np.array([each.get("last_time", 0) for each in found]))
-    fitted_rows = np.array([row if "last_time" in each else -1 for row, each in enumerate(found)])
-    return columns | {"kind": kind, "version": FORMAT_VERSION, "last_time": arrays.take(times, fitted_rows)}
-
-
-Load = Callable[[Stored], Forecaster]
-LOADERS: dict[str, Load] = {}
+    fields = each_group(model_of, range(len(groups)), series.values.threads)
+    last_time = arrays.take(series.in_time_type(last_times), np.where(is_fitted, np.arange(len(groups)), -1))
+    return fields | {"n": n, "last_time": last_time}
 
 
-def is_fitted(model: Stored) -> bool:
-    model.require("method", "last_time")
-    if model.has("last_time"):
-        model.text("method")
-    return model.has("method")
+class SeriesModel(Forecasts):
+    reads = ("method", "last_time")
+    applied_by = "forecast(model, horizon)"
+    measures: ClassVar[str]  # the fields that its summary shows
+    forecaster: ClassVar[type[Storable]]
 
+    @property
+    def is_fitted(self) -> bool:
+        if self.stored.has("last_time"):
+            self.stored.text("method")
+        return self.stored.has("method")
 
-def _describe(model: Stored, measures: str) -> Description:
-    if not is_fitted(model):
-        return without_estimates(model.text("kind"), model)
-    notes = notes_of(model)
-    table: dict[str, Any] = {}
-    if model.has("coefficients") and (terms := model.columns("coefficients").texts("term")):
-        stored = model.columns("coefficients")
-        table = {name: stored.vector(name, len(terms), ANY_NUMBER, gaps=True) for name in _FIGURES if stored.has(name)}
-        table = {"term": terms} | table
-    return Description(model.text("method"), table, {name: model.figure(name) for name in measures.split()}, notes)
+    def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
+        return self.forecaster.load(self.stored).forecast(horizon, confidence)
 
-
-def series_kind(fit: Callable[..., Any], load: Load, measures: str) -> None:
-    """Register how the models of an aggregate are loaded. `measures` names the fields that a summary shows."""
-    LOADERS[fit.__name__] = load
-    kind_without_scores(fit, lambda model: _describe(model, measures), "forecast(model, horizon)", "last_time")
+    def describe(self) -> Description:
+        stored = self.stored
+        table: dict[str, Any] = {}
+        if stored.has("coefficients") and stored.length("coefficients"):
+            table = coefficient_columns(stored, ratio_name="")
+        return Description(stored.text("method"), table, {name: stored.figure(name) for name in self.measures.split()})

@@ -5,7 +5,6 @@ The coming values of a series, from a stored model or in one step, and how well 
 
 from collections.abc import Callable
 from contextlib import suppress
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -24,27 +23,30 @@ from duckstat.declare import (
     Struct,
     Table,
     TimeSeries,
-    WrongCall,
     aggregate,
     interruptible,
     scalar,
-    spell,
     whole_numbers,
 )
-from duckstat.declare.extending import SqlType, arrays, import_all
-from duckstat.functions.series.arima import Arima, fit_arima
+from duckstat.declare.extending import SqlType, arrays
+from duckstat.functions.series.arima import fit_arima
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.combining import fit_combination
 from duckstat.functions.series.ets import fit_ets
-from duckstat.functions.series.forecasters import LOADERS, Forecaster, is_fitted
+from duckstat.functions.series.forecasters import Forecaster
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
 from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables
-from duckstat.modelling import CannotFit, DistinctFits, Stored, WholeFitArgument
-from duckstat.modelling.kinds import WHOLE_MODEL, check_version
+from duckstat.modelling import CannotFit, DistinctFits, Forecasts, Stored, WholeFitArgument, WholeModel
 
 HORIZON = Constant("horizon", domain=whole_numbers(1, 20_000), doc="How many steps ahead.")
 LEVEL = CONFIDENCE.but(doc="The chance that a coming value lies in its interval.")
-MODEL = WHOLE_MODEL.but(made_by="ets", fields=("kind", "last_time"), doc="A model of a series, such as `ets` returns.")
+MODEL = WholeModel(
+    "model",
+    can=Forecasts,
+    made_by="ets",
+    fields=("kind", "last_time"),
+    doc="A model of a series, such as `ets` returns.",
+)
 FUTURE = ListOf("future", None, doc="For a model with predictors, a list with a STRUCT of their values for each step.")
 BAND = Struct("estimate ci_low ci_high")
 
@@ -61,20 +63,6 @@ def _forecast_type(model: WholeFitArgument) -> List:
     return Table(Struct(time=_time_type(model.type)), BAND, volatility)
 
 
-def _coming_values(future: pa.Scalar, names: list[str], horizon: int) -> np.ndarray:
-    """A row for each predictor."""
-    example = f"future := [{{{names[0]}: 1}}, ...]"
-    if not future.is_valid or not pa.types.is_struct(future.values.type) or len(future) < horizon:
-        raise WrongCall(f"the model has predictors, so future must list their next {horizon} values, as in {example}.")
-    given = dict(zip(map(str.lower, future.values.type.names), future.values[:horizon].flatten(), strict=True))
-    for name in names:
-        if name.lower() not in given or not all(
-            isinstance(each, Number | None) for each in given[name.lower()].to_pylist()
-        ):
-            raise WrongCall(f"future lacks the number {spell(name)}, which is one of the model's predictors.")
-    return np.array([given[name.lower()].to_pylist() for name in names], float)
-
-
 @scalar(MODEL, HORIZON, LEVEL, FUTURE, returns=_forecast_type)
 def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float, future: pa.Array) -> Lists:
     """The next values of a stored model's series, with their intervals. GARCH also gives each `volatility`.
@@ -85,19 +73,13 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
         SELECT unnest(forecast(ets(10 + i + sin(i * i), DATE '2024-01-01' + i::INT), 3), recursive := true)
         FROM range(40) t(i)
     """
-    import_all()  # which fills LOADERS
     type = _time_type(model.type)
     has_volatility = "volatilities" in dict(model.type.children)
 
     def table(stored: Stored | None, coming: pa.Scalar) -> Fields | None:
-        if stored is None or not is_fitted(stored):
+        if stored is None or (fitted := MODEL.fitted(stored)) is None:
             return None
-        check_version(stored)
-        fitted = LOADERS[stored.text("kind", LOADERS)](stored)
-        if isinstance(fitted, Arima) and fitted.predictors:
-            band = fitted.forecast(horizon, confidence, _coming_values(coming, fitted.predictors, horizon))
-        else:
-            band = fitted.forecast(horizon, confidence)
+        band = fitted.forecast(horizon, confidence, coming)
         times = Clock.load(stored, type).times(stored.ticks("last_time"), np.arange(1, horizon + 1))
         if has_volatility:  # as the column may mix kinds
             band.setdefault("volatility", np.full(horizon, np.nan))

@@ -21,15 +21,14 @@ from duckstat.declare import (
     Struct,
     TimeSeries,
     WrongCall,
-    aggregate,
     compiled,
     whole_numbers,
 )
 from duckstat.functions.series.clocks import Clock
-from duckstat.functions.series.forecasters import TESTED, aicc, model_shape, models, series_kind, tested
+from duckstat.functions.series.forecasters import SeriesModel, aicc, models, series_model, tested
 from duckstat.functions.series.grids import grid_of
-from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, is_constant, unit_of
-from duckstat.modelling import CannotFit, Stored
+from duckstat.functions.series.steps import TIME, VALUE, Steps, is_constant, unit_of
+from duckstat.modelling import TESTED, CannotFit, Stored
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.minimizing import covariance_at, dot, quasi_newton, standard_errors
 
@@ -261,7 +260,13 @@ _FIELDS = Struct(
 )  # fmt: skip
 
 
-@aggregate(VALUE.but(doc="The return."), TIME, P, Q, DISTRIBUTION, state=SERIES, returns=model_shape(_FIELDS))
+class GarchModel(SeriesModel):
+    title = "GARCH"
+    forecaster = Garch
+    measures = "persistence log_likelihood aicc"
+
+
+@series_model(VALUE.but(doc="The return."), TIME, P, Q, DISTRIBUTION, kind=GarchModel, fields=_FIELDS)
 def garch(series: TimeSeries, p: int, q: int, distribution: str) -> Fields:
     """GARCH with a constant mean, or with `q := 0`, ARCH. The rows are consecutive trading periods, so gaps close up.
 
@@ -272,7 +277,4 @@ def garch(series: TimeSeries, p: int, q: int, distribution: str) -> Fields:
     Example:
         SELECT garch(sin(i * i) * (2 + sin(i / 20)), i).persistence > 0.5 FROM range(500) t(i)
     """
-    return models("garch", series, lambda steps: _fit_garch(steps.y, p, q, distribution), read=_closed_up)
-
-
-series_kind(garch, Garch.load, "persistence log_likelihood aicc")
+    return models(series, lambda steps: _fit_garch(steps.y, p, q, distribution), read=_closed_up)

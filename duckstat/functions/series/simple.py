@@ -21,13 +21,12 @@ from duckstat.declare import (
     List,
     Struct,
     TimeSeries,
-    aggregate,
 )
 from duckstat.functions.series.dependence import autocorrelations
 from duckstat.functions.series.ets import SIMPLE, fit_ets
-from duckstat.functions.series.forecasters import PERIOD_FIELD, model_shape, models, normal_band, series_kind
+from duckstat.functions.series.forecasters import PERIOD_FIELD, SeriesModel, models, normal_band, series_model
 from duckstat.functions.series.seasons import by_cycle, classical, filled, usable_period
-from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, recent, unit_of
+from duckstat.functions.series.steps import PERIOD, TIME, VALUE, recent, unit_of
 from duckstat.modelling import CannotFit, Stored
 
 
@@ -95,7 +94,13 @@ def fit_theta(y: np.ndarray, period: int) -> Theta:
 _THETA = Struct(PERIOD_FIELD, "alpha level drift sigma", multiplicative=BOOLEAN, seasons=List(DOUBLE))
 
 
-@aggregate(VALUE, TIME, PERIOD, state=SERIES, returns=model_shape(_THETA))
+class ThetaModel(SeriesModel):
+    title = "Theta method"
+    forecaster = Theta
+    measures = "alpha level drift sigma"
+
+
+@series_model(VALUE, TIME, PERIOD, kind=ThetaModel, fields=_THETA)
 def theta(series: TimeSeries, period: int | None) -> Fields:
     """The Theta method: simple exponential smoothing, with half the slope of a line as its drift.
 
@@ -104,10 +109,7 @@ def theta(series: TimeSeries, period: int | None) -> Fields:
     Example:
         SELECT unnest(forecast(theta(10 + i + sin(i * i), i), 2), recursive := true) FROM range(40) t(i)
     """
-    return models("theta", series, lambda steps: fit_theta(steps.y, period or steps.clock.period))
-
-
-series_kind(theta, Theta.load, "alpha level drift sigma")
+    return models(series, lambda steps: fit_theta(steps.y, period or steps.clock.period))
 
 
 @dataclass(frozen=True)
@@ -151,17 +153,21 @@ def fit_naive(y: np.ndarray, period: int) -> Naive:
 _NAIVE = Struct(PERIOD_FIELD, "sigma", seasons=List(DOUBLE), ages=List(DOUBLE))
 
 
-@aggregate(VALUE, TIME, PERIOD, state=SERIES, returns=model_shape(_NAIVE))
+class NaiveModel(SeriesModel):
+    title = "Seasonal naive forecast"
+    forecaster = Naive
+    measures = "sigma"
+
+
+@series_model(VALUE, TIME, PERIOD, kind=NaiveModel, fields=_NAIVE)
 def seasonal_naive(series: TimeSeries, period: int | None) -> Fields:
     """Repeats the last season. If some step of the season was never seen, it repeats the last value.
 
     Example:
         SELECT unnest(forecast(seasonal_naive(i + 10 * (i % 2), i, 2), 3), recursive := true) FROM range(8) t(i)
     """
-    return models("seasonal_naive", series, lambda steps: fit_naive(steps.y, period or steps.clock.period))
+    return models(series, lambda steps: fit_naive(steps.y, period or steps.clock.period))
 
-
-series_kind(seasonal_naive, Naive.load, "sigma")
 
 _SHARES = np.linspace(0, 1, 201)
 
@@ -207,7 +213,13 @@ def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
 ALPHA = Constant("alpha", 0.1, domain=PROBABILITY, doc="How far each demand moves the estimates.")
 
 
-@aggregate(VALUE, TIME, ALPHA, state=SERIES, returns=model_shape("rate", Struct(quantiles=List(DOUBLE))))
+class CrostonModel(SeriesModel):
+    title = "Croston's method"
+    forecaster = Croston
+    measures = "rate"
+
+
+@series_model(VALUE, TIME, ALPHA, kind=CrostonModel, fields=Struct("rate", quantiles=List(DOUBLE)))
 def croston(series: TimeSeries, alpha: float) -> Fields:
     """For demand that is mostly 0: the smoothed size of a demand, over the smoothed time between two.
 
@@ -217,7 +229,4 @@ def croston(series: TimeSeries, alpha: float) -> Fields:
     Example:
         SELECT croston(if(i % 4 = 3, 6, 0), i).rate FROM range(40) t(i)
     """
-    return models("croston", series, lambda steps: fit_croston(steps.y, alpha))
-
-
-series_kind(croston, Croston.load, "rate")
+    return models(series, lambda steps: fit_croston(steps.y, alpha))

@@ -14,31 +14,28 @@ from duckstat.declare import (
     BIGINT,
     COLUMNS,
     VARCHAR,
-    Blocks,
     Column,
     Constant,
+    Fields,
     Samples,
     Struct,
     Values,
     WrongCall,
-    aggregate,
     whole_numbers,
 )
+from duckstat.functions.unsupervised.cluster_models import ClusterModel
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
     Group,
     clustering_shape,
     clusterings,
-    describe_clusters,
-    frame_of_numbers,
     order_of_centers,
     sizes_of,
 )
 from duckstat.functions.unsupervised.density import connected, core_points
-from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, NOISE, Landmarks, metric_of, stored_landmarks
+from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, NOISE, Landmarks, stored_landmarks
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, check_metric
-from duckstat.modelling import Gives, Scorer, Stored
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import Scorer, model
 from duckstat.numerics.point_tree import tree_order
 
 EPS = Constant("eps", domain=ABOVE_ZERO, sample=("20", "0.6"), doc="How near a neighbour is, after any standardizing.")
@@ -75,14 +72,30 @@ def _fit(group: Group, columns: list[Column], eps: float, min_samples: int) -> C
     return Clustering(centers[by_center], sizes_of(clusters, k)[by_center], fields)
 
 
-@aggregate(
+class Dbscan(ClusterModel):
+    title = "DBSCAN"
+    reads = (*ClusterModel.reads, "eps", "metric", "rows_digest")
+    behind_digest = ("arrays",)
+    measures = "n_noise eps min_samples"
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        eps = self.stored.number("eps", ABOVE_ZERO)
+        width = self.frame.size
+        if self.stored.length("centers") or self.stored.has("rows_digest"):
+            landmarks = stored_landmarks(self, eps)
+        else:  # there are no core rows, so any one landmark that gives noise will do
+            landmarks = Landmarks(np.zeros((1, width)), np.array([NOISE]), np.ones(width), self.metric)
+        return landmarks.scorer(self.frame.inputs(given))
+
+
+@model(
     COLUMNS, EPS, MIN_SAMPLES, METRIC, STANDARDIZE,
+    kind=Dbscan,
     state=Values(COLUMNS),
     returns=clustering_shape(Struct(Struct(n_noise=BIGINT), "eps", min_samples=BIGINT, metric=VARCHAR), IN_A_BLOB),
     check=check_metric,
-    counts_missing=True,
 )  # fmt: skip
-def dbscan(x: Samples, columns: list[Column], eps: float, min_samples: int, metric: str, standardize: bool) -> Blocks:
+def dbscan(x: Samples, columns: list[Column], eps: float, min_samples: int, metric: str, standardize: bool) -> Fields:
     """DBSCAN: core rows that are neighbours share a cluster. `predict` gives -1 for noise, which `n_noise` counts.
 
     Any other row, fitted or new, joins its nearest core row if that is within `eps`. `centers` are the clusters' means.
@@ -97,22 +110,4 @@ def dbscan(x: Samples, columns: list[Column], eps: float, min_samples: int, metr
             f"{_MOST_ROWS_WITH_MORE:,}. Reduce the columns with pca, or fit on a sample and predict the rest."
         )
     fit = partial(_fit, columns=columns, eps=float(eps), min_samples=min_samples)
-    return clusterings("dbscan", fit, x, columns, standardize, metric)
-
-
-_describe = partial(describe_clusters, title="DBSCAN", measures="n_noise eps min_samples")
-_READ = ("scale", "eps", "metric", "rows_digest", "arrays")
-
-
-@model_kind(dbscan, Gives.CLUSTER, recognised_by="centers", also_reads=_READ, describe=_describe)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    if not model.has("centers"):
-        return None
-    frame = frame_of_numbers(model)
-    width = len(frame.terms)
-    eps = model.number("eps", ABOVE_ZERO)
-    if model.length("centers") or model.has("rows_digest"):
-        landmarks = stored_landmarks(model, metric_of(model, width), eps)
-    else:  # there are no core rows, so any one landmark that gives noise will do
-        landmarks = Landmarks(np.zeros((1, width)), np.array([NOISE]), np.ones(width), metric_of(model, width))
-    return landmarks.scorer(frame.inputs(given))
+    return clusterings(fit, x, columns, standardize, metric)

@@ -13,7 +13,6 @@ from duckstat.declare import (
     COLUMNS,
     DOUBLE,
     VARCHAR,
-    Blocks,
     Choice,
     Column,
     CoMoments,
@@ -23,19 +22,30 @@ from duckstat.declare import (
     Products,
     Struct,
     WrongCall,
-    aggregate,
     check_interrupt,
-    interruptible,
     lists_of,
     whole_numbers,
 )
 from duckstat.declare.shapes import as_list, names_of
 from duckstat.declare.vocabulary import NEW_COLUMNS
 from duckstat.functions.unsupervised.rotations import in_standard_order, promax, varimax
-from duckstat.modelling import CannotFit, Description, Fit, Frame, Scorer, Stored, applies_fit, linear_scorer
-from duckstat.modelling.description import listed, notes_of, without_estimates
-from duckstat.modelling.frame import FORMAT_VERSION, VERSION
-from duckstat.modelling.kinds import check_version, kind_without_scores
+from duckstat.modelling import (
+    NOTE,
+    VERSION,
+    CannotFit,
+    Description,
+    Fit,
+    Frame,
+    Kind,
+    Scorer,
+    Stored,
+    applies_fit,
+    each_group,
+    linear_scorer,
+    model,
+)
+from duckstat.modelling.description import listed
+from duckstat.modelling.kinds import version_of
 from duckstat.numerics.inference import chi2_result
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import SINGULAR
@@ -152,8 +162,35 @@ def _fit(covariance: np.ndarray, n: float, names: list[str], k: int, rotation: s
     return fields
 
 
-@aggregate(
+def _by_column(fit: Stored, name: str) -> np.ndarray:
+    return fit.matrix(name, len(fit.names("columns")), len(fit.vector("explained_ratio", None)))
+
+
+class FactorAnalysis(Kind):
+    title = "Factor analysis"
+    reads = ("loadings",)
+    applied_by = "factor_analysis_apply(columns, fit)"
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stored.has("loadings")
+
+    def describe(self) -> Description:
+        fit = self.stored
+        names = fit.names("columns")
+        loadings = _by_column(fit, "loadings")
+        shares = fit.vector("explained_ratio", loadings.shape[1])
+        table = {"column": [*names, "share of variance"]}
+        for number, values in enumerate(np.vstack([loadings, shares]).T, 1):
+            table[f"factor {number}"] = [f"{round(value, 3) + 0.0:.3f}" for value in values]
+        table["uniqueness"] = [*(f"{value:.3f}" for value in fit.vector("uniquenesses", len(names))), ""]
+        measures = {name: fit.figure(name) for name in ("statistic", "df", "p_value")}
+        return Description(self.title, table, measures)
+
+
+@model(
     COLUMNS.but(sample=_SAMPLE), K, ROTATION,
+    kind=FactorAnalysis,
     state=CoMoments(COLUMNS),
     returns=Struct(
         Struct(columns=List(VARCHAR), loadings=MATRIX, uniquenesses=VECTOR, explained_ratio=VECTOR),
@@ -161,12 +198,11 @@ def _fit(covariance: np.ndarray, n: float, names: list[str], k: int, rotation: s
         "statistic df p_value n",
         Struct(mean=VECTOR, scale=VECTOR, score_weights=MATRIX, kind=VARCHAR),
         VERSION,
-        Struct(note=VARCHAR),
+        NOTE,
     ),
     check=_check,
-    counts_missing=True,
 )  # fmt: skip
-def factor_analysis(x: Products, columns: list[Column], k: int, rotation: str) -> Blocks:
+def factor_analysis(x: Products, columns: list[Column], k: int, rotation: str) -> Fields:
     """Factor analysis by maximum likelihood, as R's `factanal`. Memory does not grow with rows.
 
     `loadings` has a row for each column and an item for each factor. Factors come largest first, and each one's
@@ -178,24 +214,18 @@ def factor_analysis(x: Products, columns: list[Column], k: int, rotation: str) -
         FROM (SELECT i + i % 3 * 4 AS a, i + i % 5 * 3 AS b, i % 7 * 4 - i AS c FROM range(30) t(i))
     """
     names = [column.name for column in columns]
-    models = []
-    for n, mean, covariance in interruptible(zip(x.n, x.mean, x.covariance(), strict=True)):
-        model = {"kind": "factor_analysis", "version": FORMAT_VERSION, "columns": names_of(columns, 1), "n": n}
-        try:
-            model |= _fit(covariance, n, names, k, rotation) | {"mean": lists_of(mean[None])}
-        except CannotFit as reason:
-            model["note"] = str(reason)
-        models.append((1, model))
-    return Blocks(models)
+    means = x.mean
+    covariances = x.covariance()
+
+    def fit(group: int) -> Fields:
+        return _fit(covariances[group], x.n[group], names, k, rotation) | {"mean": lists_of(means[group][None])}
+
+    return each_group(fit, range(len(means))) | {"columns": names_of(columns, len(means))}
 
 
 FIT = Fit(
     "fit", made_by="factor_analysis", fields=("score_weights", "columns", "mean", "scale", "explained_ratio", "version")
 )
-
-
-def _by_column(fit: Stored, name: str) -> np.ndarray:
-    return fit.matrix(name, len(fit.names("columns")), len(fit.vector("explained_ratio", None)))
 
 
 @applies_fit(NEW_COLUMNS.but(sample=_SAMPLE), FIT, then=as_list, returns=VECTOR)
@@ -206,27 +236,9 @@ def factor_analysis_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
         WITH t AS (SELECT i + i % 3 * 4 AS a, i + i % 5 * 3 AS b, i % 7 * 4 - i AS c FROM range(30) t(i))
         SELECT factor_analysis_apply({a: 30, b: 28, c: -9}, factor_analysis(t, 1)) FROM t
     """
-    check_version(fit)
+    version_of(fit)
     if not fit.has("score_weights"):
         return None
     names = fit.names("columns")
     weights = _by_column(fit, "score_weights").T / fit.vector("scale", len(names), ABOVE_ZERO)
     return linear_scorer(Frame.of_numbers(names), columns, weights, center=fit.vector("mean", len(names)))
-
-
-def _describe(fit: Stored) -> Description:
-    if not fit.has("loadings"):
-        return without_estimates("Factor analysis", fit)
-    notes = notes_of(fit)
-    names = fit.names("columns")
-    loadings = _by_column(fit, "loadings")
-    shares = fit.vector("explained_ratio", loadings.shape[1])
-    table = {"column": [*names, "share of variance"]}
-    for number, values in enumerate(np.vstack([loadings, shares]).T, 1):
-        table[f"factor {number}"] = [f"{round(value, 3) + 0.0:.3f}" for value in values]
-    table["uniqueness"] = [*(f"{value:.3f}" for value in fit.vector("uniquenesses", len(names))), ""]
-    measures = {name: fit.figure(name) for name in ("statistic", "df", "p_value")}
-    return Description("Factor analysis", table, measures, notes)
-
-
-kind_without_scores(factor_analysis, _describe, "factor_analysis_apply(columns, fit)", recognised_by="loadings")

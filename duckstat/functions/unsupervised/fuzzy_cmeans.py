@@ -7,36 +7,36 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from duckstat.declare import (
     COLUMNS,
     SEED,
-    Blocks,
     Column,
     Constant,
     Domain,
+    Fields,
     Samples,
     Struct,
     Values,
-    aggregate,
     compiled,
     inlined,
     interruptible,
 )
+from duckstat.functions.unsupervised.cluster_models import ClusterModel
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
     Group,
     K,
     clustering_shape,
     clusterings,
-    describe_clusters,
     order_of_centers,
 )
-from duckstat.functions.unsupervised.kmeans import minus_squares_to_centers, partition_of
+from duckstat.functions.unsupervised.kmeans import partition_of
 from duckstat.functions.unsupervised.lloyd import ROWS_FOR_STARTS
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
-from duckstat.modelling import Batch, Gives, Nested, Scorer, Stored, output_of, outputs_of, scorer
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import Batch, GivesChances, Nested, Scorer, model, output_of, outputs_of, scorer
+from duckstat.modelling.scores import place_of_highest
 from duckstat.numerics.libraries import scipy
 
 FUZZINESS = Constant(
@@ -143,25 +143,6 @@ def _fit(group: Group, k: int, fuzziness: float, seed: int) -> Clustering:
     return Clustering(group.space.rows(found.centers[order]), found.sizes[order], fields)
 
 
-@aggregate(
-    COLUMNS, K, FUZZINESS, STANDARDIZE, SEED,
-    state=Values(COLUMNS),
-    returns=clustering_shape(Struct("inertia fuzziness")),
-    counts_missing=True,
-)  # fmt: skip
-def fuzzy_cmeans(x: Samples, columns: list[Column], k: int, fuzziness: float, standardize: bool, seed: int) -> Blocks:
-    """Fuzzy c-means. `predict_proba` gives a row's memberships, which add up to 1, and `predict` the largest.
-
-    `inertia` is the sum of squared distances to all centres, each times the membership to the power of `fuzziness`.
-    `sizes` counts each row in its nearest cluster.
-
-    Example:
-        SELECT predict_proba(fuzzy_cmeans(struct_pack(x), 2), {x: 4}) FROM (VALUES (1), (2), (8), (9), (10)) t(x)
-    """
-    fit = partial(_fit, k=k, fuzziness=float(fuzziness), seed=seed)
-    return clusterings("fuzzy_cmeans", fit, x, columns, standardize)
-
-
 class _Memberships(NamedTuple):
     minus_squares: Nested
     exponent: float
@@ -176,13 +157,36 @@ def _log_memberships(fit: _Memberships, batch: Batch) -> None:
             out[row] = fit.exponent * np.log(_TINY - minus_squares[cluster, row])
 
 
-_describe = partial(describe_clusters, title="Fuzzy c-means", measures="inertia fuzziness", center="centre's ")
+class FuzzyCMeans(ClusterModel, GivesChances):
+    title = "Fuzzy c-means"
+    reads = (*ClusterModel.reads, "fuzziness")
+    measures = "inertia fuzziness"
+    center_name = "centre's "
+
+    def log_chances(self, given: list[Column]) -> Scorer:
+        squares = self.minus_squares_to_centers(given)
+        fit = _Memberships(squares.nested, -1 / (self.stored.number("fuzziness", FUZZINESS.domain) - 1))
+        clusters = pa.array(range(squares.width), pa.int32())
+        return _log_memberships(fit, width=squares.width, uses=squares).with_notes(clusters)
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        return place_of_highest(self.log_chances(given))
 
 
-@model_kind(fuzzy_cmeans, Gives.MEMBERSHIPS, "fuzziness", also_reads=("centers", "scale"), describe=_describe)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    if not model.has("centers"):
-        return None
-    squares = minus_squares_to_centers(model, given)
-    fuzziness = model.number("fuzziness", FUZZINESS.domain)
-    return _log_memberships(_Memberships(squares.nested, -1 / (fuzziness - 1)), width=squares.width, uses=squares)
+@model(
+    COLUMNS, K, FUZZINESS, STANDARDIZE, SEED,
+    kind=FuzzyCMeans,
+    state=Values(COLUMNS),
+    returns=clustering_shape(Struct("inertia fuzziness")),
+)  # fmt: skip
+def fuzzy_cmeans(x: Samples, columns: list[Column], k: int, fuzziness: float, standardize: bool, seed: int) -> Fields:
+    """Fuzzy c-means. `predict_proba` gives a row's memberships, which add up to 1, and `predict` the largest.
+
+    `inertia` is the sum of squared distances to all centres, each times the membership to the power of `fuzziness`.
+    `sizes` counts each row in its nearest cluster.
+
+    Example:
+        SELECT predict_proba(fuzzy_cmeans(struct_pack(x), 2), {x: 4}) FROM (VALUES (1), (2), (8), (9), (10)) t(x)
+    """
+    fit = partial(_fit, k=k, fuzziness=float(fuzziness), seed=seed)
+    return clusterings(fit, x, columns, standardize)

@@ -12,34 +12,31 @@ from duckstat.declare import (
     DOUBLE,
     INTEGER,
     VARCHAR,
-    Blocks,
     Choice,
     Column,
+    Fields,
     List,
     Lists,
     Samples,
     Struct,
     Values,
     WrongCall,
-    aggregate,
     one_list,
 )
+from duckstat.functions.unsupervised.cluster_models import ClusterModel
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
     Group,
     K,
     clustering_shape,
     clusterings,
-    describe_clusters,
-    frame_of_numbers,
     order_of_centers,
     sizes_of,
 )
 from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, Landmarks, stored_landmarks
 from duckstat.functions.unsupervised.merging import AGGLOMERATIVE, agglomerate, divide, merges_of
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
-from duckstat.modelling import Gives, Scorer, Stored
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import Scorer, model
 from duckstat.numerics.libraries import scipy
 
 LINKAGE = Choice("linkage", "ward", among=(*AGGLOMERATIVE, "divisive"), doc="How far apart two clusters are.")
@@ -66,13 +63,22 @@ def _fit(group: Group, columns: list[Column], k: int, linkage: str) -> Clusterin
     return Clustering(centers[order], sizes_of(clusters, k), fields | landmarks.stored(columns))
 
 
-@aggregate(
+class Hierarchy(ClusterModel):
+    title = "Hierarchical clustering"
+    reads = (*ClusterModel.reads, "rows_digest")
+    behind_digest = ("arrays",)
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        return stored_landmarks(self).scorer(self.frame.inputs(given))
+
+
+@model(
     COLUMNS, K, LINKAGE, STANDARDIZE,
+    kind=Hierarchy,
     state=Values(COLUMNS),
     returns=clustering_shape(Struct(linkage=VARCHAR, heights=List(DOUBLE), merges=List(List(INTEGER))), IN_A_BLOB),
-    counts_missing=True,
 )  # fmt: skip
-def hclust(x: Samples, columns: list[Column], k: int, linkage: str, standardize: bool) -> Blocks:
+def hclust(x: Samples, columns: list[Column], k: int, linkage: str, standardize: bool) -> Fields:
     """Hierarchical clustering by Euclidean distance. `predict` gives a row the cluster of its nearest fitted row.
 
     `'ward'` is R's `ward.D2`, and `'divisive'` is DIANA, whose heights are diameters. `centers` are the clusters'
@@ -88,14 +94,4 @@ def hclust(x: Samples, columns: list[Column], k: int, linkage: str, standardize:
             f"a group has {x.n.max():,} rows, but the limit is {MOST_ROWS:,}, as each is compared with every other. "
             "Use kmeans, or fit on a sample and predict the rest."
         )
-    return clusterings("hclust", partial(_fit, columns=columns, k=k, linkage=linkage), x, columns, standardize)
-
-
-_describe = partial(describe_clusters, title="Hierarchical clustering", measures="")
-
-
-@model_kind(hclust, Gives.CLUSTER, "centers", also_reads=("scale", "rows_digest", "arrays"), describe=_describe)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    if not model.has("centers"):
-        return None
-    return stored_landmarks(model, "euclidean").scorer(frame_of_numbers(model).inputs(given))
+    return clusterings(partial(_fit, columns=columns, k=k, linkage=linkage), x, columns, standardize)

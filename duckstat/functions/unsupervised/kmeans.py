@@ -7,25 +7,24 @@ A group that cannot be clustered gets NULL centres, and a `note` that says why.
 """
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
-from duckstat.declare import COLUMNS, SEED, Blocks, Column, Samples, Struct, Values, aggregate
+from duckstat.declare import COLUMNS, SEED, Column, Fields, Samples, Struct, Values
+from duckstat.functions.unsupervised.cluster_models import ClusterModel
 from duckstat.functions.unsupervised.clusterings import (
     Clustering,
     Group,
     K,
     clustering_shape,
     clusterings,
-    describe_clusters,
-    frame_of_numbers,
     order_of_centers,
-    scale_of,
 )
 from duckstat.functions.unsupervised.lloyd import Partition, k_means
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
-from duckstat.modelling import CannotFit, Gives, Scorer, Stored, additive_scorer
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import CannotFit, Scorer, model
+from duckstat.modelling.kinds import version_of
 from duckstat.modelling.scores import place_of_highest
 
 
@@ -42,13 +41,27 @@ def _fit(group: Group, k: int, seed: int) -> Clustering:
     return Clustering(group.space.rows(found.centers[order]), found.sizes[order], {"inertia": found.inertia})
 
 
-@aggregate(
+class KMeans(ClusterModel):
+    title = "k-means"
+    since: ClassVar = {"scale": 3}
+    measures = "inertia"
+
+    @property
+    def scale(self) -> np.ndarray:
+        was_stored_without = version_of(self.stored) < 3 and not self.stored.has("scale")
+        return np.ones(self.frame.size) if was_stored_without else super().scale
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        return place_of_highest(self.minus_squares_to_centers(given))
+
+
+@model(
     COLUMNS, K, SEED, STANDARDIZE,
+    kind=KMeans,
     state=Values(COLUMNS),
     returns=clustering_shape(Struct("inertia")),
-    counts_missing=True,
 )  # fmt: skip
-def kmeans(x: Samples, columns: list[Column], k: int, seed: int, standardize: bool) -> Blocks:
+def kmeans(x: Samples, columns: list[Column], k: int, seed: int, standardize: bool) -> Fields:
     """k-means clustering: the best of ten k-means++ starts and, on few rows, of up to 100 more by Hartigan's method.
 
     `inertia` is the sum of squared distances to the centres, after any standardizing.
@@ -56,19 +69,4 @@ def kmeans(x: Samples, columns: list[Column], k: int, seed: int, standardize: bo
     Example:
         SELECT kmeans(struct_pack(a, b), 2) FROM (VALUES (1, 1), (2, 1), (8, 9), (9, 7), (10, 8)) t(a, b)
     """
-    return clusterings("kmeans", partial(_fit, k=k, seed=seed), x, columns, standardize)
-
-
-def minus_squares_to_centers(model: Stored, given: list[Column]) -> Scorer:
-    frame = frame_of_numbers(model)
-    centers = model.matrix("centers", None, len(frame.terms))
-    scale = scale_of(model, len(frame.terms))
-    return additive_scorer(frame.inputs(given), -np.ones_like(centers) / scale**2, centers=centers, is_squared=True)
-
-
-_describe = partial(describe_clusters, title="k-means", measures="inertia")
-
-
-@model_kind(kmeans, Gives.CLUSTER, recognised_by="centers", also_reads=("scale",), describe=_describe)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    return place_of_highest(minus_squares_to_centers(model, given)) if model.has("centers") else None
+    return clusterings(partial(_fit, k=k, seed=seed), x, columns, standardize)

@@ -11,31 +11,20 @@ from duckstat.declare import (
     COLUMNS,
     SEED,
     VARCHAR,
-    Blocks,
     Column,
+    Fields,
     Samples,
     Struct,
     Values,
-    aggregate,
     check_interrupt,
     compiled,
     interruptible,
 )
-from duckstat.functions.unsupervised.clusterings import (
-    Clustering,
-    Group,
-    K,
-    clustering_shape,
-    clusterings,
-    describe_clusters,
-    frame_of_numbers,
-    scale_of,
-    sizes_of,
-)
-from duckstat.functions.unsupervised.landmarks import Landmarks, metric_of
+from duckstat.functions.unsupervised.cluster_models import ClusterModel
+from duckstat.functions.unsupervised.clusterings import Clustering, Group, K, clustering_shape, clusterings, sizes_of
+from duckstat.functions.unsupervised.landmarks import Landmarks
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric
-from duckstat.modelling import Gives, Scorer, Stored
-from duckstat.modelling.kinds import model_kind
+from duckstat.modelling import Scorer, model
 
 _MOST_FOR_PAM = 4000  # distinct rows
 _SAMPLES = 5
@@ -139,14 +128,25 @@ def _fit(group: Group, k: int, seed: int) -> Clustering:
     return Clustering(rows[medoids], sizes_of(clusters, k), fields)
 
 
-@aggregate(
+class KMedoids(ClusterModel):
+    title = "k-medoids"
+    reads = (*ClusterModel.reads, "metric")
+    measures = "inertia"
+    center_name = "medoid's "
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        centers = self.centers
+        return Landmarks(centers, np.arange(len(centers)), self.scale, self.metric).scorer(self.frame.inputs(given))
+
+
+@model(
     COLUMNS, K, METRIC, STANDARDIZE, SEED,
+    kind=KMedoids,
     state=Values(COLUMNS),
     returns=clustering_shape(Struct("inertia", metric=VARCHAR)),
     check=check_metric,
-    counts_missing=True,
 )  # fmt: skip
-def kmedoids(x: Samples, columns: list[Column], k: int, metric: str, standardize: bool, seed: int) -> Blocks:
+def kmedoids(x: Samples, columns: list[Column], k: int, metric: str, standardize: bool, seed: int) -> Fields:
     """k-medoids by PAM. `centers` are rows of the data, and `inertia` is the sum of the distances to them.
 
     With more than 4,000 distinct rows it uses CLARA: the best of PAM on five samples of 2,000, which follow `seed`.
@@ -155,18 +155,4 @@ def kmedoids(x: Samples, columns: list[Column], k: int, metric: str, standardize
         SELECT kmedoids(struct_pack(a, b), 2).centers
         FROM (VALUES (1, 1), (2, 1), (3, 1), (8, 9), (9, 7), (9, 8)) t(a, b)
     """
-    return clusterings("kmedoids", partial(_fit, k=k, seed=seed), x, columns, standardize, metric)
-
-
-_describe = partial(describe_clusters, title="k-medoids", measures="inertia", center="medoid's ")
-
-
-@model_kind(kmedoids, Gives.CLUSTER, recognised_by="centers", also_reads=("scale", "metric"), describe=_describe)
-def _load(model: Stored, given: list[Column]) -> Scorer | None:
-    if not model.has("centers"):
-        return None
-    frame = frame_of_numbers(model)
-    width = len(frame.terms)
-    centers = model.matrix("centers", None, width)
-    landmarks = Landmarks(centers, np.arange(len(centers)), scale_of(model, width), metric_of(model, width))
-    return landmarks.scorer(frame.inputs(given))
+    return clusterings(partial(_fit, k=k, seed=seed), x, columns, standardize, metric)

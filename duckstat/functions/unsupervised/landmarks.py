@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from duckstat.declare import BLOB, VARCHAR, Column, Fields, List, Struct, compiled, interruptible, whole_numbers
-from duckstat.functions.unsupervised.clusterings import frame_of_numbers, scale_of
-from duckstat.functions.unsupervised.spaces import METRIC, Space, as_points
-from duckstat.modelling import Batch, Scorer, Stored, block_of, output_of, scorer
+from duckstat.functions.unsupervised.cluster_models import ClusterModel
+from duckstat.functions.unsupervised.spaces import Space, as_points
+from duckstat.modelling import Batch, Scorer, block_of, output_of, scorer
 from duckstat.modelling.contents import Contents, Predictor, damaged, packed
 from duckstat.modelling.inputs import Inputs, numbers_of
 from duckstat.numerics.point_tree import PointTree, find_nearest, point_tree, tree_order
@@ -98,15 +98,10 @@ class Landmarks:
         return packed([Predictor(column.name) for column in columns], parts, "rows_digest")
 
 
-def metric_of(model: Stored, width: int) -> str:
-    return model.text("metric", [metric for metric in METRIC.among if metric != "haversine" or width == 2])
-
-
-def stored_landmarks(model: Stored, metric: str, eps: float = np.inf) -> Landmarks:
-    names = frame_of_numbers(model).terms
-    contents = Contents(model, "rows_digest")
-    if contents.names != names:
+def stored_landmarks(model: ClusterModel, eps: float = np.inf) -> Landmarks:
+    contents = Contents(model.stored, "rows_digest")
+    if contents.names != model.frame.terms:
         raise damaged("its columns are not those of model.predictors")
-    rows = contents.array("rows", None, len(names))
+    rows = contents.array("rows", None, model.frame.size)
     clusters = contents.array("clusters", len(rows), domain=whole_numbers(0, len(rows) - 1))
-    return Landmarks(rows, clusters, scale_of(model, len(names)), metric, eps)
+    return Landmarks(rows, clusters, model.scale, model.metric, eps)

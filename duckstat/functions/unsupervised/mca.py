@@ -14,7 +14,6 @@ from duckstat.declare import (
     NOT_NEGATIVE,
     UNLIMITED,
     VARCHAR,
-    Blocks,
     Cells,
     Column,
     Columns,
@@ -27,7 +26,6 @@ from duckstat.declare import (
     Struct,
     Table,
     WrongCall,
-    aggregate,
     interruptible,
     lists_of,
     one_list,
@@ -35,11 +33,24 @@ from duckstat.declare import (
 )
 from duckstat.declare.extending import arrays
 from duckstat.declare.shapes import as_list
-from duckstat.modelling import NEW_PREDICTORS, CannotFit, Description, Fit, Scorer, Stored, additive_scorer, applies_fit
-from duckstat.modelling.description import without_estimates
-from duckstat.modelling.frame import FORMAT_VERSION, VERSION
+from duckstat.modelling import (
+    KIND,
+    NEW_PREDICTORS,
+    NOTE,
+    VERSION,
+    CannotFit,
+    Description,
+    Fit,
+    Kind,
+    Scorer,
+    Stored,
+    additive_scorer,
+    applies_fit,
+    each_group,
+    model,
+)
 from duckstat.modelling.inputs import inputs_named
-from duckstat.modelling.kinds import check_version, kind_without_scores
+from duckstat.modelling.kinds import version_of
 from duckstat.numerics.libraries import scipy
 
 LABELS = Columns("columns", labels="all", doc="A STRUCT of labels, as in `struct_pack(a, b)`. A number is a label too.")
@@ -104,17 +115,49 @@ def _fit(factors: list[Factor], counts: np.ndarray, k: int) -> Fields:
     }
 
 
-@aggregate(
+def _stored_levels(fit: Stored) -> tuple[list[str], list[str], np.ndarray]:
+    """Each level's column, its text and its coordinates."""
+    table = fit.columns("levels")
+    count = fit.length("levels")
+    if not count:
+        raise fit.wrong("levels", "a list of one or more STRUCTs")
+    k = table.items("coordinates", count).length("1") or 1
+    return table.texts("name"), table.texts("level"), table.matrix("coordinates", count, k)
+
+
+class Mca(Kind):
+    title = "Multiple correspondence analysis"
+    reads = ("levels", "eigenvalues")
+    applied_by = "mca_apply(columns, fit)"
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stored.has("levels")
+
+    def describe(self) -> Description:
+        fit = self.stored
+        names, texts, coordinates = _stored_levels(fit)
+        counts = fit.columns("levels").vector("count", len(names))
+        shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_SHOWN])
+        table = {"level": [f"{names[place]}={texts[place]}" for place in shown], "rows": counts[shown]}
+        shares = fit.vector("explained_ratio", None)
+        for number, (share, values) in enumerate(zip(shares, coordinates[shown].T, strict=False), 1):
+            table[f"dimension {number} ({share:.1%})"] = [f"{round(value, 3) + 0.0:.3f}" for value in values]
+        notes = [f"The table has the {_MOST_SHOWN} commonest levels."] if len(shown) < len(names) else []
+        return Description(self.title, table, notes=notes)
+
+
+@model(
     LABELS, K,
+    kind=Mca,
     state=PerLabel(LABELS, keep=Count(), most=UNLIMITED),
     returns=Struct(
         Struct(eigenvalues=VECTOR, explained_ratio=VECTOR),
         Struct(levels=Table(name=VARCHAR, level=VARCHAR, count=BIGINT, coordinates=VECTOR)),
-        "n", Struct(kind=VARCHAR), VERSION, Struct(note=VARCHAR),
+        "n", KIND, VERSION, NOTE,
     ),
-    counts_missing=True,
 )  # fmt: skip
-def mca(cells: Cells[np.ndarray], k: int) -> Blocks:
+def mca(cells: Cells[np.ndarray], k: int) -> Fields:
     """Multiple correspondence analysis of the indicator matrix. It keeps a count for each combination of levels.
 
     `eigenvalues` are those of all dimensions, from the largest. `levels` has each level's principal coordinates on the
@@ -125,25 +168,11 @@ def mca(cells: Cells[np.ndarray], k: int) -> Blocks:
         SELECT unnest(mca(struct_pack(pet, home), 1).levels, max_depth := 2)
         FROM (VALUES ('cat', 'flat'), ('cat', 'flat'), ('cat', 'house'), ('dog', 'house')) t(pet, home)
     """
-    models = []
-    for span in cells.slices():
-        model = {"kind": "mca", "version": FORMAT_VERSION, "n": cells.states[span].sum()}
-        try:
-            model |= _fit([factor[span] for factor in cells.factors], cells.states[span], k)
-        except CannotFit as reason:
-            model["note"] = str(reason)
-        models.append((1, model))
-    return Blocks(models)
 
+    def fit(span: slice) -> Fields:
+        return _fit([factor[span] for factor in cells.factors], cells.states[span], k)
 
-def _stored_levels(fit: Stored) -> tuple[list[str], list[str], np.ndarray]:
-    """Each level's column, its text and its coordinates."""
-    table = fit.columns("levels")
-    count = fit.length("levels")
-    if not count:
-        raise fit.wrong("levels", "a list of one or more STRUCTs")
-    k = table.items("coordinates", count).length("1") or 1
-    return table.texts("name"), table.texts("level"), table.matrix("coordinates", count, k)
+    return each_group(fit, list(cells.slices()))
 
 
 @applies_fit(
@@ -163,7 +192,7 @@ def mca_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
         WITH t(pet, home) AS (VALUES ('cat', 'flat'), ('cat', 'flat'), ('cat', 'house'), ('dog', 'house'))
         SELECT DISTINCT pet, home, mca_apply(t, (SELECT mca(t, 1) FROM t)) FROM t ORDER BY ALL
     """
-    check_version(fit)
+    version_of(fit)
     if not fit.has("levels"):
         return None
     names, texts, coordinates = _stored_levels(fit)
@@ -178,21 +207,3 @@ def mca_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
         raise fit.wrong("eigenvalues", "above 0 for each dimension in fit.levels")
     effects = (coordinates / np.sqrt(eigenvalues)).T / len(levels)
     return additive_scorer(inputs_named(levels, columns), np.empty((k, 0)), effects=effects)
-
-
-def _describe(fit: Stored) -> Description:
-    title = "Multiple correspondence analysis"
-    if not fit.has("levels"):
-        return without_estimates(title, fit)
-    names, texts, coordinates = _stored_levels(fit)
-    counts = fit.columns("levels").vector("count", len(names))
-    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_SHOWN])
-    table = {"level": [f"{names[place]}={texts[place]}" for place in shown], "rows": counts[shown]}
-    shares = fit.vector("explained_ratio", None)
-    for number, (share, values) in enumerate(zip(shares, coordinates[shown].T, strict=False), 1):
-        table[f"dimension {number} ({share:.1%})"] = [f"{round(value, 3) + 0.0:.3f}" for value in values]
-    notes = [f"The table has the {_MOST_SHOWN} commonest levels."] if len(shown) < len(names) else []
-    return Description(title, table, notes=notes)
-
-
-kind_without_scores(mca, _describe, "mca_apply(columns, fit)", recognised_by="levels")

@@ -16,29 +16,65 @@ from duckstat.declare import (
     List,
     Products,
     Struct,
-    aggregate,
     interruptible,
     lists_of,
 )
 from duckstat.declare.shapes import as_list, names_of
 from duckstat.declare.vocabulary import NEW_COLUMNS
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
-from duckstat.modelling import Fit, Frame, Scorer, Stored, applies_fit, linear_scorer
+from duckstat.modelling import (
+    Description,
+    Fit,
+    Frame,
+    Kind,
+    Scorer,
+    Stored,
+    applies_fit,
+    linear_scorer,
+    model,
+    notes_where,
+)
+from duckstat.modelling.kept_rows import NOT_FINITE
+from duckstat.modelling.kinds import version_of
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.matrices import root
 
 VECTOR = List(DOUBLE)
+_MOST_SHOWN = 6  # components in a summary
 
 
-@aggregate(
+class Pca(Kind):
+    title = "Principal components"
+    reads = ("components",)
+    applied_by = "pca_apply(columns, fit)"
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.stored.has("components")
+
+    def describe(self) -> Description:
+        names = self.stored.names("columns")
+        components = self.stored.matrix("components", None, len(names))
+        shares = self.stored.vector("explained_ratio", len(components))
+        columns = np.column_stack([components, shares, np.cumsum(shares)])[:_MOST_SHOWN]
+        table = {"column": [*names, "share of variance", "cumulative share"]}
+        for number, values in enumerate(columns, 1):
+            table[f"component {number}"] = [f"{round(value, 3) + 0.0:.3f}" for value in values]
+        notes = [f"The table has the first {_MOST_SHOWN} components."] if len(components) > _MOST_SHOWN else []
+        if (self.stored.vector("scale", len(names)) != 1).any():
+            notes.append("The columns were standardized.")
+        return Description(self.title, table, notes=notes)
+
+
+@model(
     COLUMNS, STANDARDIZE,
+    kind=Pca,
     state=CoMoments(COLUMNS),
     returns=Struct(
         Struct(eigenvalues=VECTOR, explained_ratio=VECTOR, components=List(VECTOR)),
         Struct(columns=List(VARCHAR), mean=VECTOR, scale=VECTOR),
         "n",
     ),
-    counts_missing=True,
 )  # fmt: skip
 def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
     """Principal components of the sample covariance, from the largest. Memory does not grow with rows.
@@ -67,12 +103,16 @@ def pca(x: Products, columns: list[Column], standardize: bool) -> Fields:
         "columns": names_of(columns, len(x.n)),
         "mean": lists_of(x.mean),
         "scale": lists_of(scale),
-        "n": x.n,
+        "note": notes_where(
+            (x.n < 2, "It takes two rows that have a value in every column."),
+            (~np.isfinite(covariance).all(axis=(1, 2)), NOT_FINITE),
+            (~defined, "No column varies."),
+        ),
     }
 
 
 @applies_fit(
-    NEW_COLUMNS, Fit("fit", made_by="pca", fields=("components", "columns", "mean", "scale")),
+    NEW_COLUMNS, Fit("fit", made_by="pca", fields=("components", "columns", "mean", "scale"), optional=("version",)),
     then=as_list,
     returns=VECTOR,
 )  # fmt: skip
@@ -83,6 +123,7 @@ def pca_apply(fit: Stored, columns: list[Column]) -> Scorer | None:
         WITH t(a, b) AS (VALUES (1, 2), (2, 1), (3, 5), (6, 8))
         SELECT a, b, pca_apply(struct_pack(a, b), (SELECT pca(struct_pack(a, b)) FROM t)) FROM t
     """
+    version_of(fit)
     if not fit.has("components"):
         return None
     names = fit.names("columns")

@@ -21,7 +21,7 @@ from duckstat.functions.learning import (
     import_check,
     importing,
 )
-from duckstat.functions.learning.learned import Output
+from duckstat.functions.learning.kinds import Output
 from tests.learning import NAMES, frame
 
 WITH_TOWN = [*NAMES, "town"]

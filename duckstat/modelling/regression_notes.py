@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import ANY_NUMBER
-from duckstat.modelling import Description, Frame, Stored
+from duckstat.modelling import Frame, Stored
 from duckstat.modelling.description import as_text, listed
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 _ENOUGH_CLUSTERS = 40
 
 
-def _table(model: Stored, ratio_name: str) -> dict[str, Any]:
+def coefficient_columns(model: Stored, ratio_name: str) -> dict[str, Any]:
+    """With a `ratio_name`, the table shows exp(estimate) under it."""
     stored = model.columns("coefficients")
     terms = stored.texts("term")
     figures = {name: stored.vector(name, len(terms), ANY_NUMBER, gaps=True) for name in _COLUMNS if stored.has(name)}
@@ -24,9 +25,8 @@ def _table(model: Stored, ratio_name: str) -> dict[str, Any]:
     return {"term": terms, **figures}
 
 
-def _advice_on_separation(model: Stored, separated: list[str]) -> str:
+def _advice_on_separation(frame: Frame, separated: list[str]) -> str:
     """If all the levels of a factor are separated, the reference that they are measured against is the likely cause."""
-    frame = Frame.load(model)
     least_levels = 1 if "intercept" in separated else 2  # else a single separated level may be at fault itself
     for place, (reference, *others) in zip(frame.layout.factors, frame.levels, strict=True):
         column = frame.layout.formula.variables[place].column
@@ -39,23 +39,11 @@ def _advice_on_separation(model: Stored, separated: list[str]) -> str:
     return "Merge rare levels, or leave out the predictor that gives the outcome away."
 
 
-def _why_no_estimates(model: Stored) -> str:
-    if model.figure("n") == 0 and model.figure("n_missing") > 0:
-        return "Every row has a missing value."
-    if model.figure("n_events") == 0:
-        return "There are no events."
-    return "There are too few rows, the outcome never varies, or a value is infinite."
-
-
-def _notes_on_terms(model: Stored, table: dict[str, Any]) -> Iterator[str]:
-    separated = model.texts("separated") if model.has("separated") else []
-    is_null = np.isnan(table["estimate"]) if "estimate" in table else np.ones(0, bool)
+def notes_on_terms(frame: Frame, table: dict[str, Any], separated: list[str]) -> Iterator[str]:
     if separated:
         yield f"Separated, so without a finite estimate: {listed(separated)}."
-        yield _advice_on_separation(model, separated)
-    elif is_null.all():
-        yield f"Nothing could be estimated. {_why_no_estimates(model)}"
-        return
+        yield _advice_on_separation(frame, separated)
+    is_null = np.isnan(table["estimate"])
     if collinear := [term for term in itertools.compress(table["term"], is_null) if term not in separated]:
         yield f"Collinear with earlier terms, or never seen, and so left out: {listed(collinear)}."
 
@@ -67,7 +55,7 @@ def _note_on_clusters(clusters: float) -> str:
     return f"The standard errors allow for {as_text(clusters)} clusters.{caution}"
 
 
-def _notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
+def notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
     if model.has("n_clusters"):
         yield _note_on_clusters(model.figure("n_clusters"))
     elif model.has("se") and model.text("se") != "classic":
@@ -76,11 +64,3 @@ def _notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
             lacks_error = np.isnan(table["std_error"]) & ~np.isnan(table["estimate"])
             if terms := list(itertools.compress(table["term"], lacks_error)):
                 yield f"These rest on a row that fits itself, and so have no error: {listed(terms)}."
-
-
-def describe_regression(model: Stored, title: str, measures: str = "", ratio_name: str = "") -> Description:
-    """`measures` names fields. With a `ratio_name`, the table shows exp(estimate) under it."""
-    table = _table(model, ratio_name) if model.has("coefficients") else {"term": []}
-    notes = [*_notes_on_errors(model, table), *_notes_on_terms(model, table)]
-    figures = {"F" if name == "statistic" else name: model.figure(name) for name in measures.split()}
-    return Description(title, table, figures, notes)

@@ -1,0 +1,198 @@
+"""Fitting a regression by maximum likelihood in every group, and the fields that report it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckstat.declare.shapes import Struct
+from duckstat.modelling.coefficients import coefficient_table, separation_fields, term_moments, wald_tests
+from duckstat.modelling.fitting import CannotFit, each_batch, notes_where
+from duckstat.modelling.frame_batches import FrameBatch
+from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE, FramedRows
+from duckstat.modelling.standard_errors import classic_covariance, kind_of_errors, packed_roots, robust_covariance
+from duckstat.numerics.families import Family
+from duckstat.numerics.inference import Fields, if_positive, ratio
+from duckstat.numerics.likelihood import Estimates, maximum_likelihood
+from duckstat.numerics.sandwich import ScoredRows
+from duckstat.numerics.standardizing import Standardized, standardized_parts
+from duckstat.numerics.term_matrix import TermMatrix
+from duckstat.runtime.threads import map_on_threads
+
+LIKELIHOOD_MEASURES = Struct("deviance null_deviance aic")
+NOT_CONVERGED = "The fit did not converge. Look for wild values, or take fewer terms."
+_WORTH_THREADS = 20_000  # rows
+_ALL_SEPARATED = (
+    "The predictors separate the outcomes completely, so no term has a finite estimate. "
+    "Leave out the predictor that gives the outcome away, or take fewer terms."
+)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Some groups' rows, with their terms as a solver needs them, or else with the reason that they have no fit."""
+
+    rows: FramedRows
+    terms: Standardized | str
+
+    @property
+    def places(self) -> np.ndarray:
+        return self.rows.places
+
+
+Reasons = list[tuple[np.ndarray, str]]  # for which groups each holds, and its text
+
+
+def _standard_parts(rows: FramedRows, reasons: Reasons, alpha: float) -> Iterator[Standard]:
+    is_left = np.ones(len(rows.groups), bool)
+    for holds, text in [(rows.groups.sizes == 0, NO_ROWS), *reasons]:
+        if (is_left & holds).any():
+            yield Standard(rows[is_left & holds], text)
+            is_left &= ~holds
+    if is_left.any():
+        rows = rows[is_left]
+        least_scales = np.sqrt(alpha / rows.groups.sums(rows.weights)) if alpha else None
+        for places, terms in standardized_parts(rows.x, least_scales):
+            yield Standard(rows[places], terms or NOT_FINITE)
+
+
+def fit_standardized(
+    batches: list[FramedRows],
+    threads: int,
+    fit: Callable[[FramedRows, Standardized], Fields],
+    hopeless: Callable[[FramedRows], Reasons],
+    without_fit: Callable[[FramedRows], Fields],
+    alpha: float = 0,
+) -> Fields:
+    """Run `fit` on the groups that are not `hopeless`, and whose terms are finite. The others get `without_fit`."""
+
+    def fit_part(part: Standard) -> Fields:
+        if isinstance(part.terms, str):
+            raise CannotFit(part.terms, without_fit(part.rows))
+        return fit(part.rows, part.terms)
+
+    def parts_of(rows: FramedRows) -> list[Standard]:
+        return list(_standard_parts(rows, hopeless(rows), alpha))
+
+    pieces = [piece for batch in batches for piece in batch.in_pieces()]
+    threads = threads if sum(len(piece.x) for piece in pieces) >= _WORTH_THREADS else 0
+    parts = [part for own in map_on_threads(parts_of, pieces, threads) for part in own]
+    return each_batch(fit_part, parts, threads, about=lambda part: part.rows.header())
+
+
+def fields_without_estimates(frames: FrameBatch, has_intercept: bool | None = None) -> Fields:
+    """The terms are still listed."""
+    nothing = np.full((len(frames), 1 + frames.coding.size), np.nan)
+    return {
+        "coefficients": coefficient_table(frames, {"estimate": nothing}, has_intercept),
+        **separation_fields(frames, np.zeros(nothing.shape, bool), nothing),
+        "converged": False,
+    }
+
+
+def _null_deviance(x: TermMatrix, family: Family) -> np.ndarray:
+    if not x.has_intercept:
+        return family.deviance(np.zeros(len(x)))
+    if not family.offset.any():
+        return family.deviance(family.constant_fit()[x.groups.owners])
+    only_intercept = Standardized(TermMatrix.of_intercept(x.groups), np.ones((len(x.groups), 1, 1)))
+    return family.deviance(maximum_likelihood(only_intercept, family).eta)
+
+
+def _measures(x: TermMatrix, family: Family, fit: Estimates) -> Fields:
+    """The dispersion is Pearson's, as in R."""
+    df_resid = x.groups.sizes - np.count_nonzero(~fit.is_collinear, axis=1)
+    deviance = family.deviance(fit.eta)
+    measures = {
+        "deviance": deviance,
+        "null_deviance": _null_deviance(x, family),
+        "dispersion": ratio(x.groups.sums(family.squared_residuals(fit.eta)), df_resid) if family.has_dispersion else 1,
+        "log_likelihood": family.log_likelihood(fit.eta, deviance),
+        "df_resid": df_resid,
+    }
+    return {name: np.where(fit.has_values, values, np.nan) for name, values in measures.items()}
+
+
+def _about_outcomes(rows: FramedRows, se: str) -> Fields:
+    return kind_of_errors(se, rows.clusters) | {
+        "outcome_mean": rows.groups.weighted_sums(rows.weights, rows.y) / rows.groups.sums(rows.weights),
+        "weighted": rows.groups.any(rows.weights != 1),
+    }
+
+
+def _likelihood_fields(
+    rows: FramedRows, terms: Standardized, family: Family, fit: Estimates, se: str, confidence: float
+) -> Fields:
+    fields = _measures(rows.x, family, fit)
+    is_robust = se != "classic" or rows.clusters is not None
+    df = np.where(fit.has_values, np.inf, np.nan)
+    if family.has_dispersion and not is_robust:
+        df = if_positive(fields["df_resid"])
+    std_errors = np.full(fit.values.shape, np.nan)
+
+    if fit.inverse_root is not None:  # which a penalized fit lacks
+        bread = np.where(fit.has_values[:, None, None], fit.inverse_root @ terms.to_units.mT, np.nan)
+        if is_robust:
+            scores = family.at(fit.eta)[1]
+            no_origin = np.zeros(fit.values.shape)
+            scored = ScoredRows(terms.x, scores, family.fishers_weights(fit.eta), no_origin, fit.inverse_root)
+            covariance = robust_covariance(bread, scored, se, rows.clusters, fields["df_resid"], is_least_squares=False)
+            fields["leverage_root"] = packed_roots(bread)
+        else:
+            covariance = classic_covariance(bread, np.sqrt(fields["dispersion"]), df)
+        std_errors = covariance.std_errors
+        parameters = rows.groups.sizes - fields["df_resid"] + family.extra_parameters
+        fields |= {"covariance_root": packed_roots(covariance.root), "aic": 2 * (parameters - fields["log_likelihood"])}
+
+    estimates = np.where(fit.is_collinear | fit.is_separated, np.nan, fit.values)
+    is_all_separated = ~fit.has_values & fit.is_separated.any(axis=1)
+    return fields | {
+        "coefficients": coefficient_table(rows.frames, wald_tests(estimates, std_errors, df, confidence)),
+        **separation_fields(rows.frames, fit.is_separated, fit.values),
+        **term_moments(rows.frames.coding, fit.values, *rows.x.moments(rows.weights), fit.is_separated),
+        **_about_outcomes(rows, se),
+        "converged": fit.converged,
+        "df_tests": df,
+        "note": notes_where((is_all_separated, _ALL_SEPARATED), (~fit.has_values, NOT_CONVERGED)),
+    }
+
+
+Solver = Callable[[Standardized, Family], tuple[Family, Estimates]]
+
+
+def likelihood_fits(
+    batches: list[FramedRows],
+    threads: int,
+    family: type[Family],
+    se: str,
+    confidence: float,
+    own_fields: Callable[[Fields, Family], Fields],
+    alpha: float = 0,
+    solver: Solver | None = None,
+) -> Fields:
+    """`own_fields` makes a kind's fields from those that all such models have, among them `dispersion`.
+
+    A `solver` may estimate a parameter of the family as well.
+    """
+
+    def outcomes_of(rows: FramedRows) -> Family:
+        return family(rows.y, rows.weights, rows.offset, rows.groups)
+
+    def hopeless(rows: FramedRows) -> Reasons:
+        y_is_constant = rows.groups.minima(rows.y) == rows.groups.maxima(rows.y)
+        has_no_start = ~np.isfinite(outcomes_of(rows).constant_fit())
+        never_varies = has_no_start & y_is_constant & ~rows.groups.any(np.isinf(rows.y))
+        return [(never_varies, "y is the same in every row."), (has_no_start, NOT_FINITE)]
+
+    def fit(rows: FramedRows, terms: Standardized) -> Fields:
+        outcomes = outcomes_of(rows)
+        if solver:
+            outcomes, estimates = solver(terms, outcomes)
+        else:
+            estimates = maximum_likelihood(terms, outcomes, alpha)
+        return own_fields(_likelihood_fields(rows, terms, outcomes, estimates, se, confidence), outcomes)
+
+    def without_fit(rows: FramedRows) -> Fields:
+        return fields_without_estimates(rows.frames) | _about_outcomes(rows, se)
+
+    return fit_standardized(batches, threads, fit, hopeless, without_fit, alpha)

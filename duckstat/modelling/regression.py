@@ -1,0 +1,214 @@
+"""A stored regression, and the further protocols that one may have."""
+
+import itertools
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from duckstat.engine.calls.columns import Column
+from duckstat.engine.calls.domains import NOT_NEGATIVE
+from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.fits.scorers import Scorer
+from duckstat.modelling.description import Description
+from duckstat.modelling.frame import Frame
+from duckstat.modelling.kinds import OPTIONAL
+from duckstat.modelling.protocols import Explains, GivesChances, WeighsTerms
+from duckstat.modelling.regression_notes import coefficient_columns, notes_on_errors, notes_on_terms
+from duckstat.modelling.scores import log_chances_from, mean_from
+from duckstat.modelling.standard_errors import stored_root
+from duckstat.modelling.term_rows import linear_scorer, term_scorer
+from duckstat.numerics.families import Family
+from duckstat.numerics.links import Link
+
+
+class Regression(Explains, WeighsTerms):
+    """It predicts a link's mean at a weighted sum of its terms.
+
+    Its fields are `FRAME`, a table of `coefficients`, and `TERM_MOMENTS`.
+    """
+
+    reads: ClassVar[tuple[str, ...]] = ("predictors", "formula", "dates", "coefficients.estimate")
+    since: ClassVar[Mapping[str, float]] = {"formula": 3, "dates": OPTIONAL}
+    link = Link.IDENTITY
+    measures: ClassVar[str] = ""  # the fields that its summary shows
+    ratio_name = ""  # under which its summary shows exp(estimate)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame.load(self.stored)
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        return ["intercept", *self.frame.terms] if self.frame.intercept else self.frame.terms
+
+    def coefficient_column(self, name: str) -> np.ndarray:
+        """With NaN for NULL."""
+        return self.stored.columns("coefficients").vector(name, len(self.coefficient_names), gaps=True)
+
+    @property
+    def is_fitted(self) -> bool:
+        if not self.stored.has("coefficients"):  # no rows, and so no levels and no terms
+            return False
+        return not np.isnan(self.stored.columns("coefficients").vector("estimate", None, gaps=True)).all()
+
+    @cached_property
+    def estimates(self) -> np.ndarray:
+        """To predict with. A collinear term has NaN."""
+        estimates = self.coefficient_column("estimate")
+        table = self.stored.columns("coefficients")
+        if table.has("term") and table.texts("term") != self.coefficient_names:
+            raise table.wrong("term", "the terms of model.predictors, in their order")
+        return estimates
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.estimates)))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The constant, and then one for each term."""
+        estimates = self.estimates if self.frame.intercept else np.append(0, self.estimates)
+        if np.isnan(estimates[0]):
+            raise self.stored.columns("coefficients").wrong("estimate", "a list that starts with the intercept")
+        return np.nan_to_num(estimates)
+
+    def eta_scorer(self, given: list[Column]) -> Scorer:
+        return linear_scorer(self.frame, given, self.weights[None, 1:], constants=self.weights[0])
+
+    def scorer(self, given: list[Column]) -> Scorer:
+        return mean_from(self.eta_scorer(given), self.link)
+
+    def contributions(self, given: list[Column]) -> Scorer:
+        """A model that was stored without its terms' means is measured from 0."""
+        size = self.frame.size
+        means = self.stored.vector("term_means", size) if self.stored.has("term_means") else np.zeros(size)
+        return term_scorer(self.frame, given, self.weights, means)
+
+    def importance(self) -> dict[str, float]:
+        if not self.stored.has("contribution_sds"):
+            raise WrongCall("model.contribution_sds is absent, as in a regression of an earlier release. Fit it again.")
+        formula = self.frame.layout.formula
+        sds = self.stored.vector("contribution_sds", len(formula.terms), NOT_NEGATIVE, gaps=True)
+        return dict(zip(map(formula.name_of, formula.terms), sds.tolist(), strict=True))
+
+    @property
+    def separated(self) -> list[str]:
+        """The terms that have no finite estimate."""
+        return []
+
+    def describe(self) -> Description:
+        table = coefficient_columns(self.stored, self.ratio_name)
+        notes = [*notes_on_errors(self.stored, table), *notes_on_terms(self.frame, table, self.separated)]
+        figures = {"F" if name == "statistic" else name: self.stored.figure(name) for name in self.measures.split()}
+        return Description(self.title, table, figures, notes)
+
+
+class MaySeparate(Regression):
+    """It also has the fields `SEPARATION`."""
+
+    reads: ClassVar[tuple[str, ...]] = (*Regression.reads, "separated", "stand_ins")
+    since: ClassVar[Mapping[str, float]] = {**Regression.since, "separated": 2, "stand_ins": 2}
+
+    @property
+    def is_fitted(self) -> bool:
+        return super().is_fitted or (self.stored.has("coefficients") and self.stored.has("stand_ins"))
+
+    @property
+    def separated(self) -> list[str]:
+        return self.stored.texts("separated") if self.stored.has("separated") else []
+
+    @cached_property
+    def estimates(self) -> np.ndarray:
+        """A separated term has its stand-in."""
+        estimates = super().estimates
+        if self.separated or self.stored.has("stand_ins"):
+            is_separated = np.isin(self.coefficient_names, self.separated) & np.isnan(estimates)
+            if list(itertools.compress(self.coefficient_names, is_separated)) != self.separated:
+                raise self.stored.wrong("separated", "terms that have no estimate, in their order")
+            estimates[is_separated] = self.stored.vector("stand_ins", len(self.separated))
+        return estimates
+
+
+class YesOrNo(MaySeparate, GivesChances):
+    """A regression whose mean is the chance of yes."""
+
+    @property
+    def explained_classes(self) -> list[Any]:
+        return [False, True]
+
+    def log_chances(self, given: list[Column]) -> Scorer:
+        return log_chances_from(self.eta_scorer(given), self.link).with_notes(pa.array([False, True]))
+
+
+class HasCovariance(Regression):
+    """It also has the fields `UNCERTAINTY`, and `TESTED` coefficients."""
+
+    def root(self, name: str = "covariance_root") -> np.ndarray:
+        """A stored triangular matrix, which is NaN if the field is NULL."""
+        if not self.stored.has("se"):
+            raise WrongCall(
+                "model.se is absent, so it was stored without its covariance, by an earlier release. Fit it again."
+            )
+        width = len(self.weights)
+        return stored_root(self.stored, name, width) if self.stored.has(name) else np.full((width, width), np.nan)
+
+    @property
+    def is_robust(self) -> bool:
+        return self.stored.has("se") and self.stored.text("se") != "classic"
+
+    @property
+    def noise_sd(self) -> float | None:
+        """How far a new value with a weight of 1 strays from its mean, if that is normally distributed."""
+        return None
+
+
+class HasResiduals(HasCovariance):
+    """With robust errors, it also has a `leverage_root`."""
+
+    family: type[Family]
+    has_deviance_residuals: ClassVar[bool] = True  # and not y less its mean
+
+    @property
+    def dispersion(self) -> float:
+        return 1.0
+
+    @property
+    def theta(self) -> float:
+        """Of a negative binomial."""
+        return np.nan
+
+    @property
+    def has_exposure(self) -> bool:
+        return False
+
+    def leverage_root(self) -> np.ndarray:
+        """The root of the inverse of X'WX."""
+        if not self.is_robust:
+            return self.root() / np.sqrt(self.dispersion)
+        if self.stored.has("covariance_root") and not self.stored.has("leverage_root"):
+            raise WrongCall("model.leverage_root is absent, as in a robust model of an earlier release. Fit it again.")
+        return self.root("leverage_root")
+
+
+class HasLikelihood(Regression):
+    """Two such models of the same rows can be compared by how well they fit."""
+
+    same_setting: ClassVar[tuple[str, ...]] = ()  # the fields that must be equal for that
+    same_rows: tuple[str, ...] = ()  # the figures that do not depend on the terms, but for the intercept
+
+    @property
+    def is_penalized(self) -> bool:
+        return False
+
+    @property
+    def estimated_dispersion(self) -> float | None:
+        """None if it is known, so that the test is by chi-square and not by F."""
+        return None
+
+    @property
+    def misfit(self) -> float:
+        """What the test compares."""
+        return -2 * self.stored.figure("log_likelihood")

@@ -1,0 +1,144 @@
+"""The covariance of a regression's estimates, under each kind of standard error, and how it is stored."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from duckstat.declare import DOUBLE, VARCHAR, Choice, Column, Label, List, Lists, Struct, WrongCall, equal_lists, spell
+from duckstat.declare.extending import Argument, Call
+from duckstat.engine.api.sqltypes import BOOLEAN
+from duckstat.modelling import Stored
+from duckstat.numerics.inference import Fields, ratio
+from duckstat.numerics.libraries import scipy
+from duckstat.numerics.matrices import column_lengths, lower_triangular, root, times_vectors
+from duckstat.numerics.sandwich import Clusters, ScoredRows, clustered, heteroskedastic
+from duckstat.numerics.segments import apply_own
+from duckstat.runtime.threads import interruptible
+
+SE = Choice(
+    "se",
+    "classic",
+    among=("classic", "hc0", "hc1", "hc2", "hc3"),
+    doc="The standard errors. The robust `'hc'` kinds allow for unequal variances, and keep the rows in memory.",
+)
+
+
+@dataclass(frozen=True)
+class _Cluster(Label):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.has_several_values:
+            raise WrongCall(
+                f"cluster is {argument.type}, but must be one label. Errors cannot be clustered in two ways at once, "
+                "and joining two labels would make them too small. If one lies within the other, pass the wider one."
+            )
+        columns = super().bind(call, argument)
+        if columns and argument.type == VARCHAR and argument.constant() is not None:
+            raise WrongCall("cluster is a constant, which makes one cluster. Write the column's name without quotes.")
+        return columns
+
+
+CLUSTER = _Cluster("cluster", None, doc="A label that rows share if they are not independent. The errors are then CR1.")
+UNCERTAINTY = Struct(Struct(se=VARCHAR), "n_clusters df_tests outcome_mean", covariance_root=List(DOUBLE))
+FOR_DIAGNOSIS = Struct(leverage_root=List(DOUBLE), weighted=BOOLEAN)
+
+
+def check_errors(se: str, cluster: list[Column]) -> None:
+    if cluster and se not in ("classic", "hc1"):
+        raise WrongCall(f"se is {spell(se)}, but with cluster the errors are CR1. Leave se out.")
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """Of each group's estimates."""
+
+    root: np.ndarray  # lower triangular, and root'root is the covariance
+    df: np.ndarray  # of tests and intervals. It is infinite if they use the normal distribution.
+    influence: np.ndarray  # on each estimate, of each row that fits itself and so shows no variance
+    influence_owners: np.ndarray
+
+    @property
+    def std_errors(self) -> np.ndarray:
+        rests_on_one_row = np.zeros(self.root.shape[:2], bool)
+        np.logical_or.at(rests_on_one_row, self.influence_owners, self.influence != 0)
+        return np.where(rests_on_one_row, np.nan, column_lengths(self.root))
+
+    def _contrasts(self, is_tested: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """Those of the tested estimates that do not depend on a row which fits itself, among rows of zeros."""
+        contrasts = np.eye(units.shape[1]) * is_tested[:, None, :]
+        for group in interruptible(np.unique(self.influence_owners)):
+            columns = np.flatnonzero(is_tested[group])
+            influence = self.influence[self.influence_owners == group][:, columns] / units[group, columns]
+            free = scipy.linalg.null_space(influence, rcond=1e-8).T if influence.size else influence[:0]
+            contrasts[group] = 0
+            contrasts[group, : len(free)][:, columns] = free
+        return contrasts
+
+    def wald_f(self, estimates: np.ndarray, is_tested: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The test that some estimates are all 0, and its degrees of freedom."""
+        is_finite = np.isfinite(self.root).all(axis=(1, 2))
+        root = np.where(is_finite[:, None, None], self.root, 0)
+        units = column_lengths(root)
+        units[units == 0] = 1
+        contrasts = self._contrasts(is_tested, units)
+        df = np.count_nonzero(contrasts.any(axis=2), axis=1)
+        _, sizes, directions = np.linalg.svd(root / units[:, None, :] @ contrasts.mT)
+        is_used = np.arange(sizes.shape[1]) < df[:, None]
+        is_singular = (is_used & (sizes <= 1e-13 * sizes[:, :1])).any(axis=1)  # as with fewer clusters than contrasts
+        whitened = times_vectors(directions @ contrasts, np.where(is_tested, estimates / units, 0)) / sizes
+        return np.where(is_singular, np.nan, ratio(np.sum(whitened**2, axis=1, where=is_used), df)), df
+
+
+def classic_covariance(bread: np.ndarray, sd: np.ndarray, df: np.ndarray) -> Covariance:
+    """The bread is the root of the covariance if the dispersion is 1, and `sd` is the dispersion's root."""
+    return Covariance(bread * sd[:, None, None], df, np.empty((0, bread.shape[1])), np.empty(0, np.int64))
+
+
+def robust_covariance(
+    bread: np.ndarray,
+    rows: ScoredRows,
+    se: str,
+    clusters: Clusters | None,
+    df_resid: np.ndarray,
+    is_least_squares: bool,
+) -> Covariance:
+    """With clusters it is CR1, with Stata's corrections. Only least squares is tested by t."""
+    groups = rows.x.groups
+    n = groups.sizes
+    scales = groups.maxima(np.abs(rows.scores))  # kept out of the squares, which they could take past a double's range
+    scales[~(scales > 0)] = 1
+    rows = replace(rows, scores=rows.scores / groups.spread(scales))
+    if clusters is None:
+        meat = heteroskedastic(rows, leverage_power={"hc2": 0.5, "hc3": 1}.get(se, 0))
+        correction = ratio(n, df_resid) if se == "hc1" else np.ones(len(n))
+        df = df_resid
+    else:
+        meat = clustered(rows, clusters)
+        correction = ratio(clusters.counts, clusters.counts - 1) * (ratio(n - 1, df_resid) if is_least_squares else 1)
+        df = clusters.counts - 1.0
+
+    is_finite = (np.isfinite(meat.squares) & np.isfinite(bread)).all(axis=(1, 2))
+    roots = np.full(bread.shape, np.nan)
+    roots[is_finite] = lower_triangular(root(meat.squares[is_finite]) @ bread[is_finite])
+    owners = meat.self_fitting_owners
+    influence = np.empty_like(meat.self_fitting)
+    apply_own(np.ascontiguousarray(bread.mT), meat.self_fitting, owners, influence)
+    influence[np.abs(influence) <= 1e-8 * column_lengths(bread)[owners]] = 0
+    roots *= (scales * np.sqrt(correction))[:, None, None]
+    return Covariance(roots, df if is_least_squares else np.full(len(n), np.inf), influence, owners)
+
+
+def kind_of_errors(se: str, clusters: Clusters | None) -> Fields:
+    return {"se": se} if clusters is None else {"se": "cr1", "n_clusters": clusters.counts}
+
+
+def packed_roots(roots: np.ndarray) -> Lists:
+    """Each group's lower triangle, row by row. It is NULL if any of it is undefined."""
+    triangles = roots[:, *np.tril_indices(roots.shape[1])]
+    is_defined = np.isfinite(triangles).all(axis=1)
+    return equal_lists(triangles.shape[1], is_defined, triangles[is_defined].ravel() + 0.0)
+
+
+def stored_root(model: Stored, name: str, width: int) -> np.ndarray:
+    root = np.zeros((width, width))
+    root[np.tril_indices(width)] = model.vector(name, width * (width + 1) // 2)
+    return root
