@@ -14,6 +14,9 @@ from duckstat.numerics.sweep import COLLINEAR_IN_DOUBLE, sweep
 from duckstat.runtime.threads import check_interrupt, interruptible
 
 _MOST_STEPS = 1000  # most fits take under ten, but each factor of ten in one wild value may take five more
+# The rounding in sums of products is as if each column were off by this share of its length. It matters where a column
+# is a sum of others with large weights.
+_ROUNDING = 4e-8
 _NO_PART = 1e-7  # a column with less than this share in a collinearity takes no part in it
 
 
@@ -33,7 +36,7 @@ class Curvature:
         sizes = np.sqrt(diagonals(matrices))
         sizes = np.where(sizes > 0, sizes, 1)
         swept = np.ascontiguousarray(matrices / sizes[:, None, :] / sizes[:, :, None])
-        is_kept, swept_root = sweep(swept, np.full(sizes.shape, COLLINEAR_IN_DOUBLE))
+        is_kept, swept_root = sweep(swept, np.full(sizes.shape, COLLINEAR_IN_DOUBLE), np.full(sizes.shape, _ROUNDING))
         return cls(is_kept, sizes, swept, swept_root, np.zeros(sizes.shape) if centers is None else centers)
 
     def __getitem__(self, groups: np.ndarray) -> Self:

@@ -165,7 +165,7 @@ def test_a_float_total_beside_its_parts_is_no_term_but_a_floats_cube_is(con):
 def test_a_separated_level_takes_only_its_own_powers_with_it(con, level, formula, fit):
     """The other terms are as in a fit of the other levels' rows, with x centred."""
     load_trend(con, "years")
-    for seed in range(8):
+    for seed in range(24):
         rows = f"(SELECT *, sin(u * y) AS z FROM t WHERE hash(t.rowid, {seed}) % 4 > 0) t"
         model = one(con, f"{fit.format(level)}, t, formula := '{formula}')", rows)
         terms = field(model["coefficients"], "term")

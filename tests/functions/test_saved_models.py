@@ -98,7 +98,7 @@ MODELS = {
 }
 
 # A model may rightly lack these, so the error names what then does not fit.
-MISSED_THROUGH = {"intercept": "coefficients", "formula": "coefficients", "classes": "class", "fuzziness": "fuzzy"}
+MISSED_THROUGH = {"classes": "class"}
 
 
 @pytest.mark.parametrize("fit", MODELS)
@@ -109,7 +109,7 @@ def test_a_model_without_one_field_gives_the_same_or_names_it(con, fit):
     expected = one(con, use.format("model"), "t, made")
     assert None not in expected
     names = [name for name, _ in con.table("made").types[0].children]
-    for lost in set(names) - ({"scale"} if fit.startswith("kmeans") else set()):  # as before it could standardize
+    for lost in names:
         rest = ", ".join(f'"{name}" := model."{name}"' for name in names if name != lost)
         try:
             found = one(con, use.format(f"struct_pack({rest})"), "t, made")
@@ -126,6 +126,11 @@ def test_a_model_without_one_field_gives_the_same_or_names_it(con, fit):
 def test_a_model_in_a_table_of_another_kind_gives_the_same_or_an_error(con, host, fit):
     load_predictors(con, rows=120)
     con.execute(f"CREATE TABLE saved AS SELECT {host} AS model FROM t LIMIT 0")
+    kept, given = (set(one(con, f"{each}.predicts")) for each in (host, fit))
+    if kept != given:
+        with pytest.raises(duckdb.BinderException, match="at least one matching member"):
+            con.execute(f"INSERT INTO saved SELECT {fit} FROM t")
+        return
     con.execute(f"INSERT INTO saved SELECT {fit} FROM t")
     expected = each(con, f"predict((SELECT {fit} FROM t), t)")
     try:

@@ -140,7 +140,7 @@ def test_no_edit_gives_another_answer(con, fit, count):
         ("predict(struct_update(model, kind := 'probit'), t)", "model.kind is 'probit'"),
         ("predict(struct_update(model, kind := 'logistic'), t)", "model.kind is 'logistic'"),
         ("predict(struct_update(model, kind := 'kmeans'), t)", "model.kind is 'kmeans'"),
-        ("predict(struct_update(model, version := 3), t)", "a later duckstat made it"),
+        ("predict(struct_update(model, version := 4), t)", "a later duckstat made it"),
         ("predict(struct_update(model, coefficients := list_sort(model.coefficients)), t)", "model.coefficients.term"),
         ("mahalanobis_apply(t, {columns: ['a'], mean: [0, 1], covariance: [[1]]})", "fit.mean is"),
         ("mahalanobis_apply(t, {columns: ['a', 'b'], mean: [0, 1], covariance: [[1, 2], [2, 1]]})", "fit.covariance"),

@@ -45,7 +45,7 @@ def test_agrees_with_r(con, call, model, figures):
         ("glm(Temp, {a: Wind}, 'gamma')", "glm(Temp, {a: Wind, b: Day})", "family is 'gamma' and 'poisson'"),
         ("ols(Temp, {a: Wind})", "ols(Temp, {a: Wind, b: Day}, cluster := Month)", "assumes classic errors"),
         ("logistic(Temp > 80, {a: Wind}, 1)", "logistic(Temp > 80, {a: Wind, b: Day}, 1)", "penalized"),
-        ("ridge(Temp, {a: Wind})", "ridge(Temp, {a: Wind, b: Day})", "must be from ols, logistic, glm or cox"),
+        ("ridge(Temp, {a: Wind})", "ridge(Temp, {a: Wind, b: Day})", "must be from cox, glm, logistic or ols"),
     ],
 )
 def test_models_that_cannot_be_compared_are_an_error(con, smaller, larger, message):

@@ -1,11 +1,15 @@
+import re
+from pathlib import Path
+
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import special
 
 from tests.learning import ALL, chances, scored, store, tables
-from tests.support import assert_close, field, one
+from tests.support import assert_close, each, field, one
 
 TOTAL = "list_sum(map_values(contributions({0}, {1}LABEL).terms)) + contributions({0}, {1}LABEL).base"
 
@@ -51,17 +55,50 @@ def test_contributions_of_each_class(con, fit):
     np.testing.assert_allclose(totals(con), scores.max(axis=1), atol=1e-9)
 
 
-def test_a_regressions_terms_are_those_of_its_formula(con):
-    data, new = tables(con, gaps=False)
+def test_a_regressions_terms_are_those_of_its_formula_from_the_average_row(con):
+    data, _ = tables(con, gaps=False)
     store(con, "ols(y, t, formula := 'a * town + ln(c)')")
-    slopes, row = smf.ols("y ~ a * town + np.log(c)", data).fit().params, new.query("town == 'Cork'").iloc[0]
-    terms = {
-        "a": slopes["a"] * row["a"],
-        "town": slopes["town[T.Cork]"],
-        "ln(c)": slopes["np.log(c)"] * np.log(row["c"]),
-        "a:town": slopes["a:town[T.Cork]"] * row["a"],
-    }
-    assert_close(scored(con, "contributions({}, {})")[row.name], {"base": slopes["Intercept"], "terms": terms})
+    fit = smf.ols("y ~ a * town + np.log(c)", data).fit()
+    parts = (fit.model.exog - fit.model.exog.mean(axis=0)) * fit.params.to_numpy()
+    names = np.array([re.sub(r"\[.*\]", "", name).replace("np.log", "ln") for name in fit.params.index])
+    found = each(con, "contributions((FROM m), t)")
+    for term in ("a", "town", "ln(c)", "a:town"):
+        assert_close([row["terms"][term] for row in found], parts[:, names == term].sum(axis=1), abs=1e-10)
+    assert_close(found[0]["base"], data["y"].mean())
+
+
+def test_a_regression_of_format_2_is_still_measured_from_zero(con):
+    con.read_parquet(str(Path(__file__).with_name("stored_models_2.parquet"))).create("t")
+    assert_close(*one(con, "(contributions(ols, new).base, ols.coefficients[1].estimate)"))
+    with pytest.raises(duckdb.InvalidInputException, match=r"of an earlier release\. Fit it again"):
+        one(con, "feature_importance(ols)")
+
+
+@pytest.mark.parametrize("fit", ["ols(y", "ridge(y", "logistic(yes", "glm(w", "cox(w + b / 9, yes"])
+def test_a_regressions_importance_is_the_spread_of_each_contribution(con, fit):
+    tables(con, gaps=False)
+    store(con, f"{fit}, t, formula := 'a + town + poly(b, 2)')")
+    terms = pd.DataFrame(each(con, "contributions((FROM m), t).terms"))
+    expected = (terms.std() / terms.std().sum()).sort_values(ascending=False)
+    found = one(con, "feature_importance(model)", "m")
+    assert_close(found, [{"term": term, "estimate": share} for term, share in expected.items()], rel=1e-8)
+
+
+def test_an_interactions_importance_depends_on_no_origin_and_no_reference(con):
+    """It is what the interaction adds to the fitted values beyond its main effects."""
+    data, _ = tables(con, gaps=False)
+    full, main = (smf.ols(f"y ~ {formula}", data).fit().fittedvalues for formula in ("a * town", "a + town"))
+    for rows, town in (("t", "town"), ("(SELECT * REPLACE (a + 2000 AS a) FROM t) t", "factor(town, 'Cork')")):
+        model = f"ols(y, t, formula := $$a * {town}$$)"
+        assert_close(one(con, f"{model}.contribution_sds[3]", rows), np.std(full - main), rel=1e-6)
+        shares = field(one(con, f"feature_importance({model})", rows), "estimate")
+        assert_close(shares, field(one(con, "feature_importance(ols(y, t, formula := 'a * town'))"), "estimate"), 1e-6)
+
+
+def test_a_separated_term_comes_first_without_a_share(con):
+    tables(con, gaps=False)
+    found = one(con, "feature_importance(logistic(yes AND town <> 'Cork', struct_pack(a, town)))")
+    assert found == [{"term": "town", "estimate": None}, {"term": "a", "estimate": 1}]
 
 
 def test_joined_models_with_other_predictors_and_none(con):
@@ -87,10 +124,9 @@ def test_importance_counts_text_once_and_adds_up_to_1(con, fit):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("contributions(knn(y, {b: b}), {b: 1})", "model is from knn, but must be from"),
+        ("contributions(knn(y, {b: b}), {b: 1})", "model is from knn, but must be a regression"),
         ("contributions(sgd(y, {b: b}), {b: 1}, 'top')", "the model is no classifier"),
         ("contributions(sgd(kind, {b: b}), {b: 1}, 'Top')", r"one of the model's classes, \['low', 'mid', 'top'\]"),
-        ("feature_importance(ols(y, {b: b}))", r"stddev\(value\)"),
         ("feature_importance(svm(y, {b: b}))", "partial_dependence"),
     ],
 )

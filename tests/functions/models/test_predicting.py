@@ -108,7 +108,7 @@ def test_predict_proba_takes_a_logistic_model(con):
     found = predictions(con, f"logistic(yes, {PREDICTORS})", "predict_proba")
     assert_close(found, [{False: 1 - chance, True: chance} for chance in expected], rel=1e-8)
     assert one(con, "predict_proba(logistic(yes, struct_pack(b)), {b: '-inf'::DOUBLE})") == {False: 0, True: 1}
-    with pytest.raises(duckdb.BinderException, match="model is no classifier"):
+    with pytest.raises(duckdb.InvalidInputException, match="model is from ols, but must be a classifier"):
         predictions(con, FIT, "predict_proba")
 
 

@@ -89,8 +89,9 @@ def test_slips(con):
     old = f"(SELECT ols FROM '{Path(__file__).with_name('stored_models.parquet')}')"
     for call, message in {
         f"diagnose({ols(', weight := Day')}, t, Ozone)": "was fitted with weights",
-        "diagnose((SELECT glm(Temp, struct_pack(Wind)) FROM t), t, Temp)": "model is from glm, but must be from ols",
-        "predict_interval((SELECT ridge(Temp, struct_pack(Wind)) FROM t), t)": "must be from ols, logistic or glm",
+        "diagnose((SELECT glm(Temp, struct_pack(Wind), exposure := Day) FROM t), t, Temp)": "fitted with an exposure",
+        "diagnose((SELECT ols(Temp, struct_pack(Wind)) FROM t), t, Temp, exposure := Day)": "has no log link",
+        "predict_interval((SELECT ridge(Temp, struct_pack(Wind)) FROM t), t)": "must be from glm, logistic or ols",
         f"predict_interval({old}, {{a: 1, region: 'east', b: 1, c: 1}})": "by an earlier release. Fit it again",
     }.items():
         with pytest.raises(duckdb.InvalidInputException, match=message):

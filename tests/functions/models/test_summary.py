@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from duckstat.display.columns import is_model
 from duckstat.modelling.kinds import all_kinds
 from tests.r import load_data, r
 from tests.support import assert_close, one
@@ -39,7 +40,7 @@ def test_it_shows_rows_terms_ratios_and_measures(con):
             "reference level ph_ecog=0 seems to have",
         ),
         ("cox(time, false, struct_pack(age))", "There are no events"),
-        ("ols(time, {age: NULL::INT})", "Every row has a missing value"),
+        ("ols(time, {age: NULL::INT})", "Each lacks a value that is needed"),
         ("ols(time, t, formula := 'factor(ph_ecog)', se := 'hc3')", "and so have no error: ph_ecog=3."),
         ("logistic(true, struct_pack(age))", "Nothing could be estimated"),
         ("logistic(status = 2, struct_pack(age))", "odds_ratio"),
@@ -58,7 +59,10 @@ def test_it_says_what_could_not_be_estimated_and_why(con, fit, shown):
 
 @pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("stored_*.parquet")), ids=lambda path: path.stem)
 def test_every_stored_model_has_one(con, file):
-    kinds = [name for name in con.read_parquet(str(file)).columns if name in all_kinds()]
+    stored = con.read_parquet(str(file))
+    kinds = [
+        name for name, type in zip(stored.columns, stored.types, strict=True) if name in all_kinds() and is_model(type)
+    ]
     assert kinds
     for kind in kinds:
         assert "300 rows used" in one(con, f"model_summary({kind})", f"'{file}'") or kind == "compact"
