@@ -98,10 +98,6 @@ class Products:
         _add_cells(scatters, group, totals)
         return exact_roots(totals)
 
-    def pooled_scatter_root(self) -> np.ndarray:
-        """The same for the sum of all groups' scatters."""
-        return self.pooled_scatter_roots(np.zeros(len(self.sums), np.int64), 1)[0]
-
     def covariance(self, ddof: int = 1) -> np.ndarray:
         return self.scatter / np.where(self.n > ddof, self.n - ddof, np.nan)[:, None, None]
 

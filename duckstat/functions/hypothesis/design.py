@@ -103,9 +103,10 @@ class _Variation:
         squares = self.between**2 + np.diagonal(states.scatter, axis1=1, axis2=2)
         self.is_defined = (self.n > 0) & np.isfinite([cells.sums(column) for column in squares.T]).all(axis=0)
         self.is_pooled = not any(effect.factors and effect.sources for effect in effects)
-        self.within = (
-            states.pooled_scatter_roots(cells.group, len(self.n)) if self.is_pooled else states.scatter_roots()
-        )
+        if self.is_pooled:
+            self.within = states.pooled_scatter_roots(cells.group, len(self.n))
+        else:
+            self.within = states.scatter_roots()
 
     def row_counts(self, groups: np.ndarray) -> np.ndarray:
         cells = self.cells.sizes[groups]
