@@ -1,8 +1,7 @@
-"""What all clusterings share: each group's rows, the fields of a model, and its summary."""
+"""What all clusterings share: the fields of a model, and the loop over groups."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
@@ -20,11 +19,10 @@ from duckstat.declare import (
     one_list,
     whole_numbers,
 )
-from duckstat.functions.unsupervised.spaces import Space, standard_deviations
-from duckstat.modelling import NOTE, VERSION, CannotFit, each_group
+from duckstat.functions.unsupervised.groups import Group, Groups, sort_groups
+from duckstat.modelling import NOTE, VERSION, each_group
 from duckstat.modelling.frame import FOR_PREDICT
 from duckstat.modelling.frame_batches import FrameBatch
-from duckstat.numerics.sorting import lexical_order
 
 K = Constant("k", domain=whole_numbers(1, 1000), doc="How many clusters.")
 _WORTH_A_THREAD = 500  # rows. A smaller fit is mostly Python, which threads only slow down.
@@ -36,51 +34,9 @@ def clustering_shape(figures: Struct, last: Struct = Struct()) -> Struct:
     return Struct(clusters, figures, "n", FOR_PREDICT, VERSION, spreads, NOTE, last)
 
 
-@dataclass(frozen=True)
-class Group:
-    """One group's rows, which are finite. They are sorted, so the order in which they came makes no difference."""
-
-    rows: np.ndarray
-    sds: np.ndarray
-    space: Space
-
-    @classmethod
-    def of(cls, columns: np.ndarray, standardize: bool, metric: str) -> "Group":
-        if not columns.size:
-            raise CannotFit("No row has a value in every column.")
-        if not np.isfinite(columns).all():
-            raise CannotFit("A value is infinite. Leave its row out with FILTER.")
-        rows = columns.T[lexical_order(columns)]
-        rows += 0.0  # which makes -0.0 zero
-        sds = standard_deviations(rows)
-        return cls(rows, sds, Space.fitted(rows, sds, standardize, metric))
-
-    @cached_property
-    def points(self) -> np.ndarray:
-        return self.space.points(self.rows)
-
-    @cached_property
-    def first_of_each(self) -> np.ndarray:
-        """Where each run of equal rows starts."""
-        return np.flatnonzero(np.concatenate([[True], (self.rows[1:] != self.rows[:-1]).any(axis=1)]))
-
-    def require_distinct(self, k: int) -> None:
-        if len(self.first_of_each) < k:
-            raise CannotFit(f"k is {k}, but the distinct rows are only {len(self.first_of_each)}. Lower k.")
-
-    def means(self, clusters: np.ndarray, k: int) -> np.ndarray:
-        """Of the rows of each cluster, in the columns' own units. The cluster -1 is left out."""
-        sums = np.column_stack([np.bincount(clusters + 1, column, k + 1)[1:] for column in self.points.T])
-        return self.space.rows(sums / sizes_of(clusters, k)[:, None])
-
-
-def sizes_of(clusters: np.ndarray, k: int) -> np.ndarray:
-    return np.bincount(clusters + 1, minlength=k + 1)[1:]
-
-
 def order_of_centers(centers: np.ndarray) -> np.ndarray:
-    """Clusters are numbered in this order: by the first column, and then by the next."""
-    return np.lexsort(centers.T[::-1])
+    """Clusters are numbered in this order: by the first column, and then by the next. It may be a stack."""
+    return np.lexsort(np.moveaxis(centers, -1, 0)[::-1])
 
 
 @dataclass(frozen=True)
@@ -99,6 +55,12 @@ def threads_for(samples: Samples) -> int:
     return samples.threads if samples.n.max() >= _WORTH_A_THREAD else 0
 
 
+def fields_of(groups: Groups, columns: list[Column]) -> Fields:
+    """Those that do not depend on the clusters."""
+    frame = FrameBatch.of_numbers(columns, len(groups.sds))
+    return frame.stored() | {"scale": lists_of(groups.scales), "sd": lists_of(groups.sds)}
+
+
 def clusterings(
     fit: Callable[[Group], Clustering],
     samples: Samples,
@@ -107,10 +69,10 @@ def clusterings(
     metric: str = "euclidean",
 ) -> Fields:
     """A model for each group. `fit` may raise `CannotFit`."""
+    sort_groups(samples)
+    groups = Groups(samples, standardize)
 
-    def model_of(values: np.ndarray) -> Fields:
-        group = Group.of(values, standardize, metric)
-        return {"scale": lists_of(group.space.scale[None]), "sd": lists_of(group.sds[None])} | fit(group).stored()
+    def model_of(place: int) -> Fields:
+        return fit(groups.group(place, metric)).stored()
 
-    groups = [samples.data[:, span] for span in samples.slices()]
-    return each_group(model_of, groups, threads_for(samples)) | FrameBatch.of_numbers(columns, len(groups)).stored()
+    return each_group(model_of, range(len(samples.n)), threads_for(samples)) | fields_of(groups, columns)

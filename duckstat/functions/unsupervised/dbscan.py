@@ -24,15 +24,9 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.unsupervised.cluster_models import ClusterModel
-from duckstat.functions.unsupervised.clusterings import (
-    Clustering,
-    Group,
-    clustering_shape,
-    clusterings,
-    order_of_centers,
-    sizes_of,
-)
+from duckstat.functions.unsupervised.clusterings import Clustering, clustering_shape, clusterings, order_of_centers
 from duckstat.functions.unsupervised.density import connected, core_points
+from duckstat.functions.unsupervised.groups import Group, sizes_of
 from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, NOISE, Landmarks, stored_landmarks
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, check_metric
 from duckstat.modelling import Scorer, model

@@ -24,16 +24,10 @@ from duckstat.declare import (
     interruptible,
 )
 from duckstat.functions.unsupervised.cluster_models import ClusterModel
-from duckstat.functions.unsupervised.clusterings import (
-    Clustering,
-    Group,
-    K,
-    clustering_shape,
-    clusterings,
-    order_of_centers,
-)
-from duckstat.functions.unsupervised.kmeans import partition_of
-from duckstat.functions.unsupervised.lloyd import ROWS_FOR_STARTS
+from duckstat.functions.unsupervised.clusterings import Clustering, K, clustering_shape, clusterings, order_of_centers
+from duckstat.functions.unsupervised.groups import Group
+from duckstat.functions.unsupervised.kmeans import centers_of
+from duckstat.functions.unsupervised.partitions import ROWS_FOR_STARTS
 from duckstat.functions.unsupervised.spaces import STANDARDIZE
 from duckstat.modelling import Batch, GivesChances, Nested, Scorer, model, output_of, outputs_of, scorer
 from duckstat.modelling.scores import place_of_highest
@@ -122,12 +116,13 @@ def _note_on_overlap(found: _Found, rows: int) -> str | None:
     return None
 
 
-def _best_start(group: Group, k: int, fuzziness: float, random: np.random.Generator) -> np.ndarray:
+def _best_start(group: Group, k: int, fuzziness: float, seed: int) -> np.ndarray:
     """The centres of k-means, or of a few random starts that have roughly settled. All rows judge between them."""
+    random = np.random.default_rng(seed)
     sample = points = group.points
     if len(points) > ROWS_FOR_STARTS:
         sample = points[random.integers(len(points), size=ROWS_FOR_STARTS)]
-    of_k_means = partition_of(group, k, random).centers
+    of_k_means = centers_of(group, k, seed)
     count = min(_STEPS_AT_ONCE // (20 * k * sample.size), _MOST_OTHER_STARTS)
     starts = [of_k_means, *(points[random.choice(group.first_of_each, k, replace=False)] for _ in range(count))]
     candidates = [of_k_means, *(_settle(sample, centers, fuzziness, 1e-3).centers for centers in starts)]
@@ -136,7 +131,7 @@ def _best_start(group: Group, k: int, fuzziness: float, random: np.random.Genera
 
 def _fit(group: Group, k: int, fuzziness: float, seed: int) -> Clustering:
     points = group.points
-    start = _best_start(group, k, fuzziness, np.random.default_rng(seed))
+    start = _best_start(group, k, fuzziness, seed)
     found = _settle(points, start, fuzziness, 1e-5 if len(points) > ROWS_FOR_STARTS else 1e-9)
     order = order_of_centers(found.centers)
     fields = {"inertia": found.inertia, "fuzziness": fuzziness, "note": _note_on_overlap(found, len(points))}

@@ -24,15 +24,8 @@ from duckstat.declare import (
     one_list,
 )
 from duckstat.functions.unsupervised.cluster_models import ClusterModel
-from duckstat.functions.unsupervised.clusterings import (
-    Clustering,
-    Group,
-    K,
-    clustering_shape,
-    clusterings,
-    order_of_centers,
-    sizes_of,
-)
+from duckstat.functions.unsupervised.clusterings import Clustering, K, clustering_shape, clusterings, order_of_centers
+from duckstat.functions.unsupervised.groups import Group, sizes_of
 from duckstat.functions.unsupervised.landmarks import IN_A_BLOB, Landmarks, stored_landmarks
 from duckstat.functions.unsupervised.merging import AGGLOMERATIVE, agglomerate, divide, merges_of
 from duckstat.functions.unsupervised.spaces import STANDARDIZE

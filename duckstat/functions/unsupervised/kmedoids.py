@@ -21,7 +21,8 @@ from duckstat.declare import (
     interruptible,
 )
 from duckstat.functions.unsupervised.cluster_models import ClusterModel
-from duckstat.functions.unsupervised.clusterings import Clustering, Group, K, clustering_shape, clusterings, sizes_of
+from duckstat.functions.unsupervised.clusterings import Clustering, K, clustering_shape, clusterings
+from duckstat.functions.unsupervised.groups import Group, sizes_of
 from duckstat.functions.unsupervised.landmarks import Landmarks
 from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric
 from duckstat.modelling import Scorer, model

@@ -18,9 +18,10 @@ from duckstat.declare import (
     map_on_threads,
 )
 from duckstat.functions.unsupervised.clusterings import threads_for
-from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric, standard_deviations
+from duckstat.functions.unsupervised.groups import Groups, sort_groups
+from duckstat.functions.unsupervised.spaces import METRIC, STANDARDIZE, Space, check_metric
 from duckstat.modelling import CannotFit
-from duckstat.numerics.sorting import lexical_order
+from duckstat.numerics.ragged import Ragged
 
 _MOST_EXACT = 20_000
 _MOST_LABELS = 10_000
@@ -60,27 +61,23 @@ def _some_of_each(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     )
 
 
-def _mean_width(data: np.ndarray, metric: str, standardize: bool, seed: int) -> float:
-    """`data` has a row for the labels' numbers, and then one for each column."""
-    if not data.size or not np.isfinite(data).all():
-        return np.nan
-    order = lexical_order(data)
-    _, clusters, sizes = np.unique(data[0, order], return_inverse=True, return_counts=True)
-    if not 1 < len(sizes) < len(order):
+def _mean_width(groups: Groups, place: int, labels: np.ndarray, metric: str, seed: int) -> float:
+    _, clusters, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if not 1 < len(sizes) < len(labels):
         return np.nan
     if len(sizes) > _MOST_LABELS:
         raise WrongCall(f"label has {len(sizes):,} values in one group, but the limit is {_MOST_LABELS:,}.")
-    rows = data[1:].T[order]
     try:
-        space = Space.fitted(rows, standard_deviations(rows), standardize, metric)
+        group = groups.group(place, metric)
     except CannotFit:
         return np.nan
+    rows = group.rows
     scored = reference = np.arange(len(rows))
     if len(rows) > _MOST_EXACT:
         random = np.random.default_rng(seed)
         scored = random.choice(len(rows), _SAMPLED, replace=False)
         reference = _some_of_each(sizes, random)
-    return _widths(space, space.points(rows), clusters, scored, reference).mean()
+    return _widths(group.space, group.points, clusters, scored, reference).mean()
 
 
 @aggregate(
@@ -99,5 +96,10 @@ def silhouette(x: Samples, metric: str, standardize: bool, seed: int) -> np.ndar
         SELECT silhouette(struct_pack(x), x > 5) FROM (VALUES (1), (2), (8), (9), (10)) t(x)
     """
     x.data[0] = x.factor(0).codes
-    groups = [x.data[:, span] for span in x.slices()]
-    return np.array(map_on_threads(lambda data: _mean_width(data, metric, standardize, seed), groups, threads_for(x)))
+    sort_groups(x)
+    groups = Groups(Ragged(x.data[1:], x.n, x.threads), standardize)
+
+    def mean_width(place: int) -> float:
+        return _mean_width(groups, place, x[place][0], metric, seed)
+
+    return np.array(map_on_threads(mean_width, range(len(x.n)), threads_for(x)))

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from duckstat.declare import Choice, Column, Flag, WrongCall, compiled, spell
-from duckstat.modelling import CannotFit
 from duckstat.numerics.libraries import scipy
 
 STANDARDIZE = Flag("standardize", False, doc="Whether to scale each column to a standard deviation of 1 first.")
@@ -19,9 +18,6 @@ METRIC = Choice(
     doc="With 'haversine', the columns are latitude and longitude in degrees, and distances are in kilometres.",
 )
 EARTH_RADIUS = 6371.0088  # the mean, in kilometres
-# Past these, sums of squares lose digits.
-_LEAST_SD = 1e-135
-_MOST_SD = 1e145
 
 
 def check_metric(columns: list[Column], metric: str, standardize: bool) -> None:
@@ -35,23 +31,13 @@ def check_metric(columns: list[Column], metric: str, standardize: bool) -> None:
         raise WrongCall(f"columns starts with {columns[0].name}, but 'haversine' needs latitude first. Swap the two.")
 
 
-def _check_degrees(rows: np.ndarray) -> None:
+def check_degrees(rows: np.ndarray) -> None:
     for values, name, most in zip(rows.T, ("latitude", "longitude"), (90, 360), strict=True):
         if len(wrong := values[np.abs(values) > most]):
             raise WrongCall(
                 f"a {name} is {spell(wrong[0])}, but must be from -{most} to {most} degrees. "
                 "Put latitude before longitude, and leave out wrong rows with FILTER."
             )
-
-
-def standard_deviations(rows: np.ndarray) -> np.ndarray:
-    """Of each column, at any magnitude. A single row gives 0."""
-    sds = np.zeros(rows.shape[1])
-    for place, column in enumerate(rows.T):
-        deviations = column - column[len(column) // 2]
-        if largest := np.abs(deviations).max():
-            sds[place] = largest * np.std(deviations / largest, ddof=1)
-    return sds
 
 
 @compiled
@@ -81,15 +67,6 @@ class Space:
     @classmethod
     def around(cls, rows: np.ndarray, scale: np.ndarray, metric: str) -> Self:
         return cls(np.median(rows, axis=0), scale, metric)
-
-    @classmethod
-    def fitted(cls, rows: np.ndarray, sds: np.ndarray, standardize: bool, metric: str) -> Self:
-        if metric == "haversine":
-            _check_degrees(rows)
-        measured = sds if standardize else sds.max(keepdims=True)
-        if not ((measured == 0) | (measured > _LEAST_SD) & (measured < _MOST_SD)).all():
-            raise CannotFit("A column's spread is too large or too small to be squared. Rescale it.")
-        return cls.around(rows, np.where(sds > 0, sds, 1) if standardize else np.ones(len(sds)), metric)
 
     @property
     def is_on_globe(self) -> int:

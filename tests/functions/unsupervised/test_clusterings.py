@@ -81,7 +81,7 @@ def test_different_kinds_share_a_column(con):
         ("dbscan({lon: x, lat: x}, 1, metric := 'haversine')", "latitude first"),
         ("kmedoids({a: x, b: x}, 1, 'haversine', true)", "measures in kilometres"),
         ("silhouette({a: 100 * x, b: x}, x > 1, 'haversine')", "a latitude is 100"),
-        ("predict_proba(kmeans(t, 2), {x: 1})", "no classifier"),
+        ("predict_proba(kmeans(t, 2), {x: 1})", "must be a classifier"),
     ],
 )
 def test_a_wrong_call_is_named(con, call, message):

@@ -50,3 +50,67 @@ def test_standardized_centres_are_the_means_of_the_raw_rows(con):
         "scale": data("arrests").std().values,
     }
     assert_close(one(con, "kmeans(t, 4, standardize := true)"), expected)
+
+
+def load_in_groups(con, groups):
+    g = np.repeat(np.arange(len(groups)), list(map(len, groups)))
+    order = np.random.default_rng(len(g)).permutation(len(g))
+    a, b = np.vstack(groups)[order].T
+    load(con, g=g[order], a=a, b=b)
+
+
+def fits_of_groups(con, options=""):
+    return one(con, "list(fit ORDER BY g)", f"(SELECT g, kmeans({{a: a, b: b}}, 3{options}) AS fit FROM t GROUP BY g)")
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_each_group_of_a_batch_agrees_with_scikit_learn_or_says_why_not(con, standardize):
+    sizes = [3, 4, 7, 20, 50, 255, 256, 257, 600, 2500, 21_000, 9]
+    corners = [[0, 0], [20, 40], [40, 10]]
+    good = [make_blobs(n, centers=corners, random_state=n)[0] * [n, n / 2] + 1000 * n for n in sizes]
+    bad = {
+        "No row has": [[np.nan, 1]],
+        "infinite": [[1, 1], [2, 2], [3, np.inf], [4, 4]],
+        "distinct rows are only 2": [[1, 1], [1, 2], [1, 1], [1, 2]],
+        "distinct rows are only 1": [[1, 2]],
+        "Rescale it": [[1e200, 1], [2e200, 2], [4e200, 3]],
+    }
+    load_in_groups(con, [*good[:5], *bad.values(), *good[5:]])
+    fits = fits_of_groups(con, f", standardize := {standardize}")
+    for fit, reason in zip(fits[5:10], bad, strict=True):
+        assert reason in fit["note"]
+        assert (fit["centers"], fit["sizes"], fit["inertia"]) == (None, None, None)
+    for fit, x in zip(fits[:5] + fits[10:], good, strict=True):
+        sd = x.std(axis=0, ddof=1)
+        scale = sd if standardize else np.ones(2)
+        model = KMeans(3, n_init=10, random_state=0, tol=0).fit(x / scale)
+        order = np.argsort(model.cluster_centers_[:, 0])
+        expected = {"centers": model.cluster_centers_[order] * scale, "sizes": np.bincount(model.labels_)[order]}
+        assert_close(fit, expected | {"inertia": model.inertia_, "sd": sd, "scale": scale, "note": None}, 1e-8, 1e-12)
+
+
+def test_small_groups_without_clusters_get_the_best_of_all_partitions(con):
+    groups = np.random.default_rng(0).random((100, 9, 2))
+    load_in_groups(con, groups)
+    members = np.indices([3] * 9).reshape(9, -1).T[:, None, :] == np.arange(3)[:, None]
+    sizes = np.maximum(members.sum(axis=2), 1)
+    best = [np.sum(x**2) - np.max(np.sum(np.sum((members @ x) ** 2, axis=2) / sizes, axis=1)) for x in groups]
+    assert_close([fit["inertia"] for fit in fits_of_groups(con)], best)
+
+
+def test_a_fit_does_not_depend_on_the_other_groups(con):
+    random = np.random.default_rng(0)
+    groups = [random.random((n, 2)).round(2) for n in random.integers(3, 400, 40)]
+    load_in_groups(con, groups)
+    together = fits_of_groups(con, ", standardize := true")
+    con.execute("SET threads = 1")
+    for x, fit in zip(groups, together, strict=True):
+        load_in_groups(con, [x])
+        assert fits_of_groups(con, ", standardize := true") == [fit]
+
+
+def test_rows_that_squares_cannot_tell_apart_get_a_note(con):
+    load_in_groups(con, [[[0, 0], [1e-200, 0], [2e-200, 0], [1, 0]], [[0, 0], [1, 0], [2, 0]]])
+    hidden, plain = fits_of_groups(con)
+    assert "hide the differences" in hidden["note"]
+    assert plain["centers"] == [[0, 0], [1, 0], [2, 0]]
