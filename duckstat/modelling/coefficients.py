@@ -10,6 +10,7 @@ from duckstat.declare.vocabulary import Y
 from duckstat.engine.api.sqltypes import DOUBLE, VARCHAR
 from duckstat.engine.calls.results import Lists
 from duckstat.modelling.coding import Coding
+from duckstat.modelling.formula import Formula
 from duckstat.modelling.frame_batches import FrameBatch
 from duckstat.numerics.inference import Fields, estimate_test
 from duckstat.numerics.matrices import times_vectors
@@ -48,14 +49,15 @@ def separation_fields(frames: FrameBatch, is_separated: np.ndarray, values: np.n
     }
 
 
-def _contribution_sds(coding: Coding, slopes: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+def contribution_sds(
+    formula: Formula, formula_term: np.ndarray, slopes: np.ndarray, covariances: np.ndarray
+) -> np.ndarray:
     """For each of the formula's terms, the standard deviation of what it adds.
 
     Whatever of an interaction its own lower terms could fit counts as theirs. So neither the origin of a number nor the
     choice of a reference level matters.
     """
-    terms = list(map(set, coding.layout.formula.terms))
-    formula_term = np.array(coding.formula_term, np.int64)
+    terms = list(map(set, formula.terms))
     slopes = slopes.copy()
     variances = np.empty((len(slopes), len(terms)))
     for number in interruptible(reversed(range(len(terms)))):  # they are sorted by their order
@@ -80,10 +82,11 @@ def term_moments(
 ) -> Fields:
     """The fields `TERM_MOMENTS`, from the means and covariances of the terms without the intercept."""
     has_fit = ~np.isnan(estimates).all(axis=1)
-    sds = _contribution_sds(coding, np.nan_to_num(estimates[:, 1:]), covariances)
+    formula_term = np.array(coding.formula_term, np.int64)
+    sds = contribution_sds(coding.layout.formula, formula_term, np.nan_to_num(estimates[:, 1:]), covariances)
     if is_separated is not None:
         groups, terms = np.nonzero(is_separated[:, 1:])
-        sds[groups, np.array(coding.formula_term, np.int64)[terms]] = np.nan
+        sds[groups, formula_term[terms]] = np.nan
     return {
         "term_means": Lists(has_fit * means.shape[1], means[has_fit].ravel(), has_fit),
         "contribution_sds": Lists(has_fit * sds.shape[1], sds[has_fit].ravel(), has_fit),

@@ -70,6 +70,11 @@ class Terms:
         return self.layout.formula
 
 
+def require_terms(predictors: Terms) -> None:
+    if not predictors.formula.intercept or not predictors.formula.terms:
+        raise WrongCall("formula must have a term, and no 0 or - 1.")
+
+
 @dataclass(frozen=True)
 class FormulaText(Option):
     is_always_constant = True  # it decides which columns are read

@@ -22,7 +22,6 @@ from duckstat.declare import (
     PerLabel,
     Products,
     Struct,
-    WrongCall,
     interruptible,
     labels_at,
     spell,
@@ -140,11 +139,6 @@ def classifiers(
         return fit(batch)
 
     return each_batch(checked_fit, list(_batches(cells, predictors)), about=about) | ({} if n is None else {"n": n})
-
-
-def require_terms(predictors: Terms) -> None:
-    if not predictors.formula.intercept or not predictors.formula.terms:
-        raise WrongCall("formula must have a term, and no 0 or - 1.")
 
 
 class ClassMeans(Classifier):

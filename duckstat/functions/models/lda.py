@@ -19,7 +19,6 @@ from duckstat.functions.models.classes import (
     class_state,
     classifiers,
     matrices,
-    require_terms,
 )
 from duckstat.modelling import (
     FRAME,
@@ -34,7 +33,7 @@ from duckstat.modelling import (
     notes_where,
 )
 from duckstat.modelling.frame import FOR_PREDICT
-from duckstat.modelling.predictors import NAMED_FORMULA
+from duckstat.modelling.predictors import NAMED_FORMULA, require_terms
 from duckstat.numerics.least_squares import without_outcome
 from duckstat.numerics.matrices import diagonals, inverse_root
 from duckstat.numerics.products import Placing

@@ -33,14 +33,13 @@ from duckstat.functions.models.classes import (
     class_state,
     classifiers,
     matrices,
-    require_terms,
 )
 from duckstat.modelling import FRAME, VERSION, Frame, Scorer, Stored, Terms, additive_scorer, model, notes_where
 from duckstat.modelling.coding import NO_TERM
 from duckstat.modelling.frame import FOR_PREDICT
 from duckstat.modelling.inputs import inputs_of
 from duckstat.modelling.layout import Layout
-from duckstat.modelling.predictors import NAMED_FORMULA, Predictors
+from duckstat.modelling.predictors import NAMED_FORMULA, Predictors, require_terms
 from duckstat.modelling.term_columns import with_term_columns
 from duckstat.numerics.matrices import diagonals
 
