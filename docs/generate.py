@@ -22,6 +22,8 @@ from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.domains import ANY_NUMBER
 from duckstat.engine.calls.function import Aggregate, Function, Macro, Parameter
 from duckstat.engine.catalog import import_all, registered
+from duckstat.modelling.kinds import all_kinds
+from duckstat.modelling.model_argument import verbs
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT / "docs" / "reference"
@@ -98,6 +100,24 @@ def _chapter_page(con: duckdb.DuckDBPyConnection, chapter: str, functions: list[
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def _verb_table() -> list[str]:
+    """Kinds that take the same verbs share a row."""
+    names = sorted(verbs(), key=lambda verb: -sum(issubclass(kind, verbs()[verb]) for kind in all_kinds().values()))
+    rows: dict[tuple, list[str]] = {}
+    for name, kind in sorted(all_kinds().items()):
+        rows.setdefault(tuple(issubclass(kind, verbs()[verb]) for verb in names), []).append(f"`{name}`")
+    return [
+        "\n## Models and their verbs\n",
+        f"| kind | {' | '.join(f'`{verb}`' for verb in names)} |\n| --- |{' :-: |' * len(names)}",
+        *(
+            f"| {', '.join(rows[takes])} | {' | '.join('✓' if each else '' for each in takes)} |"
+            for takes in sorted(rows, reverse=True)
+        ),
+        "\n`predict_proba` needs a `glm` to be binomial, and a learned model to be a classifier. `linear` and",
+        "`logistic_boosting` come from [`import_model`](../machine-learning.md).",
+    ]
+
+
 def reference() -> dict[Path, str]:
     import_all()
     pages, index = {}, []
@@ -116,6 +136,7 @@ def reference() -> dict[Path, str]:
             f"{NOTICE}\n\n# Reference\n\n[What every function promises](../conventions.md) applies throughout.\n",
             "| chapter | functions |\n| --- | --- |",
             *index,
+            *_verb_table(),
             "\n## Fields\n\nThese mean the same in every result.\n\n| field | type | meaning |\n| --- | --- | --- |",
             *glossary,
             "",

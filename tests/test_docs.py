@@ -69,11 +69,12 @@ def test_the_worked_examples_of_the_architecture(tmp_path):
         """from tests.calls import BY_NAME
 from tests.support import assert_close
 
-def test_variation_and_nonnegative(con):
-    for name, expected in {"variation": 0.5, "nonnegative": 30.0}.items():
+def test_variation_and_waiting(con):
+    for name, expected in {"variation": 0.5, "waiting": 30.0}.items():
         assert_close(con.sql(BY_NAME[name].example).fetchall(), [(expected,)])
 """
     )
-    tests = ["tests/test_answers.py", "tests/functions/test_common.py", "-k", "variation or nonnegative"]
+    tests = ["tests/test_answers.py", "tests/functions/test_common.py", "tests/functions/test_verbs.py"]
+    tests += ["-k", "variation or waiting"]
     result = subprocess.run([sys.executable, "-m", "pytest", *tests], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

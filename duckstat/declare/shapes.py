@@ -28,6 +28,7 @@ GLOSSARY = {
     "effect_size": (DOUBLE, "The size of the effect on a standard scale, which each function names."),
     "term": (VARCHAR, "The name of a predictor, factor or interaction."),
     "n_missing": (BIGINT, "The number of rows skipped for a NULL or NaN."),
+    "note": (VARCHAR, "Why a group has no model, or what to beware of in it. Otherwise NULL."),
     "n_events": (BIGINT, "The number of rows whose event was observed."),
     "n_clusters": (BIGINT, "The number of clusters that the standard errors allow for."),
     "df_tests": (DOUBLE, "The degrees of freedom of a model's t tests and intervals; infinite if they are z tests."),

@@ -19,6 +19,7 @@ from duckstat.engine.fits.scorers import (
 )
 from duckstat.engine.fits.stored import Stored
 from duckstat.engine.fits.whole import DistinctFits, WholeFitArgument
+from duckstat.modelling.by_likelihood import LIKELIHOOD_FIELDS, LikelihoodModel, likelihood_fits
 from duckstat.modelling.coefficients import ESTIMATES, RESPONSE, TERM_MOMENTS, TESTED, coefficient_table, term_moments
 from duckstat.modelling.description import Description
 from duckstat.modelling.fitting import KIND, NOTE, VERSION, CannotFit, each_batch, each_group, model, notes_where
@@ -45,6 +46,7 @@ __all__ = [
     "FORMULA",
     "FRAME",
     "KIND",
+    "LIKELIHOOD_FIELDS",
     "NEW_PREDICTORS",
     "NOTE",
     "OPTIONAL",
@@ -70,6 +72,7 @@ __all__ = [
     "HasLikelihood",
     "HasResiduals",
     "Kind",
+    "LikelihoodModel",
     "MaySeparate",
     "Nested",
     "Prediction",
@@ -92,6 +95,7 @@ __all__ = [
     "each_batch",
     "each_group",
     "framed_rows",
+    "likelihood_fits",
     "linear_scorer",
     "model",
     "notes_where",

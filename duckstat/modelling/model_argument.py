@@ -8,6 +8,7 @@ from duckstat.declare.fits import Fit, WholeFit
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.messages import WrongCall
+from duckstat.engine.catalog import import_all, registered
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.stored import Stored
 from duckstat.engine.fits.wide_labels import original_of
@@ -103,6 +104,13 @@ class AppliedModel(AnyModel[K]):
                 is_compared = any(name in kind.reads for kind in in_column)
                 model.read_in_each_row(call, argument, place, is_compared)
         return model
+
+
+def verbs() -> dict[str, type[Kind]]:
+    """The protocol that each verb needs, by the verb's name."""
+    import_all()
+    takers = (function for function in registered.values() if function.is_public and function.parameters)
+    return {each.name: each.parameters[0].can for each in takers if isinstance(each.parameters[0], AnyModel)}
 
 
 def predictions_in(type: SqlType) -> set[Prediction]:

@@ -84,6 +84,10 @@ class WeighsTerms(Kind):
         raise NotImplementedError
 
 
+class TakesFormula(Kind):
+    """Its field `formula` has the text, or NULL."""
+
+
 class Forecasts(Kind):
     def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
         """The columns `estimate`, `ci_low` and `ci_high`. `future` lists the coming values of any predictors."""

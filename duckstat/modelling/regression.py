@@ -15,7 +15,7 @@ from duckstat.engine.fits.scorers import Scorer
 from duckstat.modelling.description import Description
 from duckstat.modelling.frame import Frame
 from duckstat.modelling.kinds import OPTIONAL
-from duckstat.modelling.protocols import Explains, GivesChances, WeighsTerms
+from duckstat.modelling.protocols import Explains, GivesChances, TakesFormula, WeighsTerms
 from duckstat.modelling.regression_notes import coefficient_columns, notes_on_errors, notes_on_terms
 from duckstat.modelling.scores import log_chances_from, mean_from
 from duckstat.modelling.standard_errors import stored_root
@@ -24,7 +24,7 @@ from duckstat.numerics.families import Family
 from duckstat.numerics.links import Link
 
 
-class Regression(Explains, WeighsTerms):
+class Regression(Explains, WeighsTerms, TakesFormula):
     """It predicts a link's mean at a weighted sum of its terms.
 
     Its fields are `FRAME`, a table of `coefficients`, and `TERM_MOMENTS`.
@@ -173,7 +173,7 @@ class HasResiduals(HasCovariance):
 
     @property
     def dispersion(self) -> float:
-        return 1.0
+        raise NotImplementedError
 
     @property
     def theta(self) -> float:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import ANY_NUMBER
-from duckstat.modelling import Frame, Stored
+from duckstat.engine.fits.stored import Stored
 from duckstat.modelling.description import as_text, listed
+from duckstat.modelling.frame import Frame
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 _ENOUGH_CLUSTERS = 40

@@ -7,7 +7,7 @@ import numpy as np
 from duckstat.declare import DOUBLE, VARCHAR, Choice, Column, Label, List, Lists, Struct, WrongCall, equal_lists, spell
 from duckstat.declare.extending import Argument, Call
 from duckstat.engine.api.sqltypes import BOOLEAN
-from duckstat.modelling import Stored
+from duckstat.engine.fits.stored import Stored
 from duckstat.numerics.inference import Fields, ratio
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import column_lengths, lower_triangular, root, times_vectors

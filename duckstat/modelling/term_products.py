@@ -23,12 +23,12 @@ from duckstat.declare import UNLIMITED, Accumulator, CoMoments, Factor, Given, P
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import derived
 from duckstat.engine.calls.function import Parameter
-from duckstat.modelling import Terms
 from duckstat.modelling.coding import Coding
 from duckstat.modelling.formula import MOST_TERMS
 from duckstat.modelling.frame_batches import FrameBatch, GroupLevels, frame_batches
 from duckstat.modelling.layout import Layout, Powers, Slot
 from duckstat.modelling.numbers_as_text import LevelLimit
+from duckstat.modelling.predictors import Terms
 from duckstat.numerics.products import Placing
 from duckstat.numerics.segments import Segments
 from duckstat.runtime.threads import interruptible

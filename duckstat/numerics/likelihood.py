@@ -218,7 +218,7 @@ def _climb_past_separation(problem: _Problem, start: np.ndarray | None) -> _Outc
         is_all_separated |= has_direction & ~np.isfinite(rest.y.constant_fit())
         found[:] = np.nan
         if len(places := np.flatnonzero(has_direction & ~is_all_separated)):
-            own_last, is_reached[places], found[places] = _climb(_start(rest[places]))
+            own_last, is_reached[places], found[places] = _climb(rest[places].at(estimates[places]))
             estimates[places] = own_last.point.estimates
     if directions:
         last = Step.starting_at(problem.where(is_left).at(estimates))

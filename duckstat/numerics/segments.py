@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from duckstat.numerics.sorting import argsort
-from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.intrinsics import add_unordered, borrowed
 from duckstat.runtime.jit import compiled, inlined
 
 
 @compiled
 def _weighted_sums(weights: np.ndarray, values: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    weights, values = borrowed((weights, values))
     for group in range(len(out)):
         own_weights = weights[starts[group] : starts[group + 1]]
         own_values = values[starts[group] : starts[group + 1]]

@@ -9,7 +9,7 @@ import numpy as np
 from duckstat.numerics.double_double import add, multiply, pair_at, set_pair
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.sweep import ROUNDING_OF_VALUES, Rounding
-from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.intrinsics import add_unordered, borrowed
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
@@ -97,11 +97,9 @@ def _add_dummy_products(x: _Arrays, rows: tuple, work: tuple, gram: np.ndarray, 
 def _add_products(x: _Arrays, rows: tuple, given: tuple, out: tuple) -> None:
     """Add some rows' X'v, and their X'WX for each pair of columns in one order only."""
     first, stop, group = rows
-    columns, weights, values, centers = given  # the columns are the intercept's and the numeric ones
-    grams, products = out
-    dense = np.ones((len(columns), _ROWS_AT_ONCE))
-    weighted = np.empty((len(columns), _ROWS_AT_ONCE))
-    scaled = np.empty(_ROWS_AT_ONCE)
+    columns, weights, values, centers = borrowed(given)  # the columns are the intercept's and the numeric ones
+    grams, products, dense, weighted, scaled = borrowed(out)  # the last three are room to work in
+    x = borrowed(x)
     while first < stop:
         while x.starts[group + 1] <= first:
             group += 1
@@ -143,6 +141,7 @@ def _add_exact_products(x: _Arrays, start: int, stop: int, has_intercept: bool, 
 
 @compiled
 def _write_times(x: _Arrays, coefficients: np.ndarray, has_intercept: bool, out: np.ndarray) -> None:
+    x, coefficients, out = borrowed((x, coefficients, out))
     for group in range(len(coefficients)):
         own = coefficients[group]
         for first in range(x.starts[group], x.starts[group + 1], _ROWS_AT_ONCE):
@@ -258,9 +257,11 @@ class TermMatrix:
             np.ascontiguousarray(values, float),
             np.zeros_like(products) if centers is None else centers,
         )
+        dense = np.ones((1 + len(self.numeric), _ROWS_AT_ONCE))
+        out = halves, products, dense, np.empty_like(dense), np.empty(_ROWS_AT_ONCE)
         for rows in _blocks(len(self), _VALUES_AT_ONCE):
             first_group = int(np.searchsorted(self.groups.starts, rows.start, side="right")) - 1
-            _add_products(self.arrays, (rows.start, rows.stop, first_group), given, (halves, products))
+            _add_products(self.arrays, (rows.start, rows.stop, first_group), given, out)
         grams = halves + halves.mT
         columns = np.arange(self.width)
         grams[:, columns, columns] = halves[:, columns, columns]

@@ -374,7 +374,7 @@ def test_a_weight_is_said_to_be_a_frequency_or_a_precision(function):
 FREQUENCY_WEIGHTED = [each for each in WEIGHTED if has_meaning(each, vocabulary.WEIGHT) and each.name not in LEARNERS]
 
 
-@over([each for each in FREQUENCY_WEIGHTED if ".models." not in each.module])
+@over([each for each in FREQUENCY_WEIGHTED if each.name != "logistic"])  # whose `df_resid` counts rows, as in R
 def test_a_frequency_of_two_is_a_repeated_row(con, call):
     repeated = "(FROM sample, range(3) r(copy) WHERE copy <= i % 3)"
     assert_same(one(con, call.sql(weight="1 + i % 3"), "sample"), one(con, call.sql(weight="1"), repeated))

@@ -85,6 +85,8 @@ def as_arrow(type: SqlType, values: Any, count: int) -> pa.Array:
         array = pa.Array.from_buffers(type.arrow, len(values.lengths), buffers, children=[elements])
     elif isinstance(values, pa.DictionaryArray):
         array = arrays.copy_text(values)
+    elif isinstance(values, str) and type.id == Id.VARCHAR:
+        array = arrays.take(text_array([values]), np.zeros(count, np.int64))
     elif isinstance(values, pa.Array):
         array = values if values.type == type.arrow else values.cast(type.arrow)
     elif isinstance(values, list) and type.id == Id.VARCHAR and all(isinstance(each, str | None) for each in values):

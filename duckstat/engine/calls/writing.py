@@ -12,6 +12,7 @@ from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, array_at, a
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.results import Blocks, Lists, as_arrow, fields_of
 from duckstat.engine.memory.budgets import Budget
+from duckstat.numerics.arrow_arrays import text_array
 from duckstat.runtime.jit import Kernel, inlined
 from duckstat.runtime.threads import interruptible
 
@@ -119,6 +120,8 @@ class Writer:
             self._write_lists(vector, type, values, offset)
         elif type.id == Id.DOUBLE and isinstance(values, np.ndarray) and values.shape == (count,):
             _write_doubles(vector, offset, values)
+        elif type.id == Id.VARCHAR and isinstance(values, str):
+            _write_items(vector, offset, self._store_text(vector, text_array([values])).repeat(count))
         elif type.id == Id.VARCHAR and isinstance(values, pa.DictionaryArray):
             self._write_repeated_text(vector, values, offset)
         else:

@@ -31,6 +31,7 @@ from duckstat.modelling import OPTIONAL, CannotFit, Classifier, Description, Fra
 from duckstat.modelling.formula import MOST_TERMS
 from duckstat.modelling.frame_batches import FrameBatch, frame_batches, group_levels
 from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE
+from duckstat.modelling.protocols import TakesFormula
 from duckstat.modelling.term_products import LevelTable, level_limits, rows_with_weight, with_level_values
 from duckstat.numerics.segments import Segments
 
@@ -141,7 +142,7 @@ def classifiers(
     return each_batch(checked_fit, list(_batches(cells, predictors)), about=about) | ({} if n is None else {"n": n})
 
 
-class ClassMeans(Classifier):
+class ClassMeans(Classifier, TakesFormula):
     """A classifier that has the fields `CLASSES` and `FRAME`."""
 
     reads: ClassVar[tuple[str, ...]] = ("predictors", "formula", "dates", "classes", "priors", "means")

@@ -28,9 +28,9 @@ from duckstat.modelling import (
     notes_where,
     term_moments,
 )
+from duckstat.modelling.by_likelihood import NOT_CONVERGED, Reasons, fields_without_estimates, fit_standardized
 from duckstat.modelling.coefficients import SEPARATION, separation_fields, wald_tests
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
-from duckstat.modelling.likelihood_fits import NOT_CONVERGED, Reasons, fields_without_estimates, fit_standardized
 from duckstat.numerics.links import Link
 from duckstat.numerics.standardizing import Standardized
 from duckstat.numerics.term_matrix import TermMatrix

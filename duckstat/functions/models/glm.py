@@ -36,8 +36,7 @@ from duckstat.modelling import (
     TESTED,
     VERSION,
     Description,
-    HasLikelihood,
-    HasResiduals,
+    LikelihoodModel,
     MaySeparate,
     Roles,
     Scorer,
@@ -46,9 +45,9 @@ from duckstat.modelling import (
     framed_rows,
     model,
 )
+from duckstat.modelling.by_likelihood import LIKELIHOOD_MEASURES, likelihood_fits
 from duckstat.modelling.coefficients import SEPARATION
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
-from duckstat.modelling.likelihood_fits import LIKELIHOOD_MEASURES, likelihood_fits
 from duckstat.modelling.regression import YesOrNo
 from duckstat.modelling.standard_errors import CLUSTER, FOR_DIAGNOSIS, SE, UNCERTAINTY, check_errors
 from duckstat.numerics.families import (
@@ -86,6 +85,10 @@ _FAMILIES = {
         Domain("a share from 0 to 1 (give the trials as weight)", 0, 1),
     ),
     "gaussian": _Family("Gaussian regression", {"identity": Gaussian}, ANY_NUMBER),
+}
+_RATIO_NAMES = dict.fromkeys([Poisson, QuasiPoisson, NegativeBinomial], "rate_ratio") | {
+    Gamma: "ratio",
+    Logit: "odds_ratio",
 }
 _LINKS = tuple(link.name.lower() for link in Link)
 
@@ -126,24 +129,20 @@ def _check_outcomes(y: np.ndarray, family: str) -> None:
         )
 
 
-class Glm(YesOrNo, HasResiduals, HasLikelihood):
+class Glm(LikelihoodModel, YesOrNo):
     title = "Generalized linear model"
     reads = (*MaySeparate.reads, "family", "link")
     measures = "deviance null_deviance df_resid dispersion theta aic"
     same_setting = ("family", "link")
 
     def __init__(self, stored: Stored) -> None:
-        super().__init__(stored)
         self._family_name = stored.text("family", _FAMILIES)
         links = _FAMILIES[self._family_name].links
-        link = stored.text("link", links)
-        self.family = links[link]
-        self.link = self.family.link
-        self.ratio_name = {"log": "ratio" if self._family_name == "gamma" else "rate_ratio", "logit": "odds_ratio"}.get(
-            link, ""
-        )
-        # Each negative binomial measures its null deviance with its own theta.
-        self.same_rows = () if self.family is NegativeBinomial else ("null_deviance",)
+        self.family = links[stored.text("link", links)]
+        super().__init__(stored)
+        self.ratio_name = _RATIO_NAMES.get(self.family, "")
+        if self.family is NegativeBinomial:  # each measures its null deviance with its own theta
+            self.same_rows = ()
 
     @property
     def explained_classes(self) -> list[Any]:
@@ -155,24 +154,12 @@ class Glm(YesOrNo, HasResiduals, HasLikelihood):
         return super().log_chances(given)
 
     @property
-    def dispersion(self) -> float:
-        return self.stored.figure("dispersion")
-
-    @property
     def theta(self) -> float:
         return self.stored.number("theta", _POSITIVE) if self.family is NegativeBinomial else np.nan
 
     @property
     def has_exposure(self) -> bool:
         return self.stored.has("has_exposure") and self.stored.flag("has_exposure")
-
-    @property
-    def estimated_dispersion(self) -> float | None:
-        return self.dispersion if self.family.has_dispersion else None
-
-    @property
-    def misfit(self) -> float:
-        return self.stored.figure("deviance") if self.family.has_dispersion else super().misfit
 
     def describe(self) -> Description:
         title = f"{_FAMILIES[self._family_name].title} with the {self.link.name.lower()} link"
@@ -227,7 +214,7 @@ def glm(
         _check_outcomes(rows.y, family)
     outcomes = _FAMILIES[family].links[link]
     if outcomes is NegativeBinomial:
-        fields = likelihood_fits(batches, samples.threads, Poisson, se, confidence, _with_theta, solver=fit_with_theta)
+        fields = likelihood_fits(batches, samples.threads, Poisson, confidence, se, _with_theta, solver=fit_with_theta)
     else:
-        fields = likelihood_fits(batches, samples.threads, outcomes, se, confidence, _with_theta)
+        fields = likelihood_fits(batches, samples.threads, outcomes, confidence, se, _with_theta)
     return fields | {"family": family, "link": link, "has_exposure": bool(exposure)}

@@ -24,20 +24,18 @@ from duckstat.modelling import (
     TERM_MOMENTS,
     TESTED,
     VERSION,
-    HasLikelihood,
-    HasResiduals,
+    LikelihoodModel,
     Roles,
     Terms,
     framed_rows,
     model,
 )
+from duckstat.modelling.by_likelihood import LIKELIHOOD_MEASURES, likelihood_fits
 from duckstat.modelling.coefficients import SEPARATION
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
-from duckstat.modelling.likelihood_fits import LIKELIHOOD_MEASURES, likelihood_fits
 from duckstat.modelling.regression import YesOrNo
 from duckstat.modelling.standard_errors import CLUSTER, FOR_DIAGNOSIS, SE, UNCERTAINTY, check_errors
 from duckstat.numerics.families import Family, Logit
-from duckstat.numerics.links import Link
 
 YES_OR_NO = OUTCOME.but(name="y")
 
@@ -50,13 +48,11 @@ def _check(alpha: float, se: str, cluster: list[Column]) -> None:
         )
 
 
-class Logistic(YesOrNo, HasResiduals, HasLikelihood):
+class Logistic(LikelihoodModel, YesOrNo):
     title = "Logistic regression"
-    link = Link.LOGIT
     family = Logit
     measures = "pseudo_r2 deviance null_deviance log_likelihood aic"
     ratio_name = "odds_ratio"
-    same_rows = ("null_deviance",)
 
     @property
     def is_penalized(self) -> bool:
@@ -107,4 +103,4 @@ def logistic(
         FROM (SELECT i // 2 AS hours, i % 5 + i / 4 > 4 AS passed FROM range(20) t(i))
     """
     batches = framed_rows(samples, predictors, Roles(y, weight, cluster=cluster))
-    return likelihood_fits(batches, samples.threads, Logit, se, confidence, _own_fields, alpha)
+    return likelihood_fits(batches, samples.threads, Logit, confidence, se, _own_fields, alpha)

@@ -17,6 +17,7 @@ from duckstat.numerics.segments import Segments, add_grams
 from duckstat.numerics.separation import separated_terms
 from duckstat.numerics.standardizing import Standardized
 from duckstat.numerics.term_matrix import TermMatrix, dummy_value
+from duckstat.runtime.intrinsics import borrowed
 
 _DRIFTING_STEPS = 50  # after so many steps that gain nothing and yet move eta, the maximum is taken to be at infinity
 _ROUNDING = 1e-11  # of a term's information, as a share of the sums that it is the difference of
@@ -77,6 +78,7 @@ class _RiskSets(NamedTuple):
 def _fill_risk_sets(
     times: _Times, eta: np.ndarray, risks: np.ndarray, sets: _RiskSets, log_likelihoods: np.ndarray
 ) -> None:
+    times, eta, risks, sets = borrowed((times, eta, risks, sets))
     for group in range(len(log_likelihoods)):
         shift = -np.inf
         total = 0.0
@@ -113,6 +115,7 @@ def _fill_risk_sets(
 @compiled
 def _expected_events(times: _Times, risks: np.ndarray, sets: _RiskSets, out: np.ndarray) -> None:
     """Each row's risk times the hazard up to its time."""
+    times, risks, sets, out = borrowed((times, risks, sets, out))
     for group in range(len(times.time_starts) - 1):
         cumulative = 0.0
         for time in range(times.time_starts[group + 1] - 1, times.time_starts[group] - 1, -1):
@@ -132,15 +135,15 @@ def _add_row(x: Any, row: int, risk: float, total: np.ndarray) -> None:
 
 
 @compiled
-def _risk_means(x: Any, times: _Times, sets: _RiskSets, given: tuple, at_risk: np.ndarray, out: tuple) -> int:
+def _risk_means(x: Any, times: _Times, sets: _RiskSets, given: tuple, totals: tuple, out: tuple) -> int:
     """Write rows M such that M'M is Σ aa' over the events at some times, where a is the mean x at risk. Count them.
 
     With A the sum of risk·x at risk and B that over the events, a = (A - f·B) / d. Completing the square gives two rows
-    for a time: √squares·(A - mean_f·B), and with ties, √(tied_squares - mean_f·mixed_squares)·B. `at_risk` is A so far.
+    for a time: √squares·(A - mean_f·B), and with ties, √(tied_squares - mean_f·mixed_squares)·B. `totals` has A and B.
     """
     risks, group_of_time, first_time, stop_time = given
     means, owners = out
-    of_events = np.empty_like(at_risk)
+    x, times, sets, (at_risk, of_events) = borrowed((x, times, sets, totals))
     count = 0
     for time in range(first_time, stop_time):
         is_tied = sets.tied_squares[time] > 0
@@ -187,13 +190,13 @@ class _Likelihood:
         x = self.cohort.x
         times = self.cohort.times
         products = np.zeros((len(times), x.width, x.width))
-        at_risk = np.zeros(x.width)
+        totals = np.zeros(x.width), np.zeros(x.width)
         at_once = max(_VALUES_AT_ONCE // x.width, 1024)
         means = np.empty((2 * at_once, x.width))
         owners = np.empty(2 * at_once, np.int64)
         for first in interruptible(range(0, times.starts[-1], at_once)):
             given = (self.risks, times.owners, first, int(min(first + at_once, times.starts[-1])))
-            count = _risk_means(x.arrays, self.cohort.arrays, self.sets, given, at_risk, (means, owners))
+            count = _risk_means(x.arrays, self.cohort.arrays, self.sets, given, totals, (means, owners))
             add_grams(products, means[:count], owners[:count])
         return products
 

@@ -47,7 +47,12 @@ INTERVAL_KIND = Choice(
 )
 ROW_WEIGHT = Number("weight", None, domain=NOT_NEGATIVE, doc="The row's weight. A model fitted with weights needs it.")
 ROW_EXPOSURE = Number(
-    "exposure", None, by_name=True, domain=ABOVE_ZERO, doc="The row's exposure. A `glm` fitted with one needs it."
+    "exposure",
+    None,
+    by_name=True,
+    domain=ABOVE_ZERO,
+    sample="",
+    doc="The row's exposure. A `glm` fitted with one needs it.",
 )
 _SEPARATED_ETA = FAR_OUT - 1  # with room for rounding
 

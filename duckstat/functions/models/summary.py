@@ -14,6 +14,7 @@ import pyarrow as pa
 from duckstat.declare import VARCHAR, interruptible, labels_at, scalar
 from duckstat.modelling import Description, DistinctFits, Kind, Stored, WholeModel
 from duckstat.modelling.description import as_text, table_cells, table_lines
+from duckstat.modelling.protocols import TakesFormula
 from duckstat.numerics.arrow_arrays import text_array
 
 _WIDTH = 100
@@ -38,7 +39,8 @@ def _rows_used(model: Stored) -> list[str]:
 
 
 def _heading(model: Stored, description: Description) -> list[str]:
-    formula = [f"Formula: {as_text(model.text('formula'))}"] if model.has("formula") else []
+    has_formula = isinstance(MODEL.load(model), TakesFormula) and model.has("formula")
+    formula = [f"Formula: {as_text(model.text('formula'))}"] if has_formula else []
     return [description.title, *formula, *_rows_used(model)]
 
 

@@ -123,3 +123,57 @@ def test_each_row_gets_the_classes_of_its_own_model(con):
     for g, label, predicted, chances in found:
         expected = {f"{g}/{k}": float(label == f"{g}/{k}") for k in range(g + 1)}
         assert (predicted, chances) == ((label, pytest.approx(expected)) if g else (None, None))
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_predict_proba_takes_a_binomial_glm(con, link):
+    data, _ = load_predictors(con)
+    family = sm.families.Binomial(getattr(sm.families.links, link.title())())
+    expected = sm.GLM(data["yes"], sm.add_constant(data["b"]), family).fit(tol=1e-13).predict()
+    found = predictions(con, f"glm(yes, struct_pack(b), 'binomial', '{link}')", "predict_proba")
+    assert_close(found, [{False: 1 - chance, True: chance} for chance in expected], rel=1e-7)
+    with pytest.raises(duckdb.InvalidInputException, match=r"model\.family is 'poisson', but must be 'binomial'"):
+        predictions(con, "glm(yes, struct_pack(b))", "predict_proba")
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        "ols(y, {})",
+        "ols(y, {}, formula := 'poly(X, 2)')",
+        "compact(ridge(y, {}))",
+        "logistic(y > 3, {})",
+        "cox(y, true, {})",
+        "lda(y > 3, {})",
+        "naive_bayes(y > 3, {})",
+        "sgd(y, {})",
+    ],
+)
+def test_a_date_and_a_number_cannot_stand_for_each_other(con, fit):
+    con.execute("CREATE TABLE t AS SELECT DATE '2024-01-01' + i::INT AS day, i % 7 AS y FROM range(40) r(i)")
+    of_dates, of_numbers = (fit.format(f"{{x: {x}}}") for x in ("day", "epoch(day)"))
+    assert one(con, f"predict({of_dates}, {{x: max(day)::TIMESTAMP}})") == one(
+        con, f"predict({of_dates}, {{x: max(day)}})"
+    )
+    with pytest.raises(duckdb.InvalidInputException, match="x is DOUBLE, but was fitted as a date"):
+        one(con, f"predict({of_dates}, {{x: epoch(max(day))}})")
+    with pytest.raises(duckdb.InvalidInputException, match="x is DATE, but was fitted as a number"):
+        one(con, f"predict({of_numbers}, {{x: max(day)}})")
+
+
+@pytest.mark.parametrize(
+    ("fit", "file"),
+    [
+        ("ols(y, {})", "stored_regressions"),
+        ("glm(w, {})", "stored_regressions"),
+        ("cox(w, yes, {})", "stored_regressions"),
+        ("lda(kind, {})", "stored_models_2"),
+        ("naive_bayes(kind, {})", "stored_models_2"),
+    ],
+)
+def test_a_new_model_in_a_table_of_format_2_gives_the_same(con, fit, file):
+    load_predictors(con)
+    old = Path(__file__).with_name(f"{file}.parquet")
+    con.execute(f"CREATE TABLE saved AS SELECT {fit.partition('(')[0]} AS model FROM '{old}' LIMIT 0")
+    con.execute(f"INSERT INTO saved SELECT {fit.format(PREDICTORS)} FROM t")
+    assert each(con, "predict((FROM saved), t)") == predictions(con, fit.format(PREDICTORS))

@@ -84,6 +84,55 @@ def test_diagnose_agrees_with_r(con, se, weight):
     assert_close(table(found, "residual std_residual leverage cooks_distance"), expected, rel=1e-7)
 
 
+@pytest.mark.parametrize("se", ["classic", "hc1"])
+@pytest.mark.parametrize(
+    ("fit", "outcome", "model"),
+    [
+        ("logistic(Temp > 80, t", "Temp > 80", "glm(Temp > 80 ~ Wind + factor(Month), binomial"),
+        (
+            "glm(Temp / 100, t, 'binomial', 'probit', weight := Day",
+            "Temp / 100, weight := Day",
+            "glm(Temp / 100 ~ Wind + factor(Month), binomial('probit'), weights = Day",
+        ),
+        (
+            "glm(Day, t, exposure := Temp",
+            "Day, exposure := Temp",
+            "glm(Day ~ Wind + factor(Month), poisson, offset = log(Temp)",
+        ),
+        ("glm(Day, t, 'quasipoisson'", "Day", "glm(Day ~ Wind + factor(Month), quasipoisson"),
+        ("glm(Day, t, 'negative_binomial'", "Day", "glm.nb(Day ~ Wind + factor(Month)"),
+        (
+            "glm(Temp, t, 'gamma', weight := Day",
+            "Temp, Day",
+            "glm(Temp ~ Wind + factor(Month), Gamma('log'), weights = Day",
+        ),
+    ],
+)
+def test_diagnose_of_a_glm_agrees_with_r(con, fit, outcome, model, se):
+    load_data(con, "airquality")
+    found = each(
+        con, f"diagnose((SELECT {fit}, se := '{se}', formula := 'Wind + factor(Month)') FROM t), t, {outcome})"
+    )
+    figures = "head(cbind(residuals(m), rstandard(m), hatvalues(m), cooks.distance(m)), 12)"
+    expected = r("airquality", f"m <- {model}, data = d, control = exact); {figures}", 4)
+    assert_close(table(found, "residual std_residual leverage cooks_distance"), expected, rel=1e-6)
+
+
+def test_each_row_is_diagnosed_by_its_own_model(con):
+    """Their kinds and families differ, and one has no fit."""
+    load_data(con, "airquality")
+    fits = [
+        "ols(Day, {w: Wind})",
+        "glm(Day, {w: Wind})",
+        "glm(0, {w: Wind})",
+        "glm(Day, {w: Wind}, 'negative_binomial')",
+    ]
+    models = " UNION ALL ".join(f"SELECT {place} AS k, {fit} AS model FROM t" for place, fit in enumerate(fits))
+    found = one(con, "list(diagnose(model, {w: Wind}, Day) ORDER BY t.rowid)", f"t JOIN ({models}) ON t.rowid % 4 = k")
+    for place, fit in enumerate(fits):
+        assert_close(found[place::4], each(con, f"diagnose((SELECT {fit} FROM t), {{w: Wind}}, Day)")[place::4])
+
+
 def test_slips(con):
     load_data(con, "airquality")
     old = f"(SELECT ols FROM '{Path(__file__).with_name('stored_models.parquet')}')"

@@ -6,11 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckstat.declare.shapes import Struct
-from duckstat.modelling.coefficients import coefficient_table, separation_fields, term_moments, wald_tests
+from duckstat.engine.api.sqltypes import BOOLEAN
+from duckstat.engine.fits.stored import Stored
+from duckstat.modelling.coefficients import (
+    SEPARATION,
+    TERM_MOMENTS,
+    TESTED,
+    coefficient_table,
+    separation_fields,
+    term_moments,
+    wald_tests,
+)
 from duckstat.modelling.fitting import CannotFit, each_batch, notes_where
+from duckstat.modelling.frame import FRAME
 from duckstat.modelling.frame_batches import FrameBatch
 from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE, FramedRows
-from duckstat.modelling.standard_errors import classic_covariance, kind_of_errors, packed_roots, robust_covariance
+from duckstat.modelling.regression import HasLikelihood, HasResiduals, MaySeparate
+from duckstat.modelling.standard_errors import (
+    FOR_DIAGNOSIS,
+    UNCERTAINTY,
+    classic_covariance,
+    kind_of_errors,
+    packed_roots,
+    robust_covariance,
+)
 from duckstat.numerics.families import Family
 from duckstat.numerics.inference import Fields, if_positive, ratio
 from duckstat.numerics.likelihood import Estimates, maximum_likelihood
@@ -20,6 +39,10 @@ from duckstat.numerics.term_matrix import TermMatrix
 from duckstat.runtime.threads import map_on_threads
 
 LIKELIHOOD_MEASURES = Struct("deviance null_deviance aic")
+LIKELIHOOD_FIELDS = Struct(
+    Struct(coefficients=TESTED), LIKELIHOOD_MEASURES, "dispersion log_likelihood df_resid", Struct(converged=BOOLEAN),
+    SEPARATION, UNCERTAINTY, FOR_DIAGNOSIS, FRAME, TERM_MOMENTS,
+)  # fmt: skip
 NOT_CONVERGED = "The fit did not converge. Look for wild values, or take fewer terms."
 _WORTH_THREADS = 20_000  # rows
 _ALL_SEPARATED = (
@@ -164,13 +187,13 @@ def likelihood_fits(
     batches: list[FramedRows],
     threads: int,
     family: type[Family],
-    se: str,
     confidence: float,
-    own_fields: Callable[[Fields, Family], Fields],
+    se: str = "classic",
+    own_fields: Callable[[Fields, Family], Fields] = lambda fields, _: fields,
     alpha: float = 0,
     solver: Solver | None = None,
 ) -> Fields:
-    """`own_fields` makes a kind's fields from those that all such models have, among them `dispersion`.
+    """The `LIKELIHOOD_FIELDS` of each group, or what `own_fields` makes of them.
 
     A `solver` may estimate a parameter of the family as well.
     """
@@ -196,3 +219,26 @@ def likelihood_fits(
         return fields_without_estimates(rows.frames) | _about_outcomes(rows, se)
 
     return fit_standardized(batches, threads, fit, hopeless, without_fit, alpha)
+
+
+class LikelihoodModel(MaySeparate, HasResiduals, HasLikelihood):
+    """A stored model from `likelihood_fits`. A subclass names its `family`."""
+
+    measures = "deviance null_deviance df_resid dispersion aic"
+    same_rows: tuple[str, ...] = ("null_deviance",)
+
+    def __init__(self, stored: Stored) -> None:
+        super().__init__(stored)
+        self.link = self.family.link
+
+    @property
+    def dispersion(self) -> float:
+        return self.stored.figure("dispersion") if self.family.has_dispersion else 1.0
+
+    @property
+    def estimated_dispersion(self) -> float | None:
+        return self.dispersion if self.family.has_dispersion else None
+
+    @property
+    def misfit(self) -> float:
+        return self.stored.figure("deviance") if self.family.has_dispersion else super().misfit
