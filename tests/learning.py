@@ -51,6 +51,12 @@ def scored(con, expression, source="new"):
     return each(con, expression.format("(SELECT model FROM m)", source), source)
 
 
+def predicted(con, fit, verb="predict"):
+    """What a model of the table t gives the table new."""
+    store(con, fit)
+    return scored(con, verb + "({}, {})")
+
+
 def chances(con, source="new"):
     return np.array([list(row.values()) for row in scored(con, "predict_proba({}, {})", source)])
 

@@ -23,7 +23,7 @@ from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import Lists
 from duckstat.engine.fits.stored import Stored
 from duckstat.modelling.formula import MOST_TERMS
-from duckstat.modelling.inputs import Inputs, check_date_or_number, inputs_named
+from duckstat.modelling.inputs import Inputs, check_date_or_number, inputs_in_order, inputs_named
 
 _ITEM_TYPES = {"b": "|u1", "u": "|u1", "i": "<i4", "f": "<f8", "float32": "<f4"}  # by NumPy's kind or name
 
@@ -35,11 +35,21 @@ class Predictor:
     is_date: bool = False
 
 
+@dataclass(frozen=True)
+class FittedFormula:
+    """The formula whose terms a model's predictors are."""
+
+    text: str
+    variables: list[Predictor]
+
+
 def _item_type(array: np.ndarray) -> str:
     return _ITEM_TYPES.get(array.dtype.name, _ITEM_TYPES[array.dtype.kind])
 
 
-def packed(predictors: list[Predictor], parts: Mapping[str, Any], digest: str = "digest") -> dict[str, Any]:
+def packed(
+    predictors: list[Predictor], parts: Mapping[str, Any], digest: str = "digest", formula: FittedFormula | None = None
+) -> dict[str, Any]:
     """The field `arrays`, and the one named by `digest`. A part is a word, a number or an array."""
     words = {name: part for name, part in parts.items() if isinstance(part, str)}
     arrays = {name: np.asarray(part) for name, part in parts.items() if name not in words}
@@ -48,7 +58,10 @@ def packed(predictors: list[Predictor], parts: Mapping[str, Any], digest: str = 
     if (size := sum(array.nbytes for array in arrays.values())) > MOST_BYTES:
         raise WrongCall(f"the model would take {size / 1e9:.1f} GB, but the limit is 2 GB. Fit a smaller one.")
     shapes = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
-    header = json.dumps({"predictors": list(map(vars, predictors)), "words": words, "arrays": shapes}).encode()
+    about = {"predictors": list(map(vars, predictors)), "words": words, "arrays": shapes}
+    if formula is not None:
+        about |= {"formula": formula.text, "variables": list(map(vars, formula.variables))}
+    header = json.dumps(about).encode()
     header += b" " * (-len(header) % 8)
     start = np.frombuffer(len(header).to_bytes(8, "little") + header, np.uint8)
     blob = np.concatenate([start, *(array.ravel().view(np.uint8) for array in arrays.values())])
@@ -61,15 +74,25 @@ def damaged(what: str) -> WrongCall:
     return WrongCall(f"model.arrays is damaged: {what}. Pass the model as it was made, or fit again.")
 
 
-def _read_predictors(stored: Any) -> list[Predictor]:
+def _read_predictors(stored: Any, are_terms: bool = False) -> list[Predictor]:
+    """Terms are found by their places, since the names of two may differ only in letter case."""
     predictors = [Predictor(**each) for each in stored]
     for each in predictors:
         "".join([each.name, *(each.levels or [])]).encode()  # which fails unless all are text
         if each.levels is not None and not 0 < len(set(each.levels)) == len(each.levels):
             raise ValueError
-    if not 0 < len({each.name.lower() for each in predictors}) == len(predictors) <= MOST_TERMS:
+    if not 0 < len(predictors) <= MOST_TERMS:
+        raise ValueError
+    if not are_terms and len({each.name.lower() for each in predictors}) < len(predictors):
         raise ValueError
     return predictors
+
+
+def _read_formula(header: Any) -> FittedFormula | None:
+    if "formula" not in header and "variables" not in header:
+        return None
+    header["formula"].encode()  # which fails unless it is text
+    return FittedFormula(header["formula"], _read_predictors(header["variables"]))
 
 
 def _read_arrays(shapes: Any, items: memoryview) -> dict[str, np.ndarray]:
@@ -96,7 +119,8 @@ class Contents:
         header_end = 8 + int.from_bytes(blob[:8], "little")
         try:
             header = json.loads(bytes(blob[8:header_end]))
-            self.predictors = _read_predictors(header["predictors"])
+            self.formula = _read_formula(header)
+            self.predictors = _read_predictors(header["predictors"], are_terms=self.formula is not None)
             self._words = dict(header["words"])
             self._arrays = _read_arrays(header["arrays"], blob[header_end:])
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
@@ -107,6 +131,9 @@ class Contents:
         return [each.name for each in self.predictors]
 
     def inputs(self, given: list[Column]) -> Inputs:
+        """With a formula, `given` must have a column for each predictor, in their order."""
+        if self.formula is not None:
+            return inputs_in_order([each.levels for each in self.predictors], given)
         for predictor, column in zip(self.predictors, columns_named(self.names, given), strict=True):
             if not predictor.levels:
                 check_date_or_number(column, bool(predictor.is_date))

@@ -117,9 +117,14 @@ def inputs_of_labels(labels: list[Column], levels: list[pa.Array]) -> Inputs:
     return _inputs([], labels, list(map(level_codes, labels, levels)))
 
 
-def inputs_named(levels: Mapping[str, list[str] | None], given: list[Column]) -> Inputs:
-    """For a model without a frame, from each predictor's name and its levels, which are None for a number."""
-    pairs = list(zip(columns_named(list(levels), given), levels.values(), strict=True))
+def inputs_in_order(levels: list[list[str] | None], columns: list[Column]) -> Inputs:
+    """From each predictor's column and its levels, which are None for a number."""
+    pairs = list(zip(columns, levels, strict=True))
     numbers = [column for column, own in pairs if not own]
     labels = [column for column, own in pairs if own]
-    return inputs_of(numbers, labels, [own for own in levels.values() if own])
+    return inputs_of(numbers, labels, [own for own in levels if own])
+
+
+def inputs_named(levels: Mapping[str, list[str] | None], given: list[Column]) -> Inputs:
+    """For a model without a frame, from each predictor's name and its levels, which are None for a number."""
+    return inputs_in_order(list(levels.values()), columns_named(list(levels), given))

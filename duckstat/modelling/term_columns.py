@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.engine.api.native import invoke
+from duckstat.engine.api.native import Address, invoke
 from duckstat.engine.api.sqltypes import DOUBLE
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Nested, Scorer, column_of, scorer
 from duckstat.modelling.frame import Frame
 from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows
-from duckstat.runtime.jit import Indexes, inlined
+from duckstat.runtime.jit import Indexes, compiled, inlined
 
 
 class _WithTerms(NamedTuple):
@@ -37,6 +37,19 @@ def _run(inner: Nested, addresses: np.ndarray, batch: Batch) -> None:
     """Numba keeps an array alive only while it is mentioned, or is an argument."""
     if not invoke(inner.kernel, (inner.fit, np.int64(addresses.ctypes.data), 0, batch.size, batch.out, batch.stride)):
         raise MemoryError
+
+
+@compiled
+def _score_all(inner: Nested, columns: np.ndarray, out: Address) -> None:
+    rows = columns.shape[1]
+    _score_on(inner, columns, Batch(0, 0, rows, out, rows))
+
+
+def scores_of(inner: Scorer, columns: np.ndarray) -> np.ndarray:
+    """What a scorer gives some columns that are at hand, with a row for each output."""
+    out = np.empty((inner.width, columns.shape[1]))
+    _score_all(inner.nested, np.ascontiguousarray(columns), out.ctypes.data)
+    return out
 
 
 @scorer

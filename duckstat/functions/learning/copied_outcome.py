@@ -48,15 +48,18 @@ def copy_of_outcome(group: Group) -> str | None:
     return None
 
 
-def refusal_of(name: str) -> str:
-    return (
-        f"The predictor {name} equals y in every row, so the model would only copy it. Leave it out: list the others, "
-        "or pass struct_pack(*COLUMNS(* EXCLUDE (...))) with its name in the brackets."
-    )
+def refusal_of(name: str, group: Group) -> str:
+    mend = "Leave it out of the formula."
+    if group.terms is None:
+        mend = (
+            "Leave it out: name the others, as in formula := 'a + b', or pass "
+            "struct_pack(*COLUMNS(* EXCLUDE (...))) with its name in the brackets."
+        )
+    return f"The predictor {name} equals y in every row, so the model would only copy it. {mend}"
 
 
 def refuse_if_in_all_groups(copies: list[str | None], groups: list[Group]) -> None:
     """Then the call is wrong. In some groups, or in a few rows, it may be chance, and only those get no model."""
     names = {name for name, group in zip(copies, groups, strict=True) if _y_varies(group)}
     if len(names) == 1 and (name := names.pop()) and sum(group.n for group in groups) >= _BEYOND_CHANCE:
-        raise WrongCall(refusal_of(name).replace("The", "the", 1))
+        raise WrongCall(refusal_of(name, groups[0]).replace("The", "the", 1))

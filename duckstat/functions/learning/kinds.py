@@ -1,6 +1,6 @@
 """Stored models that keep their arrays in a BLOB, and how `predict` and its kin read them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 
 from duckstat.declare import BLOB, NOT_NEGATIVE, VARCHAR, Column, Fields, List, Struct, WrongCall
 from duckstat.declare.extending import plain
+from duckstat.functions.learning.formula_terms import FormulaTerms
 from duckstat.modelling import (
     KIND,
     NOTE,
@@ -24,6 +25,7 @@ from duckstat.modelling import (
 )
 from duckstat.modelling.contents import Contents, Predictor, packed
 from duckstat.modelling.description import listed
+from duckstat.modelling.frame import WITH_FORMULA
 from duckstat.modelling.scores import log_chances_from, logs_of, mean_from
 from duckstat.numerics.links import Link
 
@@ -59,14 +61,17 @@ class Learned:
     fields: Fields = field(default_factory=dict)  # of the STRUCT
     predictors: list[Predictor] | None = None  # in place of those of the rows, if it needs only some of their levels
 
-    def stored(self, predictors: list[Predictor]) -> Fields:
-        return packed(self.predictors or predictors, {"output": self.output, **self.parts}) | self.fields
+    def stored(self, predictors: list[Predictor], terms: FormulaTerms | None = None) -> Fields:
+        parts = {"output": self.output, **self.parts}
+        formula = None if terms is None else terms.stored()
+        return packed(self.predictors or predictors, parts, formula=formula) | self.fields
 
 
 def model_shape(label: Any, own_fields: Struct) -> Struct:
     """`label` is the type of a classifier's classes, or None."""
     classes = Struct() if label is None else Struct(classes=List(label))
-    return Struct(KIND, VERSION, "n n_missing", classes, own_fields, NOTE, digest=VARCHAR, arrays=List(BLOB))
+    blob = Struct(digest=VARCHAR, arrays=List(BLOB))
+    return Struct(KIND, VERSION, "n n_missing", classes, own_fields, NOTE, blob, WITH_FORMULA)
 
 
 class LearnedModel(Classifier):
@@ -89,6 +94,18 @@ class LearnedModel(Classifier):
     @cached_property
     def contents(self) -> Contents:
         return Contents(self.stored)
+
+    @cached_property
+    def terms(self) -> FormulaTerms | None:
+        """They come from the BLOB. The field `formula` is only for people."""
+        return FormulaTerms.load(self.contents)
+
+    @property
+    def term_names(self) -> list[str]:
+        return self.contents.names if self.terms is None else self.terms.names
+
+    def of_raw_rows(self, given: list[Column], of_predictors: Callable[[list[Column]], Scorer]) -> Scorer:
+        return of_predictors(given) if self.terms is None else self.terms.scorer(given, of_predictors)
 
     @cached_property
     def output(self) -> Output:
@@ -116,14 +133,15 @@ class LearnedModel(Classifier):
                 f"the {self.name} model is no classifier, but must be one. It is one if y is BOOLEAN or text, so fit "
                 "it on y::VARCHAR. For a regression, use predict."
             )
-        raw = self.raw_scorer(given)
+        raw = self.of_raw_rows(given, self.raw_scorer)
         if self.output == Output.LOG_ODDS:
             return log_chances_from(raw)
         return logs_of(raw) if self.output == Output.CHANCES else raw
 
     def scorer(self, given: list[Column]) -> Scorer | None:
         if self.output in (Output.NUMBER, Output.LOG_NUMBER):
-            return mean_from(self.raw_scorer(given), Link.LOG if self.output == Output.LOG_NUMBER else Link.IDENTITY)
+            raw = self.of_raw_rows(given, self.raw_scorer)
+            return mean_from(raw, Link.LOG if self.output == Output.LOG_NUMBER else Link.IDENTITY)
         return super().scorer(given)
 
     @property
@@ -141,7 +159,7 @@ class LearnedModel(Classifier):
             names = sorted(importance, key=lambda name: -importance[name])[:_MOST_SHOWN]
             table = {"predictor": names, "importance": np.round([importance[name] / total for name in names], 4)}
         else:
-            notes.append(f"Predictors: {listed(self.contents.names)}")
+            notes.append(f"Predictors: {listed(self.term_names)}")
         measures = {name: self.stored.figure(name) for name in self.measures.split()}
         return Description(f"{self.title} {'classifier' if classes else 'regression'}", table, measures, notes)
 
@@ -152,7 +170,10 @@ class ExplainedModel(LearnedModel, Explains, WeighsTerms):
         raise NotImplementedError
 
     def contributions(self, given: list[Column]) -> Scorer:
-        return self.raw_contributions(given).with_notes(self.contents.names)
+        parts = self.of_raw_rows(given, self.raw_contributions)
+        if self.terms is not None:
+            parts = self.terms.contributions(parts)
+        return parts.with_notes(self.term_names)
 
     @property
     def explained_classes(self) -> list[Any]:
@@ -162,4 +183,6 @@ class ExplainedModel(LearnedModel, Explains, WeighsTerms):
         if not self.contents.has("importance"):
             raise WrongCall("model was imported without the rows that would weigh its predictors. Use contributions.")
         weights = self.contents.array("importance", len(self.contents.predictors), domain=NOT_NEGATIVE)
-        return dict(zip(self.contents.names, weights.tolist(), strict=True))
+        if self.terms is not None:
+            weights = np.bincount(self.terms.owners, weights, len(self.term_names))
+        return dict(zip(self.term_names, weights.tolist(), strict=True))

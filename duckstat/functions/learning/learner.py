@@ -13,7 +13,6 @@ from duckstat.declare import (
     SEED,
     WEIGHT,
     Column,
-    Columns,
     Constant,
     Count,
     Domain,
@@ -36,6 +35,7 @@ from duckstat.functions.learning.kinds import Learned, LearnedModel, model_shape
 from duckstat.functions.learning.libraries import ONE_BLAS_THREAD, import_scikit_learn, without_warnings
 from duckstat.functions.learning.training import Group, groups_of
 from duckstat.modelling import CannotFit, each_group, model
+from duckstat.modelling.predictors import NAMED_FORMULA, Predictors, require_terms
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,19 @@ class _Target(Parameter):
         return [call.add_column(self.name, argument, as_label=is_class)]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Features(Predictors):
+    def columns(self, call: Call) -> list[Column]:
+        """Without a formula, they keep the STRUCT's order, which is that of stored states."""
+        columns = super().columns(call)
+        has_formula = call.values[self.name].formula.text is not None
+        return columns if has_formula else sorted(columns, key=lambda column: column.index)
+
+
 TARGET = _Target(
     "y", sample=("{number}", "{label}"), doc="A number to predict, or a class: BOOLEAN, text, ENUM or UUID."
 )
-FEATURES = Columns("predictors", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
+FEATURES = _Features("predictors", labels="text", doc="A STRUCT of numbers, dates, text and ENUMs.")
 CASES = WEIGHT.but(doc=f"{WEIGHT.doc} A row is still drawn, held out and counted in `n` as one.")
 BALANCED = Flag("balanced", False, doc="Whether to weigh the rows so that each class counts as much as any other.")
 EARLY_STOPPING = Flag(
@@ -82,16 +91,16 @@ def _about(group: Group) -> Fields:
 
 def _models(fit: Fit, kind: type[LearnedModel], samples: Samples, holds_back: bool, values: dict[str, Any]) -> Fields:
     """The groups share the threads. Even a single one gets a thread of its own, which an interrupt can leave behind."""
-    groups = groups_of(samples, len(values["predictors"]), drops_ids=kind.takes_gaps)
+    groups = groups_of(samples, values["predictors"], drops_ids=kind.takes_gaps)
     threads_each = max(samples.threads // len(groups), 1)
     copies = [copy_of_outcome(group) for group in interruptible(groups)]
     refuse_if_in_all_groups(copies, groups)
 
     def model_of(place: int) -> Fields:
         if copy := copies[place]:
-            raise CannotFit(refusal_of(copy))
+            raise CannotFit(refusal_of(copy, groups[place]))
         rows = groups[place].training(values["balanced"], values["seed"], threads_each, holds_back)
-        return fit(rows, **pick(fit, values, skip=1)).stored(groups[place].predictors)
+        return fit(rows, **pick(fit, values, skip=1)).stored(groups[place].predictors, groups[place].terms)
 
     with without_warnings():
         return each_group(model_of, range(len(groups)), samples.threads, about=lambda place: _about(groups[place]))
@@ -114,7 +123,7 @@ def learner(
     target: Parameter = TARGET,
     has_large_products: Callable[..., bool] = lambda: False,
 ) -> Callable[[Fit], Fit]:
-    """Declare the model `NAME(y, predictors, options..., weight, balanced, seed)`.
+    """Declare the model `NAME(y, predictors, options..., weight, balanced, seed, formula)`.
 
     The function gets one group's `Training` rows, and whichever options it names. It returns what it has `Learned`,
     or raises `CannotFit`. `fields` are its own in the model's STRUCT, and `check` is as in `@aggregate`.
@@ -122,7 +131,7 @@ def learner(
     `chooses` names the options that say how closely to fit. If a call gives none of them, `Training.holds_back` is set.
     `has_large_products` says, from the options that it names, whether BLAS may use several threads.
     """
-    parameters = target, FEATURES, *options, WEIGHT, BALANCED, SEED
+    parameters = target, FEATURES, *options, WEIGHT, BALANCED, SEED, NAMED_FORMULA
     kept = Values(FEATURES, target, WEIGHT, requires=(target, WEIGHT) if kind.takes_gaps else None)
 
     def declare(fit: Fit) -> Fit:
@@ -133,14 +142,15 @@ def learner(
             kind=kind,
             state=(kept, Count(requires=())),
             returns=lambda y: model_shape(target if y[0].is_label else None, fields),
-            check=(_check_balanced, check),
+            check=(require_terms, _check_balanced, check),
             counting=None,
             named_after=fit,
         )
         def fit_groups(samples: Samples, all_rows: np.ndarray, **values: Any) -> Fields:
             holds_back = all(values[name] is None for name in chooses)
             with nullcontext() if has_large_products(**pick(has_large_products, values)) else ONE_BLAS_THREAD:
-                return _models(fit, kind, samples, holds_back, values) | {"n_missing": all_rows - samples.n}
+                models = _models(fit, kind, samples, holds_back, values)
+            return models | {"n_missing": all_rows - samples.n, "formula": values["predictors"].formula.text}
 
         return fit
 

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from duckstat.declare import Column
+from duckstat.functions.learning.formula_terms import FormulaTerms
 from duckstat.functions.learning.kinds import ExplainedModel, Learned, Output
-from duckstat.functions.learning.standard_rows import Scaling, owners_of
+from duckstat.functions.learning.standard_rows import Scaling, owners_of, standard_rows
 from duckstat.functions.learning.training import Training
 from duckstat.modelling import Scorer
+from duckstat.modelling.coefficients import contribution_sds
 from duckstat.numerics.libraries import special
 
 
@@ -44,20 +46,35 @@ def losses_and_slopes(scores: np.ndarray, y: np.ndarray, classes: int) -> tuple[
     return -log_chances[own], slopes
 
 
+def _sds_of_predictors(rows: Training, weights: np.ndarray) -> list[float]:
+    owners = owners_of(rows.predictors)
+    shares = rows.shares
+    sds = []
+    for place, predictor in enumerate(rows.predictors):
+        own = weights[:, owners == place]
+        if predictor.levels:
+            level_shares = np.bincount(rows.x[:, place].astype(np.int64), shares)
+            sds.append(np.sqrt(np.sum((own - (own @ level_shares)[:, None]) ** 2 @ level_shares)))
+        else:
+            sds.append(np.linalg.norm(own))
+    return sds
+
+
+def _sds_of_terms(rows: Training, terms: FormulaTerms, weights: np.ndarray) -> np.ndarray:
+    """As in a regression. Each of a term's predictors gets an equal part of it."""
+    x, _ = standard_rows(rows)
+    x -= rows.shares @ x
+    covariance = (x.T * rows.shares) @ x
+    term_of_column = terms.owners[owners_of(rows.predictors)]
+    of_scores = [contribution_sds(terms.formula, term_of_column, own[None], covariance[None])[0] for own in weights]
+    return np.linalg.norm(of_scores, axis=0)[terms.owners] / np.bincount(terms.owners)[terms.owners]
+
+
 def linear_model(
     rows: Training, scaling: Scaling, weights: np.ndarray, constants: np.ndarray, **fields: Any
 ) -> Learned:
     """A predictor's importance is the standard deviation of what it adds to the scores."""
-    owners = owners_of(rows.predictors)
-    shares = rows.shares
-    importance = []
-    unit = np.abs(weights).max() or 1
-    for place, predictor in enumerate(rows.predictors):
-        own = weights[:, owners == place] / unit
-        if predictor.levels:
-            level_shares = np.bincount(rows.x[:, place].astype(np.int64), shares)
-            importance.append(np.sqrt(np.sum((own - (own @ level_shares)[:, None]) ** 2 @ level_shares)))
-        else:
-            importance.append(np.linalg.norm(own))
+    scaled = weights / (np.abs(weights).max() or 1)
+    importance = _sds_of_predictors(rows, scaled) if rows.terms is None else _sds_of_terms(rows, rows.terms, scaled)
     parts = {**scaling.parts, "weights": weights, "constants": constants, "importance": importance}
     return Learned(Output.for_classes(rows.classes), parts, fields)

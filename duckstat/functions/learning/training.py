@@ -6,13 +6,16 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import Column, Factor, Samples, WrongCall, interruptible
+from duckstat.declare import Factor, Samples, WrongCall, interruptible
 from duckstat.declare.extending import arrays
-from duckstat.modelling import CannotFit
+from duckstat.functions.learning.formula_terms import FormulaTerms, SplitFormula
+from duckstat.modelling import CannotFit, Frame, Terms
 from duckstat.modelling.contents import Predictor
-from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.formula import MOST_TERMS, Variable
+from duckstat.modelling.group_terms import GroupTerms, group_terms
 from duckstat.modelling.kept_rows import NO_ROWS
 from duckstat.modelling.numbers_as_text import refuse_numbers_as_text
+from duckstat.numerics.segments import Segments
 from duckstat.numerics.shuffling import shuffled_order
 
 ID = -1  # in place of a level that is not learned: one of a single row, in a predictor of very many
@@ -32,6 +35,7 @@ class Training:
     seed: int
     threads: int
     holds_back: bool  # whether the call leaves it to the learner how closely to fit
+    terms: FormulaTerms | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -63,6 +67,7 @@ class Group:
     data: np.ndarray  # a row for each predictor, then y, and then the weight if there is one
     predictors: list[Predictor]
     classes: pa.Array | None
+    terms: FormulaTerms | None = None
 
     @property
     def n(self) -> int:
@@ -90,7 +95,8 @@ class Group:
             weights = weights * (weights.sum() / classes / np.bincount(y, weights))[y]
         if weights is not None and not np.isfinite(weights.sum()):
             raise CannotFit("The weights are too large to add up. Divide them by a constant.")
-        return Training(self.predictors, data[:width].T, y, classes, weights, seed % 2**31, threads, holds_back)
+        x = data[:width].T
+        return Training(self.predictors, x, y, classes, weights, seed % 2**31, threads, holds_back, self.terms)
 
 
 def _is_table_of_counts(data: np.ndarray) -> bool:
@@ -143,12 +149,11 @@ def _number_levels(factor: Factor, out: np.ndarray, drops_ids: bool) -> pa.Array
     return arrays.take(factor.levels, codes[is_kept])
 
 
-def _predictor(column: Column, factor: Factor | None, values: np.ndarray, drops_ids: bool) -> Predictor:
-    if factor is None:
-        return Predictor(column.name, is_date=column.type.is_date)
-    levels = _number_levels(factor, values, drops_ids).to_pylist()
-    refuse_numbers_as_text(column.name, column.type, levels)
-    return Predictor(column.name, levels or [""])
+def _with_levels(variable: Variable, factor: Factor, out: np.ndarray, drops_ids: bool) -> Predictor:
+    levels = _number_levels(factor, out, drops_ids).cast(pa.large_string()).to_pylist()
+    if variable.function != "factor":
+        refuse_numbers_as_text(factor.name, factor.type, levels)
+    return Predictor(variable.name, levels or [""])
 
 
 def _classes(factor: Factor, values: np.ndarray) -> pa.Array:
@@ -168,17 +173,68 @@ def _classes(factor: Factor, values: np.ndarray) -> pa.Array:
     return classes
 
 
-def groups_of(samples: Samples, width: int, drops_ids: bool) -> list[Group]:
-    """From `Values(predictors, y, weight)`, with `width` predictors."""
+def _plain_group(data: np.ndarray, factors: list[Factor | None], terms: Terms, drops_ids: bool) -> Group:
+    """Each column is a predictor."""
+    predictors = []
+    for variable, factor, values in zip(terms.formula.variables, factors, data, strict=False):
+        if factor is None:
+            predictors.append(Predictor(variable.name, is_date=variable.column in terms.dates))
+        else:
+            predictors.append(_with_levels(variable, factor, values, drops_ids))
+    outcome = factors[len(predictors)]
+    return Group(data, predictors, None if outcome is None else _classes(outcome, data[len(predictors)]))
+
+
+def _numeric_predictors(frame: Frame) -> list[Predictor]:
+    dates = frame.dates or ()
+    return [Predictor(name, is_date=name in dates) for name in frame.terms]
+
+
+def _group_of_terms(
+    data: np.ndarray, factors: list[Factor | None], split: SplitFormula, rest: GroupTerms, drops_ids: bool
+) -> Group:
+    """`data` has a row for each of the layout's values and factors, before y."""
+    layout = split.layout
+    terms = FormulaTerms(split, rest.frame)
+    width = len(terms.owners)
+    if width > MOST_TERMS:
+        raise WrongCall(f"formula makes {width:,} terms, but the limit is {MOST_TERMS:,}. Merge rare levels.")
+    y_row = len(layout.values) + len(layout.factors)
+    expanded = np.full((width + len(data) - y_row, data.shape[1]), np.nan)
+    expanded[width:] = data[y_row:]
+    rest.write_columns([expanded[place] for place in np.flatnonzero(~terms.is_lone)])
+    lone_factors = []
+    for variable, place in zip(split.lone_variables, np.flatnonzero(terms.is_lone), strict=True):
+        factor = factors[len(layout.values) + layout.factors.index(variable)]
+        assert factor is not None
+        lone_factors.append(_with_levels(layout.formula.variables[variable], factor, expanded[place], drops_ids))
+    predictors = terms.in_order(_numeric_predictors(rest.frame), lone_factors)
+    outcome = factors[y_row]
+    return Group(expanded, predictors, None if outcome is None else _classes(outcome, expanded[width]), terms)
+
+
+def _weighed_rows(samples: Samples, is_weighted: bool) -> Samples:
+    """Without those whose weight is 0."""
+    if not is_weighted or (has_weight := samples.data[-1] > 0).all():
+        return samples
+    return replace(samples, data=samples.data.compress(has_weight, axis=1), n=Segments(samples.n).counts(has_weight))
+
+
+def groups_of(samples: Samples, terms: Terms, drops_ids: bool) -> list[Group]:
+    """From `Values(predictors, y, weight)`."""
+    samples = _weighed_rows(samples, is_weighted=len(samples.data) > len(terms.values) + len(terms.labels) + 1)
     factors = [samples.factor(place) if column.is_label else None for place, column in enumerate(samples.columns)]
-    groups = []
-    for span in samples.slices():
-        data = samples.data[:, span]
-        own = [None if factor is None else factor[span] for factor in factors]
-        if len(data) > width + 1 and not (has_weight := data[-1] > 0).all():
-            data = data.compress(has_weight, axis=1)
-            own = [None if factor is None else factor[has_weight] for factor in own]
-        predictors = [_predictor(samples.columns[place], own[place], data[place], drops_ids) for place in range(width)]
-        outcome = own[width]
-        groups.append(Group(data, predictors, None if outcome is None else _classes(outcome, data[width])))
-    return groups
+    rows = (
+        (samples.data[:, span], [None if factor is None else factor[span] for factor in factors])
+        for span in samples.slices()
+    )
+    if terms.formula.text is None:
+        return [_plain_group(data, own, terms, drops_ids) for data, own in rows]
+    split = SplitFormula(terms.layout)
+    rest = split.rest_of(terms)
+    columns = list(map(samples.values_of, rest.values + rest.labels))
+    rest_of_groups = group_terms(rest, columns, Segments(samples.n))
+    return [
+        _group_of_terms(data, own, split, own_rest, drops_ids)
+        for (data, own), own_rest in zip(rows, rest_of_groups, strict=True)
+    ]

@@ -3,8 +3,8 @@
 A series as a regression on its own past values and errors, after differences.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,10 @@ import pyarrow as pa
 
 from duckstat.declare import (
     BIGINT,
-    COLUMNS,
     DOUBLE,
     INTEGER,
     NOT_NEGATIVE,
     VARCHAR,
-    Column,
     Constant,
     Constants,
     Fields,
@@ -25,8 +23,6 @@ from duckstat.declare import (
     Series,
     Struct,
     TimeSeries,
-    WrongCall,
-    spell,
     whole_numbers,
 )
 from duckstat.declare.extending import SqlType
@@ -42,9 +38,12 @@ from duckstat.functions.series.forecasters import (
     tested,
 )
 from duckstat.functions.series.orders import Orders, Wanted, difference_polynomial
+from duckstat.functions.series.predictors import REGRESSORS, coming_terms
 from duckstat.functions.series.seasons import by_cycle
 from duckstat.functions.series.steps import PERIOD, TIME, VALUE, Steps, unit_of
-from duckstat.modelling import TESTED, CannotFit, Stored
+from duckstat.modelling import TESTED, CannotFit, Frame, Stored, Terms
+from duckstat.modelling.kinds import version_of
+from duckstat.modelling.predictors import NAMED_FORMULA
 
 P = Constant("p", None, domain=whole_numbers(0, 30), doc="The number of past values. By default it is chosen.")
 D = Constant("d", None, domain=whole_numbers(0, 2), doc="The number of differences. By default it is chosen.")
@@ -63,7 +62,6 @@ class _Seasonal(Constants):
 
 
 SEASONAL = _Seasonal("seasonal", None, domain=whole_numbers(0, 5), doc="The same in seasons. [0, 0, 0] is none.")
-REGRESSORS = COLUMNS.but(name="predictors", default=None, doc="A STRUCT of numbers to regress on, such as a price.")
 _NO_WEIGHT = 1e-13
 _BRIDGED = "The gaps were bridged to find the coefficients, as the exact search would take too long."
 
@@ -74,7 +72,7 @@ class Arima:
     d: int
     seasonal_d: int
     period: int
-    predictors: list[str]
+    predictors: list[str]  # the names of the regression's terms
     coefficients: np.ndarray  # of all its `terms`
     sigma: float
     errors: np.ndarray  # the last values of y less its regression, with their gaps
@@ -133,7 +131,7 @@ class Arima:
         if period * (max(seasonal_p, seasonal_q) + seasonal_d) > MOST_STATES:
             raise model.wrong("period", "one that was fitted")
         table = model.columns("coefficients")
-        predictors = model.names("regressors", least=0)
+        predictors = model.texts("regressors")
         terms = table.texts("term")
         errors = model.vector("errors", None, gaps=True)
         orders = Orders(p, q, seasonal_p, seasonal_q, len(terms) > p + q + seasonal_p + seasonal_q + len(predictors))
@@ -169,12 +167,12 @@ def fit_arima(
     y: np.ndarray,
     period: int,
     wanted: Wanted = Wanted(),
-    predictors: dict[str, np.ndarray] | None = None,
+    predictors: Sequence[tuple[str, np.ndarray]] = (),
     tests: bool = False,
 ) -> Arima:
     """With `tests`, it also makes the table of coefficients, which takes longer."""
-    names = list(predictors or {})
-    columns = np.vstack([*(predictors or {}).values(), y])
+    names = [name for name, _ in predictors]
+    columns = np.vstack([*(values for _, values in predictors), y])
     if np.nanmax(np.abs(columns)) > 1e300:
         raise CannotFit("A predictor has an infinite value.")
     if wanted.seasonal and any(wanted.seasonal) and period == 1:
@@ -215,18 +213,20 @@ _FIELDS = Struct(
 )  # fmt: skip
 
 
-def _coming_values(future: pa.Scalar, names: list[str], horizon: int) -> np.ndarray:
-    """A row for each predictor."""
-    example = f"future := [{{{names[0]}: 1}}, ...]"
-    if not future.is_valid or not pa.types.is_struct(future.values.type) or len(future) < horizon:
-        raise WrongCall(f"the model has predictors, so future must list their next {horizon} values, as in {example}.")
-    given = dict(zip(map(str.lower, future.values.type.names), future.values[:horizon].flatten(), strict=True))
-    for name in names:
-        if name.lower() not in given or not all(
-            isinstance(each, Number | None) for each in given[name.lower()].to_pylist()
-        ):
-            raise WrongCall(f"future lacks the number {spell(name)}, which is one of the model's predictors.")
-    return np.array([given[name.lower()].to_pylist() for name in names], float)
+def _frame_of(model: Stored, regressors: list[str]) -> Frame | None:
+    """A model of version 2 has no frame, and its regressors are numbers."""
+    if model.has("predictors") or model.has("formula"):
+        model.require("predictors", "formula")
+        frame = Frame.load(model)
+        if frame.terms != regressors:
+            raise model.wrong("regressors", "the terms of model.predictors and model.formula")
+        return frame
+    if not regressors:
+        return None
+    if version_of(model) > 2:
+        model.require("predictors")
+        raise model.wrong("predictors", "those of model.regressors")
+    return Frame(Frame.of_numbers(model.names("regressors")).layout, [], dates=[])
 
 
 class ArimaModel(SeriesModel):
@@ -236,12 +236,13 @@ class ArimaModel(SeriesModel):
 
     def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
         fitted = Arima.load(self.stored)
-        coming = _coming_values(future, fitted.predictors, horizon) if fitted.predictors else None
+        frame = _frame_of(self.stored, fitted.predictors)
+        coming = None if frame is None else coming_terms(frame, future, horizon)
         return fitted.forecast(horizon, confidence, coming)
 
 
 @series_model(
-    VALUE, TIME, P, D, Q, SEASONAL, PERIOD, REGRESSORS,
+    VALUE, TIME, P, D, Q, SEASONAL, PERIOD, REGRESSORS, NAMED_FORMULA,
     state=Series(VALUE, REGRESSORS, time=TIME), kind=ArimaModel, fields=_FIELDS,
 )  # fmt: skip
 def arima(
@@ -251,7 +252,7 @@ def arima(
     q: int | None,
     seasonal: list[int] | None,
     period: int | None,
-    predictors: list[Column],
+    predictors: Terms,
 ) -> Fields:
     """ARIMA by exact maximum likelihood, with gaps. With `predictors`, it is a regression with ARIMA errors.
 
@@ -265,7 +266,10 @@ def arima(
     """
 
     def fit(steps: Steps) -> Arima:
-        named = {column.name: values for column, values in zip(predictors, steps.predictors, strict=True)}
+        frame = steps.frame
+        if frame and len(set(frame.formula_term)) < len(frame.layout.formula.terms):
+            raise CannotFit("A predictor has only one level. Leave it out.")
+        named = list(zip(frame.terms, steps.predictors, strict=True)) if frame else []
         return fit_arima(steps.y, period or steps.clock.period, Wanted(p, d, q, seasonal), named, tests=True)
 
-    return models(series, fit)
+    return models(series, fit, predictors=predictors)

@@ -10,8 +10,22 @@ from duckstat.declare import INTEGER, VARCHAR, Accumulator, Fields, Struct, Time
 from duckstat.declare.aggregates import COUNTING
 from duckstat.declare.extending import Parameter, arrays
 from duckstat.functions.series.clocks import CLOCK
-from duckstat.functions.series.steps import SERIES, TIME, Steps, steps_of
-from duckstat.modelling import KIND, NOTE, VERSION, CannotFit, Description, Forecasts, Kind, Stored, each_group, model
+from duckstat.functions.series.predictors import REGRESSORS, terms_of_series
+from duckstat.functions.series.steps import SERIES, TIME, Steps, steps_of, steps_with_terms
+from duckstat.modelling import (
+    FRAME,
+    KIND,
+    NOTE,
+    VERSION,
+    CannotFit,
+    Description,
+    Forecasts,
+    Kind,
+    Stored,
+    Terms,
+    each_group,
+    model,
+)
 from duckstat.modelling.regression_notes import coefficient_columns
 from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.libraries import scipy
@@ -61,20 +75,28 @@ PERIOD_FIELD = Struct(period=INTEGER)
 def series_model(
     *parameters: Parameter, kind: type[Kind], fields: Struct, state: Accumulator = SERIES
 ) -> Callable[[F], F]:
-    """`@model` for a series. `fields` are the kind's own."""
+    """`@model` for a series. `fields` are the kind's own. With `REGRESSORS`, it also has those of a frame."""
     shape = Struct(KIND, VERSION, Struct(method=VARCHAR), "n", fields, NOTE, Struct(last_time=TIME), CLOCK)
+    if REGRESSORS in parameters:
+        shape = Struct(shape, "n_missing", FRAME)
     return model(*parameters, kind=kind, state=state, returns=shape, counting=COUNTING.added_later())
 
 
-def models(series: TimeSeries, fit: Callable[[Steps], Storable], read: Callable[..., Steps] = steps_of) -> Fields:
+def models(
+    series: TimeSeries,
+    fit: Callable[[Steps], Storable],
+    read: Callable[..., Steps] = steps_of,
+    predictors: Terms | None = None,
+) -> Fields:
     """Each series' stored model."""
     groups = list(series)
+    terms = terms_of_series(series, predictors) if predictors else None
     n = np.zeros(len(groups), np.int64)
     last_times = np.zeros(len(groups), np.int64)
     is_fitted = np.zeros(len(groups), bool)
 
     def model_of(place: int) -> Fields:
-        steps = read(series, *groups[place])
+        steps = steps_with_terms(series, *groups[place], terms[place]) if terms else read(series, *groups[place])
         n[place] = steps.n
         if not steps.is_usable:
             raise CannotFit(_NO_SERIES)
@@ -82,10 +104,14 @@ def models(series: TimeSeries, fit: Callable[[Steps], Storable], read: Callable[
         last_times[place] = steps.known_times[-1]
         is_fitted[place] = True
         fields = {"method": fitted.method} | steps.clock.stored | fitted.stored()
+        if steps.frame:
+            fields |= {"predictors": steps.frame.predictors, "dates": steps.frame.dates}
         return {name: [value] if isinstance(value, list) else value for name, value in fields.items()}
 
     fields = each_group(model_of, range(len(groups)), series.values.threads)
     last_time = arrays.take(series.in_time_type(last_times), np.where(is_fitted, np.arange(len(groups)), -1))
+    if predictors:
+        fields["formula"] = predictors.formula.text
     return fields | {"n": n, "last_time": last_time}
 
 

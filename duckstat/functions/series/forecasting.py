@@ -47,7 +47,9 @@ MODEL = WholeModel(
     fields=("kind", "last_time"),
     doc="A model of a series, such as `ets` returns.",
 )
-FUTURE = ListOf("future", None, doc="For a model with predictors, a list with a STRUCT of their values for each step.")
+FUTURE = ListOf(
+    "future", None, doc="For a model with predictors, a list with a STRUCT of their raw values for each step."
+)
 BAND = Struct("estimate ci_low ci_high")
 
 

@@ -1,7 +1,7 @@
 """A series as values at even steps, and running a function on each series of a batch."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +9,9 @@ import numpy as np
 from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import grid_of
+from duckstat.functions.series.predictors import with_terms
+from duckstat.modelling import Frame
+from duckstat.modelling.group_terms import GroupTerms
 
 R = TypeVar("R")
 
@@ -33,6 +36,7 @@ class Steps:
     clock: Clock
     known_places: np.ndarray
     known_times: np.ndarray
+    frame: Frame | None = None  # whose terms the predictors are
 
     @property
     def n(self) -> int:
@@ -71,6 +75,10 @@ def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps
     spread = np.full((len(values), places[-1] + 1), np.nan)
     spread[:, places] = values[:, is_known]
     return Steps(spread[0], spread[1:], grid.clock, places, times[is_known])
+
+
+def steps_with_terms(series: TimeSeries, times: np.ndarray, values: np.ndarray, terms: GroupTerms) -> Steps:
+    return replace(steps_of(series, times, with_terms(values[0], terms)), frame=terms.frame)
 
 
 def map_series(series: TimeSeries, function: Callable[[Steps], R], read: Callable[..., Steps] = steps_of) -> list[R]:
