@@ -108,7 +108,8 @@ class SampleCall:
 
     def _add_formula(self, predictors):
         a, b, label = (self._draws[pool] for pool in ("number", "number", "label"))
-        self.arguments[predictors.name] = f"struct_pack({a}, {b}, {label})"
+        given = self.arguments if _is_required(predictors) else self.options
+        given[predictors.name] = f"struct_pack({a}, {b}, {label})"
         self.options["formula"] = f"'{a} * factor({label}) + {b}'"
 
     def _argument(self, parameter):

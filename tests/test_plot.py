@@ -156,6 +156,15 @@ def test_importance_and_partial_dependence(con, ax):
         plot.partial_dependence(rows, "a", models, ax=ax)
 
 
+def test_partial_dependence_moves_every_term_of_a_column(con, ax):
+    data = frame(gaps=False)
+    put(con, data)
+    model = tree.DecisionTreeRegressor(max_depth=3, min_samples_leaf=15).fit(np.c_[data.a, data.a * data.b], data.y)
+    models = con.sql("SELECT decision_tree(y, t, 3, 15, formula := 'a + a:b') AS model FROM t")
+    values, means = plot.partial_dependence(con.table("t"), "a", models, ax=ax).lines[0].get_data()
+    assert_close(means, [model.predict(np.c_[np.full(len(data), a), a * data.b]).mean() for a in values])
+
+
 def test_partial_dependence_on_text(con, ax):
     put(con, frame(gaps=False))
     models = con.sql(f"SELECT ols(y, {ALL}) AS model FROM t")

@@ -26,6 +26,7 @@ from duckstat.modelling import (
 from duckstat.modelling.contents import Contents, Predictor, packed
 from duckstat.modelling.description import listed
 from duckstat.modelling.frame import WITH_FORMULA
+from duckstat.modelling.protocols import TakesFormula
 from duckstat.modelling.scores import log_chances_from, logs_of, mean_from
 from duckstat.numerics.links import Link
 
@@ -74,7 +75,7 @@ def model_shape(label: Any, own_fields: Struct) -> Struct:
     return Struct(KIND, VERSION, "n n_missing", classes, own_fields, NOTE, blob, WITH_FORMULA)
 
 
-class LearnedModel(Classifier):
+class LearnedModel(Classifier, TakesFormula):
     """It is a regression unless it has `classes`."""
 
     reads: ClassVar[tuple[str, ...]] = ("digest", "classes")

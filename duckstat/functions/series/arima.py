@@ -44,6 +44,7 @@ from duckstat.functions.series.steps import PERIOD, TIME, VALUE, Steps, unit_of
 from duckstat.modelling import TESTED, CannotFit, Frame, Stored, Terms
 from duckstat.modelling.kinds import version_of
 from duckstat.modelling.predictors import NAMED_FORMULA
+from duckstat.modelling.protocols import TakesFormula
 
 P = Constant("p", None, domain=whole_numbers(0, 30), doc="The number of past values. By default it is chosen.")
 D = Constant("d", None, domain=whole_numbers(0, 2), doc="The number of differences. By default it is chosen.")
@@ -229,7 +230,7 @@ def _frame_of(model: Stored, regressors: list[str]) -> Frame | None:
     return Frame(Frame.of_numbers(model.names("regressors")).layout, [], dates=[])
 
 
-class ArimaModel(SeriesModel):
+class ArimaModel(SeriesModel, TakesFormula):
     title = "ARIMA"
     forecaster = Arima
     measures = "sigma log_likelihood aicc"

@@ -92,7 +92,7 @@ def test_a_column_may_mix_regressions_but_not_with_classifiers(con):
 
     assert_close(mixed("ols(2 * i, {x: i})", "knn(2 * i, {x: i}, 5)", "decision_tree(2 * i, {x: i}, 9)"), [8.0] * 3)
     assert mixed("lda(i > 2, {x: i})", "knn(i > 2, {x: i}, 5)") == [True, True]
-    with pytest.raises(duckdb.InvalidInputException, match="model mixes"):
+    with pytest.raises(duckdb.BinderException, match="model mixes"):
         mixed("knn(i, {x: i})", "knn(i > 2, {x: i})")
 
 
