@@ -96,8 +96,9 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
     """
     if (fitted := MODEL.fitted(fit)) is None:
         return None
+    scores = fitted.scorer(predictors + model.row_columns)  # first, since it names a field that is wrong
     _check_same_prediction(fitted, model)
-    return fitted.scorer(predictors + model.row_columns)
+    return scores
 
 
 def _chances_type(model: FitArgument) -> Map:
