@@ -10,6 +10,7 @@ from benchmarks import (
     preparing,
     python_aggregates,
     regressions,
+    small_groups,
     starting,
     structure,
 )
@@ -28,6 +29,7 @@ def main() -> None:
         hypotheses,
         models,
         regressions,
+        small_groups,
         learning,
         forecasts,
         structure,

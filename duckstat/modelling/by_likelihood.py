@@ -168,7 +168,7 @@ def _likelihood_fields(
         fields |= {"covariance_root": packed_roots(covariance.root), "aic": 2 * (parameters - fields["log_likelihood"])}
 
     estimates = np.where(fit.is_collinear | fit.is_separated, np.nan, fit.values)
-    is_all_separated = ~fit.has_values & fit.is_separated.any(axis=1)
+    is_separated = fit.is_separated.any(axis=1)
     return fields | {
         "coefficients": coefficient_table(rows.frames, wald_tests(estimates, std_errors, df, confidence)),
         **separation_fields(rows.frames, fit.is_separated, fit.values),
@@ -176,7 +176,9 @@ def _likelihood_fields(
         **_about_outcomes(rows, se),
         "converged": fit.converged,
         "df_tests": df,
-        "note": notes_where((is_all_separated, _ALL_SEPARATED), (~fit.has_values, NOT_CONVERGED)),
+        "note": notes_where(
+            (is_separated & ~fit.has_values, _ALL_SEPARATED), (~is_separated & ~fit.converged, NOT_CONVERGED)
+        ),
     }
 
 

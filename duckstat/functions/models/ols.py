@@ -132,7 +132,8 @@ def _robust(
     scored = ScoredRows(rows.x, scores, rows.weights, fit.origin, fit.inverse_root)
     covariance = robust_covariance(bread, scored, se, rows.clusters, classic["df_resid"], is_least_squares=True)
     is_tested = ~np.isnan(fit.coefficients) & (np.arange(rows.x.width) > 0)
-    test = f_result(*covariance.wald_f(fit.coefficients, is_tested), covariance.df)
+    statistic, df = covariance.wald_f(fit.coefficients, is_tested)
+    test = f_result(statistic, np.where(has_noise > 0, df, classic["df"]), covariance.df)
     return covariance, test | kind_of_errors(se, rows.clusters) | {"leverage_root": packed_roots(bread)}
 
 

@@ -23,6 +23,7 @@ _DRIFTING_STEPS = 50  # after so many steps that gain nothing and yet move eta, 
 _ROUNDING = 1e-11  # of a term's information, as a share of the sums that it is the difference of
 _NEGLIGIBLE = 10  # in a separated fit, a gap in eta this wide is taken to grow without end
 _VALUES_AT_ONCE = 1 << 16
+_WILD_ETA = 1e6  # past this, a move is judged against the eta itself, as its rounding is
 _VANISHED = 1000  # exp(-1000) is exactly 0
 
 
@@ -255,7 +256,7 @@ def _climb(cohort: Cohort) -> _Climb:
         if not steps:
             steps.append(step)
         x = step.point.cohort.x
-        changes = x.times(step.change)
+        changes = x.times(step.change) / np.maximum(np.abs(step.point.eta) / _WILD_ETA, 1)
         moves = x.groups.maxima(changes) - x.groups.minima(changes)
         has_flattened = np.any(steps[0].curvature.is_kept[places] & ~step.curvature.is_kept, axis=1)
         drifting[places] += (step.gain < 1e-9) & ((moves > 0.1) | has_flattened)

@@ -88,3 +88,11 @@ def test_a_level_without_events_has_no_slope(con, seed, reference, separated):
     random, g = np.random.default_rng(seed), np.repeat(["a", "b"], [6, 20])
     load(con, time=random.integers(20, 60, 26), x=random.normal(size=26), g=g, event=g == "b")
     assert one(con, f"cox(time, event, t, $$x * factor(g, '{reference}')$$)")["separated"] == separated
+
+
+@pytest.mark.parametrize("wild", [10.0**power for power in range(9, 17)])
+def test_a_wild_row_that_is_never_at_risk_changes_no_estimate(con, wild):
+    load_data(con, "lung")
+    rows = f"(SELECT time, status, age FROM t UNION ALL SELECT 1, 1, {wild})"
+    [age] = one(con, "cox(time, status = 2, struct_pack(age)).coefficients", rows)
+    assert_close([age["estimate"]], r("lung", "coef(coxph(Surv(time, status) ~ age, d))"), rel=1e-7)
