@@ -25,8 +25,8 @@ NUMBERS, SHARES, LABELS = ["x1", "x2", "x3", "x4"], ["p1", "p2"], ["l1", "l2"]
 TRANSFORMS = [function for function in PUBLIC if isinstance(function, Transform)]
 LEARNERS = {function.name for function in AGGREGATES if ".learning." in function.module}
 # These take milliseconds for each group.
-ITERATIVE = LEARNERS | {"glm", "logistic", "cox", "factor_analysis", "mca", "recommender", "association_rules"}
-ITERATIVE |= {"kmeans", "kmedoids", "fuzzy_cmeans", "hclust", "dbscan"}
+ITERATIVE = LEARNERS | {"factor_analysis", "mca", "recommender", "association_rules"}
+ITERATIVE |= {"kmedoids", "fuzzy_cmeans", "hclust", "dbscan"}
 # The sample table's columns, by the names that a parameter's `Sample` has for them.
 POOLS = {"number": NUMBERS, "share": SHARES, "label": LABELS, "flag": ["yes", "maybe"], "id": ["team"]}
 

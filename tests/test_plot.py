@@ -156,6 +156,13 @@ def test_importance_and_partial_dependence(con, ax):
         plot.partial_dependence(rows, "a", models, ax=ax)
 
 
+def test_a_separated_term_is_not_drawn_as_unimportant(con, ax):
+    rows = "SELECT i % 5 = 0 AS sure, sure OR i % 3 = 0 AS y, sin(i) AS x FROM range(90) t(i)"
+    plot.importance(con.sql(f"SELECT logistic(y, struct_pack(x, sure)) AS model FROM ({rows})"), ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["sure (separated)", "x"]
+    assert np.array_equal([bar.get_width() for bar in ax.patches], [np.nan, 1], equal_nan=True)
+
+
 def test_partial_dependence_moves_every_term_of_a_column(con, ax):
     data = frame(gaps=False)
     put(con, data)

@@ -28,23 +28,27 @@ _GRID = 40
 def importance(
     relation: Relation, model: str = "model", *, top: int = 20, by: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The `top` predictors by `feature_importance`. The column `model` holds one model for each group."""
+    """The `top` predictors by `feature_importance`. The column `model` holds one model for each group.
+
+    A separated term has no finite share, so it comes first, without a bar.
+    """
     rows = pick(relation, by, MOST_SERIES, terms=f"feature_importance({quote_name(model)})").filter("terms IS NOT NULL")
     shares = {
-        name: {row["term"]: row["estimate"] or 0 for row in table}
+        name: {row["term"]: np.nan if row["estimate"] is None else row["estimate"] for row in table}
         for name, table in one_for_each_group(rows, "terms").items()
     }
     terms = list(dict.fromkeys(term for own in shares.values() for term in own))
-    terms = sorted(terms, key=lambda term: -sum(own.get(term, 0) for own in shares.values()))[
-        : min(max(top, 1), MOST_ROWS)
-    ]
+    totals = {term: sum(own.get(term, 0) for own in shares.values()) for term in terms}
+    terms.sort(key=lambda term: np.nan_to_num(totals[term], nan=np.inf), reverse=True)
+    terms = terms[: min(max(top, 1), MOST_ROWS)]
     ax = axes(ax, "importance", "")
     series = []
     for place, (name, own) in enumerate(shares.items()):
         heights = np.arange(len(terms)) + 0.8 * ((place + 0.5) / len(shares) - 0.5)
         bars = ax.barh(heights, [own.get(term, 0) for term in terms], 0.8 / len(shares))
         series.append((bars[0], name, ""))
-    return legend(name_rows(ax, "term", terms), by, series)
+    names = [f"{term} (separated)" if np.isnan(totals[term]) else term for term in terms]
+    return legend(name_rows(ax, "term", names), by, series)
 
 
 def _grid(is_ordered: bool) -> str:

@@ -308,7 +308,7 @@ FRAMES = {
 }
 
 
-@over_cases(AGGREGATES, FRAMES, is_quick=lambda call, _: call.name not in ITERATIVE - {"knn", "logistic"})
+@over_cases(AGGREGATES, FRAMES, is_quick=lambda call, _: call.name not in ITERATIVE - {"knn"})
 def test_window_frames_agree_with_the_plain_call(con, call, case):
     frame, members = case
     checked = "IN (35, 64, 119)"

@@ -271,6 +271,9 @@ def arima(
         if frame and len(set(frame.formula_term)) < len(frame.layout.formula.terms):
             raise CannotFit("A predictor has only one level. Leave it out.")
         named = list(zip(frame.terms, steps.predictors, strict=True)) if frame else []
+        for name, values in named:
+            if np.array_equal(values, steps.y, equal_nan=True) and np.nanstd(values) > 0:
+                raise CannotFit(f"The predictor {name} equals y. Name the others, as in formula := 'a + b'.")
         return fit_arima(steps.y, period or steps.clock.period, Wanted(p, d, q, seasonal), named, tests=True)
 
     return models(series, fit, predictors=predictors)

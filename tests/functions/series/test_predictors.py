@@ -97,6 +97,13 @@ def test_each_series_has_its_own_levels(con):
     assert found == [(None, one_level), (["kind=mid"], None), (["kind=mid", "kind=top"], None)]
 
 
+def test_a_whole_row_without_a_formula_does_not_fit_y_to_itself(con):
+    rows = "(SELECT i, sin(i * i) AS price, cos(i) AS sales FROM range(60) r(i)) t"
+    model = one(con, "arima(sales, i, predictors := t)", rows)
+    assert model["coefficients"] is None
+    assert model["note"].startswith("The predictor sales equals y")
+
+
 def test_a_state_with_a_formula_finishes_as_the_model(con):
     fit(con, "s, formula := 'kind + price:late'")
     state = "arima_state(y, i, 1, 0, 0, [0, 0, 0], predictors := s, formula := 'kind + price:late')"
