@@ -63,6 +63,7 @@ class _Seasonal(Constants):
 
 
 SEASONAL = _Seasonal("seasonal", None, domain=whole_numbers(0, 5), doc="The same in seasons. [0, 0, 0] is none.")
+_MARKS_OF_TERMS = frozenset("=:([^")  # in the name of a term that is not a plain column
 _NO_WEIGHT = 1e-13
 _BRIDGED = "The gaps were bridged to find the coefficients, as the exact search would take too long."
 
@@ -215,7 +216,7 @@ _FIELDS = Struct(
 
 
 def _frame_of(model: Stored, regressors: list[str]) -> Frame | None:
-    """A model of version 2 has no frame, and its regressors are numbers."""
+    """A model of version 2 has no frame, and its regressors are numbers. A table of those drops a new model's frame."""
     if model.has("predictors") or model.has("formula"):
         model.require("predictors", "formula")
         frame = Frame.load(model)
@@ -224,10 +225,11 @@ def _frame_of(model: Stored, regressors: list[str]) -> Frame | None:
         return frame
     if not regressors:
         return None
-    if version_of(model) > 2:
+    is_old = version_of(model) <= 2
+    if not is_old and any(_MARKS_OF_TERMS.intersection(name) for name in regressors):
         model.require("predictors")
         raise model.wrong("predictors", "those of model.regressors")
-    return Frame(Frame.of_numbers(model.names("regressors")).layout, [], dates=[])
+    return Frame(Frame.of_numbers(model.names("regressors")).layout, [], dates=[] if is_old else None)
 
 
 class ArimaModel(SeriesModel, TakesFormula):

@@ -122,6 +122,11 @@ def test_a_lost_field_is_named(con, lost):
         estimates(con, model=without(lost))
 
 
+def test_a_table_of_version_2_takes_a_new_model_of_plain_columns(con):
+    fit(con, "struct_pack(price, day)")
+    assert estimates(con, model=without("predictors, formula, dates, n_missing")) == estimates(con)
+
+
 def test_a_model_of_version_2_takes_numbers_by_name(con):
     fit(con, "struct_pack(price, late)")
     old = without("predictors, formula, dates, n_missing", "struct_update(model, version := 2)")
