@@ -287,7 +287,10 @@ class ListOf(Parameter):
 
     def bind(self, call: Call, argument: Argument) -> Any:
         if argument.type.id not in (Id.LIST, Id.SQLNULL) or not argument.type.is_readable:
-            raise WrongCall(f"{self.name} is {argument.type}, but must be a LIST of numbers, labels or STRUCTs.")
+            raise WrongCall(
+                f"{self.name} is {argument.type}, but must be a LIST of numbers, labels or STRUCTs of those. "
+                "Cast an ARRAY to a LIST."
+            )
         return _bind_for_arrow(self.name, call, argument)
 
 

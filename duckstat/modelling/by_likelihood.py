@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from duckstat.declare.shapes import Struct
 from duckstat.engine.api.sqltypes import BOOLEAN
@@ -20,7 +21,7 @@ from duckstat.modelling.coefficients import (
 from duckstat.modelling.fitting import CannotFit, each_batch, notes_where
 from duckstat.modelling.frame import FRAME
 from duckstat.modelling.frame_batches import FrameBatch
-from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE, FramedRows
+from duckstat.modelling.kept_rows import ALL_ZERO, NO_RESIDUALS, NO_ROWS, NOT_FINITE, FramedRows
 from duckstat.modelling.regression import HasLikelihood, HasResiduals, MaySeparate
 from duckstat.modelling.standard_errors import (
     FOR_DIAGNOSIS,
@@ -34,6 +35,7 @@ from duckstat.numerics.families import Family
 from duckstat.numerics.inference import Fields, if_positive, ratio
 from duckstat.numerics.likelihood import Estimates, maximum_likelihood
 from duckstat.numerics.sandwich import ScoredRows
+from duckstat.numerics.separation import SEPARATED_ETA
 from duckstat.numerics.standardizing import Standardized, standardized_parts
 from duckstat.numerics.term_matrix import TermMatrix
 from duckstat.runtime.threads import map_on_threads
@@ -45,18 +47,19 @@ LIKELIHOOD_FIELDS = Struct(
 )  # fmt: skip
 NOT_CONVERGED = "The fit did not converge. Look for wild values, or take fewer terms."
 _WORTH_THREADS = 20_000  # rows
-_ALL_SEPARATED = (
-    "The predictors separate the outcomes completely, so no term has a finite estimate. "
+ALL_SEPARATED = (
+    "The predictors separate the outcomes, so no term has a finite estimate. "
     "Leave out the predictor that gives the outcome away, or take fewer terms."
 )
 
 
 @dataclass(frozen=True)
-class Standard:
+class _Part:
     """Some groups' rows, with their terms as a solver needs them, or else with the reason that they have no fit."""
 
     rows: FramedRows
-    terms: Standardized | str
+    terms: Standardized | None
+    note: str = ""
 
     @property
     def places(self) -> np.ndarray:
@@ -66,17 +69,17 @@ class Standard:
 Reasons = list[tuple[np.ndarray, str]]  # for which groups each holds, and its text
 
 
-def _standard_parts(rows: FramedRows, reasons: Reasons, alpha: float) -> Iterator[Standard]:
+def _standard_parts(rows: FramedRows, reasons: Reasons, alpha: float) -> Iterator[_Part]:
     is_left = np.ones(len(rows.groups), bool)
     for holds, text in [(rows.groups.sizes == 0, NO_ROWS), *reasons]:
         if (is_left & holds).any():
-            yield Standard(rows[is_left & holds], text)
+            yield _Part(rows[is_left & holds], None, text)
             is_left &= ~holds
     if is_left.any():
         rows = rows[is_left]
         least_scales = np.sqrt(alpha / rows.groups.sums(rows.weights)) if alpha else None
         for places, terms in standardized_parts(rows.x, least_scales):
-            yield Standard(rows[places], terms or NOT_FINITE)
+            yield _Part(rows[places], terms, "" if terms else NOT_FINITE)
 
 
 def fit_standardized(
@@ -89,12 +92,12 @@ def fit_standardized(
 ) -> Fields:
     """Run `fit` on the groups that are not `hopeless`, and whose terms are finite. The others get `without_fit`."""
 
-    def fit_part(part: Standard) -> Fields:
-        if isinstance(part.terms, str):
-            raise CannotFit(part.terms, without_fit(part.rows))
+    def fit_part(part: _Part) -> Fields:
+        if part.terms is None:
+            raise CannotFit(part.note, without_fit(part.rows))
         return fit(part.rows, part.terms)
 
-    def parts_of(rows: FramedRows) -> list[Standard]:
+    def parts_of(rows: FramedRows) -> list[_Part]:
         return list(_standard_parts(rows, hopeless(rows), alpha))
 
     pieces = [piece for batch in batches for piece in batch.in_pieces()]
@@ -143,6 +146,26 @@ def _about_outcomes(rows: FramedRows, se: str) -> Fields:
     }
 
 
+def moments_of_terms(rows: FramedRows, is_separated_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The average row leaves out those that are separated, whose stand-ins would move every row's contributions."""
+    means, covariances = rows.x.moments(rows.weights)
+    is_left_out = is_separated_row & rows.groups.spread(rows.groups.any(~is_separated_row))
+    if is_left_out.any():
+        means, _ = rows.x.moments(np.where(is_left_out, 0, rows.weights))
+    return means, covariances
+
+
+def _notes(fit: Estimates, df: np.ndarray) -> pa.Array:
+    is_separated = fit.is_separated.any(axis=1)
+    has_no_estimate = ~fit.has_values | (fit.is_collinear | fit.is_separated).all(axis=1)
+    return notes_where(
+        (is_separated & has_no_estimate, ALL_SEPARATED),
+        (fit.is_collinear.all(axis=1), ALL_ZERO),
+        (~is_separated & ~fit.converged, NOT_CONVERGED),
+        (np.isnan(df), NO_RESIDUALS),
+    )
+
+
 def _likelihood_fields(
     rows: FramedRows, terms: Standardized, family: Family, fit: Estimates, se: str, confidence: float
 ) -> Fields:
@@ -168,17 +191,15 @@ def _likelihood_fields(
         fields |= {"covariance_root": packed_roots(covariance.root), "aic": 2 * (parameters - fields["log_likelihood"])}
 
     estimates = np.where(fit.is_collinear | fit.is_separated, np.nan, fit.values)
-    is_separated = fit.is_separated.any(axis=1)
+    is_separated_row = rows.groups.spread(np.any(fit.is_separated, axis=1)) & (np.abs(fit.eta) > SEPARATED_ETA)
     return fields | {
         "coefficients": coefficient_table(rows.frames, wald_tests(estimates, std_errors, df, confidence)),
         **separation_fields(rows.frames, fit.is_separated, fit.values),
-        **term_moments(rows.frames.coding, fit.values, *rows.x.moments(rows.weights), fit.is_separated),
+        **term_moments(rows.frames.coding, fit.values, *moments_of_terms(rows, is_separated_row), fit.is_separated),
         **_about_outcomes(rows, se),
         "converged": fit.converged,
         "df_tests": df,
-        "note": notes_where(
-            (is_separated & ~fit.has_values, _ALL_SEPARATED), (~is_separated & ~fit.converged, NOT_CONVERGED)
-        ),
+        "note": _notes(fit, df),
     }
 
 

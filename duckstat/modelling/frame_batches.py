@@ -31,7 +31,10 @@ def _without_trailing_zeros(number: str) -> str:
 
 
 class GroupLevels:
-    """The levels of one factor that each group has, with the reference first."""
+    """The levels of one factor that each group has, with the reference first.
+
+    A key stands for one level of one group: it is the group's place times the number of texts, plus the level's code.
+    """
 
     def __init__(self, variable: Variable, factor: Factor, groups: Segments) -> None:
         """`factor` has a code for each of the groups' rows or cells, in the order of `Factor.baseline_first`."""
@@ -40,14 +43,14 @@ class GroupLevels:
         self.texts: list[str] = self._arrow_texts.to_pylist()  # of all groups, by code
         self._keys, which = numbered(self._keys_of(factor.codes, groups))
         owners, self._codes = np.divmod(self._keys, max(len(self.texts), 1))
-        self._lists = Segments(np.bincount(owners, minlength=len(groups)))
+        self._lists = Segments(np.bincount(owners, minlength=len(groups)))  # each group's keys
         self._places = np.arange(len(owners)) - self._lists.starts[owners]  # of each key among its group's levels
         if variable.reference is not None:
             self._move_to_front(variable, factor.type)
         if variable.function != "factor" and not are_surely_labels(self.texts):
             for codes in interruptible({tuple(self._codes_of(group)) for group in range(len(groups))}):
                 refuse_numbers_as_text(factor.name, factor.type, [self.texts[code] for code in codes])
-        self.own_places = self._places[which]  # of the rows or cells that it was made from
+        self.level_of_row = self._places[which]  # among its group's, for the rows or cells that it was made from
 
     @property
     def counts(self) -> np.ndarray:

@@ -56,7 +56,7 @@ def group_terms(
         factor = Factor.of(column, codes[is_known]).baseline_first()
         levels.append(GroupLevels(layout.formula.variables[variable], factor, groups.where(is_known)))
         places.append(np.full(len(codes), _NO_LEVEL))
-        places[-1][is_known] = levels[-1].own_places
+        places[-1][is_known] = levels[-1].level_of_row
 
     found = {}
     for frames in frame_batches(terms, levels, len(groups)):

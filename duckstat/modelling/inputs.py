@@ -95,7 +95,7 @@ def _inputs(numbers: list[Column], labels: list[Column], codes_of_each: list[np.
 
 def check_date_or_number(column: Column, was_date: bool) -> None:
     """A date counts in days, so a number in its place, such as its `epoch`, would give nonsense."""
-    if column.is_label or column.type.id == Id.SQLNULL or column.type.is_date == was_date:
+    if column.type.id == Id.SQLNULL or column.type.is_date == was_date:
         return
     fitted = (
         "a date. Pass a DATE or a TIMESTAMP" if was_date else "a number. Convert it as it was then, as with epoch()"

@@ -1,5 +1,6 @@
 """The kept rows of a model: their terms, and each other column by the role that it plays."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,8 @@ from duckstat.numerics.term_matrix import TermMatrix
 
 NO_ROWS = "There are no rows to fit. Each lacks a value that is needed, or has a weight of 0."
 NOT_FINITE = "A value is infinite, or too large or small to compute with. Leave its row out with FILTER, or rescale it."
+NO_RESIDUALS = "There are no more rows than terms, so nothing is left from which to find errors or tests."
+ALL_ZERO = "There is no intercept, and every term is 0 in every row."
 _ROWS_AT_ONCE = 50_000  # so that their arrays stay in the processor's cache, and threads can share the work
 
 
@@ -77,8 +80,10 @@ class FramedRows:
         """For threads. A large group is a piece by itself."""
         sizes = self.groups.sizes
         is_large = sizes >= _ROWS_AT_ONCE
-        count = -(-sizes.sum() // _ROWS_AT_ONCE) or 1
-        pieces = self.groups.starts[:-1] * count // max(sizes.sum(), 1) + np.cumsum(is_large)
+        total = max(sizes.sum(), 1)
+        count = math.ceil(total / _ROWS_AT_ONCE)
+        pieces = self.groups.starts[:-1] * count // total  # by each group's first row
+        pieces += np.cumsum(is_large)  # so that a large one starts a new piece
         return [self[places] for places in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(pieces)) + 1)]
 
 
@@ -97,6 +102,6 @@ def framed_rows(samples: Samples, terms: Terms, roles: Roles, intercept: bool = 
     batches = []
     for frames in frame_batches(terms, levels, len(groups), intercept):
         own, rows = groups.take(frames.places)
-        x = frames.coding.matrix([each[rows] for each in values], [each.own_places[rows] for each in levels], own)
+        x = frames.coding.matrix([each[rows] for each in values], [each.level_of_row[rows] for each in levels], own)
         batches.append(FramedRows(frames, x, {role: each[rows] for role, each in columns.items()}))
     return batches

@@ -34,8 +34,8 @@ class Kind:
         self.stored = stored
 
     @classmethod
-    def needed_fields(cls, version: float) -> list[str]:
-        """They may be NULL, but a model that lacks one has lost it."""
+    def needed_fields(cls, version: float = math.inf) -> list[str]:
+        """They may be NULL, but a model that lacks one has lost it. Without a version, it gives all that any reads."""
         names = (path.partition(".")[0] for path in (*cls.reads, *cls.behind_digest))
         return [name for name in names if cls.since.get(name, 1) <= version]
 

@@ -12,7 +12,7 @@ from duckstat.engine.catalog import import_all, registered
 from duckstat.engine.fits.argument import FitArgument
 from duckstat.engine.fits.stored import Stored
 from duckstat.engine.fits.wide_labels import original_of
-from duckstat.modelling.kinds import OPTIONAL, Kind, all_kinds, load_model
+from duckstat.modelling.kinds import Kind, all_kinds, load_model
 from duckstat.modelling.old_formats import guessed_predictions
 from duckstat.modelling.protocols import Prediction, Predicts
 
@@ -91,7 +91,7 @@ class AppliedModel(AnyModel[K]):
     def bind(self, call: Call, argument: Argument) -> FitArgument:
         type = argument.type
         kinds = all_kinds().values()
-        needed = {*_HEADER, *(name for kind in kinds for name in kind.needed_fields(version=OPTIONAL))}
+        needed = {*_HEADER, *(name for kind in kinds for name in kind.needed_fields())}
         self.check_type(type, needed)
         if self.only_predicts:
             model = FitArgument(self.name, argument, needed, set(_not_deciding(type)))

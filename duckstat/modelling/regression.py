@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.calls.domains import NOT_NEGATIVE
+from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.modelling.description import Description
@@ -68,15 +68,17 @@ class Regression(Explains, WeighsTerms, TakesFormula):
         return int(np.count_nonzero(~np.isnan(self.estimates)))
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        """The constant, and then one for each term."""
+    def constant_and_slopes(self) -> np.ndarray:
+        """A term without an estimate has 0."""
         estimates = self.estimates if self.frame.intercept else np.append(0, self.estimates)
         if np.isnan(estimates[0]):
             raise self.stored.columns("coefficients").wrong("estimate", "a list that starts with the intercept")
         return np.nan_to_num(estimates)
 
     def eta_scorer(self, given: list[Column]) -> Scorer:
-        return linear_scorer(self.frame, given, self.weights[None, 1:], constants=self.weights[0])
+        return linear_scorer(
+            self.frame, given, self.constant_and_slopes[None, 1:], constants=self.constant_and_slopes[0]
+        )
 
     def scorer(self, given: list[Column]) -> Scorer:
         return mean_from(self.eta_scorer(given), self.link)
@@ -85,7 +87,7 @@ class Regression(Explains, WeighsTerms, TakesFormula):
         """A model that was stored without its terms' means is measured from 0."""
         size = self.frame.size
         means = self.stored.vector("term_means", size) if self.stored.has("term_means") else np.zeros(size)
-        return term_scorer(self.frame, given, self.weights, means)
+        return term_scorer(self.frame, given, self.constant_and_slopes, means)
 
     def importance(self) -> dict[str, float]:
         if not self.stored.has("contribution_sds"):
@@ -152,7 +154,7 @@ class HasCovariance(Regression):
             raise WrongCall(
                 "model.se is absent, so it was stored without its covariance, by an earlier release. Fit it again."
             )
-        width = len(self.weights)
+        width = len(self.constant_and_slopes)
         return stored_root(self.stored, name, width) if self.stored.has(name) else np.full((width, width), np.nan)
 
     @property
@@ -169,6 +171,7 @@ class HasResiduals(HasCovariance):
     """With robust errors, it also has a `leverage_root`."""
 
     family: type[Family]
+    outcomes: Domain = ANY_NUMBER  # the values that y may have
     has_deviance_residuals: ClassVar[bool] = True  # and not y less its mean
 
     @property

@@ -13,6 +13,7 @@ from duckstat.modelling.frame import Frame
 
 _COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
 _ENOUGH_CLUSTERS = 40
+_OR_QUIET = "or on rows with next to no noise beside the others"
 
 
 def coefficient_columns(model: Stored, ratio_name: str) -> dict[str, Any]:
@@ -27,15 +28,23 @@ def coefficient_columns(model: Stored, ratio_name: str) -> dict[str, Any]:
 
 
 def _advice_on_separation(frame: Frame, separated: list[str]) -> str:
-    """If all the levels of a factor are separated, the reference that they are measured against is the likely cause."""
+    """If all the levels of a factor are separated, the reference that they are measured against is the likely cause.
+
+    It is not if a term is separated that has nothing to do with the factor.
+    """
+    terms = frame.layout.formula.terms
+    separated_terms = [
+        terms[own] for own, name in zip(frame.formula_term, frame.terms, strict=True) if name in separated
+    ]
     least_levels = 1 if "intercept" in separated else 2  # else a single separated level may be at fault itself
     for place, (reference, *others) in zip(frame.layout.factors, frame.levels, strict=True):
         column = frame.layout.formula.variables[place].column
         are_all_separated = {f"{column}={level}" for level in others} <= set(separated)
-        if are_all_separated and len(others) >= least_levels:
+        crossed = {variable for term in terms if place in term for variable in term}
+        if are_all_separated and len(others) >= least_levels and all(map(crossed.issuperset, separated_terms)):
             return (
-                f"The reference level {column}={as_text(reference)} seems to have only one outcome. "
-                "Choose another with factor(x, 'level')."
+                f"The reference level {column}={as_text(reference)} seems to be separated, as when it has only one "
+                "outcome. Choose another with factor(x, 'level')."
             )
     return "Merge rare levels, or leave out the predictor that gives the outcome away."
 
@@ -56,12 +65,19 @@ def _note_on_clusters(clusters: float) -> str:
     return f"The standard errors allow for {as_text(clusters)} clusters.{caution}"
 
 
+def _without_errors(table: dict[str, Any]) -> list[str]:
+    if not {"estimate", "std_error"} <= set(table):
+        return []
+    return list(itertools.compress(table["term"], np.isnan(table["std_error"]) & ~np.isnan(table["estimate"])))
+
+
 def notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
+    terms = _without_errors(table) if model.has("covariance_root") else []
     if model.has("n_clusters"):
         yield _note_on_clusters(model.figure("n_clusters"))
+        if terms:
+            yield f"These rest on a single cluster, {_OR_QUIET}, and so have no error: {listed(terms)}."
     elif model.has("se") and model.text("se") != "classic":
         yield f"The standard errors are robust ({model.text('se')})."
-        if model.text("se") in ("hc2", "hc3") and {"estimate", "std_error"} <= set(table):
-            lacks_error = np.isnan(table["std_error"]) & ~np.isnan(table["estimate"])
-            if terms := list(itertools.compress(table["term"], lacks_error)):
-                yield f"These rest on a row that fits itself, and so have no error: {listed(terms)}."
+        if terms:
+            yield f"These rest on a row that fits itself, {_OR_QUIET}, and so have no error: {listed(terms)}."

@@ -40,6 +40,7 @@ class _Cluster(Label):
 CLUSTER = _Cluster("cluster", None, doc="A label that rows share if they are not independent. The errors are then CR1.")
 UNCERTAINTY = Struct(Struct(se=VARCHAR), "n_clusters df_tests outcome_mean", covariance_root=List(DOUBLE))
 FOR_DIAGNOSIS = Struct(leverage_root=List(DOUBLE), weighted=BOOLEAN)
+_LEFT_BY_ROUNDING = 1e-7  # as a share of the classic error, in a robust one whose sums of squares cancel
 
 
 def check_errors(se: str, cluster: list[Column]) -> None:
@@ -55,12 +56,13 @@ class Covariance:
     df: np.ndarray  # of tests and intervals. It is infinite if they use the normal distribution.
     influence: np.ndarray  # on each estimate, of each row that fits itself and so shows no variance
     influence_owners: np.ndarray
+    is_rounding: np.ndarray | bool = False  # whether each estimate's error is nothing else
 
     @property
     def std_errors(self) -> np.ndarray:
         rests_on_one_row = np.zeros(self.root.shape[:2], bool)
         np.logical_or.at(rests_on_one_row, self.influence_owners, self.influence != 0)
-        return np.where(rests_on_one_row, np.nan, column_lengths(self.root))
+        return np.where(rests_on_one_row | self.is_rounding, np.nan, column_lengths(self.root))
 
     def _contrasts(self, is_tested: np.ndarray, units: np.ndarray) -> np.ndarray:
         """Those of the tested estimates that do not depend on a row which fits itself, among rows of zeros."""
@@ -84,6 +86,7 @@ class Covariance:
         _, sizes, directions = np.linalg.svd(root / units[:, None, :] @ contrasts.mT)
         is_used = np.arange(sizes.shape[1]) < df[:, None]
         is_singular = (is_used & (sizes <= 1e-13 * sizes[:, :1])).any(axis=1)  # as with fewer clusters than contrasts
+        is_singular |= np.any(contrasts.any(axis=1) & self.is_rounding, axis=1)
         whitened = times_vectors(directions @ contrasts, np.where(is_tested, estimates / units, 0)) / sizes
         return np.where(is_singular, np.nan, ratio(np.sum(whitened**2, axis=1, where=is_used), df)), df
 
@@ -91,6 +94,13 @@ class Covariance:
 def classic_covariance(bread: np.ndarray, sd: np.ndarray, df: np.ndarray) -> Covariance:
     """The bread is the root of the covariance if the dispersion is 1, and `sd` is the dispersion's root."""
     return Covariance(bread * sd[:, None, None], df, np.empty((0, bread.shape[1])), np.empty(0, np.int64))
+
+
+def _is_rounding(errors: np.ndarray, bread: np.ndarray, rows: ScoredRows) -> np.ndarray:
+    """An estimate that rests on one cluster, or on one row, has scores that add up to 0 whatever the noise is."""
+    groups = rows.x.groups
+    noise = np.sqrt(groups.sums(rows.scores**2) / groups.sums(rows.weights))
+    return errors < _LEFT_BY_ROUNDING * column_lengths(bread) * noise[:, None]
 
 
 def robust_covariance(
@@ -123,8 +133,9 @@ def robust_covariance(
     influence = np.empty_like(meat.self_fitting)
     apply_own(np.ascontiguousarray(bread.mT), meat.self_fitting, owners, influence)
     influence[np.abs(influence) <= 1e-8 * column_lengths(bread)[owners]] = 0
+    is_rounding = _is_rounding(column_lengths(roots), bread, rows)
     roots *= (scales * np.sqrt(correction))[:, None, None]
-    return Covariance(roots, df if is_least_squares else np.full(len(n), np.inf), influence, owners)
+    return Covariance(roots, df if is_least_squares else np.full(len(n), np.inf), influence, owners, is_rounding)
 
 
 def kind_of_errors(se: str, clusters: Clusters | None) -> Fields:

@@ -108,6 +108,10 @@ class FramedProducts:
     def places(self) -> np.ndarray:
         return self.frames.places
 
+    def moments_of_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their means and covariances, for a model with one outcome."""
+        return self.products.mean[:, :-1], self.products.covariance(ddof=0)[:, :-1, :-1]
+
 
 @dataclass(frozen=True)
 class LevelTable:

@@ -45,21 +45,21 @@ class Estimates:
 @dataclass(frozen=True)
 class _Problem:
     x: TermMatrix
-    y: Family
+    family: Family
     penalty: np.ndarray  # the objective is the log-likelihood less Σ penalty·b² / 2
 
     def __getitem__(self, groups: np.ndarray) -> Self:
-        return type(self)(self.x[groups], self.y[groups], self.penalty[groups])
+        return type(self)(self.x[groups], self.family[groups], self.penalty[groups])
 
     def where(self, is_kept: np.ndarray) -> Self:
         """Only some rows."""
         rows = np.flatnonzero(is_kept)
         groups = self.x.groups.where(is_kept)
-        return type(self)(self.x.of_rows(rows, groups), self.y.of_rows(rows, groups), self.penalty)
+        return type(self)(self.x.of_rows(rows, groups), self.family.of_rows(rows, groups), self.penalty)
 
     def at(self, estimates: np.ndarray) -> "_Point":
         eta = self.x.times(estimates)
-        log_likelihood, scores, weights = self.y.at(eta)
+        log_likelihood, scores, weights = self.family.at(eta)
         return _Point(self, estimates, log_likelihood - np.vecdot(self.penalty, estimates**2) / 2, eta, scores, weights)
 
 
@@ -97,7 +97,7 @@ def _separating_directions(step: Step[_Point], is_doubtful: np.ndarray) -> np.nd
     """NaN where none is found. Newton's steps, and so the estimates, soon point that way."""
     point = step.point
     x = point.problem.x
-    side = point.problem.y.side
+    side = point.problem.family.side
     margins = x.groups.minima(side * point.eta)
     directions = point.estimates / if_positive(margins)[:, None]  # which separate all the rows
     if (is_doubtful := is_doubtful & ~(margins > 0)).any():
@@ -120,14 +120,14 @@ def _climb(start: _Point) -> _Summit:
 
     Their gain would mislead: while one wild row is being fitted ever better, it is as tiny as at the maximum.
     """
-    may_separate = not start.problem.penalty.any() and start.problem.y.side.any()
+    may_separate = not start.problem.penalty.any() and start.problem.family.side.any()
     last_moves = np.full(len(start.value), np.inf)
     directions = np.full(start.estimates.shape, np.nan)
 
     def should_stop(step: Step[_Point], places: np.ndarray) -> np.ndarray:
         x = step.point.problem.x
         moves = x.groups.maxima(
-            np.abs(x.times(step.change)) / np.maximum(np.abs(step.point.eta), step.point.problem.y.unit)
+            np.abs(x.times(step.change)) / np.maximum(np.abs(step.point.eta), step.point.problem.family.unit)
         )
         is_last = has_settled(moves, last_moves[places])
         if may_separate:
@@ -146,10 +146,10 @@ def _constant_start(problem: _Problem) -> np.ndarray:
     x = problem.x
     start = np.zeros((len(x.groups), x.width))
     if x.has_intercept:
-        start[:, 0] = problem.y.constant_fit()
+        start[:, 0] = problem.family.constant_fit()
     elif not np.isfinite(problem.at(start).value).all():  # under an inverse link, so come as near to it as may be
         ones = np.ones(len(x))
-        grams, gradient = x.products(ones, ones * x.groups.spread(problem.y.constant_fit()))
+        grams, gradient = x.products(ones, ones * x.groups.spread(problem.family.constant_fit()))
         start, _ = Curvature.of(grams).step(gradient)
     return start
 
@@ -196,14 +196,14 @@ def _maximize_with_penalty(problem: _Problem, to_units: np.ndarray) -> Estimates
     return Estimates(times_vectors(to_units, values), no_terms, no_terms, converged, problem.x.times(values), values)
 
 
-class _Outcome(NamedTuple):
+class _FinalClimb(NamedTuple):
     last: Step[_Point]  # on the rows that are not separated
     is_reached: np.ndarray
     is_all_separated: np.ndarray
     directions: list[np.ndarray]  # in the order in which they were found, with 0 in a group that had no more
 
 
-def _climb_past_separation(problem: _Problem, start: np.ndarray | None) -> _Outcome:
+def _climb_past_separation(problem: _Problem, start: np.ndarray | None) -> _FinalClimb:
     """Set aside the rows that a direction separates, and climb again on the rest."""
     x = problem.x
     last, is_reached, found = _climb(_start(problem, start))
@@ -215,14 +215,14 @@ def _climb_past_separation(problem: _Problem, start: np.ndarray | None) -> _Outc
         directions.append(np.nan_to_num(found))
         is_left &= ~is_moved_by(x, directions[-1])
         rest = problem.where(is_left)
-        is_all_separated |= has_direction & ~np.isfinite(rest.y.constant_fit())
+        is_all_separated |= has_direction & ~np.isfinite(rest.family.constant_fit())
         found[:] = np.nan
         if len(places := np.flatnonzero(has_direction & ~is_all_separated)):
             own_last, is_reached[places], found[places] = _climb(rest[places].at(estimates[places]))
             estimates[places] = own_last.point.estimates
     if directions:
         last = Step.starting_at(problem.where(is_left).at(estimates))
-    return _Outcome(last, is_reached, is_all_separated, directions)
+    return _FinalClimb(last, is_reached, is_all_separated, directions)
 
 
 def _deciding_rows(step: Step[_Point]) -> Curvature:
@@ -230,33 +230,53 @@ def _deciding_rows(step: Step[_Point]) -> Curvature:
     x = step.point.problem.x
     if not (lost_rank := _lost_rank(step)).any():
         return _unweighted(x)
-    is_uncertain = (step.point.problem.y.side == 0) | (np.abs(step.point.scores) > _CERTAIN)
+    is_uncertain = (step.point.problem.family.side == 0) | (np.abs(step.point.scores) > _CERTAIN)
     return curvature_of(x, is_uncertain | ~x.groups.spread(lost_rank))
 
 
 def _fishers_curvature(last: Step[_Point]) -> Curvature:
-    weights = last.point.problem.y.expected_curvature(last.point.eta)
+    weights = last.point.problem.family.expected_curvature(last.point.eta)
     return last.curvature if weights is None else curvature_of(last.point.problem.x, weights)
+
+
+class _Verdict(NamedTuple):
+    has_values: np.ndarray
+    is_collinear: np.ndarray
+    is_separated: np.ndarray
+
+
+def _judge_terms(
+    last: Step[_Point],
+    of_all_rows: Curvature,
+    is_reached: np.ndarray,
+    is_all_separated: np.ndarray,
+    to_units: np.ndarray,
+) -> _Verdict:
+    """A term that no rows can decide is collinear. One that only separated rows could is separated."""
+    deciding = _deciding_rows(last)
+    has_values = is_reached & (deciding.rank <= last.curvature.rank)
+    is_collinear = ~of_all_rows.is_kept & ~(deciding.is_kept & has_values[:, None])
+    is_separated = separated_terms(to_units, deciding, is_collinear) & has_values[:, None]
+    return _Verdict(has_values, is_collinear, is_separated | (of_all_rows.is_kept & is_all_separated[:, None]))
 
 
 def _maximize(problem: _Problem, to_units: np.ndarray, start: np.ndarray | None) -> Estimates:
     x = problem.x
-    last, has_values, is_all_separated, directions = _climb_past_separation(problem, start)
+    last, is_reached, is_all_separated, directions = _climb_past_separation(problem, start)
     values = last.point.estimates + last.change
     if directions:
-        values = pushed_out(x, problem.y.side, values, directions)
+        values = pushed_out(x, problem.family.side, values, directions)
 
+    has_values = is_reached.copy()
     is_collinear = np.zeros(values.shape, bool)
     is_separated = np.zeros(values.shape, bool)
-    if len(places := np.flatnonzero(~has_values | (last.curvature.rank < x.width))):
-        whole = _unweighted(x[places])
-        deciding = _deciding_rows(last[places])
-        has_values[places] &= deciding.rank <= last.curvature.rank[places]
-        own_collinear = ~whole.is_kept & ~(deciding.is_kept & has_values[places, None])
-        own_separated = separated_terms(to_units[places], deciding, own_collinear) & has_values[places, None]
-        is_collinear[places] = own_collinear
-        is_separated[places] = own_separated | (whole.is_kept & is_all_separated[places, None])
-        values[places] = whole.zeroed(values[places], own_collinear)
+    if len(places := np.flatnonzero(~is_reached | (last.curvature.rank < x.width))):
+        of_all_rows = _unweighted(x[places])
+        verdict = _judge_terms(
+            last[places], of_all_rows, is_reached[places], is_all_separated[places], to_units[places]
+        )
+        has_values[places], is_collinear[places], is_separated[places] = verdict
+        values[places] = of_all_rows.zeroed(values[places], verdict.is_collinear)
     values[~has_values] = np.nan
 
     return Estimates(

@@ -89,20 +89,16 @@ class _Slopes:
         return of_counts + groups.weighted_sums(self._family.weights[rows], of_means)
 
 
-def _best_theta(family: NegativeBinomial, eta: np.ndarray) -> np.ndarray:
-    """By maximum likelihood at these means. It is infinite if the counts vary no more than Poisson's do."""
-    slopes = _Slopes(family, eta)
-    largest = np.log(_THETA_OF_POISSON * np.maximum(family.mean_of_y, 1))
-    everyone = np.arange(len(largest))
-    high = np.where(family.theta == np.inf, 0, np.log(family.theta))
-    low = high.copy()
-    theta = np.full(len(largest), np.nan)
-
+def _bracket(slopes: _Slopes, start: np.ndarray, largest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two logs of theta between which the slope changes its sign. The higher is infinite if none up to `largest` is."""
+    everyone = np.arange(len(start))
+    low = start.copy()
+    high = start.copy()
     is_rising = slopes(high, everyone) > 0
     places = everyone[is_rising]
     while len(places):
         is_poisson = high[places] > largest[places]
-        theta[places[is_poisson]] = np.inf
+        high[places[is_poisson]] = np.inf
         places = places[~is_poisson]
         low[places] = high[places]
         high[places] += 1
@@ -112,8 +108,16 @@ def _best_theta(family: NegativeBinomial, eta: np.ndarray) -> np.ndarray:
         high[places] = low[places]
         low[places] -= 1
         places = places[(slopes(low[places], places) <= 0) & (low[places] > _LEAST_LOG_THETA)]
+    return low, high
 
-    if len(places := everyone[theta != np.inf]):
+
+def _best_theta(family: NegativeBinomial, eta: np.ndarray) -> np.ndarray:
+    """By maximum likelihood at these means. It is infinite if the counts vary no more than Poisson's do."""
+    slopes = _Slopes(family, eta)
+    start = np.where(family.theta == np.inf, 0, np.log(family.theta))
+    low, high = _bracket(slopes, start, largest=np.log(_THETA_OF_POISSON * np.maximum(family.mean_of_y, 1)))
+    theta = np.full(len(start), np.inf)
+    if len(places := np.flatnonzero(high != np.inf)):
         bracket = low[places], high[places]
         roots = elementwise.find_root(slopes, bracket, args=(places,), tolerances={"xatol": 1e-11})
         theta[places] = np.exp(roots.x)

@@ -12,6 +12,7 @@ from duckstat.numerics.term_matrix import TermMatrix
 from duckstat.runtime.threads import check_interrupt
 
 FAR_OUT = 30  # the eta that a separated row is given at least
+SEPARATED_ETA = FAR_OUT - 1  # with room for rounding
 _LEAST_MOVE = 1e-3  # of a row's eta along a direction, for it to count as moved
 _MOVED = 0.5  # a separating direction moves its own rows by 1 or more, and the others by nothing
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from duckstat.numerics.matrices import diagonals
 from duckstat.numerics.segments import Segments
-from duckstat.numerics.sorting import numbered
+from duckstat.numerics.sorting import distinct_rows, numbered
 from duckstat.numerics.sweep import (
     COLLINEAR_IN_DOUBLE,
     COLLINEAR_IN_DOUBLE_DOUBLE,
     NEARLY_COLLINEAR,
+    Swept,
     is_nearly_collinear,
     sweep,
 )
@@ -66,7 +67,8 @@ def _are_typical_values_lost(values: np.ndarray, largest: float) -> bool:
     for value in values:
         zeros += value == 0
         tiny += abs(value) < 1e-150 * largest
-    return zeros <= 3 * (len(values) - 1) // 4 < tiny
+    three_quarters = 3 * (len(values) - 1) // 4
+    return tiny > three_quarters and zeros <= three_quarters
 
 
 @compiled
@@ -122,9 +124,8 @@ def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scales: np
     slots = np.flatnonzero((dummy_values != 1).any(axis=1))
     has_values = np.zeros(x.width, bool)
     has_values[x.dummy_columns[slots][x.dummy_columns[slots] >= 0]] = True
-    indicators = (
-        np.zeros_like(to_units) if least_scales.any() else _indicators(x, has_values)
-    )  # a penalty is on each term
+    has_penalty = least_scales.any()  # which is on each term as it is, so that none may be centred
+    indicators = np.zeros_like(to_units) if has_penalty else _indicators(x, has_values)
     for slot in interruptible(slots):
         rows = np.flatnonzero(x.dummy_columns[slot] >= 0)
         cells, cell_of_row = numbered(x.groups.owners[rows] * x.width + x.dummy_columns[slot, rows])
@@ -165,19 +166,17 @@ def _lies_within(x: TermMatrix) -> np.ndarray:
     return shared_rows == np.diagonal(shared_rows)[:, None]
 
 
-def _untangled(terms: Standardized, squares: np.ndarray, rounding: np.ndarray) -> Standardized:
-    """In one group, make each collinear term 0, and each nearly collinear one what the earlier terms leave of it.
+def _with_residuals(
+    terms: Standardized, exact: np.ndarray, negligible: np.ndarray, swept: Swept, weak: np.ndarray
+) -> Standardized:
+    """In one group, make each collinear term 0, and each `weak` one what the earlier terms leave of it.
 
-    The cube of a year is such a term. As in `ols`, they are found in double-double precision. If it is enough,
-    a term of one level loses only that level's terms, so that it stays exactly 0 in all other rows.
+    If it is enough, a term of one level loses only that level's terms, so that it stays exactly 0 in all other rows.
     """
     x = terms.x
-    exact = x.exact_gram()
-    negligible = COLLINEAR_IN_DOUBLE_DOUBLE * squares
-    [is_kept], [inverse_root] = sweep(exact.copy()[None], negligible[None], rounding[None])
-    weak = np.flatnonzero(is_nearly_collinear(inverse_root, squares))
+    is_kept, inverse_root = swept
     combinations = inverse_root[weak]
-    if len(weak) and x.dummy_columns.size:
+    if x.dummy_columns.size:
         is_within = _lies_within(x) & is_kept[:, None]
         for number, column in interruptible(enumerate(weak)):
             own = np.flatnonzero(is_within[: column + 1, column])
@@ -192,13 +191,38 @@ def _untangled(terms: Standardized, squares: np.ndarray, rounding: np.ndarray) -
     return Standardized(x.without(np.flatnonzero(~is_kept)).with_columns(weak, residuals), to_units)
 
 
+def _untangled(
+    terms: Standardized, squares: np.ndarray, rounding: np.ndarray
+) -> Iterator[tuple[np.ndarray, Standardized]]:
+    """The places of some groups, with terms of which none is nearly collinear, as the cube of a year is.
+
+    As in `ols`, they are found in double-double precision. Groups that only lose the same terms stay together.
+    """
+    exact = terms.x.exact_gram()
+    negligible = COLLINEAR_IN_DOUBLE_DOUBLE * squares
+    is_kept, inverse_roots = sweep(exact.copy(), negligible, rounding)
+    is_weak = is_nearly_collinear(inverse_roots, squares)
+    for group in interruptible(np.flatnonzero(is_weak.any(axis=1))):
+        alone = np.array([group])
+        swept = Swept(is_kept[group], inverse_roots[group])
+        yield (
+            alone,
+            _with_residuals(terms[alone], exact[group], negligible[group], swept, np.flatnonzero(is_weak[group])),
+        )
+
+    others = np.flatnonzero(~is_weak.any(axis=1))
+    patterns, which = distinct_rows(is_kept[others].astype(np.int64))
+    for number, pattern in interruptible(enumerate(patterns)):
+        places = others[which == number]
+        yield places, Standardized(terms.x[places].without(np.flatnonzero(pattern == 0)), terms.to_units[places])
+
+
 def standardized_parts(
     x: TermMatrix, least_scales: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Standardized | None]]:
     """The places of some groups, with their terms, or with None if a value is infinite or too wild to compute beside.
 
-    A group whose terms had to be untangled comes alone. `least_scales` are for a fit with a penalty, which is on each
-    term as it is.
+    `least_scales` are for a fit with a penalty, which is on each term as it is.
     """
     terms = _scaled(x, np.zeros(len(x.groups)) if least_scales is None else least_scales)
     is_usable = x.is_finite & np.isfinite(terms.to_units).all(axis=(1, 2))
@@ -212,7 +236,8 @@ def standardized_parts(
         rounding = _rounding(terms, grams)
         is_clear, _ = sweep(grams, NEARLY_COLLINEAR * squares, rounding)
         is_tangled = is_usable & (~is_clear & (squares > 0)).any(axis=1)
-        for places in interruptible(np.flatnonzero(is_tangled)[:, None]):
-            yield places, _untangled(terms[places], squares[places[0]], rounding[places[0]])
+        if len(tangled := np.flatnonzero(is_tangled)):
+            for places, own in _untangled(terms[tangled], squares[tangled], rounding[tangled]):
+                yield tangled[places], own
     if len(places := np.flatnonzero(is_usable & ~is_tangled)):
         yield places, terms[places]

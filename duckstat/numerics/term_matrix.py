@@ -69,10 +69,29 @@ def _add_to_items(target: np.ndarray, places: np.ndarray, values: np.ndarray) ->
             target[np.uint64(places[row])] += values[row]
 
 
+class _Factors(NamedTuple):
+    """What X is multiplied by, in X'WX and X'v."""
+
+    weights: np.ndarray
+    values: np.ndarray
+    centers: np.ndarray
+
+
+class _Room(NamedTuple):
+    """To work on a block of rows in."""
+
+    columns: np.ndarray  # the intercept's and the numeric ones
+    dense: np.ndarray  # a row for each of those, less its centre
+    weighted: np.ndarray  # the same times the weights
+    scaled: np.ndarray  # one row times a dummy's values
+
+
 @inlined
-def _add_dummy_products(x: _Arrays, rows: tuple, work: tuple, gram: np.ndarray, products: np.ndarray) -> None:
-    first, last = rows
-    columns, weighted, values, scaled = work
+def _add_dummy_products(
+    x: _Arrays, first: int, values: np.ndarray, room: _Room, gram: np.ndarray, products: np.ndarray
+) -> None:
+    last = first + len(values)
+    columns, _, weighted, scaled = room
     for slot in range(len(x.dummy_columns)):
         own = x.dummy_columns[slot][first:last]
         for place in range(len(columns) + 1):  # each dense column, and then the values
@@ -94,12 +113,13 @@ def _add_dummy_products(x: _Arrays, rows: tuple, work: tuple, gram: np.ndarray, 
 
 
 @compiled
-def _add_products(x: _Arrays, rows: tuple, given: tuple, out: tuple) -> None:
+def _add_products(
+    x: _Arrays, first: int, stop: int, factors: _Factors, room: _Room, grams: np.ndarray, products: np.ndarray
+) -> None:
     """Add some rows' X'v, and their X'WX for each pair of columns in one order only."""
-    first, stop, group = rows
-    columns, weights, values, centers = borrowed(given)  # the columns are the intercept's and the numeric ones
-    grams, products, dense, weighted, scaled = borrowed(out)  # the last three are room to work in
-    x = borrowed(x)
+    x, (weights, values, centers), room, grams, products = borrowed((x, factors, room, grams, products))
+    columns, dense, weighted, _ = room
+    group = np.searchsorted(x.starts, first, side="right") - 1
     while first < stop:
         while x.starts[group + 1] <= first:
             group += 1
@@ -116,17 +136,22 @@ def _add_products(x: _Arrays, rows: tuple, given: tuple, out: tuple) -> None:
                 weighted[place, row] = dense[place, row] * own_weights[row]
             products[group, columns[place]] += _dot(dense[place], own_values, last - first)
         _add_dense_products(dense, weighted, columns, last - first, grams[group])
-        _add_dummy_products(x, (first, last), (columns, weighted, own_values, scaled), grams[group], products[group])
+        _add_dummy_products(x, first, own_values, room, grams[group], products[group])
         first = last
 
 
 @compiled
-def _add_exact_products(x: _Arrays, start: int, stop: int, has_intercept: bool, gram: np.ndarray) -> None:
-    """Add X'X in double-double precision, to the lower triangle."""
+def _add_exact_products(x: _Arrays, start: int, stop: int, has_intercept: bool, grams: np.ndarray) -> None:
+    """Add some rows' X'X in double-double precision, to the lower triangle."""
+    x, grams = borrowed((x, grams))
+    group = np.searchsorted(x.starts, start, side="right") - 1
     first_dummy = 1 + len(x.numeric)
     columns: np.ndarray = np.zeros(first_dummy + len(x.dummy_columns), np.int64)  # a row's own, from the intercept's on
     values = np.full(len(columns), 1.0 if has_intercept else 0.0)
     for row in range(start, stop):
+        while x.starts[group + 1] <= row:
+            group += 1
+        gram = grams[group]
         for index in range(len(x.numeric)):
             columns[1 + index] = x.numeric[index]
             values[1 + index] = x.numbers[index, row]
@@ -251,17 +276,15 @@ class TermMatrix:
         """X'WX and X'v, once the numeric columns have lost their `centers`."""
         products = np.zeros((len(self.groups), self.width))
         halves = np.zeros((len(self.groups), self.width, self.width))
-        given = (
-            np.append(0, self.numeric),
+        factors = _Factors(
             np.ascontiguousarray(weights, float),
             np.ascontiguousarray(values, float),
             np.zeros_like(products) if centers is None else centers,
         )
         dense = np.ones((1 + len(self.numeric), _ROWS_AT_ONCE))
-        out = halves, products, dense, np.empty_like(dense), np.empty(_ROWS_AT_ONCE)
+        room = _Room(np.append(0, self.numeric), dense, np.empty_like(dense), np.empty(_ROWS_AT_ONCE))
         for rows in _blocks(len(self), _VALUES_AT_ONCE):
-            first_group = int(np.searchsorted(self.groups.starts, rows.start, side="right")) - 1
-            _add_products(self.arrays, (rows.start, rows.stop, first_group), given, out)
+            _add_products(self.arrays, rows.start, rows.stop, factors, room, halves, products)
         grams = halves + halves.mT
         columns = np.arange(self.width)
         grams[:, columns, columns] = halves[:, columns, columns]
@@ -275,11 +298,11 @@ class TermMatrix:
         return self.products(ones, ones)[0]
 
     def exact_gram(self) -> np.ndarray:
-        """The lower triangle of one group's X'X, in double-double precision."""
-        gram = np.zeros((self.width, self.width, 2))
+        """The lower triangle of X'X, in double-double precision."""
+        grams = np.zeros((len(self.groups), self.width, self.width, 2))
         for rows in _blocks(len(self), 8 * _ROWS_AT_ONCE):
-            _add_exact_products(self.arrays, rows.start, rows.stop, self.has_intercept, gram)
-        return gram
+            _add_exact_products(self.arrays, rows.start, rows.stop, self.has_intercept, grams)
+        return grams
 
     def centers(self, weights: np.ndarray) -> np.ndarray:
         """The numeric columns' weighted means if there is an intercept to take them up, and otherwise 0."""

@@ -181,3 +181,23 @@ def test_each_naive_bayes_with_a_formula_and_weights_agrees_with_scikit_learn(co
         expected = special.softmax(numbers.predict_log_proba(x) + levels.predict_log_proba(towns), axis=1)
         found = chances_of(con, g)
         assert_close([found[row] for row in rows.index], expected, rel=1e-7, abs=1e-200)
+
+
+@pytest.mark.parametrize("fit", ["logistic(yes", "cox(time, yes"])
+def test_each_group_has_its_own_collinear_terms(con, data, fit):
+    """By turns, c is a sum, d is a multiple, and neither is collinear."""
+    data["c"] = np.where(data.g % 3 == 0, data.a + data.b, data.y)
+    data["d"] = np.where(data.g % 3 == 1, 2 * data.b, data.w)
+    con.execute("DROP TABLE t")
+    load(con, **{name: values.to_numpy() for name, values in data.items()})
+    models = models_of(con, f"{fit}, struct_pack(a, b, c, d))")
+    for g in GOOD:
+        rows = data[data.g == g]
+        terms = ["a + b + d", "a + b + c", "a + b + c + d"][g % 3]
+        if fit.startswith("cox"):
+            expected = smf.phreg(f"time ~ {terms}", rows, status=rows.yes, ties="efron").fit().params
+        else:
+            expected = smf.logit(f"yes ~ {terms}", rows).fit(disp=False).params
+        found = {each["term"]: each["estimate"] for each in models[g]["coefficients"] if each["estimate"] is not None}
+        assert [term for term in found if term != "intercept"] == terms.split(" + ")
+        assert_close(list(found.values()), list(expected), rel=1e-6)

@@ -87,24 +87,23 @@ class FormulaTerms:
         return list(map(self.formula.name_of, self.formula.terms))
 
     @cached_property
-    def _unsorted_owners(self) -> np.ndarray:
+    def _unsorted_terms(self) -> np.ndarray:
         """The term of each of the frame's columns, and then of each lone factor."""
         return np.array([self.split.other_terms[own] for own in self.frame.formula_term] + self.split.lone_terms)
 
     @cached_property
-    def owners(self) -> np.ndarray:
-        """The term of each predictor."""
-        return np.sort(self._unsorted_owners)
+    def term_of_predictor(self) -> np.ndarray:
+        return np.sort(self._unsorted_terms)
 
     @cached_property
     def is_lone(self) -> np.ndarray:
         """For each predictor."""
-        return np.isin(self.owners, self.split.lone_terms)
+        return np.isin(self.term_of_predictor, self.split.lone_terms)
 
     def in_order(self, columns: list[T], lone_factors: list[T]) -> list[T]:
         """An item for each predictor, from one for each of the frame's columns and one for each lone factor."""
         items = columns + lone_factors
-        return [items[place] for place in np.argsort(self._unsorted_owners, kind="stable")]
+        return [items[place] for place in np.argsort(self._unsorted_terms, kind="stable")]
 
     def stored(self) -> FittedFormula:
         """A factor that only stands alone has no levels here. Its predictor has those that the model needs."""
@@ -157,8 +156,8 @@ class FormulaTerms:
 
     def contributions(self, of_predictors: Scorer) -> Scorer:
         """For each raw score, the base and then the sum of what each term's predictors add."""
-        scores = of_predictors.width // (1 + len(self.owners))
+        scores = of_predictors.width // (1 + len(self.term_of_predictor))
         width_of_score = 1 + len(self.formula.terms)
-        targets = np.append(0, 1 + self.owners) + width_of_score * np.arange(scores)[:, None]
+        targets = np.append(0, 1 + self.term_of_predictor) + width_of_score * np.arange(scores)[:, None]
         width = scores * width_of_score
         return _summed(_Summed(of_predictors.nested, targets.ravel(), width), width, uses=of_predictors)

@@ -185,5 +185,5 @@ class ExplainedModel(LearnedModel, Explains, WeighsTerms):
             raise WrongCall("model was imported without the rows that would weigh its predictors. Use contributions.")
         weights = self.contents.array("importance", len(self.contents.predictors), domain=NOT_NEGATIVE)
         if self.terms is not None:
-            weights = np.bincount(self.terms.owners, weights, len(self.term_names))
+            weights = np.bincount(self.terms.term_of_predictor, weights, len(self.term_names))
         return dict(zip(self.term_names, weights.tolist(), strict=True))

@@ -196,7 +196,7 @@ def _group_of_terms(
     """`data` has a row for each of the layout's values and factors, before y."""
     layout = split.layout
     terms = FormulaTerms(split, rest.frame)
-    width = len(terms.owners)
+    width = len(terms.term_of_predictor)
     if width > MOST_TERMS:
         raise WrongCall(f"formula makes {width:,} terms, but the limit is {MOST_TERMS:,}. Merge rare levels.")
     y_row = len(layout.values) + len(layout.factors)

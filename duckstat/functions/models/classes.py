@@ -43,7 +43,8 @@ def class_state(predictors: Terms, weight: list[Column]) -> tuple[Any, ...]:
     numbers = with_level_values(predictors, weight=NAMED_WEIGHT)
     cells = PerLabel(LABEL, Given(predictors.labels), keep=numbers, most=UNLIMITED)
     limits = [LabelLimit(LABEL, MOST_TERMS), *level_limits(predictors)]
-    return [*limits, cells], rows_with_weight(NAMED_WEIGHT, weight) if weight else None
+    row_count = rows_with_weight(NAMED_WEIGHT, weight) if weight else None
+    return [*limits, cells], row_count
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _batches(cells: Cells[Products], predictors: Terms) -> Iterator[ClassCells]:
     """Groups with values that are not finite come apart from the others."""
     groups = Segments(cells.sizes)
     levels = group_levels(predictors, [factor.baseline_first() for factor in cells.factors[1:]], groups)
-    table = LevelTable(groups, {number: each.own_places for number, each in enumerate(levels)}, cells.states)
+    table = LevelTable(groups, {number: each.level_of_row for number, each in enumerate(levels)}, cells.states)
     is_new_class = groups.run_starts(cells.factor.codes)  # a group's cells are in the order of their classes
     class_lists = groups.where(is_new_class)
     cell_class = np.cumsum(is_new_class) - 1 - class_lists.starts[groups.owners]

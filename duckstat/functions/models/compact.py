@@ -127,7 +127,7 @@ def _compact(stored: Stored | None) -> dict[str, Any] | None:
     frame = model.frame
     about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
     text = json.dumps(about | {"link": int(model.link), "dates": frame.dates})
-    own = {"frame_digest": _digest(text), "frame": text, "weights": model.weights.astype("<f8").tobytes()}
+    own = {"frame_digest": _digest(text), "frame": text, "weights": model.constant_and_slopes.astype("<f8").tobytes()}
     return own | identity_of("compact", Compact, own)
 
 

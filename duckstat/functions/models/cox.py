@@ -28,7 +28,14 @@ from duckstat.modelling import (
     notes_where,
     term_moments,
 )
-from duckstat.modelling.by_likelihood import NOT_CONVERGED, Reasons, fields_without_estimates, fit_standardized
+from duckstat.modelling.by_likelihood import (
+    ALL_SEPARATED,
+    NOT_CONVERGED,
+    Reasons,
+    fields_without_estimates,
+    fit_standardized,
+    moments_of_terms,
+)
 from duckstat.modelling.coefficients import SEPARATION, separation_fields, wald_tests
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
 from duckstat.numerics.links import Link
@@ -58,21 +65,25 @@ def _fit(rows: FramedRows, terms: Standardized, confidence: float) -> Fields:
     fit = proportional_hazards(terms, with_ties(rows.y, rows.groups), rows.columns["event"])
     estimates = np.where(fit.is_collinear | fit.is_separated, np.nan, fit.values)
     tests = wald_tests(estimates, fit.std_errors, np.full(len(estimates), np.inf), confidence)
-    means, covariances = rows.x.moments(rows.weights)
+    means, _ = rows.x.moments(rows.weights)
     has_ended = ~np.isnan(fit.log_likelihood)
     has_estimates = ~np.isnan(estimates).all(axis=1)
     is_separated = fit.is_separated.any(axis=1)
     return {
         **_about_times(rows),
         **separation_fields(rows.frames, fit.is_separated, fit.values),
-        **term_moments(rows.frames.coding, fit.values, means, covariances, fit.is_separated),
+        **term_moments(rows.frames.coding, fit.values, *moments_of_terms(rows, fit.has_no_risk), fit.is_separated),
         "coefficients": coefficient_table(rows.frames, tests, has_intercept=False),
         "log_likelihood": fit.log_likelihood,
         "null_log_likelihood": fit.null_log_likelihood,
         "concordance": fit.concordance,
         "converged": has_ended & (has_estimates | ~is_separated),
         "reference_eta": np.vecdot(np.where(_is_centred(rows.x)[:, 1:], means, 0), fit.values[:, 1:]),
-        "note": notes_where((~has_ended, NOT_CONVERGED), (~has_estimates & ~is_separated, _NOTHING_VARIES)),
+        "note": notes_where(
+            (~has_ended, NOT_CONVERGED),
+            (~has_estimates & is_separated, ALL_SEPARATED),
+            (~has_estimates, _NOTHING_VARIES),
+        ),
     }
 
 
@@ -97,7 +108,7 @@ class Cox(MaySeparate, HasLikelihood):
         return self.frame.terms
 
     @cached_property
-    def weights(self) -> np.ndarray:
+    def constant_and_slopes(self) -> np.ndarray:
         return np.append(-self.stored.number("reference_eta"), np.nan_to_num(self.estimates))
 
 

@@ -139,6 +139,7 @@ class Glm(LikelihoodModel, YesOrNo):
         self._family_name = stored.text("family", _FAMILIES)
         links = _FAMILIES[self._family_name].links
         self.family = links[stored.text("link", links)]
+        self.outcomes = _FAMILIES[self._family_name].domain
         super().__init__(stored)
         self.ratio_name = _RATIO_NAMES.get(self.family, "")
         if self.family is NegativeBinomial:  # each measures its null deviance with its own theta
@@ -213,7 +214,7 @@ def glm(
     for rows in batches:
         _check_outcomes(rows.y, family)
     outcomes = _FAMILIES[family].links[link]
-    if outcomes is NegativeBinomial:
+    if outcomes is NegativeBinomial:  # Poisson's family finds the hopeless groups, and the solver then replaces it
         fields = likelihood_fits(batches, samples.threads, Poisson, confidence, se, _with_theta, solver=fit_with_theta)
     else:
         fields = likelihood_fits(batches, samples.threads, outcomes, confidence, se, _with_theta)

@@ -10,6 +10,7 @@ from duckstat.declare import (
     POSITIVE,
     WEIGHT,
     Column,
+    Domain,
     Fields,
     Samples,
     Struct,
@@ -51,6 +52,7 @@ def _check(alpha: float, se: str, cluster: list[Column]) -> None:
 class Logistic(LikelihoodModel, YesOrNo):
     title = "Logistic regression"
     family = Logit
+    outcomes = Domain("0 or 1. Or name the positive label with positive :=", 0, 1)
     measures = "pseudo_r2 deviance null_deviance log_likelihood aic"
     ratio_name = "odds_ratio"
 
@@ -71,7 +73,7 @@ def _own_fields(fields: Fields, _: Family) -> Fields:
     returns=Struct(
         Struct(coefficients=TESTED), "log_likelihood", Struct(converged=BOOLEAN), "n", FOR_PREDICT, VERSION, SEPARATION,
         WITH_FORMULA, LIKELIHOOD_MEASURES, "pseudo_r2 df_resid", UNCERTAINTY, "n_missing", FOR_DIAGNOSIS, FRAME,
-        TERM_MOMENTS,
+        TERM_MOMENTS, Struct(has_positive=BOOLEAN),
     ),
     check=_check,
 )  # fmt: skip
@@ -80,6 +82,7 @@ def logistic(
     y: list[Column],
     predictors: Terms,
     alpha: float,
+    positive: object,
     confidence: float,
     weight: list[Column],
     se: str,
@@ -103,4 +106,5 @@ def logistic(
         FROM (SELECT i // 2 AS hours, i % 5 + i / 4 > 4 AS passed FROM range(20) t(i))
     """
     batches = framed_rows(samples, predictors, Roles(y, weight, cluster=cluster))
-    return likelihood_fits(batches, samples.threads, Logit, confidence, se, _own_fields, alpha)
+    fields = likelihood_fits(batches, samples.threads, Logit, confidence, se, _own_fields, alpha)
+    return fields | {"has_positive": positive is not None}

@@ -50,7 +50,7 @@ from duckstat.modelling import (
 )
 from duckstat.modelling.coefficients import wald_tests
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
-from duckstat.modelling.kept_rows import NO_ROWS, NOT_FINITE
+from duckstat.modelling.kept_rows import ALL_ZERO, NO_RESIDUALS, NO_ROWS, NOT_FINITE
 from duckstat.modelling.standard_errors import (
     CLUSTER,
     FOR_DIAGNOSIS,
@@ -70,7 +70,6 @@ from duckstat.numerics.least_squares import LeastSquares, least_squares
 from duckstat.numerics.matrices import about_zero, diagonals
 from duckstat.numerics.sandwich import ScoredRows
 
-_NO_RESIDUALS = "There are no more rows than terms, so nothing is left from which to find errors or tests."
 INTERCEPT = Flag("intercept", True, doc="Whether to fit an intercept.")
 
 
@@ -127,13 +126,14 @@ def _robust(
     rows: FramedRows, fit: LeastSquares, bread: np.ndarray, classic: Fields, se: str
 ) -> tuple[Covariance, Fields]:
     """With the fields that robust errors change."""
-    has_noise = np.sign(classic["residual_sd"])  # so that the rounding in a perfect fit is not taken for it
-    scores = rows.weights * _residuals(rows, fit) * rows.groups.spread(has_noise)
+    # 0 in a perfect fit, so that its rounding is not taken for noise, NaN with no residuals, and otherwise 1.
+    noise_factor = np.sign(classic["residual_sd"])
+    scores = rows.weights * _residuals(rows, fit) * rows.groups.spread(noise_factor)
     scored = ScoredRows(rows.x, scores, rows.weights, fit.origin, fit.inverse_root)
     covariance = robust_covariance(bread, scored, se, rows.clusters, classic["df_resid"], is_least_squares=True)
     is_tested = ~np.isnan(fit.coefficients) & (np.arange(rows.x.width) > 0)
     statistic, df = covariance.wald_f(fit.coefficients, is_tested)
-    test = f_result(statistic, np.where(has_noise > 0, df, classic["df"]), covariance.df)
+    test = f_result(statistic, np.where(noise_factor > 0, df, classic["df"]), covariance.df)
     return covariance, test | kind_of_errors(se, rows.clusters) | {"leverage_root": packed_roots(bread)}
 
 
@@ -198,14 +198,14 @@ def ols(
 
     A row that fits itself, such as the only one of its level, leaves `'hc2'` and `'hc3'` undefined for the terms that
     depend on it, as all of a predictor's do on its first level. The other errors and the F are as without
-    that row.
+    that row. A term that rests on a single cluster has no error either.
 
     Example:
         SELECT ols(y, struct_pack(x, kind)).coefficients
         FROM (SELECT i AS x, ['a', 'b'][i % 2 + 1] AS kind, 2 * i + 3 * (i % 2) + i % 3 AS y FROM range(12) t(i))
     """
     log_weights, n_weighted = weight_sums or np.zeros((2, len(n)))
-    kept = {}  # by the place of their first group
+    kept = {}  # by their first group. Rows and products have the same levels, and so fall into the same batches.
     if kept_rows is not None:
         batches = framed_rows(kept_rows, predictors, Roles(y, weight, cluster=cluster), intercept)
         kept = {rows.places[0]: rows for rows in batches}
@@ -217,7 +217,10 @@ def ols(
         fields = _goodness(fit, x.column(-1), n[some.places], log_weights[some.places], coding.intercept)
         bread = np.where(np.isnan(fit.rss)[:, None, None], np.nan, about_zero(fit.inverse_root, fit.origin))
         note = notes_where(
-            (x.n == 0, NO_ROWS), (np.isnan(fit.rss), NOT_FINITE), (np.isnan(fields["df_resid"]), _NO_RESIDUALS)
+            (x.n == 0, NO_ROWS),
+            (np.isnan(fit.rss), NOT_FINITE),
+            (np.isnan(fit.coefficients).all(axis=1), ALL_ZERO),
+            (np.isnan(fields["df_resid"]), NO_RESIDUALS),
         )
         if kept:
             covariance, changed = _robust(kept[some.places[0]], fit, bread, fields, se)
@@ -231,7 +234,7 @@ def ols(
             **fields,
             **changed,
             **some.frames.stored(),
-            **term_moments(coding, fit.coefficients, x.mean[:, :-1], x.covariance(ddof=0)[:, :-1, :-1]),
+            **term_moments(coding, fit.coefficients, *some.moments_of_terms()),
             "coefficients": coefficient_table(some.frames, tests),
             "intercept": coding.intercept,
             "df_tests": if_positive(covariance.df),

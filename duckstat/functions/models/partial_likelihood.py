@@ -135,16 +135,30 @@ def _add_row(x: Any, row: int, risk: float, total: np.ndarray) -> None:
             total[x.dummy_columns[slot, row]] += risk * dummy_value(x, slot, row)
 
 
+class _Room(NamedTuple):
+    at_risk: np.ndarray  # A, which is carried from one span of times to the next
+    of_events: np.ndarray  # B
+    means: np.ndarray  # M
+    owners: np.ndarray  # the group of each row of M
+
+
 @compiled
-def _risk_means(x: Any, times: _Times, sets: _RiskSets, given: tuple, totals: tuple, out: tuple) -> int:
+def _risk_means(
+    x: Any,
+    times: _Times,
+    sets: _RiskSets,
+    risks: np.ndarray,
+    group_of_time: np.ndarray,
+    span: tuple[int, int],
+    room: _Room,
+) -> int:
     """Write rows M such that M'M is Σ aa' over the events at some times, where a is the mean x at risk. Count them.
 
     With A the sum of risk·x at risk and B that over the events, a = (A - f·B) / d. Completing the square gives two rows
-    for a time: √squares·(A - mean_f·B), and with ties, √(tied_squares - mean_f·mixed_squares)·B. `totals` has A and B.
+    for a time: √squares·(A - mean_f·B), and with ties, √(tied_squares - mean_f·mixed_squares)·B.
     """
-    risks, group_of_time, first_time, stop_time = given
-    means, owners = out
-    x, times, sets, (at_risk, of_events) = borrowed((x, times, sets, totals))
+    first_time, stop_time = span
+    x, times, sets, (at_risk, of_events, means, owners) = borrowed((x, times, sets, room))
     count = 0
     for time in range(first_time, stop_time):
         is_tied = sets.tied_squares[time] > 0
@@ -191,14 +205,14 @@ class _Likelihood:
         x = self.cohort.x
         times = self.cohort.times
         products = np.zeros((len(times), x.width, x.width))
-        totals = np.zeros(x.width), np.zeros(x.width)
         at_once = max(_VALUES_AT_ONCE // x.width, 1024)
-        means = np.empty((2 * at_once, x.width))
-        owners = np.empty(2 * at_once, np.int64)
+        room = _Room(
+            np.zeros(x.width), np.zeros(x.width), np.empty((2 * at_once, x.width)), np.empty(2 * at_once, np.int64)
+        )
         for first in interruptible(range(0, times.starts[-1], at_once)):
-            given = (self.risks, times.owners, first, int(min(first + at_once, times.starts[-1])))
-            count = _risk_means(x.arrays, self.cohort.arrays, self.sets, given, totals, (means, owners))
-            add_grams(products, means[:count], owners[:count])
+            span = first, int(min(first + at_once, times.starts[-1]))
+            count = _risk_means(x.arrays, self.cohort.arrays, self.sets, self.risks, times.owners, span, room)
+            add_grams(products, room.means[:count], room.owners[:count])
         return products
 
     def derivatives(self, is_left_out: np.ndarray | bool = False) -> tuple[np.ndarray, Curvature]:
@@ -236,38 +250,39 @@ class HazardFit:
     log_likelihood: np.ndarray
     null_log_likelihood: np.ndarray
     concordance: np.ndarray
+    has_no_risk: np.ndarray  # for each row: whether it is separated from all the events
 
 
 class _Climb(NamedTuple):
     first: Step[_Point]
     last: Step[_Point]
     has_ended: np.ndarray
-    is_separated: np.ndarray  # whether the maximum is at infinity
+    is_at_infinity: np.ndarray  # the maximum
 
 
 def _climb(cohort: Cohort) -> _Climb:
     count = len(cohort.times)
-    steps: list[Step[_Point]] = []  # only the first
+    first: Step[_Point] | None = None
     last_moves = np.full(count, np.inf)
     drifting = np.zeros(count)
-    is_separated = np.zeros(count, bool)
+    is_at_infinity = np.zeros(count, bool)
 
     def should_stop(step: Step[_Point], places: np.ndarray) -> np.ndarray:
-        if not steps:
-            steps.append(step)
+        nonlocal first
+        first = first or step
         x = step.point.cohort.x
         changes = x.times(step.change) / np.maximum(np.abs(step.point.eta) / _WILD_ETA, 1)
         moves = x.groups.maxima(changes) - x.groups.minima(changes)
-        has_flattened = np.any(steps[0].curvature.is_kept[places] & ~step.curvature.is_kept, axis=1)
+        has_flattened = np.any(first.curvature.is_kept[places] & ~step.curvature.is_kept, axis=1)
         drifting[places] += (step.gain < 1e-9) & ((moves > 0.1) | has_flattened)
         has_drifted = drifting[places] == _DRIFTING_STEPS
         is_last = has_drifted | has_settled(moves, last_moves[places])
-        is_separated[places] = has_drifted | has_flattened
+        is_at_infinity[places] = has_drifted | has_flattened
         last_moves[places] = moves
         return is_last
 
     last, has_ended = climb(_Point(cohort, np.zeros((count, cohort.x.width))), should_stop)
-    return _Climb(steps[0], last, has_ended, is_separated & has_ended)
+    return _Climb(first or last, last, has_ended, is_at_infinity & has_ended)
 
 
 def _limiting_curvature(last: Step[_Point]) -> Curvature:
@@ -350,6 +365,14 @@ def _concordance(point: _Point) -> np.ndarray:
     return concordance
 
 
+def _has_no_risk(terms: TermMatrix, event: np.ndarray, values: np.ndarray, is_at_infinity: np.ndarray) -> np.ndarray:
+    if not is_at_infinity.any():
+        return np.zeros(len(event), bool)
+    eta = terms.times(values)
+    least_at_events = terms.groups.minima(np.where(event, eta, np.inf))
+    return eta < terms.groups.spread(np.where(is_at_infinity, least_at_events - _NEGLIGIBLE, -np.inf))
+
+
 def proportional_hazards(terms: Standardized, time: np.ndarray, event: np.ndarray) -> HazardFit:
     """Each group must have an event."""
     to_units = terms.to_units.copy()
@@ -374,4 +397,5 @@ def proportional_hazards(terms: Standardized, time: np.ndarray, event: np.ndarra
         log_likelihood=last.point.value * if_ended,
         null_log_likelihood=first.point.value * if_ended,
         concordance=_concordance(last.point) * if_ended,
+        has_no_risk=_has_no_risk(terms.x, event, values, is_at_infinity),
     )

@@ -37,9 +37,8 @@ PENALIZED_MODEL = Struct(
 
 
 def penalized_state(predictors: Terms, weight: list[Column]) -> tuple[Any, ...]:
-    return term_products(predictors, RESPONSE, weight=NAMED_WEIGHT), rows_with_weight(
-        NAMED_WEIGHT, weight
-    ) if weight else None
+    row_count = rows_with_weight(NAMED_WEIGHT, weight) if weight else None
+    return term_products(predictors, RESPONSE, weight=NAMED_WEIGHT), row_count
 
 
 def require_intercept(predictors: Terms) -> None:
@@ -84,7 +83,7 @@ def penalized_models(state: TermState, n: np.ndarray | None, terms: Terms, penal
         estimates = _coefficients(x, penalty)
         return {
             **some.frames.stored(),
-            **term_moments(some.frames.coding, estimates, x.mean[:, :-1], x.covariance(ddof=0)[:, :-1, :-1]),
+            **term_moments(some.frames.coding, estimates, *some.moments_of_terms()),
             "coefficients": coefficient_table(some.frames, {"estimate": estimates}),
             "note": notes_where((x.n == 0, NO_ROWS), (np.isnan(estimates[:, 0]), NOT_FINITE)),
         }

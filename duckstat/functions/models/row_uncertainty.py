@@ -4,15 +4,30 @@ How sure a model is of each row, and how much each row sways it.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from duckstat.declare import ABOVE_ZERO, CONFIDENCE, NOT_NEGATIVE, Choice, Column, Number, Struct, WrongCall, inlined
+from duckstat.declare import (
+    ABOVE_ZERO,
+    CONFIDENCE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Choice,
+    Column,
+    Domain,
+    Number,
+    Struct,
+    WrongCall,
+    inlined,
+    spell,
+)
+from duckstat.declare.extending import Argument, Call
+from duckstat.declare.parameters import Outcome
 from duckstat.modelling import (
     NEW_PREDICTORS,
-    RESPONSE,
     AppliedModel,
     Batch,
     HasCovariance,
@@ -33,7 +48,7 @@ from duckstat.numerics.links import Link, mean_at
 from duckstat.numerics.negative_binomial import NegativeBinomial
 from duckstat.numerics.sandwich import FITS_ITSELF
 from duckstat.numerics.segments import Segments
-from duckstat.numerics.separation import FAR_OUT
+from duckstat.numerics.separation import SEPARATED_ETA
 from duckstat.runtime.jit import Matrix, Vector
 
 WITH_COVARIANCE = AppliedModel("model", can=HasCovariance, doc="A model from `ols`, `logistic` or `glm`.")
@@ -54,7 +69,6 @@ ROW_EXPOSURE = Number(
     sample="",
     doc="The row's exposure. A `glm` fitted with one needs it.",
 )
-_SEPARATED_ETA = FAR_OUT - 1  # with room for rounding
 
 
 class _Rows(NamedTuple):
@@ -94,7 +108,9 @@ def _weight_of(fit: _Rows, batch: Batch, row: int) -> float:
 
 
 def _rows(linear: Regression, root: np.ndarray, given: list[Column], weight: list[Column]) -> _Rows:
-    return _Rows(term_inputs(linear.frame, given), linear.weights, root.T, weight[0].index if weight else -1)
+    return _Rows(
+        term_inputs(linear.frame, given), linear.constant_and_slopes, root.T, weight[0].index if weight else -1
+    )
 
 
 def _require_weight(model: Stored, weight: list[Column]) -> None:
@@ -176,10 +192,24 @@ def predict_interval(
         fitted.link,
         float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
         0.0 if noise_sd is None else noise_sd,
-        _SEPARATED_ETA if fitted.separated else np.inf,
-        np.append(np.zeros(len(fitted.weights) - len(lacks_error)), lacks_error),
+        SEPARATED_ETA if fitted.separated else np.inf,
+        np.append(np.zeros(len(fitted.constant_and_slopes) - len(lacks_error)), lacks_error),
     )
     return _interval(fit, width=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Response(Number):
+    """A number or, with the option `positive`, whether it is that label."""
+
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if call.values["positive"] is not None or argument.type.is_text:
+            return Outcome(self.name).bind(call, argument)
+        return super().bind(call, argument)
+
+
+OWN_Y = _Response("y", doc="The row's outcome.")
+OWN_POSITIVE = POSITIVE.but(of="y", by_name=True, sample="", doc="The positive class, if `logistic` was given one.")
 
 
 class _Diagnosis(NamedTuple):
@@ -204,6 +234,7 @@ class _Figures(NamedTuple):
     """What else a row's diagnosis needs of its model."""
 
     family: type[Family]
+    outcomes: Domain
     has_deviance_residuals: bool
     dispersion: float
     theta: float
@@ -213,6 +244,9 @@ class _Figures(NamedTuple):
 def _diagnoses(outputs: np.ndarray, models: list[_Figures], which: np.ndarray) -> np.ndarray:
     """Of some rows whose models have one family and one kind of residual."""
     eta, spread, y, weights, exposure = np.ascontiguousarray(outputs)
+    domain = models[0].outcomes
+    if len(outside := y[(y < domain.low) | (y > domain.high)]):
+        raise WrongCall(f"y is {spell(float(outside[0]))}, but must be {domain.wording}.")
     dispersion, theta, rank = np.array([(each.dispersion, each.theta, each.rank) for each in models])[which].T
     rows = y, weights, np.log(exposure), Segments(np.ones(len(y), np.int64))
     family = NegativeBinomial(*rows, theta) if models[0].family is NegativeBinomial else models[0].family(*rows)
@@ -247,9 +281,11 @@ def _diagnosed(scored: Scored) -> pa.Array:
     return _as_struct(found, _DIAGNOSIS)
 
 
-@applies_fit(WITH_RESIDUALS, ROW, RESPONSE, ROW_WEIGHT, ROW_EXPOSURE, then=_diagnosed, returns=Struct(_DIAGNOSIS))
+@applies_fit(
+    WITH_RESIDUALS, ROW, OWN_Y, ROW_WEIGHT, ROW_EXPOSURE, OWN_POSITIVE, then=_diagnosed, returns=Struct(_DIAGNOSIS)
+)
 def diagnose(
-    model: Stored, row: list[Column], y: list[Column], weight: list[Column], exposure: list[Column]
+    model: Stored, row: list[Column], y: list[Column], weight: list[Column], exposure: list[Column], positive: object
 ) -> Scorer | None:
     """How far one of a regression's own rows lies from the fit, and how much it sways it.
 
@@ -264,6 +300,8 @@ def diagnose(
     if (fitted := WITH_RESIDUALS.fitted(model)) is None:
         return None
     _require_weight(model, weight)
+    if positive is None and model.has("has_positive") and model.flag("has_positive"):
+        raise WrongCall("model was fitted with a positive class, so pass the same, as in positive := 'yes'.")
     if fitted.has_exposure and not exposure:
         raise WrongCall("model was fitted with an exposure, so pass each row's, as in exposure := years.")
     if exposure and fitted.link != Link.LOG:
@@ -273,5 +311,7 @@ def diagnose(
     fit = _Diagnosis(
         _rows(fitted, fitted.leverage_root(), row, weight), y[0].index, exposure[0].index if exposure else -1
     )
-    figures = _Figures(fitted.family, fitted.has_deviance_residuals, fitted.dispersion, fitted.theta, fitted.rank)
+    figures = _Figures(
+        fitted.family, fitted.outcomes, fitted.has_deviance_residuals, fitted.dispersion, fitted.theta, fitted.rank
+    )
     return _for_diagnosis(fit, width=5).with_notes(figures)

@@ -21,8 +21,8 @@ _WIDTH = 100
 MODEL = WholeModel("model", can=Kind, doc="A stored model.")
 
 
-def _description_of(stored: Stored) -> Description:
-    model = MODEL.load(stored)
+def _description_of(model: Kind) -> Description:
+    stored = model.stored
     description = (
         model.describe() if model.is_fitted else Description(model.title, notes=["Nothing could be estimated."])
     )
@@ -38,17 +38,19 @@ def _rows_used(model: Stored) -> list[str]:
     return [f"{as_text(used)} {'row' if used == 1 else 'rows'} used{dropped}"]
 
 
-def _heading(model: Stored, description: Description) -> list[str]:
-    has_formula = isinstance(MODEL.load(model), TakesFormula) and model.has("formula")
-    formula = [f"Formula: {as_text(model.text('formula'))}"] if has_formula else []
-    return [description.title, *formula, *_rows_used(model)]
+def _heading(model: Kind, description: Description) -> list[str]:
+    stored = model.stored
+    has_formula = isinstance(model, TakesFormula) and stored.has("formula")
+    formula = [f"Formula: {as_text(stored.text('formula'))}"] if has_formula else []
+    return [description.title, *formula, *_rows_used(stored)]
 
 
 def _measures(description: Description) -> dict[str, str]:
     return {name: as_text(value) for name, value in description.measures.items() if not np.isnan(value)}
 
 
-def _summary(model: Stored) -> str:
+def _summary(stored: Stored) -> str:
+    model = MODEL.load(stored)
     description = _description_of(model)
     measures = [f"{name}={value}" for name, value in _measures(description).items()]
     paragraphs = [
@@ -61,7 +63,8 @@ def _summary(model: Stored) -> str:
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
-def _parts(model: Stored) -> str:
+def _parts(stored: Stored) -> str:
+    model = MODEL.load(stored)
     description = _description_of(model)
     parts = {
         "heading": _heading(model, description),

@@ -49,9 +49,8 @@ def with_ties(time: np.ndarray, groups: Segments | None = None) -> np.ndarray:
     distinct = time[order[is_distinct]]
     lists = groups.where(is_distinct)
     medians = distinct[lists.starts[:-1] + lists.sizes // 2]
-    typical = np.minimum(
-        lists.sums(distinct / lists.spread(lists.sizes)), 10 * medians
-    )  # so that a wild time ties none
+    means = lists.sums(distinct / lists.spread(lists.sizes))
+    typical = np.minimum(means, 10 * medians)  # so that a wild time ties none
     is_new = np.diff(distinct, prepend=-np.inf) > lists.spread(np.where(has_fractions, _ROUNDING * typical, 0))
     is_new[lists.starts[:-1]] = True
     if is_new.all():

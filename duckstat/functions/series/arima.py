@@ -232,6 +232,13 @@ def _frame_of(model: Stored, regressors: list[str]) -> Frame | None:
     return Frame(Frame.of_numbers(model.names("regressors")).layout, [], dates=[] if is_old else None)
 
 
+def _require_levels(frame: Frame) -> None:
+    formula = frame.layout.formula
+    for number, term in enumerate(formula.terms):
+        if number not in frame.formula_term:
+            raise CannotFit(f"The predictor {formula.name_of(term)} has only one level. Leave it out.")
+
+
 class ArimaModel(SeriesModel, TakesFormula):
     title = "ARIMA"
     forecaster = Arima
@@ -270,8 +277,8 @@ def arima(
 
     def fit(steps: Steps) -> Arima:
         frame = steps.frame
-        if frame and len(set(frame.formula_term)) < len(frame.layout.formula.terms):
-            raise CannotFit("A predictor has only one level. Leave it out.")
+        if frame:
+            _require_levels(frame)
         named = list(zip(frame.terms, steps.predictors, strict=True)) if frame else []
         for name, values in named:
             if np.array_equal(values, steps.y, equal_nan=True) and np.nanstd(values) > 0:

@@ -67,6 +67,14 @@ def test_a_regressions_terms_are_those_of_its_formula_from_the_average_row(con):
     assert_close(found[0]["base"], data["y"].mean())
 
 
+@pytest.mark.parametrize("fit", ["logistic(yes", "glm(yes::INT", "cox(i, yes"])
+def test_a_separated_level_does_not_move_the_average_row(con, fit):
+    rows = "SELECT i, sin(i) AS x, ['a', 'b', 'c'][i % 3 + 1] AS kind, kind < 'c' AND i * i % 7 < 3 AS yes"
+    con.execute(f"CREATE TABLE t AS {rows} FROM range(300) r(i)")
+    terms = pd.DataFrame(each(con, f"contributions((SELECT {fit}, struct_pack(x, kind)) FROM t), t).terms"))
+    assert_close(terms[terms.index % 3 < 2].mean().tolist(), [0.0, 0.0], abs=1e-9)
+
+
 def test_a_regression_of_format_2_is_still_measured_from_zero(con):
     con.read_parquet(str(Path(__file__).with_name("stored_models_2.parquet"))).create("t")
     assert_close(*one(con, "(contributions(ols, new).base, ols.coefficients[1].estimate)"))

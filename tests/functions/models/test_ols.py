@@ -180,6 +180,27 @@ def test_clustered_errors_agree_with_r(con, weight):
     assert_close(found, {"statistic": f, "df_resid": clusters - 1, "n_clusters": clusters, "se": "cr1"}, rel=1e-7)
 
 
+@pytest.mark.parametrize("fit", ["ols(y", "glm(y"])
+def test_a_term_that_rests_on_one_cluster_has_no_error(con, fit):
+    """Shops 0 and 1 are clusters by themselves, and the others are split. So the variance of the first two is 0."""
+    con.execute("CREATE TABLE t AS SELECT i, i % 4 AS shop, 5 + i * i % 7 AS y FROM range(400) r(i)")
+    model = f"{fit}, t, formula := 'factor(shop)', cluster := if(shop < 2, shop, i))"
+    coefficients, summary = one(con, f"({model}.coefficients, model_summary({model}))")
+    assert [each is None for each in field(coefficients, "p_value")] == [True, True, False, False]
+    assert "and so have no error: intercept, shop=1." in summary.replace("\n", " ")
+    assert "   F " not in summary
+
+
+@pytest.mark.parametrize("errors", ["se := 'hc0'", "cluster := i"])
+def test_a_wild_value_leaves_other_levels_their_errors_or_none(con, errors):
+    con.execute("CREATE TABLE t AS SELECT i, i % 3 AS shop, sin(i * i) AS y FROM range(300) r(i)")
+    rows = con.sql("FROM t WHERE shop < 2").df()
+    expected = sm.OLS(rows.y, sm.add_constant(rows.shop)).fit(cov_type="HC0").bse
+    for wild, kept in ((99_999, expected), (1e10, [None, None])):
+        found = one(con, f"ols(if(i = 2, {wild}, y), t, formula := 'factor(shop)', {errors}).coefficients")
+        assert_close(field(found, "std_error")[:2], kept, rel=0.01)
+
+
 def test_a_cluster_may_span_blocks_of_rows(con):
     random = np.random.default_rng(0)
     g, x = random.choice(5, 90_000, p=[0.7, 0.1, 0.1, 0.05, 0.05]), random.normal(size=90_000)

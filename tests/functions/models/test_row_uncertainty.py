@@ -118,6 +118,19 @@ def test_diagnose_of_a_glm_agrees_with_r(con, fit, outcome, model, se):
     assert_close(table(found, "residual std_residual leverage cooks_distance"), expected, rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("y", "positive"), [("(Temp <= 80)::INT", "0"), ("Temp <= 80", "false"), ("if(Temp > 80, 'hot', 'mild')", "'hot'")]
+)
+def test_diagnose_takes_the_positive_class_of_its_model(con, y, positive):
+    load_data(con, "airquality")
+    model = f"(SELECT logistic({y}, struct_pack(Wind), positive := {positive}) FROM t)"
+    with pytest.raises(duckdb.Error, match="positive :="):
+        each(con, f"diagnose({model}, t, {y})")
+    found = each(con, f"diagnose({model}, t, {y}, positive := {positive}).residual")
+    expected = r("airquality", "head(residuals(glm(Temp > 80 ~ Wind, binomial, d, control = exact)), 12)")
+    assert_close(found[:12], expected, rel=1e-6)
+
+
 def test_each_row_is_diagnosed_by_its_own_model(con):
     """Their kinds and families differ, and one has no fit."""
     load_data(con, "airquality")
@@ -140,6 +153,8 @@ def test_slips(con):
         f"diagnose({ols(', weight := Day')}, t, Ozone)": "was fitted with weights",
         "diagnose((SELECT glm(Temp, struct_pack(Wind), exposure := Day) FROM t), t, Temp)": "fitted with an exposure",
         "diagnose((SELECT ols(Temp, struct_pack(Wind)) FROM t), t, Temp, exposure := Day)": "has no log link",
+        "diagnose((SELECT logistic(Day > 9, struct_pack(Wind)) FROM t), t, Month)": "y is 5, but must be 0 or 1",
+        "diagnose((SELECT glm(Day, struct_pack(Wind)) FROM t), t, -Month)": "y is -5, but must be 0 or more",
         "predict_interval((SELECT ridge(Temp, struct_pack(Wind)) FROM t), t)": "must be from glm, logistic or ols",
         f"predict_interval({old}, {{a: 1, region: 'east', b: 1, c: 1}})": "by an earlier release. Fit it again",
     }.items():

@@ -34,10 +34,18 @@ def test_it_shows_rows_terms_ratios_and_measures(con):
             "logistic(status = 2, t, formula := 'factor(ph_ecog)')",
             "Separated, so without a finite estimate: ph_ecog=3.",
         ),
-        ("logistic(status = 2, t, formula := 'factor(ph_ecog, 3) + age')", "reference level ph_ecog=3 seems to have"),
+        ("logistic(status = 2, t, formula := 'factor(ph_ecog, 3) + age')", "reference level ph_ecog=3 seems to be"),
         (
             "cox(time, status = 2 AND ph_ecog > 0, t, 'factor(ph_ecog) * age')",
-            "reference level ph_ecog=0 seems to have",
+            "reference level ph_ecog=0 seems to be",
+        ),
+        ("cox(time, true, {early: -time})", "The predictors separate the outcomes"),
+        ("ols(time, {x: 0}, intercept := false)", "every term is 0"),
+        ("glm(time, {x: 0}, formula := '0 + x')", "every term is 0"),
+        ("glm(time, struct_pack(age), 'gamma') FILTER (rowid < 2)", "no more rows than terms"),
+        (
+            "logistic(age + 9 * sex > 75 OR age + 9 * sex = 75 AND time > 200, t, formula := 'age + factor(sex)')",
+            "Merge rare levels, or leave",
         ),
         ("cox(time, false, struct_pack(age))", "There are no events"),
         ("ols(time, {age: NULL::INT})", "Each lacks a value that is needed"),
@@ -54,7 +62,7 @@ def test_it_shows_rows_terms_ratios_and_measures(con):
 )
 def test_it_says_what_could_not_be_estimated_and_why(con, fit, shown):
     load_data(con, "lung")
-    assert shown in one(con, f"model_summary({fit})")
+    assert shown in one(con, f"model_summary({fit})").replace("\n", " ")
 
 
 @pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("stored_*.parquet")), ids=lambda path: path.stem)

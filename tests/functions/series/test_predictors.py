@@ -93,7 +93,7 @@ def test_each_series_has_its_own_levels(con):
     con.execute("UPDATE s SET kind = CASE i // 40 WHEN 0 THEN 'one' WHEN 1 THEN least(kind, 'mid') ELSE kind END")
     model = "arima(y, i, 1, 0, 0, [0, 0, 0], predictors := struct_pack(kind))"
     found = con.execute(f"SELECT {model}.regressors, {model}.note FROM s GROUP BY i // 40 ORDER BY i // 40").fetchall()
-    one_level = "A predictor has only one level. Leave it out."
+    one_level = "The predictor kind has only one level. Leave it out."
     assert found == [(None, one_level), (["kind=mid"], None), (["kind=mid", "kind=top"], None)]
 
 

@@ -1,4 +1,4 @@
-"""Models and states that were stored in format 3. `rows` has the made-up rows of their fits. Never regenerate the file."""
+"""Models and states of format 3. `rows` has the made-up rows of their fits. Never regenerate the file."""
 
 from pathlib import Path
 
@@ -18,10 +18,9 @@ from tests.support import assert_close, each, field, one
 
 @pytest.fixture
 def rows(con):
-    con.read_parquet(str(Path(__file__).with_name("stored_models_3.parquet"))).create("saved")
-    con.execute(
-        "CREATE TABLE t AS SELECT * REPLACE (pair::DOUBLE[2] AS pair) FROM (SELECT unnest(row) FROM (SELECT unnest(rows) AS row FROM saved))"
-    )
+    con.read_parquet(str(Path(__file__).with_name("stored_format_3.parquet"))).create("saved")
+    con.execute("CREATE TABLE t AS SELECT unnest(rows, recursive := true) FROM saved")
+    con.execute("ALTER TABLE t ALTER pair TYPE DOUBLE[2]")
     return con.sql("SELECT *, day - DATE '1970-01-01' AS days, pair[1] AS first, pair[2] AS second FROM t").df()
 
 
@@ -37,6 +36,8 @@ def test_a_regression_on_text_a_date_and_an_array(con, rows):
     assert one(con, "feature_importance(linear)[1].term", "saved") == "x"
     with pytest.raises(duckdb.InvalidInputException, match="day is BIGINT, but was fitted as a date"):
         scored(con, "predict({}, struct_update(t, day := i))", "linear")
+    with pytest.raises(duckdb.InvalidInputException, match="day is VARCHAR, but was fitted as a date"):
+        scored(con, "predict({}, struct_update(t, day := '2024-01-01'))", "linear")
 
 
 def test_the_leverages_of_likelihood_models(con, rows):
