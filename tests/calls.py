@@ -110,7 +110,7 @@ class SampleCall:
         a, b, label = (self._draws[pool] for pool in ("number", "number", "label"))
         given = self.arguments if _is_required(predictors) else self.options
         given[predictors.name] = f"struct_pack({a}, {b}, {label})"
-        self.options["formula"] = f"'{a} * factor({label}) + {b}'"
+        self.options["formula"] = f"'{predictors.sample_formula.format(a=a, b=b, label=label)}'"
 
     def _argument(self, parameter):
         if isinstance(parameter, Fit | NumberFields):

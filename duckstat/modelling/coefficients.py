@@ -13,7 +13,7 @@ from duckstat.modelling.coding import Coding
 from duckstat.modelling.formula import Formula
 from duckstat.modelling.frame_batches import FrameBatch
 from duckstat.numerics.inference import Fields, estimate_test
-from duckstat.numerics.matrices import times_vectors
+from duckstat.numerics.matrices import diagonals, times_vectors
 from duckstat.numerics.newton import Curvature
 from duckstat.runtime.threads import interruptible
 
@@ -22,6 +22,7 @@ ESTIMATES = Table("term estimate")
 TESTED = Table("term estimate std_error statistic p_value ci_low ci_high")
 SEPARATION = Struct(separated=List(VARCHAR), stand_ins=List(DOUBLE))
 TERM_MOMENTS = Struct(term_means=List(DOUBLE), contribution_sds=List(DOUBLE))
+_LEFT_BY_ROUNDING = 1e-14  # of a variance from which a part is taken
 
 
 def coefficient_table(frames: FrameBatch, columns: Fields, has_intercept: bool | None = None) -> Lists:
@@ -55,7 +56,7 @@ def contribution_sds(
     """For each of the formula's terms, the standard deviation of what it adds.
 
     Whatever of an interaction its own lower terms could fit counts as theirs. So neither the origin of a number nor the
-    choice of a reference level matters.
+    choice of a reference level matters. It is NaN if the covariances have too few digits to tell.
     """
     terms = list(map(set, formula.terms))
     slopes = slopes.copy()
@@ -69,7 +70,8 @@ def contribution_sds(
             if len(lower):
                 fitted, gain = Curvature.of(covariances[:, lower[:, None], lower]).step(with_each[:, lower])
                 slopes[:, lower] += fitted
-                variances[:, number] -= 2 * gain
+                left = variances[:, number] - 2 * gain
+                variances[:, number] = np.where(left < _LEFT_BY_ROUNDING * variances[:, number], np.nan, left)
     return np.sqrt(np.maximum(variances, 0))
 
 
@@ -83,7 +85,10 @@ def term_moments(
     """The fields `TERM_MOMENTS`, from the means and covariances of the terms without the intercept."""
     has_fit = ~np.isnan(estimates).all(axis=1)
     formula_term = np.array(coding.formula_term, np.int64)
-    sds = contribution_sds(coding.layout.formula, formula_term, np.nan_to_num(estimates[:, 1:]), covariances)
+    slopes = np.nan_to_num(estimates[:, 1:])
+    sds = contribution_sds(coding.layout.formula, formula_term, slopes, covariances)
+    has_underflowed = (diagonals(covariances) < 1e-300) & (np.abs(means) < 1e-140) & (slopes != 0)
+    sds[has_underflowed.any(axis=1) | ~np.isfinite(covariances).all(axis=(1, 2))] = np.nan
     if is_separated is not None:
         groups, terms = np.nonzero(is_separated[:, 1:])
         sds[groups, formula_term[terms]] = np.nan

@@ -114,6 +114,8 @@ def _check_size(layout: Layout, variables: list[Column]) -> None:
 class Predictors(Columns):
     """A STRUCT of columns, bound as `Terms`. With a formula, only the columns that it names are read."""
 
+    sample_formula: str = "{a} * factor({label}) + {b}"  # for the common tests
+
     takes_dates: bool = True
 
     def boolean_needs_levels(self, call: Call, layout: Layout, place: int) -> bool:

@@ -94,6 +94,11 @@ class Regression(Explains, WeighsTerms, TakesFormula):
             raise WrongCall("model.contribution_sds is absent, as in a regression of an earlier release. Fit it again.")
         formula = self.frame.layout.formula
         sds = self.stored.vector("contribution_sds", len(formula.terms), NOT_NEGATIVE, gaps=True)
+        separated = {
+            own for own, name in zip(self.frame.formula_term, self.frame.terms, strict=True) if name in self.separated
+        }
+        if not separated.issuperset(np.flatnonzero(np.isnan(sds))):  # one was lost to rounding, so no share is known
+            sds[:] = np.nan
         return dict(zip(map(formula.name_of, formula.terms), sds.tolist(), strict=True))
 
     @property

@@ -96,13 +96,6 @@ def classic_covariance(bread: np.ndarray, sd: np.ndarray, df: np.ndarray) -> Cov
     return Covariance(bread * sd[:, None, None], df, np.empty((0, bread.shape[1])), np.empty(0, np.int64))
 
 
-def _is_rounding(errors: np.ndarray, bread: np.ndarray, rows: ScoredRows) -> np.ndarray:
-    """An estimate that rests on one cluster, or on one row, has scores that add up to 0 whatever the noise is."""
-    groups = rows.x.groups
-    noise = np.sqrt(groups.sums(rows.scores**2) / groups.sums(rows.weights))
-    return errors < _LEFT_BY_ROUNDING * column_lengths(bread) * noise[:, None]
-
-
 def robust_covariance(
     bread: np.ndarray,
     rows: ScoredRows,
@@ -128,13 +121,17 @@ def robust_covariance(
 
     is_finite = (np.isfinite(meat.squares) & np.isfinite(bread)).all(axis=(1, 2))
     roots = np.full(bread.shape, np.nan)
-    roots[is_finite] = lower_triangular(root(meat.squares[is_finite]) @ bread[is_finite])
+    roots[is_finite] = lower_triangular(
+        root(meat.squares[is_finite]) * scales[is_finite, None, None] @ bread[is_finite]
+    )
     owners = meat.self_fitting_owners
     influence = np.empty_like(meat.self_fitting)
     apply_own(np.ascontiguousarray(bread.mT), meat.self_fitting, owners, influence)
     influence[np.abs(influence) <= 1e-8 * column_lengths(bread)[owners]] = 0
-    is_rounding = _is_rounding(column_lengths(roots), bread, rows)
-    roots *= (scales * np.sqrt(correction))[:, None, None]
+    # An estimate that rests on one cluster, or on one row, has scores that add up to 0 whatever the noise is.
+    noise = scales * np.sqrt(groups.sums(rows.scores**2)) / np.sqrt(groups.sums(rows.weights))
+    is_rounding = column_lengths(roots) < _LEFT_BY_ROUNDING * column_lengths(bread) * noise[:, None]
+    roots *= np.sqrt(correction)[:, None, None]
     return Covariance(roots, df if is_least_squares else np.full(len(n), np.inf), influence, owners, is_rounding)
 
 

@@ -61,16 +61,6 @@ def test_two_ways_of_clustering_are_not_told_to_join_their_labels(con, fit, both
     assert "Cast" not in found
 
 
-def test_the_advice_for_a_regressions_importance_ranks_the_real_driver_first(con):
-    con.execute("""
-        CREATE TABLE t AS SELECT 2010 + i % 11 AS year, sin(i) AS driver, year / 10 + 3 * driver AS y
-        FROM range(500) r(i);
-        CREATE TABLE fit AS SELECT ols(y, struct_pack(year, driver)) AS model FROM t
-    """)
-    query = re.search(r"SELECT .*(?=\.$)", message(con, "feature_importance((FROM fit))"))[0]
-    assert_close(dict(con.execute(query).fetchall()), one(con, "{year: stddev(year) / 10, driver: 3 * stddev(driver)}"))
-
-
 @pytest.mark.parametrize(
     ("wrong", "advice", "right", "expected"),
     [

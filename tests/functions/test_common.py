@@ -377,7 +377,10 @@ FREQUENCY_WEIGHTED = [each for each in WEIGHTED if has_meaning(each, vocabulary.
 @over([each for each in FREQUENCY_WEIGHTED if each.name != "logistic"])  # whose `df_resid` counts rows, as in R
 def test_a_frequency_of_two_is_a_repeated_row(con, call):
     repeated = "(FROM sample, range(3) r(copy) WHERE copy <= i % 3)"
-    assert_same(one(con, call.sql(weight="1 + i % 3"), "sample"), one(con, call.sql(weight="1"), repeated))
+    expected = one(con, call.sql(weight="1"), repeated)
+    if isinstance(expected, dict) and "kind" in expected:  # a model's n counts rows
+        expected["n"] = one(con, "count(*)", "sample")
+    assert_same(one(con, call.sql(weight="1 + i % 3"), "sample"), expected)
 
 
 @over(WEIGHTED)

@@ -60,6 +60,8 @@ def test_scaling(con, call):
 def test_shifting(con, call):
     plain, near, further, far = (result(con, call, f"{{}} + {offset}") for offset in (0, 64, 1024, 2**32))
     for path, value in plain.items():
+        if path.startswith(".contribution_sds") and path not in far:  # an interaction's may be lost, and is then NULL
+            continue
         for share in (0, 1):
             if math.isclose(near[path], value + 64 * share) and math.isclose(further[path], value + 1024 * share):
                 assert far.get(path) == pytest.approx(value + 2**32 * share, rel=1e-12 if share else 1e-6), path

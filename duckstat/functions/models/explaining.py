@@ -72,7 +72,8 @@ def feature_importance(_: np.ndarray, model: DistinctFits) -> list[Rows | None]:
     In trees it is the share of the loss that the predictor's splits removed, which flatters a predictor with many
     values. In a regression, `sgd` and `multinomial` it goes by the standard deviation of what the predictor adds, on
     the scale of the link. An interaction gets only what its own lower terms cannot fit. A term that is `separated` has
-    no finite share, so it comes first, with NULL. All are NULL if the model is a constant.
+    no finite share, so it comes first, with NULL. All are NULL if the model is a constant, or if a number in an
+    interaction lies over ten million standard deviations from 0. Centre such a number.
 
     Example:
         SELECT feature_importance(decision_tree(3 * a + b, struct_pack(a, b), max_depth := 4))

@@ -51,7 +51,10 @@ class _Features(Predictors):
 
 
 FEATURES = _Features(
-    "predictors", labels="text and BOOLEAN", doc="A STRUCT of columns. Text, ENUM and BOOLEAN have levels."
+    "predictors",
+    labels="text and BOOLEAN",
+    sample_formula="{a} + factor({label}) + {b}",
+    doc="A STRUCT of columns. Text, ENUM and BOOLEAN have levels.",
 )
 _NO_VARIANCE = "A number never varies within some class, so no row can be scored. Raise var_smoothing above 0."
 SMOOTHING = Constant(

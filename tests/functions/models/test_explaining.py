@@ -75,6 +75,18 @@ def test_a_separated_level_does_not_move_the_average_row(con, fit):
     assert_close(terms[terms.index % 3 < 2].mean().tolist(), [0.0, 0.0], abs=1e-9)
 
 
+@pytest.mark.parametrize("offset", [2000, 1e5, 2**32])
+def test_the_origin_of_a_number_moves_no_share_or_makes_all_null(con, offset):
+    rows = "(SELECT sin(i) + {} AS x, i % 2 = 0 AS f, sin(i) * (1 + f::INT) + cos(i * i) AS y FROM range(200) r(i)) t"
+    near, far = (
+        one(con, "feature_importance(ols(y, t, formula := 'x * f'))", rows.format(each)) for each in (0, offset)
+    )
+    if offset < 1e7:
+        assert_close(far, near, rel=1e-4)
+    else:
+        assert [each["estimate"] for each in far] == [None] * 3
+
+
 def test_a_regression_of_format_2_is_still_measured_from_zero(con):
     con.read_parquet(str(Path(__file__).with_name("stored_models_2.parquet"))).create("t")
     assert_close(*one(con, "(contributions(ols, new).base, ols.coefficients[1].estimate)"))

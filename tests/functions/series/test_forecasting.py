@@ -143,7 +143,7 @@ def test_an_edited_model_gives_a_forecast_or_a_clear_error(con, name):
 
 
 def test_predict_and_forecast_name_each_other(con):
-    with pytest.raises(duckdb.BinderException, match="Use forecast"):
+    with pytest.raises(duckdb.InvalidInputException, match="Use forecast"):
         one(con, "predict(arima(i, i), {x: 1})", "range(9) t(i)")
     with pytest.raises(duckdb.BinderException, match="such as ets returns"):
         one(con, "forecast(ols(i, {x: i}), 3)", "range(9) t(i)")
@@ -159,6 +159,10 @@ def test_order_threads_and_the_kind_of_gap_change_nothing(con, call):
     grouped = one(con, "list(result ORDER BY k)", f"(SELECT k, {call} AS result FROM t GROUP BY k)")
     con.execute("SET threads = 1")
     alone = [one(con, call, f"(FROM t WHERE k = {k} AND x1 IS NOT NULL ORDER BY hash(i))") for k in range(3)]
+    for model in grouped:
+        if isinstance(model, dict) and "n_missing" in model:
+            assert model["n_missing"] == 11
+            model["n_missing"] = 0
     assert grouped == alone
     assert call.name == "anomalies" or floats(alone)
 

@@ -62,12 +62,17 @@ def test_what_cannot_be_fitted_says_why(con, columns, reason):
     assert reason in one(con, f"factor_analysis(struct_pack({columns}), 1).note")
 
 
+def test_predict_names_the_function_that_applies_it(con):
+    load_predictors(con)
+    with pytest.raises(duckdb.InvalidInputException, match="Use factor_analysis_apply"):
+        one(con, "predict(factor_analysis(struct_pack(a, b, c), 1), {a: 1})")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         ("factor_analysis(struct_pack(a, b), 1)", "3 columns or more"),
         ("factor_analysis(struct_pack(a, b, c, y), 2)", "4 columns can determine at most 1"),
-        ("predict(factor_analysis(struct_pack(a, b, c), 1), {a: 1})", "Use factor_analysis_apply"),
     ],
 )
 def test_a_wrong_call_fails_at_once(con, call, message):
