@@ -96,6 +96,21 @@ def classic_covariance(bread: np.ndarray, sd: np.ndarray, df: np.ndarray) -> Cov
     return Covariance(bread * sd[:, None, None], df, np.empty((0, bread.shape[1])), np.empty(0, np.int64))
 
 
+def _near_one(rows: ScoredRows) -> tuple[ScoredRows, np.ndarray]:
+    """With scores and weights whose squares stay in a double's range, and the factor that each group's errors lose."""
+    groups = rows.x.groups
+    scores, weights = (groups.maxima(np.abs(each)) for each in (rows.scores, rows.weights))
+    scores[~(scores > 0)] = 1
+    weights[~(weights > 0)] = 1
+    scaled = replace(
+        rows,
+        scores=rows.scores / groups.spread(scores),
+        weights=rows.weights / groups.spread(weights),
+        inverse_root=rows.inverse_root * np.sqrt(weights)[:, None, None],
+    )
+    return scaled, scores / np.sqrt(weights)
+
+
 def robust_covariance(
     bread: np.ndarray,
     rows: ScoredRows,
@@ -107,9 +122,7 @@ def robust_covariance(
     """With clusters it is CR1, with Stata's corrections. Only least squares is tested by t."""
     groups = rows.x.groups
     n = groups.sizes
-    scales = groups.maxima(np.abs(rows.scores))  # kept out of the squares, which they could take past a double's range
-    scales[~(scales > 0)] = 1
-    rows = replace(rows, scores=rows.scores / groups.spread(scales))
+    rows, scales = _near_one(rows)
     if clusters is None:
         meat = heteroskedastic(rows, leverage_power={"hc2": 0.5, "hc3": 1}.get(se, 0))
         correction = ratio(n, df_resid) if se == "hc1" else np.ones(len(n))
@@ -129,7 +142,7 @@ def robust_covariance(
     apply_own(np.ascontiguousarray(bread.mT), meat.self_fitting, owners, influence)
     influence[np.abs(influence) <= 1e-8 * column_lengths(bread)[owners]] = 0
     # An estimate that rests on one cluster, or on one row, has scores that add up to 0 whatever the noise is.
-    noise = scales * np.sqrt(groups.sums(rows.scores**2)) / np.sqrt(groups.sums(rows.weights))
+    noise = scales * np.sqrt(groups.sums(rows.scores**2) / groups.sums(rows.weights))
     is_rounding = column_lengths(roots) < _LEFT_BY_ROUNDING * column_lengths(bread) * noise[:, None]
     roots *= np.sqrt(correction)[:, None, None]
     return Covariance(roots, df if is_least_squares else np.full(len(n), np.inf), influence, owners, is_rounding)
