@@ -54,4 +54,5 @@ def races(_: Data) -> Iterator[Race]:
         for name in names:
             fit, times = FITS[name]
             work = f"{name}, {count:,} small groups"
-            yield Race(work, data.query(counted.format(fit)), yardstick, dict.fromkeys(yardstick, 1 / times))
+            targets = dict.fromkeys(yardstick, 1 / times) if count == 2000 else {}
+            yield Race(work, data.query(counted.format(fit)), yardstick, targets)

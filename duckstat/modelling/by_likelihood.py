@@ -34,6 +34,7 @@ from duckstat.modelling.standard_errors import (
 from duckstat.numerics.families import Family
 from duckstat.numerics.inference import Fields, if_positive, ratio
 from duckstat.numerics.likelihood import Estimates, maximum_likelihood
+from duckstat.numerics.matrices import diagonals
 from duckstat.numerics.sandwich import ScoredRows
 from duckstat.numerics.separation import SEPARATED_ETA
 from duckstat.numerics.standardizing import Standardized, standardized_parts
@@ -155,6 +156,13 @@ def moments_of_terms(rows: FramedRows, is_separated_row: np.ndarray) -> tuple[np
     return means, covariances
 
 
+def _bread(inverse_root: np.ndarray, to_units: np.ndarray, has_values: np.ndarray) -> np.ndarray:
+    """The root of the covariance in the terms' own units, or NaN if a column of it is too small for a double."""
+    bread = inverse_root @ to_units.mT
+    has_underflowed = (diagonals(inverse_root) != 0) & (np.abs(diagonals(bread)) < np.finfo(float).tiny)
+    return np.where((has_values & ~has_underflowed.any(axis=1))[:, None, None], bread, np.nan)
+
+
 def _notes(fit: Estimates, df: np.ndarray) -> pa.Array:
     is_separated = fit.is_separated.any(axis=1)
     has_no_estimate = ~fit.has_values | (fit.is_collinear | fit.is_separated).all(axis=1)
@@ -177,7 +185,7 @@ def _likelihood_fields(
     std_errors = np.full(fit.values.shape, np.nan)
 
     if fit.inverse_root is not None:  # which a penalized fit lacks
-        bread = np.where(fit.has_values[:, None, None], fit.inverse_root @ terms.to_units.mT, np.nan)
+        bread = _bread(fit.inverse_root, terms.to_units, fit.has_values)
         if is_robust:
             scores = family.at(fit.eta)[1]
             no_origin = np.zeros(fit.values.shape)

@@ -4,6 +4,7 @@ Rows that are separated are set aside. The others then decide every term that ta
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -57,6 +58,10 @@ class _Problem:
         groups = self.x.groups.where(is_kept)
         return type(self)(self.x.of_rows(rows, groups), self.family.of_rows(rows, groups), self.penalty)
 
+    @cached_property
+    def unweighted(self) -> Curvature:
+        return curvature_of(self.x, np.ones(len(self.x)))
+
     def at(self, estimates: np.ndarray) -> "_Point":
         eta = self.x.times(estimates)
         log_likelihood, scores, weights = self.family.at(eta)
@@ -87,10 +92,6 @@ class _Point:
         grams, gradient = x.products(self.weights, self.scores, centers)
         grams[:, range(x.width), range(x.width)] += penalty
         return gradient - penalty * self.estimates, Curvature.of(grams, centers)
-
-
-def _unweighted(x: TermMatrix) -> Curvature:
-    return curvature_of(x, np.ones(len(x)))
 
 
 def _separating_directions(step: Step[_Point], is_doubtful: np.ndarray) -> np.ndarray:
@@ -133,6 +134,8 @@ def _climb(start: _Point) -> _Summit:
         if may_separate:
             is_drifting = (step.gain < _NEARLY_FITTED) & (moves > np.maximum(last_moves[places] / 2, 1e-4))
             is_stuck = is_last & (step.curvature.rank < x.width)
+            if is_stuck.any():
+                is_stuck &= _lost_rank(step)
             directions[places] = _separating_directions(step, is_drifting | is_stuck)
         last_moves[places] = moves
         return is_last | ~np.isnan(directions[places, 0])
@@ -169,16 +172,17 @@ def _start(problem: _Problem, given: np.ndarray | None = None) -> _Point:
     is_sampled[::_SAMPLE_STEP] = True
     sample = replace(problem.where(is_sampled), penalty=problem.penalty / _SAMPLE_STEP)
     summit = _climb(sample.at(constant.estimates))
-    if summit.is_reached.all() and ((rough := problem.at(summit.last.point.estimates)).value > constant.value).all():
-        return rough
-    return constant
+    is_far_out = np.abs(summit.directions) > 0.5  # as is a rare level that has only one outcome in the sample
+    rough = problem.at(np.where(is_far_out, constant.estimates, summit.last.point.estimates))
+    has_ended = summit.is_reached | is_far_out.any(axis=1)
+    return rough if (has_ended & (rough.value > constant.value)).all() else constant
 
 
 def _lost_rank(step: Step[_Point]) -> np.ndarray:
     """Whether a column was skipped that is collinear only among the rows which still carry weight."""
     if step.curvature.is_kept.all():
         return np.zeros(len(step.gain), bool)
-    return step.curvature.rank < _unweighted(step.point.problem.x).rank
+    return step.curvature.rank < step.point.problem.unweighted.rank
 
 
 def _maximize_with_penalty(problem: _Problem, to_units: np.ndarray) -> Estimates:
@@ -186,7 +190,7 @@ def _maximize_with_penalty(problem: _Problem, to_units: np.ndarray) -> Estimates
     values = np.where(is_reached[:, None], last.point.estimates + last.change, np.nan)
     # A penalty too slight to show in the curvature still chooses among equal fits.
     if len(places := np.flatnonzero(is_reached & (last.curvature.rank < problem.x.width))):
-        flat = _unweighted(problem.x[places]).flat_directions()
+        flat = problem[places].unweighted.flat_directions()
         for group, directions in interruptible(zip(places, flat, strict=True)):
             directions = directions[:, directions.any(axis=0)]
             root = np.sqrt(problem.penalty[group])
@@ -229,7 +233,7 @@ def _deciding_rows(step: Step[_Point]) -> Curvature:
     """Of the rows that decide the estimates. Rows that are fitted too well to move a step are as good as separated."""
     x = step.point.problem.x
     if not (lost_rank := _lost_rank(step)).any():
-        return _unweighted(x)
+        return step.point.problem.unweighted
     is_uncertain = (step.point.problem.family.side == 0) | (np.abs(step.point.scores) > _CERTAIN)
     return curvature_of(x, is_uncertain | ~x.groups.spread(lost_rank))
 
@@ -271,7 +275,7 @@ def _maximize(problem: _Problem, to_units: np.ndarray, start: np.ndarray | None)
     is_collinear = np.zeros(values.shape, bool)
     is_separated = np.zeros(values.shape, bool)
     if len(places := np.flatnonzero(~is_reached | (last.curvature.rank < x.width))):
-        of_all_rows = _unweighted(x[places])
+        of_all_rows = problem[places].unweighted
         verdict = _judge_terms(
             last[places], of_all_rows, is_reached[places], is_all_separated[places], to_units[places]
         )
