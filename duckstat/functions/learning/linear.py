@@ -67,8 +67,8 @@ def _sds_of_terms(rows: Training, terms: FormulaTerms, weights: np.ndarray) -> n
     covariance = (x.T * rows.shares) @ x
     term_of_column = terms.term_of_predictor[owners_of(rows.predictors)]
     of_scores = [contribution_sds(terms.formula, term_of_column, own[None], covariance[None])[0] for own in weights]
-    of_terms = np.linalg.norm(np.nan_to_num(of_scores), axis=0) / np.bincount(terms.term_of_predictor)
-    return of_terms[terms.term_of_predictor]
+    own = terms.term_of_predictor
+    return np.linalg.norm(np.nan_to_num(of_scores), axis=0)[own] / np.bincount(own)[own]
 
 
 def linear_model(
