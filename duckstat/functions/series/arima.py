@@ -28,6 +28,7 @@ from duckstat.declare import (
 from duckstat.declare.extending import SqlType
 from duckstat.functions.series import arma
 from duckstat.functions.series.arima_fitting import MOST_STATES, constant_at, estimate
+from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.forecasters import (
     PERIOD_FIELD,
     SeriesModel,
@@ -64,6 +65,7 @@ class _Seasonal(Constants):
 
 SEASONAL = _Seasonal("seasonal", None, domain=whole_numbers(0, 5), doc="The same in seasons. [0, 0, 0] is none.")
 _MARKS_OF_TERMS = frozenset("=:([^")  # in the name of a term that is not a plain column
+_LONGEST_USUAL_SEASON = 100  # steps. The search for a longer one takes seconds.
 _NO_WEIGHT = 1e-13
 _BRIDGED = "The gaps were bridged to find the coefficients, as the exact search would take too long."
 
@@ -232,6 +234,10 @@ def _frame_of(model: Stored, regressors: list[str]) -> Frame | None:
     return Frame(Frame.of_numbers(model.names("regressors")).layout, [], dates=[] if is_old else None)
 
 
+def _usual_period(clock: Clock) -> int:
+    return clock.period if clock.period <= _LONGEST_USUAL_SEASON else 1
+
+
 def _require_levels(frame: Frame) -> None:
     formula = frame.layout.formula
     for number, term in enumerate(formula.terms):
@@ -283,6 +289,6 @@ def arima(
         for name, values in named:
             if np.array_equal(values, steps.y, equal_nan=True) and np.nanstd(values) > 0:
                 raise CannotFit(f"The predictor {name} equals y. Name the others, as in formula := 'a + b'.")
-        return fit_arima(steps.y, period or steps.clock.period, Wanted(p, d, q, seasonal), named, tests=True)
+        return fit_arima(steps.y, period or _usual_period(steps.clock), Wanted(p, d, q, seasonal), named, tests=True)
 
     return models(series, fit, predictors=predictors)

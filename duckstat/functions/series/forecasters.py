@@ -9,7 +9,7 @@ import pyarrow as pa
 from duckstat.declare import INTEGER, VARCHAR, Accumulator, Fields, Struct, TimeSeries, rows_of
 from duckstat.declare.aggregates import COUNTING
 from duckstat.declare.extending import Parameter, arrays
-from duckstat.functions.series.clocks import CLOCK
+from duckstat.functions.series.clocks import CLOCK, CLOCK_SECONDS
 from duckstat.functions.series.predictors import REGRESSORS, terms_of_series
 from duckstat.functions.series.steps import SERIES, TIME, Steps, steps_of, steps_with_terms
 from duckstat.modelling import (
@@ -79,6 +79,7 @@ def series_model(
     shape = Struct(KIND, VERSION, Struct(method=VARCHAR), "n", fields, NOTE, Struct(last_time=TIME), CLOCK)
     if REGRESSORS in parameters:
         shape = Struct(shape, "n_missing", FRAME)
+    shape = Struct(shape, CLOCK_SECONDS)
     return model(*parameters, kind=kind, state=state, returns=shape, counting=COUNTING.added_later())
 
 

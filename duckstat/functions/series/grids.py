@@ -7,16 +7,19 @@ import numpy as np
 from duckstat.declare import WrongCall, spell
 from duckstat.declare.extending import SqlType, arrays
 from duckstat.functions.series.clocks import (
+    DAY,
     Clock,
-    count_weekdays,
+    count_month_days,
     days_in_months,
     first_days,
-    is_known_zone,
+    month_days_in,
     months_of,
-    on_wall_clock,
+    nth_weekdays,
 )
+from duckstat.functions.series.opening_hours import count_weekdays, open_steps, open_weekdays
+from duckstat.functions.series.zones import as_instants, on_wall_clock
 
-_MONDAY_TO_FRIDAY = 0b1110011
+_MOST_DAYS_OF_MONTH = 10
 _MEND = "Round the times, as with date_trunc or time_bucket, and aggregate y for each."
 
 
@@ -72,30 +75,80 @@ def _monthly(clock: Clock, days: np.ndarray) -> Grid | None:
     return _grid(replace(clock, unit="month", anchor=anchor), months)
 
 
-def _has_closed_weekdays(days: np.ndarray, mask: int) -> bool:
-    """Whether more than chance explains that only the weekdays in the mask occur."""
-    if mask.bit_count() in (1, 7):
-        return False
-    chance = (mask.bit_count() / 7) ** len(days)
-    is_full = np.ptp(count_weekdays(days, mask)) < 1.25 * len(days)
-    if is_full:
-        return chance < 0.02 or (mask == _MONDAY_TO_FRIDAY and len(days) > 5)
-    return chance < 0.001 and mask.bit_count() >= 5
+def _on_weekday_of_month(clock: Clock, days: np.ndarray) -> Grid | None:
+    """Such as each first Monday, or each last Friday. Even steps of whole weeks are taken as they are."""
+    months = months_of(days)
+    if len(days) < 3 or np.ptp(days % 7) or np.gcd.reduce(np.diff(days)) > 7:
+        return None
+    weekday = int(days[0] % 7)
+    for earlier in (4, int(days[0] - first_days(months[0])) // 7):
+        if (days == nth_weekdays(months, weekday + 7 * earlier)).all():
+            return _grid(replace(clock, unit="weekday of month", anchor=weekday + 7 * earlier), months)
+    return None
+
+
+def _on_days_of_month(clock: Clock, days: np.ndarray) -> Grid | None:
+    """Such as the 1st and the 15th, or the 15th and the last."""
+    months = months_of(days)
+    is_last = days + 1 == first_days(months + 1)
+    day_of_month = days - first_days(months) + 1
+    mask = int(np.bitwise_or.reduce(1 << day_of_month[~is_last]))
+    if is_last.any() and not mask >> int(day_of_month[is_last].max()):
+        mask |= 1 << 31
+    count = mask.bit_count()
+    if (
+        not 2 <= count <= _MOST_DAYS_OF_MONTH
+        or len(days) < 3 * count
+        or np.count_nonzero(month_days_in(mask) >= 28) > 1
+    ):
+        return None
+    counts = count_month_days(days, mask)
+    if np.ptp(counts) >= 1.25 * len(days):
+        return None
+    return Grid(replace(clock, unit="day of month", anchor=mask), counts - counts[0])
+
+
+def _refuse_uneven_steps(grid: Grid) -> None:
+    """Rows that are about evenly far apart, but never a step, follow a calendar that is not known, such as 4-4-5."""
+    differences = np.diff(grid.places)
+    least = differences.min()
+    if len(differences) >= 8 and least >= 3 and np.mean(differences <= 1.6 * least) > 0.85:
+        raise _OffGrid(int((differences != differences[0]).argmax()) + 1)
 
 
 def _by_days(clock: Clock, days: np.ndarray) -> Grid:
     differences = np.diff(days)
-    if differences.min() > 20 and (monthly := _monthly(clock, days)):
+    if differences.min() > 20 and (monthly := _monthly(clock, days) or _on_weekday_of_month(clock, days)):
         return monthly
-    mask = int(np.bitwise_or.reduce(1 << days % 7))
-    if _has_closed_weekdays(days, mask):
+    if np.ptp(differences) and (within_month := _on_days_of_month(clock, days)):
+        return within_month
+    if mask := open_weekdays(days):
         counts = count_weekdays(days, mask)
-        return Grid(replace(clock, unit="weekday", anchor=mask), counts - counts[0])
-    is_monthly = (differences >= 28) & (differences <= 31)
-    if len(days) > 20 and np.mean(is_monthly) > 0.8 and np.gcd.reduce(differences) == 1:
-        raise _OffGrid(int(is_monthly.argmin()) + 1)
-    is_weekly = len(days) > 20 and np.mean(differences == 7) > 0.8
-    return _grid(replace(clock, unit="day"), days, whole=7 if is_weekly else 1)
+        grid = Grid(replace(clock, unit="weekday", anchor=mask), counts - counts[0])
+    else:
+        is_monthly = (differences >= 28) & (differences <= 31)
+        if len(days) > 20 and np.mean(is_monthly) > 0.8 and np.gcd.reduce(differences) == 1:
+            raise _OffGrid(int(is_monthly.argmin()) + 1)
+        is_weekly = len(days) > 20 and np.mean(differences == 7) > 0.8
+        grid = _grid(replace(clock, unit="day"), days, whole=7 if is_weekly else 1)
+    _refuse_uneven_steps(grid)
+    return grid
+
+
+def _within_opening_hours(grid: Grid, times: np.ndarray) -> Grid:
+    """Without the times of the week that never occur."""
+    clock = grid.clock
+    ticks_per_second = clock.ticks_per_day // DAY
+    if grid.places[-1] < len(times) or not clock.steps_per_day or (times % ticks_per_second).any():
+        return grid
+    steps, rest = np.divmod(times, clock.step)
+    is_open = open_steps(steps, clock.steps_per_day).ravel()
+    if is_open.all():
+        return grid
+    weeks, places = np.divmod(steps, len(is_open))
+    counts = weeks * np.count_nonzero(is_open) + np.cumsum(is_open)[places]
+    seconds = (np.flatnonzero(is_open) * clock.step + rest[0]) // ticks_per_second
+    return Grid(replace(clock, unit="opening hour", step=1, seconds=tuple(seconds.tolist())), counts - counts[0])
 
 
 def _days_of(times: np.ndarray, ticks_per_day: int) -> np.ndarray | None:
@@ -106,23 +159,63 @@ def _days_of(times: np.ndarray, ticks_per_day: int) -> np.ndarray | None:
     return days + times[-1] // ticks_per_day
 
 
-def _grid_on(clock: Clock, times: np.ndarray) -> Grid:
-    times = on_wall_clock(times, clock.zone)
+def _usual_time_of_day(times: np.ndarray, clock: Clock) -> int | None:
+    """On the wall clock, if every time is that, or what it became when the clocks skipped it."""
+    days, times_of_day = np.divmod(on_wall_clock(times, clock.zone), clock.ticks_per_day)
+    usual = int(np.sort(times_of_day)[(len(times) - 1) // 2])
+    is_other = times_of_day != usual
+    if np.count_nonzero(is_other) > len(times) // 2:
+        return None
+    return (
+        usual
+        if (as_instants(days[is_other] * clock.ticks_per_day + usual, clock.zone) == times[is_other]).all()
+        else None
+    )
+
+
+def _grid_on(clock: Clock, instants: np.ndarray) -> Grid:
+    times = on_wall_clock(instants, clock.zone)
     if not clock.ticks_per_day:
         return _grid(clock, times)
     if (days := _days_of(times, clock.ticks_per_day)) is not None:
+        if clock.zone != "UTC" and (usual := _usual_time_of_day(instants, clock)) is not None:
+            clock = replace(
+                clock, seconds=(usual * DAY // clock.ticks_per_day,) if np.ptp(times % clock.ticks_per_day) else ()
+            )
         return _by_days(clock, days)
     if (goes_back := np.diff(times) <= 0).any():  # on a wall clock that was put back
         raise _OffGrid(int(goes_back.argmax()))
-    return _grid(clock, times, whole=clock.ticks_per_day // 24)
+    return _within_opening_hours(_grid(clock, times, whole=clock.ticks_per_day // 24), times)
 
 
 def _zones_to_try(times: np.ndarray, clock: Clock, zone: str) -> list[str]:
-    """The session's zone comes first for whole days there, and for steps that are even only there."""
-    if zone == "UTC" or not is_known_zone(zone) or not (times % clock.ticks_per_day).any():
+    """The session's zone is taken for whole days there, unless they are midnights only in UTC."""
+    if zone == "UTC":
         return ["UTC"]
-    is_daily = np.ptp(on_wall_clock(times, zone) % clock.ticks_per_day) == 0
-    return [zone] if is_daily else ["UTC", zone]
+    usual = _usual_time_of_day(times, replace(clock, zone=zone))
+    if usual != 0 and not (times % clock.ticks_per_day).any():
+        return ["UTC"]
+    return ["UTC", zone] if usual is None else [zone]
+
+
+def _refuse_dates_as_numbers(times: np.ndarray) -> None:
+    """As 202312, after which 202313 would come. The last digits may also count weeks, quarters or periods."""
+    if times[0] >= 1900_01_01 and times[-1] <= 2100_12_31:
+        months, days = np.divmod(times % 10_000, 100)
+        if ((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all():
+            raise WrongCall(
+                f"time is {times[0]}, which seems to be a date. Convert it: strptime(time::VARCHAR, '%Y%m%d')."
+            )
+    for in_a_year, most in ((100, 53), (10, 4)):
+        years, parts = np.divmod(times, in_a_year)
+        is_in_years = years[0] >= 1900 and years[-1] <= 2100 and parts.min() >= 1 and parts.max() <= most
+        if is_in_years and (years[0] < years[-1] or (in_a_year == 100 and parts.max() <= 12)) and np.ptp(parts):
+            count = "12" if in_a_year == 100 and parts.max() <= 12 else str(max(parts.max(), 4))
+            as_date = "For months, write make_date(time // 100, time % 100, 1). " if count == "12" else ""
+            raise WrongCall(
+                f"time is {times[0]}, which seems to be a year and a part of it. {as_date}To count {count} parts a "
+                f"year, write {count} * (time // {in_a_year}) + time % {in_a_year}, with period := {count}."
+            )
 
 
 def _spelled(time: int, type: SqlType) -> str:
@@ -154,6 +247,8 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
     clock = Clock(type)
     if _has_stray_end(times, clock.ticks_per_day) or int(times[-1]) - int(times[0]) >= 2**62:
         raise _far_apart(times, type)
+    if not clock.ticks_per_day:
+        _refuse_dates_as_numbers(times)
     grids = []
     off_rows = []
     for each in _zones_to_try(times, clock, zone):
@@ -163,9 +258,13 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
             off_rows.append(off_grid.row)
     if not grids:
         raise WrongCall(
-            f"time has no regular step: {_spelled(times[off_rows[0]], type)} does not fit the others. {_MEND}"
+            f"time has no regular step: {_spelled(times[off_rows[0]], type)} does not fit the others. {_MEND} "
+            "For periods of uneven length, number them and pass that as time."
         )
-    coarsest = max(grids, key=lambda grid: (grid.clock.unit != "tick", grid.clock.step))
+    # Opening hours go by the wall clock, and anything else that is even in both zones by UTC.
+    coarsest = min(
+        grids, key=lambda grid: (grid.places[-1], grid.clock.unit == "opening hour" and grid.clock.zone == "UTC")
+    )
     if coarsest.places[-1] > 10_000 + 20 * len(times):
         raise _far_apart(times, type)
     return coarsest

@@ -22,8 +22,8 @@ PERIOD = Constant(
     "period",
     None,
     domain=whole_numbers(1, 100_000),
-    doc="The steps in a season. By default 24 for hours, 7 for days, 5 for weekdays, 52 for weeks, 12 for months, "
-    "4 for quarters, and otherwise 1.",
+    doc="The steps in a season. By default those in a day, or for days, in a week. Weeks have 52, months 12, and "
+    "quarters 4.",
 )
 
 
