@@ -250,7 +250,7 @@ class Time(Parameter):
         return [call.add_column(self.name, argument, as_label=True)]
 
 
-def _bind_for_arrow(name: str, call: Call, argument: Argument) -> Any:
+def bind_for_arrow(name: str, call: Call, argument: Argument) -> Any:
     """A scalar gets each batch as an Arrow array. An aggregate keeps it in `Values`, and reads it with `arrow`."""
     if call.is_aggregate:
         return [call.add_column(name, argument, as_label=True)]
@@ -262,7 +262,7 @@ class Blob(Parameter):
     def bind(self, call: Call, argument: Argument) -> Any:
         if argument.type.id not in (Id.BLOB, Id.SQLNULL):
             raise WrongCall(f"{self.name} is {argument.type}, but must be a BLOB.")
-        return _bind_for_arrow(self.name, call, argument)
+        return bind_for_arrow(self.name, call, argument)
 
 
 @dataclass(frozen=True)
@@ -275,7 +275,7 @@ class TextOrNumber(Parameter):
             return Number(self.name).bind(call, argument)
         if argument.type.id not in (Id.VARCHAR, Id.ENUM):
             raise WrongCall(f"{self.name} is {argument.type}, but must be text or a number.")
-        return _bind_for_arrow(self.name, call, argument)
+        return bind_for_arrow(self.name, call, argument)
 
 
 @dataclass(frozen=True)
@@ -291,7 +291,7 @@ class ListOf(Parameter):
                 f"{self.name} is {argument.type}, but must be a LIST of numbers, labels or STRUCTs of those. "
                 "Cast an ARRAY to a LIST."
             )
-        return _bind_for_arrow(self.name, call, argument)
+        return bind_for_arrow(self.name, call, argument)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from duckstat.functions.series.steps import count_of, is_constant, recent, unit_
 from duckstat.modelling import CannotFit
 from duckstat.numerics.libraries import scipy
 
-_FEWEST_VALUES = 6
+FEWEST_VALUES = 6
 _MANY_ZEROS = 0.3
 _IN_STRETCHES = 0.6  # an autocorrelation at lag 1
 _FAR_OUTSIDE = 5  # times as far from the median as nearly all other values
@@ -61,7 +61,7 @@ def _without_far_worse(members: dict[str, Forecaster], period: int) -> dict[str,
     return {name: members[name] for name, sd in sds.items() if sd <= _FAR_WORSE * min(sds.values())}
 
 
-def _is_intermittent(y: np.ndarray, period: int) -> bool:
+def is_intermittent(y: np.ndarray, period: int) -> bool:
     """Often 0, and not because of a season or for long stretches, as before a launch."""
     if np.nanmin(y) != 0 or np.sum(y == 0) <= _MANY_ZEROS * count_of(y):
         return False
@@ -92,9 +92,9 @@ def _without_spikes(y: np.ndarray, period: int) -> np.ndarray:
 
 def fit_combination(y: np.ndarray, period: int) -> Forecaster:
     y = recent(y, period)
-    if count_of(y) < _FEWEST_VALUES or is_constant(y):
+    if count_of(y) < FEWEST_VALUES or is_constant(y):
         return fit_naive(y, 1)
-    if _is_intermittent(y, period):
+    if is_intermittent(y, period):
         return _smoothed_rate(y)
     y = _without_spikes(y, period)
     unit = unit_of(y)

@@ -5,7 +5,6 @@ The coming values of a series, from a stored model or in one step, and how well 
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,23 +19,29 @@ from duckstat.declare import (
     List,
     ListOf,
     Lists,
+    Series,
     Struct,
     Table,
     TimeSeries,
+    WrongCall,
     aggregate,
     interruptible,
     scalar,
+    spell,
     whole_numbers,
 )
 from duckstat.declare.extending import SqlType, arrays
 from duckstat.functions.series.arima import fit_arima
+from duckstat.functions.series.automatic import automatic_band
 from duckstat.functions.series.clocks import Clock
-from duckstat.functions.series.combining import fit_combination
 from duckstat.functions.series.ets import fit_ets
 from duckstat.functions.series.forecasters import Forecaster
+from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
+from duckstat.functions.series.predictors import NAMED_REGRESSORS
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
-from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, each_usable, tables
-from duckstat.modelling import CannotFit, DistinctFits, Forecasts, Stored, WholeFitArgument, WholeModel
+from duckstat.functions.series.steps import TIME, VALUE, Steps, each_usable, tables
+from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, timeline_of
+from duckstat.modelling import CannotFit, DistinctFits, Forecasts, Stored, Terms, WholeFitArgument, WholeModel
 
 HORIZON = Constant("horizon", domain=whole_numbers(1, 20_000), doc="How many steps ahead.")
 LEVEL = CONFIDENCE.but(doc="The chance that a coming value lies in its interval.")
@@ -99,46 +104,65 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
 
 Fit = Callable[[np.ndarray, int], Forecaster]
 _METHODS: dict[str, Fit] = {
-    "auto": fit_combination,
     "ets": fit_ets,
     "arima": fit_arima,
     "theta": fit_theta,
     "seasonal_naive": fit_naive,
     "croston": lambda y, _: fit_croston(y),
 }
+WITH_PREDICTORS = Series(VALUE, NAMED_REGRESSORS, time=TIME)
 
 
-def _band(method: str, y: np.ndarray, period: int, horizon: int, confidence: float) -> Fields:
-    fitted = _METHODS[method](y, period)
-    band: dict[str, Any] = fitted.forecast(horizon, confidence)
-    if method == "auto" and np.nanmin(y) >= 0:
-        band = {name: np.maximum(values, 0) for name, values in band.items()}
-    return band | {"method": np.full(horizon, fitted.method, object)}
+def _single_period(clock: Clock, period: Periods) -> int:
+    """For a method that has one season."""
+    return round(min(period) if isinstance(period, list) else period or clock.period)
 
 
-@aggregate(VALUE, TIME, HORIZON, PERIOD, LEVEL, state=SERIES, returns=Table(Struct(time=TIME), BAND, method=VARCHAR))
-def auto_forecast(series: TimeSeries, horizon: int, period: int | None, confidence: float) -> Lists:
-    """The next values of a series, by the mean of `ets`, `arima` and `theta`. `method` says what was used.
+def _automatic(y: np.ndarray, timeline: Timeline, clock: Clock, period: Periods, confidence: float) -> Fields:
+    is_fine = isinstance(period, list) or (period != 1 and clock.steps_per_week > 0) or (period or 0) % 1 != 0
+    return automatic_band(y, timeline, _single_period(clock, period), is_fine, confidence)
 
-    One that fits far worse than another is left out, and so is a lone value far outside all others. A series that is
-    often 0 gets a smoothed rate, and one that is constant or has under six values gets its last value. A season of
-    more than 24 steps is taken out by STL first. A series that was never below 0 is not forecast to be.
+
+def _require_plan(steps: Steps, times: np.ndarray, series: TimeSeries) -> None:
+    if len(steps.predictors) and (steps.planned is None or steps.planned.shape[1] < len(times)):
+        raise WrongCall(
+            f"predictors need their coming values, up to {spell(series.in_time_type(times[-1:])[0])}. Add a row for "
+            "each of those times, with y NULL, or shorten the horizon."
+        )
+
+
+@aggregate(
+    VALUE, TIME, HORIZON, PERIODS, LEVEL, HOLIDAYS, NAMED_REGRESSORS,
+    state=WITH_PREDICTORS, returns=Table(Struct(time=TIME), BAND, method=VARCHAR),
+)  # fmt: skip
+def auto_forecast(
+    series: TimeSeries, horizon: int, period: Periods, confidence: float, holidays: Holidays | None, predictors: Terms
+) -> Lists:
+    """The next values of a series. `method` says what was used, and [the guide](../forecasting.md#how-it-forecasts) how.
+
+    Rows after the last value, with y NULL, give the coming values of `predictors`. A step at which one is missing is
+    NULL. A series that was never below 0 is not forecast to be.
 
     Example:
-        SELECT unnest(auto_forecast(10 + i + sin(i * i), DATE '2024-01-01' + i::INT, 3), recursive := true)
-        FROM range(40) t(i)
+        SELECT unnest(auto_forecast(10 + i % 7 + sin(i * i), DATE '2024-01-01' + i::INT, 3), recursive := true)
+        FROM range(140) t(i)
     """
 
     def table(steps: Steps) -> Fields:
-        times = {"time": steps.coming_times(horizon)}
-        return times | _band("auto", steps.y, period or steps.clock.period, horizon, confidence)
+        times = steps.coming_times(horizon)
+        _require_plan(steps, times, series)
+        timeline = timeline_of(steps, horizon, period, holidays, series.time_zone)
+        return {"time": times} | _automatic(steps.y, timeline, steps.clock, period, confidence)
 
-    return tables(each_usable(series, table), series.in_time_type)
+    return tables(each_usable(series, table, predictors), series.in_time_type)
 
 
 FOLDS = Constant("folds", 3, domain=whole_numbers(1, 1000), doc="How many cutoffs, each one horizon before the next.")
 METHOD = Choice(
-    "method", "auto", among=tuple(_METHODS), doc="'auto' is `auto_forecast`. The others have their defaults."
+    "method",
+    "auto",
+    among=("auto", *_METHODS),
+    doc="'auto' is `auto_forecast`. The others have their defaults, and use neither holidays nor predictors.",
 )
 
 
@@ -151,10 +175,20 @@ def _scale(y: np.ndarray, period: int) -> float:
 
 
 @aggregate(
-    VALUE, TIME, HORIZON, FOLDS, METHOD, PERIOD, LEVEL,
-    state=SERIES, returns=Table(Struct(cutoff=TIME, time=TIME), "actual", BAND, "scale", method=VARCHAR),
+    VALUE, TIME, HORIZON, FOLDS, METHOD, PERIODS, LEVEL, HOLIDAYS, NAMED_REGRESSORS,
+    state=WITH_PREDICTORS,
+    returns=Table(Struct(cutoff=TIME, time=TIME), "actual", BAND, "scale", method=VARCHAR),
 )  # fmt: skip
-def backtest(series: TimeSeries, horizon: int, folds: int, method: str, period: int | None, confidence: float) -> Lists:
+def backtest(
+    series: TimeSeries,
+    horizon: int,
+    folds: int,
+    method: str,
+    period: Periods,
+    confidence: float,
+    holidays: Holidays | None,
+    predictors: Terms,
+) -> Lists:
     """Forecasts of the series' last values, each from a model that saw only the values up to its `cutoff`.
 
     `scale` is the mean absolute error that `seasonal_naive` made before the cutoff, so MASE is
@@ -167,7 +201,15 @@ def backtest(series: TimeSeries, horizon: int, folds: int, method: str, period: 
 
     def table(steps: Steps) -> Fields | None:
         times = steps.times
-        own_period = period or steps.clock.period
+        own_period = _single_period(steps.clock, period)
+        timeline = timeline_of(steps, 0, period, holidays, series.time_zone)
+
+        def band_of(y: np.ndarray, stop: int) -> Fields:
+            if method == "auto":
+                return _automatic(y, timeline[:stop], steps.clock, period, confidence)
+            fitted = _METHODS[method](y, own_period)
+            return fitted.forecast(stop - len(y), confidence) | {"method": np.full(horizon, fitted.method, object)}
+
         parts = []
         for start in interruptible(range(len(steps.y) - folds * horizon, len(steps.y), horizon)):
             if len(known := steps.known_places[steps.known_places < start]) < 2:
@@ -175,10 +217,10 @@ def backtest(series: TimeSeries, horizon: int, folds: int, method: str, period: 
             y = steps.y[: known[-1] + 1]
             ahead = slice(start, start + horizon)
             with suppress(CannotFit):
-                band = _band(method, y, own_period, ahead.stop - len(y), confidence)
+                band = band_of(y, ahead.stop)
                 fixed = {"cutoff": np.full(horizon, times[start - 1]), "scale": np.full(horizon, _scale(y, own_period))}
                 band = {name: values[-horizon:] for name, values in band.items()}
                 parts.append(fixed | {"time": times[ahead], "actual": steps.y[ahead]} | band)
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else None
 
-    return tables(each_usable(series, table), series.in_time_type)
+    return tables(each_usable(series, table, predictors), series.in_time_type)

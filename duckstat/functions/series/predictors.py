@@ -46,10 +46,17 @@ REGRESSORS = _Regressors(
 )
 
 
-def terms_of_series(series: TimeSeries, predictors: Terms) -> list[GroupTerms]:
+NAMED_REGRESSORS = REGRESSORS.but(
+    by_name=True, doc="A STRUCT of numbers and text that move the series, such as a price or a promotion."
+)
+
+
+def terms_of_series(series: TimeSeries, predictors: Terms, needs_y: bool = True) -> list[GroupTerms]:
     """From `Series(VALUE, REGRESSORS, ...)`. A series has the levels of its rows without a gap."""
     rows = series.values.data
-    return group_terms(predictors, list(rows[1:]), Segments(series.values.n), ~np.isnan(rows).any(axis=0))
+    return group_terms(
+        predictors, list(rows[1:]), Segments(series.values.n), ~np.isnan(rows if needs_y else rows[1:]).any(axis=0)
+    )
 
 
 def with_terms(y: np.ndarray, terms: GroupTerms) -> np.ndarray:

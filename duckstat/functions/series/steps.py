@@ -9,8 +9,8 @@ import numpy as np
 from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import grid_of
-from duckstat.functions.series.predictors import with_terms
-from duckstat.modelling import Frame
+from duckstat.functions.series.predictors import terms_of_series, with_terms
+from duckstat.modelling import Frame, Terms
 from duckstat.modelling.group_terms import GroupTerms
 
 R = TypeVar("R")
@@ -37,6 +37,7 @@ class Steps:
     known_places: np.ndarray
     known_times: np.ndarray
     frame: Frame | None = None  # whose terms the predictors are
+    planned: np.ndarray | None = None  # the predictors of the steps after the last value, with NaN in their gaps
 
     @property
     def n(self) -> int:
@@ -57,6 +58,12 @@ class Steps:
     def coming_times(self, horizon: int) -> np.ndarray:
         return self.clock.times(int(self.known_times[-1]), np.arange(1, horizon + 1))
 
+    def coming_predictors(self, horizon: int) -> np.ndarray:
+        coming = np.full((len(self.predictors), horizon), np.nan)
+        if self.planned is not None:
+            coming[:, : self.planned.shape[1]] = self.planned[:, :horizon]
+        return coming
+
 
 def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps:
     """A row that lacks a value still helps to find the step."""
@@ -71,23 +78,34 @@ def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps
             times[is_known],
         )
     grid = grid_of(times, series.time_type, series.time_zone)
-    places = grid.places[is_known] - grid.places[is_known.argmax()]
+    places = grid.places - grid.places[is_known.argmax()]
+    length = places[is_known][-1] + 1
+    is_kept = is_known | (places >= length)
     spread = np.full((len(values), places[-1] + 1), np.nan)
-    spread[:, places] = values[:, is_known]
-    return Steps(spread[0], spread[1:], grid.clock, places, times[is_known])
+    spread[:, places[is_kept]] = values[:, is_kept]
+    past, planned = np.split(spread, [length], axis=1)
+    return Steps(
+        np.ascontiguousarray(past[0]), past[1:], grid.clock, places[is_known], times[is_known], planned=planned[1:]
+    )
 
 
 def steps_with_terms(series: TimeSeries, times: np.ndarray, values: np.ndarray, terms: GroupTerms) -> Steps:
     return replace(steps_of(series, times, with_terms(values[0], terms)), frame=terms.frame)
 
 
-def map_series(series: TimeSeries, function: Callable[[Steps], R], read: Callable[..., Steps] = steps_of) -> list[R]:
-    return map_on_threads(lambda own: function(read(series, *own)), list(series), series.values.threads)
+def each_usable(
+    series: TimeSeries, function: Callable[[Steps], Fields | None], predictors: Terms | None = None
+) -> list[Fields | None]:
+    """None for a series with an infinite value, or fewer than two. Its levels include those of rows without a y."""
+    groups = list(series)
+    terms = terms_of_series(series, predictors, needs_y=False) if predictors else None
 
+    def result(place: int) -> Fields | None:
+        steps = steps_with_terms(series, *groups[place], terms[place]) if terms else steps_of(series, *groups[place])
+        is_finite = steps.is_usable and not (np.abs(steps.predictors) > 1e300).any()
+        return function(steps) if is_finite else None
 
-def each_usable(series: TimeSeries, function: Callable[[Steps], Fields | None]) -> list[Fields | None]:
-    """None for a series with an infinite value, or fewer than two."""
-    return map_series(series, lambda steps: function(steps) if steps.is_usable else None)
+    return map_on_threads(result, range(len(groups)), series.values.threads)
 
 
 def tables(results: Sequence[Fields | None], in_time_type: Callable[[np.ndarray], object] | None = None) -> Lists:

@@ -1,0 +1,80 @@
+"""The forecast that needs no choices. What the calendar and the predictors explain is taken out, and put back after."""
+
+from typing import Any
+
+import numpy as np
+
+from duckstat.declare import Fields
+from duckstat.functions.series.combining import FEWEST_VALUES, fit_combination, is_intermittent
+from duckstat.functions.series.effects import Effects, effects_of
+from duckstat.functions.series.scales import best_scale
+from duckstat.functions.series.steps import count_of, is_constant, recent
+from duckstat.functions.series.timelines import Timeline
+from duckstat.functions.series.weighing import weighed
+
+_FEWEST_TO_WEIGH = 100  # values
+_LONGEST_CLASSIC_SEASON = 12
+_MOST_FOR_CLASSICS = 400  # values
+_CLASSIC_SHARE = 0.4
+
+
+def _with_method(band: Fields, method: str) -> Fields:
+    return band | {"method": np.full(len(band["estimate"]), method, object)}
+
+
+def _classic(y: np.ndarray, period: int, horizon: int, confidence: float) -> tuple[dict[str, Any], str]:
+    fitted = fit_combination(y, period)
+    return fitted.forecast(horizon, confidence), fitted.method
+
+
+def _of_adjusted(
+    z: np.ndarray, added: np.ndarray, timeline: Timeline, importance: np.ndarray, weighs: bool, confidence: float
+) -> tuple[dict[str, Any], str]:
+    """A short season gets the mean of both ways to forecast."""
+    horizon = len(timeline) - len(z)
+    seasons = timeline.seasons_seen(count_of(z))
+    period = int(seasons[-1].period) if seasons else 1
+    if not weighs or not seasons or count_of(z) < _FEWEST_TO_WEIGH:
+        return _classic(z, period, horizon, confidence)
+
+    start = len(z) - len(recent(z, period))
+    found = weighed(z[start:], added[start:], timeline[start:], importance[start:])
+    estimates = found.estimates
+    method = f"Weighed by backtests, with the {' and the '.join(each.name for each in seasons)}"
+    if period <= _LONGEST_CLASSIC_SEASON:
+        latest = z[np.flatnonzero(~np.isnan(z))[-_MOST_FOR_CLASSICS:][0] :]
+        estimates = estimates + _CLASSIC_SHARE * (_classic(latest, period, horizon, confidence)[0]["estimate"] - estimates)
+    margins = found.margins_at(confidence)
+    return {"estimate": estimates, "ci_low": estimates - margins, "ci_high": estimates + margins}, method
+
+
+def _taken_out(effects: Effects) -> list[str]:
+    others = {"holidays": effects.of_holidays, "predictors": effects.of_predictors}
+    return [f"the {name}" for name in effects.long] + [name for name, own in others.items() if np.nan_to_num(own).any()]
+
+
+def automatic_band(y: np.ndarray, timeline: Timeline, period: int, is_fine: bool, confidence: float) -> Fields:
+    """For the timeline's steps after y. `is_fine` says that it has the seasons of a calendar of days, or a list.
+
+    Any other series is forecast with its one `period`.
+    """
+    horizon = len(timeline) - len(y)
+    has_effects = timeline.holidays or len(timeline.predictors)
+    is_plain = (
+        count_of(y) < FEWEST_VALUES
+        or is_constant(y)
+        or (not has_effects and (not is_fine or is_intermittent(y, period)))
+    )
+    if is_plain:
+        band, method = _classic(y, period, horizon, confidence)
+    else:
+        scale = best_scale(y, timeline)
+        z = scale.of(y)
+        effects = effects_of(z, timeline)
+        added = effects.out_of_sample
+        band, method = _of_adjusted(z - added[: len(y)], np.nan_to_num(added), timeline, 1 / scale.slopes(y), is_fine, confidence)
+        band = {name: scale.back(values + added[len(y) :]) for name, values in band.items()}
+        method += f", after {' and '.join(taken)}" if (taken := _taken_out(effects)) else ""
+    if np.nanmin(y) >= 0:
+        band = {name: np.maximum(values, 0) for name, values in band.items()}
+    return _with_method(band, method)

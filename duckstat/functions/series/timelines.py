@@ -1,0 +1,130 @@
+"""What is known of each step of a series without its value: its place in each season, its holiday and predictors."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckstat.declare import Constant, Constants, Domain, WrongCall
+from duckstat.declare.extending import Id, SqlType
+from duckstat.functions.series.clocks import Clock, first_days, months_of
+from duckstat.functions.series.holiday_dates import Holidays
+from duckstat.functions.series.steps import Steps
+from duckstat.functions.series.zones import on_wall_clock
+
+Periods = float | list[float] | None
+
+_DAYS_BEFORE_MONTH = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334])
+_MOST_SHORT_SEASONS = 2
+AROUND = (-2, -1, 1, 2)  # the days from a holiday that may feel it
+
+
+@dataclass(frozen=True)
+class _Periods(Constants):
+    @property
+    def allowed(self) -> str:
+        return f"{self.domain.wording}, or a list of up to five"
+
+    def convert(self, value: Any, type: SqlType) -> Any:
+        if type.id != Id.LIST:
+            return Constant.convert(self, value, type)
+        return super().convert(value, type) if len(set(value)) == len(value) <= 5 else None
+
+
+PERIODS = _Periods(
+    "period",
+    None,
+    domain=Domain("from 1 to 1,000,000", 1, 10**6),
+    doc="The steps in a season, or a list such as `[7, 365.25]`. By default, those of the day, the week and the year.",
+)
+
+
+class Season(NamedTuple):
+    """A short one has whole steps, and follows recent values. A long one is a smooth curve, learned from all cycles."""
+
+    name: str
+    period: float
+    places: np.ndarray  # of each step: its number within a short season, or the cycles so far of a long one
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Of a series' past steps, and then of some coming ones."""
+
+    short: list[Season]  # the shortest first
+    long: list[Season]
+    predictors: np.ndarray  # a row for each term
+    days: np.ndarray  # since 1970, or none if there are no holidays
+    holidays: dict[int, str]  # by their days
+
+    def __len__(self) -> int:
+        return self.predictors.shape[1]
+
+    def __getitem__(self, steps: slice) -> "Timeline":
+        short, long = ([each._replace(places=each.places[steps]) for each in own] for own in (self.short, self.long))
+        return Timeline(short, long, self.predictors[:, steps], self.days[steps], self.holidays)
+
+    def seasons_seen(self, steps: int) -> list[Season]:
+        """The short ones that occur more than twice in so many steps."""
+        return [each for each in self.short if steps > 2 * each.period]
+
+
+def _years(days: np.ndarray) -> np.ndarray:
+    """A date has the same place in every year. February 29 lies between its neighbours."""
+    months = months_of(days)
+    years, month = np.divmod(months, 12)
+    day = days - first_days(months)
+    return years + (_DAYS_BEFORE_MONTH[month] + day - ((month == 1) & (day == 28)) / 2) / 365
+
+
+def _wanted_periods(clock: Clock, period: Periods) -> dict[float, str]:
+    """With their names. For days and shorter steps, a single period is one more beside those of the calendar."""
+    natural = {clock.steps_per_day: "day", clock.steps_per_week: "week", clock.steps_per_year: "year"}
+    natural = {steps: name for steps, name in natural.items() if steps >= 2}
+    given = period if isinstance(period, list) else [period or clock.period]
+    has_weeks = clock.steps_per_week > 1 and not isinstance(period, list) and period != 1
+    wanted: dict[float, str] = dict(natural) if has_weeks else {}
+    for steps in given:
+        is_year = "year" in natural.values() and abs(steps / clock.steps_per_year - 1) < 0.005
+        if is_year:
+            wanted[clock.steps_per_year] = "year"
+        elif steps >= 2:
+            wanted[steps] = natural.get(steps, f"{steps:g}")
+    return dict(sorted(wanted.items()))
+
+
+def local_days(times: np.ndarray, clock: Clock, zone: str) -> np.ndarray:
+    """Steps within a day go by the session's zone, even if they are even only in UTC."""
+    is_within_day = clock.unit in ("tick", "opening hour")
+    return on_wall_clock(times, zone if is_within_day else clock.zone) // clock.ticks_per_day
+
+
+def holidays_around(days: np.ndarray, holidays: Holidays, clock: Clock) -> dict[int, str]:
+    if clock.steps_per_year < 100:
+        step = "longer than a day" if clock.ticks_per_day else "whole numbers"
+        raise WrongCall(
+            f"holidays is given, but the steps are {step}. Pass dates, or count the holidays in each step as a predictor."
+        )
+    return holidays.in_years_of(np.concatenate([days + min(AROUND), days + max(AROUND)]))
+
+
+def timeline_of(steps: Steps, horizon: int, period: Periods, holidays: Holidays | None, zone: str) -> Timeline:
+    clock = steps.clock
+    times = np.concatenate([steps.times, steps.coming_times(horizon)])
+    days = local_days(times, clock, zone) if clock.ticks_per_day else times
+    numbers = np.arange(len(times))
+    if clock.unit == "tick" and clock.steps_per_day:  # so that a season keeps to the wall clock
+        numbers = on_wall_clock(times, zone) // clock.step
+
+    short: list[Season] = []
+    long = []
+    for length, name in _wanted_periods(clock, period).items():
+        if length == int(length) and len(short) < _MOST_SHORT_SEASONS:
+            short.append(Season(name, length, numbers % int(length)))
+        else:
+            long.append(Season(name, length, _years(days) if name == "year" else numbers / length))
+
+    predictors = np.hstack([steps.predictors, steps.coming_predictors(horizon)])
+    if holidays is None:
+        return Timeline(short, long, predictors, days[:0], {})
+    return Timeline(short, long, predictors, days, holidays_around(days, holidays, clock))
