@@ -24,7 +24,7 @@ from duckstat.declare.declaring import identity
 from duckstat.declare.parameters import Number
 from duckstat.engine.api.sqltypes import DOUBLE, quote_name
 from duckstat.engine.calls.call import Call
-from duckstat.engine.calls.function import Aggregate, Macro, Scalar
+from duckstat.engine.calls.function import Aggregate, Macro, Parameter, Scalar
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.results import as_arrow
 from duckstat.engine.calls.row_numbers import number_rows
@@ -118,6 +118,28 @@ def transform(
                 **identity(function), parameters=statistic.parameters, body=body, returns_table=False, fit=fit.__name__
             )
         )
+        return function
+
+    return declare
+
+
+def transform_by_key(fit: Callable[..., Any], apply: str, key: Parameter) -> Callable[[F], F]:
+    """Declare a transform whose result is looked up by a `key` that tells a partition's rows apart.
+
+    That key, as text, is the first argument of both `fit` and `apply`. The transform has the fit's other parameters.
+    """
+
+    def declare(function: F) -> F:
+        statistic = statistics[fit.__name__]
+        parameters = statistic.parameters[1:]
+        Declaration(function.__name__, parameters).check_macro()
+        window_fit = _declare_window_fit(
+            function.__name__, function.__module__, statistic, Needs.WHOLE_PARTITION, large=True
+        )
+        text = f"{quote_name(key.name)}::VARCHAR"
+        arguments = ", ".join([text, *(quote_name(each.name) for each in parameters), "duckstat_row_number()"])
+        body = f"{apply}({text}, {quote_name(window_fit.name)}({arguments}) EXPORT_STATE)"
+        register(Macro(**identity(function), parameters=parameters, body=body, returns_table=False))
         return function
 
     return declare

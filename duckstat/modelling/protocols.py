@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
+from duckstat.engine.api.sqltypes import SqlType
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Scorer
 from duckstat.modelling.kinds import Kind
@@ -89,6 +90,6 @@ class TakesFormula(Kind):
 
 
 class Forecasts(Kind):
-    def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
+    def forecast(self, horizon: int, confidence: float, future: pa.Scalar, time_type: SqlType) -> Fields:
         """The columns `estimate`, `ci_low` and `ci_high`. `future` lists the coming values of any predictors."""
         raise NotImplementedError

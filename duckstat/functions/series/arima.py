@@ -30,7 +30,9 @@ from duckstat.functions.series import arma
 from duckstat.functions.series.arima_fitting import MOST_STATES, constant_at, estimate
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.forecasters import (
+    NO_RESIDUALS,
     PERIOD_FIELD,
+    Residuals,
     SeriesModel,
     aicc,
     models,
@@ -38,6 +40,8 @@ from duckstat.functions.series.forecasters import (
     series_model,
     tested,
 )
+from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
+from duckstat.functions.series.holiday_effects import HOLIDAY_FIELDS, HolidayEffects
 from duckstat.functions.series.orders import Orders, Wanted, difference_polynomial
 from duckstat.functions.series.predictors import REGRESSORS, coming_terms
 from duckstat.functions.series.seasons import by_cycle
@@ -66,6 +70,7 @@ class _Seasonal(Constants):
 SEASONAL = _Seasonal("seasonal", None, domain=whole_numbers(0, 5), doc="The same in seasons. [0, 0, 0] is none.")
 _MARKS_OF_TERMS = frozenset("=:([^")  # in the name of a term that is not a plain column
 _LONGEST_USUAL_SEASON = 100  # steps. The search for a longer one takes seconds.
+_AFTER_HOLIDAYS = ", after holidays"
 _NO_WEIGHT = 1e-13
 _BRIDGED = "The gaps were bridged to find the coefficients, as the exact search would take too long."
 
@@ -82,13 +87,15 @@ class Arima:
     errors: np.ndarray  # the last values of y less its regression, with their gaps
     length: int  # of the series, in steps
     about: Fields = field(default_factory=dict)  # what is stored but not needed to forecast
+    residuals: Residuals = NO_RESIDUALS
+    holidays: HolidayEffects | None = None  # which were taken out of y
 
     @property
     def method(self) -> str:
         p, q, seasonal_p, seasonal_q, has_constant = self.orders
         seasonal = f"({seasonal_p},{self.seasonal_d},{seasonal_q})[{self.period}]" if self.period > 1 else ""
         constant = f" with {'drift' if self.d + self.seasonal_d else 'mean'}" if has_constant else ""
-        return f"ARIMA({p},{self.d},{q}){seasonal}{constant}"
+        return f"ARIMA({p},{self.d},{q}){seasonal}{constant}{_AFTER_HOLIDAYS if self.holidays else ''}"
 
     @property
     def terms(self) -> list[str]:
@@ -116,17 +123,21 @@ class Arima:
 
     def stored(self) -> Fields:
         p, q, seasonal_p, seasonal_q, _ = self.orders
-        return self.about | {
-            "p": p,
-            "d": self.d,
-            "q": q,
-            "seasonal": [seasonal_p, self.seasonal_d, seasonal_q],
-            "period": self.period,
-            "sigma": self.sigma,
-            "regressors": self.predictors,
-            "errors": self.errors.tolist(),
-            "steps": self.length,
-        }
+        return (
+            self.about
+            | (self.holidays.stored() if self.holidays else {})
+            | {
+                "p": p,
+                "d": self.d,
+                "q": q,
+                "seasonal": [seasonal_p, self.seasonal_d, seasonal_q],
+                "period": self.period,
+                "sigma": self.sigma,
+                "regressors": self.predictors,
+                "errors": self.errors.tolist(),
+                "steps": self.length,
+            }
+        )
 
     @classmethod
     def load(cls, model: Stored) -> Self:
@@ -208,7 +219,7 @@ def fit_arima(
     if seasonal_d and np.isnan(by_cycle(y, period)).all(axis=0).any():
         about["note"] = "Some step of the season has no value in any cycle, so its forecasts are NULL."
     kept = _only_needed(kept, orders, coefficients, period, d + period * seasonal_d)
-    return replace(model, errors=kept, about=about)
+    return replace(model, errors=kept, about=about, residuals=Residuals(found.residuals, orders.arma_size))
 
 
 _FIELDS = Struct(
@@ -250,16 +261,23 @@ class ArimaModel(SeriesModel, TakesFormula):
     forecaster = Arima
     measures = "sigma log_likelihood aicc"
 
-    def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
-        fitted = Arima.load(self.stored)
-        frame = _frame_of(self.stored, fitted.predictors)
-        coming = None if frame is None else coming_terms(frame, future, horizon)
-        return fitted.forecast(horizon, confidence, coming)
+    def forecast(self, horizon: int, confidence: float, future: pa.Scalar, time_type: SqlType) -> Fields:
+        stored = self.stored
+        fitted = Arima.load(stored)
+        clock = Clock.load(stored, time_type)
+        times = clock.times(stored.ticks("last_time"), np.arange(1, horizon + 1))
+        frame = _frame_of(stored, fitted.predictors)
+        coming = None if frame is None else coming_terms(frame, future, times, time_type)
+        band = fitted.forecast(horizon, confidence, coming)
+        if not stored.text("method").endswith(_AFTER_HOLIDAYS):
+            return band
+        added = HolidayEffects.load(stored, clock).at(times, clock)
+        return {name: values + added for name, values in band.items()}
 
 
 @series_model(
-    VALUE, TIME, P, D, Q, SEASONAL, PERIOD, REGRESSORS, NAMED_FORMULA,
-    state=Series(VALUE, REGRESSORS, time=TIME), kind=ArimaModel, fields=_FIELDS,
+    VALUE, TIME, P, D, Q, SEASONAL, PERIOD, REGRESSORS, NAMED_FORMULA, HOLIDAYS,
+    state=Series(VALUE, REGRESSORS, time=TIME), kind=ArimaModel, fields=_FIELDS, later=HOLIDAY_FIELDS,
 )  # fmt: skip
 def arima(
     series: TimeSeries,
@@ -269,13 +287,15 @@ def arima(
     seasonal: list[int] | None,
     period: int | None,
     predictors: Terms,
+    holidays: Holidays | None,
 ) -> Fields:
     """ARIMA by exact maximum likelihood, with gaps. With `predictors`, it is a regression with ARIMA errors.
 
     Orders that are left out are chosen as Hyndman and Khandakar do: the differences by tests, and the rest by a
     stepwise search for the lowest AICc. With `p` and `q` given, there is a mean if there is no difference, and no
     drift. `seasonal` is chosen too, unless it is given. `errors` has the last values of y less its regression,
-    from which `forecast` goes on. Those that are too early to matter are NULL.
+    from which `forecast` goes on. Those that are too early to matter are NULL. The effects of `holidays` are learned
+    first, and the model is of y less those.
 
     Example:
         SELECT model_summary(arima(sin(i) + sin(i * i) / 2, i, 2, 0, 0)) FROM range(60) t(i)
@@ -289,6 +309,9 @@ def arima(
         for name, values in named:
             if np.array_equal(values, steps.y, equal_nan=True) and np.nanstd(values) > 0:
                 raise CannotFit(f"The predictor {name} equals y. Name the others, as in formula := 'a + b'.")
-        return fit_arima(steps.y, period or _usual_period(steps.clock), Wanted(p, d, q, seasonal), named, tests=True)
+        effects = HolidayEffects.learned(steps, holidays, period, series.time_zone) if holidays else None
+        y = steps.y - effects.at(steps.times, steps.clock) if effects else steps.y
+        fitted = fit_arima(y, period or _usual_period(steps.clock), Wanted(p, d, q, seasonal), named, tests=True)
+        return replace(fitted, holidays=effects)
 
-    return models(series, fit, predictors=predictors)
+    return models(series, fit, period, predictors=predictors)

@@ -138,6 +138,7 @@ class Estimates:
     log_likelihood: float
     n: int
     is_exact: bool  # false if gaps were bridged to find the coefficients
+    residuals: np.ndarray
 
     def std_errors(self) -> np.ndarray:
         """Of the coefficients, and then of the slopes."""
@@ -190,9 +191,12 @@ def _estimates(series: Differenced, orders: Orders, is_given: bool) -> Estimates
     slopes, _, _, spreads = np.linalg.lstsq(regressors / np.where(sizes, sizes, 1), y, 1e-16)
     if np.count_nonzero(spreads > _ROUNDING) < len(slopes):
         raise CannotFit("A predictor is constant, or follows from the others or from the differences. Leave it out.")
-    variance = np.sum((y - regressors @ (slopes / sizes)) ** 2) / n
+    residuals = y - regressors @ (slopes / sizes)
+    variance = np.sum(residuals**2) / n
+    if problem.has_gaps:
+        residuals[~problem.white.any(axis=0)] = np.nan
     log_likelihood = -(n * (np.log(2 * np.pi * max(variance, 1e-24)) + 1) + log_variances) / 2
-    return Estimates(problem, coefficients, slopes / sizes, variance, log_likelihood, n, is_exact)
+    return Estimates(problem, coefficients, slopes / sizes, variance, log_likelihood, n, is_exact, residuals)
 
 
 def _without_predictors(y: np.ndarray, predictors: np.ndarray) -> np.ndarray:

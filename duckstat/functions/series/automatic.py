@@ -43,7 +43,9 @@ def _of_adjusted(
     method = f"Weighed by backtests, with the {' and the '.join(each.name for each in seasons)}"
     if period <= _LONGEST_CLASSIC_SEASON:
         latest = z[np.flatnonzero(~np.isnan(z))[-_MOST_FOR_CLASSICS:][0] :]
-        estimates = estimates + _CLASSIC_SHARE * (_classic(latest, period, horizon, confidence)[0]["estimate"] - estimates)
+        estimates = estimates + _CLASSIC_SHARE * (
+            _classic(latest, period, horizon, confidence)[0]["estimate"] - estimates
+        )
     margins = found.margins_at(confidence)
     return {"estimate": estimates, "ci_low": estimates - margins, "ci_high": estimates + margins}, method
 
@@ -72,7 +74,9 @@ def automatic_band(y: np.ndarray, timeline: Timeline, period: int, is_fine: bool
         z = scale.of(y)
         effects = effects_of(z, timeline)
         added = effects.out_of_sample
-        band, method = _of_adjusted(z - added[: len(y)], np.nan_to_num(added), timeline, 1 / scale.slopes(y), is_fine, confidence)
+        band, method = _of_adjusted(
+            z - added[: len(y)], np.nan_to_num(added), timeline, 1 / scale.slopes(y), is_fine, confidence
+        )
         band = {name: scale.back(values + added[len(y) :]) for name, values in band.items()}
         method += f", after {' and '.join(taken)}" if (taken := _taken_out(effects)) else ""
     if np.nanmin(y) >= 0:

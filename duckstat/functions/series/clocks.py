@@ -8,7 +8,7 @@ import numpy as np
 from duckstat.declare import BIGINT, INTEGER, VARCHAR, List, Struct, WrongCall, whole_numbers
 from duckstat.declare.extending import TICKS_PER_DAY, Id, SqlType
 from duckstat.functions.series.opening_hours import count_weekdays, weekdays_in
-from duckstat.functions.series.zones import as_instants, is_known_zone, on_wall_clock
+from duckstat.functions.series.zones import as_instants, on_wall_clock, stored_zone
 from duckstat.modelling import Stored
 
 DAY = 86_400  # seconds
@@ -153,7 +153,7 @@ class Clock:
             return as_instants(self._opening_hour_after(start, steps), self.zone)
         day, time_of_day = np.divmod(start, self.ticks_per_day)
         if self.seconds:
-            time_of_day = self.seconds[0] * self.ticks_per_day // DAY
+            time_of_day[:] = self.seconds[0] * self.ticks_per_day // DAY
         return as_instants(self._day_after(day, self.step * steps) * self.ticks_per_day + time_of_day, self.zone)
 
     @property
@@ -165,9 +165,7 @@ class Clock:
     @classmethod
     def load(cls, model: Stored, type: SqlType) -> Self:
         unit = model.text("step_unit", [*UNITS, *_TICKS] if type.is_date else UNITS[:1])
-        zone = model.text("time_zone")
-        if zone != "UTC" and (type.id != Id.TIMESTAMP_TZ or not is_known_zone(zone)):
-            raise model.wrong("time_zone", "UTC, or for a TIMESTAMPTZ, a zone that this machine knows")
+        zone = stored_zone(model, "time_zone", type)
         anchors = _ANCHORS.get(unit, whole_numbers(0, 0))
         model.number("step", whole_numbers(1))
         step = model.ticks("step")

@@ -1,19 +1,17 @@
-"""Decomposition and anomalies
+"""Decomposition
 
-A series as a trend, a season and a remainder, and the points that these leave unexplained.
+A series as a trend, its seasons, what holidays and predictors add, and a remainder.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from duckstat.declare import (
-    ABOVE_ZERO,
     DOUBLE,
     Choice,
     Constant,
-    Constants,
     Fields,
     Flag,
     List,
@@ -23,28 +21,17 @@ from duckstat.declare import (
     TimeSeries,
     WrongCall,
     aggregate,
+    spell,
     whole_numbers,
 )
-from duckstat.declare.extending import Id, SqlType
-from duckstat.functions.series.seasons import SEASONAL_WINDOW, by_cycle, classical, filled, stl_parts, usable_period
-from duckstat.functions.series.steps import PERIOD, SERIES, TIME, VALUE, Steps, count_of, each_usable, tables, unit_of
-from duckstat.functions.series.stl import stl, trend_window
-from duckstat.numerics.libraries import scipy
+from duckstat.functions.series.effects import effects_of, seasons_shown
+from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
+from duckstat.functions.series.predictors import NAMED_REGRESSORS
+from duckstat.functions.series.seasons import SEASONAL_WINDOW, classical, stl_parts, usable_period
+from duckstat.functions.series.steps import TIME, VALUE, WITH_PREDICTORS, Steps, each_usable, tables, unit_of
+from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, season_name, timeline_of
+from duckstat.modelling import Terms
 
-
-@dataclass(frozen=True)
-class _Periods(Constants):
-    @property
-    def allowed(self) -> str:
-        return f"{self.domain.wording}, or a list of up to five"
-
-    def convert(self, value: Any, type: SqlType) -> Any:
-        if type.id != Id.LIST:
-            return Constant.convert(self, value, type)
-        return super().convert(value, type) if len(set(value)) == len(value) <= 5 else None
-
-
-PERIODS = _Periods("period", None, domain=PERIOD.domain, doc=f"{PERIOD.doc} A list gives several seasons.")
 METHOD = Choice(
     "method", "stl", among=("stl", "classical"), sample="", doc="By loess, or by a moving mean and a fixed season."
 )
@@ -55,130 +42,136 @@ WINDOW = Constant(
     domain=whole_numbers(3, 10**6),
     doc="Over how many cycles the season may change.",
 )
-THRESHOLD = Constant("threshold", 5, domain=ABOVE_ZERO, doc="The least size of a score that counts.")
+MULTIPLICATIVE = Flag(
+    "multiplicative",
+    False,
+    by_name=True,
+    sample="",
+    doc="Whether the other parts are factors of the trend. Every value must then be above 0.",
+)
+_BY_CALENDAR = {"daily": "day", "weekly": "week", "yearly": "year"}
 
 
-def _check(period: Any, method: str, robust: bool) -> None:
-    if method == "classical" and (robust or isinstance(period, list)):
-        raise WrongCall("method is 'classical', which is not robust and has one period. Use 'stl'.")
+def _check(period: Periods, method: str, robust: bool) -> None:
+    if method == "classical" and (robust or isinstance(period, list) or (period or 0) % 1):
+        raise WrongCall("method is 'classical', which is not robust and has one whole period. Use 'stl'.")
 
 
-def _several_seasons(y: np.ndarray, periods: list[int], window: int, robust: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each in turn, shortest first, from what the others leave. One that does not occur twice is NaN."""
-    seasons = np.zeros((len(periods), len(y)))
-    usable = sorted(each for each in periods if usable_period(y, each) > 1)
-    if not usable:
-        return stl_parts(y, 1, robust=robust)[0], seasons + np.nan
-    for _ in range(2 if len(usable) > 1 else 1):
-        for number, period in enumerate(usable):
-            own = periods.index(period)
-            trend, seasons[own] = stl_parts(y - seasons.sum(axis=0) + seasons[own], period, window + 4 * number, robust)
-    seasons[~np.isin(periods, usable)] = np.nan
+def _several_seasons(
+    y: np.ndarray, periods: list[int], window: int, robust: bool
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The trend, and each season that occurs twice. Each is found in turn, shortest first, from what others leave."""
+    seasons = {period: np.zeros(len(y)) for period in sorted(periods) if usable_period(y, period) > 1}
+    if not seasons:
+        return stl_parts(y, 1, robust=robust)[0], {}
+    for _ in range(2 if len(seasons) > 1 else 1):
+        for number, period in enumerate(seasons):
+            others = sum(own for each, own in seasons.items() if each != period)
+            trend, seasons[period] = stl_parts(y - others, period, window + 4 * number, robust)
     return trend, seasons
 
 
-def _parts_type(period: Any) -> List:
+class _Parts(NamedTuple):
+    trend: np.ndarray
+    seasons: dict[str, np.ndarray]  # by name, for those that were found
+    holidays: np.ndarray
+    predictors: np.ndarray
+
+
+def _parts(
+    steps: Steps,
+    y: np.ndarray,
+    timeline: Timeline,
+    period: Periods,
+    method: str,
+    window: int,
+    robust: bool,
+    is_log: bool,
+) -> _Parts:
+    """Periods that are given are taken as they are. A whole one may change from cycle to cycle, even if it is long."""
+    if period is None and method == "stl":
+        whole = [int(each.period) for each in seasons_shown(y, timeline)]
+        if steps.clock.steps_per_week == 1:  # a year of weeks is short enough for STL
+            whole = [steps.clock.period]
+            timeline = replace(timeline, long=[])
+    else:
+        given = period if isinstance(period, list) else [period or steps.clock.period]
+        whole = [int(each) for each in given if each % 1 == 0]
+        fractional = {season_name(steps.clock, each) for each in given if each % 1}
+        timeline = replace(timeline, long=[each for each in timeline.long if each.name in fractional])
+    effects = effects_of(y, timeline)
+    y = y - effects.total
+
+    if method == "classical" and 1 < whole[0] <= steps.n / 2:
+        trend, season = map(np.log, classical(np.exp(y), whole[0], True)) if is_log else classical(y, whole[0])
+        short = {whole[0]: np.resize(season, len(y))}
+    else:
+        trend, short = _several_seasons(y, whole, window | 1, robust)
+    seasons = {name: curve.fitted for name, curve in effects.long.items()}
+    for length, season in short.items():
+        seasons[season_name(steps.clock, length)] = season
+    return _Parts(trend, seasons, effects.of_holidays, effects.of_predictors)
+
+
+def _parts_type(period: Periods, holidays: object, predictors: Terms) -> List:
     several = Struct(seasonals=List(DOUBLE)) if isinstance(period, list) else Struct()
-    return Table(Struct(time=TIME), "value trend seasonal remainder", several)
+    others = ["holidays"] * (holidays is not None) + ["predictors"] * bool(predictors)
+    return Table(Struct(time=TIME), "value trend seasonal remainder", several, *_BY_CALENDAR, *others)
 
 
-@aggregate(VALUE, TIME, PERIODS, METHOD, ROBUST, WINDOW, state=SERIES, returns=_parts_type, check=_check)
-def decompose(series: TimeSeries, period: Any, method: str, robust: bool, seasonal_window: int) -> Lists:
-    """A row for each step, whose value is its trend plus its seasonal part plus its remainder.
+@aggregate(
+    VALUE, TIME, PERIODS, METHOD, ROBUST, WINDOW, HOLIDAYS, NAMED_REGRESSORS, MULTIPLICATIVE,
+    state=WITH_PREDICTORS, returns=_parts_type, check=_check,
+)  # fmt: skip
+def decompose(
+    series: TimeSeries,
+    period: Periods,
+    method: str,
+    robust: bool,
+    seasonal_window: int,
+    holidays: Holidays | None,
+    predictors: Terms,
+    multiplicative: bool,
+) -> Lists:
+    """A row for each step, whose value is `trend + seasonal + remainder`, plus `holidays` and `predictors` if given.
 
-    A gap has a trend and a seasonal part, but no value. If the series does not cover more than two seasons,
-    `seasonal` is NULL and the trend is a plain loess. With a list of periods, `seasonals` has the part of each.
+    `daily`, `weekly` and `yearly` are the parts of `seasonal`, and NULL for a season that was not found. With a list of
+    periods, `seasonals` has the part of each. A gap has a trend and a seasonal part, but no value. If the series does
+    not cover more than two seasons, `seasonal` is NULL and the trend is a plain loess.
 
     Example:
         SELECT unnest(decompose(i + 10 * (i % 2), i, period := 2), recursive := true) FROM range(6) t(i)
     """
 
-    def parts(steps: Steps) -> Fields:
+    def table(steps: Steps) -> Fields:
+        if multiplicative and (lowest := np.nanmin(steps.y)) <= 0:
+            raise WrongCall(
+                f"y is {spell(float(lowest))}, but must be above 0 for a multiplicative form. Take the additive one."
+            )
         unit = unit_of(steps.y)
-        periods = period if isinstance(period, list) else [period or steps.clock.period]
-        y = steps.y / unit
-        if method == "classical" and 1 < periods[0] <= steps.n / 2:
-            trend, effects = classical(y, periods[0])
-            seasons = np.resize(effects, (1, len(y)))
-        else:
-            trend, seasons = _several_seasons(y, periods, seasonal_window | 1, robust)
-        seasonal = np.nansum(seasons, axis=0)
-        columns = {"trend": trend, "seasonal": np.where(np.isnan(seasons).all(axis=0), np.nan, seasonal)}
-        columns |= {"remainder": y - trend - seasonal} | ({"seasonals": seasons.T} if isinstance(period, list) else {})
-        return {"time": steps.times, "value": steps.y} | {name: unit * each for name, each in columns.items()}
+        y = np.log(steps.y) if multiplicative else steps.y / unit
+        timeline = timeline_of(steps, 0, period, holidays, series.time_zone)
+        parts = _parts(steps, y, timeline, period, method, seasonal_window, robust, multiplicative)
+        seasonal = sum(parts.seasons.values())
+        absent = np.full(len(y), np.nan)
+        columns = {
+            "trend": parts.trend,
+            "seasonal": seasonal if parts.seasons else absent,
+            "remainder": y - parts.trend - seasonal - parts.holidays - parts.predictors,
+            **{field: parts.seasons.get(name, absent) for field, name in _BY_CALENDAR.items()},
+        }
+        if isinstance(period, list):
+            columns["seasonals"] = np.array(
+                [parts.seasons.get(season_name(steps.clock, each), absent) for each in period]
+            ).T
+        if holidays is not None:
+            columns["holidays"] = parts.holidays
+        if predictors:
+            columns["predictors"] = parts.predictors
+        in_units = {name: np.exp(each) if multiplicative else unit * each for name, each in columns.items()}
+        return {"time": steps.times, "value": steps.y} | in_units
 
-    result = tables(each_usable(series, parts), series.in_time_type)
+    result = tables(each_usable(series, table, predictors), series.in_time_type)
     if (seasons := result.elements.get("seasonals")) is not None:
-        result.elements["seasonals"] = Lists(np.full(len(seasons), len(period)), seasons.ravel())
+        result.elements["seasonals"] = Lists(np.full(len(seasons), seasons.shape[1]), seasons.ravel())
     return result
-
-
-def _spread(remainder: np.ndarray) -> float:
-    """A standard deviation that outliers do not move. Where most of the series is flat, it goes by the mean size."""
-    sizes = np.abs(remainder[~np.isnan(remainder)])
-    usual = np.quantile(sizes, 0.8) / 1.2816
-    return max(usual if usual > 1e-3 * sizes.mean() else 1.2533 * sizes.mean(), 1e-12)
-
-
-def _fit_by_medians(y: np.ndarray, period: int) -> np.ndarray:
-    seasonal = np.zeros(len(y))
-    for _ in range(2):
-        window = min(trend_window(period, SEASONAL_WINDOW, len(y)), (len(y) - 1) | 1)  # an odd one
-        trend = scipy.ndimage.median_filter(y - seasonal, window, mode="mirror")
-        if period > 1:
-            cycles = by_cycle(y - trend, period)
-            seasonal = np.resize(np.median(np.where(np.isnan(cycles), cycles[-2], cycles), axis=0), len(y))
-    return trend + seasonal
-
-
-class _Judged(NamedTuple):
-    expected: np.ndarray
-    scores: np.ndarray
-    spread: float
-
-
-def _judge(y: np.ndarray, period: int) -> _Judged:
-    """By STL without the points that stand out: at first from medians, which even a spike at the end cannot pull.
-
-    A point scores no more than its distance from the medians, since those follow a change of level and STL blurs it.
-    """
-    by_medians = fit = _fit_by_medians(filled(y, period), period)
-    for _ in range(3):
-        is_usual = np.abs(y - fit) <= 4 * _spread(y - fit)
-        fit = np.add(*stl(np.where(is_usual, y, fit), 1.0 * is_usual, period, SEASONAL_WINDOW))
-    spread = _spread(y - fit) * count_of(y) / (count_of(y) - period)  # the season has fitted some of the noise
-    sizes = np.minimum(np.abs(y - fit), np.abs(y - by_medians))
-    return _Judged(fit, np.sign(y - fit) * sizes / spread, spread)
-
-
-def _judge_on_best_scale(y: np.ndarray, period: int) -> _Judged:
-    plain = _judge(y - y[0], period)
-    if np.nanmin(y) > 0:
-        logs = _judge(np.log(y), period)
-        is_varied = np.ptp(logs.expected) > 0.1  # or else both scales are alike
-        if is_varied and logs.spread * np.exp(np.nanmean(np.log(y))) < 0.9 * plain.spread:
-            return logs._replace(expected=np.exp(logs.expected))
-    return plain._replace(expected=y[0] + plain.expected)
-
-
-@aggregate(VALUE, TIME, PERIOD, THRESHOLD, state=SERIES, returns=Table(Struct(time=TIME), "value expected score"))
-def anomalies(series: TimeSeries, period: int | None, threshold: float) -> Lists:
-    """The points that lie far from a robust fit of the trend and the season. The list is empty if there are none.
-
-    `score` is the distance in robust standard deviations, and is negative below the fit. A positive series is judged
-    on the log scale if that fits it better. A lasting change of level is no anomaly. Under ten values give NULL.
-
-    Example:
-        SELECT unnest(anomalies(if(i = 29, 50, 10), i), recursive := true) FROM range(30) t(i)
-    """
-
-    def points(steps: Steps) -> Fields | None:
-        if steps.n < 10:
-            return None
-        unit = unit_of(steps.y)
-        own_period = usable_period(steps.y, period or steps.clock.period)
-        expected, scores, _ = _judge_on_best_scale(steps.y / unit, own_period)
-        columns = {"time": steps.times, "value": steps.y, "expected": unit * expected, "score": scores}
-        return {name: each[np.abs(scores) >= threshold] for name, each in columns.items()}
-
-    return tables(each_usable(series, points), series.in_time_type)

@@ -21,7 +21,17 @@ from duckstat.declare import (
     interruptible,
     whole_numbers,
 )
-from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, each_usable, is_constant, tables, unit_of
+from duckstat.functions.series.steps import (
+    SERIES,
+    TIME,
+    VALUE,
+    Steps,
+    count_of,
+    each_usable,
+    is_constant,
+    tables,
+    unit_of,
+)
 from duckstat.numerics.libraries import scipy
 
 LAGS = Constant("lags", None, domain=whole_numbers(1, 10_000), doc="By default 10·log10(n), or two seasons if more.")
@@ -102,6 +112,14 @@ def pacf(series: TimeSeries, lags: int | None, confidence: float) -> Lists:
     return tables(each_usable(series, table))
 
 
+def ljung_box_test(y: np.ndarray, lags: int, fitted: int) -> Fields:
+    if (n := count_of(y)) <= lags or lags <= fitted:
+        return {}
+    statistic = n * (n + 2.0) * np.sum(autocorrelations(y, lags) ** 2 / (n - np.arange(1, lags + 1)))
+    df = lags - fitted
+    return {"statistic": statistic, "df": df, "p_value": scipy.special.chdtrc(df, statistic)}
+
+
 FITTED = Constant("fitted", 0, domain=whole_numbers(0), doc="For a model's residuals, its number of ARMA coefficients.")
 
 
@@ -120,14 +138,7 @@ def ljung_box(series: TimeSeries, lags: int, fitted: int) -> list[Fields | None]
         SELECT ljung_box(sin(i), i) FROM range(50) t(i)
     """
 
-    def test(steps: Steps) -> Fields:
-        if (n := steps.n) <= lags or lags <= fitted:
-            return {"n": n}
-        statistic = n * (n + 2.0) * np.sum(autocorrelations(steps.y, lags) ** 2 / (n - np.arange(1, lags + 1)))
-        df = lags - fitted
-        return {"statistic": statistic, "df": df, "p_value": scipy.special.chdtrc(df, statistic), "n": n}
-
-    return each_usable(series, test)
+    return each_usable(series, lambda steps: {"n": steps.n} | ljung_box_test(steps.y, lags, fitted))
 
 
 def _adf_triangle(y: np.ndarray, lags: int, trend: bool) -> tuple[np.ndarray, int]:

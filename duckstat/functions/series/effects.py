@@ -8,10 +8,11 @@ import numpy as np
 
 from duckstat.declare import check_interrupt, interruptible
 from duckstat.functions.series.long_seasons import Curve, long_season
-from duckstat.functions.series.timelines import AROUND, Timeline
+from duckstat.functions.series.timelines import AROUND, Season, Timeline
 
 _CYCLES_IN_A_LEVEL = 5
 _LEAST_WINDOW = 15
+_CLEARLY_LESS = 0.93
 _WILD = 5  # standard deviations
 _MOST_NAMED_HOLIDAYS = 60  # with more, all have the same effects
 _ALL = ""  # stands for every holiday
@@ -65,6 +66,23 @@ def background_of(timeline: Timeline, is_used: np.ndarray) -> Background:
     if not (seasons := timeline.seasons_seen(np.count_nonzero(is_used))):
         return Background(1.0 * is_used, np.zeros(count, np.int64), 1)
     return Background(1.0 * is_used, seasons[-1].places[:count], int(seasons[-1].period))
+
+
+def seasons_shown(y: np.ndarray, timeline: Timeline) -> list[Season]:
+    """The shortest that has been seen, and a longer one if that explains clearly more."""
+    is_known = ~np.isnan(y)
+    count = np.count_nonzero(is_known)
+    if len(seasons := timeline.seasons_seen(count)) < 2:
+        return seasons
+    shorter, longer = seasons
+    both = background_of(timeline, is_known)
+    level, _ = both.parts(y)
+    sizes = np.abs(both.remainder(y)[is_known])
+    rest = (y - level)[is_known]
+    places = shorter.places[: len(y)][is_known]
+    rest -= (np.bincount(places, rest) / np.maximum(np.bincount(places), 1))[places]
+    fitted_away = np.sqrt((count - longer.period) / (count - shorter.period))
+    return seasons if sizes.mean() / fitted_away < _CLEARLY_LESS * np.abs(rest).mean() else [shorter]
 
 
 def _shrunk(x: np.ndarray, y: np.ndarray, noise: float, families: np.ndarray) -> np.ndarray:
@@ -149,7 +167,7 @@ def holiday_slopes(
 
 
 def _to_day_of_rest(timeline: Timeline, background: Background, season: np.ndarray) -> np.ndarray:
-    """At each step, the week's most unusual day at that time less the step's own day. A holiday may be like that day."""
+    """At each step, the week's most unusual day at that time less the step's own day. A holiday may be like it."""
     week = next((each for each in timeline.short if each.name == "week" and each.period == background.period), None)
     weekdays = len(np.unique(timeline.days % 7))
     if week is None or background.period % weekdays:
@@ -172,6 +190,15 @@ def _of_holidays(
     for (term, steps), slope in zip(terms.items(), slopes, strict=True):
         np.add.at(effects, steps, slope * (to_rest[steps] if term.is_rest else 1))
     return effects
+
+
+def holiday_table(y: np.ndarray, timeline: Timeline) -> dict[HolidayTerm, float]:
+    """Effects that do not depend on the weekday, and so can be stored."""
+    if not (terms := holiday_terms(timeline.days, timeline.holidays)):
+        return {}
+    remainder = background_of(timeline, usual_days(~np.isnan(y), terms)).remainder(y)
+    slopes = holiday_slopes(remainder, terms, np.zeros(len(y)), len(y) / len(np.unique(timeline.days)))
+    return dict(zip(terms, slopes.tolist(), strict=True))
 
 
 @dataclass(frozen=True)

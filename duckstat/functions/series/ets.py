@@ -26,7 +26,16 @@ from duckstat.declare import (
 from duckstat.declare.extending import SqlType
 from duckstat.declare.options import Option
 from duckstat.functions.series import smoothing
-from duckstat.functions.series.forecasters import PERIOD_FIELD, SeriesModel, aicc, models, normal_band, series_model
+from duckstat.functions.series.forecasters import (
+    NO_RESIDUALS,
+    PERIOD_FIELD,
+    Residuals,
+    SeriesModel,
+    aicc,
+    models,
+    normal_band,
+    series_model,
+)
 from duckstat.functions.series.seasons import classical, filled
 from duckstat.functions.series.steps import PERIOD, TIME, VALUE, count_of, is_constant, recent, unit_of
 from duckstat.modelling import CannotFit, Stored
@@ -71,6 +80,7 @@ class Ets:
     sigma: float  # of the errors, which are relative if they are multiplicative
     log_likelihood: float = np.nan
     aicc: float = np.inf
+    residuals: Residuals = NO_RESIDUALS
 
     @property
     def method(self) -> str:
@@ -137,6 +147,7 @@ class _Optimum(NamedTuple):
     form: Form
     center: float  # that was taken from y
     problem: smoothing.Problem
+    errors: np.ndarray
 
 
 class _Fitter:
@@ -186,8 +197,9 @@ class _Fitter:
     ) -> _Optimum:
         x = np.zeros(form.unknowns(self._period if problem.fits_season else 1))
         x[: len(form.parameters)] = [shares[name] for name in form.parameters]
-        squares = smoothing.fit(problem, x, len(form.parameters), np.empty((len(x) + 2, len(self._y))), tolerance)
-        return _Optimum(math.inf if math.isnan(squares) else squares, form, center, problem)
+        work = np.empty((len(x) + 2, len(self._y)))
+        squares = smoothing.fit(problem, x, len(form.parameters), work, tolerance)
+        return _Optimum(math.inf if math.isnan(squares) else squares, form, center, problem, work[0].copy())
 
     def fit(self, form: Form, tolerance: float, first_alpha: float) -> _Optimum:
         """A multiplicative error needs forecasts above 0. If the first guess fails that, a level alone is next."""
@@ -225,6 +237,7 @@ class _Fitter:
             sigma / error_factor if form.error == "M" else sigma * unit,
             self._log_likelihood(found),
             self.aicc(found),
+            Residuals(np.where(np.isnan(self._y), np.nan, found.errors)),
         )
 
 
@@ -295,4 +308,4 @@ def ets(series: TimeSeries, model: Form | None, period: int | None) -> Fields:
     Example:
         SELECT ets(10 + i + 5 * (i % 4 = 0)::INT + sin(i * i), i, period := 4).method FROM range(40) t(i)
     """
-    return models(series, lambda steps: fit_ets(steps.y, period or steps.clock.period, model or ANY_FORM))
+    return models(series, lambda steps: fit_ets(steps.y, period or steps.clock.period, model or ANY_FORM), period)

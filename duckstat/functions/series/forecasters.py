@@ -1,17 +1,18 @@
 """What all models of a series share: how they are stored, and what `forecast` asks of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import INTEGER, VARCHAR, Accumulator, Fields, Struct, TimeSeries, rows_of
 from duckstat.declare.aggregates import COUNTING
-from duckstat.declare.extending import Parameter, arrays
+from duckstat.declare.extending import Parameter, SqlType, arrays
 from duckstat.functions.series.clocks import CLOCK, CLOCK_SECONDS
+from duckstat.functions.series.dependence import ljung_box_test
 from duckstat.functions.series.predictors import REGRESSORS, terms_of_series
-from duckstat.functions.series.steps import SERIES, TIME, Steps, steps_of, steps_with_terms
+from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, steps_of, steps_with_terms
 from duckstat.modelling import (
     FRAME,
     KIND,
@@ -46,7 +47,26 @@ class Forecaster(Protocol):
         """The columns `estimate`, `ci_low` and `ci_high`."""
 
 
+class Residuals(NamedTuple):
+    """A model's one-step errors, with NaN in the gaps."""
+
+    values: np.ndarray
+    fitted: int = 0  # the coefficients that were chosen to make them uncorrelated
+
+    def tested(self, period: int) -> Fields:
+        """At as many lags as R's `checkresiduals` takes."""
+        lags = max(min(2 * period if period > 1 else 10, round(count_of(self.values) / 5)), self.fitted + 3)
+        test = ljung_box_test(self.values, lags, self.fitted)
+        return {f"ljung_box_{name}": test[name] for name in test}
+
+
+NO_RESIDUALS = Residuals(np.empty(0))  # of a model that was loaded
+
+
 class Storable(Forecaster, Protocol):
+    @property
+    def residuals(self) -> Residuals: ...
+
     def stored(self) -> Fields:
         """The kind's own fields, as Python values."""
 
@@ -73,19 +93,23 @@ PERIOD_FIELD = Struct(period=INTEGER)
 
 
 def series_model(
-    *parameters: Parameter, kind: type[Kind], fields: Struct, state: Accumulator = SERIES
+    *parameters: Parameter, kind: type[Kind], fields: Struct, state: Accumulator = SERIES, later: Struct = Struct()
 ) -> Callable[[F], F]:
-    """`@model` for a series. `fields` are the kind's own. With `REGRESSORS`, it also has those of a frame."""
+    """`@model` for a series. `fields` are the kind's own, and `later` those that it has gained since it was released.
+
+    With `REGRESSORS`, it also has those of a frame.
+    """
     shape = Struct(KIND, VERSION, Struct(method=VARCHAR), "n", fields, NOTE, Struct(last_time=TIME), CLOCK)
     if REGRESSORS in parameters:
         shape = Struct(shape, "n_missing", FRAME)
-    shape = Struct(shape, CLOCK_SECONDS)
+    shape = Struct(shape, CLOCK_SECONDS, "ljung_box_statistic ljung_box_df ljung_box_p_value", later)
     return model(*parameters, kind=kind, state=state, returns=shape, counting=COUNTING.added_later())
 
 
 def models(
     series: TimeSeries,
     fit: Callable[[Steps], Storable],
+    period: int | None,
     read: Callable[..., Steps] = steps_of,
     predictors: Terms | None = None,
 ) -> Fields:
@@ -105,6 +129,7 @@ def models(
         last_times[place] = steps.known_times[-1]
         is_fitted[place] = True
         fields = {"method": fitted.method} | steps.clock.stored | fitted.stored()
+        fields |= fitted.residuals.tested(period or steps.clock.period)
         if steps.frame:
             fields |= {"predictors": steps.frame.predictors, "dates": steps.frame.dates}
         return {name: [value] if isinstance(value, list) else value for name, value in fields.items()}
@@ -128,7 +153,7 @@ class SeriesModel(Forecasts):
             self.stored.text("method")
         return self.stored.has("method")
 
-    def forecast(self, horizon: int, confidence: float, future: pa.Scalar) -> Fields:
+    def forecast(self, horizon: int, confidence: float, future: pa.Scalar, time_type: SqlType) -> Fields:
         return self.forecaster.load(self.stored).forecast(horizon, confidence)
 
     def describe(self) -> Description:
@@ -136,4 +161,5 @@ class SeriesModel(Forecasts):
         table: dict[str, Any] = {}
         if stored.has("coefficients") and stored.length("coefficients"):
             table = coefficient_columns(stored, ratio_name="")
-        return Description(stored.text("method"), table, {name: stored.figure(name) for name in self.measures.split()})
+        figures = {name: stored.figure(name) for name in [*self.measures.split(), "ljung_box_p_value"]}
+        return Description(stored.text("method"), table, figures)

@@ -39,7 +39,7 @@ from duckstat.functions.series.forecasters import Forecaster
 from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
 from duckstat.functions.series.predictors import NAMED_REGRESSORS
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
-from duckstat.functions.series.steps import TIME, VALUE, Steps, each_usable, tables
+from duckstat.functions.series.steps import TIME, VALUE, WITH_PREDICTORS, Steps, each_usable, tables
 from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, timeline_of
 from duckstat.modelling import CannotFit, DistinctFits, Forecasts, Stored, Terms, WholeFitArgument, WholeModel
 
@@ -53,8 +53,12 @@ MODEL = WholeModel(
     doc="A model of a series, such as `ets` returns.",
 )
 FUTURE = ListOf(
-    "future", None, doc="For a model with predictors, a list with a STRUCT of their raw values for each step."
+    "future",
+    None,
+    doc="For a model with predictors, a list with a STRUCT of their raw values for each step. "
+    "They are matched by their time if they have one, and otherwise taken in order.",
 )
+PLANNED = NAMED_REGRESSORS.but(sample="")
 BAND = Struct("estimate ci_low ci_high")
 
 
@@ -86,7 +90,7 @@ def forecast(_: np.ndarray, model: DistinctFits, horizon: int, confidence: float
     def table(stored: Stored | None, coming: pa.Scalar) -> Fields | None:
         if stored is None or (fitted := MODEL.fitted(stored)) is None:
             return None
-        band = fitted.forecast(horizon, confidence, coming)
+        band = fitted.forecast(horizon, confidence, coming, type)
         times = Clock.load(stored, type).times(stored.ticks("last_time"), np.arange(1, horizon + 1))
         if has_volatility:  # as the column may mix kinds
             band.setdefault("volatility", np.full(horizon, np.nan))
@@ -110,7 +114,6 @@ _METHODS: dict[str, Fit] = {
     "seasonal_naive": fit_naive,
     "croston": lambda y, _: fit_croston(y),
 }
-WITH_PREDICTORS = Series(VALUE, NAMED_REGRESSORS, time=TIME)
 
 
 def _single_period(clock: Clock, period: Periods) -> int:
@@ -132,13 +135,13 @@ def _require_plan(steps: Steps, times: np.ndarray, series: TimeSeries) -> None:
 
 
 @aggregate(
-    VALUE, TIME, HORIZON, PERIODS, LEVEL, HOLIDAYS, NAMED_REGRESSORS,
-    state=WITH_PREDICTORS, returns=Table(Struct(time=TIME), BAND, method=VARCHAR),
+    VALUE, TIME, HORIZON, PERIODS, LEVEL, HOLIDAYS, PLANNED,
+    state=Series(VALUE, PLANNED, time=TIME), returns=Table(Struct(time=TIME), BAND, method=VARCHAR),
 )  # fmt: skip
 def auto_forecast(
     series: TimeSeries, horizon: int, period: Periods, confidence: float, holidays: Holidays | None, predictors: Terms
 ) -> Lists:
-    """The next values of a series. `method` says what was used, and [the guide](../forecasting.md#how-it-forecasts) how.
+    """The next values of a series. `method` says [what was used](../forecasting.md#how-it-forecasts).
 
     Rows after the last value, with y NULL, give the coming values of `predictors`. A step at which one is missing is
     NULL. A series that was never below 0 is not forecast to be.

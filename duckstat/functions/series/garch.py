@@ -25,7 +25,15 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.functions.series.clocks import Clock
-from duckstat.functions.series.forecasters import SeriesModel, aicc, models, series_model, tested
+from duckstat.functions.series.forecasters import (
+    NO_RESIDUALS,
+    Residuals,
+    SeriesModel,
+    aicc,
+    models,
+    series_model,
+    tested,
+)
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.steps import TIME, VALUE, Steps, is_constant, unit_of
 from duckstat.modelling import TESTED, CannotFit, Stored
@@ -164,6 +172,7 @@ class Garch:
     errors: np.ndarray  # the last p, oldest first
     volatilities: np.ndarray  # the last q
     about: Fields = field(default_factory=dict)  # what is stored but not needed to forecast
+    residuals: Residuals = NO_RESIDUALS  # each over its volatility
 
     @property
     def method(self) -> str:
@@ -239,7 +248,7 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
     }
     if np.isnan(errors).any():
         about["note"] = "The returns do not settle every coefficient, so some have no standard error."
-    return replace(model, about=about)
+    return replace(model, about=about, residuals=Residuals((problem.y - values[0]) / np.sqrt(problem.variances[q:])))
 
 
 def _closed_up(series: TimeSeries, times: np.ndarray, y: np.ndarray) -> Steps:
@@ -277,4 +286,4 @@ def garch(series: TimeSeries, p: int, q: int, distribution: str) -> Fields:
     Example:
         SELECT garch(sin(i * i) * (2 + sin(i / 20)), i).persistence > 0.5 FROM range(500) t(i)
     """
-    return models(series, lambda steps: _fit_garch(steps.y, p, q, distribution), read=_closed_up)
+    return models(series, lambda steps: _fit_garch(steps.y, p, q, distribution), period=1, read=_closed_up)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from duckstat.declare import Column, TimeSeries, WrongCall
-from duckstat.declare.extending import Argument, Call, SqlType
+from duckstat.declare import Column, TimeSeries, WrongCall, spell
+from duckstat.declare.extending import Argument, Call, SqlType, arrays
 from duckstat.declare.fields import as_written
 from duckstat.modelling import Frame, Terms
 from duckstat.modelling.group_terms import GroupTerms, group_terms
@@ -67,12 +68,45 @@ def with_terms(y: np.ndarray, terms: GroupTerms) -> np.ndarray:
     return values
 
 
-def coming_terms(frame: Frame, future: pa.Scalar, horizon: int) -> np.ndarray:
+def _time_field(frame: Frame, rows: pa.Array, time_type: SqlType) -> str | None:
+    """The one named `time`, or else the only date that is no predictor and differs between the rows."""
+    used = {variable.field.lower() for variable in frame.layout.formula.variables}
+    is_time = pa.types.is_temporal if time_type.is_date else pa.types.is_integer
+    fields = [name for name in rows.type.names if is_time(rows.field(name).type)]
+    if named := [name for name in fields if name.lower() == "time"]:
+        return named[0]
+    dates = [
+        name
+        for name in fields
+        if time_type.is_date and name.lower() not in used and len(rows.field(name).unique()) == len(rows)
+    ]
+    return dates[0] if len(dates) == 1 else None
+
+
+def _in_order_of(times: np.ndarray, rows: pa.Array, name: str, time_type: SqlType) -> pa.Array:
+    wanted = arrays.to_arrow(time_type, times.astype(time_type.layout), np.ones(len(times), bool))
+    given = rows.field(name)
+    if time_type.is_date:
+        wanted, given = (each.cast(pa.timestamp("us"), safe=False) for each in (wanted, given))
+    places = pc.index_in(wanted, given)
+    if places.null_count:
+        lacking = int(arrays.validity(places).argmin())
+        raise WrongCall(
+            f"future has no row whose {name} is {spell(wanted[lacking])}, which is step {lacking + 1}. Add one, or if "
+            f"{name} is not the series' time, leave it out."
+        )
+    return rows.take(places)
+
+
+def coming_terms(frame: Frame, future: pa.Scalar, times: np.ndarray, time_type: SqlType) -> np.ndarray:
     """A row for each term, from a list with a STRUCT for each step. A gap or an unseen level makes a step NaN."""
+    horizon = len(times)
     if not future.is_valid or not pa.types.is_struct(future.values.type) or len(future) < horizon:
         example = f"future := [{{{as_written(frame.layout.formula.variables[0].field)}: ...}}, ...]"
         raise WrongCall(f"the model has predictors, so future must list their next {horizon} values, as in {example}.")
+    name = _time_field(frame, future.values, time_type)
+    rows = future.values[:horizon] if name is None else _in_order_of(times, future.values, name, time_type)
     try:
-        return terms_of_structs(frame, future.values[:horizon])
+        return terms_of_structs(frame, rows)
     except WrongCall as refusal:
         raise WrongCall(f"in future, {refusal}") from None

@@ -21,10 +21,19 @@ from duckstat.declare import (
     List,
     Struct,
     TimeSeries,
+    compiled,
 )
 from duckstat.functions.series.dependence import autocorrelations
 from duckstat.functions.series.ets import SIMPLE, fit_ets
-from duckstat.functions.series.forecasters import PERIOD_FIELD, SeriesModel, models, normal_band, series_model
+from duckstat.functions.series.forecasters import (
+    NO_RESIDUALS,
+    PERIOD_FIELD,
+    Residuals,
+    SeriesModel,
+    models,
+    normal_band,
+    series_model,
+)
 from duckstat.functions.series.seasons import by_cycle, classical, filled, usable_period
 from duckstat.functions.series.steps import PERIOD, TIME, VALUE, recent, unit_of
 from duckstat.modelling import CannotFit, Stored
@@ -42,6 +51,7 @@ class Theta:
     sigma: float
     multiplicative: bool
     seasons: np.ndarray  # from the next step on
+    residuals: Residuals = NO_RESIDUALS
 
     @property
     def method(self) -> str:
@@ -57,7 +67,8 @@ class Theta:
         return normal_band(trend + seasons, sds, confidence)
 
     def stored(self) -> Fields:
-        return vars(self) | {"period": len(self.seasons), "seasons": self.seasons.tolist()}
+        figures = {name: getattr(self, name) for name in ("alpha", "level", "drift", "sigma", "multiplicative")}
+        return figures | {"period": len(self.seasons), "seasons": self.seasons.tolist()}
 
     @classmethod
     def load(cls, model: Stored) -> Self:
@@ -88,7 +99,7 @@ def fit_theta(y: np.ndarray, period: int) -> Theta:
     times = known - known.mean()
     drift = unit * (times @ ((y[known] - y[0]) / unit) / (times @ times)) / 2
     level = smoothed.level + drift * (1 - (1 - alpha) ** len(y)) / alpha
-    return Theta(alpha, level, drift, smoothed.sigma, is_multiplicative, np.roll(seasons, -len(y)))
+    return Theta(alpha, level, drift, smoothed.sigma, is_multiplicative, np.roll(seasons, -len(y)), smoothed.residuals)
 
 
 _THETA = Struct(PERIOD_FIELD, "alpha level drift sigma", multiplicative=BOOLEAN, seasons=List(DOUBLE))
@@ -109,7 +120,7 @@ def theta(series: TimeSeries, period: int | None) -> Fields:
     Example:
         SELECT unnest(forecast(theta(10 + i + sin(i * i), i), 2), recursive := true) FROM range(40) t(i)
     """
-    return models(series, lambda steps: fit_theta(steps.y, period or steps.clock.period))
+    return models(series, lambda steps: fit_theta(steps.y, period or steps.clock.period), period)
 
 
 @dataclass(frozen=True)
@@ -117,6 +128,7 @@ class Naive:
     seasons: np.ndarray  # the last value of each step, from the next one on
     ages: np.ndarray  # how many cycles before that step each was seen
     sigma: float
+    residuals: Residuals = NO_RESIDUALS
 
     @property
     def method(self) -> str:
@@ -147,7 +159,7 @@ def fit_naive(y: np.ndarray, period: int) -> Naive:
         known = np.flatnonzero(~np.isnan(y))
         changes = np.diff(y[known] / unit) / np.sqrt(np.diff(known))
     sigma = unit * np.sqrt(np.nanmean(changes**2))
-    return Naive(backwards[ages, np.arange(period)], ages + 1.0, sigma)
+    return Naive(backwards[ages, np.arange(period)], ages + 1.0, sigma, Residuals(changes))
 
 
 _NAIVE = Struct(PERIOD_FIELD, "sigma", seasons=List(DOUBLE), ages=List(DOUBLE))
@@ -166,7 +178,7 @@ def seasonal_naive(series: TimeSeries, period: int | None) -> Fields:
     Example:
         SELECT unnest(forecast(seasonal_naive(i + 10 * (i % 2), i, 2), 3), recursive := true) FROM range(8) t(i)
     """
-    return models(series, lambda steps: fit_naive(steps.y, period or steps.clock.period))
+    return models(series, lambda steps: fit_naive(steps.y, period or steps.clock.period), period)
 
 
 _SHARES = np.linspace(0, 1, 201)
@@ -176,6 +188,7 @@ _SHARES = np.linspace(0, 1, 201)
 class Croston:
     rate: float
     quantiles: np.ndarray  # of the demand in one step
+    residuals: Residuals = NO_RESIDUALS
     method: str = "Croston"
 
     def forecast(self, horizon: int, confidence: float) -> Fields:
@@ -197,6 +210,18 @@ def last_smoothed(values: np.ndarray, alpha: float, first: float) -> float:
     return weights @ values + (1 - alpha) ** len(values) * first
 
 
+@compiled
+def _smooth_in_place(values: np.ndarray, alpha: float) -> None:
+    for place in range(1, len(values)):
+        values[place] = alpha * values[place] + (1 - alpha) * values[place - 1]
+
+
+def _all_smoothed(values: np.ndarray, alpha: float) -> np.ndarray:
+    smoothed = values.astype(float)
+    _smooth_in_place(smoothed, float(alpha))
+    return smoothed
+
+
 def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
     y = y[~np.isnan(y)]  # a gap is no step without demand
     if y.min() < 0:
@@ -207,7 +232,9 @@ def fit_croston(y: np.ndarray, alpha: float = 0.1) -> Croston:
         return Croston(y.mean(), quantiles)
     sizes = y[demands]
     intervals = np.diff(demands, prepend=-1)
-    return Croston(last_smoothed(sizes, alpha, sizes[0]) / last_smoothed(intervals, alpha, intervals[0]), quantiles)
+    rates = _all_smoothed(sizes, alpha) / _all_smoothed(intervals, alpha)
+    errors = y[demands[0] + 1 :] - np.repeat(rates, np.diff(demands, append=len(y) - 1))
+    return Croston(rates[-1], quantiles, Residuals(errors))
 
 
 ALPHA = Constant("alpha", 0.1, domain=PROBABILITY, doc="How far each demand moves the estimates.")
@@ -229,4 +256,4 @@ def croston(series: TimeSeries, alpha: float) -> Fields:
     Example:
         SELECT croston(if(i % 4 = 3, 6, 0), i).rate FROM range(40) t(i)
     """
-    return models(series, lambda steps: fit_croston(steps.y, alpha))
+    return models(series, lambda steps: fit_croston(steps.y, alpha), period=None)

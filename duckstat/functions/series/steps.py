@@ -9,7 +9,7 @@ import numpy as np
 from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import grid_of
-from duckstat.functions.series.predictors import terms_of_series, with_terms
+from duckstat.functions.series.predictors import NAMED_REGRESSORS, terms_of_series, with_terms
 from duckstat.modelling import Frame, Terms
 from duckstat.modelling.group_terms import GroupTerms
 
@@ -18,6 +18,7 @@ R = TypeVar("R")
 VALUE = Y.but(doc="The value at that time.")
 TIME = Time("time", doc="A DATE, a TIMESTAMP with or without a zone, or an integer.")
 SERIES = Series(VALUE, time=TIME)
+WITH_PREDICTORS = Series(VALUE, NAMED_REGRESSORS, time=TIME)
 PERIOD = Constant(
     "period",
     None,

@@ -64,7 +64,7 @@ class Timeline:
         short, long = ([each._replace(places=each.places[steps]) for each in own] for own in (self.short, self.long))
         return Timeline(short, long, self.predictors[:, steps], self.days[steps], self.holidays)
 
-    def seasons_seen(self, steps: int) -> list[Season]:
+    def seasons_seen(self, steps: int | np.integer) -> list[Season]:
         """The short ones that occur more than twice in so many steps."""
         return [each for each in self.short if steps > 2 * each.period]
 
@@ -77,20 +77,20 @@ def _years(days: np.ndarray) -> np.ndarray:
     return years + (_DAYS_BEFORE_MONTH[month] + day - ((month == 1) & (day == 28)) / 2) / 365
 
 
-def _wanted_periods(clock: Clock, period: Periods) -> dict[float, str]:
-    """With their names. For days and shorter steps, a single period is one more beside those of the calendar."""
-    natural = {clock.steps_per_day: "day", clock.steps_per_week: "week", clock.steps_per_year: "year"}
-    natural = {steps: name for steps, name in natural.items() if steps >= 2}
-    given = period if isinstance(period, list) else [period or clock.period]
-    has_weeks = clock.steps_per_week > 1 and not isinstance(period, list) and period != 1
-    wanted: dict[float, str] = dict(natural) if has_weeks else {}
-    for steps in given:
-        is_year = "year" in natural.values() and abs(steps / clock.steps_per_year - 1) < 0.005
-        if is_year:
-            wanted[clock.steps_per_year] = "year"
-        elif steps >= 2:
-            wanted[steps] = natural.get(steps, f"{steps:g}")
-    return dict(sorted(wanted.items()))
+def season_name(clock: Clock, period: float) -> str:
+    if clock.steps_per_year >= 2 and abs(period / clock.steps_per_year - 1) < 0.005:
+        return "year"
+    return {float(clock.steps_per_day): "day", clock.steps_per_week: "week"}.get(period, f"{period:g} steps")
+
+
+def _wanted_periods(clock: Clock, period: Periods) -> list[float]:
+    """For days and shorter steps, a single period is one more beside those of the calendar."""
+    periods = period if isinstance(period, list) else [period or clock.period]
+    if clock.steps_per_week > 1 and not isinstance(period, list) and period != 1:
+        periods = [*periods, clock.steps_per_day, clock.steps_per_week, clock.steps_per_year]
+    return sorted(
+        {clock.steps_per_year if season_name(clock, each) == "year" else each for each in periods if each >= 2}
+    )
 
 
 def local_days(times: np.ndarray, clock: Clock, zone: str) -> np.ndarray:
@@ -103,7 +103,8 @@ def holidays_around(days: np.ndarray, holidays: Holidays, clock: Clock) -> dict[
     if clock.steps_per_year < 100:
         step = "longer than a day" if clock.ticks_per_day else "whole numbers"
         raise WrongCall(
-            f"holidays is given, but the steps are {step}. Pass dates, or count the holidays in each step as a predictor."
+            f"holidays is given, but the steps are {step}. "
+            "Pass days or hours, or else the number of holidays in each step as a predictor."
         )
     return holidays.in_years_of(np.concatenate([days + min(AROUND), days + max(AROUND)]))
 
@@ -118,7 +119,8 @@ def timeline_of(steps: Steps, horizon: int, period: Periods, holidays: Holidays 
 
     short: list[Season] = []
     long = []
-    for length, name in _wanted_periods(clock, period).items():
+    for length in _wanted_periods(clock, period):
+        name = season_name(clock, length)
         if length == int(length) and len(short) < _MOST_SHORT_SEASONS:
             short.append(Season(name, length, numbers % int(length)))
         else:

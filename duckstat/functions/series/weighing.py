@@ -73,7 +73,7 @@ def _by_distance(sizes: np.ndarray) -> np.ndarray:
 def _spreads(errors: np.ndarray) -> np.ndarray:
     """For each step ahead. They do not shrink, and past the steps that could be tried, they grow as a root."""
     spreads = _by_distance(np.abs(errors))
-    tried = max(np.count_nonzero(np.sum(~np.isnan(errors), axis=0) >= len(errors) / 4), 1)
+    tried = max(int(np.count_nonzero(np.sum(~np.isnan(errors), axis=0) >= len(errors) / 4)), 1)
     known = scipy.optimize.isotonic_regression(np.nan_to_num(spreads[:tried])).x
     return np.append(known, known[-1] * (np.arange(tried + 1, len(spreads) + 1) / tried) ** 0.3)
 

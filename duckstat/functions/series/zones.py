@@ -5,6 +5,9 @@ from functools import lru_cache
 import duckdb
 import numpy as np
 
+from duckstat.declare.extending import Id, SqlType
+from duckstat.modelling import Stored
+
 _MILLION = 10**6
 _DAY = 86_400
 _BLOCK = 4096 * _DAY  # seconds, whose changes of clocks are looked up together
@@ -57,9 +60,12 @@ def as_instants(times: np.ndarray, zone: str) -> np.ndarray:
     return times - offsets[np.searchsorted(starts + offsets, times, side="right") - 1]
 
 
-def is_known_zone(zone: str) -> bool:
+def stored_zone(model: Stored, name: str, type: SqlType) -> str:
+    zone = model.text(name)
     try:
         on_wall_clock(np.zeros(1, np.int64), zone)
     except duckdb.Error:
-        return False
-    return True
+        raise model.wrong(name, "a zone that DuckDB knows") from None
+    if zone != "UTC" and type.id != Id.TIMESTAMP_TZ:
+        raise model.wrong(name, "UTC, unless the times are TIMESTAMPTZs")
+    return zone

@@ -1,8 +1,9 @@
+import duckdb
 import numpy as np
 import pytest
 from statsmodels.tsa.seasonal import STL
 
-from tests.series import PERIODS, in_r, load_series
+from tests.series import autocorrelated, in_r, load_series, simulate
 from tests.support import assert_close, field, load, one, table_of
 
 
@@ -55,39 +56,40 @@ def test_a_series_that_is_too_short_has_no_seasonal_part(con):
     assert_close(table_of(found, "trend seasonal remainder"), [[2.0 * i, np.nan, 0.0] for i in range(20)], abs=1e-9)
 
 
-@pytest.mark.parametrize("name", ["passengers", "accidents", "nile", "approval"])
-@pytest.mark.parametrize("place", [1, 40, -1])
-def test_a_spike_in_a_real_series_is_its_anomaly(con, name, place):
-    y = load_series(con, name)
-    assert len(one(con, f"anomalies(y, i, {PERIODS[name]})")) <= 2
-    place %= len(y)
-    found = one(con, f"anomalies(if(i = {place}, 4 * y, y), i, {PERIODS[name]})")
-    spike = max(found, key=lambda row: row["score"])
-    assert (spike["time"], len(found) <= 3) == (place, True)
-    assert spike["expected"] == pytest.approx(y[place], rel=0.45)
+def test_the_multiplicative_forms_are_rs(con):
+    load_series(con, "passengers")
+    found = one(con, "decompose(y, i, 12, 'classical', multiplicative := true)")
+    expected = in_r("passengers", "with(decompose(x, 'multiplicative'), cbind(seasonal, trend, random))", 3)
+    assert_close(table_of(found, "seasonal trend remainder"), expected, rel=1e-8)
+    found = one(con, "decompose(y, i, 12, multiplicative := true)")
+    assert_close(
+        table_of(found, "seasonal trend remainder"), in_r("passengers", "exp(stl(log(x), 11)$time.series)", 3), rel=1e-6
+    )
+    with pytest.raises(duckdb.InvalidInputException, match="y is 0, but must be above 0"):
+        one(con, "decompose(i, i, multiplicative := true)")
 
 
-@pytest.mark.parametrize("flat", ["0", "7", "i", "10 * (i % 7)"])
-@pytest.mark.parametrize("place", [20, 59])
-def test_a_spike_after_a_flat_stretch_counts(con, flat, place):
-    assert one(con, f"anomalies({flat}, i, 7)", "range(60) t(i)") == []
-    [spike] = one(con, f"anomalies({flat} + 50 * (i = {place})::INT, i, 7)", "range(60) t(i)")
-    assert_close([spike["time"], spike["value"] - spike["expected"]], [place, 50.0], rel=0.01)
+def test_it_shows_what_each_season_the_holidays_and_the_predictors_add(con):
+    i = np.arange(4 * 365)
+    parts = {
+        "weekly": 7 * (i % 7 == 5) - 1.0,
+        "yearly": 10 * np.sin(2 * np.pi * i / 365.25),
+        "predictors": 3 * np.sin(1.0 * i * i),
+    }
+    simulate(con, 1, len(i), lambda random, _: i / 100 + sum(parts.values()) + random.normal(size=len(i)) / 3)
+    con.execute("ALTER TABLE t ADD dip DOUBLE; UPDATE t SET dip = if(holiday(day, 'FR') IS NULL, 0, -15)")
+    parts["holidays"] = one(con, "list(dip ORDER BY i)")
+    found = one(con, "decompose(y + dip, day, holidays := 'FR', predictors := {x: sin(i * i)})")
+    for name, expected in parts.items():
+        assert np.abs(np.array(field(found, name)) - expected).mean() < 0.25, name
+    added = np.sum(table_of(found, "trend weekly yearly holidays predictors remainder"), axis=1)
+    assert_close(added.tolist(), field(found, "value"), abs=1e-9)
 
 
-def test_plain_noise_has_few_anomalies(con):
-    random, i = np.random.default_rng(0), np.arange(200 * 70)
-    load(con, g=i // 70, i=i % 70, y=100 + 10 * (i % 7 == 0) + random.normal(size=len(i)))
-    assert one(con, "sum(n)", "(SELECT len(anomalies(y, i, 7)) AS n FROM t GROUP BY g)") < len(i) / 1000
-
-
-@pytest.mark.parametrize("y", ["if(i < 100, 2, 1)", "100 + 50 * (i >= 100)::INT + sin(i * i)"])
-@pytest.mark.parametrize("period", [1, 7])
-def test_a_change_of_level_is_no_anomaly(con, y, period):
-    assert one(con, f"anomalies({y}, i, {period})", "range(200) t(i)") == []
-
-
-def test_a_few_years_of_months_raise_few_false_alarms(con):
-    i = np.arange(200 * 30)
-    load(con, g=i // 30, i=i % 30, y=np.random.default_rng(0).normal(size=len(i)))
-    assert one(con, "avg((n > 0)::INT)", "(SELECT len(anomalies(y, i, 12)) AS n FROM t GROUP BY g)") < 0.05
+@pytest.mark.parametrize("weekend", [0, 3])
+def test_hours_have_a_week_only_if_they_show_one(con, weekend):
+    simulate(
+        con, 20, 6 * 168, lambda random, i: i % 24 + weekend * (i % 168 >= 120) + autocorrelated(random, len(i), 0.5)
+    )
+    weeks = "(SELECT decompose(y, hour)[1].weekly AS weekly FROM t GROUP BY g)"
+    assert one(con, "count(weekly)", weeks) == (20 if weekend else 0)

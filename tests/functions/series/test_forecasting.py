@@ -164,7 +164,7 @@ def test_order_threads_and_the_kind_of_gap_change_nothing(con, call):
             assert model["n_missing"] == 11
             model["n_missing"] = 0
     assert grouped == alone
-    assert call.name == "anomalies" or floats(alone)
+    assert call.name in ("anomalies", "changepoints") or floats(alone)
 
 
 @over(OF_SERIES)
@@ -178,6 +178,7 @@ def test_an_awkward_series_fails_no_other(con, call):
         "NULL",
         "(i = 50)::INT",
         "i % 2",
+        "x1 + 999 * (i > 60)::INT",
         "x1 * 1e297",
         "x1 * 1e-300",
         "1e12 + x1",

@@ -147,3 +147,16 @@ def test_a_formula_needs_columns_terms_and_the_intercept(con, arguments, message
     load_series(con, "approval")
     with pytest.raises(duckdb.BinderException, match=message):
         one(con, f"arima(y, i, {arguments})")
+
+
+@pytest.mark.parametrize("name", ["time", "day"])
+def test_future_rows_with_a_time_are_matched_by_it(con, name):
+    rows = f"SELECT i, DATE '2024-01-01' + i::INT AS {name}, sin(i * i) AS price, 5 * price + cos(i) / 9 AS y FROM range(99) r(i)"
+    con.execute(f"CREATE TABLE s AS {rows}")
+    con.execute(
+        f"CREATE TABLE m AS SELECT arima(y, {name}, predictors := {{price: price}}) AS model FROM s WHERE i < 60"
+    )
+    found = estimates(con, "(SELECT list(s ORDER BY hash(i)) FROM s)")
+    assert_close(found, one(con, "list(y ORDER BY i)[61:64]", "s"), abs=0.3)
+    with pytest.raises(duckdb.InvalidInputException, match=f"no row whose {name} is '2024-03-01"):
+        estimates(con, "(SELECT list(s ORDER BY i) FROM s WHERE i >= 90)")

@@ -1,0 +1,116 @@
+"""How far each value of a series lies from a robust fit of its trend and one season."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.functions.series.effects import robust_sd
+from duckstat.functions.series.seasons import SEASONAL_WINDOW, by_cycle, filled
+from duckstat.functions.series.steps import count_of
+from duckstat.functions.series.stl import stl, trend_window
+from duckstat.numerics.libraries import scipy
+
+_FEWEST_FOR_A_SPREAD = 40  # values
+_MOST_LEVELS = 7
+_MOST_PLACES = 24
+_QUIETEST = 0.1  # times the spread of the whole series
+_SMALL_COUNT = 10
+
+
+class Judged(NamedTuple):
+    expected: np.ndarray
+    scores: np.ndarray
+    spread: float
+
+
+def _fit_by_medians(y: np.ndarray, period: int) -> np.ndarray:
+    seasonal = np.zeros(len(y))
+    for _ in range(2):
+        window = min(trend_window(period, SEASONAL_WINDOW, len(y)), (len(y) - 1) | 1)  # an odd one
+        trend = scipy.ndimage.median_filter(y - seasonal, window, mode="mirror")
+        if period > 1:
+            cycles = by_cycle(y - trend, period)
+            seasonal = np.resize(np.median(np.where(np.isnan(cycles), cycles[-2], cycles), axis=0), len(y))
+    return trend + seasonal
+
+
+def _from_other_cycles(y: np.ndarray, period: int) -> np.ndarray:
+    """How far each value is from both of the next two at its place in the season, or from both of the last two."""
+    padded = np.pad(y, 2 * period, constant_values=np.nan)
+    first, second, _, third, fourth = (np.abs(padded[k * period :][: len(y)] - y) for k in range(5))
+    return np.fmin(np.maximum(first, second), np.maximum(third, fourth))
+
+
+def _spreads_by(remainder: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """At each step, that of its kind as a share of all. It errs on the high side, by how few values it rests on."""
+    shares = np.ones(len(remainder))
+    whole = robust_sd(remainder)
+    for kind in np.unique(kinds):
+        own = remainder[kinds == kind]
+        if (count := count_of(own)) >= _FEWEST_FOR_A_SPREAD / 4:
+            share = robust_sd(own) / whole
+            doubt = np.exp(2 / np.sqrt(count))
+            shares[kinds == kind] = share if share > doubt else min(share * doubt, 1)
+    return np.maximum(shares, _QUIETEST)
+
+
+def _relative_spreads(remainder: np.ndarray, expected: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """They may differ by the time of the season, and then by the level."""
+    shares = _spreads_by(remainder, places)
+    levels = min(count_of(remainder) // _FEWEST_FOR_A_SPREAD, _MOST_LEVELS)
+    if levels > 1:
+        edges = np.quantile(expected, np.arange(1, levels) / levels)
+        shares *= _spreads_by(remainder / shares, np.searchsorted(edges, expected))
+    return np.maximum(shares * robust_sd(remainder / shares) / robust_sd(remainder), _QUIETEST)
+
+
+def _judge(y: np.ndarray, period: int, shortest: int) -> Judged:
+    """By STL without the points that stand out: at first from medians, which even a spike at the end cannot pull.
+
+    A point scores no more than its distance from the medians or from other cycles, since those follow a change of level
+    and STL blurs it.
+    """
+    places = np.arange(len(y)) % shortest * min(shortest, _MOST_PLACES) // shortest
+    by_medians = fit = _fit_by_medians(filled(y, period), period)
+    shares = _spreads_by(y - fit, places)
+    for _ in range(3):
+        is_usual = np.abs(y - fit) <= 4 * robust_sd(y - fit) * np.maximum(shares, 1)
+        fit = np.add(*stl(np.where(is_usual, y, fit), 1.0 * is_usual, period, SEASONAL_WINDOW))
+    spread = robust_sd(y - fit) * count_of(y) / (count_of(y) - period)  # the season has fitted some of the noise
+    sizes = np.minimum(np.abs(y - fit), np.abs(y - by_medians))
+    if period > 1:
+        sizes = np.minimum(sizes, np.nan_to_num(_from_other_cycles(y, period), nan=np.inf))
+    return Judged(fit, np.sign(y - fit) * sizes / spread / _relative_spreads(y - fit, fit, places), spread)
+
+
+def judge(y: np.ndarray, period: int, shortest: int) -> Judged:
+    """On the log scale, if that fits better. The spread may follow a `shortest` season within the period."""
+    plain = _judge(y - y[0], period, shortest)
+    if np.nanmin(y) > 0:
+        logs = _judge(np.log(y), period, shortest)
+        is_varied = np.ptp(logs.expected) > 0.1  # or else both scales are alike
+        if is_varied and logs.spread * np.exp(np.nanmean(np.log(y))) < 0.9 * plain.spread:
+            return logs._replace(expected=np.exp(logs.expected))
+    return plain._replace(expected=y[0] + plain.expected)
+
+
+def _without_largest(values: np.ndarray) -> np.ndarray:
+    return np.minimum(values, np.quantile(values, 0.98, method="lower"))
+
+
+def as_counts(y: np.ndarray, judged: Judged) -> Judged:
+    """Where few are expected, a count scores no more than the root of its Poisson deviance, allowing for dispersion."""
+    is_small = (judged.expected < _SMALL_COUNT) & ~np.isnan(y)
+    if not is_small.any():
+        return judged
+    counts = y[is_small]
+    means = np.maximum(judged.expected[is_small], 0)
+    means += max(np.mean(_without_largest(counts) - means), 0) + 2 / len(counts)  # a robust fit of sparse counts is 0
+    dispersion = max(np.mean(_without_largest((counts - means) ** 2 / means)), 1)
+    deviances = 2 * (scipy.special.xlogy(counts, counts / means) - counts + means)
+    limits = np.sqrt(np.maximum(deviances, 0) / dispersion)
+    expected = judged.expected.copy()
+    scores = judged.scores.copy()
+    expected[is_small] = means - 2 / len(counts)
+    scores[is_small] = scores[is_small].clip(-limits, limits)
+    return judged._replace(expected=expected, scores=scores)
