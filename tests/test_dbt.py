@@ -75,3 +75,21 @@ def test_max_drift_takes_text_and_sees_gaps(tmp_path):
     output = dbt(project, "build", "--select", "periods")
     assert sorted(re.findall(r" FAIL 1 max_drift_periods_(\w+)__", output)) == ["gone_missing", "moved_text"], output
     assert "PASS=3 WARN=0 ERROR=2" in output
+
+
+def test_no_anomalies_looks_at_each_group_since_a_day(tmp_path):
+    project = shutil.copytree(ROOT / "examples" / "dbt", tmp_path / "shop", ignore=UNWANTED)
+    (project / "models" / "days.sql").write_text("""
+        select shop, date '2024-01-01' + i::int as day, 50 + sin(i * i) as clean, null::double as blank,
+            clean + 30 * (i = 20)::int as early, clean + 30 * (i = 88 and shop = 1)::int as late
+        from range(90) t(i), range(2) s(shop)
+    """)
+    arguments = {"time": "day", "by": ["shop"], "holidays": "US", "since": "date '2024-03-25'"}
+    names = ("clean", "blank", "early", "late")
+    columns = [{"name": name, "data_tests": [{"no_anomalies": {"arguments": arguments}}]} for name in names]
+    (project / "models" / "days.yml").write_text(json.dumps({"models": [{"name": "days", "columns": columns}]}))
+    output = dbt(project, "build", "--select", "days")
+    assert sorted(re.findall(r" FAIL (\d) no_anomalies_days_\w*?(clean|blank|early|late)", output)) == [
+        ("1", "late"),
+        ("2", "blank"),
+    ], output

@@ -192,6 +192,27 @@ def test_pictures_of_a_series(con, ax):
     assert_close(sum(panel.lines[0].get_ydata() for panel in panels[1:]), y * 1.0, abs=1e-9)
 
 
+def test_a_series_with_holidays_and_a_plan(con, ax):
+    sales = (
+        "50 + 9 * (i % 7 = 0)::INT + 8 * sin(i / 58.13) + 20 * promo::INT - 30 * (holiday(day, 'US') IS NOT NULL)::INT"
+    )
+    rows = con.sql(f"""SELECT DATE '2020-01-01' + i::INT AS day, i % 11 = 3 AS promo, {sales} AS sales,
+        if(i < 1270, sales + sin(i * i), NULL) AS y FROM range(1285) r(i)""")
+    options = {"holidays": "US", "predictors": ["promo"]}
+    _, coming = plot.forecast(rows, "y", "day", 15, **options, ax=ax).lines
+    assert_close(coming.get_ydata(), rows.df().sales[-15:], abs=4)
+    panels = plot.decomposition(rows, "y", "day", **options, ax=Figure().subplots()).child_axes
+    assert [panel.get_ylabel() for panel in panels] == [
+        "y",
+        "trend",
+        "weekly",
+        "yearly",
+        "holidays",
+        "predictors",
+        "remainder",
+    ]
+
+
 @pytest.mark.parametrize("leaves", [12, 300])
 def test_dendrogram(rows, ax, leaves):
     order = np.argsort(X)

@@ -30,3 +30,7 @@ SELECT summary_stats(x) OVER (ORDER BY i) FROM sample;
 
 SELECT finish(merge_states(COLUMNS(*)))
 FROM (SELECT mannwhitney_state(x, yes), ols_state(x, sample, formula := 'z * label * w + i') FROM sample);
+
+
+SELECT auto_forecast(w + x, TIMESTAMP '2024-01-01' + to_hours(i), 2), auto_forecast(w + x, DATE '2020-01-01' + i::INT, 2)
+FROM sample;

@@ -3,13 +3,16 @@
 When a series moved to another level and stayed there.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from duckstat.declare import Fields, Lists, Struct, Table, TimeSeries, aggregate
 from duckstat.functions.series.effects import background_of, effects_of, robust_sd
 from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
 from duckstat.functions.series.level_shifts import SHORTEST_LEVEL, Shifts, design, level_shifts
-from duckstat.functions.series.scales import best_scale
+from duckstat.functions.series.scales import Scale, best_scale, plain_scale
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, each_usable, is_constant, tables
 from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, timeline_of
 from duckstat.numerics.libraries import scipy
@@ -45,22 +48,37 @@ def _levels(y: np.ndarray, found: Shifts) -> tuple[np.ndarray, np.ndarray]:
     return after - slopes[len(found.trend) :], after
 
 
+def _means(values: np.ndarray, size: int) -> np.ndarray:
+    firsts = np.arange(0, len(values), size)
+    return np.add.reduceat(values, firsts) / np.diff(firsts, append=len(values))
+
+
+class _Search(NamedTuple):
+    cost: float  # which can be compared between scales
+    scale: Scale
+    z: np.ndarray
+    found: Shifts
+
+
+def _search(steps: Steps, timeline: Timeline, scale: Scale, size: int) -> _Search:
+    known = steps.known_places
+    z = _without_spikes(_without_seasons(scale.of(steps.y), timeline)[known])
+    sd = max(z.std(), 1e-9)
+    standard = _means((z - z.mean()) / sd, size)
+    found = level_shifts(standard, _means(known / known[-1], size))
+    log_unit = np.log(sd) - np.mean(np.log(scale.slopes(steps.y[known])))
+    return _Search(found.cost + 2 * (len(standard) - 2) * log_unit, scale, z, found)
+
+
 def _changes(steps: Steps, timeline: Timeline) -> Fields:
     known = steps.known_places
-    scale = best_scale(steps.y, timeline)
-    z = _without_spikes(_without_seasons(scale.of(steps.y), timeline)[known])
-    size = -(-len(z) // _MOST_MEANS)
-    firsts = np.arange(0, len(z), size)
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, firsts) / np.diff(firsts, append=len(values))
-
-    standard = (z - z.mean()) / max(z.std(), 1e-9)
-    found = level_shifts(means(standard), means(known / known[-1]))
+    size = math.ceil(steps.n / _MOST_MEANS)
+    scales = dict.fromkeys([plain_scale(steps.y), best_scale(steps.y, timeline)])
+    _, scale, z, found = min((_search(steps, timeline, each, size) for each in scales), key=lambda each: each.cost)
     adjusted = scale.back(z) / scale.unit
     if scale.power != 1:  # which has taken the season out about a mean that is lower than y's
         adjusted *= np.mean(_without_spikes(steps.y[known] / scale.unit)) / adjusted.mean()
-    before, after = _levels(means(adjusted), found)
+    before, after = _levels(_means(adjusted, size), found)
     starts = [
         _exact_start(z, start * size, size, shift) if size > 1 else start
         for start, shift in zip(found.starts, after - before, strict=True)

@@ -13,6 +13,7 @@ from duckstat.functions.series.timelines import AROUND, Season, Timeline
 _CYCLES_IN_A_LEVEL = 5
 _LEAST_WINDOW = 15
 _CLEARLY_LESS = 0.93
+_YEARLY_MEMORY = 0.75  # the weight of a holiday beside that of a year later
 _WILD = 5  # standard deviations
 _MOST_NAMED_HOLIDAYS = 60  # with more, all have the same effects
 _ALL = ""  # stands for every holiday
@@ -130,21 +131,20 @@ class HolidayTerm(NamedTuple):
     is_rest: bool = False  # whether it is a share of the way down or up to the week's most unusual day
 
 
-def _plain_name(name: str) -> str:
-    """A day off in place of a holiday is like that holiday."""
-    return name.partition(";")[0].partition(" (")[0]
+def _names_for(name: str) -> list[str]:
+    """A day off in place of a holiday is like that holiday, and like other such days."""
+    plain, _, remark = name.partition(";")[0].partition(" (")
+    return [plain, "observed"] if remark.startswith("observed") else [plain]
 
 
 def holiday_terms(days: np.ndarray, holidays: dict[int, str]) -> dict[HolidayTerm, np.ndarray]:
     """The steps at which each term is not 0. The days must be in order."""
-    names = {day: _plain_name(name) for day, name in holidays.items()}
-    are_named = len(set(names.values())) <= _MOST_NAMED_HOLIDAYS
+    are_named = len({_names_for(name)[0] for name in holidays.values()}) <= _MOST_NAMED_HOLIDAYS
     found: dict[HolidayTerm, list[np.ndarray]] = {}
-    for day, name in interruptible(sorted(names.items())):
-        for offset in (0, *(each for each in AROUND if day + each not in names)):
-            steps = np.arange(*np.searchsorted(days, [day + offset, day + offset + 1]))
-            for own in (_ALL, name) if are_named else (_ALL,):
-                if len(steps):
+    for day, name in interruptible(sorted(holidays.items())):
+        for offset in (0, *(each for each in AROUND if day + each not in holidays)):
+            if len(steps := np.arange(*np.searchsorted(days, [day + offset, day + offset + 1]))):
+                for own in [_ALL, *_names_for(name)] if are_named else [_ALL]:
                     found.setdefault(HolidayTerm(own, offset), []).append(steps)
     return {term: np.concatenate(steps) for term, steps in found.items()}
 
@@ -163,7 +163,8 @@ def holiday_slopes(
         [(term.name == _ALL, abs(term.offset), term.is_rest) for term in terms], axis=0, return_inverse=True
     )
     noise = 2 * _variance_of_mean(remainder, steps_per_day)  # days near a holiday vary more than others
-    return _shrunk(x, remainder[rows], max(noise, 1e-12 * np.mean(remainder[rows] ** 2)), families)
+    recency = _YEARLY_MEMORY ** ((len(remainder) - rows) / steps_per_day / 365 / 2)
+    return _shrunk(x * recency, remainder[rows] * recency, max(noise, 1e-12 * np.mean(remainder[rows] ** 2)), families)
 
 
 def _to_day_of_rest(timeline: Timeline, background: Background, season: np.ndarray) -> np.ndarray:

@@ -82,10 +82,11 @@ class _HolidaysOption(Option):
             return Holidays.of_place(value)
         if type.id != Id.LIST or (value and type.element.id != Id.DATE):
             return None
-        dates = [each for each in value if each is not None]
-        if not all(isinstance(each, datetime.date) for each in dates):
+        try:
+            days = {(datetime.date.fromisoformat(each) - _FIRST_DAY).days for each in value if each is not None}
+        except ValueError:  # an infinite one
             return None
-        return Holidays(days=tuple(sorted({(each - _FIRST_DAY).days for each in dates})))
+        return Holidays(days=tuple(sorted(days)))
 
 
 HOLIDAYS = _HolidaysOption(
@@ -96,7 +97,7 @@ HOLIDAYS = _HolidaysOption(
 @dataclass(frozen=True)
 class _Day(Parameter):
     def usual_sample(self) -> str:
-        return "DATE '2024-12-20' + TRY_CAST({number} AS INT) % 9"
+        return "make_date(2000 + TRY_CAST({number} AS INT) % 9, 12, 25)"
 
     def bind(self, call: Call, argument: Argument) -> Any:
         type = argument.type
@@ -117,7 +118,7 @@ class _Place(Parameter):
 
 
 def _as_days(values: pa.Array) -> np.ndarray:
-    [type] = (own for id in TICKS_PER_DAY if (own := SqlType(id, id.name)).arrow == values.type)
+    type = next(own for id in TICKS_PER_DAY if (own := SqlType(id, id.name)).arrow == values.type)
     return arrays.from_arrow(type, values).astype(np.int64) // TICKS_PER_DAY[type.id]
 
 

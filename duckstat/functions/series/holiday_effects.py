@@ -59,7 +59,7 @@ class HolidayEffects:
         if not clock.ticks_per_day:
             raise model.wrong("last_time", "a date, as the model has holidays")
         place = model.text("holiday_place")
-        days = tuple(map(int, model.vector("holiday_days", None, _DAYS)))
+        days = tuple(map(int, model.vector("holiday_days", model.length("holiday_days"), _DAYS)))
         if (holidays := Holidays.of_place(place) if place else Holidays(days=days)) is None:
             raise model.wrong("holiday_place", "a place whose holidays are known")
         slopes = {}

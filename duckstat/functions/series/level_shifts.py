@@ -13,7 +13,8 @@ from duckstat.declare import check_interrupt
 SHORTEST_LEVEL = 5  # values
 _MOST_STEPS = 100
 _PATIENCE = 2  # more steps are tried after the last that paid its price, since two may pay only together
-_TREND_TERMS = (0, 1, 3, 6, 12, 24)
+_DEGREES = (0, 1, 2, 3, 5, 8, 12, 18, 27)  # of the trend
+_PRICE_OF_A_DEGREE = 5
 
 
 class Shifts(NamedTuple):
@@ -23,14 +24,9 @@ class Shifts(NamedTuple):
     cost: float
 
 
-def trend_terms(positions: np.ndarray, count: int) -> np.ndarray:
-    """A constant, a line, and ever quicker waves. The positions are from 0 to 1."""
-    terms = np.cos(np.pi * np.arange(count + 1)[:, None] * positions)
-    if count:
-        terms[1] = positions
-    if count > 2:  # so that a bend need not end flat
-        terms[2:4] = positions**2, positions**3
-    return terms
+def trend_terms(positions: np.ndarray, degree: int) -> np.ndarray:
+    """Legendre's polynomials, at positions from 0 to 1."""
+    return np.polynomial.legendre.legvander(2 * positions - 1, degree).T
 
 
 def design(trend: np.ndarray, starts: list[int]) -> np.ndarray:
@@ -56,8 +52,8 @@ def _fitted(y: np.ndarray, trend: np.ndarray, starts: list[int]) -> Shifts:
         weights /= max(abs(weights.sum()) / 0.999, 1)
     count = len(y)
     squares = max(np.sum(_whitened(errors, weights) ** 2), 1e-18 * count)
-    price = 9 + 1.5 * np.log(count) + 60 / count
-    cost = (count - 2) * np.log(squares) + price * len(starts) + np.log(count) * len(trend)
+    price = 7.5 + 1.1 * np.log(count) + 45 / count  # the first step pays a third more, which keeps noise quiet
+    cost = (count - 2) * np.log(squares) + price * (len(starts) + bool(starts) / 3) + _PRICE_OF_A_DEGREE * len(trend)
     return Shifts(sorted(starts), trend, weights, cost)
 
 
@@ -101,5 +97,5 @@ def _polished(y: np.ndarray, best: Shifts) -> Shifts:
 
 def level_shifts(y: np.ndarray, positions: np.ndarray) -> Shifts:
     """y has no gaps, and a spread near 1."""
-    trends = [trend_terms(positions, count) for count in _TREND_TERMS if 10 * count <= len(y)]
+    trends = [trend_terms(positions, degree) for degree in _DEGREES if 10 * degree <= len(y)]
     return min((_polished(y, _search(y, trend)) for trend in trends), key=lambda fit: fit.cost)

@@ -92,7 +92,7 @@ def _nearest(
 def _reconciled(estimates: np.ndarray, variances: np.ndarray | None, keys: np.ndarray) -> np.ndarray:
     is_part = np.all((keys > 0) == (keys > 0).any(axis=0), axis=1)
     if not is_part.any():
-        raise WrongCall("no row has all the keys, so there is nothing to add up. Add the finest to the GROUPING SETS.")
+        raise WrongCall("no row has all the keys, so nothing adds up. Add the finest to the GROUPING SETS.")
     sums = _sums(keys, is_part)
     sizes = sums.sum(axis=1)
     variances = np.maximum(sizes, 1) if variances is None else variances
@@ -112,7 +112,8 @@ def _reconciled(estimates: np.ndarray, variances: np.ndarray | None, keys: np.nd
 
 @aggregate(
     KEY, ESTIMATE, KEYS, VARIANCE,
-    state=Values(KEY, ESTIMATE, KEYS, VARIANCE, requires=[KEY]), returns=Struct(keys=List(VARCHAR), estimates=List(DOUBLE)),
+    state=Values(KEY, ESTIMATE, KEYS, VARIANCE, requires=[KEY]),
+    returns=Struct(keys=List(VARCHAR), estimates=List(DOUBLE)),
 )  # fmt: skip
 def duckstat_reconcile_fit(
     samples: Samples, key: list[Column], estimate: list[Column], keys: list[Column], variance: list[Column]

@@ -8,8 +8,8 @@ from duckstat.functions.series.effects import background_of, effects_of
 from duckstat.functions.series.steps import unit_of
 from duckstat.functions.series.timelines import Timeline
 
+_NEAR_TIE = 0.97
 _LEAST_BASE = 0.02  # times the mean. Smaller values would have too much weight in a logarithm.
-_CLEARLY_BETTER = 0.97
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ def best_scale(y: np.ndarray, timeline: Timeline) -> Scale:
     shift = max(_LEAST_BASE * np.nanmean(y / plain.unit) - lowest, 0)
     logarithm = Scale(0, plain.unit, shift)
     scales = [logarithm, replace(logarithm, power=0.5), plain]
-    return min(scales, key=lambda scale: _misfit(y, scale, timeline) * (1 if scale.power else _CLEARLY_BETTER))
+    return min(scales, key=lambda scale: _misfit(y, scale, timeline) * (_NEAR_TIE if scale.power == 0 else 1))

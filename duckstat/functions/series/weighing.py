@@ -17,6 +17,7 @@ _MOST_ORIGINS = 60
 _MOST_FORECASTS = 100_000  # of one method, from all origins
 _WEEKS_IN_A_YEAR = 52
 _SHARPNESS = 4  # a method's weight is its errors to minus this power
+_ROUNDING = 1e-15
 _TAIL_DF = 5  # of the t distribution that gives the other levels of confidence from that of 95%
 _HINDSIGHT = 1.1  # times wider than past errors, since the methods were fitted and chosen on those
 
@@ -115,14 +116,13 @@ def weighed(z: np.ndarray, added: np.ndarray, timeline: Timeline, importance: np
     if weeks and origins[0] > _WEEKS_IN_A_YEAR * weeks[0]:
         raw = z + added[:count]
         members.append(a_year_before(raw, _WEEKS_IN_A_YEAR * weeks[0], origins, horizon) - added[ahead])
-    middle, reach = (z.max() + z.min()) / 2, 1.5 * np.ptp(z)
-    stable = np.array([each for each in members if (np.abs(each - middle) <= reach).all()])
+    middle = (z.max() + z.min()) / 2
+    stable = np.array([each for each in members if (np.abs(each - middle) <= 1.5 * np.ptp(z)).all()])
 
-    sizes = np.abs(stable[:, :-1] - actual) * counts_for
+    sizes = (np.abs(stable[:, :-1] - actual) + _ROUNDING) * counts_for
     overall = np.nanmean(sizes, axis=(1, 2))[:, None]
     near = _by_distance(sizes)
-    misfits = np.maximum(np.where(np.isnan(near), overall, near * overall / overall.min()) ** 0.5, 1e-150)
-    misfits = np.where(np.isnan(near), np.maximum(overall, 1e-300), misfits)
+    misfits = np.sqrt(np.where(np.isnan(near), overall, near) * overall)
     weights = (misfits.min(axis=0) / misfits) ** _SHARPNESS
     forecasts = np.sum(weights[:, None] * stable, axis=0) / weights.sum(axis=0)
     margins = _margins(actual - forecasts[:-1], seasons[0].places[ahead], int(seasons[0].period))

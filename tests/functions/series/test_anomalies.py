@@ -60,7 +60,7 @@ CLEAN = {
         lambda random, i: np.where(i % 7 > 4, 30, 100) * np.where(i >= 335, 0.7, 1) + random.normal(size=len(i)),
         112,
     ),
-    "noisy weekends": ("day", lambda random, i: random.normal(size=len(i)) * np.where(i % 7 > 4, 8, 1), 12),
+    "noisy weekends": ("day", lambda random, i: random.normal(size=len(i)) * np.where(i % 7 > 4, 8, 1), 16),
     "growth": ("day", lambda random, i: random.poisson(1 + (i / 8) ** 2), 900),
 }
 

@@ -151,8 +151,8 @@ def test_a_formula_needs_columns_terms_and_the_intercept(con, arguments, message
 
 @pytest.mark.parametrize("name", ["time", "day"])
 def test_future_rows_with_a_time_are_matched_by_it(con, name):
-    rows = f"SELECT i, DATE '2024-01-01' + i::INT AS {name}, sin(i * i) AS price, 5 * price + cos(i) / 9 AS y FROM range(99) r(i)"
-    con.execute(f"CREATE TABLE s AS {rows}")
+    columns = f"i, DATE '2024-01-01' + i::INT AS {name}, sin(i * i) AS price, 5 * price + cos(i) / 9 AS y"
+    con.execute(f"CREATE TABLE s AS SELECT {columns} FROM range(99) r(i)")
     con.execute(
         f"CREATE TABLE m AS SELECT arima(y, {name}, predictors := {{price: price}}) AS model FROM s WHERE i < 60"
     )

@@ -8,7 +8,8 @@ from tests.support import assert_close, one
 
 def forecasts(con, grouping, noise):
     con.execute(f"""
-        CREATE TABLE t AS SELECT time, region, kind, greatest(sum(y) + {noise} * sin(hash(time, region, kind) % 999), 0) AS estimate,
+        CREATE TABLE t AS SELECT time, region, kind,
+            greatest(sum(y) + {noise} * sin(hash(time, region, kind) % 999), 0) AS estimate,
             (1 + hash(kind, region) % 9)::INT AS variance
         FROM (SELECT time, 'r' || r AS region, k AS kind, 1 + (r * 7 + k * 3 + time) % 10 AS y
             FROM range(3) a(time), range(4) b(r), range(3) c(k) WHERE r + k < 5)
@@ -52,7 +53,9 @@ def test_odd_partitions(con, rows, expected):
 
 def test_100_000_series_add_up(con):
     con.execute("""
-        CREATE TABLE t AS SELECT a, b, c, reconcile(sum(y) * (1 + sin(hash(a, b, c) % 999) / 3), struct_pack(a, b, c)) OVER () AS found
+        CREATE TABLE t AS
+        SELECT a, b, c, reconcile(sum(y) * (1 + sin(hash(a, b, c) % 999) / 3), struct_pack(a, b, c)) OVER ()
+            AS found
         FROM (SELECT *, (hash(a, b, c) % 20)::INT AS y FROM range(50) x(a), range(50) y(b), range(40) z(c))
         GROUP BY CUBE (a, b, c)""")
     added = "(SELECT a, b, c, sum(found) AS added FROM t WHERE a + b + c IS NOT NULL GROUP BY CUBE (a, b, c)) s"

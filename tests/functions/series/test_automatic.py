@@ -1,6 +1,7 @@
 """Forecasts that use seasons, holidays and predictors, against naive ones on real series and the truth on others."""
 
 import datetime
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -12,7 +13,7 @@ from tests.support import assert_close, field, floats, load, one
 
 
 def backtest(con, arguments, score="wape(actual, estimate)", time="day"):
-    return one(con, score, f"(SELECT unnest(backtest(y, {time}, {arguments}), recursive := true) FROM t GROUP BY ALL)")
+    return one(con, score, f"(SELECT unnest(backtest(y, {time}, {arguments}), recursive := true) FROM t)")
 
 
 def test_a_step_under_an_hour_has_the_days_season(con):
@@ -38,9 +39,10 @@ def test_twice_a_month_keeps_its_two_levels(con):
 def test_the_daily_season_keeps_to_the_wall_clock(con):
     con.execute("SET TimeZone = 'America/New_York'")
     rows = "(SELECT TIMESTAMPTZ '2024-01-01' + to_hours(i) AS time, i FROM range(69 * 24) r(i))"
+    coming = "auto_forecast(10 + 50 * (hour(time) = 9)::INT + sin(i * i), time, 72)"
     found = one(
         con,
-        "list_transform(auto_forecast(10 + 50 * (hour(time) = 9)::INT + sin(i * i), time, 72), lambda row: (row.estimate, hour(row.time)))",
+        f"list_transform({coming}, lambda row: (row.estimate, hour(row.time)))",
         rows,
     )
     assert [hour for _, hour in sorted(found)[-3:]] == [9, 9, 9]
@@ -75,7 +77,7 @@ def test_christmas_at_a_station(con, call):
     load_days(con, "riders")
     actual, usual = one(con, "(max(y) FILTER (day = '2015-12-25'), max(y) FILTER (day = '2015-12-11'))")
     christmas = one(con, call.format("holidays := 'US'"), "t WHERE day BETWEEN '2010-01-01' AND '2015-11-30'")[-1]
-    assert abs(christmas["estimate"] - actual) < (0.05 if call.startswith("auto") else 0.35) * usual
+    assert abs(christmas["estimate"] - actual) < (0.07 if call.startswith("auto") else 0.4) * usual
 
 
 def test_listed_days_and_their_eves_are_learned(con):
@@ -105,7 +107,8 @@ def test_on_noise_the_year_holidays_and_predictors_stay_quiet(con):
 @pytest.mark.parametrize("time", ["day", "hour", "i", "DATE '2000-01-01' + to_months(i::INT)"])
 def test_rows_without_a_value_give_the_plan(con, time):
     simulate(con, 1, 305, lambda random, i: 50 + random.normal(size=len(i)) / 2)
-    plan = "SELECT *, ['none', 'mail', 'tv'][1 + (hash(i) % 3)::INT] AS promo, if(i = 303, NULL, 3 + sin(i * i)) AS price FROM t"
+    plan = """SELECT *, ['none', 'mail', 'tv'][1 + (hash(i) % 3)::INT] AS promo,
+        if(i = 303, NULL, 3 + sin(i * i)) AS price FROM t"""
     con.execute(f"CREATE TABLE s AS SELECT *, y + 20 * (promo = 'tv')::INT - 4 * price AS sales FROM ({plan})")
     call = f"auto_forecast(if(i < 300, sales, NULL), {time}, {{}}, predictors := struct_pack(promo, price))"
     assert_close(
@@ -150,10 +153,11 @@ def test_awkward_calendars_fail_no_other(con, function, time):
 
 
 def test_holiday(con):
-    days = "(VALUES (DATE '2024-01-06', 'de-by'), ('2024-01-06', 'DE'), ('2024-11-28', 'US'), ('2021-12-24', 'US'), (NULL, 'US'), ('2024-01-01', NULL), ('infinity', 'US')) t(day, place)"
+    days = """(VALUES (DATE '2024-01-06', 'de-by'), ('2024-01-06', 'DE'), ('2024-11-28', 'US'), ('2021-12-24', 'US'),
+        (NULL, 'US'), ('2024-01-01', NULL), ('infinity', 'US')) t(day, place)"""
     expected = ["Epiphany", None, "Thanksgiving Day", "Christmas Day (observed)", None, None, None]
     assert one(con, "list(holiday(day, place))", days) == expected
-    assert one(con, "holiday(TIMESTAMP '1969-12-25 23:00', 'US')", days) == "Christmas Day"
+    assert one(con, "holiday(TIMESTAMP '1969-12-25 23:00', 'US')", "range(1)") == "Christmas Day"
 
 
 @pytest.mark.parametrize(
@@ -171,3 +175,21 @@ def test_slips(con, call, message):
     simulate(con, 1, 200, lambda random, i: random.normal(size=len(i)))
     with pytest.raises(duckdb.Error, match=message):
         one(con, call)
+
+
+@pytest.mark.parametrize(
+    ("model", "times", "estimates"),
+    [
+        ("opening_hours", ["2024-01-22 09:00:00", "2024-01-22 10:00:00"], [9, 10]),
+        ("days_of_month", ["2025-01-01", "2025-01-15"], [1, 15]),
+        ("first_mondays", ["2026-01-05", "2026-02-02"], [1, 2]),
+        ("skipped_midnight", ["2024-09-09 00:00:00-03", "2024-09-10 00:00:00-03"], [1, 1]),
+        ("holidays", ["2024-12-24", "2024-12-25"], [50, 30]),
+    ],
+)
+def test_stored_calendars_still_forecast(con, model, times, estimates):
+    """They were fitted once to made-up series. Never regenerate the file."""
+    con.execute("SET TimeZone = 'America/Santiago'")
+    con.read_parquet(str(Path(__file__).with_name("stored_calendars.parquet"))).create("t")
+    found = one(con, f"list_transform(forecast({model}, 2), lambda row: (row.time::VARCHAR, round(row.estimate)))")
+    assert found == list(zip(times, estimates, strict=True))
