@@ -1,6 +1,7 @@
 import sys
 
 from benchmarks import (
+    calendars,
     core,
     forecasts,
     hypotheses,
@@ -42,6 +43,8 @@ def main() -> None:
         large.cluster_race()
     if any(word in "forecasts" for word in words):
         forecasts.report()
+    if any(word in "calendars" for word in words):
+        calendars.report()
     if any(word in "recommender" for word in words):
         structure.report()
 

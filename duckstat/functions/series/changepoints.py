@@ -19,6 +19,7 @@ from duckstat.numerics.libraries import scipy
 
 _FEWEST_VALUES = 12
 _MOST_MEANS = 1500  # a longer series is searched in the means of its stretches
+_HARMONICS = 5
 _WILD = 4  # standard deviations
 
 
@@ -40,17 +41,28 @@ def _exact_start(z: np.ndarray, start: int, size: int, shift: float) -> int:
     return start - 2 * size + 1 + int(np.argmin(np.sign(shift) * np.cumsum(near - near.mean())[:-1]))
 
 
-def _levels(y: np.ndarray, found: Shifts) -> tuple[np.ndarray, np.ndarray]:
+def _levels(y: np.ndarray, found: Shifts, waves: int) -> tuple[np.ndarray, np.ndarray]:
     """Just before each step and just after, with the trend as it is there."""
     x = design(found.trend, found.starts)
     slopes = np.linalg.lstsq(x.T, y)[0]
-    after = slopes @ x[:, found.starts]
+    after = slopes[waves:] @ x[waves:, found.starts]
     return after - slopes[len(found.trend) :], after
 
 
 def _means(values: np.ndarray, size: int) -> np.ndarray:
-    firsts = np.arange(0, len(values), size)
-    return np.add.reduceat(values, firsts) / np.diff(firsts, append=len(values))
+    firsts = np.arange(0, values.shape[-1], size)
+    return np.add.reduceat(values, firsts, axis=-1) / np.diff(firsts, append=values.shape[-1])
+
+
+def _waves(timeline: Timeline) -> np.ndarray:
+    """A large step hides a long season from `effects_of`, so its first harmonics are also fitted with the steps."""
+    angles = [
+        2 * np.pi * harmonic * season.places
+        for season in timeline.long
+        for harmonic in range(1, _HARMONICS + 1)
+        if 4 * harmonic < season.period < len(timeline) / 1.9
+    ]
+    return np.reshape([np.sin(angles), np.cos(angles)], (-1, len(timeline)))
 
 
 class _Search(NamedTuple):
@@ -65,7 +77,7 @@ def _search(steps: Steps, timeline: Timeline, scale: Scale, size: int) -> _Searc
     z = _without_spikes(_without_seasons(scale.of(steps.y), timeline)[known])
     sd = max(z.std(), 1e-9)
     standard = _means((z - z.mean()) / sd, size)
-    found = level_shifts(standard, _means(known / known[-1], size))
+    found = level_shifts(standard, _means(known / known[-1], size), _means(_waves(timeline)[:, known], size))
     log_unit = np.log(sd) - np.mean(np.log(scale.slopes(steps.y[known])))
     return _Search(found.cost + 2 * (len(standard) - 2) * log_unit, scale, z, found)
 
@@ -78,7 +90,7 @@ def _changes(steps: Steps, timeline: Timeline) -> Fields:
     adjusted = scale.back(z) / scale.unit
     if scale.power != 1:  # which has taken the season out about a mean that is lower than y's
         adjusted *= np.mean(_without_spikes(steps.y[known] / scale.unit)) / adjusted.mean()
-    before, after = _levels(_means(adjusted, size), found)
+    before, after = _levels(_means(adjusted, size), found, len(_waves(timeline)))
     starts = [
         _exact_start(z, start * size, size, shift) if size > 1 else start
         for start, shift in zip(found.starts, after - before, strict=True)

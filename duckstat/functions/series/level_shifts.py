@@ -95,7 +95,7 @@ def _polished(y: np.ndarray, best: Shifts) -> Shifts:
     return best
 
 
-def level_shifts(y: np.ndarray, positions: np.ndarray) -> Shifts:
-    """y has no gaps, and a spread near 1."""
-    trends = [trend_terms(positions, degree) for degree in _DEGREES if 10 * degree <= len(y)]
+def level_shifts(y: np.ndarray, positions: np.ndarray, waves: np.ndarray) -> Shifts:
+    """y has no gaps, and a spread near 1. The `waves` of long seasons are the first rows of the trend."""
+    trends = [np.vstack([waves, trend_terms(positions, degree)]) for degree in _DEGREES if 10 * degree <= len(y)]
     return min((_polished(y, _search(y, trend)) for trend in trends), key=lambda fit: fit.cost)

@@ -63,3 +63,17 @@ def test_a_clean_step_and_too_few_values(con):
         [],
         None,
     )
+
+
+def test_a_large_change_does_not_make_each_winter_one(con):
+    def y(random, i):
+        winter = 3 * np.maximum(np.cos(2 * np.pi * i / 365.25), 0) ** 3
+        return 50 - winter - 12 * (i >= 500) + random.normal(size=len(i))
+
+    simulate(con, 10, 1100, y)
+    found = one(
+        con,
+        "list(list_transform(found, lambda row: row.time - DATE '2021-01-04'))",
+        "(SELECT changepoints(y, day) AS found FROM t GROUP BY g)",
+    )
+    assert found.count([500]) >= 9
