@@ -48,9 +48,7 @@ TUNED_ON = [
     ),
 ]
 HELD_OUT = [
-    Collection(
-        "England's power, half hours", "forecast/taylor", _every(30, "x", "2000-06-05"), (48, 336), (48, 168)
-    ),
+    Collection("England's power, half hours", "forecast/taylor", _every(30, "x", "2000-06-05"), (48, 336), (48, 168)),
     Collection(
         "Calls to a bank, 5 minutes",
         "fpp2/calls",

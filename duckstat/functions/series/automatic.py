@@ -7,7 +7,7 @@ import numpy as np
 from duckstat.declare import Fields
 from duckstat.functions.series.combining import FEWEST_VALUES, fit_combination, is_intermittent
 from duckstat.functions.series.effects import Effects, effects_of
-from duckstat.functions.series.scales import best_scale
+from duckstat.functions.series.scales import best_scale, plain_scale
 from duckstat.functions.series.steps import count_of, is_constant, recent
 from duckstat.functions.series.timelines import Timeline
 from duckstat.functions.series.weighing import weighed
@@ -15,6 +15,7 @@ from duckstat.functions.series.weighing import weighed
 _FEWEST_TO_WEIGH = 100  # values
 _LONGEST_CLASSIC_SEASON = 12
 _MOST_FOR_CLASSICS = 400  # values
+_UNEXPLAINED = 0.7
 _CLASSIC_SHARE = 0.4
 
 
@@ -30,7 +31,7 @@ def _classic(y: np.ndarray, period: int, horizon: int, confidence: float) -> tup
 def _of_adjusted(
     z: np.ndarray, added: np.ndarray, timeline: Timeline, importance: np.ndarray, weighs: bool, confidence: float
 ) -> tuple[dict[str, Any], str]:
-    """A short season gets the mean of both ways to forecast."""
+    """With a season of few steps, the weighed forecast is blended with that of ETS, ARIMA and Theta."""
     horizon = len(timeline) - len(z)
     seasons = timeline.seasons_seen(count_of(z))
     period = int(seasons[-1].period) if seasons else 1
@@ -55,6 +56,14 @@ def _taken_out(effects: Effects) -> list[str]:
     return [f"the {name}" for name in effects.long] + [name for name, own in others.items() if np.nan_to_num(own).any()]
 
 
+def _is_sporadic(y: np.ndarray, timeline: Timeline, period: int) -> bool:
+    """Often 0, and at times that its holidays and predictors hardly explain."""
+    if not is_intermittent(y, period):
+        return False
+    z = plain_scale(y).of(y)
+    return bool(np.nanvar(z - effects_of(z, timeline).out_of_sample[: len(z)]) > _UNEXPLAINED * np.nanvar(z))
+
+
 def automatic_band(y: np.ndarray, timeline: Timeline, period: int, is_fine: bool, confidence: float) -> Fields:
     """For the timeline's steps after y. `is_fine` says that it has the seasons of a calendar of days, or a list.
 
@@ -65,7 +74,8 @@ def automatic_band(y: np.ndarray, timeline: Timeline, period: int, is_fine: bool
     is_plain = (
         count_of(y) < FEWEST_VALUES
         or is_constant(y)
-        or (not has_effects and (not is_fine or is_intermittent(y, period)))
+        or not (has_effects or is_fine)
+        or _is_sporadic(y, timeline, period)
     )
     if is_plain:
         band, method = _classic(y, period, horizon, confidence)

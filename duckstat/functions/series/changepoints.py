@@ -31,8 +31,12 @@ def _without_seasons(z: np.ndarray, timeline: Timeline) -> np.ndarray:
 
 
 def _without_spikes(z: np.ndarray) -> np.ndarray:
-    medians = scipy.ndimage.median_filter(z, 2 * SHORTEST_LEVEL - 1, mode="mirror")
-    return np.where(np.abs(z - medians) > _WILD * robust_sd(np.diff(z)), medians, z)
+    """A run that is too short to be a level gets the median around it. At either end, that is the nearest whole one."""
+    reach = SHORTEST_LEVEL - 1
+    medians = np.pad(scipy.ndimage.median_filter(z, 2 * reach + 1)[reach:-reach], reach, mode="edge")
+    slope = np.median(np.diff(z))
+    limit = _WILD * robust_sd(np.diff(z) - slope) + SHORTEST_LEVEL * abs(slope)
+    return np.where(np.abs(z - medians) > limit, medians, z)
 
 
 def _exact_start(z: np.ndarray, start: int, size: int, shift: float) -> int:

@@ -104,7 +104,7 @@ def _shrunk(x: np.ndarray, y: np.ndarray, noise: float, families: np.ndarray) ->
 
 
 def _variance_of_mean(remainder: np.ndarray, steps: float) -> float:
-    """So many times the variance of the mean of so many steps in a row."""
+    """The long-run variance: `steps` times the variance of the mean of so many values in a row."""
     clipped = np.nan_to_num(remainder).clip(-(limit := 3 * robust_sd(remainder)), limit)
     correlation = np.clip(np.nan_to_num(clipped[1:] @ clipped[:-1] / (clipped @ clipped)), 0, 0.99)
     return robust_sd(remainder) ** 2 * min((1 + correlation) / (1 - correlation), steps)
@@ -216,7 +216,7 @@ class Effects:
 
     @property
     def out_of_sample(self) -> np.ndarray:
-        """What it leaves of the past is as noisy as what it will leave of the future."""
+        """With each cycle's long season learned from the others, as that of the future is."""
         return self.of_holidays + self.of_predictors + sum(each.from_others for each in self.long.values())
 
 

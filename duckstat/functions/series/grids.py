@@ -108,11 +108,16 @@ def _on_days_of_month(clock: Clock, days: np.ndarray) -> Grid | None:
     return Grid(replace(clock, unit="day of month", anchor=mask), counts - counts[0])
 
 
-def _refuse_uneven_steps(grid: Grid) -> None:
+def _refuse_uneven_steps(grid: Grid, days: np.ndarray) -> None:
     """Rows that are about evenly far apart, but never a step, follow a calendar that is not known, such as 4-4-5."""
     differences = np.diff(grid.places)
     least = differences.min()
-    if len(differences) >= 8 and least >= 3 and np.mean(differences <= 1.6 * least) > 0.85:
+    if (
+        len(differences) >= 11
+        and least >= 3
+        and np.diff(days).min() >= 10
+        and np.mean(differences <= 1.6 * least) > 0.85
+    ):
         raise _OffGrid(int((differences != differences[0]).argmax()) + 1)
 
 
@@ -131,7 +136,7 @@ def _by_days(clock: Clock, days: np.ndarray) -> Grid:
             raise _OffGrid(int(is_monthly.argmin()) + 1)
         is_weekly = len(days) > 20 and np.mean(differences == 7) > 0.8
         grid = _grid(replace(clock, unit="day"), days, whole=7 if is_weekly else 1)
-    _refuse_uneven_steps(grid)
+    _refuse_uneven_steps(grid, days)
     return grid
 
 
@@ -214,7 +219,8 @@ def _refuse_dates_as_numbers(times: np.ndarray) -> None:
             as_date = "For months, write make_date(time // 100, time % 100, 1). " if count == "12" else ""
             raise WrongCall(
                 f"time is {times[0]}, which seems to be a year and a part of it. {as_date}To count {count} parts a "
-                f"year, write {count} * (time // {in_a_year}) + time % {in_a_year}, with period := {count}."
+                f"year, write {count} * (time // {in_a_year}) + time % {in_a_year}, with period := {count}. "
+                "If it is a plain count, subtract its first value."
             )
 
 

@@ -89,9 +89,7 @@ class _HolidaysOption(Option):
         return Holidays(days=tuple(sorted(days)))
 
 
-HOLIDAYS = _HolidaysOption(
-    "holidays", None, by_name=True, doc="The holidays, whose effects are learned. The steps must be days or shorter."
-)
+HOLIDAYS = _HolidaysOption("holidays", None, by_name=True, doc="The holidays, whose effects are learned.")
 
 
 @dataclass(frozen=True)

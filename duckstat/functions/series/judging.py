@@ -106,7 +106,8 @@ def as_counts(y: np.ndarray, judged: Judged) -> Judged:
     counts = y[is_small]
     means = np.maximum(judged.expected[is_small], 0)
     means += max(np.mean(_without_largest(counts) - means), 0) + 2 / len(counts)  # a robust fit of sparse counts is 0
-    dispersion = max(np.mean(_without_largest((counts - means) ** 2 / means)), 1)
+    least = 1 if means.mean() < 4 else 0.25  # larger counts can show that they are steadier than Poisson's
+    dispersion = max(np.mean(_without_largest((counts - means) ** 2 / means)), least)
     deviances = 2 * (scipy.special.xlogy(counts, counts / means) - counts + means)
     limits = np.sqrt(np.maximum(deviances, 0) / dispersion)
     expected = judged.expected.copy()

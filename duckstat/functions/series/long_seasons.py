@@ -16,6 +16,7 @@ _MOST_CYCLES = 12
 _MEMORY = 0.8  # the weight of a cycle beside the next
 _BANDS = (1, 3, 13)  # the first harmonics of those that are tested together
 _FOUND = 0.002  # a p-value, in any band
+_LEAST_RATIO = 2  # of power to noise there, since a band's harmonics are far from independent
 _KEPT = 0.2  # a p-value, in another
 
 
@@ -57,7 +58,7 @@ def _gains(power: np.ndarray, noise: np.ndarray, cycles: int) -> np.ndarray:
     sizes = np.diff(starts, append=len(power))
     ratios = np.add.reduceat(power, starts) / np.add.reduceat(noise, starts)
     p_values = scipy.special.fdtrc(2 * sizes, 2 * sizes * (cycles - 1), ratios)
-    if not (p_values < _FOUND).any():
+    if not ((p_values < _FOUND) & (ratios > _LEAST_RATIO)).any():
         return np.zeros(len(power))
     gains = np.nan_to_num(1 - _nearby_means(noise, 0.4, 1) / _nearby_means(power, 0.25, 0)).clip(0, 1)
     return gains * np.append(False, np.repeat(p_values < _KEPT, sizes))
@@ -75,9 +76,8 @@ def long_season(y: np.ndarray, season: Season) -> Curve | None:
     weights /= weights.sum()
     harmonics = scipy.fft.rfft(cycles)
     mean = np.sum(weights * harmonics, axis=0)
-    overlap = np.sum(weights**2)
-    noise = np.sum(weights * np.abs(harmonics - mean) ** 2, axis=0) * overlap / (1 - overlap)
-    gains = _gains(np.abs(mean) ** 2, noise, len(cycles))
+    # With equal weights here, an event of one cycle adds as much to the noise as to the mean.
+    gains = _gains(np.abs(harmonics.mean(axis=0)) ** 2, harmonics.var(axis=0, ddof=1) / len(cycles), len(cycles))
     if not gains.any():
         return None
 

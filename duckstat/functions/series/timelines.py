@@ -7,7 +7,7 @@ import numpy as np
 
 from duckstat.declare import Constant, Constants, Domain, WrongCall
 from duckstat.declare.extending import Id, SqlType
-from duckstat.functions.series.clocks import Clock, first_days, months_of
+from duckstat.functions.series.clocks import DAYS_IN_A_YEAR, Clock, first_days, months_of
 from duckstat.functions.series.holiday_dates import Holidays
 from duckstat.functions.series.steps import Steps
 from duckstat.functions.series.zones import on_wall_clock
@@ -100,13 +100,19 @@ def local_days(times: np.ndarray, clock: Clock, zone: str) -> np.ndarray:
 
 
 def holidays_around(days: np.ndarray, holidays: Holidays, clock: Clock) -> dict[int, str]:
-    if clock.steps_per_year < 100:
-        step = "longer than a day" if clock.ticks_per_day else "whole numbers"
+    """By their days. If a step is longer than a day, a holiday is on the first day of its step."""
+    if not clock.ticks_per_day:
         raise WrongCall(
-            f"holidays is given, but the steps are {step}. "
-            "Pass days or hours, or else the number of holidays in each step as a predictor."
+            "holidays is given, but the times are whole numbers. Pass dates, or a predictor that marks the days."
         )
-    return holidays.in_years_of(np.concatenate([days + min(AROUND), days + max(AROUND)]))
+    step = (
+        round(DAYS_IN_A_YEAR / clock.steps_per_year) if clock.steps_per_week < 2 and clock.steps_per_year < 300 else 1
+    )
+    names = holidays.in_years_of(np.concatenate([days + min(AROUND), days + max(*AROUND, step)]))
+    if step == 1:
+        return names
+    within = sorted(day for day in names if days[0] <= day < days[-1] + step)
+    return {int(days[np.searchsorted(days, day, side="right") - 1]): names[day] for day in within}
 
 
 def timeline_of(steps: Steps, horizon: int, period: Periods, holidays: Holidays | None, zone: str) -> Timeline:

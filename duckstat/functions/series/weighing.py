@@ -44,7 +44,7 @@ def _filled(z: np.ndarray, timeline: Timeline) -> np.ndarray:
 
 
 def _origins(count: int, longest: int, horizon: int) -> np.ndarray:
-    """They end with the series' own end, and fall on many places of the season."""
+    """Among so many values. They end with the series' own end, and fall on many places of the season."""
     span = min(max(3 * horizon, 12 * longest, 365), count - max(count // 3, min(2 * longest, count // 2 + 1)))
     number = max(min(_MOST_ORIGINS, _MOST_FORECASTS // horizon), 5)
     jitter = np.arange(number) * 0.618 % 1
@@ -98,7 +98,8 @@ def weighed(z: np.ndarray, added: np.ndarray, timeline: Timeline, importance: np
     horizon = len(timeline) - count
     is_known = ~np.isnan(z)
     seasons = timeline.seasons_seen(np.count_nonzero(is_known))
-    origins = _origins(count, int(seasons[-1].period), horizon)
+    known = np.flatnonzero(is_known)
+    origins = np.append(known, count)[_origins(len(known), int(seasons[-1].period), horizon)]
     ahead = origins[:, None] + np.arange(horizon)
     actual, counts_for = (np.append(each, np.full(horizon, np.nan))[ahead[:-1]] for each in (z, importance))
     z = _filled(z, timeline)
@@ -117,7 +118,8 @@ def weighed(z: np.ndarray, added: np.ndarray, timeline: Timeline, importance: np
         raw = z + added[:count]
         members.append(a_year_before(raw, _WEEKS_IN_A_YEAR * weeks[0], origins, horizon) - added[ahead])
     middle = (z.max() + z.min()) / 2
-    stable = np.array([each for each in members if (np.abs(each - middle) <= 1.5 * np.ptp(z)).all()])
+    reach = np.ptp(z) * (1.5 + 2 * horizon / count)  # which a line keeps to
+    stable = np.array([each for each in members if (np.abs(each - middle) <= reach).all()])
 
     sizes = (np.abs(stable[:, :-1] - actual) + _ROUNDING) * counts_for
     overall = np.nanmean(sizes, axis=(1, 2))[:, None]

@@ -106,3 +106,7 @@ def test_since_judges_later_points_by_earlier_ones_alone(con, since):
     found = one(con, f"anomalies(y, day, since := {since})")
     assert field(found, "time") == one(con, "list(day ORDER BY i)", "t WHERE i IN (149, 180)")
     assert one(con, f"anomalies(y, day, since := {since})", "t WHERE i <= 180") == found
+
+
+def test_an_outage_in_steady_small_counts_is_found(con):
+    assert field(one(con, "anomalies(if(i = 150, 0, 8 + i % 5 // 4), i)", "range(200) t(i)"), "time") == [150]

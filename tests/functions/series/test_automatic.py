@@ -152,6 +152,41 @@ def test_awkward_calendars_fail_no_other(con, function, time):
         assert all(row["ci_low"] <= row["estimate"] <= row["ci_high"] for result in results for row in result)
 
 
+def test_sparse_counts_keep_their_rate_unless_a_predictor_says_when(con):
+    simulate(con, 1, 830, lambda random, i: 4 * (random.random(len(i)) < 0.2))
+    call = "auto_forecast(if(i < 800, y, NULL), day, 30, {})"
+    for options in ("holidays := 'US'", "predictors := {x: sin(i * i)}"):
+        assert_close(field(one(con, call.format(options)), "estimate"), [0.8] * 30, abs=0.5)
+    found = one(con, call.format("predictors := {open: y > 0}"))
+    assert_close(field(found, "estimate"), one(con, "list(y ORDER BY i)[801:]"), abs=0.2)
+
+
+def test_the_interval_after_a_long_gap_is_as_wide_as_the_noise(con):
+    simulate(con, 1, 700, lambda random, i: 100 + random.normal(size=len(i)))
+    [first] = one(con, "auto_forecast(y, day, 1)", "t WHERE i < 300 OR i = 699")
+    assert 3 < first["ci_high"] - first["ci_low"] < 7
+
+
+def test_a_long_horizon_keeps_a_trend(con):
+    simulate(con, 1, 200, lambda random, i: 100 + i + random.normal(size=len(i)) / 3)
+    assert one(con, "auto_forecast(y, day, 365)[-1].estimate") == pytest.approx(664, rel=0.03)
+
+
+def test_a_week_has_the_holiday_that_falls_in_it(con):
+    days = "(SELECT DATE '2015-01-05' + i::INT AS day, i FROM range(3430) r(i))"
+    y = "100 - 30 * bool_or(holiday(day, 'DE') = 'Ascension Day' IS TRUE)::INT + sin(min(i) * min(i))"
+    con.execute(f"CREATE TABLE t AS SELECT min(day) AS day, {y} AS y FROM {days} GROUP BY i // 7")
+    found = one(con, "auto_forecast(y, day, 6, holidays := 'DE')", "t WHERE day < '2024-04-15'")
+    assert_close(field(found, "estimate"), one(con, "list(y ORDER BY day)", "t WHERE day >= '2024-04-15'"), abs=6)
+
+
+@pytest.mark.parametrize("days", [[3, 17], [0, 5, 11, 16, 23, 28, 34, 41, 46]])
+def test_a_thin_group_fails_no_other(con, days):
+    simulate(con, 2, 60, lambda random, i: 10 + random.normal(size=len(i)))
+    found = f"(SELECT auto_forecast(y, day, 1, holidays := 'US') AS found FROM t WHERE g = 0 OR i IN {days} GROUP BY g)"
+    assert one(con, "count(found[1].estimate)", found) == 2
+
+
 def test_holiday(con):
     days = """(VALUES (DATE '2024-01-06', 'de-by'), ('2024-01-06', 'DE'), ('2024-11-28', 'US'), ('2021-12-24', 'US'),
         (NULL, 'US'), ('2024-01-01', NULL), ('infinity', 'US')) t(day, place)"""
@@ -167,8 +202,7 @@ def test_holiday(con):
         ("holiday(day::TIMESTAMPTZ, 'US')", "Cast it with ::DATE"),
         ("auto_forecast(y, day, 3, holidays := 'US-XX')", "holidays is 'US-XX', but must be"),
         ("auto_forecast(y, day, 3, holidays := ['2024-01-01'])", "or a list of DATEs"),
-        ("auto_forecast(y, i, 3, holidays := 'US')", "the steps are whole numbers"),
-        ("auto_forecast(y, day, 3, holidays := 'US') FILTER (i % 7 = 0)", "the steps are longer than a day"),
+        ("auto_forecast(y, i, 3, holidays := 'US')", "the times are whole numbers"),
     ],
 )
 def test_slips(con, call, message):

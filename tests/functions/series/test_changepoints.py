@@ -77,3 +77,9 @@ def test_a_large_change_does_not_make_each_winter_one(con):
         "(SELECT changepoints(y, day) AS found FROM t GROUP BY g)",
     )
     assert found.count([500]) >= 9
+
+
+@pytest.mark.parametrize(("steps", "start", "expected"), [(2000, 1990, [1990]), (200, 197, [])])
+def test_a_change_near_the_end_invents_no_others(con, steps, start, expected):
+    simulate(con, 1, steps, lambda random, i: 100 + 10 * (i >= start) + random.normal(size=steps) / 3)
+    assert one(con, "list_transform(changepoints(y, day), lambda row: row.time - DATE '2021-01-04')") == expected
