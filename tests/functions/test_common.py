@@ -349,8 +349,9 @@ def test_more_groups_than_one_batch_give_what_each_does_alone(large, call, case)
     large.execute(f"SET threads = {case}")
     step = 1 if takes_microseconds(call, case) else 40
     place = "row_number() OVER (PARTITION BY g ORDER BY i) - 1"
+    jump = f", x1 + 999 * ({place} >= 7)::INT AS x1" if call.name == "changepoints" else ""  # noise has none
     large.execute(f"""
-        CREATE OR REPLACE TABLE chosen AS SELECT * REPLACE ({place} AS i) FROM sample WHERE g < 2400
+        CREATE OR REPLACE TABLE chosen AS SELECT * REPLACE ({place} AS i{jump}) FROM sample WHERE g < 2400
         QUALIFY g % {step} = 0 OR {place} = 0;
         CREATE OR REPLACE TABLE results AS SELECT g, {call} FROM chosen GROUP BY g
     """)
