@@ -19,10 +19,6 @@ _UNEXPLAINED = 0.7
 _CLASSIC_SHARE = 0.4
 
 
-def _with_method(band: Fields, method: str) -> Fields:
-    return band | {"method": np.full(len(band["estimate"]), method, object)}
-
-
 def _classic(y: np.ndarray, period: int, horizon: int, confidence: float) -> tuple[dict[str, Any], str]:
     fitted = fit_combination(y, period)
     return fitted.forecast(horizon, confidence), fitted.method
@@ -44,9 +40,8 @@ def _of_adjusted(
     method = f"Weighed by backtests, with the {' and the '.join(each.name for each in seasons)}"
     if period <= _LONGEST_CLASSIC_SEASON:
         latest = z[np.flatnonzero(~np.isnan(z))[-_MOST_FOR_CLASSICS:][0] :]
-        estimates = estimates + _CLASSIC_SHARE * (
-            _classic(latest, period, horizon, confidence)[0]["estimate"] - estimates
-        )
+        classic, _ = _classic(latest, period, horizon, confidence)
+        estimates = estimates + _CLASSIC_SHARE * (classic["estimate"] - estimates)
     margins = found.margins_at(confidence)
     return {"estimate": estimates, "ci_low": estimates - margins, "ci_high": estimates + margins}, method
 
@@ -88,7 +83,8 @@ def automatic_band(y: np.ndarray, timeline: Timeline, period: int, is_fine: bool
             z - added[: len(y)], np.nan_to_num(added), timeline, 1 / scale.slopes(y), is_fine, confidence
         )
         band = {name: scale.back(values + added[len(y) :]) for name, values in band.items()}
-        method += f", after {' and '.join(taken)}" if (taken := _taken_out(effects)) else ""
+        if taken := _taken_out(effects):
+            method += f", after {' and '.join(taken)}"
     if np.nanmin(y) >= 0:
         band = {name: np.maximum(values, 0) for name, values in band.items()}
-    return _with_method(band, method)
+    return band | {"method": np.full(horizon, method, object)}

@@ -77,8 +77,8 @@ def seasons_shown(y: np.ndarray, timeline: Timeline) -> list[Season]:
         return seasons
     shorter, longer = seasons
     both = background_of(timeline, is_known)
-    level, _ = both.parts(y)
-    sizes = np.abs(both.remainder(y)[is_known])
+    level, season = both.parts(y)
+    sizes = np.abs(y - level - season[both.places])[is_known]
     rest = (y - level)[is_known]
     places = shorter.places[: len(y)][is_known]
     rest -= (np.bincount(places, rest) / np.maximum(np.bincount(places), 1))[places]
@@ -105,9 +105,10 @@ def _shrunk(x: np.ndarray, y: np.ndarray, noise: float, families: np.ndarray) ->
 
 def _variance_of_mean(remainder: np.ndarray, steps: float) -> float:
     """The long-run variance: `steps` times the variance of the mean of so many values in a row."""
-    clipped = np.nan_to_num(remainder).clip(-(limit := 3 * robust_sd(remainder)), limit)
+    sd = robust_sd(remainder)
+    clipped = np.nan_to_num(remainder).clip(-3 * sd, 3 * sd)
     correlation = np.clip(np.nan_to_num(clipped[1:] @ clipped[:-1] / (clipped @ clipped)), 0, 0.99)
-    return robust_sd(remainder) ** 2 * min((1 + correlation) / (1 - correlation), steps)
+    return sd**2 * min((1 + correlation) / (1 - correlation), steps)
 
 
 def _of_predictors(y: np.ndarray, predictors: np.ndarray, background: Background) -> np.ndarray:

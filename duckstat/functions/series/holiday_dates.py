@@ -24,12 +24,6 @@ _FIRST_DAY = datetime.date(1970, 1, 1)
 _PLACE = "a country's code, such as 'US', or one with its subdivision, such as 'DE-BY'"
 
 
-def _listed(place: str, year: int | None) -> Any:
-    country, _, subdivision = place.partition("-")
-    library = import_uninterrupted("holidays")
-    return library.country_holidays(country, subdivision or None, years=year, expand=False, language="en_US")
-
-
 @lru_cache(1024)
 def _known_place(text: str) -> str | None:
     """As the package spells it, which is mostly in capitals."""
@@ -46,7 +40,10 @@ def _known_place(text: str) -> str | None:
 @lru_cache(4096)
 def _holidays_of(place: str, year: int) -> dict[int, str]:
     """By their days since 1970."""
-    return {(day - _FIRST_DAY).days: name for day, name in _listed(place, year).items()}
+    country, _, subdivision = place.partition("-")
+    library = import_uninterrupted("holidays")
+    listed = library.country_holidays(country, subdivision or None, years=year, expand=False, language="en_US")
+    return {(day - _FIRST_DAY).days: name for day, name in listed.items()}
 
 
 @dataclass(frozen=True)
@@ -131,11 +128,13 @@ def holiday(_: np.ndarray, day: pa.Array, country: pa.Array) -> pa.Array:
         return pa.nulls(len(day), pa.large_string())
     days = _as_days(day)
     places = pc.dictionary_encode(country.cast(pa.large_string()))
+    codes = np.array(places.indices.to_pylist())
+    has_day = arrays.validity(day)
     names: list[str | None] = [None] * len(day)
     for code, text in enumerate(places.dictionary.to_pylist()):
         if (holidays := Holidays.of_place(text)) is None:
             raise WrongCall(f"country is {spell(text)}, but must be {_PLACE}.")
-        rows = np.flatnonzero(arrays.validity(day) & (np.array(places.indices.to_pylist()) == code))
+        rows = np.flatnonzero(has_day & (codes == code))
         listed = holidays.in_years_of(days[rows])
         for row, own in zip(rows.tolist(), days[rows].tolist(), strict=True):
             names[row] = listed.get(own)

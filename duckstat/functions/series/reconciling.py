@@ -30,6 +30,7 @@ from duckstat.declare.matching import level_codes
 from duckstat.declare.transforms import transform_by_key
 from duckstat.modelling import Fit, Scorer, Stored, applies_fit
 from duckstat.numerics.libraries import scipy
+from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorting import distinct_rows
 
 ESTIMATE = Number("estimate", doc="A forecast.")
@@ -84,7 +85,9 @@ def _nearest(
         excess = sums @ (parts * is_free) - totals
         multipliers, _ = scipy.sparse.linalg.cg(matrix, excess, multipliers, rtol=1e-14, maxiter=5000, M=rough_inverse)
         moved = parts - of_parts * (multipliers @ sums)
-        if np.array_equal(is_free, is_free := moved >= lowest):
+        was_free = is_free
+        is_free = moved >= lowest
+        if np.array_equal(is_free, was_free):
             break
     return np.maximum(moved, lowest)
 
@@ -125,9 +128,9 @@ def duckstat_reconcile_fit(
     ).T
     codes += [not np.isnan(samples.values_of(each)).any() for each in keys]  # so that only NULL is 0
     found = np.empty(len(codes))
-    for rows in (
-        slice(stop - count, stop) for count, stop in zip(samples.n, np.cumsum(samples.n), strict=True) if count
-    ):
+    starts = Segments(samples.n).starts
+    for group in np.flatnonzero(samples.n):
+        rows = slice(starts[group], starts[group + 1])
         _refuse_repeats(codes[rows], texts[rows])
         variances = samples.values_of(variance[0])[rows] if variance else None
         found[rows] = _reconciled(samples.values_of(estimate[0])[rows], variances, codes[rows])

@@ -26,10 +26,10 @@ def _changes(zone: str, block: int) -> list[tuple[int, int]]:
         found = [(start, offsets[0])]
         for place in np.flatnonzero(np.diff(offsets)).tolist():
             before = start + place * step
-            is_exact = step == 1
-            found += (
-                [(before + 1, offsets[place + 1])] if is_exact else within(before, before + step, step // 360 or 1)[1:]
-            )
+            if step == 1:
+                found.append((before + 1, offsets[place + 1]))
+            else:
+                found += within(before, before + step, max(step // 360, 1))[1:]
         return found
 
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as con:
