@@ -93,11 +93,15 @@ def races(_: Data) -> Iterator[Race]:
     yield Race("arima, 1M steps", lambda: arima_of(len(i)), peers, dict.fromkeys(peers, 2 / 3), 0.01)
 
     monthly, period, horizon = _collection("M3", "monthly", every=4)
+    yield _on_two_threads("357 monthly series", monthly, f"i, {horizon}, {period}")
+    data = Data(id=i[:200_000] // 1000, i=i[:200_000] % 1000, y=y[:200_000])
+    yield _on_two_threads("200 series of 1,000 days", data, "DATE '2020-01-01' + i::INT, 28")
+    yield _on_two_threads("200 series of 1,000 hours", data, "TIMESTAMP '2020-01-01' + to_hours(i), 48")
 
+
+def _on_two_threads(name: str, data: Data, arguments: str) -> Race:
     def on_threads(threads: int) -> float:
-        monthly.con.execute(f"SET threads = {threads}")
-        return monthly.sql(f"auto_forecast(y, i, {horizon}, {period})[1].estimate", "id")()
+        data.con.execute(f"SET threads = {threads}")
+        return data.sql(f"auto_forecast(y, {arguments})[1].estimate", "id")()
 
-    yield Race(
-        "auto_forecast, 357 series", lambda: on_threads(2), {"1 thread": lambda: on_threads(1)}, {"1 thread": 1.7}
-    )
+    return Race(f"auto_forecast, {name}", lambda: on_threads(2), {"1 thread": lambda: on_threads(1)}, {"1 thread": 1.7})

@@ -9,7 +9,8 @@ import pyarrow as pa
 from duckstat.declare import ABOVE_ZERO, Constant, Fields, Lists, Struct, Table, TimeSeries, aggregate, interruptible
 from duckstat.declare.extending import arrays
 from duckstat.declare.options import LabelOf
-from duckstat.functions.series.effects import effects_of, seasons_shown
+from duckstat.functions.series.background import seasons_shown
+from duckstat.functions.series.effects import effects_of
 from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
 from duckstat.functions.series.judging import Judged, as_counts, judge
 from duckstat.functions.series.predictors import NAMED_REGRESSORS
@@ -123,4 +124,4 @@ def anomalies(
         columns = {"time": times, "value": steps.y, "expected": expected, "score": scores}
         return {name: each[np.abs(scores) >= threshold] for name, each in columns.items()}
 
-    return tables(each_usable(series, points, predictors), series.in_time_type)
+    return tables(each_usable(series, points, predictors, threads_from=1000), series.in_time_type)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from duckstat.declare import Fields, Lists, Struct, Table, TimeSeries, aggregate
-from duckstat.functions.series.effects import background_of, effects_of, robust_sd
+from duckstat.functions.series.background import background_of, robust_sd
+from duckstat.functions.series.effects import effects_of
 from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
-from duckstat.functions.series.level_shifts import SHORTEST_LEVEL, Shifts, design, level_shifts
+from duckstat.functions.series.level_shifts import SHORTEST_LEVEL, Shifts, level_shifts, levels_around
 from duckstat.functions.series.scales import Scale, best_scale, plain_scale
 from duckstat.functions.series.steps import SERIES, TIME, VALUE, Steps, each_usable, is_constant, tables
 from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, timeline_of
@@ -45,14 +46,6 @@ def _exact_start(z: np.ndarray, start: int, size: int, shift: float) -> int:
     return start - 2 * size + 1 + int(np.argmin(np.sign(shift) * np.cumsum(near - near.mean())[:-1]))
 
 
-def _levels(y: np.ndarray, found: Shifts, waves: int) -> tuple[np.ndarray, np.ndarray]:
-    """Just before each step and just after, with the trend as it is there."""
-    x = design(found.trend, found.starts)
-    slopes = np.linalg.lstsq(x.T, y)[0]
-    after = slopes[waves:] @ x[waves:, found.starts]
-    return after - slopes[len(found.trend) :], after
-
-
 def _means(values: np.ndarray, size: int) -> np.ndarray:
     firsts = np.arange(0, values.shape[-1], size)
     return np.add.reduceat(values, firsts, axis=-1) / np.diff(firsts, append=values.shape[-1])
@@ -76,12 +69,12 @@ class _Search(NamedTuple):
     found: Shifts
 
 
-def _search(steps: Steps, timeline: Timeline, scale: Scale, size: int) -> _Search:
+def _search(steps: Steps, timeline: Timeline, waves: np.ndarray, scale: Scale, size: int) -> _Search:
     known = steps.known_places
     z = _without_spikes(_without_seasons(scale.of(steps.y), timeline)[known])
     sd = max(z.std(), 1e-9)
     standard = _means((z - z.mean()) / sd, size)
-    found = level_shifts(standard, _means(known / known[-1], size), _means(_waves(timeline)[:, known], size))
+    found = level_shifts(standard, _means(known / known[-1], size), waves)
     log_unit = np.log(sd) - np.mean(np.log(scale.slopes(steps.y[known])))
     return _Search(found.cost + 2 * (len(standard) - 2) * log_unit, scale, z, found)
 
@@ -90,11 +83,13 @@ def _changes(steps: Steps, timeline: Timeline) -> Fields:
     known = steps.known_places
     size = math.ceil(steps.n / _MOST_MEANS)
     scales = dict.fromkeys([plain_scale(steps.y), best_scale(steps.y, timeline)])
-    _, scale, z, found = min((_search(steps, timeline, each, size) for each in scales), key=lambda each: each.cost)
+    waves = _means(_waves(timeline)[:, known], size)
+    searches = [_search(steps, timeline, waves, each, size) for each in scales]
+    _, scale, z, found = min(searches, key=lambda each: each.cost)
     adjusted = scale.back(z) / scale.unit
     if scale.power != 1:  # which has taken the season out about a mean that is lower than y's
         adjusted *= np.mean(_without_spikes(steps.y[known] / scale.unit)) / adjusted.mean()
-    before, after = _levels(_means(adjusted, size), found, len(_waves(timeline)))
+    before, after = levels_around(_means(adjusted, size), found, len(waves))
     starts = [
         _exact_start(z, start * size, size, shift) if size > 1 else start
         for start, shift in zip(found.starts, after - before, strict=True)
@@ -124,4 +119,4 @@ def changepoints(series: TimeSeries, period: Periods, holidays: Holidays | None)
             return {"time": steps.known_times[:0], "before": np.empty(0), "after": np.empty(0)}
         return _changes(steps, timeline_of(steps, 0, period, holidays, series.time_zone))
 
-    return tables(each_usable(series, changes), series.in_time_type)
+    return tables(each_usable(series, changes, threads_from=400), series.in_time_type)

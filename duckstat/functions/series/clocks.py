@@ -1,6 +1,7 @@
 """A series' clock, which gives the time of each step before or after a known one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ DAYS_IN_A_YEAR = 365.2425
 # A tick is the unit of the time's type.
 UNITS = ("tick", "opening hour", "day", "weekday", "day of month", "weekday of month", "month")
 _ANCHORS = {
+    "day": whole_numbers(0, 7),  # for weeks of which some are dated a little off, 1 plus the usual weekday
     "weekday": whole_numbers(1, 127),  # a bit for each one that counts
     "day of month": whole_numbers(2, 2**32 - 1),  # the same
     "weekday of month": whole_numbers(0, 34),  # as `nth_weekdays` takes it
@@ -38,7 +40,7 @@ def first_days(months: np.ndarray) -> np.ndarray:
     return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
 
 
-def days_in_months(months: np.ndarray, day_of_month: int | np.ndarray) -> np.ndarray:
+def on_day_of_month(months: np.ndarray, day_of_month: int | np.ndarray) -> np.ndarray:
     """That day of each month, or its last if it is shorter."""
     return np.minimum(first_days(months) + day_of_month, first_days(months + 1)) - 1
 
@@ -48,6 +50,10 @@ def nth_weekdays(months: np.ndarray, anchor: int) -> np.ndarray:
     earlier, weekday = divmod(anchor, 7)
     earliest = first_days(months + 1) - 7 if earlier == 4 else first_days(months) + 7 * earlier
     return earliest + (weekday - earliest) % 7
+
+
+def nearest_weekdays(days: np.ndarray, weekday: int) -> np.ndarray:
+    return days + (weekday - days + 3) % 7 - 3
 
 
 def month_days_in(mask: int) -> np.ndarray:
@@ -75,7 +81,7 @@ class Clock:
     def ticks_per_day(self) -> int:
         return TICKS_PER_DAY.get(self.type.id, 0)
 
-    @property
+    @cached_property
     def steps_per_day(self) -> int:
         """0 unless there are several, and equally many on every day that has any."""
         if self.unit == "opening hour":
@@ -84,7 +90,7 @@ class Clock:
         is_within_day = self.unit == "tick" and 0 < self.step < self.ticks_per_day
         return self.ticks_per_day // self.step if is_within_day and self.ticks_per_day % self.step == 0 else 0
 
-    @property
+    @cached_property
     def steps_per_week(self) -> int:
         """0 unless that is a whole number."""
         if self.unit == "opening hour":
@@ -93,7 +99,7 @@ class Clock:
             return self.anchor.bit_count()
         return {1: 7, 7: 1}.get(self.step, 0) if self.unit == "day" else 7 * self.steps_per_day
 
-    @property
+    @cached_property
     def steps_per_year(self) -> float:
         """0 for times that are no dates."""
         if self.unit in ("month", "weekday of month"):
@@ -117,16 +123,16 @@ class Clock:
 
     def _day_after(self, day: np.ndarray, steps: np.ndarray) -> np.ndarray:
         if self.unit == "month":
-            return days_in_months(months_of(day) + steps, self.anchor)
+            return on_day_of_month(months_of(day) + steps, self.anchor)
         if self.unit == "weekday of month":
             return nth_weekdays(months_of(day) + steps, self.anchor)
         if self.unit == "day of month":
             months, places = np.divmod(count_month_days(day, self.anchor) + steps, self.anchor.bit_count())
-            return days_in_months(months, month_days_in(self.anchor)[places])
+            return on_day_of_month(months, month_days_in(self.anchor)[places])
         if self.unit == "weekday":
             weeks, places = np.divmod(count_weekdays(day, self.anchor) + steps, self.anchor.bit_count())
             return 7 * weeks + weekdays_in(self.anchor)[places]
-        return day + steps
+        return (nearest_weekdays(day, self.anchor - 1) if self.anchor else day) + steps
 
     def _opening_hour_after(self, start: np.ndarray, steps: np.ndarray) -> np.ndarray:
         ticks_per_second = self.ticks_per_day // DAY

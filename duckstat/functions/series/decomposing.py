@@ -24,7 +24,8 @@ from duckstat.declare import (
     spell,
     whole_numbers,
 )
-from duckstat.functions.series.effects import effects_of, seasons_shown
+from duckstat.functions.series.background import seasons_shown
+from duckstat.functions.series.effects import effects_of
 from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
 from duckstat.functions.series.predictors import NAMED_REGRESSORS
 from duckstat.functions.series.seasons import SEASONAL_WINDOW, classical, stl_parts, usable_period
@@ -171,7 +172,7 @@ def decompose(
         in_units = {name: np.exp(each) if multiplicative else unit * each for name, each in columns.items()}
         return {"time": steps.times, "value": steps.y} | in_units
 
-    result = tables(each_usable(series, table, predictors), series.in_time_type)
+    result = tables(each_usable(series, table, predictors, threads_from=5000), series.in_time_type)
     if (seasons := result.elements.get("seasonals")) is not None:
         result.elements["seasonals"] = Lists(np.full(len(seasons), seasons.shape[1]), seasons.ravel())
     return result

@@ -11,8 +11,8 @@ from duckstat.declare.aggregates import COUNTING
 from duckstat.declare.extending import Parameter, SqlType, arrays
 from duckstat.functions.series.clocks import CLOCK, CLOCK_SECONDS
 from duckstat.functions.series.dependence import ljung_box_test
-from duckstat.functions.series.predictors import REGRESSORS, terms_of_series
-from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, steps_of, steps_with_terms
+from duckstat.functions.series.predictors import REGRESSORS
+from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, reader_of, steps_of
 from duckstat.modelling import (
     FRAME,
     KIND,
@@ -114,14 +114,14 @@ def models(
     predictors: Terms | None = None,
 ) -> Fields:
     """Each series' stored model."""
-    groups = list(series)
-    terms = terms_of_series(series, predictors) if predictors else None
-    n = np.zeros(len(groups), np.int64)
-    last_times = np.zeros(len(groups), np.int64)
-    is_fitted = np.zeros(len(groups), bool)
+    steps_at = reader_of(series, predictors, needs_y=True, read=read)
+    count = len(series.values.n)
+    n = np.zeros(count, np.int64)
+    last_times = np.zeros(count, np.int64)
+    is_fitted = np.zeros(count, bool)
 
     def model_of(place: int) -> Fields:
-        steps = steps_with_terms(series, *groups[place], terms[place]) if terms else read(series, *groups[place])
+        steps = steps_at(place)
         n[place] = steps.n
         if not steps.is_usable:
             raise CannotFit(_NO_SERIES)
@@ -134,8 +134,8 @@ def models(
             fields |= {"predictors": steps.frame.predictors, "dates": steps.frame.dates}
         return {name: [value] if isinstance(value, list) else value for name, value in fields.items()}
 
-    fields = each_group(model_of, range(len(groups)), series.values.threads)
-    last_time = arrays.take(series.in_time_type(last_times), np.where(is_fitted, np.arange(len(groups)), -1))
+    fields = each_group(model_of, range(count), series.values.threads)
+    last_time = arrays.take(series.in_time_type(last_times), np.where(is_fitted, np.arange(count), -1))
     if predictors:
         fields["formula"] = predictors.formula.text
     return fields | {"n": n, "last_time": last_time}

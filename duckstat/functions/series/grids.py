@@ -1,6 +1,6 @@
 """Finding the step of a series from its times, and the place of each row among the steps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,23 +10,28 @@ from duckstat.functions.series.clocks import (
     DAY,
     Clock,
     count_month_days,
-    days_in_months,
     first_days,
     month_days_in,
     months_of,
+    nearest_weekdays,
     nth_weekdays,
+    on_day_of_month,
 )
+from duckstat.functions.series.numbered_dates import refuse_dates_as_numbers
 from duckstat.functions.series.opening_hours import count_weekdays, open_steps, open_weekdays
-from duckstat.functions.series.zones import as_instants, on_wall_clock
+from duckstat.functions.series.zones import as_instants, is_before_the_rest, on_wall_clock
+from duckstat.numerics.libraries import scipy
 
 _MOST_DAYS_OF_MONTH = 10
+_BY_CHANCE = 1e-5  # a pattern that sparse rows show less often than this is taken to be real
 _MEND = "Round the times, as with date_trunc or time_bucket, and aggregate y for each."
 
 
 @dataclass(frozen=True)
 class Grid:
     clock: Clock
-    places: np.ndarray  # of each row, from 0
+    places: np.ndarray  # of each of the rows, from 0
+    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))  # all that have a step of their own
 
 
 class _OffGrid(Exception):
@@ -34,10 +39,10 @@ class _OffGrid(Exception):
         self.row = row
 
 
-def _even_step(counts: np.ndarray, whole: int) -> int:
+def _even_step(counts: np.ndarray, hour: int) -> int:
     """The greatest divisor of the differences, unless that would hide a time that is off the grid of the others.
 
-    A multiple of `whole`, such as an hour, is a step even for a sparse series.
+    A sparse series may have steps of whole hours, or of some five minutes if many of its rows need those.
     """
     differences = np.diff(counts)
     if differences.min() == differences.max():
@@ -46,16 +51,36 @@ def _even_step(counts: np.ndarray, whole: int) -> int:
     usual = distinct[frequencies.argmax()]
     step = int(np.gcd.reduce(distinct))
     usual_share = frequencies.max() / len(differences)
-    if step % whole == 0 or (usual == step and usual_share >= 0.2):
+    if step % hour == 0 or (usual == step and usual_share >= 0.2):
         return step
     remainders = counts % usual
     is_off = remainders != np.sort(remainders)[len(counts) // 2]
+    if 12 * step % hour == 0 and len(counts) >= 20 and (usual == step or is_off.mean() > 0.3):
+        return step
     raise _OffGrid(int(is_off.argmax() if is_off.any() else differences.argmax()))
 
 
-def _grid(clock: Clock, counts: np.ndarray, whole: int = 1) -> Grid:
-    step = _even_step(counts, whole)
-    return Grid(replace(clock, step=step), (counts - counts[0]) // step)
+def _refuse_nearly_even(places: np.ndarray) -> None:
+    """If most rows are about the same large number of steps apart, some are off a coarser grid."""
+    differences = np.diff(places)
+    usual = np.sort(differences)[len(differences) // 2]
+    if usual < 5:
+        return
+    reach = max(usual // 10, 1)
+    is_usual = np.abs(differences - usual) <= reach
+    chance_of_one = (reach + 0.5) / usual
+    chance = scipy.special.bdtrc(np.count_nonzero(is_usual) - 2, len(differences) - 1, chance_of_one)
+    if is_usual.mean() > 0.6 and chance < _BY_CHANCE:
+        raise _OffGrid(int(is_usual.argmin() if not is_usual.all() else np.argmax(differences != usual)) + 1)
+
+
+def _grid(clock: Clock, counts: np.ndarray, hour: int = 1) -> Grid:
+    """`hour` is one in the unit of the counts, or 1 if they count days or more."""
+    step = _even_step(counts, hour)
+    places = (counts - counts[0]) // step
+    if hour == 1 and places[-1] >= len(places):
+        _refuse_nearly_even(places)
+    return Grid(replace(clock, step=step), places)
 
 
 def _monthly(clock: Clock, days: np.ndarray) -> Grid | None:
@@ -66,7 +91,7 @@ def _monthly(clock: Clock, days: np.ndarray) -> Grid | None:
     day_of_month = days - first_days(months) + 1
     days_left = first_days(months + 1) - 1 - days
     anchor = int(day_of_month.max()) if days_left.any() else 31
-    if (days != days_in_months(months, anchor)).any():
+    if (days != on_day_of_month(months, anchor)).any():
         is_in_weeks = np.gcd.reduce(np.diff(days)) >= 7
         wobble = min(days_left.max(), np.ptp(day_of_month))  # in days, from the end or about one day
         if len(days) < 4 or is_in_weeks or wobble > 4:
@@ -93,7 +118,8 @@ def _on_days_of_month(clock: Clock, days: np.ndarray) -> Grid | None:
     is_last = days + 1 == first_days(months + 1)
     day_of_month = days - first_days(months) + 1
     mask = int(np.bitwise_or.reduce(1 << day_of_month[~is_last]))
-    if is_last.any() and not mask >> int(day_of_month[is_last].max()):
+    latest_fixed_day = mask.bit_length() - 1
+    if (day_of_month[is_last] > latest_fixed_day).any():
         mask |= 1 << 31
     count = mask.bit_count()
     if (
@@ -109,19 +135,28 @@ def _on_days_of_month(clock: Clock, days: np.ndarray) -> Grid | None:
 
 
 def _refuse_uneven_steps(grid: Grid, days: np.ndarray) -> None:
-    """Rows that are about evenly far apart, but never a step, follow a calendar that is not known, such as 4-4-5."""
+    """Rows that are almost evenly spaced, and always several steps apart, follow an unknown calendar such as 4-4-5."""
     differences = np.diff(grid.places)
     least = differences.min()
-    if (
-        len(differences) >= 11
-        and least >= 3
-        and np.diff(days).min() >= 10
-        and np.mean(differences <= 1.6 * least) > 0.85
-    ):
+    is_long_enough = len(differences) >= (11 if least >= 3 else 20)
+    if is_long_enough and least >= 2 and np.diff(days).min() >= 10 and np.mean(differences <= 1.6 * least) > 0.85:
         raise _OffGrid(int((differences != differences[0]).argmax()) + 1)
 
 
+def _on_usual_weekday(days: np.ndarray) -> np.ndarray | None:
+    """If a few are a little off the weekday of the others, as the first working day of a week may be."""
+    counts = np.bincount(days % 7)
+    if not 0.6 * len(days) < counts.max() < len(days):
+        return None
+    moved = nearest_weekdays(days, int(counts.argmax()))
+    chance = 7 * scipy.special.bdtrc(counts.max() - 1, len(days), 1 / 7)
+    return moved if chance < 10 * _BY_CHANCE and np.diff(moved).all() else None
+
+
 def _by_days(clock: Clock, days: np.ndarray) -> Grid:
+    if (moved := _on_usual_weekday(days)) is not None:
+        days = moved
+        clock = replace(clock, anchor=1 + int(days[0] % 7))
     differences = np.diff(days)
     if differences.min() > 20 and (monthly := _monthly(clock, days) or _on_weekday_of_month(clock, days)):
         return monthly
@@ -130,12 +165,9 @@ def _by_days(clock: Clock, days: np.ndarray) -> Grid:
     if mask := open_weekdays(days):
         counts = count_weekdays(days, mask)
         grid = Grid(replace(clock, unit="weekday", anchor=mask), counts - counts[0])
+        _refuse_nearly_even(grid.places)
     else:
-        is_monthly = (differences >= 28) & (differences <= 31)
-        if len(days) > 20 and np.mean(is_monthly) > 0.8 and np.gcd.reduce(differences) == 1:
-            raise _OffGrid(int(is_monthly.argmin()) + 1)
-        is_weekly = len(days) > 20 and np.mean(differences == 7) > 0.8
-        grid = _grid(replace(clock, unit="day"), days, whole=7 if is_weekly else 1)
+        grid = _grid(replace(clock, unit="day"), days)
     _refuse_uneven_steps(grid, days)
     return grid
 
@@ -188,13 +220,20 @@ def _grid_on(clock: Clock, instants: np.ndarray) -> Grid:
                 clock, seconds=(usual * DAY // clock.ticks_per_day,) if np.ptp(times % clock.ticks_per_day) else ()
             )
         return _by_days(clock, days)
-    if (goes_back := np.diff(times) <= 0).any():  # on a wall clock that was put back
-        raise _OffGrid(int(goes_back.argmax()))
-    return _within_opening_hours(_grid(clock, times, whole=clock.ticks_per_day // 24), times)
+    hour = clock.ticks_per_day // 24
+    if not (goes_back := np.diff(times) <= 0).any():
+        return _within_opening_hours(_grid(clock, times, hour), times)
+    # The wall clock was put back. Opening hours go by it, so they keep only the later of an hour that came twice.
+    rows = is_before_the_rest(times)
+    if np.count_nonzero(rows) > 1:
+        grid = _within_opening_hours(_grid(clock, times[rows], hour), times[rows])
+        if grid.clock.unit == "opening hour":
+            return replace(grid, rows=rows)
+    raise _OffGrid(int(goes_back.argmax()))
 
 
 def _zones_to_try(times: np.ndarray, clock: Clock, zone: str) -> list[str]:
-    """The session's zone is taken for whole days there, unless they are midnights only in UTC."""
+    """UTC if the times are midnights only there, the session's zone if they share a time of day in it, or else both."""
     if zone == "UTC":
         return ["UTC"]
     usual = _usual_time_of_day(times, replace(clock, zone=zone))
@@ -203,25 +242,11 @@ def _zones_to_try(times: np.ndarray, clock: Clock, zone: str) -> list[str]:
     return ["UTC", zone] if usual is None else [zone]
 
 
-def _refuse_dates_as_numbers(times: np.ndarray) -> None:
-    """As 202312, after which 202313 would come. The last digits may also count weeks, quarters or periods."""
-    if times[0] >= 1900_01_01 and times[-1] <= 2100_12_31:
-        months, days = np.divmod(times % 10_000, 100)
-        if ((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all():
-            raise WrongCall(
-                f"time is {times[0]}, which seems to be a date. Convert it: strptime(time::VARCHAR, '%Y%m%d')."
-            )
-    for in_a_year, most in ((100, 53), (10, 4)):
-        years, parts = np.divmod(times, in_a_year)
-        is_in_years = years[0] >= 1900 and years[-1] <= 2100 and parts.min() >= 1 and parts.max() <= most
-        if is_in_years and (years[0] < years[-1] or (in_a_year == 100 and parts.max() <= 12)) and np.ptp(parts):
-            count = "12" if in_a_year == 100 and parts.max() <= 12 else str(max(parts.max(), 4))
-            as_date = "For months, write make_date(time // 100, time % 100, 1). " if count == "12" else ""
-            raise WrongCall(
-                f"time is {times[0]}, which seems to be a year and a part of it. {as_date}To count {count} parts a "
-                f"year, write {count} * (time // {in_a_year}) + time % {in_a_year}, with period := {count}. "
-                "If it is a plain count, subtract its first value."
-            )
+def _suits_its_zone(clock: Clock, time: np.ndarray) -> bool:
+    """Opening hours go by the wall clock. Other steps go by the first zone in which they start at midnight."""
+    if clock.unit == "opening hour":
+        return clock.zone != "UTC"
+    return clock.unit == "tick" and not (on_wall_clock(time, clock.zone) % clock.step).any()
 
 
 def _spelled(time: int, type: SqlType) -> str:
@@ -254,7 +279,7 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
     if _has_stray_end(times, clock.ticks_per_day) or int(times[-1]) - int(times[0]) >= 2**62:
         raise _far_apart(times, type)
     if not clock.ticks_per_day:
-        _refuse_dates_as_numbers(times)
+        refuse_dates_as_numbers(times)
     grids = []
     off_rows = []
     for each in _zones_to_try(times, clock, zone):
@@ -267,10 +292,7 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
             f"time has no regular step: {_spelled(times[off_rows[0]], type)} does not fit the others. {_MEND} "
             "For periods of uneven length, number them and pass that as time."
         )
-    # Opening hours go by the wall clock, and anything else that is even in both zones by UTC.
-    coarsest = min(
-        grids, key=lambda grid: (grid.places[-1], grid.clock.unit == "opening hour" and grid.clock.zone == "UTC")
-    )
+    coarsest = min(grids, key=lambda grid: (grid.places[-1], not _suits_its_zone(grid.clock, times[-1:])))
     if coarsest.places[-1] > 10_000 + 20 * len(times):
         raise _far_apart(times, type)
     return coarsest

@@ -37,6 +37,12 @@ def _known_place(text: str) -> str | None:
     return country.upper() + dash + spellings.get(subdivision.upper(), "")
 
 
+def _subdivisions_hint(text: str) -> str:
+    country = text.strip().partition("-")[0].upper()
+    subdivisions = import_uninterrupted("holidays").list_supported_countries().get(country)
+    return f" The subdivisions of {country} are {', '.join(subdivisions)}." if subdivisions else ""
+
+
 @lru_cache(4096)
 def _holidays_of(place: str, year: int) -> dict[int, str]:
     """By their days since 1970."""
@@ -72,7 +78,7 @@ class Holidays:
 class _HolidaysOption(Option):
     @property
     def allowed(self) -> str:
-        return f"{_PLACE}, or a list of DATEs"
+        return f"{_PLACE}, or a list of DATEs, as in ['2024-11-29']::DATE[]"
 
     def convert(self, value: Any, type: SqlType) -> Any:
         if isinstance(value, str):
@@ -133,7 +139,7 @@ def holiday(_: np.ndarray, day: pa.Array, country: pa.Array) -> pa.Array:
     names: list[str | None] = [None] * len(day)
     for code, text in enumerate(places.dictionary.to_pylist()):
         if (holidays := Holidays.of_place(text)) is None:
-            raise WrongCall(f"country is {spell(text)}, but must be {_PLACE}.")
+            raise WrongCall(f"country is {spell(text)}, but must be {_PLACE}.{_subdivisions_hint(text)}")
         rows = np.flatnonzero(has_day & (codes == code))
         listed = holidays.in_years_of(days[rows])
         for row, own in zip(rows.tolist(), days[rows].tolist(), strict=True):

@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.functions.series.effects import robust_sd
+from duckstat.declare import compiled
+from duckstat.functions.series.background import robust_sd
 from duckstat.functions.series.seasons import SEASONAL_WINDOW, by_cycle, filled
 from duckstat.functions.series.steps import count_of
 from duckstat.functions.series.stl import stl, trend_window
 from duckstat.numerics.libraries import scipy
+from duckstat.numerics.selection import quantile
 
 _FEWEST_FOR_A_SPREAD = 40  # values
 _MOST_LEVELS = 7
 _MOST_PLACES = 24
 _QUIETEST = 0.1  # times the spread of the whole series
+_FIXED = 0.9  # the share of cycles in which a value is the same as in the last
 _SMALL_COUNT = 10
 
 
@@ -35,23 +38,46 @@ def _fit_by_medians(y: np.ndarray, period: int) -> np.ndarray:
 
 
 def _from_other_cycles(y: np.ndarray, period: int) -> np.ndarray:
-    """How far each value is from both of the next two at its place in the season, or from both of the last two."""
-    padded = np.pad(y, 2 * period, constant_values=np.nan)
-    first, second, _, third, fourth = (np.abs(padded[k * period :][: len(y)] - y) for k in range(5))
+    """How far each value is from both of the next two at its place in the season, or from both of the last two.
+
+    The usual growth from cycle to cycle does not count.
+    """
+    changes = y[period:] - y[:-period]
+    growth = np.nan_to_num(quantile(changes[~np.isnan(changes)], 0.5))
+    y = y - growth / period * np.arange(len(y))
+    padding = np.full(2 * period, np.nan)
+    padded = np.concatenate([padding, y, padding])
+    first, second, third, fourth = (np.abs(padded[k * period :][: len(y)] - y) for k in (0, 1, 3, 4))
     return np.fmin(np.maximum(first, second), np.maximum(third, fourth))
 
 
+@compiled
 def _spreads_by(remainder: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """At each step, that of its kind as a share of all. It errs on the high side, by how few values it rests on."""
-    shares = np.ones(len(remainder))
+    shares = np.ones(kinds.max() + 1)
     whole = robust_sd(remainder)
-    for kind in np.unique(kinds):
-        own = remainder[kinds == kind]
-        if (count := count_of(own)) >= _FEWEST_FOR_A_SPREAD / 4:
-            share = robust_sd(own) / whole
+    own = np.empty(len(remainder))
+    for kind in range(len(shares)):
+        count = 0
+        for step, value in enumerate(remainder):
+            own[count] = value
+            count += kinds[step] == kind and not np.isnan(value)
+        if count >= _FEWEST_FOR_A_SPREAD / 4:
+            share = robust_sd(own[:count]) / whole
             doubt = np.exp(2 / np.sqrt(count))
-            shares[kinds == kind] = share if share > doubt else min(share * doubt, 1)
-    return np.maximum(shares, _QUIETEST)
+            shares[kind] = max(share if share > doubt else min(share * doubt, 1.0), _QUIETEST)
+    for step, kind in enumerate(kinds):
+        own[step] = shares[kind]
+    return own
+
+
+def _is_fixed(y: np.ndarray, period: int) -> np.ndarray:
+    """At each step, whether its place in the season nearly always has one value, as an hour when a shop is closed."""
+    cycles = by_cycle(y, period)
+    changes = np.abs(np.diff(cycles, axis=0))
+    is_fixed = np.sum(changes == 0, axis=0) > _FIXED * np.sum(changes >= 0, axis=0)
+    steps = is_fixed[np.arange(len(y)) % period]
+    return steps if count_of(y[~steps]) >= _FEWEST_FOR_A_SPREAD / 4 else np.zeros(len(y), bool)
 
 
 def _relative_spreads(remainder: np.ndarray, expected: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -59,7 +85,7 @@ def _relative_spreads(remainder: np.ndarray, expected: np.ndarray, places: np.nd
     shares = _spreads_by(remainder, places)
     levels = min(count_of(remainder) // _FEWEST_FOR_A_SPREAD, _MOST_LEVELS)
     if levels > 1:
-        edges = np.quantile(expected, np.arange(1, levels) / levels)
+        edges = np.quantile(expected[~np.isnan(remainder)], np.arange(1, levels) / levels)
         shares *= _spreads_by(remainder / shares, np.searchsorted(edges, expected))
     return np.maximum(shares * robust_sd(remainder / shares) / robust_sd(remainder), _QUIETEST)
 
@@ -71,16 +97,19 @@ def _judge(y: np.ndarray, period: int, shortest: int) -> Judged:
     and STL blurs it.
     """
     places = np.arange(len(y)) % shortest * min(shortest, _MOST_PLACES) // shortest
+    is_fixed = _is_fixed(y, period)
+    varied = np.where(is_fixed, np.nan, y)  # only these tell the spread
     by_medians = fit = _fit_by_medians(filled(y, period), period)
-    shares = _spreads_by(y - fit, places)
+    shares = _spreads_by(varied - fit, places)
     for _ in range(3):
-        is_usual = np.abs(y - fit) <= 4 * robust_sd(y - fit) * np.maximum(shares, 1)
-        fit = np.add(*stl(np.where(is_usual, y, fit), 1.0 * is_usual, period, SEASONAL_WINDOW))
-    spread = robust_sd(y - fit) * count_of(y) / (count_of(y) - period)  # the season has fitted some of the noise
+        is_usual = np.abs(y - fit) <= 4 * robust_sd(varied - fit) * np.maximum(shares, 1)
+        fit = np.add(*stl(np.where(is_usual, y, fit), is_usual / shares**2, period, SEASONAL_WINDOW))
+    spread = robust_sd(varied - fit) * count_of(y) / (count_of(y) - period)  # the season has fitted some of the noise
+    spreads = spread * np.where(is_fixed, _QUIETEST, _relative_spreads(varied - fit, fit, places))
     sizes = np.minimum(np.abs(y - fit), np.abs(y - by_medians))
     if period > 1:
-        sizes = np.minimum(sizes, np.nan_to_num(_from_other_cycles(y, period), nan=np.inf))
-    return Judged(fit, np.sign(y - fit) * sizes / spread / _relative_spreads(y - fit, fit, places), spread)
+        sizes = np.fmin(sizes, _from_other_cycles(y, period))
+    return Judged(fit, np.sign(y - fit) * sizes / spreads, spread)
 
 
 def judge(y: np.ndarray, period: int, shortest: int) -> Judged:

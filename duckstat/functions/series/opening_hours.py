@@ -24,17 +24,17 @@ def open_weekdays(days: np.ndarray) -> int | None:
     chance = (mask.bit_count() / 7) ** len(days)
     if np.ptp(count_weekdays(days, mask)) < 1.25 * len(days):  # nearly all of them occur
         return mask if chance < 0.02 or (mask == _MONDAY_TO_FRIDAY and len(days) > 5) else None
-    return mask if chance < 0.001 and mask.bit_count() >= 5 else None
+    return mask if chance < (0.001 if mask.bit_count() >= 5 else 1e-6) else None
 
 
 def _without_closed(is_open: np.ndarray, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:
     """Close the open times that were never seen, if they have passed too often for that to be chance."""
     is_unseen = is_open & (seen == 0)
-    if not is_unseen.any() or (chances := passed[is_unseen].min()) < 2:
+    if not is_unseen.any() or (times_passed := passed[is_unseen].min()) < 2:
         return is_open
     expected = passed[is_open & ~is_unseen].sum()
     missing_share = (expected - seen.sum() + 1) / (expected + 2)
-    is_closed = is_open.sum() * missing_share**chances < _CHANCE * is_unseen.sum()
+    is_closed = is_open.sum() * missing_share**times_passed < _CHANCE * is_unseen.sum()
     return is_open & ~is_unseen if is_closed else is_open
 
 

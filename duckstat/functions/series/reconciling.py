@@ -52,7 +52,7 @@ def _sums(keys: np.ndarray, is_part: np.ndarray) -> "scipy.sparse.csr_array":
     columns = [np.empty(0, np.int64)]
     for pattern in np.unique(pattern_of[~is_part]):
         check_interrupt()
-        totals = np.flatnonzero(pattern_of == pattern)
+        totals = np.flatnonzero((pattern_of == pattern) & ~is_part)
         distinct, which = distinct_rows(np.vstack([keys[totals], parts * patterns[pattern]]))
         total_of = np.full(len(distinct), -1)
         total_of[which[: len(totals)]] = totals
@@ -63,28 +63,50 @@ def _sums(keys: np.ndarray, is_part: np.ndarray) -> "scipy.sparse.csr_array":
     return scipy.sparse.csr_array((np.ones(len(places[0])), places), shape=(len(keys), len(parts)))
 
 
+def _finest(keys: np.ndarray) -> tuple[np.ndarray, "scipy.sparse.csr_array"]:
+    """Which series have no others within them, and the `_sums` of those. A branch of a hierarchy may end early."""
+    depths = np.count_nonzero(keys, axis=1)
+    is_part = depths == np.count_nonzero(keys.any(axis=0))
+    if not is_part.any():
+        raise WrongCall("no row has all the keys, so nothing adds up. Add the finest to the GROUPING SETS.")
+    while True:
+        sums = _sums(keys, is_part)
+        is_empty = ~is_part & (sums.sum(axis=1) == 0)
+        if not is_empty.any():
+            return is_part, sums
+        patterns = distinct_rows((keys > 0).astype(np.int64))[0]
+        shared = patterns @ patterns.T
+        if (shared < np.minimum.outer(shared.diagonal(), shared.diagonal())).any():  # as in a CUBE
+            raise WrongCall("a total has no row with all the keys within it. Add those rows, even with NULL.")
+        is_part |= is_empty & (depths == depths[is_empty].max())
+
+
 def _nearest(
-    sums: "scipy.sparse.csr_array", totals: np.ndarray, of_totals: np.ndarray, parts: np.ndarray, of_parts: np.ndarray
+    sums: "scipy.sparse.csr_array",
+    totals: np.ndarray,
+    total_variances: np.ndarray,
+    parts: np.ndarray,
+    part_variances: np.ndarray,
+    lowest: np.ndarray,
 ) -> np.ndarray:
-    """The parts by weighted least squares, from the estimates and variances of both. None becomes negative.
+    """The parts by weighted least squares, each at or above its `lowest`, which is 0 or minus infinity.
 
     It is Newton's method on the totals' multipliers, in which the parts that are held at 0 change from round to round.
     """
-    lowest = np.where(parts >= 0, 0, -np.inf)
     is_free = np.ones(len(parts), bool)
     multipliers = np.zeros(len(totals))
     for _ in range(_MOST_ROUNDS):
-        free = of_parts * is_free
+        free = part_variances * is_free
 
-        def times(values: np.ndarray, free: np.ndarray = free) -> np.ndarray:
+        def multiply(values: np.ndarray, free: np.ndarray = free) -> np.ndarray:
             check_interrupt()
-            return sums @ (free * (values @ sums)) + of_totals * values
+            return sums @ (free * (values @ sums)) + total_variances * values
 
-        matrix = scipy.sparse.linalg.LinearOperator((len(totals), len(totals)), times, dtype=float)
-        rough_inverse = scipy.sparse.diags_array(1 / (sums @ free + of_totals))
+        matrix = scipy.sparse.linalg.LinearOperator((len(totals), len(totals)), multiply, dtype=float)
+        rough_inverse = scipy.sparse.diags_array(1 / (sums @ free + total_variances))
         excess = sums @ (parts * is_free) - totals
         multipliers, _ = scipy.sparse.linalg.cg(matrix, excess, multipliers, rtol=1e-14, maxiter=5000, M=rough_inverse)
-        moved = parts - of_parts * (multipliers @ sums)
+        moved = parts - part_variances * (multipliers @ sums)
         was_free = is_free
         is_free = moved >= lowest
         if np.array_equal(is_free, was_free):
@@ -93,10 +115,7 @@ def _nearest(
 
 
 def _reconciled(estimates: np.ndarray, variances: np.ndarray | None, keys: np.ndarray) -> np.ndarray:
-    is_part = np.all((keys > 0) == (keys > 0).any(axis=0), axis=1)
-    if not is_part.any():
-        raise WrongCall("no row has all the keys, so nothing adds up. Add the finest to the GROUPING SETS.")
-    sums = _sums(keys, is_part)
+    is_part, sums = _finest(keys)
     sizes = sums.sum(axis=1)
     variances = np.maximum(sizes, 1) if variances is None else variances
     is_known = ~np.isnan(estimates + variances)
@@ -107,8 +126,10 @@ def _reconciled(estimates: np.ndarray, variances: np.ndarray | None, keys: np.nd
     y = np.where(is_known, estimates / unit, 0)
     variances = np.where(is_known, np.maximum(variances / (variances[is_known].max() or 1), _CERTAIN), _UNKNOWN)
     totals = np.flatnonzero(is_known & (sizes > 0))
-    parts = unit * _nearest(sums[totals], y[totals], variances[totals], y[is_part], variances[is_part])
-    found = np.where(sizes > 0, sums @ parts, estimates)
+    may_be_negative = np.where(is_known, y < 0, y.min() < 0)
+    lowest = np.where(may_be_negative[is_part], -np.inf, 0)
+    parts = unit * _nearest(sums[totals], y[totals], variances[totals], y[is_part], variances[is_part], lowest)
+    found = sums @ parts
     found[is_part] = parts
     return np.where(is_known, found, np.nan)
 
@@ -158,8 +179,8 @@ def reconcile() -> None:
     """Moves forecasts from `ROLLUP`, `CUBE` or `GROUPING SETS` as little as it can, so that they add up.
 
     Use it `OVER (PARTITION BY time)`. It is weighted least squares. A finest series that was not below 0 does not
-    become so, and so neither does a total of such series. A missing forecast stays NULL, and takes up what the others
-    leave of its totals.
+    become so, and so neither does a total of such series. A row that lacks its forecast or its variance gives NULL, and
+    takes up what the others leave of its totals. Every series needs a row in each partition.
 
     Example:
         SELECT shop, reconcile(estimate, struct_pack(shop)) OVER ()

@@ -3,32 +3,36 @@
 An origin is the number of values that a forecast knows. A result has a row for each, with an item for each step ahead.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.declare import check_interrupt, compiled
-from duckstat.functions.series.effects import robust_sd
+from duckstat.declare import check_interrupt, compiled, inlined
 from duckstat.functions.series.timelines import Season
+from duckstat.numerics.selection import median_of_three, quantile
+from duckstat.runtime.intrinsics import add_unordered
 
 _CLIPPED = 4.0  # times the recent mean size of an error
-_MOST_ROWS = 4000
-_HUBER = 1.0  # standard deviations
 
 
-class Weights(NamedTuple):
-    """How far an error moves the level, the shorter season and the longer one."""
+class Trials(NamedTuple):
+    """The origins to forecast from. The last is the series' end, and what followed each other one is known."""
 
-    level: float
-    shorter: float
-    longer: float
+    origins: np.ndarray
+    actual: np.ndarray  # a row for each past origin, with NaN in a gap and past the end
+    importance: np.ndarray  # of an error in each of those
+
+    def empty(self) -> np.ndarray:
+        return np.empty((len(self.origins), self.actual.shape[1]))
 
 
-@compiled
+@inlined
 def _smooth(
-    z: np.ndarray, shorter: np.ndarray, longer: np.ndarray, weights: Weights, origins: np.ndarray, out: np.ndarray
+    z: np.ndarray, shorter: np.ndarray, longer: np.ndarray, weights: np.ndarray, origins: np.ndarray, out: np.ndarray
 ) -> None:
     """Taylor's smoothing with two seasons, in which a share of the last error carries on. A wild error is clipped."""
+    level_weight, shorter_weight, longer_weight = weights
     of_shorter = np.zeros(shorter.max() + 1)
     of_longer = np.zeros(longer.max() + 1)
     visits = np.zeros(len(of_longer))
@@ -50,86 +54,97 @@ def _smooth(
             if visits[longer[step]] > 2:
                 error = min(max(error, -_CLIPPED * size), _CLIPPED * size)
             size += (abs(whole) - size) * max(1 / len(of_longer), 0.1)
-            level += weights.level * error
-            of_shorter[shorter[step]] += weights.shorter * (1 - weights.level) * error
-            share = max(weights.longer, 1 / visits[longer[step]])
-            of_longer[longer[step]] += share * (1 - weights.level) * (1 - weights.shorter) * error
+            level += level_weight * error
+            of_shorter[shorter[step]] += shorter_weight * (1 - level_weight) * error
+            share = max(longer_weight, 1 / visits[longer[step]])
+            of_longer[longer[step]] += share * (1 - level_weight) * (1 - shorter_weight) * error
             squares += last_error * last_error
             products += last_error * error
         while origin < len(origins) and origins[origin] == step + 1:
+            correlation = min(max(products / squares, 0.0), 0.99)
             carried = error
             for ahead in range(out.shape[1]):
-                carried *= min(max(products / squares, 0.0), 0.99)
-                out[origin, ahead] = (
-                    level + of_shorter[shorter[step + 1 + ahead]] + of_longer[longer[step + 1 + ahead]] + carried
-                )
+                carried *= correlation
+                coming = step + 1 + ahead
+                out[origin, ahead] = level + of_shorter[shorter[coming]] + of_longer[longer[coming]] + carried
             origin += 1
 
 
-def smoothed(z: np.ndarray, seasons: list[Season], weights: Weights, origins: np.ndarray, horizon: int) -> np.ndarray:
-    check_interrupt()
-    out = np.empty((len(origins), horizon))
-    _smooth(z, seasons[0].places, seasons[-1].places, weights, origins, out)
-    return out
-
-
-def repeated(z: np.ndarray, period: int, cycles: int, origins: np.ndarray, horizon: int) -> np.ndarray:
-    """The median of the last cycles."""
-    steps = origins[:, None] + np.arange(min(horizon, period)) - period * np.arange(1, cycles + 1)[:, None, None]
-    last = np.median(z[np.where(steps < 0, steps % period, steps)], axis=0)
-    return last[:, np.arange(horizon) % period]
-
-
-def a_year_before(z: np.ndarray, year: int, origins: np.ndarray, horizon: int) -> np.ndarray:
-    """Plus the median change since then in the last quarter. A year of whole weeks keeps a holiday on its weekday."""
-    changes = z[year:] - z[:-year]
-    growth = [np.median(changes[max(origin - year - year // 4, 0) : origin - year]) for origin in origins]
-    return repeated(z, year, 1, origins, horizon) + np.array(growth)[:, None]
+@inlined
+def _misfit(forecasts: np.ndarray, trials: Trials) -> float:
+    total = 0.0
+    for origin in range(len(trials.actual)):
+        for ahead in range(forecasts.shape[1]):
+            size = abs(forecasts[origin, ahead] - trials.actual[origin, ahead]) * trials.importance[origin, ahead]
+            total = add_unordered(total, 0.0 if np.isnan(size) else size)
+    return total
 
 
 @compiled
-def _run_on(
-    z: np.ndarray, lags: np.ndarray, slopes: np.ndarray, constants: np.ndarray, origins: np.ndarray, out: np.ndarray
+def _smooth_best(
+    z: np.ndarray, shorter: np.ndarray, longer: np.ndarray, choices: np.ndarray, trials: Trials, out: np.ndarray
 ) -> None:
+    best = 0
+    least = np.inf
+    for choice in range(len(choices)):
+        _smooth(z, shorter, longer, choices[choice], trials.origins, out)
+        misfit = _misfit(out, trials)
+        if misfit < least:
+            best = choice
+            least = misfit
+    _smooth(z, shorter, longer, choices[best], trials.origins, out)
+
+
+def _choices_of_weights(seasons: list[Season]) -> np.ndarray:
+    """Each row says how far an error moves the level, the shorter season and the longer one."""
+    levels = [1 - (1 - each) ** (7 / max(seasons[0].period, 7)) for each in (0.01, 0.1, 0.4)] + [0.6]
+    shorter = (0.0, 0.1, 0.3) if len(seasons) > 1 else (0.0,)
+    longer = (0.08, 0.25) if len(seasons) > 1 else (0.03, 0.1, 0.3)
+    return np.array(list(itertools.product(levels, shorter, longer)))
+
+
+def smoothed(z: np.ndarray, seasons: list[Season], trials: Trials) -> np.ndarray:
+    """With the weights that did best in the trials."""
+    check_interrupt()
+    out = trials.empty()
+    _smooth_best(z, seasons[0].places, seasons[-1].places, _choices_of_weights(seasons), trials, out)
+    return out
+
+
+@inlined
+def _cycles_back(z: np.ndarray, step: int, period: int, cycles: int) -> float:
+    """Or in the first cycle, if the series does not reach so far back."""
+    earlier = step - cycles * period
+    return z[earlier if earlier >= 0 else earlier % period]
+
+
+@compiled
+def _repeat(z: np.ndarray, period: int, is_median: bool, origins: np.ndarray, out: np.ndarray) -> None:
     for number, origin in enumerate(origins):
-        path = out[number]
-        for ahead in range(len(path)):
-            total = constants[origin + ahead]
-            for place, lag in enumerate(lags):
-                total += slopes[place] * (path[ahead - lag] if lag <= ahead else z[max(origin + ahead - lag, 0)])
-            path[ahead] = total
+        for ahead in range(out.shape[1]):
+            step = origin + ahead % period
+            value = _cycles_back(z, step, period, 1)
+            if is_median:
+                value = median_of_three(value, _cycles_back(z, step, period, 2), _cycles_back(z, step, period, 3))
+            out[number, ahead] = value
 
 
-def _lags(seasons: list[Season], count: int) -> np.ndarray:
-    lags = [1, 2, 3]
-    for season in seasons:
-        period = int(season.period)
-        cycles = [each for each in (2, 3, 4) if count > 6 * each * period][: 3 if season is seasons[-1] else 1]
-        lags += [period - 1, period, period + 1, *(each * period for each in cycles)]
-    return np.unique(lags)
+def repeated(z: np.ndarray, period: int, trials: Trials, is_median: bool = False) -> np.ndarray:
+    """The last cycle, or the median of the last three."""
+    out = trials.empty()
+    _repeat(z, period, is_median, trials.origins, out)
+    return out
 
 
-def autoregression(
-    z: np.ndarray, is_known: np.ndarray, seasons: list[Season], constants_by: Season, origins: np.ndarray, horizon: int
-) -> np.ndarray:
-    """On the lags around each season, with a constant for each place in one, by Huber's method."""
-    lags = _lags(seasons, len(z))
-    rows = np.flatnonzero(is_known[lags[-1] :])[-max(_MOST_ROWS, 8 * lags[-1]) :] + lags[-1]
-    places = constants_by.places[rows]
-    period = int(constants_by.period)
-    if len(rows) < 2 * (len(lags) + period):
-        return np.full((len(origins), horizon), np.nan)
-    columns = z[rows - np.append(lags, 0)[:, None]]
-    weights = np.ones(len(rows))
-    for _ in range(5):
-        check_interrupt()
-        totals = np.maximum(np.bincount(places, weights, period), 1e-9)
-        means = np.array([np.bincount(places, weights * each, period) for each in columns]) / totals
-        centred = columns - means[:, places]
-        products = (centred * weights) @ centred.T
-        slopes = np.linalg.lstsq(products[:-1, :-1], products[:-1, -1], 1e-10)[0]
-        errors = centred[-1] - slopes @ centred[:-1]
-        weights = 1 / np.maximum(np.abs(errors) / (_HUBER * robust_sd(errors)), 1)
-    out = np.empty((len(origins), horizon))
-    _run_on(z, lags, slopes, (means[-1] - slopes @ means[:-1])[constants_by.places], origins, out)
+@compiled
+def _add_growth(z: np.ndarray, year: int, origins: np.ndarray, out: np.ndarray) -> None:
+    for number, origin in enumerate(origins):
+        start = max(origin - year // 4, year)
+        out[number] += quantile(z[start:origin] - z[start - year : origin - year], 0.5)
+
+
+def a_year_before(z: np.ndarray, year: int, trials: Trials) -> np.ndarray:
+    """Plus the median change since then in the last quarter. A year of whole weeks keeps a holiday on its weekday."""
+    out = repeated(z, year, trials)
+    _add_growth(z, year, trials.origins, out)
     return out

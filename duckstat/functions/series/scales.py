@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duckstat.functions.series.effects import background_of, effects_of
+from duckstat.functions.series.background import background_of
+from duckstat.functions.series.effects import effects_of
 from duckstat.functions.series.steps import unit_of
 from duckstat.functions.series.timelines import Timeline
 

@@ -10,8 +10,8 @@ from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, 
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import grid_of
 from duckstat.functions.series.predictors import NAMED_REGRESSORS, terms_of_series, with_terms
+from duckstat.functions.series.zones import is_before_the_rest
 from duckstat.modelling import Frame, Terms
-from duckstat.modelling.group_terms import GroupTerms
 
 R = TypeVar("R")
 
@@ -79,6 +79,9 @@ def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps
             times[is_known],
         )
     grid = grid_of(times, series.time_type, series.time_zone)
+    times = times[grid.rows]
+    values = values[:, grid.rows]
+    is_known = is_known[grid.rows]
     places = grid.places - grid.places[is_known.argmax()]
     length = places[is_known][-1] + 1
     is_kept = is_known | (places >= length)
@@ -90,27 +93,54 @@ def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps
     )
 
 
-def steps_with_terms(series: TimeSeries, times: np.ndarray, values: np.ndarray, terms: GroupTerms) -> Steps:
-    return replace(steps_of(series, times, with_terms(values[0], terms)), frame=terms.frame)
+def reader_of(
+    series: TimeSeries, predictors: Terms | None, needs_y: bool, read: Callable[..., Steps] = steps_of
+) -> Callable[[int], Steps]:
+    """Gives the steps of the series with each number. Unless `needs_y`, levels also come from rows without a y."""
+    groups = list(series)
+    terms = terms_of_series(series, predictors, needs_y) if predictors else None
+
+    def steps(number: int) -> Steps:
+        times, values = groups[number]
+        if not terms:
+            return read(series, times, values)
+        return replace(read(series, times, with_terms(values[0], terms[number])), frame=terms[number].frame)
+
+    return steps
 
 
 def each_usable(
-    series: TimeSeries, function: Callable[[Steps], Fields | None], predictors: Terms | None = None
+    series: TimeSeries,
+    function: Callable[[Steps], Fields | None],
+    predictors: Terms | None = None,
+    threads_from: int = 0,
 ) -> list[Fields | None]:
-    """None for a series with an infinite value, or fewer than two. Its levels include those of rows without a y."""
-    groups = list(series)
-    terms = terms_of_series(series, predictors, needs_y=False) if predictors else None
+    """None for a series with an infinite value, or fewer than two.
 
-    def result(place: int) -> Fields | None:
-        steps = steps_with_terms(series, *groups[place], terms[place]) if terms else steps_of(series, *groups[place])
+    If the series have fewer rows than `threads_from`, most of the time goes to Python, which more threads slow.
+    """
+    read = reader_of(series, predictors, needs_y=False)
+    lengths = series.values.n
+
+    def result(number: int) -> Fields | None:
+        steps = read(number)
         is_finite = steps.is_usable and not (np.abs(steps.predictors) > 1e300).any()
         return function(steps) if is_finite else None
 
-    return map_on_threads(result, range(len(groups)), series.values.threads)
+    threads = series.values.threads if lengths.sum() >= threads_from * len(lengths) else 1
+    return map_on_threads(result, range(len(lengths)), threads)
+
+
+def _without_skipped_times(table: Fields | None) -> Fields | None:
+    """A step that a change of clocks skips has the time of a later one."""
+    if table is None or "time" not in table or (np.diff(table["time"]) > 0).all():
+        return table
+    return {name: column[is_before_the_rest(table["time"])] for name, column in table.items()}
 
 
 def tables(results: Sequence[Fields | None], in_time_type: Callable[[np.ndarray], object] | None = None) -> Lists:
     """Each series' table, from its columns. Those named `time` and `cutoff` are times."""
+    results = list(map(_without_skipped_times, results))
     found = [each for each in results if each is not None]
     columns = {name: np.concatenate([each[name] for each in found]) for name in (found[0] if found else ())}
     lengths = np.array([0 if each is None else len(next(iter(each.values()))) for each in results])

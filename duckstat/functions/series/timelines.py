@@ -9,13 +9,15 @@ from duckstat.declare import Constant, Constants, Domain, WrongCall
 from duckstat.declare.extending import Id, SqlType
 from duckstat.functions.series.clocks import DAYS_IN_A_YEAR, Clock, first_days, months_of
 from duckstat.functions.series.holiday_dates import Holidays
-from duckstat.functions.series.steps import Steps
+from duckstat.functions.series.steps import Steps, unit_of
 from duckstat.functions.series.zones import on_wall_clock
+from duckstat.numerics.libraries import scipy
 
 Periods = float | list[float] | None
 
 _DAYS_BEFORE_MONTH = np.array([0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334])
 _MOST_SHORT_SEASONS = 2
+_MONDAY = 4  # its days since 1970, modulo 7
 AROUND = (-2, -1, 1, 2)  # the days from a holiday that may feel it
 
 
@@ -99,20 +101,47 @@ def local_days(times: np.ndarray, clock: Clock, zone: str) -> np.ndarray:
     return on_wall_clock(times, zone if is_within_day else clock.zone) // clock.ticks_per_day
 
 
-def holidays_around(days: np.ndarray, holidays: Holidays, clock: Clock) -> dict[int, str]:
-    """By their days. If a step is longer than a day, a holiday is on the first day of its step."""
+def _days_in_a_step(clock: Clock) -> int:
+    """1 for anything up to a day."""
+    is_coarse = clock.steps_per_week < 2 and clock.steps_per_year < 300
+    return round(DAYS_IN_A_YEAR / clock.steps_per_year) if is_coarse else 1
+
+
+def holidays_around(days: np.ndarray, holidays: Holidays, clock: Clock, dated_by_end: bool) -> dict[int, str]:
+    """By their days. In a step of several days, a holiday is moved to the date of that step."""
+    step = _days_in_a_step(clock)
+    names = holidays.in_years_of(np.concatenate([days + min(*AROUND, -step), days + max(*AROUND, step)]))
+    if step == 1:
+        return names
+    if dated_by_end:
+        within = sorted(day for day in names if days[0] - step < day <= days[-1])
+        return {int(days[days.searchsorted(day)]): names[day] for day in within}
+    within = sorted(day for day in names if days[0] <= day < days[-1] + step)
+    return {int(days[days.searchsorted(day, side="right") - 1]): names[day] for day in within}
+
+
+def is_dated_by_end(steps: Steps, holidays: Holidays, zone: str) -> bool:
+    """Whether each date ends its step. A week may start or end on a Sunday, so there the values have to tell."""
+    clock = steps.clock
     if not clock.ticks_per_day:
         raise WrongCall(
             "holidays is given, but the times are whole numbers. Pass dates, or a predictor that marks the days."
         )
-    step = (
-        round(DAYS_IN_A_YEAR / clock.steps_per_year) if clock.steps_per_week < 2 and clock.steps_per_year < 300 else 1
-    )
-    names = holidays.in_years_of(np.concatenate([days + min(AROUND), days + max(*AROUND, step)]))
-    if step == 1:
-        return names
-    within = sorted(day for day in names if days[0] <= day < days[-1] + step)
-    return {int(days[np.searchsorted(days, day, side="right") - 1]): names[day] for day in within}
+    if clock.unit == "month":
+        return clock.anchor == 31
+    if _days_in_a_step(clock) == 1:
+        return False
+    days = local_days(steps.times, clock, zone)
+    if days[0] % 7 == _MONDAY:
+        return False
+    y = steps.y[steps.known_places] / unit_of(steps.y)
+    unusual = y - scipy.ndimage.median_filter(y, 9, mode="mirror")
+
+    def evidence(dated_by_end: bool) -> float:
+        has_holiday = np.isin(days[steps.known_places], list(holidays_around(days, holidays, clock, dated_by_end)))
+        return abs(np.nan_to_num(np.corrcoef(unusual, has_holiday)[0, 1])) * np.sqrt(steps.n)
+
+    return evidence(True) > evidence(False) + 1
 
 
 def timeline_of(steps: Steps, horizon: int, period: Periods, holidays: Holidays | None, zone: str) -> Timeline:
@@ -135,4 +164,5 @@ def timeline_of(steps: Steps, horizon: int, period: Periods, holidays: Holidays 
     predictors = np.hstack([steps.predictors, steps.coming_predictors(horizon)])
     if holidays is None:
         return Timeline(short, long, predictors, days[:0], {})
-    return Timeline(short, long, predictors, days, holidays_around(days, holidays, clock))
+    dated_by_end = is_dated_by_end(steps, holidays, zone)
+    return Timeline(short, long, predictors, days, holidays_around(days, holidays, clock, dated_by_end))

@@ -3,23 +3,28 @@
 Their errors from those origins also give the intervals.
 """
 
-import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
-from duckstat.functions.series.effects import background_of
-from duckstat.functions.series.rolling import Weights, a_year_before, autoregression, repeated, smoothed
+from duckstat.declare import compiled, inlined
+from duckstat.functions.series.autoregression import autoregression
+from duckstat.functions.series.background import background_of
+from duckstat.functions.series.margins import margins_of, mean_sizes
+from duckstat.functions.series.rolling import Trials, a_year_before, repeated, smoothed
 from duckstat.functions.series.timelines import Season, Timeline
 from duckstat.numerics.libraries import scipy
 
 _MOST_ORIGINS = 60
+_FEWEST_ORIGINS = 5
 _MOST_FORECASTS = 100_000  # of one method, from all origins
+_GOLDEN_RATIO = 0.618
 _WEEKS_IN_A_YEAR = 52
 _SHARPNESS = 4  # a method's weight is its errors to minus this power
 _ROUNDING = 1e-15
 _TAIL_DF = 5  # of the t distribution that gives the other levels of confidence from that of 95%
-_HINDSIGHT = 1.1  # times wider than past errors, since the methods were fitted and chosen on those
+_PER_FITTED_STEP = 3  # the variance that fitting a step of the season adds, as a share of that of one value's error
+_PER_DISAGREEMENT = 1.5  # the margin for each standard deviation between the methods
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,6 @@ class Weighed:
 def _filled(z: np.ndarray, timeline: Timeline) -> np.ndarray:
     """A gap has the usual value for its time, plus what the values on either side have beyond theirs."""
     is_known = ~np.isnan(z)
-    if is_known.all():
-        return z
     background = background_of(timeline, is_known)
     season = background.parts(z)[1][background.places]
     known = np.flatnonzero(is_known)
@@ -44,90 +47,116 @@ def _filled(z: np.ndarray, timeline: Timeline) -> np.ndarray:
 
 
 def _origins(count: int, longest: int, horizon: int) -> np.ndarray:
-    """Among so many values. They end with the series' own end, and fall on many places of the season."""
-    span = min(max(3 * horizon, 12 * longest, 365), count - max(count // 3, min(2 * longest, count // 2 + 1)))
-    number = max(min(_MOST_ORIGINS, _MOST_FORECASTS // horizon), 5)
-    jitter = np.arange(number) * 0.618 % 1
-    return np.append(np.unique(count - 1 - ((np.arange(number) + jitter) * span / number).astype(np.int64)), count)
+    """Among so many values, and before their end. They fall on many places of the season."""
+    wanted = max(3 * horizon, 12 * longest, 365)
+    needed_to_fit = max(count // 3, min(2 * longest, count // 2 + 1))
+    span = min(wanted, count - needed_to_fit)
+    number = max(min(_MOST_ORIGINS, _MOST_FORECASTS // horizon), _FEWEST_ORIGINS)
+    distances = {int((each + each * _GOLDEN_RATIO % 1) * span / number) for each in range(number)}
+    return count - 1 - np.array(sorted(distances, reverse=True))
 
 
-def _smoothings(seasons: list[Season]) -> list[Weights]:
-    levels = [1 - (1 - each) ** (7 / max(seasons[0].period, 7)) for each in (0.01, 0.1, 0.4)] + [0.6]
-    shorter = (0.0, 0.1, 0.3) if len(seasons) > 1 else (0.0,)
-    longer = (0.08, 0.25) if len(seasons) > 1 else (0.03, 0.1, 0.3)
-    return [Weights(*each) for each in itertools.product(levels, shorter, longer)]
+@compiled
+def _copy_following(values: np.ndarray, origins: np.ndarray, out: np.ndarray) -> None:
+    """A row for each origin, with NaN past the last value."""
+    for number in range(len(out)):
+        for ahead in range(out.shape[1]):
+            step = origins[number] + ahead
+            out[number, ahead] = values[step] if step < len(values) else np.nan
 
 
-def _by_distance(sizes: np.ndarray) -> np.ndarray:
-    """The mean size of the errors near each step ahead. The last axes are the origins and the steps ahead."""
-    steps = np.arange(sizes.shape[-1])
-    low = (steps * 0.6).astype(int)
-    high = np.minimum(steps * 1.5 + 2, len(steps)).astype(int)
-
-    def near(values: np.ndarray) -> np.ndarray:
-        totals = np.cumulative_sum(values, axis=-1, include_initial=True)
-        return totals[..., high] - totals[..., low]
-
-    return near(np.nansum(sizes, axis=-2)) / near(np.sum(~np.isnan(sizes), axis=-2))
+def _trials(z: np.ndarray, importance: np.ndarray, past_origins: np.ndarray, horizon: int) -> Trials:
+    shape = len(past_origins), horizon
+    trials = Trials(np.append(past_origins, len(z)), np.empty(shape), np.empty(shape))
+    _copy_following(z, past_origins, trials.actual)
+    _copy_following(importance, past_origins, trials.importance)
+    return trials
 
 
-def _spreads(errors: np.ndarray) -> np.ndarray:
-    """For each step ahead. They do not shrink, and past the steps that could be tried, they grow as a root."""
-    spreads = _by_distance(np.abs(errors))
-    tried = max(int(np.count_nonzero(np.sum(~np.isnan(errors), axis=0) >= len(errors) / 4)), 1)
-    known = scipy.optimize.isotonic_regression(np.nan_to_num(spreads[:tried])).x
-    return np.append(known, known[-1] * (np.arange(tried + 1, len(spreads) + 1) / tried) ** 0.3)
+def _members(z: np.ndarray, known: np.ndarray, added: np.ndarray, seasons: list[Season], trials: Trials) -> np.ndarray:
+    """Each method's forecasts from each origin."""
+    members = []
+    for number, season in enumerate(seasons):
+        period = int(season.period)
+        members += [
+            smoothed(z, seasons[: number + 1], trials),
+            autoregression(z, known, seasons, season, trials),
+            repeated(z, period, trials),
+            repeated(z, period, trials, is_median=True),
+        ]
+        year = _WEEKS_IN_A_YEAR * period
+        if season.name == "week" and trials.origins[0] > year:
+            coming_added = trials.empty()
+            _copy_following(added, trials.origins, coming_added)
+            members.append(a_year_before(z + added[: len(z)], year, trials) - coming_added)
+    return np.array(members)
 
 
-def _margins(errors: np.ndarray, places: np.ndarray, period: int) -> np.ndarray:
-    """`places` has each error's place in the season, and then a row for the coming steps."""
-    spreads = _spreads(errors)
-    is_known = ~np.isnan(errors)
-    sizes = np.abs(errors / np.maximum(spreads, 1e-300))[is_known]
-    bins = places * min(period, 24) // period
-    own_bins = bins[:-1][is_known]
-    prior = 0.3 * len(sizes) / min(period, 24)
-    by_bin = (np.bincount(own_bins, sizes, 24) + prior) / (np.bincount(own_bins, minlength=24) + prior)
-    few_origins = 1 + 2 / len(errors)
-    return _HINDSIGHT * few_origins * np.quantile(sizes / by_bin[own_bins], 0.95) * spreads * by_bin[bins[-1]]
+@inlined
+def _is_stable(forecasts: np.ndarray, z: np.ndarray) -> bool:
+    """Whether they stay about as near to the series' range as a straight line through it would."""
+    low = z.min()
+    high = z.max()
+    reach = (high - low) * (1.5 + 2 * forecasts.shape[1] / len(z))
+    is_stable = True
+    for value in forecasts.flat:
+        is_stable &= abs(value - (high + low) / 2) <= reach
+    return is_stable
+
+
+@inlined
+def _weights(members: np.ndarray, z: np.ndarray, trials: Trials) -> np.ndarray:
+    """Of each member at each step ahead, by its errors near that step and in all. One that is not stable has 0."""
+    horizon = members.shape[2]
+    misfits = np.full((len(members), horizon), np.inf)
+    sizes = np.empty(trials.actual.shape)
+    for member, forecasts in enumerate(members):
+        if not _is_stable(forecasts, z):
+            continue
+        for number in range(len(sizes)):
+            for ahead in range(horizon):
+                size = abs(forecasts[number, ahead] - trials.actual[number, ahead])
+                sizes[number, ahead] = (size + _ROUNDING) * trials.importance[number, ahead]
+        near = np.empty(horizon)
+        overall = mean_sizes(sizes, np.empty(horizon), near)
+        for ahead in range(horizon):
+            misfits[member, ahead] = overall if np.isnan(near[ahead]) else np.sqrt(near[ahead] * overall)
+    weights = np.empty(misfits.shape)
+    for ahead in range(horizon):
+        least = misfits[:, ahead].min()
+        for member in range(len(members)):
+            weights[member, ahead] = (least / misfits[member, ahead]) ** _SHARPNESS
+        total = weights[:, ahead].sum()
+        for member in range(len(members)):
+            weights[member, ahead] /= total
+    return weights
+
+
+@compiled
+def _combine(members: np.ndarray, z: np.ndarray, trials: Trials, means: np.ndarray, variances: np.ndarray) -> None:
+    """Add up the members' weighted means from each origin, and their variances about that from the last."""
+    weights = _weights(members, z, trials)
+    for member in range(len(members)):
+        for number in range(len(means)):
+            for ahead, weight in enumerate(weights[member]):
+                means[number, ahead] += weight * members[member, number, ahead] if weight else 0.0
+    for member in range(len(members)):
+        for ahead, weight in enumerate(weights[member]):
+            variances[ahead] += weight * (members[member, -1, ahead] - means[-1, ahead]) ** 2 if weight else 0.0
 
 
 def weighed(z: np.ndarray, added: np.ndarray, timeline: Timeline, importance: np.ndarray) -> Weighed:
     """Of the timeline's steps after z, which lacks what is `added` at each. A past error counts by its `importance`."""
-    count = len(z)
-    horizon = len(timeline) - count
-    is_known = ~np.isnan(z)
-    seasons = timeline.seasons_seen(np.count_nonzero(is_known))
-    known = np.flatnonzero(is_known)
-    origins = np.append(known, count)[_origins(len(known), int(seasons[-1].period), horizon)]
-    ahead = origins[:, None] + np.arange(horizon)
-    actual, counts_for = (np.append(each, np.full(horizon, np.nan))[ahead[:-1]] for each in (z, importance))
-    z = _filled(z, timeline)
+    horizon = len(timeline) - len(z)
+    known = np.flatnonzero(~np.isnan(z))
+    seasons = timeline.seasons_seen(len(known))
+    trials = _trials(z, importance, known[_origins(len(known), int(seasons[-1].period), horizon)], horizon)
+    if len(known) < len(z):
+        z = _filled(z, timeline)
 
-    def misfit(forecasts: np.ndarray) -> float:
-        return np.nanmean(np.abs(forecasts[:-1] - actual) * counts_for)
-
-    members = []
-    for number, season in enumerate(seasons):
-        own = seasons[: number + 1]
-        members.append(min((smoothed(z, own, each, origins, horizon) for each in _smoothings(own)), key=misfit))
-        members.append(autoregression(z, is_known, seasons, season, origins, horizon))
-        members += [repeated(z, int(season.period), cycles, origins, horizon) for cycles in (1, 3)]
-    weeks = [int(each.period) for each in seasons if each.name == "week"]
-    if weeks and origins[0] > _WEEKS_IN_A_YEAR * weeks[0]:
-        raw = z + added[:count]
-        members.append(a_year_before(raw, _WEEKS_IN_A_YEAR * weeks[0], origins, horizon) - added[ahead])
-    middle = (z.max() + z.min()) / 2
-    reach = np.ptp(z) * (1.5 + 2 * horizon / count)  # which a line keeps to
-    stable = np.array([each for each in members if (np.abs(each - middle) <= reach).all()])
-
-    sizes = (np.abs(stable[:, :-1] - actual) + _ROUNDING) * counts_for
-    overall = np.nanmean(sizes, axis=(1, 2))[:, None]
-    near = _by_distance(sizes)
-    misfits = np.sqrt(np.where(np.isnan(near), overall, near) * overall)
-    weights = (misfits.min(axis=0) / misfits) ** _SHARPNESS
-    forecasts = np.sum(weights[:, None] * stable, axis=0) / weights.sum(axis=0)
-    margins = _margins(actual - forecasts[:-1], seasons[0].places[ahead], int(seasons[0].period))
-    disagreement = np.sqrt(np.sum(weights * (stable[:, -1] - forecasts[-1]) ** 2, axis=0) / weights.sum(axis=0))
-    fitted_share = seasons[-1].period / count
-    return Weighed(forecasts[-1], np.hypot(margins * np.sqrt(1 + 3 * fitted_share), 1.5 * disagreement))
+    forecasts = np.zeros((len(trials.origins), horizon))
+    disagreement = np.zeros(horizon)
+    _combine(_members(z, known, added, seasons, trials), z, trials, forecasts, disagreement)
+    margins = margins_of(trials.actual - forecasts[:-1], trials.origins, seasons[0].places, int(seasons[0].period))
+    margins *= np.sqrt(1 + _PER_FITTED_STEP * seasons[-1].period / len(z))
+    return Weighed(forecasts[-1], np.hypot(margins, _PER_DISAGREEMENT * np.sqrt(disagreement)))

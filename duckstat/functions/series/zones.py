@@ -69,3 +69,9 @@ def stored_zone(model: Stored, name: str, type: SqlType) -> str:
     if zone != "UTC" and type.id != Id.TIMESTAMP_TZ:
         raise model.wrong(name, "UTC, unless the times are TIMESTAMPTZs")
     return zone
+
+
+def is_before_the_rest(times: np.ndarray) -> np.ndarray:
+    """Whether each time is before all that follow it. Around a change of clocks, some may not be."""
+    earliest_later = np.minimum.accumulate(times[:0:-1])[::-1]
+    return np.append(times[:-1] < earliest_later, True)

@@ -60,7 +60,7 @@ CLEAN = {
         lambda random, i: np.where(i % 7 > 4, 30, 100) * np.where(i >= 335, 0.7, 1) + random.normal(size=len(i)),
         112,
     ),
-    "noisy weekends": ("day", lambda random, i: random.normal(size=len(i)) * np.where(i % 7 > 4, 8, 1), 16),
+    "noisy weekends": ("day", lambda random, i: random.normal(size=len(i)) * np.where(i % 7 > 4, 8, 1), 12),
     "growth": ("day", lambda random, i: random.poisson(1 + (i / 8) ** 2), 900),
 }
 
@@ -110,3 +110,9 @@ def test_since_judges_later_points_by_earlier_ones_alone(con, since):
 
 def test_an_outage_in_steady_small_counts_is_found(con):
     assert field(one(con, "anomalies(if(i = 150, 0, 8 + i % 5 // 4), i)", "range(200) t(i)"), "time") == [150]
+
+
+@pytest.mark.parametrize("place", [30, 50, 70, 90])
+def test_growth_does_not_hide_a_spike(con, place):
+    load_series(con, "passengers")
+    assert place in field(one(con, f"anomalies(if(i = {place}, 1.3 * y, y), i, 12)"), "time")

@@ -172,12 +172,15 @@ def test_a_long_horizon_keeps_a_trend(con):
     assert one(con, "auto_forecast(y, day, 365)[-1].estimate") == pytest.approx(664, rel=0.03)
 
 
-def test_a_week_has_the_holiday_that_falls_in_it(con):
-    days = "(SELECT DATE '2015-01-05' + i::INT AS day, i FROM range(3430) r(i))"
+@pytest.mark.parametrize("call", ["auto_forecast(y, day, 6, {})", "forecast(arima(y, day, {}), 6)"])
+@pytest.mark.parametrize(("first", "date"), [("2015-01-05", "min"), ("2015-01-05", "max"), ("2015-01-04", "min")])
+def test_a_week_has_the_holiday_that_falls_in_it(con, call, first, date):
+    """It may be dated by its Monday, by the Sunday that ends it, or by a Sunday that starts it."""
+    days = f"(SELECT DATE '{first}' + i::INT AS day, i FROM range(3430) r(i))"
     y = "100 - 30 * bool_or(holiday(day, 'DE') = 'Ascension Day' IS TRUE)::INT + sin(min(i) * min(i))"
-    con.execute(f"CREATE TABLE t AS SELECT min(day) AS day, {y} AS y FROM {days} GROUP BY i // 7")
-    found = one(con, "auto_forecast(y, day, 6, holidays := 'DE')", "t WHERE day < '2024-04-15'")
-    assert_close(field(found, "estimate"), one(con, "list(y ORDER BY day)", "t WHERE day >= '2024-04-15'"), abs=6)
+    con.execute(f"CREATE TABLE t AS SELECT {date}(day) AS day, i // 7 AS week, {y} AS y FROM {days} GROUP BY week")
+    found = one(con, call.format("holidays := 'DE'"), "t WHERE week < 484")
+    assert_close(field(found, "estimate"), one(con, "list(y ORDER BY day)", "t WHERE week >= 484"), abs=6)
 
 
 @pytest.mark.parametrize("days", [[3, 17], [0, 5, 11, 16, 23, 28, 34, 41, 46]])
@@ -191,6 +194,7 @@ def test_a_thin_group_fails_no_other(con, days):
     ("call", "message"),
     [
         ("holiday(day, 'Germany')", "country is 'Germany', but must be a country's code"),
+        ("holiday(day, 'DE-XX')", "The subdivisions of DE are BB, BE"),
         ("holiday(day::TIMESTAMPTZ, 'US')", "Cast it with ::DATE"),
         ("auto_forecast(y, day, 3, holidays := 'US-XX')", "holidays is 'US-XX', but must be"),
         ("auto_forecast(y, day, 3, holidays := ['2024-01-01'])", "or a list of DATEs"),

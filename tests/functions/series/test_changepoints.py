@@ -83,3 +83,11 @@ def test_a_large_change_does_not_make_each_winter_one(con):
 def test_a_change_near_the_end_invents_no_others(con, steps, start, expected):
     simulate(con, 1, steps, lambda random, i: 100 + 10 * (i >= start) + random.normal(size=steps) / 3)
     assert one(con, "list_transform(changepoints(y, day), lambda row: row.time - DATE '2021-01-04')") == expected
+
+
+def test_a_step_in_a_random_walk_has_the_levels_around_it(con):
+    simulate(con, 1, 800, lambda random, i: 400 + np.cumsum(random.normal(size=len(i))) + 15 * (i >= 300))
+    [found] = one(con, "changepoints(y, i)")
+    around = one(con, "list(y ORDER BY i)", "t WHERE i IN (299, 300)")
+    assert found["time"] == 300
+    assert_close([found["before"], found["after"]], around, abs=3)

@@ -103,7 +103,16 @@ def test_gaps_by_chance_close_no_hours(con):
     [
         ("202001 + 100 * (i // 12) + i % 12", "make_date(time // 100, time % 100, 1)", "2024-01-01"),
         ("202001 + 100 * (i // 13) + i % 13", "13 * (time // 100) + time % 100", str(13 * 2023 + 10)),
-        ("20201 + 10 * (i // 4) + i % 4", "4 * (time // 10) + time % 10", str(4 * 2032 + 1)),
+        ("20201 + 10 * (i // 4) + i % 4", "make_date(time // 10, 3 * (time % 10) - 2, 1)", "2032-01-01"),
+        ("202001 + 100 * (i // 4) + i % 4", "make_date(time // 100, 3 * (time % 100) - 2, 1)", "2032-01-01"),
+        ("yearweek(DATE '2020-06-01' + 7 * i::INT)", "strptime(time || '1', '%G%V%u')", "2021-05-03 00:00:00"),
+        ("202301 + i", "strptime(time || '1', '%G%V%u')", "2023-12-04 00:00:00"),
+        (
+            "if(i < 25, 2023341, 2023976) + i",
+            "strptime(time::VARCHAR, '%Y%j')",
+            "2024-01-24 00:00:00",
+        ),
+        ("2023120100 + i // 24 * 100 + i % 24", "strptime(time::VARCHAR, '%Y%m%d%H')", "2023-12-03 00:00:00"),
         (
             "strftime(DATE '2024-02-13' + i::INT, '%Y%m%d')::INT",
             "strptime(time::VARCHAR, '%Y%m%d')",
@@ -139,7 +148,9 @@ def test_the_last_trading_day_of_each_month_is_monthly(con):
             "'2024-01-01 09:30:00.000000' does not fit.*date_trunc",
         ),
         ("TIMESTAMP '2024-01-01' + INTERVAL (3600 * i + hash(i) % 999) SECOND", "no regular step"),
-        ("DATE '2024-01-01' + 7 * i + (i = 20)::INT", "'2024-05-21' does not fit"),
+        ("DATE '2024-01-01' + 10 * i + 4 * (i = 20)::INT", "'2024-07-23' does not fit"),
+        ("epoch(make_date(1900 + i // 12, 1 + i % 12, 1))::BIGINT", "no regular step"),
+        ("date_trunc('week', make_date(1900 + i // 24, 1 + i // 2 % 12, 7 + 14 * (i % 2)))", "no regular step"),
         ("make_date(1900 + i // 12, 1 + i % 12, if(i = 20, 15, 1))", "'1901-09-15' does not fit"),
         ("if(i = 0, TIMESTAMP '1970-01-01', TIMESTAMP '2024-01-01' + INTERVAL (i) SECOND)", "jumps from '1970-01-01"),
         ("if(i = 0, DATE '1970-01-01', DATE '2024-01-01' + i)", "jumps from '1970-01-01' to '2024-01-02'"),
@@ -165,3 +176,58 @@ def test_sparse_real_series_all_have_a_grid(con):
         counts = f"SELECT {key} AS key, {time} AS time, count(*) AS n FROM flights GROUP BY ALL"
         sizes = f"SELECT count(*) AS size, seasonal_naive(n, time).n AS used FROM ({counts}) GROUP BY key"
         assert one(con, "bool_and(size = used)", f"({sizes})")
+
+
+def next_times(con, rows, horizon=3):
+    return one(con, f"list_transform(auto_forecast(1, time, {horizon}), lambda row: row.time::VARCHAR)", rows)
+
+
+def days(start, stop, step="1 DAY", type="TIMESTAMP"):
+    return f"range({type} '{start}', {type} '{stop}', INTERVAL {step}) r(time)"
+
+
+@pytest.mark.parametrize(("stop", "expected"), [("2024-01-01", "2024-01-01"), ("2023-09-06", "2023-09-11")])
+def test_the_first_working_day_of_each_week_is_weekly(con, stop, expected):
+    """The second series ends on a Tuesday."""
+    working = f"{days('2022-01-03', stop)} WHERE {WEEKDAYS} AND holiday(time, 'US') IS NULL"
+    rows = f"(SELECT min(time)::DATE AS time FROM {working} GROUP BY yearweek(time))"
+    assert next_times(con, rows, 1) == [expected]
+    assert one(con, "(forecast(theta(1, time), 1)[1].time::VARCHAR, theta(1, time).period)", rows)[0] == expected
+
+
+def test_a_third_friday_may_be_moved(con):
+    fridays = f"{days('2021-01-01', '2023-01-01', '7 DAY')} WHERE day(time) BETWEEN 15 AND 21"
+    rows = f"(SELECT time::DATE - (time = '2022-04-15')::INT AS time FROM {fridays})"
+    assert next_times(con, rows, 2) == ["2023-01-20", "2023-02-17"]
+
+
+@pytest.mark.parametrize("start", ["2022-07-01", "2020-01-01"])
+def test_a_partial_last_month_does_not_make_a_series_daily(con, start):
+    rows = f"(SELECT max(time)::DATE AS time FROM {days(start, '2023-12-13')} GROUP BY date_trunc('month', time))"
+    with pytest.raises(duckdb.InvalidInputException, match="'2023-12-12' does not fit"):
+        next_times(con, rows)
+
+
+def test_a_summer_market_keeps_to_its_weekends(con):
+    rows = f"{days('2021-01-01', '2023-10-01')} WHERE isodow(time) > 5 AND month(time) BETWEEN 4 AND 10"
+    assert [each[:10] for each in next_times(con, rows)] == ["2023-10-01", "2023-10-07", "2023-10-08"]
+
+
+def test_sparse_quarter_hours_have_a_grid(con):
+    rows = f"{days('2024-01-01', '2024-02-01', '15 MINUTE')} WHERE hash(time) % 10 = 0"
+    assert one(con, "seasonal_naive(1, time).step", rows) == 15 * 60 * 10**6
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "kept", "expected"),
+    [
+        ("2023-01-01", "2023-03-12", "hour(time) NOT BETWEEN 4 AND 19", ["00:00:00-05", "01:00:00-05", "03:00:00-04"]),
+        ("2023-08-01", "2023-12-01 03:00", "hour(time) NOT BETWEEN 3 AND 19", ["20:00:00-05", "21:00:00-05"]),
+        ("2023-01-01", "2023-03-12", "hour(time) % 6 = 0", ["00:00:00-05", "06:00:00-04", "12:00:00-04"]),
+    ],
+)
+def test_night_hours_keep_to_the_wall_clock(con, start, stop, kept, expected):
+    con.execute("SET TimeZone = 'America/New_York'")
+    found = next_times(con, f"{days(start, stop, '1 HOUR', 'TIMESTAMPTZ')} WHERE {kept}", 5)
+    assert len(set(found)) == len(found)
+    assert [each[11:] for each in found[: len(expected)]] == expected

@@ -42,6 +42,7 @@ def test_it_is_least_squares_without_negatives(con, grouping, variance, noise):
         ("('a', -4), ('b', 1), (NULL, -9)", [-4 - 5 / 3, 0.0, -4 - 5 / 3]),
         ("('a', 4), ('b', NULL), (NULL, 9)", [4.0, None, 9.0]),
         ("('a', 4), ('NULL', 2), (NULL, NULL)", [4.0, 2.0, None]),
+        ("('a', 10), ('b', NULL), (NULL, -30)", [10.0, None, -30.0]),
         ("(NULL::TEXT, 3)", [3.0]),
         ("('a', 'inf'::DOUBLE), (NULL, 1)", [None, None]),
     ],
@@ -73,9 +74,19 @@ def test_100_000_series_add_up(con):
         ("OVER ()", "t", r"in two rows. Use OVER \(PARTITION BY time\)"),
         ("OVER (PARTITION BY time ORDER BY estimate)", "t", "Drop ORDER BY"),
         ("OVER (PARTITION BY time)", "t WHERE region IS NULL OR kind IS NULL", "no row has all the keys"),
+        ("OVER (PARTITION BY time)", "t WHERE region IS DISTINCT FROM 'r0' OR kind IS NULL", "Add those rows"),
     ],
 )
 def test_slips(con, window, rows, message):
     forecasts(con, "CUBE (region, kind)", 1)
     with pytest.raises(duckdb.InvalidInputException, match=message):
         con.execute(f"SELECT reconcile(estimate, struct_pack(region, kind)) {window} FROM {rows}").fetchall()
+
+
+def test_a_branch_may_end_early(con):
+    rows = "('US', 'CA', 10), ('US', 'NY', 20), ('US', NULL, 34), ('Monaco', NULL, 50), (NULL, NULL, 90)"
+    found = con.sql(f"SELECT reconcile(y, struct_pack(a, b)) OVER () FROM (VALUES {rows}) t(a, b, y)").fetchall()
+    sums = np.array([[1, 0, 0], [0, 1, 0], [1, 1, 0], [0, 0, 1], [1, 1, 1]])
+    sds = np.sqrt(sums.sum(axis=1))
+    expected = sums @ np.linalg.lstsq(sums / sds[:, None], [10, 20, 34, 50, 90] / sds)[0]
+    assert_close([each for (each,) in found], expected)
