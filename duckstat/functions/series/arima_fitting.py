@@ -16,6 +16,7 @@ from duckstat.numerics.minimizing import covariance_at, standard_errors
 
 # The filter for gaps costs the rows times the square of its states. Past these, the gaps are bridged instead.
 _MOST_WORK_TO_CHOOSE = 1e6
+_MOST_WORK_WITH_FEW_GAPS = 1.5e5  # to choose, if under a tenth of the steps are gaps
 _MOST_WORK_TO_FIT = 3e7
 MOST_STATES = 2500
 _ROUNDING = 1e-14  # as a share of the predictors' sizes before any difference
@@ -111,7 +112,8 @@ def constant_at(places: np.ndarray, differences: int) -> np.ndarray:
 
 def _chosen_orders(series: Differenced, search: Search) -> Orders:
     seasonal = int(series.period > 1)
-    bridges_gaps = series.work(Orders(2, 2, seasonal, seasonal, True)) > _MOST_WORK_TO_CHOOSE
+    most_work = _MOST_WORK_WITH_FEW_GAPS if count_of(series.y) > 0.9 * len(series.y) else _MOST_WORK_TO_CHOOSE
+    bridges_gaps = series.work(Orders(2, 2, seasonal, seasonal, True)) > most_work
 
     def aicc_of(orders: Orders) -> float:
         if series.unknowns(orders) + 2 >= series.n:

@@ -8,6 +8,7 @@ from duckstat.declare import Fields
 from duckstat.functions.series.combining import FEWEST_VALUES, fit_combination, is_intermittent
 from duckstat.functions.series.effects import Effects, effects_of
 from duckstat.functions.series.scales import best_scale, plain_scale
+from duckstat.functions.series.seasons import filled
 from duckstat.functions.series.steps import count_of, is_constant, recent
 from duckstat.functions.series.timelines import Timeline
 from duckstat.functions.series.weighing import weighed
@@ -40,7 +41,7 @@ def _of_adjusted(
     method = f"Weighed by backtests, with the {' and the '.join(each.name for each in seasons)}"
     if period <= _LONGEST_CLASSIC_SEASON:
         latest = z[np.flatnonzero(~np.isnan(z))[-_MOST_FOR_CLASSICS:][0] :]
-        classic, _ = _classic(latest, period, horizon, confidence)
+        classic, _ = _classic(filled(latest, period), period, horizon, confidence)  # gaps would slow ARIMA
         estimates = estimates + _CLASSIC_SHARE * (classic["estimate"] - estimates)
     margins = found.margins_at(confidence)
     return {"estimate": estimates, "ci_low": estimates - margins, "ci_high": estimates + margins}, method
