@@ -8,12 +8,14 @@ from benchmarks import (
     large,
     learning,
     models,
+    parquet,
     preparing,
     python_aggregates,
     regressions,
     small_groups,
     starting,
     structure,
+    sweep,
 )
 from benchmarks.data import standard
 from benchmarks.race import HEADER
@@ -24,6 +26,7 @@ def main() -> None:
     print(HEADER)
     for module in (
         core,
+        parquet,
         starting,
         large,
         preparing,
@@ -47,6 +50,8 @@ def main() -> None:
         calendars.report()
     if any(word in "recommender" for word in words):
         structure.report()
+    if any(word in "sweep" for word in words):
+        sweep.report([])
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ GROUPINGS = {"1 group": "", "1,000 groups": "g", "100,000 groups": "h"}
 class Data:
     def __init__(self, **columns: np.ndarray) -> None:
         self.columns = columns
-        self.con = duckstat.connect()
+        self.con = duckstat.connect().execute("SET enable_progress_bar = false")
         self.con.from_arrow(pa.table(columns)).create("t")
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -33,7 +33,7 @@ class Data:
         return pd.DataFrame(self.columns)
 
     @cached_property
-    def _clickhouse(self) -> session.Session:
+    def clickhouse_session(self) -> session.Session:
         source = pa.table(self.columns)  # noqa: F841 (chdb finds it by name)
         clickhouse = session.Session()
         clickhouse.query("CREATE OR REPLACE TABLE t ENGINE = Memory AS SELECT * FROM Python(source) LIMIT 0")
@@ -47,10 +47,10 @@ class Data:
 
     def sql(self, expression: str, by: str = "") -> Callable[[], float]:
         """The sum of an expression over groups or rows, in DuckDB."""
-        return self.query(_summed(expression, by))
+        return self.query(summed(expression, by))
 
     def clickhouse(self, expression: str, by: str = "") -> Callable[[], float]:
-        return lambda: float(str(self._clickhouse.query(_summed(expression, by), "CSV")))
+        return lambda: float(str(self.clickhouse_session.query(summed(expression, by), "CSV")))
 
     def polars_sum(self, expression: pl.Expr, by: str = "") -> Callable[[], float]:
         if by:
@@ -61,7 +61,7 @@ class Data:
 _CLICKHOUSE_TYPES = {"float64": "Float64", "int32": "Int32", "uint8": "UInt8"}
 
 
-def _summed(expression: str, by: str) -> str:
+def summed(expression: str, by: str) -> str:
     return f"SELECT sum(v) FROM (SELECT {expression} AS v FROM t {by and 'GROUP BY'} {by})"
 
 

@@ -36,7 +36,6 @@ def _collection(name: str, kind: str, every: int = 1) -> tuple[Data, int, int]:
     series = [np.concatenate([each["x"], each["xx"]]).astype(float) for each in chosen]
     ids = np.repeat(np.arange(len(series)), list(map(len, series)))
     data = Data(id=ids, i=np.concatenate([np.arange(len(each)) for each in series]), y=np.concatenate(series))
-    data.con.execute("SET enable_progress_bar = false")
     return data, chosen[0]["period"], chosen[0]["h"]
 
 

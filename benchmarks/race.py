@@ -29,13 +29,14 @@ class Race:
     peers: dict[str, Contender]
     targets: dict[str, float] = field(default_factory=dict)  # the least speed-up wanted over a peer
     tolerance: float = 1e-8  # infinite where the peer is a yardstick that computes something else
+    floor: Contender | None = None  # the part of the work that is DuckDB's own
 
     def run(self) -> None:
         answer, seconds = best_time(self.ours)
         label = f"{self.work} | {seconds * 1000:,.0f}"
-        for name, peer in self.peers.items():
+        for name, peer in (self.peers | ({"floor": self.floor} if self.floor else {})).items():
             theirs, their_seconds = best_time(peer)
-            if not math.isclose(answer, theirs, rel_tol=self.tolerance):
+            if peer is not self.floor and not math.isclose(answer, theirs, rel_tol=self.tolerance):
                 raise SystemExit(f"{self.work}: duckstat gives {answer!r}, but {name} gives {theirs!r}")
             speedup, target = their_seconds / seconds, self.targets.get(name)
             verdict = "" if target is None else f"{target:.2g}x: {'met' if speedup >= target else '**missed**'}"

@@ -132,7 +132,10 @@ class Part:
 
     @property
     def used(self) -> list[Column]:
-        return self.columns + self.weight + (self.inner.used if self.inner else [])
+        """Each once, in the order of their indexes."""
+        columns = self.columns + self.weight + (self.inner.used if self.inner else [])
+        by_index = {column.index: column for column in columns}
+        return [by_index[index] for index in sorted(by_index)]
 
     def read(self, states: np.ndarray) -> Any:
         return self.accumulator.read(self, states)

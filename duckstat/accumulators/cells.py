@@ -9,6 +9,7 @@ from typing import Generic, Self, TypeVar
 import numpy as np
 
 from duckstat.accumulators.factor import Factor
+from duckstat.engine.calls.columns import Column
 from duckstat.runtime.threads import interruptible
 
 T = TypeVar("T")
@@ -73,4 +74,14 @@ class Cells(Generic[T]):
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Each group's sum of an array that has an item for every cell."""
-        return np.bincount(self.group, values, len(self.sizes)).astype(float)
+        sums = np.zeros(len(self.sizes))
+        sums[self.sizes > 0] = np.add.reduceat(values, self.starts[:-1][self.sizes > 0], dtype=float)
+        return sums
+
+
+@dataclass(frozen=True)
+class IdCells(Cells[T]):
+    """Cells in no order, and without factors, for labels that are so many that sorting them would take long."""
+
+    ids: np.ndarray  # the engine's code for each cell's label
+    column: Column

@@ -15,12 +15,14 @@ from duckstat.engine.calls.aggregates import DONE, PART
 from duckstat.numerics.summary import Summary, within_range
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import Kernel, inlined
+from duckstat.runtime.lanes import add_pair
 
 _STATE = record(
     doubles="weight due center "  # the centre moves when `weight` would pass `due`
     "sum squares folded "  # of the distances; the sum of their squares is `squares + folded`
     "infinite"  # the sum of the values that are not finite; unless 0, only `weight` means anything
 )
+_SUMS = _STATE.fields["sum"][1]  # type: ignore[index]
 
 
 @inlined
@@ -42,17 +44,15 @@ def _absorb(state: Any, weight: float, center: float, sum: float, squares: float
 
 
 @inlined
-def _add(state: Any, value: float, weight: float) -> None:
+def _add(address: Address, value: float, weight: float) -> None:
+    state = at(address, _STATE)
     total = state.weight + weight
     if total > state.due:
         _absorb(state, weight, value, 0.0, 0.0)
     else:
         distance = value - state.center
-        sum = state.sum
-        squares = state.squares
         state.weight = total
-        state.sum = sum + weight * distance
-        state.squares = squares + weight * distance * distance
+        add_pair(address + _SUMS, weight * distance, weight * distance * distance)
 
 
 @inlined
@@ -86,13 +86,13 @@ def _update(call: Address, part: Address, states: Address, columns: Address, cou
         unusual |= not abs(values[row]) < np.inf
     if not unusual:
         for row in range(count):
-            _add(at(at(states, WORD)[row], _STATE), values[row], 1.0)
+            _add(at(states, WORD)[row], values[row], 1.0)
         return DONE
     for row in range(count):
         state = at(at(states, WORD)[row], _STATE)
         weight = at(weights, FLOAT64)[row] if weights else 1.0
         if weight > 0 and abs(values[row]) < np.inf:
-            _add(state, values[row], weight)
+            _add(at(states, WORD)[row], values[row], weight)
         elif weight > 0:
             state.weight += weight
             state.infinite += values[row]

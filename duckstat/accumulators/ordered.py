@@ -1,6 +1,7 @@
 """Kept values that a statistic needs only in their order, so that a group may be larger than memory."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from duckstat.accumulators import pieces
 from duckstat.accumulators.base import Part, Source
+from duckstat.accumulators.brackets import FEWEST_VALUES, values_at_ranks
 from duckstat.accumulators.samples import Samples
 from duckstat.accumulators.sliding import changes_between
 from duckstat.accumulators.values import Values, copy_segments, samples_of, segments_of, sizes_of, spilled_rows
@@ -93,9 +95,27 @@ class Ordered:
 
     def order_statistics(self, ranks: np.ndarray) -> np.ndarray:
         """The values at these 0-based ranks, given as a row for each group. An empty group gives NaN."""
-        if reader := self._frames or self._runs:
-            return reader.at_ranks(np.minimum(np.maximum(ranks, 0), self.n[:, None] - 1).astype(np.int64))
-        return self.samples.order_statistics(ranks)
+        ranks = np.minimum(np.maximum(ranks, 0), self.n[:, None] - 1).astype(np.int64)
+        if self._frames:
+            return self._frames.at_ranks(ranks)
+        with suppress(MemoryError):  # since runs on disk take even less
+            if (found := self._without_copies(ranks)) is not None:
+                return found
+        return self._runs.at_ranks(ranks) if self._runs else self.samples.order_statistics(ranks)
+
+    def _without_copies(self, ranks: np.ndarray) -> np.ndarray | None:
+        """The order statistics, if every group is large and in memory."""
+        if self.width > 1 or self.n.min() < FEWEST_VALUES:
+            return None
+        found = np.empty(ranks.shape)
+        for group in interruptible(range(len(ranks))):
+            segments = segments_of(self.states[group : group + 1])
+            if (segments["source"] < 0).any():
+                return None
+            if (values := values_at_ranks(segments, ranks[group], self.part.call.client.threads)) is None:
+                return None
+            found[group] = values
+        return found
 
     def middle(self, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each group's least and greatest value, and its sum, without so many values at either end."""

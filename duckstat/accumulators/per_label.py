@@ -10,18 +10,32 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.accumulators.base import Accumulator, Part, Source, input_of
-from duckstat.accumulators.cells import Cells
+from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state
+from duckstat.accumulators.cells import Cells, IdCells
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.packing import Packer, Unpacker, damaged
 from duckstat.accumulators.sums import Count
-from duckstat.engine.api.native import FLOAT64, WORD, Address, at, copy_bytes, fill_bytes, gather, invoke, mix, record
-from duckstat.engine.calls.aggregates import DONE, FULL, PART
+from duckstat.engine.api.masks import mark_equal, mask_size
+from duckstat.engine.api.native import (
+    FLOAT64,
+    WORD,
+    Address,
+    at,
+    copy_bytes,
+    fill_bytes,
+    gather,
+    invoke,
+    mix,
+    record,
+    stack,
+)
+from duckstat.engine.calls.aggregates import DONE, FULL, PART, copy_marked_rows
 from duckstat.engine.calls.labels import STORED
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.memory.heap import allocate, deallocate, free, malloc
-from duckstat.runtime.intrinsics import bits
+from duckstat.runtime.intrinsics import bits, either, from_bits, prefetch_address
 from duckstat.runtime.jit import Kernel, compiled, inlined
+from duckstat.runtime.lanes import LANES
 
 MOST_CELLS = 100_000
 UNLIMITED = 1 << 30  # as many as the index can number; in practice the memory limit comes first
@@ -30,10 +44,16 @@ _STATE = record("count capacity block multiplier shift")  # the last two make th
 _HEADER = _STATE.itemsize
 _INLINE = 2
 _SLOT = np.dtype(np.int32)  # of the index: a cell's number plus 1, or 0
+_SLOT_SIZE = _SLOT.itemsize
 _SLOTS_PER_CELL = 4
 _FIRST_SHIFT = 64 - (2 * _INLINE * _SLOTS_PER_CELL - 1).bit_length()
 _PERFECT_UP_TO = 16
-_INDEX_BYTES = _SLOTS_PER_CELL * _SLOT.itemsize
+_FEW_CELLS = 8
+_HAS_NEW_LABEL = -1  # beside the statuses of a kernel
+_ROWS_AT_ONCE = 256  # so that the cells that were found are still in the processor's cache when they are updated
+_CACHED_CELLS = 4096  # a state with more is unlikely to be in that cache
+_AHEAD = 8  # cells
+_INDEX_BYTES = _SLOTS_PER_CELL * _SLOT_SIZE
 
 
 @inlined
@@ -85,7 +105,7 @@ def _probe(state: Any, key: Address, width: int, cell_size: int) -> tuple[int, A
 @inlined
 def _find_inline(address: Address, key: Address, width: int, cell_size: int) -> Address:
     cell = address + _HEADER
-    cell = cell + cell_size if _differs(cell, key, width) else cell
+    cell = either(_differs(cell, key, width), cell + cell_size, cell)
     return 0 if _differs(cell, key, width) else cell
 
 
@@ -118,6 +138,7 @@ def _find_or_add(call: Address, address: Address, key: Address, width: int, cell
         if not block:
             return 0
         copy_bytes(block + capacity * _INDEX_BYTES, _cells(address), state.count * cell_size)
+        fill_bytes(address + _HEADER, 0, _INLINE * cell_size)  # so that no key is found there
         if state.block:
             deallocate(call, state.block)
         state.shift = state.shift - 1 if state.block else _FIRST_SHIFT
@@ -160,9 +181,44 @@ def _find_all(states: Address, keys: Address, width: int, cell_size: int, count:
 
 
 @inlined
+def _prefetch(address: Address, key: Address, width: int, cell_size: int, is_cell: bool) -> None:
+    """A key's slot or, some time after that, its cell. The processor can then wait for many at once."""
+    state = at(address, _STATE)
+    if state.block:
+        slot = state.block + _home(state, key, width) * _SLOT_SIZE
+        cells = state.block + state.capacity * _INDEX_BYTES
+        prefetch_address(cells + (at(slot, _SLOT)[0] - 1) * cell_size if is_cell else slot)
+
+
+@inlined
+def _find_all_inline(states: Address, keys: Address, cell_size: int, count: int, out: Address) -> bool:
+    """For one label, without a branch. Returns whether every row's cell lies in its state."""
+    difference = 0
+    for row in range(count):
+        key = at(keys, WORD)[row]
+        soon = at(states, WORD)[min(row + 4 * _AHEAD, count - 1)] + _HEADER
+        prefetch_address(soon)
+        prefetch_address(soon + cell_size)
+        prefetch_address(soon + 2 * cell_size - 8)
+        first = at(states, WORD)[row] + _HEADER
+        cell = either(at(first, WORD)[0] == key, first, first + cell_size)
+        difference |= at(cell, WORD)[0] ^ key
+        at(out, WORD)[row] = _state_in(cell, 1)
+    return difference == 0
+
+
+@inlined
 def _locate(call: Address, part: Any, states: Address, keys: Address, count: int, out: Address) -> int:
     width = part.width
     cell_size = _cell_size(part)
+    cell_count = at(at(states, WORD)[0], _STATE).count if count else 0
+    if width == 1 and cell_count <= _INLINE and _find_all_inline(states, keys, cell_size, count, out):
+        return DONE
+    if cell_count > _CACHED_CELLS:
+        for row in range(count):
+            _prefetch(at(states, WORD)[row], keys + 8 * width * row, width, cell_size, False)
+        for row in range(count):
+            _prefetch(at(states, WORD)[row], keys + 8 * width * row, width, cell_size, True)
     while True:
         if width == 1:  # the same call, which the compiler unrolls for the usual widths
             complete = _find_all(states, keys, 1, cell_size, count, out)
@@ -186,14 +242,48 @@ def _locate(call: Address, part: Any, states: Address, keys: Address, count: int
             return DONE
 
 
-@Kernel
-def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
-    part = at(address, PART)
-    width = part.width
-    found = malloc(8 * count * (width + 1))
-    if not found:
+@inlined
+def _column_count(part: Any) -> int:
+    """Enough for an array of the addresses of the columns that it uses."""
+    return at(part.used, WORD)[part.used_count - 1] + 1
+
+
+@inlined
+def _update_each_cell(call: Address, part: Any, state: Address, columns: Address, count: int) -> int:
+    """Give each cell of one state its rows as a batch of their own, which the inner accumulator can reduce at once."""
+    inner = at(part.inner, PART)
+    cell_count = at(state, _STATE).count
+    labels = at(columns, WORD)[at(part.inputs, WORD)[0]]
+    column_size = 8 * (count + LANES)
+    masks = malloc(cell_count * mask_size(count) + 8 * _column_count(part) + column_size * (inner.used_count + 1))
+    if not masks:
         return FULL
-    keys = found + 8 * count
+    own_columns = masks + cell_count * mask_size(count)
+    own_states = own_columns + 8 * _column_count(part)
+    sizes = at(stack(), WORD)
+    total = 0
+    for number in range(cell_count):
+        label = from_bits(~at(_cells(state) + number * _cell_size(part), WORD)[0])
+        sizes[number] = mark_equal(labels, count, label, masks + number * mask_size(count))
+        total += sizes[number]
+    status = DONE if total == count else _HAS_NEW_LABEL
+    for number in range(cell_count):
+        size = sizes[number]
+        if status == DONE and size:
+            own_state = _state_in(_cells(state) + number * _cell_size(part), 1)
+            for row in range(size):
+                at(own_states, WORD)[row] = own_state
+            mask = masks + number * mask_size(count)
+            copy_marked_rows(inner, columns, count, mask, own_states + column_size, own_columns)
+            status = invoke(inner.update, (call, part.inner, own_states, own_columns, size))
+    free(masks)
+    return status
+
+
+@inlined
+def _update_rows(call: Address, part: Any, states: Address, columns: Address, count: int, room: Address) -> int:
+    width = part.width
+    keys = room + 8 * count
     for index in range(width):
         labels = input_of(part, columns, index)
         if width == 1:  # as below, but it vectorises
@@ -202,10 +292,30 @@ def _update(call: Address, address: Address, states: Address, columns: Address, 
         else:
             for row in range(count):
                 at(keys, WORD)[row * width + index] = _key(labels[row])
-    status = _locate(call, part, states, keys, count, found)
-    if status == DONE:
-        status = invoke(at(part.inner, PART).update, (call, part.inner, found, columns, count))
-    free(found)
+    status = _locate(call, part, states, keys, count, room)
+    return invoke(at(part.inner, PART).update, (call, part.inner, room, columns, count)) if status == DONE else status
+
+
+@Kernel
+def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
+    part = at(address, PART)
+    state = at(states, WORD)[0]
+    if part.width == 1 and at(state, _STATE).count <= _FEW_CELLS and one_state(states, count):
+        status = _update_each_cell(call, part, state, columns, count)
+        if status != _HAS_NEW_LABEL:
+            return status
+    own_columns = malloc(8 * _column_count(part) + 8 * min(count, _ROWS_AT_ONCE) * (part.width + 1))
+    if not own_columns:
+        return FULL
+    room = own_columns + 8 * _column_count(part)
+    for start in range(0, count, _ROWS_AT_ONCE):
+        for index in range(part.used_count):
+            column = at(part.used, WORD)[index]
+            at(own_columns, WORD)[column] = at(columns, WORD)[column] + 8 * start
+        status = _update_rows(call, part, states + 8 * start, own_columns, min(count - start, _ROWS_AT_ONCE), room)
+        if status != DONE:
+            break
+    free(own_columns)
     return status
 
 
@@ -214,8 +324,12 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
     part = at(address, PART)
     width = part.width
     cell_size = _cell_size(part)
-    for number in range(at(source, _STATE).count):
+    count = at(source, _STATE).count
+    for number in range(count):
         key = _cells(source) + number * cell_size
+        if count > _CACHED_CELLS and number + 2 * _AHEAD < count:
+            _prefetch(target, key + 2 * _AHEAD * cell_size, width, cell_size, False)
+            _prefetch(target, key + _AHEAD * cell_size, width, cell_size, True)
         cell = invoke(part.helper, (call, target, key, width, cell_size))
         if not cell or not invoke(
             at(part.inner, PART).combine, (call, part.inner, _state_in(key, width), _state_in(cell, width))
@@ -336,6 +450,15 @@ class PerLabel(Accumulator):
             f"{names} {found} more than {self.setting:,} distinct {kind} in one group, which is the limit. "
             "Was an id or a measurement passed as a label? Bin it, or move it to GROUP BY."
         )
+
+
+class PerId(PerLabel):
+    """`PerId(user, keep=Totals(x))`, read as `IdCells`."""
+
+    def read(self, part: Part, states: np.ndarray) -> IdCells:
+        assert part.inner
+        sizes, [ids], inner_states = self._addresses(part, states)
+        return IdCells(sizes, [], part.inner.read(inner_states), ids, part.columns[0])
 
 
 class LabelLimit(PerLabel):

@@ -29,22 +29,22 @@ def _number_distinct(values: np.ndarray, order: np.ndarray, slots: np.ndarray, d
 
 @compiled
 def _replay(changes: Changes, slots: np.ndarray, counts: np.ndarray, ranks: np.ndarray, out: np.ndarray) -> None:
-    """For each column of ranks, a cursor walks on from the last frame. `below` counts the values left of it."""
-    cursors = np.zeros(ranks.shape[1], np.int64)
-    below = np.zeros(ranks.shape[1], np.int64)
+    """For each row of ranks, a cursor walks on from the last frame. `below` counts the values left of it."""
+    cursors = np.zeros(len(ranks), np.int64)
+    below = np.zeros(len(ranks), np.int64)
     start = 0
-    for frame in range(len(ranks)):
+    for frame in range(len(changes.ends)):
         for change in range(start, changes.ends[frame]):
             slot = slots[change]
             sign = changes.signs[change]
             counts[slot] += sign
-            for column in range(len(cursors)):
-                below[column] += sign * (slot < cursors[column])
+            for row in range(len(cursors)):
+                below[row] += sign * (slot < cursors[row])
         start = changes.ends[frame]
-        for column in range(len(cursors)):
-            rank = ranks[frame, column]
-            cursor = cursors[column]
-            before = below[column]
+        for row in range(len(cursors)):
+            rank = ranks[row, frame]
+            cursor = cursors[row]
+            before = below[row]
             if rank >= 0:
                 while before > rank:
                     cursor -= 1
@@ -52,9 +52,9 @@ def _replay(changes: Changes, slots: np.ndarray, counts: np.ndarray, ranks: np.n
                 while before + counts[cursor] <= rank:
                     before += counts[cursor]
                     cursor += 1
-            out[frame, column] = cursor
-            cursors[column] = cursor
-            below[column] = before
+            out[row, frame] = cursor
+            cursors[row] = cursor
+            below[row] = before
 
 
 class Frames:
@@ -66,6 +66,7 @@ class Frames:
 
     def at_ranks(self, ranks: np.ndarray) -> np.ndarray:
         """A row of 0-based ranks for each frame. Those of an empty frame are -1, and give NaN."""
-        found = np.empty(ranks.shape, np.int64)
-        _replay(self._changes, self._slots, np.zeros(len(self._distinct), np.int64), ranks, found)
+        ranks = np.asfortranarray(ranks)  # NumPy is slow along rows of a few items
+        found = np.empty_like(ranks)
+        _replay(self._changes, self._slots, np.zeros(len(self._distinct), np.int64), ranks.T, found.T)
         return np.where(ranks >= 0, self._distinct[found], np.nan)

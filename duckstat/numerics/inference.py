@@ -2,8 +2,9 @@
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ import numpy as np
 from duckstat.numerics.libraries import special
 
 Fields = dict[str, Any]  # a result by name, with an array for each field
+
+_WORTH_INTERPOLATING = 200
+_LEAST_SMOOTH_DF = 4
+_DEGREE = 24
 
 
 def ratio(numerator: np.ndarray | float, denominator: np.ndarray | float) -> np.ndarray:
@@ -30,9 +35,23 @@ def t_quantile(q: np.ndarray | float, df: np.ndarray) -> np.ndarray:
     return np.sign(q - 0.5) * size
 
 
+@lru_cache(64)
+def _critical_by_inverse_df(tail: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    """A polynomial in 1 / df that is right but for rounding, or None if the tail is too far out for one."""
+    curve = np.polynomial.Chebyshev.interpolate(lambda x: -t_quantile(tail, 1 / x), _DEGREE, [0, 1 / _LEAST_SMOOTH_DF])
+    return curve if np.abs(curve.coef[-4:]).max() < 4e-15 * curve.coef[0] else None
+
+
 def t_critical(tail: np.ndarray | float, df: np.ndarray | None) -> np.ndarray:
-    """The value that T exceeds with probability `tail`."""
-    return -special.ndtri(tail) if df is None else -t_quantile(tail, df)
+    """The value that T exceeds with probability `tail`. For many df it is interpolated, as SciPy searches for each."""
+    if df is None:
+        return -special.ndtri(tail)
+    if np.ndim(tail) or np.size(df) < _WORTH_INTERPOLATING or not (curve := _critical_by_inverse_df(float(tail))):
+        return -t_quantile(tail, df)
+    critical = curve(1 / df)
+    is_small = df < _LEAST_SMOOTH_DF
+    critical[is_small] = -t_quantile(tail, df[is_small])
+    return critical
 
 
 def p_value(statistic: np.ndarray, df: np.ndarray | None, alternative: str) -> np.ndarray:

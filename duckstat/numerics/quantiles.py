@@ -85,12 +85,12 @@ def _place(n: np.ndarray, p: np.ndarray, method: str) -> np.ndarray:
 
 def quantiles_of(x: Ranked, probabilities: Sequence[float] | np.ndarray, method: str = "linear") -> np.ndarray:
     """A row for each probability, with an item for each group."""
-    place = _place(x.n[:, None], np.asarray(probabilities, float), method)
-    below, above = np.hsplit(x.order_statistics(np.hstack([np.floor(place), np.ceil(place)])), 2)
+    place = _place(x.n, np.asarray(probabilities, float)[:, None], method)
+    below, above = np.vsplit(x.order_statistics(np.vstack([np.floor(place), np.ceil(place)]).T).T, 2)
     share = place - np.floor(place)
     gap = above - below
     between = np.where(np.isfinite(gap), below + share * gap, (1 - share) * below + share * above)
-    return np.where(below == above, below, between).T
+    return np.where(below == above, below, between)
 
 
 def fences(q1: np.ndarray, q3: np.ndarray, k: float = 1.5) -> tuple[np.ndarray, np.ndarray]:

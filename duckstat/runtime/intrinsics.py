@@ -43,6 +43,11 @@ def bits(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def from_bits(_: Any, word: Any) -> Any:
+    return types.float64(types.int64), lambda _, builder, __, given: builder.bitcast(given[0], ir.DoubleType())
+
+
+@intrinsic
 def fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
 
@@ -64,16 +69,41 @@ def add_unordered(_: Any, total: Any, value: Any) -> Any:
 
 
 @intrinsic
+def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two words, without a branch. The compiler would make one, in the hope that it can be predicted."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        chosen = builder.select(*given)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.intp(types.boolean, types.intp, types.intp), emit
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Have the processor start to fetch an item of a vector that will soon be read."""
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        item = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 3, 1))])
+        _prefetch(builder, builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]]))
 
     return types.void(array, index), emit
+
+
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Any:
+    """The same for any address, even one that cannot be read."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        _prefetch(builder, builder.inttoptr(given[0], cgutils.voidptr_t))
+
+    return types.void(types.intp), emit
 
 
 @intrinsic

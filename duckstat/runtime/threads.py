@@ -98,3 +98,28 @@ def map_on_threads(function: Callable[[T], R], items: Sequence[T], threads: int)
         raise failures[0]
     finally:
         failures.clear()  # their tracebacks refer to this list, and would keep their arrays alive
+
+
+def call_together(function: Callable[..., R], calls: Sequence[tuple]) -> list[R]:
+    """Make a few short calls at once. It always waits for them, so they may read the query's memory."""
+    results: list[Any] = [None] * len(calls)
+    failures: list[Exception] = []
+
+    def call(number: int) -> None:
+        try:
+            results[number] = function(*calls[number])
+        except Exception as failure:
+            failures.append(failure)
+
+    helpers = [threading.Thread(target=call, args=(number,), name=_HELPER) for number in range(1, len(calls))]
+    try:
+        for helper in helpers:
+            helper.start()
+        call(0)
+    finally:
+        for helper in helpers:
+            if helper.ident:
+                helper.join()
+    if failures:
+        raise failures.pop()
+    return results

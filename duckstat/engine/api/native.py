@@ -81,6 +81,16 @@ def stack(_: Any) -> Any:
 
 
 @intrinsic_of_constants
+def large_stack(_: Any, words: Any) -> Any:
+    """The same for a constant number of words."""
+
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once(builder, _word(), size=words.literal_value), _word())
+
+    return types.intp(words), emit
+
+
+@intrinsic_of_constants
 def symbol(_: Any, name: Any) -> Any:
     """The address that was given to `external` under this name."""
 
@@ -138,6 +148,14 @@ def atomic_load(_: Any, address: Any) -> Any:
         return builder.load_atomic(_pointer(builder, given[0]), "acquire", 8, typ=_word())
 
     return types.intp(types.intp), emit
+
+
+@intrinsic
+def atomic_store(_: Any, address: Any, value: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
+        builder.store_atomic(given[1], _pointer(builder, given[0]), "release", 8)
+
+    return types.void(types.intp, types.intp), emit
 
 
 def getter(name: str) -> Callable[[int], int]:

@@ -44,15 +44,34 @@ def is_valid(view: Any, position: int) -> bool:
 
 
 @inlined
+def last_position(view: Any, count: int) -> int:
+    """The highest of the rows' positions. In a dictionary it is often far below their number."""
+    if not view.selection:
+        return count - 1
+    last = np.uint32(0)
+    for row in range(count):
+        last = max(last, at(view.selection, SELECTION)[row])
+    return np.int64(last)  # type: ignore[return-value]
+
+
+@inlined
+def may_have_nulls(view: Any, count: int) -> bool:
+    if not view.validity:
+        return False
+    last = last_position(view, count)
+    if last >> 6 > count:  # so that looking would take longer than the rows do
+        return True
+    missing = ~at(view.validity, WORD)[last >> 6] << (63 - (last & 63))
+    for word in range(last >> 6):
+        missing |= ~at(view.validity, WORD)[word]
+    return missing != 0
+
+
+@inlined
 def is_constant(address: Address, count: int) -> bool:
     """Whether every row of a VIEW is its first item."""
     view = at(address, VIEW)
-    others = 0
-    if not view.selection:
-        return False
-    for row in range(count):
-        others |= at(view.selection, SELECTION)[row]
-    return others == 0
+    return view.selection != 0 and last_position(view, count) == 0
 
 
 @Kernel

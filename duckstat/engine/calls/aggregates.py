@@ -18,8 +18,8 @@ import numpy as np
 
 from duckstat.engine.api import capi
 from duckstat.engine.api.capi import Handle
+from duckstat.engine.api.masks import copy_marked, mask_size, unmark_missing
 from duckstat.engine.api.native import (
-    FLOAT64,
     WORD,
     Address,
     array_at,
@@ -40,6 +40,7 @@ from duckstat.engine.calls.labels import count_states, may_be_stored
 from duckstat.engine.calls.starting import start_call
 from duckstat.engine.memory.heap import CALL, allocate, deallocate, free, malloc, show_no_more_than_is_used
 from duckstat.runtime.jit import Kernel, compiled, inlined
+from duckstat.runtime.lanes import LANES
 
 PART = record(
     "update combine destroy helper size offset "
@@ -51,8 +52,8 @@ PART = record(
 _PART_SIZE = PART.itemsize
 _BATCH = record(
     "call size states "
-    "columns gaps values "  # each column's address and number of gaps, and room for the values
-    "part_rows part_states part_columns part_values"  # room for the same of the rows that one part keeps
+    "columns gaps values "  # each column's address and whether it may have gaps, and room for the values
+    "part_mask part_states part_columns part_values"  # room for the same of the rows that one part keeps
 )
 FULL = 0
 DONE = 1
@@ -122,28 +123,24 @@ def init(info: Handle, error: Address) -> None:
 
 
 @inlined
-def _complete_rows(part: np.record, columns: Address, gaps: Address, count: int, rows: Address) -> int:
-    """List the rows that have every column the part requires, and count them. If that is all, none are listed."""
-    kept = count
-    listed = at(rows, WORD)
+def _complete_rows(part: np.record, batch: np.record) -> int:
+    """Mark the rows that have every column the part requires, and count them."""
+    kept: int = batch.size
+    fill_bytes(batch.part_mask, 0xFF, mask_size(batch.size))
     for index in range(part.required_count):
         column = at(part.required, WORD)[index]
-        if at(gaps, WORD)[column]:
-            values = at(at(columns, WORD)[column], FLOAT64)
-            candidates = kept
-            is_listed = kept < count
-            kept = 0
-            for place in range(candidates):
-                row = listed[kept] = listed[place] if is_listed else place
-                kept += not np.isnan(values[row])  # a count, as a branch here could not be predicted
+        if at(batch.gaps, WORD)[column]:
+            kept = unmark_missing(at(batch.columns, WORD)[column], batch.size, batch.part_mask)
     return kept
 
 
 @inlined
-def _select(source: Address, rows: Address, count: int, out: Address) -> Address:
-    for place in range(count):
-        at(out, WORD)[place] = at(source, WORD)[at(rows, WORD)[place]]
-    return out
+def copy_marked_rows(part: Any, columns: Address, count: int, mask: Address, room: Address, out: Address) -> None:
+    """Of the columns that a part uses, whose new addresses go to `out`. Each takes `count + LANES` doubles of room."""
+    for index in range(part.used_count):
+        column = at(part.used, WORD)[index]
+        own_room = room + 8 * (count + LANES) * index
+        at(out, WORD)[column] = copy_marked(at(columns, WORD)[column], count, mask, own_room)
 
 
 @inlined
@@ -160,16 +157,12 @@ def _update_part(address: Address, batch: np.record) -> int:
     part = at(address, PART)
     states = batch.states
     columns = batch.columns
-    kept = _complete_rows(part, columns, batch.gaps, batch.size, batch.part_rows)
+    kept = _complete_rows(part, batch)
     if not kept:
         return DONE
     if kept < batch.size:
-        states = _select(states, batch.part_rows, kept, batch.part_states)
-        for index in range(part.used_count):
-            column = at(part.used, WORD)[index]
-            source = at(columns, WORD)[column]
-            out = batch.part_values + 8 * batch.size * column
-            at(batch.part_columns, WORD)[column] = _select(source, batch.part_rows, kept, out)
+        states = copy_marked(states, batch.size, batch.part_mask, batch.part_states)
+        copy_marked_rows(part, columns, batch.size, batch.part_mask, batch.part_values, batch.part_columns)
         columns = batch.part_columns
     offset = part.offset
     part_states = batch.part_states
@@ -220,21 +213,20 @@ def _update(info: Handle, error: Address) -> None:
     batch.call = call
     batch.size = size
     batch.states = _update_states(info)
-    batch.columns = malloc(8 * width)
-    batch.gaps = malloc(8 * width)
-    batch.part_columns = malloc(8 * width)
-    batch.values = malloc(8 * width * size)
-    batch.part_values = malloc(8 * width * size)
-    batch.part_rows = malloc(8 * size)
-    batch.part_states = malloc(8 * size)
-    part_blocks = (batch.part_columns, batch.part_values, batch.part_rows, batch.part_states)
-    blocks = (batch.columns, batch.gaps, batch.values, *part_blocks)
-    if 0 in blocks:
+    column_size = 8 * (size + LANES)
+    block = malloc(3 * 8 * width + (2 * width + 1) * column_size + mask_size(size))
+    if not block:
         enter_python(OUT_OF_MEMORY, call, 0, 0, error)
-    else:
-        _update_parts(info, batch, error)
-    for block in blocks:
-        free(block)
+        return
+    batch.columns = block
+    batch.gaps = batch.columns + 8 * width
+    batch.part_columns = batch.gaps + 8 * width
+    batch.values = batch.part_columns + 8 * width
+    batch.part_values = batch.values + width * column_size
+    batch.part_states = batch.part_values + width * column_size
+    batch.part_mask = batch.part_states + column_size
+    _update_parts(info, batch, error)
+    free(block)
 
 
 @Kernel
@@ -364,7 +356,8 @@ def _finalize(info: Handle, _: int, __: int) -> None:
         states = gather(states, WORD)
         states[states == 0] = empty.ctypes.data
     with call.running():
-        call.refresh_settings()
+        if not call.record["last_checkpoint"]:
+            call.refresh_settings()
         if call.memory.needed.used > call.memory.needed.limit // 8:  # finishing may need several times that
             call.client.hand_back_freed_memory()
         call.write_results(result, offset, count, lambda groups: call.run(states[groups]))

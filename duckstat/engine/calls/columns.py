@@ -10,7 +10,7 @@ from duckstat.engine.api import arrays
 from duckstat.engine.api.capi import Handle
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at, external, invoke, record, stack
 from duckstat.engine.api.sqltypes import SqlType
-from duckstat.engine.api.vectors import VIEW, child_of, is_valid, load_view, position
+from duckstat.engine.api.vectors import VIEW, child_of, is_valid, load_view, may_have_nulls, position
 from duckstat.engine.calls.arrow_values import ArrowValues
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.gate import CHECKPOINT, ENCODE_VALUES, OUT_OF_DOMAIN, OUT_OF_MEMORY, enter_python
@@ -85,16 +85,30 @@ class Column:
 
 
 @inlined
+def _copy_with_nulls(view: Any, source: Address, count: int, out: Address) -> None:
+    if view.selection:
+        for row in range(count):
+            word = at(source, WORD)[row]
+            at(out, WORD)[row] = word if is_valid(view, position(view, row)) else NULL_BITS
+        return
+    for first in range(0, count, 64):
+        validity = at(view.validity, WORD)[first >> 6]
+        for place in range(min(count - first, 64)):
+            word = at(source + 8 * first, WORD)[place]
+            at(out + 8 * first, WORD)[place] = word if validity >> place & 1 else NULL_BITS
+
+
+@inlined
 def _convert(call: Address, column: np.record, view_address: Address, count: int, out: Address) -> Address:
     view = at(view_address, VIEW)
-    if column.is_double and not view.selection and not view.validity:
-        return view.data
-    if column.reader and not invoke(column.reader, (call, view_address, count, out, column.scale)):
+    if not may_have_nulls(view, count):
+        view.validity = 0
+    source = view.data if column.is_double and not view.selection else out
+    if source == out and column.reader and not invoke(column.reader, (call, view_address, count, out, column.scale)):
         return 0
-    if view.validity:
-        for row in range(count):
-            word = at(out, WORD)[row]
-            at(out, WORD)[row] = word if is_valid(view, position(view, row)) else NULL_BITS
+    if not view.validity:
+        return source
+    _copy_with_nulls(view, source, count, out)
     return out
 
 
@@ -180,14 +194,6 @@ def _encode_in_python(call: Address, index: int, vector: Handle, count: int, out
 
 
 @inlined
-def _count_gaps(values: Any, count: int) -> int:
-    gaps = 0
-    for row in range(count):
-        gaps += np.isnan(values[row])
-    return gaps
-
-
-@inlined
 def _mark_matches(column: np.record, values: Any, count: int, out: Address) -> None:
     match = column.match
     for row in range(count):
@@ -198,7 +204,7 @@ def _mark_matches(column: np.record, values: Any, count: int, out: Address) -> N
 def read_columns(
     call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address, error: Address
 ) -> tuple[int, float]:
-    """Set each column's address, and in `gaps`, unless that is 0, how many values each argument lacks.
+    """Set each column's address, and in `gaps`, unless that is 0, whether it may have any.
 
     `scratch` has room for `count` doubles a column. Returns READ, NO_MEMORY, STOPPED, or a column and its bad value.
     """
@@ -232,7 +238,7 @@ def read_columns(
         if outside >= 0:
             return index, values[outside]
         if gaps:
-            at(gaps, WORD)[index] = _count_gaps(values, count) if may_have_gaps else 0
+            at(gaps, WORD)[index] = may_have_gaps
         if column.seen and not at(column.seen, SEEN).has_match:
             _note_labels(at(column.seen, SEEN), values, count, column.match)
         if not np.isnan(column.match):

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, at, mix
+from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, at, large_stack, mix
 from duckstat.engine.api.sqltypes import TICKS_PER_DAY, WIDE, Id, SqlType
 from duckstat.engine.api.strings import bytes_of, hash_of, length_of
-from duckstat.engine.api.vectors import SELECTION, VIEW, is_valid, position
+from duckstat.engine.api.vectors import SELECTION, VIEW, is_constant, is_valid, last_position, position
 from duckstat.engine.calls.labels import STORED, may_be_stored, store
 from duckstat.numerics.double_double import Pair, add, divide, exact_sum, multiply
+from duckstat.runtime.intrinsics import bits
 from duckstat.runtime.jit import Kernel, inlined
 
 _UNSIGNED = np.dtype(np.uint64)
 _EXACT = 2**53  # a double holds every whole number up to here
+_MOST_ENTRIES = 1024  # of a dictionary whose codes are remembered
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("microseconds", np.int64)], align=True)
 _MICROSECONDS_PER_DAY = TICKS_PER_DAY[Id.TIMESTAMP]
 
@@ -36,7 +38,11 @@ def _numbers(layout: np.dtype) -> Kernel:
         data = at(view.data, layout)
         selection = at(view.selection, SELECTION)
         values = at(out, FLOAT64)
-        if view.selection:
+        if is_constant(address, count):
+            value = np.float64(data[0])
+            for row in range(count):
+                values[row] = value
+        elif view.selection:
             for row in range(count):
                 values[row] = data[selection[row]]
         else:
@@ -69,6 +75,18 @@ def _as_pair(low: int, high: int) -> Pair:
     return add(total, (float(low & 0xFFFFFFFF), 0.0))
 
 
+@inlined
+def _divide_if_exact(view: Any, digits: Any, count: int, power: float, out: Any) -> bool:
+    """Returns whether a double held each number's digits. Its loops vectorise."""
+    for row in range(count):
+        out[row] = digits[position(view, row)]
+    inexact = 0
+    for row in range(count):
+        inexact += abs(out[row]) >= _EXACT
+        out[row] /= power
+    return not inexact
+
+
 @cache
 def _decimals(word: np.dtype, words: int) -> Kernel:
     """Each becomes the nearest double. Rounding its digits first and their quotient again would miss that."""
@@ -78,6 +96,8 @@ def _decimals(word: np.dtype, words: int) -> Kernel:
         power = (1.0, 0.0)
         for _ in range(scale):
             power = add((0.0, 0.0), multiply(power, (10.0, 0.0)))
+        if words == 1 and _divide_if_exact(view, at(view.data, word), count, power[0], at(out, FLOAT64)):
+            return 1
         for row in range(count):
             item = words * position(view, row)
             low: Any = np.int64(at(view.data, word)[item])
@@ -160,16 +180,37 @@ def _integer_labels(width: int, signed: bool) -> Kernel:
     return _variant(read, f"{width}_{signed}")
 
 
+@inlined
+def _code_of_text(call: Address, view: Any, place: int) -> float:
+    """0 if memory ran out."""
+    if not is_valid(view, place):
+        return np.nan
+    item = view.data + 16 * place
+    return store(call, at(item, WORD)[0], at(item, WORD)[1], hash_of(item), length_of(item))
+
+
 @Kernel
 def _text_labels(call: Address, address: Address, count: int, out: Address, scale: int) -> int:
+    """An entry of a small dictionary is looked up once. One that no row selects may be garbage, and is left alone."""
     view = at(address, VIEW)
-    for row in range(count):
-        if is_valid(view, position(view, row)):
-            item = view.data + 16 * position(view, row)
-            code = store(call, at(item, WORD)[0], at(item, WORD)[1], hash_of(item), length_of(item))
-            if not code:
+    codes = at(out, FLOAT64)
+    entries = last_position(view, count) + 1
+    if entries >= min(count, _MOST_ENTRIES):
+        for row in range(count):
+            codes[row] = _code_of_text(call, view, position(view, row))
+            if not codes[row]:
                 return 0
-            at(out, FLOAT64)[row] = code
+        return 1
+    known = at(large_stack(_MOST_ENTRIES), FLOAT64)
+    for entry in range(entries):
+        known[entry] = 0
+    for row in range(count):
+        entry = position(view, row)
+        if not bits(known[entry]):
+            known[entry] = _code_of_text(call, view, entry)
+            if not known[entry]:
+                return 0
+        codes[row] = known[entry]
     return 1
 
 

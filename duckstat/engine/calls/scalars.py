@@ -172,18 +172,17 @@ def _execute(info: Handle, error: Address) -> None:
     batch.info = info
     batch.size = size
     batch.result = _result(info)
-    batch.columns = malloc(8 * width)
-    batch.values = malloc(8 * width * size)
-    batch.fingerprints = malloc(8 * size)
-    batch.scorer_ids = malloc(8 * size)
-    batch.outputs = malloc(8 * size)
-    blocks = (batch.columns, batch.values, batch.fingerprints, batch.scorer_ids, batch.outputs)
-    if 0 in blocks:
+    block = malloc(8 * width + 8 * (width + 3) * size)
+    if not block:
         enter_python(OUT_OF_MEMORY, call, 0, 0, error)
-    else:
-        _run_batch(address, error)
-    for block in blocks:
-        free(block)
+        return
+    batch.columns = block
+    batch.values = batch.columns + 8 * width
+    batch.fingerprints = batch.values + 8 * width * size
+    batch.scorer_ids = batch.fingerprints + 8 * size
+    batch.outputs = batch.scorer_ids + 8 * size
+    _run_batch(address, error)
+    free(block)
 
 
 @Kernel

@@ -8,7 +8,19 @@ import pyarrow as pa
 
 from duckstat.engine.api import arrays, capi, strings
 from duckstat.engine.api.capi import Handle
-from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, array_at, at, copy_bytes, duckdb_function, stack
+from duckstat.engine.api.masks import unmark_missing
+from duckstat.engine.api.native import (
+    BYTE,
+    FLOAT64,
+    WORD,
+    Address,
+    array_at,
+    at,
+    copy_bytes,
+    duckdb_function,
+    fill_bytes,
+    stack,
+)
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.results import Blocks, Lists, as_arrow, fields_of
 from duckstat.engine.memory.budgets import Budget
@@ -47,10 +59,14 @@ def mark_missing(vector: Handle, offset: int, values: Address, count: int) -> No
     missing = 0
     for row in range(count):
         missing += np.isnan(at(values, FLOAT64)[row])
-    if missing:
-        validity = _validity_of(vector)
-        for row in range(count):
-            _set_valid(validity, offset + row, not np.isnan(at(values, FLOAT64)[row]))
+    if not missing:
+        return
+    validity = _validity_of(vector)
+    in_whole_bytes = 0 if offset & 7 else count & ~7
+    fill_bytes(validity + (offset >> 3), 0xFF, in_whole_bytes >> 3)
+    unmark_missing(values, in_whole_bytes, validity + (offset >> 3))
+    for row in range(in_whole_bytes, count):
+        _set_valid(validity, offset + row, not np.isnan(at(values, FLOAT64)[row]))
 
 
 @Kernel

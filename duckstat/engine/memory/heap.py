@@ -2,9 +2,25 @@
 
 DuckDB skips state destructors on some error paths, so every block is also on its call's list and goes when
 the call goes. Blocks count against the database's `memory_limit`, in one total for all duckstat calls.
+
+So that threads seldom wait for each other, a call has several lists, and each draws on that total a little ahead.
 """
 
-from duckstat.engine.api.native import Address, at, atomic_load, atomic_swap, external, record
+from typing import Any
+
+import numpy as np
+
+from duckstat.engine.api.native import (
+    WORD,
+    Address,
+    at,
+    atomic_load,
+    atomic_store,
+    atomic_swap,
+    external,
+    record,
+    stack,
+)
 from duckstat.engine.memory.budgets import BUDGET, draw, give_back, show_to_duckdb
 from duckstat.runtime.jit import Kernel, inlined
 
@@ -12,7 +28,7 @@ from duckstat.runtime.jit import Kernel, inlined
 CALL = record(
     "released "  # set once DuckDB has let go of the call
     "run_batch "  # a kernel that is slow to compile, and so is left until a query needs it
-    "heap_lock blocks budget "
+    "shelves budget "
     "update_used_memory buffer_pool "  # see budgets.py
     "may_spill spill_lock spill_users spill_file spill_size disk_budget "  # see spilling.py
     "last_checkpoint "  # see columns.py
@@ -23,10 +39,14 @@ CALL = record(
     "fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
 _RELEASED = CALL.fields["released"][1]  # type: ignore[index]
-_HEAP_LOCK = CALL.fields["heap_lock"][1]  # type: ignore[index]
-_BLOCK = record("previous next size")
+# A list of blocks, with the bytes that it has drawn and not yet used. It fills two cache lines.
+SHELF = np.dtype({"names": ["lock", "blocks", "credit"], "formats": [WORD] * 3, "itemsize": 128, "aligned": True})
+SHELVES = 31
+_SHELF_SIZE = SHELF.itemsize
+_CREDIT = 4096
+_BLOCK = record("previous next size shelf")
 _HEADER = _BLOCK.itemsize
-_MALLOC_OVERHEAD = 16
+_MALLOC_OVERHEAD = 8
 
 malloc = external("malloc", 1)
 free = external("free", 1, "void")
@@ -47,53 +67,82 @@ def lock(address: Address) -> None:
 
 @inlined
 def unlock(address: Address) -> None:
-    atomic_swap(address, 0)
+    atomic_store(address, 0)
+
+
+@inlined
+def _own_shelf(call: Address) -> Address:
+    """A thread is told by where its stack lies."""
+    return at(call, CALL).shelves + (stack() >> 19) % SHELVES * _SHELF_SIZE
+
+
+@inlined
+def _pay(budget: Address, shelf: Any, charge: int) -> bool:
+    lacking = charge - shelf.credit
+    if lacking <= 0:
+        shelf.credit -= charge
+    elif draw(budget, lacking + _CREDIT):
+        shelf.credit = _CREDIT
+    else:
+        return False
+    return True
+
+
+@inlined
+def _pay_back(budget: Address, shelf: Any, charge: int) -> None:
+    shelf.credit += charge
+    if shelf.credit > 2 * _CREDIT or not shelf.blocks:
+        kept = _CREDIT if shelf.blocks else 0
+        give_back(budget, shelf.credit - kept)
+        shelf.credit = kept
 
 
 @inlined
 def allocate(call: Address, size: int) -> Address:
     """`size` bytes, not cleared. Returns 0 past the memory limit."""
-    owner = at(call, CALL)
-    charge = size + _HEADER + _MALLOC_OVERHEAD
-    if not draw(owner.budget, charge):
-        return 0
     address = malloc(size + _HEADER)
     if not address:
-        give_back(owner.budget, charge)
         return 0
     block = at(address, _BLOCK)
     block.previous = 0
-    block.size = charge
-    lock(call + _HEAP_LOCK)
-    block.next = owner.blocks
-    if block.next:
-        at(block.next, _BLOCK).previous = address
-    owner.blocks = address
-    unlock(call + _HEAP_LOCK)
-    return address + _HEADER
+    block.size = size + _HEADER + _MALLOC_OVERHEAD
+    block.shelf = _own_shelf(call)
+    shelf = at(block.shelf, SHELF)
+    lock(block.shelf)
+    is_paid = _pay(at(call, CALL).budget, shelf, block.size)
+    if is_paid:
+        block.next = shelf.blocks
+        if block.next:
+            at(block.next, _BLOCK).previous = address
+        shelf.blocks = address
+    unlock(block.shelf)
+    if not is_paid:
+        free(address)
+    return address + _HEADER if is_paid else 0
 
 
 @inlined
 def deallocate(call: Address, address: Address) -> None:
-    owner = at(call, CALL)
     block = at(address - _HEADER, _BLOCK)
-    lock(call + _HEAP_LOCK)
+    shelf = at(block.shelf, SHELF)
+    lock(block.shelf)
     if block.previous:
         at(block.previous, _BLOCK).next = block.next
     else:
-        owner.blocks = block.next
+        shelf.blocks = block.next
     if block.next:
         at(block.next, _BLOCK).previous = block.previous
-    unlock(call + _HEAP_LOCK)
-    give_back(owner.budget, block.size)
+    _pay_back(at(call, CALL).budget, shelf, block.size)
+    unlock(block.shelf)
     free(address - _HEADER)
 
 
 @inlined
 def deallocate_all(call: Address) -> None:
-    owner = at(call, CALL)
-    while owner.blocks:
-        deallocate(call, owner.blocks + _HEADER)
+    for number in range(SHELVES):
+        shelf = at(at(call, CALL).shelves + number * _SHELF_SIZE, SHELF)
+        while shelf.blocks:
+            deallocate(call, shelf.blocks + _HEADER)
 
 
 @inlined

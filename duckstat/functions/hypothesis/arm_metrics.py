@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckstat.accumulators.factor import shared_codes
+from duckstat.accumulators.cells import IdCells
+from duckstat.accumulators.factor import Factor
+from duckstat.accumulators.per_label import PerId
 from duckstat.declare import (
     COLUMNS,
     UNLIMITED,
@@ -19,7 +21,6 @@ from duckstat.declare import (
     Label,
     Moments,
     Number,
-    PerLabel,
     Products,
     Sides,
     Summary,
@@ -58,7 +59,7 @@ _ROUNDING = 1e-11  # how far, relative to its size, a constant may seem to vary 
 
 def state_of_arm(covariate: list[Column], denominator: list[Column], unit: list[Column]) -> Accumulator:
     if unit:
-        return PerLabel(UNIT, keep=Totals(X, DENOMINATOR, COVARIATE), most=UNLIMITED)
+        return PerId(UNIT, keep=Totals(X, DENOMINATOR, COVARIATE), most=UNLIMITED)
     return CoMoments(X, DENOMINATOR, COVARIATE) if covariate or denominator else Moments(X)
 
 
@@ -111,18 +112,20 @@ def _level_of(units: Cells[np.ndarray], has_denominator: bool) -> np.ndarray:
     return np.nan_to_num(units.sums(x) / units.sums(others[0] if has_denominator else events), posinf=0, neginf=0)
 
 
-def refuse_units_in_two_arms(arms: Sides[Cells], group_of_pair: np.ndarray) -> None:
+def refuse_units_in_two_arms(arms: Sides[IdCells], group_of_pair: np.ndarray) -> None:
     """A unit must occur once in its group. The group's pairs share a baseline, so only the first pair's is counted."""
     a = arms.baseline
     b = arms.comparison
-    of_a, of_b = shared_codes(a.factor, b.factor)
     in_first_pair = (np.diff(group_of_pair, prepend=-1) > 0)[a.group]
-    units = np.concatenate([of_a[in_first_pair], of_b])
-    groups = group_of_pair[np.concatenate([a.group[in_first_pair], b.group])]
+    units = np.concatenate([a.ids[in_first_pair], b.ids])
+    in_order = np.sort(units)
+    is_suspect = np.isin(units, in_order[1:][in_order[1:] == in_order[:-1]])  # it may be in two groups instead
+    groups = group_of_pair[np.concatenate([a.group[in_first_pair], b.group])[is_suspect]]
+    suspects = Factor.of(a.column, units[is_suspect])
     group_count = groups.max(initial=0) + 1
-    keys = np.sort(units * group_count + groups)
+    keys = np.sort(suspects.codes * group_count + groups)
     if len(repeated := keys[1:][keys[1:] == keys[:-1]]):
-        example = b.factor[of_b == repeated[0] // group_count].spelled()
+        example = suspects.with_codes(repeated[:1] // group_count).spelled()
         raise WrongCall(
             f"unit {example} appears in two arms, but each unit must be in one. Check that it is what was "
             "randomised, and leave out units that saw several arms."

@@ -1,0 +1,85 @@
+"""Eight doubles at a time, for what the compiler does not vectorise by itself. A mask has a bit for each.
+
+An address is a plain integer. Each function is told how many doubles are `left` from there, and reads no further.
+"""
+
+from typing import Any
+
+from duckstat.runtime.jit import cgutils, intrinsic, intrinsic_of_constants, ir, types
+
+LANES = 8
+
+
+def _doubles(lanes: int = LANES) -> Any:
+    return ir.VectorType(ir.DoubleType(), lanes)
+
+
+def _as_flags(builder: Any, mask: Any) -> Any:
+    return builder.bitcast(builder.trunc(mask, ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+
+
+def _vector_of(builder: Any, values: list[Any]) -> Any:
+    vector = ir.Constant(_doubles(len(values)), ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, cgutils.int32_t(lane))
+    return vector
+
+
+def _call(builder: Any, name: str, returns: Any, arguments: list[Any]) -> Any:
+    kind = ir.FunctionType(returns, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _load(builder: Any, address: Any, left: Any) -> Any:
+    """Lanes past the end are NaN."""
+    pointer = builder.inttoptr(address, _doubles().as_pointer())
+    loaded = cgutils.alloca_once(builder, _doubles())
+    padded = cgutils.alloca_once(builder, _doubles())  # apart, so that `loaded` can be a register
+    with builder.if_else(builder.icmp_signed(">=", left, left.type(LANES)), likely=True) as (whole, partial):
+        with whole:
+            builder.store(builder.load(pointer, align=8), loaded)
+        with partial:
+            builder.store(_vector_of(builder, [ir.DoubleType()(float("nan"))] * LANES), padded)
+            cgutils.raw_memcpy(builder, padded, pointer, left, 8)
+            builder.store(builder.load(padded), loaded)
+    return builder.load(loaded)
+
+
+@intrinsic_of_constants
+def mask_where(_: Any, address: Any, left: Any, comparison: Any, bound: Any) -> Any:
+    """Of the doubles that compare so with the bound, as in `"<="`. NaN never does."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> Any:
+        bounds = _vector_of(builder, [given[3]] * LANES)
+        flags = builder.fcmp_ordered(comparison.literal_value, _load(builder, *given[:2]), bounds)
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.intp(types.intp, types.intp, comparison, types.float64), emit
+
+
+@intrinsic
+def copy_lanes(_: Any, address: Any, left: Any, mask: Any, target: Any) -> Any:
+    """Put those in the mask at the target, one after the other. It writes all eight lanes there."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
+        arguments = [_load(builder, *given[:2]), _as_flags(builder, given[2]), ir.Constant(_doubles(), ir.Undefined)]
+        chosen = _call(builder, f"llvm.experimental.vector.compress.v{LANES}f64", _doubles(), arguments)
+        builder.store(chosen, builder.inttoptr(given[3], _doubles().as_pointer()), align=8)
+
+    return types.void(types.intp, types.intp, types.intp, types.intp), emit
+
+
+@intrinsic
+def count_ones(_: Any, mask: Any) -> Any:
+    return types.intp(types.intp), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
+@intrinsic
+def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
+    """Add to two neighbouring doubles in one step."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
+        pointer = builder.inttoptr(given[0], _doubles(2).as_pointer())
+        builder.store(builder.fadd(builder.load(pointer, align=8), _vector_of(builder, given[1:])), pointer, align=8)
+
+    return types.void(types.intp, types.float64, types.float64), emit
