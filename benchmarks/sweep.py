@@ -13,7 +13,7 @@ from tests.calls import AGGREGATES, OF_SERIES, SCALARS, TRANSFORMS, SampleCall
 
 MOST_SECONDS = 1.5
 GROUPS = 10_000
-_FEW_GROUPS = 100  # stand in for all, if those would take too long
+_FEW_GROUPS = 50  # stand in for all, if those would take too long
 _SHAPES = {"tiny": (100, 1), "large": (1_000_000, 1), "many": (20, GROUPS), "few": (20, _FEW_GROUPS)}  # rows, groups
 
 
@@ -35,7 +35,7 @@ def _seconds(con: duckdb.DuckDBPyConnection, query: str, table: str) -> float:
     """The better of two runs. It is infinite if the query was stopped, and NaN if it was refused."""
     con.execute(f"CREATE OR REPLACE VIEW sample AS FROM {table}")
     times: list[float] = []
-    while len(times) < 2 and sum(times) < MOST_SECONDS / 3:
+    for _ in range(2):
         timer = threading.Timer(MOST_SECONDS, con.interrupt)
         timer.start()
         start = time.perf_counter()
@@ -58,9 +58,9 @@ def _cell(figure: float) -> str:
 def _figures(con: duckdb.DuckDBPyConnection, query: str) -> tuple[float, float, float]:
     con.execute("CREATE OR REPLACE VIEW sample AS FROM tiny").execute(query).fetchall()  # compiles it
     tiny = _seconds(con, query, "tiny")
-    for_a_group = _seconds(con, query, "few") / _FEW_GROUPS
-    if (for_a_group - tiny / _FEW_GROUPS) * GROUPS < MOST_SECONDS:
-        for_a_group = min(_seconds(con, query, "many") / GROUPS, for_a_group)
+    for_a_group = _seconds(con, query, "many") / GROUPS
+    if math.isinf(for_a_group):
+        for_a_group = _seconds(con, query, "few") / _FEW_GROUPS
     return 1e6 * for_a_group, 1000 * _seconds(con, query, "large"), 1000 * tiny
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.fits.scorers import Batch, Scorer, column_of, output_of, scorer
+from duckstat.runtime.intrinsics import either
 from duckstat.runtime.jit import Vector, inlined
 
 
@@ -32,12 +33,25 @@ def last_not_above(keys: np.ndarray, key: float) -> int:
     return place
 
 
+@inlined
+def _find_places(keys: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
+    """`last_not_above` of each row. All take each step together, so that they wait for a large table at once."""
+    out[:] = 0
+    left = len(keys)
+    while left > 1:
+        half = left // 2
+        for row in range(len(out)):
+            out[row] += either(keys[np.uint64(int(out[row]) + half)] <= x[row], half, 0)
+        left -= half
+
+
 @scorer
 def _exact(fit: _Table, batch: Batch) -> None:
     x = column_of(batch, fit.column)
     out = output_of(batch, 0)
+    _find_places(fit.keys, x, out)
     for row in range(batch.size):
-        place = last_not_above(fit.keys, x[row])
+        place = int(out[row])
         out[row] = fit.values[place] if fit.keys[place] == x[row] else np.nan
 
 
@@ -48,8 +62,9 @@ def _exact_unless_redrawn(fit: _RedrawnTable, batch: Batch) -> None:
     x = column_of(batch, fit.table.column)
     is_redrawn = column_of(batch, fit.redrawn_column)
     out = output_of(batch, 0)
+    _find_places(keys, x, out)
     for row in range(batch.size):
-        place = last_not_above(keys, x[row])
+        place = int(out[row])
         is_found = keys[place] == x[row] or (is_redrawn[row] and not np.isnan(x[row]))
         out[row] = values[place] if is_found else np.nan
 
@@ -58,8 +73,9 @@ def _exact_unless_redrawn(fit: _RedrawnTable, batch: Batch) -> None:
 def _by_range(fit: _Table, batch: Batch) -> None:
     x = column_of(batch, fit.column)
     out = output_of(batch, 0)
+    _find_places(fit.keys, x, out)
     for row in range(batch.size):
-        out[row] = np.nan if np.isnan(x[row]) else fit.values[last_not_above(fit.keys, x[row])]
+        out[row] = np.nan if np.isnan(x[row]) else fit.values[int(out[row])]
 
 
 def exact_lookup(x: Column, keys: np.ndarray, values: np.ndarray, redrawn: Column | None = None) -> Scorer:

@@ -96,6 +96,7 @@ def covariance_of(fit: Stored, size: int) -> np.ndarray | None:
         return None
     sd = np.where(variances > 0, np.sqrt(np.abs(variances)), 1)
     scaled = covariance / sd / sd[:, None]
-    if (variances < 0).any() or not np.allclose(scaled, scaled.T, atol=1e-6) or np.linalg.eigvalsh(scaled)[0] < -1e-6:
+    is_symmetric = np.abs(scaled - scaled.T).max() <= 1e-5
+    if variances.min() < 0 or not is_symmetric or np.linalg.eigvalsh(scaled)[0] < -1e-6:
         raise fit.wrong("covariance", "symmetric, with no negative variance in any direction")
     return covariance

@@ -27,6 +27,8 @@ from duckstat.engine.calls.domains import ANY_NUMBER, NOT_NEGATIVE, Domain
 from duckstat.engine.calls.function import REQUIRED, Parameter, Sample
 from duckstat.engine.calls.labels import decode_labels
 from duckstat.engine.calls.messages import WrongCall, WrongType, refuse_near_miss
+from duckstat.engine.calls.scalars import run_without_python
+from duckstat.numerics.typed_numbers import OTHER_TEXT
 
 _AS_NUMBER = dict.fromkeys((*TICKS_PER_DAY, Id.TIME, Id.INTERVAL), "Convert it to seconds with epoch()")
 _AS_NUMBER[Id.VARCHAR] = "If the text holds numbers, such as '$1,200' or 'NA', convert it with to_number()"
@@ -265,15 +267,26 @@ class Blob(Parameter):
         return bind_for_arrow(self.name, call, argument)
 
 
-@dataclass(frozen=True)
-class TextOrNumber(Parameter):
+@dataclass(frozen=True, kw_only=True)
+class TypedNumber(Parameter):
+    """A number, or text that spells one with the option `decimal`, for a scalar whose result is that number.
+
+    Compiled code reads it. The function sees only an ENUM and, if it `refuses_other_text`, a batch that has such text.
+    """
+
+    refuses_other_text: bool = False
+
     def usual_sample(self) -> Sample:
         return "{number}"
 
     def bind(self, call: Call, argument: Argument) -> Any:
         if argument.type.is_number:
+            run_without_python(call)
             return Number(self.name).bind(call, argument)
-        if argument.type.id not in (Id.VARCHAR, Id.ENUM):
+        if argument.type.id == Id.VARCHAR:
+            call.add_typed_numbers(self.name, argument, call.values["decimal"])
+            run_without_python(call, unless_it_is=OTHER_TEXT if self.refuses_other_text else 0)
+        elif argument.type.id != Id.ENUM:
             raise WrongCall(f"{self.name} is {argument.type}, but must be text or a number.")
         return bind_for_arrow(self.name, call, argument)
 

@@ -1,7 +1,7 @@
 """The model frame: how a model's predictors become its terms, with the names of both."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from duckstat.declare.matching import columns_named
@@ -42,8 +42,7 @@ class Frame(Coding):
 
     @classmethod
     def of_numbers(cls, names: Iterable[str]) -> Self:
-        formula = Formula.of_columns(names)
-        return cls(Layout(formula, [False] * len(formula.variables)), [])
+        return cls(_layout_of_numbers(tuple(names)), [])
 
     @classmethod
     def load(cls, model: Stored, intercept: bool = True) -> Self:
@@ -79,6 +78,12 @@ class Frame(Coding):
 
     def inputs(self, given: list[Column]) -> Inputs:
         return inputs_of(*self.columns(given), self.levels)
+
+
+@lru_cache(16)
+def _layout_of_numbers(names: tuple[str, ...]) -> Layout:
+    formula = Formula.of_columns(names)
+    return Layout(formula, [False] * len(formula.variables))
 
 
 def _stored_formula(model: Stored) -> Formula:

@@ -32,6 +32,24 @@ def mann_whitney_cdf(u: int, m: int, n: int) -> float:
 
 
 @compiled
+def signed_rank_tails(
+    ranks: np.ndarray, starts: np.ndarray, sums: np.ndarray, groups: np.ndarray, out: np.ndarray
+) -> None:
+    """For some groups, the chances that random signs give at most their sum of positive ranks, and at least that."""
+    for group in groups:
+        own = ranks[starts[group] : starts[group + 1]]
+        other_sum = own.sum() - sums[group]
+        chances = np.zeros(int(2 * min(sums[group], other_sum)) + 1)  # of each doubled sum in the smaller tail
+        chances[0] = 0.5 ** len(own)
+        for rank in own:
+            for total in range(len(chances) - 1, int(2 * rank) - 1, -1):
+                chances[total] += chances[total - int(2 * rank)]
+        is_high = int(sums[group] > other_sum)
+        out[is_high, group] = chances.sum()
+        out[1 - is_high, group] = 1 - chances[:-1].sum()
+
+
+@compiled
 def smirnov_tail(pooled: np.ndarray, m: int, n: int, above: float, below: float) -> float:
     """The chance that, if the sorted values are dealt at random into samples of m and n, the first one's cdf rises
     `above` the second's or falls `below` it by so much. Those two are in units of 1 / mn.

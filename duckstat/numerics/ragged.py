@@ -72,6 +72,15 @@ class Ragged:
         """A function of each group's values, on several threads where that pays."""
         return map_on_threads(function, list(self), self.useful_threads)
 
+    def by_size(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The groups that have each size, and a matrix with a row for the values of each. It may be a view."""
+        order = np.argsort(self.n, kind="stable")
+        for groups in interruptible(np.split(order, np.flatnonzero(np.diff(self.n[order])) + 1)):
+            if len(groups) == 1:
+                yield groups, self[groups[0]][None]
+            else:
+                yield groups, self.values[self.starts[groups, None] + np.arange(self.n[groups[0]])]
+
     def sort(self) -> None:
         """Sort each group by its first column, taking the other columns along."""
         sort_together(self)

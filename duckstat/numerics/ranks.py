@@ -7,7 +7,7 @@ import numpy as np
 
 from duckstat.numerics.ragged import Ragged, sort_together
 from duckstat.numerics.sorted_runs import Block
-from duckstat.numerics.sorting import argsort
+from duckstat.numerics.sorting import SHORT, argsort
 from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import map_on_threads
 
@@ -150,7 +150,7 @@ def tallies(pairs: Iterable[Sequence[np.ndarray]]) -> Iterator[tuple[np.ndarray,
         values = np.sort(np.concatenate([side[0] for side in sides]), kind="stable")
         if not len(values):
             continue
-        values = values[np.r_[True, values[1:] != values[:-1]]]
+        values = values[np.append(True, values[1:] != values[:-1])]
         weights = []
         for side, earlier in zip(sides, before, strict=True):
             rows = side.shape[1] - np.searchsorted(side[0], values)[::-1]
@@ -176,3 +176,31 @@ def replace_by_ranks(values: np.ndarray) -> float:
     """Overwrite values with their ranks from 1, ties sharing the mean rank. Returns Σ(t³ - t) over ties of t."""
     order = argsort(values)
     return _rank(values, order, values[order])
+
+
+@compiled
+def _rank_short_groups(values: np.ndarray, starts: np.ndarray, ties: np.ndarray) -> None:
+    """By counting, which for so few is quicker than sorting."""
+    ranks = np.empty(SHORT)
+    for group in range(len(ties)):
+        own = values[starts[group] : starts[group + 1]]
+        if len(own) > SHORT:
+            continue
+        for row in range(len(own)):
+            below = equal = 0
+            for other in range(len(own)):
+                below += own[other] < own[row]
+                equal += own[other] == own[row]
+            ranks[row] = below + (equal + 1) / 2
+            ties[group] += equal * equal - 1
+        for row in range(len(own)):
+            own[row] = ranks[row]
+
+
+def replace_by_ranks_within(groups: Ragged) -> np.ndarray:
+    """`replace_by_ranks` of each group's one column."""
+    ties = np.zeros(len(groups.n))
+    _rank_short_groups(groups.values, groups.starts, ties)
+    long = np.flatnonzero(groups.n > SHORT)
+    ties[long] = map_on_threads(replace_by_ranks, [groups[each] for each in long], groups.useful_threads)
+    return ties

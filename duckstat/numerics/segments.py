@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from duckstat.numerics.sorting import argsort
+from duckstat.numerics.sorting import argsort, numbered
 from duckstat.runtime.intrinsics import add_unordered, borrowed
 from duckstat.runtime.jit import compiled, inlined
 
@@ -21,6 +21,13 @@ def _weighted_sums(weights: np.ndarray, values: np.ndarray, starts: np.ndarray, 
         for row in range(len(own_values)):
             total = add_unordered(total, own_weights[row] * own_values[row])
         out[group] = total
+
+
+@compiled
+def _accumulate(values: np.ndarray, starts: np.ndarray, multiplies: bool) -> None:
+    for group in range(len(starts) - 1):
+        for row in range(starts[group] + 1, starts[group + 1]):
+            values[row] = values[row] * values[row - 1] if multiplies else values[row] + values[row - 1]
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,12 @@ class Segments:
         _weighted_sums(np.ascontiguousarray(weights, float), np.ascontiguousarray(values, float), self.starts, sums)
         return sums
 
+    def running(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """For each row, `np.add` or `np.multiply` of its group's values up to it."""
+        totals = values.astype(float)
+        _accumulate(totals, self.starts, operation is np.multiply)
+        return totals
+
     def where(self, is_kept: np.ndarray) -> Self:
         """The same groups, with only some of their rows."""
         return type(self)(self.counts(is_kept))
@@ -97,6 +110,13 @@ class Segments:
             return order
         owners = self.owners[order].astype(np.min_scalar_type(len(self)))  # NumPy sorts small integers in one pass
         return order[np.argsort(owners, kind="stable")]
+
+    def numbered(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whole numbers from 0 as their places among those of their own group, and how many each group has."""
+        width = codes.max(initial=0) + 1
+        distinct, which = numbered(self.owners * width + codes)
+        counts = np.bincount(distinct // width, minlength=len(self))
+        return which - self.spread(np.cumsum(counts) - counts), counts
 
     def run_starts(self, values: np.ndarray) -> np.ndarray:
         """Whether each row is its group's first, or differs from the one before."""

@@ -126,3 +126,16 @@ def borrowed(_: Any, arrays: Any) -> Any:
         return without_owner(arrays, given[0])
 
     return arrays(arrays), emit
+
+
+@intrinsic
+def string_to_double(_: Any, text: Any) -> Any:
+    """C's `strtod`, of an array of bytes that end with 0. Text without a decimal mark does not depend on the locale."""
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        start = builder.bitcast(context.make_array(text)(context, builder, given[0]).data, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.DoubleType(), [cgutils.voidptr_t] * 2)
+        function = cgutils.get_or_insert_function(builder.module, kind, "strtod")
+        return builder.call(function, [start, cgutils.voidptr_t(None)])
+
+    return types.float64(text), emit

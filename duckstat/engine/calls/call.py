@@ -24,7 +24,7 @@ from duckstat.engine.calls.columns import COLUMN, ENCODING, SEEN, Column
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain, whole_numbers
 from duckstat.engine.calls.interrupts import Watch
 from duckstat.engine.calls.messages import WrongCall, spell
-from duckstat.engine.calls.readers import reader_for
+from duckstat.engine.calls.readers import reader_for, typed_numbers
 from duckstat.engine.calls.writing import Writer
 from duckstat.engine.memory import heap
 from duckstat.engine.memory.budgets import Memory
@@ -243,6 +243,12 @@ class Call:
         self._column_fields[-1]["match"] = column.encode(label)[0]
         self.columns[-1] = replace(column, type=DOUBLE, is_label=False, domain=whole_numbers(0, 1))
         return self.columns[-1]
+
+    def add_typed_numbers(self, name: str, argument: Argument, decimal: str) -> Column:
+        """A column of the numbers that a VARCHAR spells."""
+        column = Column(len(self.columns), name, DOUBLE, call=self.address)
+        fields = {"reader": typed_numbers.address, "scale": ord(decimal), "has_nan": True}
+        return self._add(column, **fields, argument=argument.index, field=-1)
 
     def watch_labels(self, column: Column) -> np.ndarray:
         """A SEEN, in which the column's first labels will be noted."""

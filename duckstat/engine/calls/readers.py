@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, at, large_stack, mix
+from duckstat.engine.api.native import BYTE, FLOAT64, WORD, Address, array_at, at, large_stack, mix
 from duckstat.engine.api.sqltypes import TICKS_PER_DAY, WIDE, Id, SqlType
 from duckstat.engine.api.strings import bytes_of, hash_of, length_of
 from duckstat.engine.api.vectors import SELECTION, VIEW, is_constant, is_valid, last_position, position
 from duckstat.engine.calls.labels import STORED, may_be_stored, store
 from duckstat.numerics.double_double import Pair, add, divide, exact_sum, multiply
+from duckstat.numerics.typed_numbers import ROOM, parse_number
 from duckstat.runtime.intrinsics import bits
 from duckstat.runtime.jit import Kernel, inlined
 
 _UNSIGNED = np.dtype(np.uint64)
 _EXACT = 2**53  # a double holds every whole number up to here
 _MOST_ENTRIES = 1024  # of a dictionary whose codes are remembered
+_ROOM_IN_WORDS = ROOM // 8
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("microseconds", np.int64)], align=True)
 _MICROSECONDS_PER_DAY = TICKS_PER_DAY[Id.TIMESTAMP]
 
@@ -211,6 +213,18 @@ def _text_labels(call: Address, address: Address, count: int, out: Address, scal
             if not known[entry]:
                 return 0
         codes[row] = known[entry]
+    return 1
+
+
+@Kernel
+def typed_numbers(call: Address, address: Address, count: int, out: Address, decimal: int) -> int:
+    """Text as the numbers that it spells. In place of a scale, it is given the decimal mark."""
+    view = at(address, VIEW)
+    room = array_at(large_stack(_ROOM_IN_WORDS), ROOM, BYTE)
+    for row in range(count):
+        if is_valid(view, position(view, row)):
+            item = view.data + 16 * position(view, row)
+            at(out, FLOAT64)[row] = parse_number(array_at(bytes_of(item), length_of(item), BYTE), decimal, room)
     return 1
 
 

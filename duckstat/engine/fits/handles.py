@@ -35,7 +35,9 @@ def handles_for(call: Call, fits: pa.Array) -> np.ndarray:
             del _kept[handle]
 
     call.on_release.append(forget)
-    return np.array(handles)
+    # A fit that equals the one before shares its handle, and so is not loaded again.
+    is_new = np.array([True] + [not each.equals(before) for before, each in itertools.pairwise(fits)])
+    return np.array(handles)[np.flatnonzero(is_new)[np.cumsum(is_new) - 1]]
 
 
 def fields_of_handle(handle: int | None) -> dict[str, pa.Scalar]:

@@ -4,9 +4,10 @@ The fit is a NamedTuple of numbers, arrays and other such tuples, whose annotati
 one block, in the layout that Numba uses for that tuple, so the function reads it by the names of its fields.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from typing import Annotated, Any, NamedTuple, Self, get_origin, get_type_hints
 
 import numpy as np
@@ -101,20 +102,25 @@ def _numba_type(annotation: Any) -> Any:
     return types.BaseTuple.from_types([_numba_type(field) for field in _field_types(annotation)], annotation)
 
 
-def _leaves(annotation: Any, value: Any) -> Iterator[Any]:
-    """The numbers and arrays of a fit in order, each number as a word."""
-    if annotation in (int, bool):
-        yield int(value)
-    elif annotation is float:
-        yield np.float64(value).view(WORD)
-    elif wanted := _array_type(annotation):
-        array = np.ascontiguousarray(value, wanted.dtype)  # whose items are whole words
-        if array.ndim != wanted.ndim:
-            raise ValueError(f"an array of {array.ndim} dimensions was given for one of {wanted.ndim}")
-        yield array
-    else:
-        for field_type, field in zip(_field_types(annotation), value, strict=True):
-            yield from _leaves(field_type, field)
+@cache
+def _leaf_types(annotation: Any) -> list[tuple[tuple[int, ...], Any]]:
+    """The path to each number and array of a fit, and its type: `int`, `float` or an `ArrayType`."""
+    if annotation in (int, bool, float) or _array_type(annotation):
+        return [((), _array_type(annotation) or (float if annotation is float else int))]
+    fields = enumerate(_field_types(annotation))
+    return [((place, *path), type) for place, field in fields for path, type in _leaf_types(field)]
+
+
+def _leaf(type: Any, value: Any) -> Any:
+    """A number as a word, or an array whose items are whole words."""
+    if type is int:
+        return int(value)
+    if type is float:
+        return np.float64(value).view(WORD)
+    array = np.ascontiguousarray(value, type.dtype)
+    if array.ndim != type.ndim:
+        raise ValueError(f"an array of {array.ndim} dimensions was given for one of {type.ndim}")
+    return array
 
 
 def _array_header(array: np.ndarray, data: Address) -> list[int]:
@@ -124,9 +130,10 @@ def _array_header(array: np.ndarray, data: Address) -> list[int]:
 
 def _pack(type: Any, fit: tuple) -> np.ndarray:
     """The tuple, followed by the data of its arrays."""
-    leaves = list(_leaves(type, fit))
-    tuple_size = sum(len(_array_header(leaf, 0)) if isinstance(leaf, np.ndarray) else 1 for leaf in leaves)
-    packed = np.empty(tuple_size + sum(leaf.nbytes // 8 for leaf in leaves if isinstance(leaf, np.ndarray)), WORD)
+    leaves = [_leaf(own, reduce(getitem, path, fit)) for path, own in _leaf_types(type)]
+    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+    tuple_size = len(leaves) + sum(4 + 2 * array.ndim for array in arrays)  # as `_array_header` has so many more words
+    packed = np.empty(tuple_size + sum(array.nbytes for array in arrays) // 8, WORD)
     words = []
     start = tuple_size
     address = packed.ctypes.data

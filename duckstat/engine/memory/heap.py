@@ -35,7 +35,7 @@ CALL = record(
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
     "parts part_count state_size boxed takes_states "  # see aggregates.py
-    "skips_python result_item_size "  # see scalars.py
+    "skips_python unless_it_is result_item_size "  # see scalars.py
     "fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
 _RELEASED = CALL.fields["released"][1]  # type: ignore[index]

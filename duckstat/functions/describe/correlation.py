@@ -29,6 +29,7 @@ from duckstat.declare import (
     X,
     Y,
     aggregate,
+    compiled,
     equal_lists,
     interruptible,
     map_on_threads,
@@ -40,6 +41,7 @@ from duckstat.numerics.ranks import replace_by_ranks
 
 METHOD = Choice("method", "pearson", among=("pearson", "spearman", "kendall"), doc="Which correlation.")
 MATRIX = Table(Struct(x=VARCHAR, y=VARCHAR), "estimate n")
+_MOST_FOR_PAIRS = 1000  # rows. With more, SciPy's sorting is quicker.
 
 
 def varies(pair: np.ndarray) -> bool:
@@ -56,7 +58,22 @@ def rho(pair: np.ndarray, threads: int = 0) -> float:
     return np.clip(x @ y / np.sqrt((x @ x) * (y @ y)), -1, 1)
 
 
+@compiled
+def _tau_by_pairs(x: np.ndarray, y: np.ndarray) -> float:
+    agreement = untied_in_x = untied_in_y = 0
+    for i in range(len(x)):
+        for j in range(i):
+            of_x = int(x[i] > x[j]) - int(x[i] < x[j])
+            of_y = int(y[i] > y[j]) - int(y[i] < y[j])
+            agreement += of_x * of_y
+            untied_in_x += abs(of_x)
+            untied_in_y += abs(of_y)
+    return agreement / np.sqrt(untied_in_x * untied_in_y)
+
+
 def tau(pair: np.ndarray) -> float:
+    if pair.shape[1] <= _MOST_FOR_PAIRS:
+        return _tau_by_pairs(pair[0], pair[1])
     return scipy.stats.kendalltau(*pair).statistic if varies(pair) else np.nan
 
 

@@ -29,11 +29,13 @@ from duckstat.declare import (
     WrongCall,
     X,
     aggregate,
+    interruptible,
     spell,
 )
 from duckstat.functions.hypothesis.categories import A, B, require_two_sided
 from duckstat.numerics.inference import bounded, chi2_result, p_value, ratio, t_critical, tail_share
 from duckstat.numerics.libraries import scipy
+from duckstat.numerics.segments import Segments
 
 FIRST = A.but(doc="A subject's first label.")
 SECOND = B.but(doc="The same subject's second label.")
@@ -98,10 +100,9 @@ def mcnemar(table: Cells[np.ndarray], correction: bool) -> Fields:
     return chi2_result(statistic, np.bincount(group, minlength=groups)) | {"n": np.round(table.sums(table.states))}
 
 
-def _strata(factors: list[Factor], counts: np.ndarray) -> np.ndarray:
-    """A table for each stratum of more than one row."""
-    levels, places = zip(*(np.unique(factor.codes, return_inverse=True) for factor in factors), strict=True)
-    strata, rows, columns = map(len, levels)
+def _strata(places: tuple[np.ndarray, ...], counts: np.ndarray) -> np.ndarray:
+    """A table for each stratum of more than one row, from each cell's stratum, row and column."""
+    strata, rows, columns = (each.max() + 1 for each in places)
     if rows * columns > _MOST_CELLS:
         raise WrongCall(
             f"a and b make a table of {rows:,} × {columns:,}, but the limit is {_MOST_CELLS:,} cells. "
@@ -124,20 +125,28 @@ def _general_association(tables: np.ndarray) -> tuple[float, int]:
     return np.sum((excess @ eigenvectors)[is_free] ** 2 / eigenvalues[is_free]), int(is_free.sum())
 
 
-def _two_by_two(tables: np.ndarray, correction: bool) -> tuple[float, float, float]:
-    """z, the common odds ratio, and the standard error of its logarithm (Robins, Breslow and Greenland, 1986)."""
-    n = tables.sum(axis=(1, 2))
-    a, b, c, d = (tables / n[:, None, None]).reshape(-1, 4).T
-    excess = np.sum(n * (a * d - b * c))
-    variance = np.sum((a + b) * (c + d) * (a + c) * (b + d) * n * (n / (n - 1)))
-    if correction and abs(excess) >= 0.5:
-        excess -= np.sign(excess) / 2
+def _two_by_two(tables: np.ndarray, groups: Segments, correction: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """z, the common odds ratio, and the standard error of its logarithm (Robins, Breslow and Greenland, 1986).
+
+    `tables` has a row of four counts for each stratum.
+    """
+    n = tables.sum(axis=1)
+    groups = groups.where(n > 1)
+    a, b, c, d = tables[n > 1].T / n[n > 1]
+    n = n[n > 1]
+    total = groups.sums
+    excess = total(n * (a * d - b * c))
+    variance = total((a + b) * (c + d) * (a + c) * (b + d) * n * (n / (n - 1)))
+    if correction:
+        excess -= np.where(np.abs(excess) >= 0.5, np.sign(excess) / 2, 0)
     r = n * a * d
     s = n * b * c
     log_variance = (
-        (a + d) @ r / r.sum() ** 2 + ((a + d) @ s + (b + c) @ r) / (r.sum() * s.sum()) + (b + c) @ s / s.sum() ** 2
+        total((a + d) * r) / total(r) ** 2
+        + total((a + d) * s + (b + c) * r) / (total(r) * total(s))
+        + total((b + c) * s) / total(s) ** 2
     ) / 2
-    return float(ratio(excess, np.sqrt(variance))), r.sum() / s.sum(), np.sqrt(log_variance)
+    return ratio(excess, np.sqrt(variance)), total(r) / total(s), np.sqrt(log_variance)
 
 
 @aggregate(
@@ -155,18 +164,22 @@ def mantel_haenszel(cells: Cells[np.ndarray], correction: bool, alternative: str
         SELECT mantel_haenszel(i % 2, i % 5 + i % 2 + i // 100 > 3, i // 100) FROM range(300) t(i)
     """
     cells = cells.where(cells.states > 0).baseline_first()
-    statistic, df, z, odds_ratio, error = np.full((5, len(cells.sizes)), np.nan)
-    for group, rows in enumerate(cells.slices()):
-        tables = _strata([factor[rows] for factor in cells.factors], cells.states[rows])
-        if not len(tables) or min(tables.shape[1:]) < 2:
-            continue
-        if tables.shape[1:] == (2, 2):
-            z[group], odds_ratio[group], error[group] = _two_by_two(tables, correction)
-            statistic[group] = z[group] ** 2
-            df[group] = 1
-        else:
-            require_two_sided(alternative, tables.shape[1:])
-            statistic[group], df[group] = _general_association(tables)
+    groups = Segments(cells.sizes)
+    (strata, depths), (rows, heights), (columns, widths) = (groups.numbered(each.codes) for each in cells.factors)
+    is_two_by_two = (heights == 2) & (widths == 2)
+    own = is_two_by_two[cells.group]
+    of_strata = Segments(depths * is_two_by_two)
+    tables = np.zeros((of_strata.starts[-1], 4))
+    tables[(of_strata.starts[cells.group] + strata)[own], (2 * rows + columns)[own]] = cells.states[own]
+    z, odds_ratio, error = _two_by_two(tables, of_strata, correction)
+    statistic = z**2
+    df = 1.0 * of_strata.any(tables.sum(axis=1) > 1)
+
+    for group in interruptible(np.flatnonzero((heights > 1) & (widths > 1) & ~is_two_by_two)):
+        span = slice(cells.starts[group], cells.starts[group + 1])
+        if len(larger := _strata((strata[span], rows[span], columns[span]), cells.states[span])):
+            require_two_sided(alternative, larger.shape[1:])
+            statistic[group], df[group] = _general_association(larger)
     test = chi2_result(statistic, df)
     margin_factor = np.exp(t_critical(tail_share(alternative, confidence), None) * error)
     if alternative != "two-sided":

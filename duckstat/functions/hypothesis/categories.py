@@ -28,13 +28,16 @@ from duckstat.declare import (
     Struct,
     WrongCall,
     aggregate,
+    interruptible,
     whole_numbers,
 )
 from duckstat.declare.extending import Id, arrays
 from duckstat.declare.options import SharesOf
 from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
+from duckstat.functions.hypothesis.two_by_two import fisher_test_of_four
 from duckstat.numerics.inference import bounded, chi2_result, if_positive, ratio, tail_share
-from duckstat.numerics.libraries import scipy, special
+from duckstat.numerics.libraries import special
+from duckstat.numerics.segments import Segments
 
 A = Label("a", doc="The label of the table's row.")
 B = Label("b", doc="The label of the table's column.")
@@ -152,12 +155,12 @@ def require_two_sided(alternative: str, shape: tuple[int, ...]) -> None:
         )
 
 
-def _table_of(factors: list[Factor], counts: np.ndarray) -> np.ndarray:
-    levels, places = zip(*(np.unique(factor.codes, return_inverse=True) for factor in factors), strict=True)
-    if len(levels[0]) * len(levels[1]) > _MOST_EXACT_CELLS and min(map(len, levels)) > 1:
-        raise _too_large(len(levels[0]), len(levels[1]), counts.sum())
-    table = np.zeros(list(map(len, levels)))
-    table[places] = counts
+def _table_of(rows: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    shape = rows.max() + 1, columns.max() + 1
+    if shape[0] * shape[1] > _MOST_EXACT_CELLS:
+        raise _too_large(*shape, counts.sum())
+    table = np.zeros(shape)
+    table[rows, columns] = counts
     return table
 
 
@@ -174,23 +177,6 @@ def _larger_test(table: np.ndarray, alternative: str) -> tuple[float, float]:
         return fisher_test(table)
     except TooLarge:
         raise _too_large(table.shape[0], table.shape[1], table.sum()) from None
-
-
-def _lowest_odds_ratio(table: np.ndarray, tail: float) -> float:
-    """The odds ratio at which, given the margins, the first cell is at least this large with probability `tail`."""
-    (a, b), (c, d) = table
-    if a == 0 or d == 0:
-        return 0
-    reach = int(50 + 20 / np.sqrt(np.sum(1 / (table + 0.5))))  # 20 standard deviations
-    steps = np.arange(-min(a, d, reach), min(b, c, reach) + 1)
-    moved = steps[:-1]
-    log_weights = np.r_[0, np.cumsum(np.log((b - moved) * (c - moved) / ((a + moved + 1) * (d + moved + 1))))]
-
-    def excess(log_odds: float) -> float:
-        weights = np.exp((tilted := log_weights + log_odds * steps) - tilted.max())
-        return weights[steps >= 0].sum() / weights.sum() - tail
-
-    return np.exp(scipy.optimize.brentq(excess, -150, 150, xtol=1e-14))
 
 
 @aggregate(
@@ -214,15 +200,23 @@ def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) 
     """
     cells = cells.where(cells.states > 0).baseline_first()
     tail = tail_share(alternative, confidence)
-    statistic, p, odds_ratio, low, high = np.full((5, len(cells.sizes)), np.nan)
-    for group, rows in enumerate(cells.slices()):
-        table = _table_of([factor[rows] for factor in cells.factors], cells.states[rows])
-        if table.shape == (2, 2):
-            statistic[group] = odds_ratio[group] = table[0, 0] * table[1, 1] / (table[0, 1] * table[1, 0])
-            p[group] = scipy.stats.fisher_exact(table.astype(np.int64), alternative).pvalue
-            low[group] = _lowest_odds_ratio(table, tail)
-            high[group] = np.divide(1, _lowest_odds_ratio(table[::-1], tail))
-        elif min(table.shape) > 1:
-            statistic[group], p[group] = _larger_test(table, alternative)
+    groups = Segments(cells.sizes)
+    (rows, heights), (columns, widths) = (groups.numbered(factor.codes) for factor in cells.factors)
+    is_two_by_two = (heights == 2) & (widths == 2)
+    own = is_two_by_two[cells.group]
+    tables = np.zeros((len(groups), 4))
+    tables[cells.group[own], 2 * rows[own] + columns[own]] = cells.states[own]
+    found = np.full((len(groups), 5), np.nan)
+    for group in interruptible(np.flatnonzero(is_two_by_two)):
+        fisher_test_of_four(*tables[group].tolist(), tail, found[group])
+    less, greater, two_sided, low, high = found.T
+    p = {"less": less, "greater": greater, "two-sided": two_sided}[alternative]
+    a, b, c, d = tables.T
+    odds_ratio = a * d / (b * c)
+
+    statistic = odds_ratio.copy()
+    for group in interruptible(np.flatnonzero((heights > 1) & (widths > 1) & ~is_two_by_two)):
+        span = slice(cells.starts[group], cells.starts[group + 1])
+        statistic[group], p[group] = _larger_test(_table_of(rows[span], columns[span], cells.states[span]), alternative)
     test = {"statistic": statistic, "p_value": p, "estimate": odds_ratio, "n": cells.sums(cells.states)}
     return test | bounded(low, high, alternative, 0, np.inf)

@@ -27,11 +27,12 @@ from duckstat.declare import (
 from duckstat.declare.vocabulary import A, B
 from duckstat.functions.hypothesis.means import difference
 from duckstat.functions.hypothesis.two_samples import SIZES, sizes
-from duckstat.numerics.exact import mann_whitney_cdf, smirnov_tail
+from duckstat.numerics.exact import mann_whitney_cdf, signed_rank_tails, smirnov_tail
 from duckstat.numerics.inference import chi2_result, either_tail, if_positive, quietly, ratio
 from duckstat.numerics.libraries import scipy, special
 from duckstat.numerics.ragged import Ragged
-from duckstat.numerics.ranks import compare, rank_sums, replace_by_ranks, tallies
+from duckstat.numerics.ranks import compare, rank_sums, replace_by_ranks_within, tallies
+from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorted_runs import SortedRuns
 
 
@@ -76,38 +77,35 @@ def mannwhitney(groups: Sides[Ordered], alternative: str) -> Fields:
     return sizes(groups) | mann_whitney_test(groups.baseline, groups.comparison, alternative)
 
 
-def _normal_signed_rank_test(above: float, n: float, ties: float) -> tuple[float, float, float, float]:
+def _normal_signed_rank_test(above: np.ndarray, n: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """Rows of the sum of the positive ranks, the sum of all ranks, and the two tail probabilities."""
     total = n * (n + 1) / 2
     z = (above - total / 2) / np.sqrt((n * (n + 1) * (2 * n + 1) - ties / 2) / 24)
-    return above, total, special.ndtr(z), special.ndtr(-z)
+    return np.array([above, total, special.ndtr(z), special.ndtr(-z)])
 
 
-def _signed_rank_test(differences: np.ndarray) -> tuple[float, float, float, float]:
-    """The sum of the positive ranks, the sum of all ranks, and the two tail probabilities."""
-    nonzero = differences[differences != 0]
-    if not len(nonzero) or np.isnan(nonzero).any():
-        return (np.nan,) * 4
-    ranks = np.abs(nonzero)
-    n = float(len(nonzero))
-    ties = replace_by_ranks(ranks)
-    above = ranks[nonzero > 0].sum()
-    total = n * (n + 1) / 2
-    if len(differences) > (13 if ties or n < len(differences) else 50):
-        return _normal_signed_rank_test(above, n, ties)
-    chances = np.zeros(int(2 * total) + 1)  # of each sum of doubled ranks, over all choices of signs
-    chances[0] = 1
-    for step in (2 * ranks).astype(int):
-        chances = (chances + np.roll(chances, step)) / 2
-    return above, total, chances[: int(2 * above) + 1].sum(), chances[int(2 * above) :].sum()
+def _signed_rank_tests_in_memory(differences: Ragged) -> np.ndarray:
+    groups = Segments(differences.n)
+    is_ranked = np.abs(differences.values) > 0
+    nonzero = differences.values[is_ranked]
+    ranks = Ragged(np.abs(nonzero)[None], groups.counts(is_ranked), differences.threads)
+    ties = replace_by_ranks_within(ranks)
+    is_defined = (ranks.n > 0) & ~groups.any(np.isnan(differences.values))
+    above = np.where(is_defined, ranks.sums(ranks.values * (nonzero > 0)), np.nan)
+    tests = _normal_signed_rank_test(above, ranks.n.astype(float), ties)
+    is_exact = is_defined & (differences.n <= np.where((ties > 0) | (ranks.n < differences.n), 13, 50))
+    signed_rank_tails(ranks.values, ranks.starts, above, np.flatnonzero(is_exact), tests[2:])
+    return tests
 
 
-def _signed_rank_tests(differences: Ordered) -> list[tuple[float, float, float, float]]:
+def _signed_rank_tests(differences: Ordered) -> np.ndarray:
     sides = [Magnitudes(differences, sign) for sign in (-1, 1)]
     if not (runs := runs_if_too_large(sides, differences.n, copies=6)):
-        return differences.samples.map(_signed_rank_test)
-    [u], [negative], [positive], [ties] = compare(runs.blocks(), 1, with_ties=True)
-    above = u + positive * (positive + 1) / 2 if negative + positive and not sides[0].met_nan else np.nan
-    return [_normal_signed_rank_test(above, negative + positive, ties)]
+        return _signed_rank_tests_in_memory(differences.samples)
+    u, negative, positive, ties = compare(runs.blocks(), 1, with_ties=True)
+    is_defined = (negative + positive > 0) & (not sides[0].met_nan)
+    above = np.where(is_defined, u + positive * (positive + 1) / 2, np.nan)
+    return _normal_signed_rank_test(above, negative + positive, ties)
 
 
 @aggregate(A, B, ALTERNATIVE, state=Sortable(difference(A, B)), returns=Struct("statistic p_value effect_size n"))
@@ -121,7 +119,7 @@ def wilcoxon(differences: Ordered, alternative: str) -> Fields:
     Example:
         SELECT wilcoxon(after, before) FROM (VALUES (14, 10), (17, 12), (11, 12), (16, 13), (9, 7)) t(after, before)
     """
-    above, total, less, greater = np.transpose(_signed_rank_tests(differences))
+    above, total, less, greater = _signed_rank_tests(differences)
     return {
         "statistic": np.minimum(above, total - above) if alternative == "two-sided" else above,
         "p_value": either_tail(less, greater, alternative),
@@ -138,8 +136,8 @@ def _rank_sums(x: Ordered, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sums, ties = rank_sums(runs.blocks(), len(x.n))
         return sums, np.array([ties])
     cells = x.samples
-    ties_of_each = Ragged(cells.data, n.astype(int), cells.threads).map(replace_by_ranks)
-    return cells.sums(cells.values), np.array(ties_of_each)
+    ties_of_each = replace_by_ranks_within(Ragged(cells.data, n.astype(int), cells.threads))
+    return cells.sums(cells.values), ties_of_each
 
 
 @aggregate(X, GRP, state=PerLabel(GRP, keep=Sortable(X)), returns=Struct("statistic df p_value effect_size n"))

@@ -62,13 +62,10 @@ def _with_distances(parts: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, n
 
 def _thinned(trace: Callable[[], Iterable[np.ndarray]], most: int) -> np.ndarray:
     """At most so many points of a curve, evenly spread along it, with both its ends."""
-    count = 0
-    length = 0.0
-    for _, along in _with_distances(trace()):
-        count = count + len(along)
-        length = along[-1]
+    count = sum(points.shape[1] for points in trace())
     if count <= most:
-        return np.hstack(list(trace()))
+        return np.concatenate(list(trace()), axis=1)
+    length = max(along[-1] for _, along in _with_distances(trace()))
     marks = np.linspace(0, length, most)[:-1]
     kept = []
     for points, along in _with_distances(trace()):

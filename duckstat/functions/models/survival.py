@@ -5,6 +5,8 @@ at the time of an event is still at risk of it. As in R, times that differ only 
 1.5e-8 of the mean time. These functions keep the rows in memory.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from duckstat.declare import (
@@ -22,19 +24,21 @@ from duckstat.declare import (
     Table,
     Values,
     aggregate,
+    compiled,
     interruptible,
 )
 from duckstat.declare.parameters import Duration
 from duckstat.numerics.inference import chi2_result, ratio, t_critical
 from duckstat.numerics.newton import Curvature
 from duckstat.numerics.segments import Segments
+from duckstat.numerics.sorting import numbered
 
 DURATION = Duration(
     "time", domain=NOT_NEGATIVE, doc="The time until the event, or until the row was last seen. An INTERVAL is in days."
 )
 EVENT = Outcome("event", doc="Whether the event happened: BOOLEAN, or 0 or 1.")
 MOST_LOGRANK_GROUPS = 1000
-_COUNTS_AT_ONCE = 1 << 18
+_PAIRS_AT_ONCE = 1 << 28
 _ROUNDING = 2.0**-26
 CURVE = Table("time", Struct(n_at_risk=BIGINT), "n_events estimate std_error ci_low ci_high")
 
@@ -60,20 +64,26 @@ def with_ties(time: np.ndarray, groups: Segments | None = None) -> np.ndarray:
     return tied
 
 
-def _risk_table(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At each time with an event: the time, the rows at risk, and the events."""
-    times, events = np.unique(time[event == 1], return_counts=True)
-    return times, len(time) - np.searchsorted(np.sort(time), times), events
+class _RiskTable(NamedTuple):
+    """It has a line for each distinct time of each group."""
+
+    order: np.ndarray  # of the rows, by group and time
+    firsts: np.ndarray  # the place of each line's first row in that order
+    groups: Segments  # of the lines
+    times: np.ndarray
+    at_risk: np.ndarray
+    events: np.ndarray
 
 
-def _curve(time: np.ndarray, event: np.ndarray, confidence: float) -> np.ndarray:
-    times, at_risk, events = _risk_table(with_ties(time), event)
-    survival = np.cumprod(1 - events / at_risk)
-    error_of_log = np.sqrt(np.cumsum(ratio(events / at_risk, at_risk - events)))
-    factor = np.exp(t_critical((1 - confidence) / 2, None) * error_of_log)
-    return np.array(
-        [times, at_risk, events, survival, survival * error_of_log, survival / factor, np.minimum(survival * factor, 1)]
-    )
+def _risk_table(time: np.ndarray, event: np.ndarray, rows: Segments) -> _RiskTable:
+    time = with_ties(time, rows)
+    order = rows.order(time)
+    time = time[order]
+    is_first = rows.run_starts(time)
+    firsts = np.flatnonzero(is_first)
+    groups = rows.where(is_first)
+    at_risk = groups.spread(rows.starts[1:]) - firsts
+    return _RiskTable(order, firsts, groups, time[firsts], at_risk, np.add.reduceat(event[order], firsts))
 
 
 @aggregate(DURATION, EVENT, CONFIDENCE, state=Values(DURATION, EVENT), returns=CURVE)
@@ -86,32 +96,62 @@ def kaplan_meier(rows: Samples, confidence: float) -> Lists:
         SELECT unnest(kaplan_meier(weeks, quit), recursive := true)
         FROM (VALUES (2, true), (3, false), (5, true), (5, true), (8, false)) t(weeks, quit)
     """
-    curves = rows.map(lambda group: _curve(group[0], group[1], confidence))
-    names = ("time", "n_at_risk", "n_events", "estimate", "std_error", "ci_low", "ci_high")
-    return Lists(np.array([curve.shape[1] for curve in curves]), dict(zip(names, np.hstack(curves), strict=True)))
+    table = _risk_table(rows.data[0], rows.data[1], Segments(rows.n))
+    has_events = table.events > 0
+    groups = table.groups.where(has_events)
+    at_risk = table.at_risk[has_events]
+    events = table.events[has_events]
+    survival = groups.running(np.multiply, 1 - events / at_risk)
+    error_of_log = np.sqrt(groups.running(np.add, ratio(events / at_risk, at_risk - events)))
+    factor = np.exp(t_critical((1 - confidence) / 2, None) * error_of_log)
+    curve = {
+        "time": table.times[has_events],
+        "n_at_risk": at_risk,
+        "n_events": events,
+        "estimate": survival,
+        "std_error": survival * error_of_log,
+        "ci_low": survival / factor,
+        "ci_high": np.minimum(survival * factor, 1),
+    }
+    return Lists(groups.sizes, curve)
 
 
-def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray) -> tuple[float, int]:
-    """The statistic and its degrees of freedom."""
-    time = with_ties(time)
-    times, at_risk, events = _risk_table(time, event)
-    distinct, group = np.unique(labels, return_inverse=True)
-    k = len(distinct)
-    sorted_times = np.split(time[np.lexsort([time, group])], np.cumsum(np.bincount(group))[:-1])
-    if k < 2 or not len(times):
-        return np.nan, 0
-    spread = events * np.nan_to_num(ratio(at_risk - events, at_risk - 1))
-    excess = np.bincount(group, event, k)
-    covariance = np.zeros((k, k))
-    for some in interruptible(np.array_split(np.arange(len(times)), 1 + k * len(times) // _COUNTS_AT_ONCE)):
-        shares = np.array([len(own) - np.searchsorted(own, times[some]) for own in sorted_times]) / at_risk[some]
-        excess -= shares @ events[some]
-        covariance -= shares * spread[some] @ shares.T
-    np.fill_diagonal(covariance, 0)
-    np.fill_diagonal(covariance, -covariance.sum(axis=1))  # as each row adds up to 0, without the rounding
-    curvature = Curvature.of(covariance[None])
-    _, [gain] = curvature.step(excess[None])
-    return 2 * gain, int(curvature.rank[0])
+@compiled
+def _add_up_pairs(labels: np.ndarray, weights: np.ndarray, at_risk: np.ndarray, out: np.ndarray) -> None:
+    """Each pair of rows adds the weight of its earlier one to its two labels. The rows come in the order of time."""
+    for row, label in enumerate(labels):
+        at_risk[label] -= 1
+        for other in range(len(at_risk)):
+            out[label, other] += weights[row] * at_risk[other]
+
+
+def _pair_sums(labels: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """`_add_up_pairs` of one group. Two rows are both at risk until the earlier one's time."""
+    at_risk = np.bincount(labels, minlength=count).astype(float)
+    pairs = np.zeros((count, count))
+    at_once = _PAIRS_AT_ONCE // count
+    for start in interruptible(range(0, len(labels), at_once)):
+        _add_up_pairs(labels[start : start + at_once], weights[start : start + at_once], at_risk, pairs)
+    return pairs
+
+
+def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray, rows: Segments) -> tuple[np.ndarray, np.ndarray]:
+    """The statistics and their degrees of freedom. Each group's labels are numbered from 0."""
+    table = _risk_table(time, event, rows)
+    rows_in_line = np.diff(table.firsts, append=len(time))
+    hazard = table.events / table.at_risk
+    variance = np.nan_to_num(ratio(hazard * (1 - hazard), table.at_risk - 1))
+    expected, weights = (np.repeat(table.groups.running(np.add, each), rows_in_line) for each in (hazard, variance))
+    labels = labels[table.order]
+    count = labels.max() + 1
+    excess = np.bincount(rows.owners * count + labels, event[table.order] - expected, len(rows) * count)
+
+    spans = map(slice, rows.starts[:-1], rows.starts[1:])
+    pairs = np.array([_pair_sums(labels[each], weights[each], count) for each in spans])
+    covariance = -(pairs + pairs.mT) * (1 - np.eye(count))
+    covariance -= covariance.sum(axis=2, keepdims=True) * np.eye(count)  # since each row adds up to 0
+    curvature = Curvature.of(covariance)
+    return 2 * curvature.step(excess.reshape(-1, count))[1], curvature.rank
 
 
 def _logrank_state() -> tuple[Accumulator, list[Accumulator]]:
@@ -125,5 +165,11 @@ def logrank(rows: Samples, _: list) -> Fields:
     Example:
         SELECT logrank(i % 9 + 3 * (i % 2), i % 5 > 0, i % 2) FROM range(40) t(i)
     """
-    statistic, df = np.transpose(rows.map(lambda group: _logrank(*group)))
+    time, event, codes = rows.data
+    groups = Segments(rows.n)
+    labels, counts = groups.numbered(numbered(codes + 0.0)[1])
+    statistic, df = np.zeros((2, len(groups)))
+    for count in np.unique(counts[counts > 1]):
+        chosen, own = groups.take(counts == count)
+        statistic[counts == count], df[counts == count] = _logrank(time[own], event[own], labels[own], chosen)
     return chi2_result(statistic, df) | {"n": rows.n}

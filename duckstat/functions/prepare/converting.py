@@ -7,16 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import DOUBLE, WrongCall, scalar, spell
-from duckstat.declare.parameters import TextOrNumber
+from duckstat.declare.parameters import TypedNumber
 from duckstat.declare.vocabulary import DECIMAL_MARK
 from duckstat.numerics.typed_numbers import read_numbers
 
-TEXT = TextOrNumber("text", doc="Text to read. A number stays as it is.")
-
-
-def _is_already_a_number(columns: np.ndarray) -> bool:
-    """A numeric argument arrives as a column, and text as an Arrow array."""
-    return len(columns) > 0
+TEXT = TypedNumber("text", doc="Text to read. A number stays as it is.")
 
 
 def _refusal(text: pa.Array, decimal: str) -> WrongCall:
@@ -27,8 +22,8 @@ def _refusal(text: pa.Array, decimal: str) -> WrongCall:
     return WrongCall(f"{spell(text[0])} is not a number. {mend}")
 
 
-@scalar(TEXT, DECIMAL_MARK, returns=DOUBLE)
-def to_number(numbers: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
+@scalar(TEXT.but(refuses_other_text=True), DECIMAL_MARK, returns=DOUBLE)
+def to_number(_: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
     """A number as people type it. Any other text is an error that shows it.
 
     It may have a currency sign, groups of digits, or brackets for a minus. A percentage is divided by 100. Blank text
@@ -37,8 +32,6 @@ def to_number(numbers: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
     Example:
         SELECT text, to_number(text) FROM (VALUES ('$1,234.50'), ('45%'), ('(7)'), ('N/A')) t(text)
     """
-    if _is_already_a_number(numbers):
-        return numbers[0]
     read = read_numbers(text, decimal)
     if read.is_other.any():
         raise _refusal(text.slice(read.is_other.argmax(), 1), decimal)
@@ -46,10 +39,10 @@ def to_number(numbers: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
 
 
 @scalar(TEXT, DECIMAL_MARK, returns=DOUBLE)
-def try_to_number(numbers: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
+def try_to_number(_: np.ndarray, text: pa.Array, decimal: str) -> np.ndarray:
     """As `to_number`, but NULL for text that is not a number.
 
     Example:
         SELECT text, try_to_number(text, decimal := ',') FROM (VALUES ('1.234,5 €'), ('unknown')) t(text)
     """
-    return numbers[0] if _is_already_a_number(numbers) else read_numbers(text, decimal).values
+    return read_numbers(text, decimal).values

@@ -197,7 +197,7 @@ def discretize_apply(fit: Stored, x: list[Column]) -> Scorer:
     edges = fit.vector("edges", None, ANY_NUMBER)
     if (edges[1:] < edges[:-1]).any():
         raise fit.wrong("edges", "in rising order")
-    lower_edges = np.r_[-np.inf, edges[1:-1]]
+    lower_edges = np.append(-np.inf, edges[1:-1])
     return range_lookup(x[0], lower_edges, np.arange(len(lower_edges)))
 
 

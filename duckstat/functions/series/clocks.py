@@ -110,7 +110,7 @@ class Clock:
             return self.steps_per_week * DAYS_IN_A_YEAR / 7
         return DAYS_IN_A_YEAR * (1 if self.unit == "day" else self.ticks_per_day) / self.step
 
-    @property
+    @cached_property
     def period(self) -> int:
         """The steps in the usual season."""
         if self.steps_per_day > 1:

@@ -3,6 +3,7 @@
 How a series depends on its own past. A pair of values with a gap in it is left out.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,11 @@ from duckstat.declare import (
     Table,
     TimeSeries,
     aggregate,
+    compiled,
     interruptible,
     whole_numbers,
 )
+from duckstat.functions.series.regressing import dot
 from duckstat.functions.series.steps import (
     SERIES,
     TIME,
@@ -30,7 +33,6 @@ from duckstat.functions.series.steps import (
     each_usable,
     is_constant,
     tables,
-    unit_of,
 )
 from duckstat.numerics.libraries import scipy
 
@@ -38,16 +40,49 @@ LAGS = Constant("lags", None, domain=whole_numbers(1, 10_000), doc="By default 1
 TREND = Flag("trend", False, doc="Whether the series may be stationary about a line, rather than about a level.")
 CORRELATIONS = Table(Struct(lag=INTEGER), "estimate ci_low ci_high")
 UNIT_ROOT_TEST = Struct("statistic p_value", Struct(lags=INTEGER), "n")
+_FEWEST_LAGS_FOR_FFT = 200
+_ROWS_AT_ONCE = 512
+_LONG = 20_000  # rows, from which a series is worth a thread
+
+
+@compiled
+def _center(y: np.ndarray, out: np.ndarray) -> None:
+    """In a unit near the largest size, and with the gaps kept."""
+    largest = 0.0
+    for value in y:
+        if abs(value) > largest:
+            largest = abs(value)
+    unit = 2.0 ** math.frexp(largest)[1]
+    origin = 0.0 if np.isnan(y[0]) else y[0] / unit
+    total = 0.0
+    count = 0
+    for step, value in enumerate(y):
+        out[step] = value / unit - origin
+        if not np.isnan(value):
+            total += out[step]
+            count += 1
+    for step in range(len(y)):
+        out[step] -= total / count
 
 
 def _centered(y: np.ndarray) -> np.ndarray:
-    y = y / unit_of(y)
-    y = y - y[0] if not np.isnan(y[0]) else y
-    return y - np.nanmean(y)
+    centered = np.empty(len(y))
+    _center(np.ascontiguousarray(y), centered)
+    return centered
+
+
+@compiled
+def _add_up_products(x: np.ndarray, out: np.ndarray) -> None:
+    for lag in range(min(len(out), len(x))):
+        out[lag] = dot(x[lag:], x[: len(x) - lag])
 
 
 def _lagged_products(x: np.ndarray, lags: int) -> np.ndarray:
     """Σ x[t]·x[t + lag], from lag 0."""
+    if lags < _FEWEST_LAGS_FOR_FFT:
+        products = np.zeros(lags + 1)
+        _add_up_products(x, products)
+        return products
     size = scipy.fft.next_fast_len(len(x) + lags, real=True)
     return scipy.fft.irfft(np.abs(scipy.fft.rfft(x, size)) ** 2, size)[: lags + 1]
 
@@ -56,11 +91,14 @@ def autocorrelations(y: np.ndarray, lags: int) -> np.ndarray:
     """From lag 1. With gaps they are R's with `na.pass`, and NaN at a lag that has no pair."""
     if is_constant(y):
         return np.full(lags, np.nan)
-    products = _lagged_products(np.nan_to_num(_centered(y)), lags)
-    if np.isnan(y).any():
-        pairs = np.round(_lagged_products(1.0 * ~np.isnan(y), lags))
+    centered = _centered(y)
+    is_gap = np.isnan(centered)
+    centered[is_gap] = 0
+    products = _lagged_products(centered, lags)
+    if np.count_nonzero(is_gap):
+        pairs = np.round(_lagged_products(1.0 * ~is_gap, lags))
         products = np.where(pairs > 0, products / (pairs + np.arange(lags + 1)), np.nan)
-    return np.clip(products[1:] / products[0], -1, 1)
+    return np.minimum(np.maximum(products[1:] / products[0], -1), 1)
 
 
 def _correlation_table(estimates: np.ndarray, variances: np.ndarray, confidence: float) -> Fields:
@@ -83,10 +121,10 @@ def acf(series: TimeSeries, lags: int | None, confidence: float) -> Lists:
 
     def table(steps: Steps) -> Fields:
         estimates = autocorrelations(steps.y, _lag_count(steps, lags))
-        earlier = np.nancumsum(estimates**2) - estimates**2
+        earlier = np.fmax(estimates**2, 0).cumsum() - estimates**2
         return _correlation_table(estimates, (1 + 2 * earlier) / steps.n, confidence)
 
-    return tables(each_usable(series, table))
+    return tables(each_usable(series, table, threads_from=_LONG))
 
 
 @aggregate(VALUE, TIME, LAGS, CONFIDENCE, state=SERIES, returns=CORRELATIONS)
@@ -109,7 +147,7 @@ def pacf(series: TimeSeries, lags: int | None, confidence: float) -> Lists:
             weights = np.append(weights - partial * weights[::-1], partial)
         return _correlation_table(estimates, np.full(len(r), 1 / steps.n), confidence)
 
-    return tables(each_usable(series, table))
+    return tables(each_usable(series, table, threads_from=_LONG))
 
 
 def ljung_box_test(y: np.ndarray, lags: int, fitted: int) -> Fields:
@@ -138,29 +176,52 @@ def ljung_box(series: TimeSeries, lags: int, fitted: int) -> list[Fields | None]
         SELECT ljung_box(sin(i), i) FROM range(50) t(i)
     """
 
-    return each_usable(series, lambda steps: {"n": steps.n} | ljung_box_test(steps.y, lags, fitted))
+    return each_usable(series, lambda steps: {"n": steps.n} | ljung_box_test(steps.y, lags, fitted), threads_from=_LONG)
+
+
+@compiled
+def _add_to_triangle(triangle: np.ndarray, y: np.ndarray, lags: int, start: int, stop: int) -> int:
+    """Add the complete rows among some, by Householder's reflections. Returns how many those are."""
+    size = len(triangle)
+    level = size - lags - 2  # the column after the constant and any trend
+    columns = np.empty((size, stop - start))
+    count = 0
+    for at in range(start, stop):
+        columns[level - 1, count] = at / len(y)
+        columns[0, count] = 1
+        columns[level, count] = y[at]
+        for lag in range(1, lags + 1):
+            columns[level + lag, count] = y[at + 1 - lag] - y[at - lag]
+        columns[-1, count] = y[at + 1] - y[at]
+        count += not np.isnan(columns[:, count].sum())
+    for i in range(size):
+        own = columns[i, :count]
+        squares = dot(own, own)
+        if squares < 1e-200:
+            continue
+        length = -math.copysign(math.sqrt(triangle[i, i] ** 2 + squares), triangle[i, i])
+        head = triangle[i, i] - length
+        for j in range(i + 1, size):
+            factor = (head * triangle[i, j] + dot(own, columns[j, :count])) / (head * length)
+            triangle[i, j] += factor * head
+            for row in range(count):
+                columns[j, row] += factor * own[row]
+        triangle[i, i] = length
+    return count
 
 
 def _adf_triangle(y: np.ndarray, lags: int, trend: bool) -> tuple[np.ndarray, int]:
     """R of the QR of the constant, the trend, the last level, the lagged changes and the change, and their rows."""
-    changes = np.diff(y)
-    triangle = np.empty((0, lags + trend + 3))
-    count = 0
-    for start in interruptible(range(lags, len(changes), 10_000)):
-        at = np.arange(start, min(start + 10_000, len(changes)))
-        fixed = [np.ones(len(at)), at / len(y)] if trend else [np.ones(len(at))]
-        rows = np.column_stack([*fixed, y[at], changes[at[:, None] - np.arange(1, lags + 1)], changes[at]])
-        rows = rows[~np.isnan(rows).any(axis=1)]
-        if len(rows):
-            triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows]), "r"))
-            count = count + len(rows)
+    triangle = np.zeros((lags + trend + 3, lags + trend + 3))
+    starts = interruptible(range(lags, len(y) - 1, _ROWS_AT_ONCE))
+    count = sum(_add_to_triangle(triangle, y, lags, start, min(start + _ROWS_AT_ONCE, len(y) - 1)) for start in starts)
     return triangle, count
 
 
 def _lags_by_aic(y: np.ndarray, trend: bool) -> int:
     """Up to Schwert's bound, or as many as leave half of the complete rows."""
-    most = min(int(np.ceil(12 * (len(y) / 100) ** 0.25)), len(y) // 2 - trend - 2)
-    complete = np.count_nonzero(~np.isnan(np.diff(y)))
+    most = min(math.ceil(12 * (len(y) / 100) ** 0.25), len(y) // 2 - trend - 2)
+    complete = count_of(y[1:] - y[:-1])
     while most > 0:
         triangle, rows = _adf_triangle(y, most, trend)
         if rows > max(triangle.shape[1], complete / 2 - most):
@@ -183,7 +244,7 @@ class _Surface(NamedTuple):
         if not self.low <= statistic <= self.high:
             return float(statistic > self.high)
         polynomial = self.below if statistic <= self.turn else self.above
-        return scipy.special.ndtr(np.polynomial.polynomial.polyval(statistic, polynomial))
+        return scipy.special.ndtr(sum(each * statistic**power for power, each in enumerate(polynomial)))
 
 
 _ABOUT_A_LEVEL = _Surface(-18.83, -1.61, 2.74, (2.1659, 1.4412, 0.038269), (1.7339, 0.93202, -0.12745, -0.010368))
@@ -205,7 +266,7 @@ def adf_test(series: TimeSeries, lags: int | None, trend: bool) -> list[Fields |
 
     def test(steps: Steps) -> Fields:
         y = _centered(steps.y)
-        y /= np.nanmax(np.abs(y)) or 1
+        y /= np.fmax.reduce(np.abs(y)) or 1
         count = _lags_by_aic(y, trend) if lags is None else lags
         triangle, rows = _adf_triangle(y, count, trend)
         if rows < triangle.shape[1] or np.abs(triangle.diagonal()).min() < 1e-10:
@@ -216,7 +277,7 @@ def adf_test(series: TimeSeries, lags: int | None, trend: bool) -> list[Fields |
         p_value = (_ABOUT_A_LINE if trend else _ABOUT_A_LEVEL).p_value(statistic)
         return {"statistic": statistic, "p_value": p_value, "lags": count, "n": rows}
 
-    return each_usable(series, test)
+    return each_usable(series, test, threads_from=500)
 
 
 def kpss_statistic(y: np.ndarray, lags: int, trend: bool = False) -> float:
@@ -258,4 +319,4 @@ def kpss_test(series: TimeSeries, lags: int | None, trend: bool) -> list[Fields 
         p_value = np.interp(statistic, _KPSS_CRITICAL[trend], _KPSS_LEVELS)
         return {"statistic": statistic, "p_value": p_value, "lags": count, "n": steps.n}
 
-    return each_usable(series, test)
+    return each_usable(series, test, threads_from=_LONG)

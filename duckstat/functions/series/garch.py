@@ -34,7 +34,7 @@ from duckstat.functions.series.forecasters import (
     series_model,
     tested,
 )
-from duckstat.functions.series.grids import grid_of
+from duckstat.functions.series.grids import Grids
 from duckstat.functions.series.steps import TIME, VALUE, Steps, is_constant, unit_of
 from duckstat.modelling import TESTED, CannotFit, Stored
 from duckstat.numerics.libraries import scipy
@@ -251,15 +251,15 @@ def _fit_garch(y: np.ndarray, p: int, q: int, distribution: str) -> Garch:
     return replace(model, about=about, residuals=Residuals((problem.y - values[0]) / np.sqrt(problem.variances[q:])))
 
 
-def _closed_up(series: TimeSeries, times: np.ndarray, y: np.ndarray) -> Steps:
+def _closed_up(grids: Grids, times: np.ndarray, y: np.ndarray) -> Steps:
     """The clock only dates the forecasts. For times on no grid it takes their median step."""
-    clock = Clock(series.time_type)
+    clock = Clock(grids.type)
     is_known = ~np.isnan(y)
     if len(times) > 1:
         try:
-            clock = grid_of(times, series.time_type, series.time_zone).clock
+            clock = grids.of(times).clock
         except WrongCall:
-            clock = Clock(series.time_type, step=max(int(np.median(np.diff(times))), 1))
+            clock = Clock(grids.type, step=max(int(np.median(np.diff(times))), 1))
     return Steps(y[is_known], np.empty((0, 0)), clock, np.arange(is_known.sum()), times[is_known])
 
 

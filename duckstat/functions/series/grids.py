@@ -44,8 +44,8 @@ def _even_step(counts: np.ndarray, hour: int) -> int:
 
     A sparse series may have steps of whole hours, or of some five minutes if many of its rows need those.
     """
-    differences = np.diff(counts)
-    if differences.min() == differences.max():
+    differences = counts[1:] - counts[:-1]
+    if not np.count_nonzero(differences != differences[0]):
         return int(differences[0])
     distinct, frequencies = np.unique(differences, return_counts=True)
     usual = distinct[frequencies.argmax()]
@@ -273,7 +273,7 @@ def _has_stray_end(times: np.ndarray, ticks_per_day: int) -> bool:
     return bool(ticks_per_day and is_far and fewer <= 2 and more > 4)
 
 
-def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
+def _grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
     """Of two or more times, in order."""
     clock = Clock(type)
     if _has_stray_end(times, clock.ticks_per_day) or int(times[-1]) - int(times[0]) >= 2**62:
@@ -296,3 +296,18 @@ def grid_of(times: np.ndarray, type: SqlType, zone: str) -> Grid:
     if coarsest.places[-1] > 10_000 + 20 * len(times):
         raise _far_apart(times, type)
     return coarsest
+
+
+class Grids:
+    """Of the series in one batch. Those often have the same times, so it remembers the last."""
+
+    def __init__(self, type: SqlType, zone: str) -> None:
+        self.type = type
+        self._zone = zone
+        self._last: tuple[np.ndarray, Grid] | None = None
+
+    def of(self, times: np.ndarray) -> Grid:
+        last = self._last
+        if last is None or len(last[0]) != len(times) or np.count_nonzero(last[0] != times):
+            last = self._last = times, _grid_of(times, self.type, self._zone)
+        return last[1]

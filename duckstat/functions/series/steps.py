@@ -8,7 +8,7 @@ import numpy as np
 
 from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
-from duckstat.functions.series.grids import grid_of
+from duckstat.functions.series.grids import Grids
 from duckstat.functions.series.predictors import NAMED_REGRESSORS, terms_of_series, with_terms
 from duckstat.functions.series.zones import is_before_the_rest
 from duckstat.modelling import Frame, Terms
@@ -46,7 +46,7 @@ class Steps:
 
     @property
     def is_usable(self) -> bool:
-        return self.n >= 2 and bool(np.nanmax(np.abs(self.y)) < 1e300)
+        return self.n >= 2 and bool(np.fmax.reduce(np.abs(self.y)) < 1e300)
 
     @property
     def times(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Steps:
         return coming
 
 
-def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps:
+def steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps:
     """A row that lacks a value still helps to find the step."""
     values = np.atleast_2d(values)
     is_known = ~np.isnan(values).any(axis=0)
@@ -74,11 +74,13 @@ def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps
         return Steps(
             values[0, is_known],
             values[1:, is_known],
-            Clock(series.time_type),
+            Clock(grids.type),
             np.flatnonzero(is_known),
             times[is_known],
         )
-    grid = grid_of(times, series.time_type, series.time_zone)
+    grid = grids.of(times)
+    if grid.places[-1] + 1 == np.count_nonzero(is_known) == len(times):  # nothing is missing, as is usual
+        return Steps(np.ascontiguousarray(values[0]), values[1:], grid.clock, grid.places, times)
     times = times[grid.rows]
     values = values[:, grid.rows]
     is_known = is_known[grid.rows]
@@ -87,7 +89,8 @@ def steps_of(series: TimeSeries, times: np.ndarray, values: np.ndarray) -> Steps
     is_kept = is_known | (places >= length)
     spread = np.full((len(values), places[-1] + 1), np.nan)
     spread[:, places[is_kept]] = values[:, is_kept]
-    past, planned = np.split(spread, [length], axis=1)
+    past = spread[:, :length]
+    planned = spread[:, length:]
     return Steps(
         np.ascontiguousarray(past[0]), past[1:], grid.clock, places[is_known], times[is_known], planned=planned[1:]
     )
@@ -98,13 +101,14 @@ def reader_of(
 ) -> Callable[[int], Steps]:
     """Gives the steps of the series with each number. Unless `needs_y`, levels also come from rows without a y."""
     groups = list(series)
+    grids = Grids(series.time_type, series.time_zone)
     terms = terms_of_series(series, predictors, needs_y) if predictors else None
 
     def steps(number: int) -> Steps:
         times, values = groups[number]
         if not terms:
-            return read(series, times, values)
-        return replace(read(series, times, with_terms(values[0], terms[number])), frame=terms[number].frame)
+            return read(grids, times, values)
+        return replace(read(grids, times, with_terms(values[0], terms[number])), frame=terms[number].frame)
 
     return steps
 
@@ -124,7 +128,7 @@ def each_usable(
 
     def result(number: int) -> Fields | None:
         steps = read(number)
-        is_finite = steps.is_usable and not (np.abs(steps.predictors) > 1e300).any()
+        is_finite = steps.is_usable and not np.count_nonzero(np.abs(steps.predictors) > 1e300)
         return function(steps) if is_finite else None
 
     threads = series.values.threads if lengths.sum() >= threads_from * len(lengths) else 1
@@ -133,7 +137,7 @@ def each_usable(
 
 def _without_skipped_times(table: Fields | None) -> Fields | None:
     """A step that a change of clocks skips has the time of a later one."""
-    if table is None or "time" not in table or (np.diff(table["time"]) > 0).all():
+    if table is None or "time" not in table or (table["time"][1:] > table["time"][:-1]).all():
         return table
     return {name: column[is_before_the_rest(table["time"])] for name, column in table.items()}
 
@@ -155,7 +159,7 @@ def count_of(y: np.ndarray) -> int:
 
 def unit_of(y: np.ndarray) -> float:
     """A power of 2 near the largest value, by which a series is divided so that its squares stay in range."""
-    return 2.0 ** np.frexp(np.nanmax(np.abs(y)))[1]
+    return 2.0 ** np.frexp(np.fmax.reduce(np.abs(y)))[1]
 
 
 def is_constant(y: np.ndarray) -> bool:

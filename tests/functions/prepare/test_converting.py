@@ -1,10 +1,12 @@
 import random
+import re
+import unicodedata
 from decimal import Decimal
 
 import duckdb
 import pytest
 
-from tests.support import each, one
+from tests.support import each, load, one
 
 NUMBERS = {
     "45%": 0.45, "1.1 %": 0.011, "$1,234.50": 1234.5, "-$5": -5, "$-5": -5, "(1,200)": -1200, "($7.5)": -7.5, "−3": -3,
@@ -78,3 +80,43 @@ def test_scrambled_text_is_null_or_has_its_own_digits(con, decimal):
         if number is not None and "e" not in text:
             digits = "".join(filter(str.isdigit, text)).strip("0")
             assert f"{abs(number):.12f}".replace(".", "").strip("0") == digits, text
+
+
+def by_grammar(text, decimal):
+    """The same rules as a regular expression, with Python's own reading of the digits."""
+    separators = ["," if decimal == "." else r"\.", "[ \u00a0]", "['’]"]
+    grouped = "|".join(rf"[1-9]\d{{0,2}}(?:{each}\d{{3}})+|[1-9]\d?(?:{each}\d\d)+{each}\d{{3}}" for each in separators)
+    digits = rf"(?:{grouped}|\d+)(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    pattern = rf"\s*([-+−(]?\s*[$€]?\s*|[$€]\s*[-+−(])({digits})([eE][-+]?\d+)?(\s*[%$€]?\)?)\s*"
+    if not (match := re.fullmatch(pattern, text)):
+        return None
+    before, digits, exponent, after = match.groups("")
+    if ("(" in before) != (")" in after) or ("%" in after and (exponent or re.search("[$€]", before))):
+        return None
+    size = float(re.sub(rf"[^\d{decimal}]", "", digits).replace(decimal, ".") + ("e-2" if "%" in after else exponent))
+    return -size if re.search("[-−(]", before) else size
+
+
+@pytest.mark.parametrize("decimal", [".", ","])
+@pytest.mark.parametrize("as_enum", [False, True])
+def test_random_pieces_are_read_by_the_grammar(con, decimal, as_enum):
+    generator = random.Random(2)
+    pieces = [*"1790,.,.-+−  $€%()eE'’\n\u00a0x", "12", "345", "000", ",678", ".901", " 234", "9007199254740993"]
+    texts = sorted({"".join(generator.choices(pieces, k=generator.randrange(7))) for _ in range(60_000)})
+    if as_enum:
+        texts = texts[::20]
+        load(con, "levels", text=texts)
+        con.execute("CREATE TYPE spelled AS ENUM (FROM levels)")
+    found = each(con, f"try_to_number(x{'::spelled' * as_enum}, '{decimal}')", x=texts)
+    assert dict(zip(texts, found, strict=True)) == {text: by_grammar(text, decimal) for text in texts}
+
+
+def test_very_long_numbers_are_rounded_once(con):
+    halfway = "9007199254740993."
+    texts = [halfway + "0" * 2000, halfway + "0" * 2000 + "1", "0." + "0" * 3000 + "7e3001", "1e999", "1e-99999999"]
+    assert each(con, "to_number(x)", x=texts) == list(map(float, texts))
+
+
+def test_every_currency_sign_of_unicode_is_known(con):
+    signs = [each for each in map(chr, range(0x20000)) if unicodedata.category(each) == "Sc"]
+    assert each(con, "to_number(x)", x=[f"{sign}5" for sign in signs]) == [5] * len(signs)
