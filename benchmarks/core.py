@@ -25,7 +25,7 @@ def _ttest(data: Data, groups: str, by: str) -> Race:
     if not by:
         x, arm = data["x"], data["arm"]
         peers["SciPy"] = lambda: stats.ttest_ind(x[arm == 1], x[arm == 0], equal_var=False).statistic
-    target = 1 / 1.3 if by == "h" else 1
+    target = 1.5 if by == "g" else 1
     return Race(f"ttest, {groups}", data.sql("ttest(x, arm).statistic", by), peers, {"ClickHouse": target})
 
 
@@ -70,7 +70,7 @@ def _zscore(data: Data, groups: str, by: str) -> Race:
         "SQL": data.sql(f"abs((x - avg(x) {window}) / stddev_pop(x) {window})"),
         "Polars": data.polars_sum(scaled.over(by) if by else scaled),
     }
-    return Race(f"zscore, {groups}", data.sql(f"abs(zscore(x) {window})"), peers, {"SQL": 1})
+    return Race(f"zscore, {groups}", data.sql(f"abs(zscore(x) {window})"), peers, {"SQL": 1.3})
 
 
 def _r2(data: Data, groups: str, by: str) -> Race:
@@ -78,7 +78,7 @@ def _r2(data: Data, groups: str, by: str) -> Race:
         "SQL": data.sql("1 - avg((y - x) * (y - x)) / var_pop(y)", by),
         "polars-ds": data.polars_sum(pds.query_r2("y", "x"), by),
     }
-    return Race(f"r2, {groups}", data.sql("r2(y, x)", by), peers, {"SQL": 1})
+    return Race(f"r2, {groups}", data.sql("r2(y, x)", by), peers, {"SQL": 1.3})
 
 
 def races(data: Data) -> Iterator[Race]:

@@ -16,7 +16,9 @@ from benchmarks.race import Race
 def races(data: Data) -> Iterator[Race]:
     for groups, by in list(GROUPINGS.items())[:2]:
         peers = {"ClickHouse": data.clickhouse("analysisOfVariance(x, toUInt8(five)).1", by)}
-        yield Race(f"anova, {groups}", data.sql("anova(x, five).statistic", by), peers, {"ClickHouse": 1}, 1e-6)
+        yield Race(
+            f"anova, {groups}", data.sql("anova(x, five).statistic", by), peers, {"ClickHouse": 1.5 if by else 1}, 1e-6
+        )
         peers = {"ClickHouse": data.clickhouse("mannWhitneyUTest(x, 1 - arm).1", by)}
         ours = data.sql("mannwhitney(x, arm, baseline := 0).statistic", by)
         yield Race(f"mannwhitney, {groups}", ours, peers, {"ClickHouse": 1})
@@ -39,4 +41,4 @@ def races(data: Data) -> Iterator[Race]:
     for rows, source in (("1M", million), ("10M", data)):
         p = Data(p=stats.norm.sf(source["x"] + 2))
         peers = {"statsmodels": lambda p=p: multipletests(p["p"], method="fdr_bh")[1].sum()}
-        yield Race(f"p_adjust, {rows} rows", p.sql("p_adjust(p, 'bh') OVER ()"), peers)
+        yield Race(f"p_adjust, {rows} rows", p.sql("p_adjust(p, 'bh') OVER ()"), peers, {"statsmodels": 1})

@@ -58,3 +58,13 @@ def races(data: Data) -> Iterator[Race]:
         "mahalanobis, 3 columns": "mahalanobis(struct_pack(x, y, five)) OVER ()",
     }.items():
         yield growth(work, expression, data, tenth)
+    yield from _text_to_numbers(data)
+
+
+def _text_to_numbers(data: Data) -> Iterator[Race]:
+    texts = Data(x=data["x"][:1_000_000])
+    texts.con.execute("""CREATE OR REPLACE TABLE t AS
+        SELECT format('{:.2f}', 1e4 * x) AS plain, format('${:,.2f}', 1e4 * x) AS money FROM t""")
+    peers = {"TRY_CAST": texts.sql("TRY_CAST(plain AS DOUBLE)")}
+    for column in ("plain", "money"):
+        yield Race(f"to_number, 1M {column} amounts", texts.sql(f"to_number({column})"), peers, {"TRY_CAST": 1 / 5})

@@ -202,5 +202,5 @@ def replace_by_ranks_within(groups: Ragged) -> np.ndarray:
     ties = np.zeros(len(groups.n))
     _rank_short_groups(groups.values, groups.starts, ties)
     long = np.flatnonzero(groups.n > SHORT)
-    ties[long] = map_on_threads(replace_by_ranks, [groups[each] for each in long], groups.useful_threads)
+    ties[long] = map_on_threads(replace_by_ranks, [groups[each] for each in long.tolist()], groups.useful_threads)
     return ties

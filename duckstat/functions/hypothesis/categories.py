@@ -208,7 +208,7 @@ def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) 
     tables[cells.group[own], 2 * rows[own] + columns[own]] = cells.states[own]
     found = np.full((len(groups), 5), np.nan)
     for group in interruptible(np.flatnonzero(is_two_by_two)):
-        fisher_test_of_four(*tables[group].tolist(), tail, found[group])
+        fisher_test_of_four(tables[group], tail, found[group])
     less, greater, two_sided, low, high = found.T
     p = {"less": less, "greater": greater, "two-sided": two_sided}[alternative]
     a, b, c, d = tables.T

@@ -64,8 +64,9 @@ def _lowest_odds_ratio(a: float, b: float, c: float, d: float, tail: float) -> f
 
 
 @compiled
-def fisher_test_of_four(a: float, b: float, c: float, d: float, tail: float, out: np.ndarray) -> None:
+def fisher_test_of_four(counts: np.ndarray, tail: float, out: np.ndarray) -> None:
     """Write the p-values for 'less', 'greater' and 'two-sided', and the ends of the odds ratio's interval."""
+    a, b, c, d = counts
     above = _above(a, b, c, d, 1.0)
     below = _above(b, a, d, c, 1.0)
     total = below.total + _OBSERVED + above.total
