@@ -19,12 +19,22 @@ ENUMS = (
 )
 
 
-def read_header(path: Path) -> str:
+def read_header(path: Path, name: str) -> str:
     if path.suffix == ".h":
-        return path.read_text("utf-8")
+        return path.with_name(name).read_text("utf-8")
     with tarfile.open(path) as archive:
-        member = next(each for each in archive if each.name.endswith("/include/duckdb_v2.h"))
+        member = next(each for each in archive if each.name.endswith(f"/include/{name}"))
         return archive.extractfile(member).read().decode()
+
+
+def moved_calls(extension_header: str) -> list[str]:
+    table = extension_header.partition("} duckdb_ext_api_v2;")[0]
+    theirs = {name: place for place, name in enumerate(re.findall(r"\(\*duckdb_v2_(\w+)\)", table))}
+    return [
+        f"{name}: duckstat has the place {place}, the table has {theirs.get(name, 'none')}"
+        for name, place in capi.PLACES.items()
+        if theirs.get(name) != place
+    ]
 
 
 def parameter_type(declaration: str) -> str:
@@ -52,6 +62,7 @@ def differences(header: str) -> list[str]:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    found = differences(read_header(Path(sys.argv[1])))
+    path = Path(sys.argv[1])
+    found = differences(read_header(path, "duckdb_v2.h")) + moved_calls(read_header(path, "duckdb_extension_v2.h"))
     print("\n".join(found) or f"All {len(capi.SIGNATURES)} calls and their constants match.")
     sys.exit(bool(found))

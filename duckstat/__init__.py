@@ -48,15 +48,25 @@ def connect(*arguments: Any, **options: Any) -> duckdb.DuckDBPyConnection:
 
 
 def register(con: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
-    """Return `con`, having checked that its database has duckstat's functions. It is safe to repeat."""
+    """Return `con`, with duckstat's functions in its database. It is safe to repeat.
+
+    A database that was open before duckstat was imported gets them from the loader that `duckstat install` builds.
+    """
     with con.cursor() as cursor:  # leaves alone any result or transaction that `con` has open
         try:
             cursor.execute("SELECT system.main.duckstat_loaded()")
         except duckdb.CatalogException:
-            raise RuntimeError(
-                "This database was opened before duckstat was imported, and DuckDB cannot add functions to an "
-                "open database. Put `import duckstat` above the first duckdb.connect() or duckdb.sql() call. "
-                "In a running session, close every connection to the database and connect again; for the one "
-                "behind duckdb.sql(), run duckdb.set_default_connection(duckstat.connect())."
-            ) from None
+            _load_into(cursor)
     return con
+
+
+def _load_into(con: duckdb.DuckDBPyConnection) -> None:
+    try:
+        con.execute("LOAD duckstat FROM duckstat")
+    except duckdb.Error as error:
+        raise RuntimeError(
+            "This database was opened before duckstat was imported, so it needs duckstat's loader. Run `duckstat "
+            "install` once in a terminal, and try again. Or put `import duckstat` above the first duckdb.connect() or "
+            "duckdb.sql() call. In a running session, close every connection to the database and connect again; for "
+            f"the one behind duckdb.sql(), run duckdb.set_default_connection(duckstat.connect()). DuckDB said: {error}"
+        ) from None

@@ -16,6 +16,8 @@ _MORE = """other commands:
   duckstat functions [WORDS]  search the functions
   duckstat profile FILE       profile a Parquet, CSV or JSON file, or a folder
   duckstat warm               compile all functions now, and not at their first use
+  duckstat install            let DuckDB's own command line and other clients LOAD duckstat
+  duckstat uninstall          remove what that wrote
 """
 COMPILING = "duckstat: compiling functions for their first use. `duckstat warm` compiles everything ahead."
 
@@ -75,6 +77,24 @@ def _warm(arguments: Sequence[str]) -> None:
     warm()
 
 
+def _install(arguments: Sequence[str]) -> None:
+    description = "Build a loader for this Python environment, so that any DuckDB client can LOAD duckstat."
+    argparse.ArgumentParser(prog="duckstat install", description=description).parse_args(arguments)
+    from duckstat.cli.installing import install
+
+    install()
+
+
+def _uninstall(arguments: Sequence[str]) -> None:
+    argparse.ArgumentParser(prog="duckstat uninstall", description="Remove the loader.").parse_args(arguments)
+    from duckstat.cli.installing import uninstall
+
+    uninstall()
+
+
+_COMMANDS = {"functions": _functions, "profile": _profile, "warm": _warm, "install": _install, "uninstall": _uninstall}
+
+
 @contextmanager
 def _saying_when_compiling() -> Iterator[None]:
     """Once for each run of the command."""
@@ -96,7 +116,7 @@ def _saying_when_compiling() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    command = {"functions": _functions, "profile": _profile, "warm": _warm}.get(arguments[0] if arguments else "")
+    command = _COMMANDS.get(arguments[0] if arguments else "")
     try:
         with nullcontext() if command is _warm else _saying_when_compiling():
             if command:

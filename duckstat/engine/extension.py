@@ -1,4 +1,7 @@
-"""Makes duckstat a static extension, which DuckDB loads into every database that it opens afterwards."""
+"""Makes duckstat a static extension, which DuckDB loads into every database that it opens afterwards.
+
+The loader's way in, for `LOAD`, ends here too.
+"""
 
 import atexit
 import ctypes
@@ -136,6 +139,9 @@ def install(version: str) -> None:
     module = sys.modules["_duckdb"]
     if hasattr(module, "has_duckstat"):  # as after `importlib.reload(duckstat)`
         return
+    atexit.register(exiting.end_all_work)
+    if not capi.IS_THE_WHEELS:  # whose databases then serve only duckstat's own needs
+        return
     entry = _entry.address
     encoded_version = version.encode()
 
@@ -152,4 +158,10 @@ def install(version: str) -> None:
     if capi.library.duckdb_register_static_extension(capi.keep_forever(describe)):
         raise ImportError("DuckDB refused to register duckstat as an extension.")
     module.has_duckstat = True  # type: ignore[attr-defined]
-    atexit.register(exiting.end_all_work)
+
+
+def enter_from_loader(given: Address, table: Address) -> None:
+    """Give the functions to a database that runs `LOAD`."""
+    if capi.addresses_in(table) != capi.addresses:
+        raise RuntimeError("it already serves another copy of DuckDB in this process, and can serve only one.")
+    _entry(given)

@@ -1,6 +1,5 @@
 """Keeping compiled code, and loading it again without Numba, which takes longer to import than DuckDB to start."""
 
-import ctypes
 import importlib.metadata
 import os
 import sys
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import llvmlite.binding as llvm
 
+from duckstat.runtime import c_library
 from duckstat.runtime.cache import Entry, sources_of
 
 llvm.initialize_native_target()
@@ -51,7 +51,11 @@ class MachineCode(NamedTuple):
         return cls(symbol, needs, code)
 
     def missing_symbols(self) -> list[str]:
-        return [name for name in self.needs if not llvm.address_of_symbol(name) and not hasattr(ctypes.pythonapi, name)]
+        """Those that are not defined, once LLVM has been told of the C library's."""
+        for name in self.needs:
+            if not llvm.address_of_symbol(name) and (address := c_library.address_of(name)):
+                llvm.add_symbol(name, address)
+        return [name for name in self.needs if not llvm.address_of_symbol(name)]
 
     def load(self) -> int:
         """The function's address. The code stays for as long as the process, since DuckDB may call it at exit."""

@@ -48,9 +48,11 @@ print(set(catalog.listings) == set(catalog.registered))
     assert (result.stdout, result.stderr) == ("True\n", "")
 
 
-def test_register_says_what_to_do_about_a_database_opened_earlier():
-    result = run_python("import duckdb; con = duckdb.connect(); import duckstat; duckstat.register(con)")
-    assert "Put `import duckstat` above the first duckdb.connect()" in result.stderr
+def test_register_says_what_to_do_about_a_database_opened_earlier(tmp_path):
+    code = "import duckdb; con = duckdb.connect(); import duckstat; duckstat.register(con)"
+    message = run_python(code, env={"HOME": str(tmp_path)}).stderr
+    assert "Run `duckstat install` once" in message
+    assert "put `import duckstat` above the first duckdb.connect()" in message
 
 
 def test_the_advice_for_the_default_database_works():

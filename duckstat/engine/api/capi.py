@@ -1,4 +1,4 @@
-"""DuckDB's C API, as exported by the `duckdb` wheel's own extension module.
+"""DuckDB's C API: that of the `duckdb` wheel or, if another DuckDB has loaded duckstat first, of that one.
 
 `capi.txt` lists every function used. They are called with the GIL held: each returns at once, and handing
 the GIL to another thread on every call would cost more than the call.
@@ -69,7 +69,10 @@ class Text(ctypes.Structure):
         return ctypes.string_at(ctypes.c_void_p.from_buffer(self), self.length).decode()
 
 
-SIGNATURES = dict(re.findall(r"^(\w+)\((.*)\)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE))
+_LISTED = re.findall(r"^(\w+)\((.*)\) (\d+)$", Path(__file__).with_suffix(".txt").read_text(), re.MULTILINE)
+SIGNATURES = {name: parameters for name, parameters, _ in _LISTED}
+PLACES = {name: int(place) for name, _, place in _LISTED}
+RELEASE_OF_PLACES = "2.0.1"
 library = ctypes.PyDLL(sys.modules["_duckdb"].__file__)
 
 # DuckDB opens no more databases once an extension has been registered twice, so a second copy must not get that far.
@@ -77,23 +80,34 @@ if hasattr(sys.modules["_duckdb"], "has_duckstat"):
     raise ImportError("duckstat is already part of DuckDB in this process, and cannot be replaced. Restart Python.")
 
 
-def _load(name: str, parameters: str) -> Any:
+def _in_wheel(name: str) -> int:
     try:
-        function = library[f"duckdb_v2_{name}"]
+        return ctypes.cast(library[f"duckdb_v2_{name}"], ctypes.c_void_p).value or 0
     except AttributeError:
         raise ImportError(
             f"This build of DuckDB {duckdb.__version__} lacks duckdb_v2_{name}, which duckstat needs. "
             "Run: pip install 'duckdb==2.0.1'"
         ) from None
-    function.argtypes = [ctypes.c_void_p] * len(parameters.split(","))  # each is a pointer or an integer
-    return function
 
 
-functions = {name: _load(name, parameters) for name, parameters in SIGNATURES.items()}
+def addresses_in(table: int) -> dict[str, int]:
+    """Of the table of calls that DuckDB gives an extension."""
+    calls = ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
+    return {name: calls[place] for name, place in PLACES.items()}
+
+
+host = getattr(sys, "duckstat_host", None)  # which loader/entering.py sets while it imports duckstat
+_of_wheel = {name: _in_wheel(name) for name in SIGNATURES}
+addresses = addresses_in(host.table) if host else _of_wheel
+IS_THE_WHEELS = addresses == _of_wheel
+functions = {
+    name: ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * len(parameters.split(",")))(addresses[name])
+    for name, parameters in SIGNATURES.items()  # each parameter is a pointer or an integer
+}
 
 
 def address_of(name: str) -> int:
-    return ctypes.cast(functions[name], ctypes.c_void_p).value or 0
+    return addresses[name]
 
 
 def text(value: str) -> Any:

@@ -1,14 +1,15 @@
 """The connection that bound a call: its settings, its memory, and whether its query has been interrupted.
 
 The C API lends a connection's settings only while a call is bound. It cannot tell of an interrupt at all, or count
-memory that DuckDB did not allocate. So this module alone relies on DuckDB's C++ side, and only in releases for which
-that was checked. In any other, a fit does not see `con.interrupt()`, a prepared statement keeps its settings, and
+memory that DuckDB did not allocate. So this module alone relies on DuckDB's C++ side, and only in wheels for which
+that was checked. Elsewhere, a fit does not see `con.interrupt()`, a prepared statement keeps its settings, and
 DuckDB does not make room for duckstat's memory. No C++ function that may throw is called.
 """
 
 import ctypes
 import os
 import re
+import sys
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -22,17 +23,20 @@ from duckstat.engine.api.capi import Handle
 _CHECKED_RELEASES = {"2.0.1"}
 _TwoWords = ctypes.c_void_p * 2
 _POINTER = ctypes.c_void_p
+_INT64 = "x" if sys.platform == "darwin" else "l"  # as a symbol spells long long, or long
 _SYMBOLS = {
     "is_interrupted": "_ZNK6duckdb13ClientContext13IsInterruptedEv",
     "get_database": "_ZN6duckdb16DatabaseInstance11GetDatabaseERNS_13ClientContextE",
     "get_buffer_pool": "_ZNK6duckdb16DatabaseInstance13GetBufferPoolEv",
-    "update_used_memory": "_ZN6duckdb10BufferPool16UpdateUsedMemoryENS_9MemoryTagEl",
+    "update_used_memory": "_ZN6duckdb10BufferPool16UpdateUsedMemoryENS_9MemoryTagE" + _INT64,
     "flush_allocator": "_ZN6duckdb9Allocator8FlushAllEv",
 }
 _MORE_THAN_A_BLOCK = 300_000  # bytes
 EXTENSION_TAG = 11  # under which `duckdb_memory()` shows what is counted so
-CAN_READ_CONTEXT = duckdb.__version__ in _CHECKED_RELEASES and all(
-    hasattr(capi.library, symbol) for symbol in _SYMBOLS.values()
+CAN_READ_CONTEXT = (
+    capi.IS_THE_WHEELS
+    and duckdb.__version__ in _CHECKED_RELEASES
+    and all(hasattr(capi.library, symbol) for symbol in _SYMBOLS.values())
 )
 
 

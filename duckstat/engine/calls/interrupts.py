@@ -1,9 +1,11 @@
 """Telling a call of Ctrl-C or `con.interrupt()`, on whichever thread it runs.
 
 Python tells only its main thread of Ctrl-C, and DuckDB then waits for its other threads without telling them. They
-learn of it from the socket to which Python writes the number of each signal.
+learn of it from the socket to which Python writes the number of each signal. If the loader has started Python inside
+another program, the loader counts the presses.
 """
 
+import ctypes
 import os
 import signal
 import socket
@@ -27,20 +29,22 @@ class _CtrlC:
     def __init__(self) -> None:
         self._presses = 0
         self._open_sockets()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._leave_parent)
 
     def _open_sockets(self) -> None:
         self._reader, self._writer = capi.keep_forever(socket.socketpair())
         self._reader.setblocking(False)
         self._writer.setblocking(False)
 
-    def listen(self) -> None:
+    def _listen(self) -> None:
         """Only the main thread may. There is one such socket in a process, so an event loop's stays in place."""
         ours = self._writer.fileno()
         before = signal.set_wakeup_fd(ours, warn_on_full_buffer=False)
         if before not in (-1, ours):
             signal.set_wakeup_fd(before)
 
-    def leave_parent(self) -> None:
+    def _leave_parent(self) -> None:
         """A forked child's signals must not stop its parent's queries."""
         before = signal.set_wakeup_fd(-1)
         if before != self._writer.fileno():
@@ -54,10 +58,26 @@ class _CtrlC:
                 self._presses += signals.count(signal.SIGINT)
         return self._presses
 
+    def is_meant_for_this_thread(self) -> bool:
+        """As in DuckDB, it is meant for the query that the main thread started."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main:
+            self._listen()
+        return is_main
 
-_ctrl_c = _CtrlC()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_ctrl_c.leave_parent)
+
+class _HostsCtrlC:
+    def __init__(self, address: int) -> None:
+        self._count = ctypes.c_int64.from_address(address)
+
+    def presses(self) -> int:
+        return self._count.value
+
+    def is_meant_for_this_thread(self) -> bool:
+        return True
+
+
+_ctrl_c = _HostsCtrlC(capi.host.presses) if capi.host and capi.host.presses else _CtrlC()
 
 
 _last_active: dict[int | None, float] = {}  # when a call last ran, by the thread that started its query
@@ -70,16 +90,14 @@ def threads_in_queries() -> set[threading.Thread]:
 
 
 class Watch:
-    """Whether one call's query is to stop. As in DuckDB, Ctrl-C is meant for the query that the main thread started."""
+    """Whether one call's query is to stop."""
 
     def __init__(self, client: Client, at_each_check: Callable[[], None]) -> None:
         self._client = client
         self._at_each_check = at_each_check
         self._last_check = time.monotonic()
         self._thread = threading.get_ident()
-        self._heeds_ctrl_c = threading.current_thread() is threading.main_thread()
-        if self._heeds_ctrl_c:
-            _ctrl_c.listen()
+        self._heeds_ctrl_c = _ctrl_c.is_meant_for_this_thread()
         self._presses = _ctrl_c.presses()
 
     def _has_new_press(self) -> bool:

@@ -4,6 +4,7 @@ They have no names, so that the system frees them when they are closed, however 
 states. Python opens and writes it, and compiled code closes it once no state refers to it.
 """
 
+import io
 import os
 import shutil
 import tempfile
@@ -52,21 +53,22 @@ class SpillFile:
         self._disk = disk
         self._record = record
         self._lock = threading.Lock()
+        self._position_lock = threading.Lock()
         self._is_closed = False
 
     @contextmanager
-    def _descriptor(self) -> Iterator[int]:
-        """A copy, since a thread that an interrupt left behind may use it after the file was closed."""
+    def _file_at(self, start: int) -> Iterator[io.BufferedRandom]:
+        """A copy of the descriptor, since a thread that an interrupt left behind may use it after the file was closed.
+
+        All copies share one position, so they take turns.
+        """
         with self._lock:
             if self._is_closed:
                 raise Interrupted
-            if not self._record["spill_file"]:
-                self._open()
             copy = os.dup(int(self._record["spill_file"]) - 1)
-        try:
-            yield copy
-        finally:
-            os.close(copy)
+        with self._position_lock, open(copy, "r+b") as file:
+            file.seek(start)
+            yield file
 
     def _close(self) -> None:
         with self._lock:
@@ -97,6 +99,8 @@ class SpillFile:
         with self._lock:
             if self._is_closed:
                 raise Interrupted
+            if not self._record["spill_file"]:
+                self._open()
             start = int(self._record["spill_size"])
             if not start or (start + size) // _BYTES_BETWEEN_CHECKS > start // _BYTES_BETWEEN_CHECKS:
                 self._disk.set_limit(self._most - (_size_of_duckdbs_files(self._folder) if self._is_shared else 0))
@@ -111,12 +115,9 @@ class SpillFile:
     def append(self, array: np.ndarray) -> int:
         """Returns where it starts."""
         try:
-            with self._descriptor() as descriptor:
-                start = self._reserve(array.nbytes)
-                data = array.data.cast("B")
-                done = 0
-                while done < len(data):
-                    done += os.pwrite(descriptor, data[done:], start + done)
+            start = self._reserve(array.nbytes)
+            with self._file_at(start) as file:
+                file.write(array.data.cast("B"))
         except OSError as error:
             raise self._failure(
                 f"{error.strerror}. Check that folder and its free space, or SET another temp_directory."
@@ -124,13 +125,9 @@ class SpillFile:
         return start
 
     def read_into(self, array: np.ndarray, start: int) -> None:
-        data = array.data.cast("B")
-        done = 0
-        with self._descriptor() as descriptor:
-            while done < len(data):
-                if not (count := os.preadv(descriptor, [data[done:]], start + done)):
-                    raise OSError("a temporary file was cut short")
-                done += count
+        with self._file_at(start) as file:
+            if file.readinto(array.data.cast("B")) < array.nbytes:
+                raise OSError("a temporary file was cut short")
 
     @contextmanager
     def another(self) -> Iterator["SpillFile"]:

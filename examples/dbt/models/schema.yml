@@ -5,18 +5,18 @@ models:
     columns:
       - name: arm
         data_tests:
-          - sample_ratio:
+          - duckstat.sample_ratio:
               arguments: {shares: {control: 0.5, treatment: 0.5}, by: [country]}
       - name: spend
         data_tests:
           - not_null
-          - no_iqr_outliers:
+          - duckstat.no_iqr_outliers:
               arguments: {k: 3, by: [country]}
-          - zscore_within:
+          - duckstat.zscore_within:
               arguments: {at_most: 4, by: [country, arm]}
       - name: churn_score
         data_tests:
-          - min_auc:
+          - duckstat.min_auc:
               arguments: {actual: churned, at_least: 0.6, by: [day]}
-          - max_drift:
+          - duckstat.max_drift:
               arguments: {period: day, at_most: 0.35, by: [country]}

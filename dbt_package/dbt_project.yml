@@ -1,0 +1,2 @@
+name: duckstat
+require-dbt-version: ">=1.11.0"
