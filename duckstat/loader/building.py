@@ -65,7 +65,8 @@ def compiled_loader(libpython: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "loader.c").write_text(_definitions(libpython) + (_FOLDER / "loader.c").read_text())
         command = [*_compiler(), "-shared", "-fPIC", "-O1", "-o", "loader.so", "loader.c", "-ldl", "-lpthread"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        without_leftovers = os.environ | {"ZIG_GLOBAL_CACHE_DIR": folder}
+        done = subprocess.run(command, cwd=folder, env=without_leftovers, capture_output=True, text=True, check=False)
         if done.returncode:
             raise UserError(f"{command[0]} could not compile the loader:\n{done.stderr}")
         return Path(folder, "loader.so").read_bytes()

@@ -149,13 +149,11 @@ def test_in_python_a_stray_file_is_not_run(home):
 
 
 def test_every_example_of_the_reference_gives_what_it_does_in_python(home, con, monkeypatch):
-    examples = {
-        name: each.example for name, each in listings.items() if each.is_public and ".functions." in each.module
-    }
-    examples = {name: example for name, example in examples.items() if example}
-    script = "SET threads = 1; SET TimeZone = 'UTC';" + "".join(
-        f"COPY (SELECT COLUMNS(*)::VARCHAR FROM ({example})) TO '{name}.csv';\n" for name, example in examples.items()
-    )
+    script = "SET threads = 1; SET TimeZone = 'UTC';"
+    for name, function in listings.items():
+        if function.is_public and function.example and ".functions." in function.module:
+            *earlier, last = (each.query.strip(" \n;") for each in con.extract_statements(function.example))
+            script += ";".join([*earlier, f"COPY (SELECT COLUMNS(*)::VARCHAR FROM ({last})) TO '{name}.csv';\n"])
     (home / "examples.sql").write_text(script)
     (home / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(home)
