@@ -26,7 +26,8 @@ def _ttest(data: Data, groups: str, by: str) -> Race:
         x, arm = data["x"], data["arm"]
         peers["SciPy"] = lambda: stats.ttest_ind(x[arm == 1], x[arm == 0], equal_var=False).statistic
     target = 1.5 if by == "g" else 1
-    return Race(f"ttest, {groups}", data.sql("ttest(x, arm).statistic", by), peers, {"ClickHouse": target})
+    ours, floor = data.sql("ttest(x, arm).statistic", by), data.sql("sum(x + arm)", by)
+    return Race(f"ttest, {groups}", ours, peers, {"ClickHouse": target}, floor=floor)
 
 
 def _auc(data: Data, groups: str, by: str) -> Race:
@@ -78,7 +79,7 @@ def _r2(data: Data, groups: str, by: str) -> Race:
         "SQL": data.sql("1 - avg((y - x) * (y - x)) / var_pop(y)", by),
         "polars-ds": data.polars_sum(pds.query_r2("y", "x"), by),
     }
-    return Race(f"r2, {groups}", data.sql("r2(y, x)", by), peers, {"SQL": 1.3})
+    return Race(f"r2, {groups}", data.sql("r2(y, x)", by), peers, {"SQL": 1.3}, floor=data.sql("sum(x + y)", by))
 
 
 def races(data: Data) -> Iterator[Race]:

@@ -65,8 +65,9 @@ def _load_into(con: duckdb.DuckDBPyConnection) -> None:
         con.execute("LOAD duckstat FROM duckstat")
     except duckdb.Error as error:
         raise RuntimeError(
-            "This database was opened before duckstat was imported, so it needs duckstat's loader. Run `duckstat "
-            "install` once in a terminal, and try again. Or put `import duckstat` above the first duckdb.connect() or "
-            "duckdb.sql() call. In a running session, close every connection to the database and connect again; for "
-            f"the one behind duckdb.sql(), run duckdb.set_default_connection(duckstat.connect()). DuckDB said: {error}"
+            "This database was opened before duckstat was imported, so it needs duckstat's loader, which did not "
+            f"load: {str(error).splitlines()[0]}\nRun `duckstat install` once in a terminal, if you have not. Or put "
+            "`import duckstat` above the first duckdb.connect() or duckdb.sql() call. In a running session, close "
+            "every connection to the database and connect again; for the one behind duckdb.sql(), run "
+            "duckdb.set_default_connection(duckstat.connect())."
         ) from None

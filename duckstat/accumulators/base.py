@@ -132,7 +132,7 @@ class Part:
 
     @property
     def used(self) -> list[Column]:
-        """Each once, in the order of their indexes."""
+        """The columns that it reads, without repeats. Compiled code relies on the last having the highest index."""
         columns = self.columns + self.weight + (self.inner.used if self.inner else [])
         by_index = {column.index: column for column in columns}
         return [by_index[index] for index in sorted(by_index)]

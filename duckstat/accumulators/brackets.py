@@ -21,13 +21,13 @@ _VALUES_AT_ONCE = 128  # which stay in the cache for each bracket
 _BYTES_AHEAD = 4096
 _REACH = 4.5  # standard deviations of a rank within the sample
 _GOLDEN_RATIO = 0.6180339887498949
-# The values that were copied lie strictly between the bounds. They go to `out`, which has `room` for so many.
+# The values that are kept, and `copied` counts, lie strictly between the bounds. `out` has `room` for so many.
 _TALLY = record("below_low on_low on_high copied out room", "low high")
 
 
 @inlined
 def _copy_within(tally: np.record, values: Address, count: int) -> None:
-    """Count the values below the lower bound, and copy those from it to the upper one."""
+    """Count the values below the lower bound, and copy those from it to the upper one, for `_keep_between`."""
     low = tally.low
     high = tally.high
     below_low = 0

@@ -181,13 +181,18 @@ def _find_all(states: Address, keys: Address, width: int, cell_size: int, count:
 
 
 @inlined
-def _prefetch(address: Address, key: Address, width: int, cell_size: int, is_cell: bool) -> None:
-    """A key's slot or, some time after that, its cell. The processor can then wait for many at once."""
+def _prefetch_slot(address: Address, key: Address, width: int) -> None:
+    """So that the processor waits for many at once."""
+    state = at(address, _STATE)
+    prefetch_address(state.block + _home(state, key, width) * _SLOT_SIZE)
+
+
+@inlined
+def _prefetch_cell(address: Address, key: Address, width: int, cell_size: int) -> None:
+    """Some time after its slot."""
     state = at(address, _STATE)
     if state.block:
-        slot = state.block + _home(state, key, width) * _SLOT_SIZE
-        cells = state.block + state.capacity * _INDEX_BYTES
-        prefetch_address(cells + (at(slot, _SLOT)[0] - 1) * cell_size if is_cell else slot)
+        prefetch_address(_cells(address) + (at(state.block, _SLOT)[_home(state, key, width)] - 1) * cell_size)
 
 
 @inlined
@@ -216,9 +221,9 @@ def _locate(call: Address, part: Any, states: Address, keys: Address, count: int
         return DONE
     if cell_count > _CACHED_CELLS:
         for row in range(count):
-            _prefetch(at(states, WORD)[row], keys + 8 * width * row, width, cell_size, False)
+            _prefetch_slot(at(states, WORD)[row], keys + 8 * width * row, width)
         for row in range(count):
-            _prefetch(at(states, WORD)[row], keys + 8 * width * row, width, cell_size, True)
+            _prefetch_cell(at(states, WORD)[row], keys + 8 * width * row, width, cell_size)
     while True:
         if width == 1:  # the same call, which the compiler unrolls for the usual widths
             complete = _find_all(states, keys, 1, cell_size, count, out)
@@ -328,8 +333,8 @@ def _combine(call: Address, address: Address, source: Address, target: Address) 
     for number in range(count):
         key = _cells(source) + number * cell_size
         if count > _CACHED_CELLS and number + 2 * _AHEAD < count:
-            _prefetch(target, key + 2 * _AHEAD * cell_size, width, cell_size, False)
-            _prefetch(target, key + _AHEAD * cell_size, width, cell_size, True)
+            _prefetch_slot(target, key + 2 * _AHEAD * cell_size, width)
+            _prefetch_cell(target, key + _AHEAD * cell_size, width, cell_size)
         cell = invoke(part.helper, (call, target, key, width, cell_size))
         if not cell or not invoke(
             at(part.inner, PART).combine, (call, part.inner, _state_in(key, width), _state_in(cell, width))

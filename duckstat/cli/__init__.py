@@ -17,7 +17,7 @@ _MORE = """other commands:
   duckstat profile FILE       profile a Parquet, CSV or JSON file, or a folder
   duckstat warm               compile all functions now, and not at their first use
   duckstat install            let DuckDB's own command line and other clients LOAD duckstat
-  duckstat uninstall          remove what that wrote
+  duckstat uninstall          remove the loader and its key
 """
 COMPILING = "duckstat: compiling functions for their first use. `duckstat warm` compiles everything ahead."
 

@@ -8,13 +8,13 @@ import duckdb
 from find_libpython import find_libpython
 
 from duckstat.cli.errors import UserError
-from duckstat.engine.api import capi
+from duckstat.engine.api.capi import RELEASE_OF_PLACES
 from duckstat.engine.api.sqltypes import quote_text
 from duckstat.loader.building import compiled_loader, signed
 
 _NO_LIBPYTHON = (
-    "This Python has no libpython, so only Python programs can load it. For others, install that library, or use a "
-    "Python that has one, such as uv's or conda's, and run `duckstat install` again."
+    "This Python has no libpython, so only Python programs can load duckstat. To use other clients, install libpython, "
+    "or use a Python that has it, such as uv's or conda's. Then run `duckstat install` again."
 )
 
 
@@ -49,10 +49,10 @@ def _remove() -> list[Path]:
 def install() -> None:
     if os.name != "posix":
         raise UserError("the loader cannot be built on Windows. Use duckstat from Python, or through this command.")
-    if duckdb.__version__ != capi.RELEASE_OF_PLACES:
+    if duckdb.__version__ != RELEASE_OF_PLACES:
         raise UserError(
-            f"the loader is for DuckDB {capi.RELEASE_OF_PLACES}, but {duckdb.__version__} is installed. "
-            f"Run: pip install duckdb=={capi.RELEASE_OF_PLACES}"
+            f"the loader is for DuckDB {RELEASE_OF_PLACES}, but {duckdb.__version__} is installed. "
+            f"Run: pip install duckdb=={RELEASE_OF_PLACES}"
         )
     libpython = find_libpython() or ""
     library = compiled_loader(libpython)
@@ -64,11 +64,13 @@ def install() -> None:
         folder = _repository() / release / platform
         folder.mkdir(parents=True)
         (folder / "duckstat.duckdb_extension").write_bytes(loader.contents)
-        prefix, key = quote_text(str(_repository())), quote_text(loader.public_key)
+        prefix = quote_text(str(_repository()))
+        key = quote_text(loader.public_key)
         con.execute(f"CREATE EXTENSION REPOSITORY duckstat WITH PREFIX {prefix} USING PUBLIC KEY {key}")
         con.execute("FORCE INSTALL duckstat FROM duckstat")
     print("Wrote", *_installed(), sep="\n  ")
     print(f"\nIn DuckDB {duckdb.__version__}, run this line, or add it to ~/.duckdbrc:\n  LOAD duckstat FROM duckstat;")
+    print("\nEach function compiles at its first use, for some seconds. `duckstat warm` compiles them all now.")
     if not libpython:
         print(f"\n{_NO_LIBPYTHON}")
 

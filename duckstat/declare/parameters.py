@@ -285,7 +285,7 @@ class TypedNumber(Parameter):
             return Number(self.name).bind(call, argument)
         if argument.type.id == Id.VARCHAR:
             call.add_typed_numbers(self.name, argument, call.values["decimal"])
-            run_without_python(call, unless_it_is=OTHER_TEXT if self.refuses_other_text else 0)
+            run_without_python(call, python_if_bits=OTHER_TEXT if self.refuses_other_text else 0)
         elif argument.type.id != Id.ENUM:
             raise WrongCall(f"{self.name} is {argument.type}, but must be text or a number.")
         return bind_for_arrow(self.name, call, argument)

@@ -140,7 +140,7 @@ def install(version: str) -> None:
     if hasattr(module, "has_duckstat"):  # as after `importlib.reload(duckstat)`
         return
     atexit.register(exiting.end_all_work)
-    if not capi.IS_THE_WHEELS:  # whose databases then serve only duckstat's own needs
+    if not capi.IS_THE_WHEELS:  # another DuckDB has loaded duckstat, so the wheel's databases need no functions
         return
     entry = _entry.address
     encoded_version = version.encode()

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa, utils
 
 import duckstat
 from duckstat.cli.errors import UserError
-from duckstat.engine.api import capi
+from duckstat.engine.api.capi import PLACES, RELEASE_OF_PLACES
 
 _FOLDER = Path(__file__).parent
 _MEBIBYTE = 1 << 20
@@ -47,7 +47,8 @@ def _c_string(text: str) -> str:
 def _definitions(libpython: str) -> str:
     entering = str(_FOLDER / "entering.py")
     sites = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-    run = f"__import__('runpy').run_path({entering!a}, run_name='__loader__', init_globals={{'sites': {sites!a}}} | "
+    fixed = {"sites": sites, "release": RELEASE_OF_PLACES}
+    run = f"__import__('runpy').run_path({entering!a}, run_name='__loader__', init_globals={fixed!a} | "
     texts = {
         "LIBPYTHON": libpython,
         "PYTHON": sys.executable,
@@ -56,7 +57,7 @@ def _definitions(libpython: str) -> str:
         "RUN": run,
     }
     values: dict[str, object] = {name: _c_string(text) for name, text in texts.items()}
-    values |= {"SET_CODE": capi.PLACES["error_info_set_code"], "SET_TEXT": capi.PLACES["error_info_set_text"]}
+    values |= {"SET_CODE": PLACES["error_info_set_code"], "SET_TEXT": PLACES["error_info_set_text"]}
     return "".join(f"#define {name} {value}\n" for name, value in values.items())
 
 
@@ -73,7 +74,7 @@ def compiled_loader(libpython: str) -> bytes:
 
 
 def signed(library: bytes, release: str, platform: str) -> Signed:
-    """As an extension of one release of DuckDB. The key is made for this file, and its private half is dropped."""
+    """As an extension of one release of DuckDB. The key is made for this file, and the private key is never saved."""
     fields = ["", "", "", "C_STRUCT_UNSTABLE", duckstat.__version__, release, platform, "4"]
     contents = library + b"".join(field.encode().ljust(_FIELD_SIZE, b"\0") for field in fields)
     parts = (contents[start : start + _MEBIBYTE] for start in range(0, len(contents), _MEBIBYTE))

@@ -1,12 +1,13 @@
 """What the loader runs at each `LOAD`. It is run by its path, as duckstat may not yet be imported.
 
-The loader gives it these names, of which all but the last are addresses:
+The loader gives it these names:
 
-    given      the input of the extension's entry point
-    table      DuckDB's table of calls
-    presses    how often Ctrl-C was pressed, or 0 if Python was running before and knows that itself
-    message    room for the reason of a failure, and its size
-    sites      folders of packages that an isolated Python would not look in
+    entry_input   the address of what DuckDB passed to the extension's entry point
+    table         the address of DuckDB's table of calls
+    release       the release of DuckDB that the loader was built for
+    presses       the address of the count of Ctrl-C, or 0 if Python was running before and knows that itself
+    message       the address and the size of room for the reason of a failure
+    sites         folders of packages that an isolated Python would not look in
 """
 
 import ctypes
@@ -30,26 +31,26 @@ def _import_own_package() -> None:
         raise
 
 
-def _enter(given: int, table: int, presses: int, sites: list[str]) -> None:
+def _enter(given: SimpleNamespace) -> None:
     if "duckstat" not in sys.modules:
-        for folder in sites if presses else []:
+        for folder in given.sites if given.presses else []:
             site.addsitedir(folder)
-        vars(sys)["duckstat_host"] = SimpleNamespace(table=table, presses=presses)
+        vars(sys)["duckstat_host"] = given
         try:
             _import_own_package()
         finally:
             del vars(sys)["duckstat_host"]
-    importlib.import_module("duckstat.engine.extension").enter_from_loader(given, table)
+    importlib.import_module("duckstat.engine.extension").enter_from_loader(given.entry_input, given.table)
 
 
-def _main(names: SimpleNamespace) -> None:
+def _main(given: SimpleNamespace) -> None:
     try:
-        _enter(names.given, names.table, names.presses, names.sites)
+        _enter(given)
     except BaseException as failure:
         reason = f"duckstat does not start in {sys.executable}: {str(failure) or type(failure).__name__}"
         if isinstance(failure, ModuleNotFoundError):
             reason += ". Install duckstat in that environment, and run `duckstat install` there."
-        address, size = names.message
+        address, size = given.message
         (ctypes.c_char * size).from_address(address).value = reason.encode(errors="replace")[: size - 1]
 
 

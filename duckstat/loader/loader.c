@@ -14,7 +14,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#define AGAIN "Run `duckstat install` again, in an environment that has duckstat."
+#define AGAIN                                                                                                       \
+    "Run `python -m duckstat install` with a Python that has duckstat. To start without duckstat, remove its LOAD " \
+    "line from ~/.duckdbrc."
 #define CALL(type, name) ((type)dlsym(RTLD_DEFAULT, name))
 
 enum { INPUT_INVALID = 2001, MESSAGE_SIZE = 4096 };
@@ -126,9 +128,9 @@ static void start_python(char *message) {
 static void enter(struct input *input, void **table, char *message) {
     char code[sizeof RUN + 200];
 
-    snprintf(code, sizeof code, "%s{'given': %ju, 'table': %ju, 'presses': %ju, 'message': (%ju, %d)})", RUN,
-             (uintmax_t)input, (uintmax_t)table, has_started_python ? (uintmax_t)&presses : 0, (uintmax_t)message,
-             MESSAGE_SIZE);
+    snprintf(code, sizeof code, "%s{'entry_input': %ju, 'table': %ju, 'presses': %ju, 'message': (%ju, %d)})",
+             RUN, (uintmax_t)input, (uintmax_t)table, has_started_python ? (uintmax_t)&presses : 0,
+             (uintmax_t)message, MESSAGE_SIZE);
     if (run_python(code)) {
         snprintf(message, MESSAGE_SIZE, "%s failed. " AGAIN, ENTERING);
     }
@@ -144,7 +146,7 @@ __attribute__((visibility("default"))) void duckstat_init_c_api_v2(struct input 
     }
     pthread_mutex_lock(&loading);
     if (access(ENTERING, R_OK)) {
-        snprintf(message, MESSAGE_SIZE, "duckstat is no longer in the environment of %s. " AGAIN, PYTHON);
+        snprintf(message, MESSAGE_SIZE, "%s is gone, with duckstat or its whole environment. " AGAIN, ENTERING);
     } else if ((starts_python = !python_is_running())) {
         start_python(message);
     }

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 _ROUNDING = 4 * np.finfo(float).eps
-_POWERS_OF_TEN = np.array([float(10**places) for places in range(23)])  # all that a DOUBLE holds exactly
+POWERS_OF_TEN = np.array([float(10**places) for places in range(23)])  # all that a DOUBLE holds exactly
 
 
 def complement(share: float) -> float:
@@ -21,7 +21,7 @@ def snapped(values: np.ndarray, step: float) -> np.ndarray:
 
 def as_typed(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Values computed from numbers of these sizes. One that misses a short decimal by rounding is moved onto it."""
-    places = np.fmin(np.fmax(12 - np.floor(np.log10(sizes)), 0), len(_POWERS_OF_TEN) - 1)
-    power = _POWERS_OF_TEN[places.astype(np.int64)]
+    places = np.fmin(np.fmax(12 - np.floor(np.log10(sizes)), 0), len(POWERS_OF_TEN) - 1)
+    power = POWERS_OF_TEN[places.astype(np.int64)]
     short = np.round(values * power) / power
     return np.where((np.abs(values - short) <= _ROUNDING * sizes) & (sizes < 1e12), short, values)

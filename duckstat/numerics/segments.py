@@ -112,7 +112,7 @@ class Segments:
         return order[np.argsort(owners, kind="stable")]
 
     def numbered(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whole numbers from 0 as their places among those of their own group, and how many each group has."""
+        """Renumber each group's codes from 0. Also returns how many distinct codes each group has."""
         width = codes.max(initial=0) + 1
         distinct, which = numbered(self.owners * width + codes)
         counts = np.bincount(distinct // width, minlength=len(self))

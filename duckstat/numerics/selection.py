@@ -14,7 +14,8 @@ def _move_ahead(values: np.ndarray, start: int, stop: int, pivot: float, with_ti
         value = values[row]
         values[row] = values[start]
         values[start] = value
-        start += not value > pivot if with_ties else value < pivot
+        goes_ahead = not value > pivot if with_ties else value < pivot
+        start += goes_ahead
     return start
 
 

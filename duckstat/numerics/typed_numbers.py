@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from duckstat.numerics.arrow_arrays import flags, text_array
 from duckstat.numerics.characters import after_spaces, character_at, is_currency, is_digit, is_gap, word_of
+from duckstat.numerics.decimals import POWERS_OF_TEN
 from duckstat.runtime.intrinsics import bits, from_bits, string_to_double
 from duckstat.runtime.jit import compiled, inlined
 
@@ -24,10 +25,9 @@ _MOST_DIGITS = 800  # more cannot change a double, except by not being 0
 _MARKS = text_array(MISSING_MARKS)
 _MARK_WORDS = tuple(int.from_bytes(each.encode(), "big") for each in MISSING_MARKS)
 _INFINITIES = tuple(int.from_bytes(each, "big") for each in (b"inf", b"infinity"))
-_EXACT_POWERS = tuple(float(10**power) for power in range(23))
 _ZERO, _PLUS, _HYPHEN, _MINUS, _OPEN, _CLOSE, _PERCENT, _POINT, _COMMA, _SPACE = map(ord, "0+-−()%., ")
 _APOSTROPHE, _CURLY_APOSTROPHE, _SMALL_E, _LARGE_E = map(ord, "'’eE")
-_FAILED = -1  # in place of a place
+_FAILED = -1  # returned instead of a position
 
 
 class Numbers(NamedTuple):
@@ -127,8 +127,8 @@ def _nearest_double(text: np.ndarray, start: int, stop: int, exponent: int, room
             exponent += 1
     if not count:
         return 0.0
-    if count <= 15 and abs(exponent) < len(_EXACT_POWERS):  # both are exact, so this rounds once
-        return whole * _EXACT_POWERS[exponent] if exponent >= 0 else whole / _EXACT_POWERS[-exponent]
+    if count <= 15 and abs(exponent) < len(POWERS_OF_TEN):  # both are exact, so this rounds once
+        return whole * POWERS_OF_TEN[exponent] if exponent >= 0 else whole / POWERS_OF_TEN[-exponent]
     room[count] = _SMALL_E
     room[count + 1] = _HYPHEN if exponent < 0 else _PLUS
     size = min(abs(exponent), 9999)
@@ -141,7 +141,7 @@ def _nearest_double(text: np.ndarray, start: int, stop: int, exponent: int, room
 
 @inlined
 def _number(text: np.ndarray, decimal: int, room: np.ndarray) -> float:
-    """NaN if it is none."""
+    """NaN if the text is not a number."""
     sign, has_currency, start = _prefix(text)
     stop = _after_whole_part(text, start, decimal)
     if stop == _FAILED:
@@ -174,9 +174,9 @@ def parse_number(text: np.ndarray, decimal: int, room: np.ndarray) -> float:
         return value
     if word_of(text, 0) in _MARK_WORDS:
         return np.nan
-    sign = character_at(text, 0)[0]
-    if word_of(text, int(sign in (_PLUS, _HYPHEN))) in _INFINITIES:
-        return -np.inf if sign == _HYPHEN else np.inf
+    sign, place = _sign_at(text, after_spaces(text, 0))
+    if sign != _OPEN and word_of(text, place) in _INFINITIES:
+        return np.inf if sign in (0, _PLUS) else -np.inf
     return from_bits(OTHER_TEXT)
 
 

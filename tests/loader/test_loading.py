@@ -15,7 +15,7 @@ import pytest
 from duckstat.cli import installing, main
 from duckstat.engine.catalog import listings
 from duckstat.loader import building
-from tests.support import OFFLINE, ROOT, run_python
+from tests.support import OFFLINE, ROOT, assert_close, run_python
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the loader is not built on Windows")
 DUCKDB = Path(duckdb_cli.__file__).with_name("duckdb")
@@ -120,6 +120,19 @@ def test_another_release_of_duckdb_is_an_error(empty_home, monkeypatch, capsys):
     assert "pip install duckdb==2.0.1" in capsys.readouterr().err
 
 
+def test_a_loader_of_another_release_is_refused(empty_home, monkeypatch):
+    monkeypatch.setattr(building, "RELEASE_OF_PLACES", "2.0.0")
+    installing.install()
+    status, _, errors = run(empty_home, R2)
+    assert (status, "and not into 2.0.0. Run `duckstat install` again" in errors) == (1, True), errors
+
+
+def test_another_folder_of_extensions_needs_an_install(home):
+    steps = f"SET extension_directory = 'own'; INSTALL duckstat FROM duckstat; {LOAD} {R2}"
+    done = subprocess.run([DUCKDB, "-csv", "-noheader", "-c", steps], cwd=home, capture_output=True, text=True)
+    assert done.stdout.endswith("1.0\n"), done.stderr
+
+
 def test_without_a_compiler_the_extra_is_named(empty_home, monkeypatch, capsys):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(building.importlib.util, "find_spec", lambda name: None)
@@ -148,6 +161,12 @@ def test_in_python_a_stray_file_is_not_run(home):
     assert (result.stdout, result.stderr) == ("[(1.0,)]\n", "")
 
 
+def words_and_numbers(text):
+    """The last digits of a number may depend on how many threads BLAS has."""
+    parts = re.split(r"(-?\d+\.\d+(?:e[-+]\d+)?)", text)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
 def test_every_example_of_the_reference_gives_what_it_does_in_python(home, con, monkeypatch):
     script = "SET threads = 1; SET TimeZone = 'UTC';"
     for name, function in listings.items():
@@ -165,7 +184,8 @@ def test_every_example_of_the_reference_gives_what_it_does_in_python(home, con, 
     done = subprocess.run(command, env={"HOME": str(home)}, capture_output=True, text=True, timeout=900)
     assert (done.returncode, done.stderr) == (0, "")
     assert len(in_python) > 200
-    assert {path.name: path.read_text() for path in home.glob("*.csv")} == in_python
+    for name, expected in in_python.items():
+        assert_close(words_and_numbers((home / name).read_text()), words_and_numbers(expected), 1e-7, 1e-12, name)
 
 
 def test_threads_spilling_and_the_memory_limit(home):
@@ -178,9 +198,13 @@ def test_threads_spilling_and_the_memory_limit(home):
     assert "does not fit in memory_limit" in errors
 
 
-def test_ctrl_c_ends_a_long_fit_and_the_exit_is_clean(home):
-    fit = "SELECT random_forest(sin(i), {{x: hash(i) % 9999, y: i}}, n_estimators := {}).n FROM range({}) t(i);"
-    process = start(home, f"{fit.format(2, 50)} COPY (SELECT 1) TO 'ready.csv'; {fit.format(5000, 200_000)}")
+FOREST = "random_forest(sin(i), {{x: hash(i) % 9999, y: i}}, n_estimators := {}).n"
+
+
+@pytest.mark.parametrize("rows", ["range(200000) t(i)", "range(2000000) t(i) GROUP BY i % 3000"])
+def test_one_ctrl_c_ends_a_long_fit_and_the_exit_is_clean(home, rows):
+    first = f"SET threads = 4; SELECT {FOREST.format(2)} FROM range(50) t(i); COPY (SELECT 1) TO 'ready.csv'"
+    process = start(home, f"{first}; SELECT sum(n) FROM (SELECT {FOREST.format(5000)} AS n FROM {rows})")
     while not (home / "ready.csv").exists() and process.poll() is None:
         time.sleep(0.05)
     time.sleep(1)

@@ -97,6 +97,11 @@ def addresses_in(table: int) -> dict[str, int]:
 
 
 host = getattr(sys, "duckstat_host", None)  # which loader/entering.py sets while it imports duckstat
+if host and host.release != RELEASE_OF_PLACES:
+    raise ImportError(
+        f"this duckstat can be loaded into DuckDB {RELEASE_OF_PLACES}, and not into {host.release}. "
+        "Run `duckstat install` again, and use a client of that release."
+    )
 _of_wheel = {name: _in_wheel(name) for name in SIGNATURES}
 addresses = addresses_in(host.table) if host else _of_wheel
 IS_THE_WHEELS = addresses == _of_wheel

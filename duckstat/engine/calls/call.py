@@ -157,7 +157,7 @@ class Call:
         self._arrays: list[np.ndarray] = []
         self.record = np.zeros((), heap.CALL)
         self.address = self.record.ctypes.data
-        self.record["shelves"] = self.hold(np.zeros(heap.SHELVES, heap.SHELF))
+        self.record["block_lists"] = self.hold(np.zeros(heap.LIST_COUNT, heap.BLOCK_LIST))
         self.record["budget"] = memory.needed.address
         self.record["disk_budget"] = memory.disk.address
         self.record["update_used_memory"] = UPDATE_USED_MEMORY

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from duckstat.engine.api import capi
 from duckstat.engine.api.client import Client
@@ -99,19 +100,23 @@ class Watch:
         self._thread = threading.get_ident()
         self._heeds_ctrl_c = _ctrl_c.is_meant_for_this_thread()
         self._presses = _ctrl_c.presses()
+        self._stops = 0
 
-    def _has_new_press(self) -> bool:
+    def _note_presses(self) -> None:
         before = self._presses
         self._presses = _ctrl_c.presses()
-        return self._heeds_ctrl_c and self._presses > before
+        self._stops += self._heeds_ctrl_c and self._presses > before
 
-    def _check(self) -> None:
-        if time.monotonic() < self._last_check + _SECONDS_BETWEEN_CHECKS:
-            return
-        if self._has_new_press() or self._client.is_interrupted() or gate.is_shut():
+    def _check(self, stops_before: int) -> None:
+        """One thread sees a press, and that stops all that were at work by then."""
+        if time.monotonic() >= self._last_check + _SECONDS_BETWEEN_CHECKS:
+            self._note_presses()
+            if self._client.is_interrupted() or gate.is_shut():
+                raise Interrupted
+            self._at_each_check()
+            self._last_check = time.monotonic()
+        if self._stops > stops_before:
             raise Interrupted
-        self._at_each_check()
-        self._last_check = time.monotonic()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -119,9 +124,9 @@ class Watch:
         if time.monotonic() > self._last_check + _SECONDS_IDLE:
             self._presses = _ctrl_c.presses()
         try:
-            with checking_with(self._check):
-                self._check()
+            with checking_with(check := partial(self._check, self._stops)):
+                check()
                 yield
-                self._check()
+                check()
         finally:
             _last_active[self._thread] = time.monotonic()

@@ -137,7 +137,7 @@ def _write_results(address: Address, error: Address) -> None:
     batch = at(address, _BATCH)
     owner = at(batch.call, CALL)
     last_column = at(batch.columns, WORD)[max(owner.column_count - 1, 0)]
-    if not owner.skips_python or (owner.unless_it_is and _has_word(last_column, batch.size, owner.unless_it_is)):
+    if not owner.skips_python or (owner.python_if_bits and _has_word(last_column, batch.size, owner.python_if_bits)):
         enter_python(EXECUTE, address, 0, 0, error)
     elif not batch.fit_cache:
         _write_numbers(batch.result, owner.result_item_size, last_column, batch.size)
@@ -205,13 +205,13 @@ def _bind(info: Handle, result: Handle, context: Handle, error: Address) -> None
 CALLBACKS = {"bind": _bind, "exec": _start}
 
 
-def run_without_python(call: Call, unless_it_is: int = 0) -> None:
+def run_without_python(call: Call, python_if_bits: int = 0) -> None:
     """Make the output of the call's fit, or else its last column, its result: a DOUBLE, BOOLEAN or INTEGER.
 
-    A batch in which that column has a value with the bits `unless_it_is` still goes to Python.
+    A batch in which that column has a value with the bits `python_if_bits` still goes to Python.
     """
     call.record["skips_python"] = True
-    call.record["unless_it_is"] = unless_it_is
+    call.record["python_if_bits"] = python_if_bits
     call.record["result_item_size"] = call.result_type.layout.itemsize
 
 

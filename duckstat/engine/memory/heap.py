@@ -28,23 +28,23 @@ from duckstat.runtime.jit import Kernel, inlined
 CALL = record(
     "released "  # set once DuckDB has let go of the call
     "run_batch "  # a kernel that is slow to compile, and so is left until a query needs it
-    "shelves budget "
+    "block_lists budget "
     "update_used_memory buffer_pool "  # see budgets.py
     "may_spill spill_lock spill_users spill_file spill_size disk_budget "  # see spilling.py
     "last_checkpoint "  # see columns.py
     "label_lock labels label_count frees_labels live_states "  # see labels.py
     "get_argument columns column_count "  # see columns.py
     "parts part_count state_size boxed takes_states "  # see aggregates.py
-    "skips_python unless_it_is result_item_size "  # see scalars.py
+    "skips_python python_if_bits result_item_size "  # see scalars.py
     "fit_argument fit_fingerprints fit_caches fit_cache_count find_fits apply_fits"  # see scalars.py
 )
 _RELEASED = CALL.fields["released"][1]  # type: ignore[index]
 # A list of blocks, with the bytes that it has drawn and not yet used. It fills two cache lines.
-SHELF = np.dtype({"names": ["lock", "blocks", "credit"], "formats": [WORD] * 3, "itemsize": 128, "aligned": True})
-SHELVES = 31
-_SHELF_SIZE = SHELF.itemsize
+BLOCK_LIST = np.dtype({"names": ["lock", "first", "credit"], "formats": [WORD] * 3, "itemsize": 128, "aligned": True})
+LIST_COUNT = 31
+_LIST_SIZE = BLOCK_LIST.itemsize
 _CREDIT = 4096
-_BLOCK = record("previous next size shelf")
+_BLOCK = record("previous next size list")
 _HEADER = _BLOCK.itemsize
 _MALLOC_OVERHEAD = 8
 
@@ -71,30 +71,30 @@ def unlock(address: Address) -> None:
 
 
 @inlined
-def _own_shelf(call: Address) -> Address:
-    """A thread is told by where its stack lies."""
-    return at(call, CALL).shelves + (stack() >> 19) % SHELVES * _SHELF_SIZE
+def _list_of_thread(call: Address) -> Address:
+    """The address of its stack identifies a thread."""
+    return at(call, CALL).block_lists + (stack() >> 19) % LIST_COUNT * _LIST_SIZE
 
 
 @inlined
-def _pay(budget: Address, shelf: Any, charge: int) -> bool:
-    lacking = charge - shelf.credit
+def _pay(budget: Address, own: Any, charge: int) -> bool:
+    lacking = charge - own.credit
     if lacking <= 0:
-        shelf.credit -= charge
+        own.credit -= charge
     elif draw(budget, lacking + _CREDIT):
-        shelf.credit = _CREDIT
+        own.credit = _CREDIT
     else:
         return False
     return True
 
 
 @inlined
-def _pay_back(budget: Address, shelf: Any, charge: int) -> None:
-    shelf.credit += charge
-    if shelf.credit > 2 * _CREDIT or not shelf.blocks:
-        kept = _CREDIT if shelf.blocks else 0
-        give_back(budget, shelf.credit - kept)
-        shelf.credit = kept
+def _pay_back(budget: Address, own: Any, charge: int) -> None:
+    own.credit += charge
+    if own.credit > 2 * _CREDIT or not own.first:
+        kept = _CREDIT if own.first else 0
+        give_back(budget, own.credit - kept)
+        own.credit = kept
 
 
 @inlined
@@ -106,16 +106,16 @@ def allocate(call: Address, size: int) -> Address:
     block = at(address, _BLOCK)
     block.previous = 0
     block.size = size + _HEADER + _MALLOC_OVERHEAD
-    block.shelf = _own_shelf(call)
-    shelf = at(block.shelf, SHELF)
-    lock(block.shelf)
-    is_paid = _pay(at(call, CALL).budget, shelf, block.size)
+    block.list = _list_of_thread(call)
+    own = at(block.list, BLOCK_LIST)
+    lock(block.list)
+    is_paid = _pay(at(call, CALL).budget, own, block.size)
     if is_paid:
-        block.next = shelf.blocks
+        block.next = own.first
         if block.next:
             at(block.next, _BLOCK).previous = address
-        shelf.blocks = address
-    unlock(block.shelf)
+        own.first = address
+    unlock(block.list)
     if not is_paid:
         free(address)
     return address + _HEADER if is_paid else 0
@@ -124,25 +124,25 @@ def allocate(call: Address, size: int) -> Address:
 @inlined
 def deallocate(call: Address, address: Address) -> None:
     block = at(address - _HEADER, _BLOCK)
-    shelf = at(block.shelf, SHELF)
-    lock(block.shelf)
+    own = at(block.list, BLOCK_LIST)
+    lock(block.list)
     if block.previous:
         at(block.previous, _BLOCK).next = block.next
     else:
-        shelf.blocks = block.next
+        own.first = block.next
     if block.next:
         at(block.next, _BLOCK).previous = block.previous
-    _pay_back(at(call, CALL).budget, shelf, block.size)
-    unlock(block.shelf)
+    _pay_back(at(call, CALL).budget, own, block.size)
+    unlock(block.list)
     free(address - _HEADER)
 
 
 @inlined
 def deallocate_all(call: Address) -> None:
-    for number in range(SHELVES):
-        shelf = at(at(call, CALL).shelves + number * _SHELF_SIZE, SHELF)
-        while shelf.blocks:
-            deallocate(call, shelf.blocks + _HEADER)
+    for number in range(LIST_COUNT):
+        own = at(at(call, CALL).block_lists + number * _LIST_SIZE, BLOCK_LIST)
+        while own.first:
+            deallocate(call, own.first + _HEADER)
 
 
 @inlined

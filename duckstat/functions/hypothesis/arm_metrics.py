@@ -119,7 +119,7 @@ def refuse_units_in_two_arms(arms: Sides[IdCells], group_of_pair: np.ndarray) ->
     in_first_pair = (np.diff(group_of_pair, prepend=-1) > 0)[a.group]
     units = np.concatenate([a.ids[in_first_pair], b.ids])
     in_order = np.sort(units)
-    is_suspect = np.isin(units, in_order[1:][in_order[1:] == in_order[:-1]])  # it may be in two groups instead
+    is_suspect = np.isin(units, in_order[1:][in_order[1:] == in_order[:-1]])  # which is fine in different groups
     groups = group_of_pair[np.concatenate([a.group[in_first_pair], b.group])[is_suspect]]
     suspects = Factor.of(a.column, units[is_suspect])
     group_count = groups.max(initial=0) + 1

@@ -34,7 +34,7 @@ from duckstat.declare import (
 from duckstat.declare.extending import Id, arrays
 from duckstat.declare.options import SharesOf
 from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
-from duckstat.functions.hypothesis.two_by_two import fisher_test_of_four
+from duckstat.functions.hypothesis.two_by_two import fisher_test_2x2
 from duckstat.numerics.inference import bounded, chi2_result, if_positive, ratio, tail_share
 from duckstat.numerics.libraries import special
 from duckstat.numerics.segments import Segments
@@ -208,7 +208,7 @@ def fisher_exact(cells: Cells[np.ndarray], alternative: str, confidence: float) 
     tables[cells.group[own], 2 * rows[own] + columns[own]] = cells.states[own]
     found = np.full((len(groups), 5), np.nan)
     for group in interruptible(np.flatnonzero(is_two_by_two)):
-        fisher_test_of_four(tables[group], tail, found[group])
+        fisher_test_2x2(tables[group], tail, found[group])
     less, greater, two_sided, low, high = found.T
     p = {"less": less, "greater": greater, "two-sided": two_sided}[alternative]
     a, b, c, d = tables.T

@@ -7,8 +7,8 @@ import numpy as np
 from duckstat.declare import compiled, inlined
 
 _TIES = 1e-10  # tables whose chances are this close are as probable as each other
-_OBSERVED = 1e-160  # the weight of the observed table, which leaves room for far likelier ones
-_HOPELESS = 1e170  # beside such a weight, the observed table's chance is below any double
+_OWN_WEIGHT = 1e-160  # the weight of the observed table, which leaves room for far likelier ones
+_LARGEST_WEIGHT = 1e170  # beside such a weight, the observed table's chance is below any double
 _NEGLIGIBLE = 1e-20
 _LARGEST_LOG_ODDS = 150.0
 
@@ -23,15 +23,15 @@ class _Side(NamedTuple):
 
 @inlined
 def _above(a: float, b: float, c: float, d: float, odds_ratio: float) -> _Side:
-    weight = _OBSERVED
+    weight = _OWN_WEIGHT
     total = no_likelier = moment = 0.0
     for step in range(1, int(min(b, c)) + 1):
         weight *= odds_ratio * (b - step + 1) * (c - step + 1) / ((a + step) * (d + step))
         total += weight
         moment += weight * step
-        if weight <= _OBSERVED * (1 + _TIES):
+        if weight <= _OWN_WEIGHT * (1 + _TIES):
             no_likelier += weight
-        if not _OBSERVED * _NEGLIGIBLE < weight < _HOPELESS:
+        if not _OWN_WEIGHT * _NEGLIGIBLE < weight < _LARGEST_WEIGHT:
             break
     return _Side(total, no_likelier, moment)
 
@@ -50,7 +50,7 @@ def _lowest_odds_ratio(a: float, b: float, c: float, d: float, tail: float) -> f
     for _ in range(200):
         above = _above(a, b, c, d, np.exp(log_ratio))
         below = _above(b, a, d, c, np.exp(-log_ratio))
-        at_least = _OBSERVED + above.total
+        at_least = _OWN_WEIGHT + above.total
         excess = np.log(at_least) - np.log(below.total) - np.log(tail / (1 - tail))
         step = excess / (above.moment / at_least + below.moment / below.total)
         if abs(step) < 1e-11:
@@ -64,14 +64,14 @@ def _lowest_odds_ratio(a: float, b: float, c: float, d: float, tail: float) -> f
 
 
 @compiled
-def fisher_test_of_four(counts: np.ndarray, tail: float, out: np.ndarray) -> None:
+def fisher_test_2x2(counts: np.ndarray, tail: float, out: np.ndarray) -> None:
     """Write the p-values for 'less', 'greater' and 'two-sided', and the ends of the odds ratio's interval."""
     a, b, c, d = counts
     above = _above(a, b, c, d, 1.0)
     below = _above(b, a, d, c, 1.0)
-    total = below.total + _OBSERVED + above.total
-    out[0] = (below.total + _OBSERVED) / total
-    out[1] = (_OBSERVED + above.total) / total
-    out[2] = min((below.no_likelier + _OBSERVED + above.no_likelier) / total, 1.0)
+    total = below.total + _OWN_WEIGHT + above.total
+    out[0] = (below.total + _OWN_WEIGHT) / total
+    out[1] = (_OWN_WEIGHT + above.total) / total
+    out[2] = min((below.no_likelier + _OWN_WEIGHT + above.no_likelier) / total, 1.0)
     out[3] = _lowest_odds_ratio(a, b, c, d, tail)
     out[4] = 1 / _lowest_odds_ratio(c, d, a, b, tail)

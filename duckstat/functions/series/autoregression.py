@@ -4,9 +4,9 @@ import numpy as np
 
 from duckstat.declare import check_interrupt, compiled, inlined
 from duckstat.functions.series.background import robust_sd
-from duckstat.functions.series.regressing import least_squares, unexplained
 from duckstat.functions.series.rolling import Trials
 from duckstat.functions.series.timelines import Season
+from duckstat.numerics.regressing import least_squares, unexplained
 
 _MOST_ROWS = 4000
 _HUBER = 1.0  # standard deviations

@@ -23,7 +23,6 @@ from duckstat.declare import (
     interruptible,
     whole_numbers,
 )
-from duckstat.functions.series.regressing import dot
 from duckstat.functions.series.steps import (
     SERIES,
     TIME,
@@ -33,8 +32,10 @@ from duckstat.functions.series.steps import (
     each_usable,
     is_constant,
     tables,
+    unit_of,
 )
 from duckstat.numerics.libraries import scipy
+from duckstat.numerics.minimizing import dot
 
 LAGS = Constant("lags", None, domain=whole_numbers(1, 10_000), doc="By default 10·log10(n), or two seasons if more.")
 TREND = Flag("trend", False, doc="Whether the series may be stationary about a line, rather than about a level.")
@@ -46,13 +47,8 @@ _LONG = 20_000  # rows, from which a series is worth a thread
 
 
 @compiled
-def _center(y: np.ndarray, out: np.ndarray) -> None:
-    """In a unit near the largest size, and with the gaps kept."""
-    largest = 0.0
-    for value in y:
-        if abs(value) > largest:
-            largest = abs(value)
-    unit = 2.0 ** math.frexp(largest)[1]
+def _center(y: np.ndarray, unit: float, out: np.ndarray) -> None:
+    """In that unit, and with the gaps kept."""
     origin = 0.0 if np.isnan(y[0]) else y[0] / unit
     total = 0.0
     count = 0
@@ -67,7 +63,7 @@ def _center(y: np.ndarray, out: np.ndarray) -> None:
 
 def _centered(y: np.ndarray) -> np.ndarray:
     centered = np.empty(len(y))
-    _center(np.ascontiguousarray(y), centered)
+    _center(np.ascontiguousarray(y), unit_of(y), centered)
     return centered
 
 
@@ -187,8 +183,9 @@ def _add_to_triangle(triangle: np.ndarray, y: np.ndarray, lags: int, start: int,
     columns = np.empty((size, stop - start))
     count = 0
     for at in range(start, stop):
-        columns[level - 1, count] = at / len(y)
         columns[0, count] = 1
+        if level == 2:
+            columns[1, count] = at / len(y)
         columns[level, count] = y[at]
         for lag in range(1, lags + 1):
             columns[level + lag, count] = y[at + 1 - lag] - y[at - lag]

@@ -31,7 +31,7 @@ _MEND = "Round the times, as with date_trunc or time_bucket, and aggregate y for
 class Grid:
     clock: Clock
     places: np.ndarray  # of each of the rows, from 0
-    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))  # all that have a step of their own
+    rows: np.ndarray | slice = field(default_factory=lambda: slice(None))  # those kept: of a repeated hour, the later
 
 
 class _OffGrid(Exception):
@@ -42,7 +42,7 @@ class _OffGrid(Exception):
 def _even_step(counts: np.ndarray, hour: int) -> int:
     """The greatest divisor of the differences, unless that would hide a time that is off the grid of the others.
 
-    A sparse series may have steps of whole hours, or of some five minutes if many of its rows need those.
+    A sparse series may have steps of whole hours, or of a multiple of five minutes if many of its rows need those.
     """
     differences = counts[1:] - counts[:-1]
     if not np.count_nonzero(differences != differences[0]):
@@ -55,7 +55,8 @@ def _even_step(counts: np.ndarray, hour: int) -> int:
         return step
     remainders = counts % usual
     is_off = remainders != np.sort(remainders)[len(counts) // 2]
-    if 12 * step % hour == 0 and len(counts) >= 20 and (usual == step or is_off.mean() > 0.3):
+    five_minutes = max(hour // 12, 1)
+    if step % five_minutes == 0 and len(counts) >= 20 and (usual == step or is_off.mean() > 0.3):
         return step
     raise _OffGrid(int(is_off.argmax() if is_off.any() else differences.argmax()))
 
@@ -75,7 +76,7 @@ def _refuse_nearly_even(places: np.ndarray) -> None:
 
 
 def _grid(clock: Clock, counts: np.ndarray, hour: int = 1) -> Grid:
-    """`hour` is one in the unit of the counts, or 1 if they count days or more."""
+    """`hour` is the number of counts in an hour. It is 1 for days, months and whole numbers, which may be sparse."""
     step = _even_step(counts, hour)
     places = (counts - counts[0]) // step
     if hour == 1 and places[-1] >= len(places):

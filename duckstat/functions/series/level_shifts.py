@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duckstat.declare import check_interrupt, compiled, inlined
-from duckstat.functions.series.regressing import dot, least_squares, orthonormalize, unexplained
+from duckstat.numerics.minimizing import dot
+from duckstat.numerics.regressing import least_squares, orthonormalize, unexplained
 
 SHORTEST_LEVEL = 5  # values
 _MOST_STEPS = 100
@@ -81,8 +82,8 @@ def _fitted(y: np.ndarray, trend: np.ndarray, starts: list[int]) -> Shifts:
     weights = np.zeros(2)
     squares = max(_fit(y, trend, np.array(starts, np.int64), weights), 1e-18 * count)
     price = 7.5 + 1.1 * math.log(count) + 45 / count
-    prices = len(starts) + 1 / 3 if starts else 0  # the first step pays a third more, which keeps noise quiet
-    cost = (count - 2) * math.log(squares) + price * prices + _PRICE_OF_A_DEGREE * len(trend)
+    steps_charged = len(starts) + 1 / 3 if starts else 0  # the first step pays a third more, which keeps noise quiet
+    cost = (count - 2) * math.log(squares) + price * steps_charged + _PRICE_OF_A_DEGREE * len(trend)
     return Shifts(sorted(starts), trend, weights, cost)
 
 
@@ -100,7 +101,7 @@ def _products_with_steps(whitened: np.ndarray, weights: np.ndarray, out: np.ndar
 
 @compiled
 def _best_start(y: np.ndarray, trend: np.ndarray, starts: np.ndarray, weights: np.ndarray) -> int:
-    """Of the step that would take the most from the squares of errors with these weights. 0 if none is possible."""
+    """The row at which a new step would most reduce the squared errors under these weights, or 0 if there is none."""
     columns = _whitened(_columns(y, trend, starts), weights)
     orthonormalize(columns)
     products = np.zeros(len(y))

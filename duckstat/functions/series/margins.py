@@ -9,7 +9,7 @@ from duckstat.numerics.selection import quantile
 _MOST_BINS = 24  # parts of the season, each with its own spread
 _PRIOR = 0.3  # the weight of the common spread in a bin, beside that of its own errors
 _GROWTH = 0.3  # the power of the distance by which a spread grows, past the steps that were tried
-_HINDSIGHT = 1.1  # times wider than past errors, since the methods were fitted and chosen on those
+_HINDSIGHT = 1.1  # margins are widened by this factor, since the methods were fitted and chosen on the same errors
 
 
 @compiled

@@ -63,7 +63,7 @@ def _sums(keys: np.ndarray, is_part: np.ndarray) -> "scipy.sparse.csr_array":
     return scipy.sparse.csr_array((np.ones(len(places[0])), places), shape=(len(keys), len(parts)))
 
 
-def _finest(keys: np.ndarray) -> tuple[np.ndarray, "scipy.sparse.csr_array"]:
+def _finest(keys: np.ndarray, texts: pa.Array) -> tuple[np.ndarray, "scipy.sparse.csr_array"]:
     """Which series have no others within them, and the `_sums` of those. A branch of a hierarchy may end early."""
     depths = np.count_nonzero(keys, axis=1)
     is_part = depths == np.count_nonzero(keys.any(axis=0))
@@ -77,7 +77,10 @@ def _finest(keys: np.ndarray) -> tuple[np.ndarray, "scipy.sparse.csr_array"]:
         patterns = distinct_rows((keys > 0).astype(np.int64))[0]
         shared = patterns @ patterns.T
         if (shared < np.minimum.outer(shared.diagonal(), shared.diagonal())).any():  # as in a CUBE
-            raise WrongCall("a total has no row with all the keys within it. Add those rows, even with NULL.")
+            raise WrongCall(
+                f"the total {spell(texts[int(is_empty.argmax())])} has no row with all the keys within it. Add those "
+                "rows, even with a NULL estimate."
+            )
         is_part |= is_empty & (depths == depths[is_empty].max())
 
 
@@ -114,8 +117,8 @@ def _nearest(
     return np.maximum(moved, lowest)
 
 
-def _reconciled(estimates: np.ndarray, variances: np.ndarray | None, keys: np.ndarray) -> np.ndarray:
-    is_part, sums = _finest(keys)
+def _reconciled(estimates: np.ndarray, variances: np.ndarray | None, keys: np.ndarray, texts: pa.Array) -> np.ndarray:
+    is_part, sums = _finest(keys, texts)
     sizes = sums.sum(axis=1)
     variances = np.maximum(sizes, 1) if variances is None else variances
     is_known = ~np.isnan(estimates + variances)
@@ -154,7 +157,7 @@ def duckstat_reconcile_fit(
         rows = slice(starts[group], starts[group + 1])
         _refuse_repeats(codes[rows], texts[rows])
         variances = samples.values_of(variance[0])[rows] if variance else None
-        found[rows] = _reconciled(samples.values_of(estimate[0])[rows], variances, codes[rows])
+        found[rows] = _reconciled(samples.values_of(estimate[0])[rows], variances, codes[rows], texts[rows])
     return {"keys": Lists(samples.n, texts), "estimates": Lists(samples.n, found)}
 
 

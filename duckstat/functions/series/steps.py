@@ -79,11 +79,11 @@ def steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps:
             times[is_known],
         )
     grid = grids.of(times)
-    if grid.places[-1] + 1 == np.count_nonzero(is_known) == len(times):  # nothing is missing, as is usual
-        return Steps(np.ascontiguousarray(values[0]), values[1:], grid.clock, grid.places, times)
     times = times[grid.rows]
     values = values[:, grid.rows]
     is_known = is_known[grid.rows]
+    if grid.places[-1] + 1 == np.count_nonzero(is_known) == len(times):  # nothing is missing, as is usual
+        return Steps(np.ascontiguousarray(values[0]), values[1:], grid.clock, grid.places, times)
     places = grid.places - grid.places[is_known.argmax()]
     length = places[is_known][-1] + 1
     is_kept = is_known | (places >= length)
@@ -139,7 +139,8 @@ def _without_skipped_times(table: Fields | None) -> Fields | None:
     """A step that a change of clocks skips has the time of a later one."""
     if table is None or "time" not in table or (table["time"][1:] > table["time"][:-1]).all():
         return table
-    return {name: column[is_before_the_rest(table["time"])] for name, column in table.items()}
+    is_kept = is_before_the_rest(table["time"])
+    return {name: column[is_kept] for name, column in table.items()}
 
 
 def tables(results: Sequence[Fields | None], in_time_type: Callable[[np.ndarray], object] | None = None) -> Lists:

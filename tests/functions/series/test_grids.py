@@ -231,3 +231,10 @@ def test_night_hours_keep_to_the_wall_clock(con, start, stop, kept, expected):
     found = next_times(con, f"{days(start, stop, '1 HOUR', 'TIMESTAMPTZ')} WHERE {kept}", 5)
     assert len(set(found)) == len(found)
     assert [each[11:] for each in found[: len(expected)]] == expected
+
+
+def test_a_skipped_hour_and_a_repeated_one_do_not_cancel(con):
+    con.execute("SET TimeZone = 'America/New_York'")
+    rows = f"{days('2023-01-02', '2023-12-31 12:00', '1 HOUR', 'TIMESTAMPTZ')} WHERE hour(time) NOT BETWEEN 4 AND 19"
+    parts = f"(SELECT unnest(decompose(hour(time), time), recursive := true) FROM {rows})"
+    assert one(con, "(count(*), bool_and(value = hour(time)))", parts) == (one(con, "count(*) - 1", rows), True)

@@ -2,19 +2,11 @@
 
 import numpy as np
 
-from duckstat.declare import compiled, inlined
+from duckstat.numerics.minimizing import dot
 from duckstat.numerics.sweep import sweep_column
-from duckstat.runtime.intrinsics import add_unordered
+from duckstat.runtime.jit import compiled, inlined
 
 _COLLINEAR = 1e-10  # the share of a column's sum of squares that the others must leave
-
-
-@inlined
-def dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for row in range(len(a)):
-        total = add_unordered(total, a[row] * b[row])
-    return total
 
 
 @compiled
