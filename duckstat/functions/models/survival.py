@@ -39,6 +39,7 @@ DURATION = Duration(
 EVENT = Outcome("event", doc="Whether the event happened: BOOLEAN, or 0 or 1.")
 MOST_LOGRANK_GROUPS = 1000
 _PAIRS_AT_ONCE = 1 << 28
+_CELLS_AT_ONCE = 1 << 18  # of the groups' covariance matrices
 _ROUNDING = 2.0**-26
 CURVE = Table("time", Struct(n_at_risk=BIGINT), "n_events estimate std_error ci_low ci_high")
 
@@ -170,6 +171,10 @@ def logrank(rows: Samples, _: list) -> Fields:
     labels, counts = groups.numbered(numbered(codes + 0.0)[1])
     statistic, df = np.zeros((2, len(groups)))
     for count in np.unique(counts[counts > 1]):
-        chosen, own = groups.take(counts == count)
-        statistic[counts == count], df[counts == count] = _logrank(time[own], event[own], labels[own], chosen)
+        alike = np.flatnonzero(counts == count)
+        at_once = max(_CELLS_AT_ONCE // count**2, 1)
+        for start in interruptible(range(0, len(alike), at_once)):
+            places = alike[start : start + at_once]
+            chosen, own = groups.take(places)
+            statistic[places], df[places] = _logrank(time[own], event[own], labels[own], chosen)
     return chi2_result(statistic, df) | {"n": rows.n}

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from statsmodels.duration.survfunc import survdiff
 
 from tests.r import load_data, r
 from tests.support import assert_close, field, load, one, table_of
@@ -18,6 +20,16 @@ def test_logrank_agrees_with_r(con, group):
     load_data(con, "lung")
     expected = r("lung", f"with(survdiff(Surv(time, status) ~ {group}, d), c(chisq, length(n) - 1, pvalue, sum(n)))")
     assert_close(list(one(con, f"logrank(time, status = 2, {group})").values()), expected, rel=1e-9)
+
+
+def test_logrank_of_more_labels_and_groups_than_are_finished_at_once(con):
+    random = np.random.default_rng(0)
+    g, label = np.repeat(np.arange(9), 2000), np.arange(18000) % 250
+    time, event = random.exponential(size=len(g)), random.random(len(g)) < 0.9
+    load(con, g=g, label=label, time=time, event=event)
+    found = con.execute("SELECT logrank(time, event, label).statistic FROM t GROUP BY g ORDER BY g").fetchall()
+    for group in (0, 4, 8):
+        assert_close(found[group][0], survdiff(time[g == group], event[g == group], label[g == group])[0], rel=1e-7)
 
 
 def test_a_group_that_leaves_before_the_first_event_does_not_count(con):
