@@ -30,6 +30,7 @@ from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, be
 from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import EARLY_STOPPING, LEARNING_RATE, learner
 from duckstat.functions.learning.libraries import import_library, import_scikit_learn
+from duckstat.functions.learning.monotone import MONOTONE, directions_of_terms
 from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.tree_models import TreeModel
@@ -44,7 +45,7 @@ from duckstat.functions.learning.tree_rows import (
     tree_rows,
 )
 from duckstat.functions.learning.trees import Ensemble
-from duckstat.modelling import CannotFit
+from duckstat.modelling import CannotFit, Terms
 
 LIBRARIES: dict[str, Any] = {
     "sklearn": with_sklearn,
@@ -95,8 +96,17 @@ def _loss(is_classifier: bool, loss: str | None, quantile: float | None) -> str:
     return loss or ("log_loss" if is_classifier else "quantile" if quantile else "squared_error")
 
 
-def _check(y: list[Column], loss: str | None, quantile: float | None, library: str) -> None:
-    _loss(y[0].is_label, loss, quantile)
+def _check(
+    y: list[Column],
+    loss: str | None,
+    quantile: float | None,
+    library: str,
+    monotone: dict[str, int] | None,
+    predictors: Terms,
+) -> None:
+    loss = _loss(y[0].is_label, loss, quantile)
+    if directions_of_terms(monotone, predictors) and loss in ("absolute_error", "quantile"):
+        raise WrongCall(f"monotone cannot be kept with the loss {spell(loss)}. Leave one of them out.")
     import_scikit_learn()
     try:
         import_library(library)
@@ -105,6 +115,14 @@ def _check(y: list[Column], loss: str | None, quantile: float | None, library: s
             f"library is {spell(library)}, which cannot be imported ({error}). Run pip install {library}, or install "
             "duckstat with its extra [boost]."
         ) from None
+
+
+def _directions(rows: Training, of_terms: dict[str, int]) -> list[int] | None:
+    if of_terms and rows.classes > 2:
+        raise CannotFit(
+            f"y has {rows.classes} classes, but monotone takes two. Compare y with one of them, as in y = 'late'."
+        )
+    return [of_terms.get(predictor.name, 0) for predictor in rows.predictors] if of_terms else None
 
 
 def _quantile_of(task: Boosting) -> float | None:
@@ -178,7 +196,7 @@ class BoostedTrees(TreeModel):
     ),
     LEARNING_RATE.but(domain=Domain("above 0 and at most 1", ABOVE_ZERO.low, 1)),
     MAX_LEAF_NODES.but(default=31, domain=whole_numbers(2, 65_536)),
-    EARLY_STOPPING, LOSS, QUANTILE, LIBRARY, MAX_DEPTH, LEAF_ROWS, L2,
+    EARLY_STOPPING, LOSS, QUANTILE, LIBRARY, MAX_DEPTH, LEAF_ROWS, L2, MONOTONE,
     kind=BoostedTrees, chooses=("n_estimators", "early_stopping"),
     fields=Struct(n_estimators=INTEGER), check=_check,
 )  # fmt: skip
@@ -194,6 +212,8 @@ def gradient_boosting(
     max_depth: int | None,
     min_samples_leaf: int | None,
     l2_regularization: float | None,
+    monotone: dict[str, int] | None,
+    predictors: Terms,
 ) -> Learned:
     """Boosted trees on histograms. The field `n_estimators` says how many rounds it kept.
 
@@ -222,6 +242,7 @@ def gradient_boosting(
         l2_regularization=l2_regularization,
         loss=_loss(rows.classes > 0, loss, quantile),
         quantile=quantile or 0.5,
+        directions=_directions(rows, directions_of_terms(monotone, predictors)),
     )
     shrinkage = NO_SHRINKAGE
     if rows.holds_back:

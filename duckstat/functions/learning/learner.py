@@ -123,7 +123,7 @@ def learner(
     target: Parameter = TARGET,
     has_large_products: Callable[..., bool] = lambda: False,
 ) -> Callable[[Fit], Fit]:
-    """Declare the model `NAME(y, predictors, options..., weight, balanced, seed, formula)`.
+    """Declare the model `NAME(y, predictors, options..., weight, balanced, seed, formula, named-only options...)`.
 
     The function gets one group's `Training` rows, and whichever options it names. It returns what it has `Learned`,
     or raises `CannotFit`. `fields` are its own in the model's STRUCT, and `check` is as in `@aggregate`.
@@ -131,7 +131,9 @@ def learner(
     `chooses` names the options that say how closely to fit. If a call gives none of them, `Training.holds_back` is set.
     `has_large_products` says, from the options that it names, whether BLAS may use several threads.
     """
-    parameters = target, FEATURES, *options, WEIGHT, BALANCED, SEED, NAMED_FORMULA
+    positional = [option for option in options if not option.by_name]
+    named = [option for option in options if option.by_name]
+    parameters = target, FEATURES, *positional, WEIGHT, BALANCED, SEED, NAMED_FORMULA, *named
     kept = Values(FEATURES, target, WEIGHT, requires=(target, WEIGHT) if kind.takes_gaps else None)
 
     def declare(fit: Fit) -> Fit:

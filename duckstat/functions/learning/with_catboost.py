@@ -56,6 +56,8 @@ def boost(task: Boosting) -> Ensemble:
         "logging_level": "Silent",
         "allow_writing_files": False,
     }
+    if task.directions:
+        settings["monotone_constraints"] = task.directions
     stopping = {"eval_set": dataset(task.held_out), "early_stopping_rounds": PATIENCE} if task.held_out else {}
     booster = catboost.CatBoost(settings).fit(dataset(rows), **stopping, callbacks=[counter])
     if counter.failures:

@@ -45,6 +45,8 @@ def boost(task: Boosting) -> Ensemble:
         "force_col_wise": True,
         "verbosity": -1,
     }
+    if task.directions:
+        settings["monotone_constraints"] = task.directions
     fitted = dataset(task.rows)
     held_out = [dataset(task.held_out, reference=fitted)] if task.held_out else []
     booster = lightgbm.train(settings, fitted, task.n_estimators, held_out, callbacks=[lambda _: rounds.count_one()])

@@ -59,6 +59,7 @@ def boost(task: Boosting) -> Ensemble:
         min_samples_leaf=task.min_samples_leaf,
         l2_regularization=task.l2_regularization or 0.0,
         categorical_features=list(task.categories) or None,
+        monotonic_cst=task.directions,
         early_stopping=held_out is not None,
         n_iter_no_change=PATIENCE,
         random_state=rows.seed,

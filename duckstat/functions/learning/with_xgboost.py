@@ -64,6 +64,8 @@ def boost(task: Boosting) -> Ensemble:
         "nthread": task.rows.threads,
         "verbosity": 0,
     }
+    if task.directions:
+        settings["monotone_constraints"] = tuple(task.directions)
     fitted = dataset(task.rows)
     held_out = [(dataset(task.held_out, ref=fitted), "held_out")] if task.held_out else []
     callbacks: list[Any] = [_round_counter()(rounds)]
