@@ -96,6 +96,10 @@ def test_curves(rows, ax):
         plot.calibration(rows, "yes", "p", bins=4, ax=ax).lines[-2].get_data(),
         calibration.calibration_curve(YES, P, n_bins=4)[::-1],
     )
+    assert_close(
+        plot.calibration(rows.select("yes, p / 50 AS rare"), "yes", "rare", bins=4, ax=ax).lines[-2].get_data(),
+        calibration.calibration_curve(YES, P / 50, n_bins=4, strategy="quantile")[::-1],
+    )
 
 
 def test_matrices(rows, ax):

@@ -78,6 +78,25 @@ def _by_range(fit: _Table, batch: Batch) -> None:
         out[row] = np.nan if np.isnan(x[row]) else fit.values[int(out[row])]
 
 
+@scorer
+def _by_lines(fit: _Table, batch: Batch) -> None:
+    keys = fit.keys
+    values = fit.values
+    x = column_of(batch, fit.column)
+    out = output_of(batch, 0)
+    _find_places(keys, x, out)
+    for row in range(batch.size):
+        low = int(out[row])
+        high = min(low + 1, len(keys) - 1)
+        if x[row] <= keys[low] or (low == high and x[row] > keys[low]):
+            out[row] = values[low]
+        elif keys[low] == -np.inf and x[row] > keys[low]:
+            out[row] = values[high]
+        else:
+            share = (x[row] / 2 - keys[low] / 2) / (keys[high] / 2 - keys[low] / 2)  # halves cannot overflow
+            out[row] = values[low] + share * (values[high] - values[low])
+
+
 def exact_lookup(x: Column, keys: np.ndarray, values: np.ndarray, redrawn: Column | None = None) -> Scorer:
     """The value of the key that equals x. Where `redrawn` is 1, a key next to x will do. There must be a key."""
     if not (keys[:-1] <= keys[1:]).all():  # a large table comes sorted, and needs no copy
@@ -91,3 +110,8 @@ def exact_lookup(x: Column, keys: np.ndarray, values: np.ndarray, redrawn: Colum
 def range_lookup(x: Column, starts: np.ndarray, values: np.ndarray) -> Scorer:
     """The value of the range that x is in. `starts` are sorted, and the first range is open below."""
     return _by_range(_Table(x.index, starts, values))
+
+
+def interpolation(x: Column, keys: np.ndarray, values: np.ndarray) -> Scorer:
+    """Lines between points whose keys rise. It is level beyond the outer finite keys."""
+    return _by_lines(_Table(x.index, keys, values))

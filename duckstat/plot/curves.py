@@ -12,7 +12,7 @@ def _curves(
     """Each group's name, curve and metric. `curve` may have options after its opening parenthesis."""
     rows = pick(relation, by, MOST_SERIES, actual=quote_name(actual), score=quote_name(score))
     label = "NULL" if positive is None else quote_text(str(positive))
-    calls = (f"{call.replace('(', '(actual, score, ')}positive := {label})" for call in (curve, metric))
+    calls = (f"{call.replace('(', '(actual, score, ', 1)}positive := {label})" for call in (curve, metric))
     return [group for group in per_group(rows, ", ".join(calls)) if group[1]]
 
 
@@ -61,12 +61,24 @@ def calibration(
     score: str,
     *,
     bins: int = 10,
+    method: str | None = None,
     positive: object = None,
     by: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The share of positives against the predicted probability, with the Brier score."""
-    groups = _curves(relation, actual, score, positive, by, f"calibration_curve({int(bins)}, ", "brier_score(")
+    """The share of positives against the predicted probability, with the Brier score.
+
+    `method` is as in `calibration_curve`. By default the bins have equal widths, unless most rows would then be in one.
+    """
+
+    def curves_by(method: str) -> list[tuple]:
+        curve = f"calibration_curve({int(bins)}, method := {quote_text(method)}, "
+        return _curves(relation, actual, score, positive, by, curve, "brier_score(")
+
+    groups = curves_by(method or "uniform")
+    counts = ([point["count"] for point in points] for _, points, _ in groups)
+    if method is None and any(max(each) > sum(each) / 2 for each in counts):
+        groups = curves_by("quantile")
     ax = _draw(
         axes(ax, "predicted probability", "share of positives"),
         by,
@@ -77,4 +89,7 @@ def calibration(
         marker="o",
     )
     ax.plot([0, 1], [0, 1], **GUIDE)
+    shown = [point[name] for _, points, _ in groups for point in points for name in ("predicted", "observed")]
+    end = min(1.1 * max(shown, default=1), 1) or 1
+    ax.set(xlim=(-0.02 * end, 1.02 * end), ylim=(-0.02 * end, 1.02 * end))
     return ax

@@ -35,6 +35,8 @@ CASES = {
     "one_hot_fit(region)": "one_hot_apply(region, {})",
     "discretize_fit(b, 4)": "discretize_apply(b, {})",
     "p_adjust_fit(w)": "p_adjust_apply(w, {})",
+    "calibrate_fit(yes, b)": "calibrate_apply(b, {})",
+    "calibrate_fit(yes, b, 'platt')": "calibrate_apply(b, {})",
     "zscore_fit(b)": "zscore_apply(b, {})",
     "iqr_fence(b)": "iqr_outlier_apply(b, {})",
 }
@@ -66,6 +68,7 @@ SETS_LENGTH_OF = {
     "levels": "eigenvalues",
     "p": "adjusted",
     "predictors": "centers coefficients means",
+    "scores": "probabilities",
     "separated": "stand_ins",
 }
 

@@ -14,14 +14,18 @@ from duckstat.declare import (
     POSITIVE,
     PROBABILITY,
     WEIGHT,
+    Accumulator,
     Cells,
+    Choice,
     CoMoments,
     Lists,
     Number,
     PerLabel,
     Products,
+    Samples,
     Struct,
     Table,
+    Values,
     aggregate,
     derived,
     whole_numbers,
@@ -29,9 +33,19 @@ from duckstat.declare import (
 from duckstat.declare.shapes import count_type
 from duckstat.declare.vocabulary import SCORE
 from duckstat.functions.metrics.regression_metrics import squared_error, weighted_mean_of
+from duckstat.functions.metrics.scored_rows import ScoredRows
+from duckstat.numerics.segments import Segments
 
 CHANCE = SCORE.but(domain=PROBABILITY, doc="The predicted probability of the positive class.")
-BINS = Number("bins", 10, domain=whole_numbers(1, 10_000), doc="How many bins of equal width.")
+BINS = Number("bins", 10, domain=whole_numbers(1, 10_000), doc="How many bins.")
+BINNING = Choice(
+    "method",
+    "uniform",
+    among=("uniform", "quantile"),
+    by_name=True,
+    doc="Bins of equal widths, or of equal counts, which suit a rare outcome and keep the rows in memory.",
+)
+_ROUNDING = 1e-9  # of a bin's share, so that fractional weights that fill it exactly are seen to
 
 
 @derived
@@ -66,18 +80,48 @@ def bin_number(chance: float, bins: float) -> float:
     return max(nearest_edge - (chance <= nearest_edge / bins), 0.0)
 
 
-@aggregate(
-    OUTCOME, CHANCE, BINS, POSITIVE, WEIGHT,
-    state=PerLabel(bin_number(CHANCE, BINS), keep=CoMoments(CHANCE, OUTCOME, weight=WEIGHT)),
-    returns=lambda weight: Table(Struct(bin=INTEGER), "predicted observed", count=count_type(weight)),
-)  # fmt: skip
-def calibration_curve(cells: Cells[Products]) -> Lists:
-    """For each bin with rows, from 0: the mean probability, and the share of positives. A bin holds its upper edge.
+def _bins_state(method: str) -> Accumulator:
+    if method == "quantile":
+        return Values(CHANCE, OUTCOME, BINS, WEIGHT)
+    return PerLabel(bin_number(CHANCE, BINS), keep=CoMoments(CHANCE, OUTCOME, weight=WEIGHT))
 
-    Example:
-        SELECT calibration_curve(y, p, bins := 2) FROM (VALUES (1, 0.9), (0, 0.6), (1, 0.6), (0, 0.2)) t(y, p)
-    """
+
+def _bins_of_equal_widths(cells: Cells[Products]) -> Lists:
     cells = cells.where(cells.states.n > 0)
     predicted, observed = cells.states.mean.T
     rows = {"bin": cells.factor.labels, "predicted": predicted, "observed": observed, "count": cells.states.n}
     return Lists(cells.sizes, rows)
+
+
+def _bins_of_equal_counts(samples: Samples) -> Lists:
+    bins = Segments(samples.n).maxima(samples.data[2])
+    rows = ScoredRows.of(samples.n, *samples.data[:2], *samples.data[3:]).by_score()
+    groups = rows.groups
+    share_below = (groups.running(np.add, rows.weights) - rows.weights) / groups.spread(groups.sums(rows.weights))
+    numbers = np.minimum(np.floor(share_below * groups.spread(bins) + _ROUNDING), groups.spread(bins) - 1)
+    is_first = groups.run_starts(numbers)
+    in_bins = Segments(np.diff(np.flatnonzero(is_first), append=len(numbers)))
+    count = in_bins.sums(rows.weights)
+    curve = {
+        "bin": numbers[is_first],
+        "predicted": in_bins.weighted_sums(rows.weights, rows.scores) / count,
+        "observed": in_bins.weighted_sums(rows.weights, rows.outcomes) / count,
+        "count": count,
+    }
+    return Lists(groups.counts(is_first), curve)
+
+
+@aggregate(
+    OUTCOME, CHANCE, BINS, POSITIVE, WEIGHT, BINNING,
+    state=_bins_state,
+    returns=lambda weight: Table(Struct(bin=INTEGER), "predicted observed", count=count_type(weight)),
+)  # fmt: skip
+def calibration_curve(kept: Samples | Cells[Products]) -> Lists:
+    """For each bin with rows, from 0: the mean probability, and the share of positives. A bin holds its upper edge.
+
+    Rows with the same probability share a bin, so with `method := 'quantile'` some bins may be empty.
+
+    Example:
+        SELECT calibration_curve(y, p, bins := 2) FROM (VALUES (1, 0.9), (0, 0.6), (1, 0.6), (0, 0.2)) t(y, p)
+    """
+    return _bins_of_equal_counts(kept) if isinstance(kept, Samples) else _bins_of_equal_widths(kept)
