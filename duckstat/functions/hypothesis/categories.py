@@ -7,8 +7,6 @@ finds effects in noise. So if `min_expected` is under 1 and the statistic's exac
 the p-value comes from a scaled chi-square with the exact mean and variance. It is never below the usual one.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,8 +33,8 @@ from duckstat.declare.extending import Id, arrays
 from duckstat.declare.options import SharesOf
 from duckstat.functions.hypothesis.exact_tables import TooLarge, fisher_test
 from duckstat.functions.hypothesis.two_by_two import fisher_test_2x2
-from duckstat.numerics.inference import bounded, chi2_result, if_positive, ratio, tail_share
-from duckstat.numerics.libraries import special
+from duckstat.numerics.inference import bounded, if_positive, ratio, tail_share
+from duckstat.numerics.pearson import Margin, independence_test, pearsons_test
 from duckstat.numerics.segments import Segments
 
 A = Label("a", doc="The label of the table's row.")
@@ -44,43 +42,15 @@ B = Label("b", doc="The label of the table's column.")
 CORRECTION = Flag("correction", False, doc="Whether to apply Yates's correction to a 2 × 2 table.")
 EXPECTED = SharesOf("expected", None, of="x", doc="Each label's share; by default they are equal.")
 CHI2_TEST = Struct("statistic df p_value effect_size n min_expected")
-_TOO_WIDE = 1.1  # times the variance of a chi-square
 _MOST_EXACT_CELLS = 1000
 TABLE = PerLabel(A, B, keep=Count(weight=WEIGHT))
 
 
-def _pearsons_test(
-    statistic: np.ndarray, df: np.ndarray, min_expected: np.ndarray, mean: np.ndarray, variance: np.ndarray
-) -> Fields:
-    """`mean` and `variance` are the statistic's exact ones under the null hypothesis."""
-    test = chi2_result(statistic, df)
-    scale = variance / (2 * mean)
-    allowing_for_sparsity = np.fmax(test["p_value"], special.chdtrc(mean / scale, test["statistic"] / scale))
-    is_sparse = (min_expected < 1) & (variance > _TOO_WIDE * 2 * df)
-    return test | {"p_value": np.where(is_sparse, allowing_for_sparsity, test["p_value"]), "min_expected": min_expected}
-
-
-class _Margin(NamedTuple):
-    """The rows, or the columns, of each group's table."""
-
-    totals: np.ndarray  # of each cell's
-    labels: np.ndarray  # how many there are
-    least: np.ndarray  # the smallest total
-    unevenness: np.ndarray  # Σ 1 / total, less what that would be if all were equal
-
-
-def _margin(table: Cells[np.ndarray], factor: Factor, n: np.ndarray) -> _Margin:
+def _margin(table: Cells[np.ndarray], factor: Factor, n: np.ndarray) -> tuple[np.ndarray, Margin]:
+    """The total of each cell's row or column, and what the test needs to know of those totals."""
     totals, count = table.margin(factor, table.states)
     inverse_totals = table.sums(table.states / totals / totals)
-    return _Margin(totals, count, np.where(n > 0, -table.maxima(-totals), np.nan), inverse_totals - count**2 / n)
-
-
-def _variance_given(rows: _Margin, columns: _Margin, n: np.ndarray) -> np.ndarray:
-    """Of Pearson's statistic, over all tables with these margins (Haldane, 1940; Dawson, 1954)."""
-    n = np.where(n > 3, n, np.nan)
-    row_mu, column_mu = (each.unevenness * n / (n - 2) for each in (rows, columns))
-    row_nu, column_nu = ((each.labels - 1) * (n - each.labels) / (n - 1) for each in (rows, columns))
-    return 2 * n / (n - 3) * (row_nu - row_mu) * (column_nu - column_mu) + n**2 / (n - 1) * row_mu * column_mu
+    return totals, Margin(count, np.where(n > 0, -table.maxima(-totals), np.nan), inverse_totals - count**2 / n)
 
 
 @aggregate(A, B, CORRECTION, WEIGHT, state=TABLE, returns=CHI2_TEST)
@@ -95,18 +65,16 @@ def chi2_test(table: Cells[np.ndarray], correction: bool) -> Fields:
     table = table.where(table.states > 0)
     observed = table.states
     n = table.sums(table.states)
-    rows, columns = (_margin(table, factor, n) for factor in table.factors)
-    expected = rows.totals * columns.totals / n[table.group]
+    (row_totals, rows), (column_totals, columns) = (_margin(table, factor, n) for factor in table.factors)
+    expected = row_totals * column_totals / n[table.group]
     in_empty_cells = np.where(table.sizes < rows.labels * columns.labels, n - table.sums(expected), 0)
-    df = np.where(n > 0, (rows.labels - 1) * (columns.labels - 1), 0)
     statistic = uncorrected = table.sums((observed - expected) ** 2 / expected) + in_empty_cells
     if correction:
         gap = table.maxima(np.abs(observed - expected))  # the same in all four cells
-        statistic = np.where(df == 1, statistic * np.maximum(1 - 0.5 / gap, 0) ** 2, statistic)
+        is_2_by_2 = (rows.labels == 2) & (columns.labels == 2)
+        statistic = np.where(is_2_by_2, statistic * np.maximum(1 - 0.5 / gap, 0) ** 2, statistic)
     cramers_v = np.sqrt(ratio(uncorrected, n * (np.minimum(rows.labels, columns.labels) - 1)))
-    min_expected = rows.least * columns.least / n
-    test = _pearsons_test(statistic, df, min_expected, df * n / (n - 1), _variance_given(rows, columns, n))
-    return test | {"effect_size": cramers_v, "n": np.round(n)}
+    return independence_test(statistic, rows, columns, n) | {"effect_size": cramers_v, "n": np.round(n)}
 
 
 @aggregate(CATEGORY, EXPECTED, WEIGHT, state=PerLabel(CATEGORY, keep=Count(weight=WEIGHT)), returns=CHI2_TEST)
@@ -143,7 +111,7 @@ def chi2_gof(counts: Cells[np.ndarray], expected: tuple[pa.Array, np.ndarray] | 
     of_absent_labels = np.where(counts.sizes < k, n * (1 - counts.sums(share)), 0)
     statistic = counts.sums((counts.states - fitted) ** 2 / fitted) + of_absent_labels
     variance = 2 * (k - 1) + (inverse_shares - k**2 - 2 * k + 2) / n  # Haldane, 1937
-    test = _pearsons_test(statistic, np.where(n > 0, k - 1, 0), least_share * if_positive(n), k - 1, variance)
+    test = pearsons_test(statistic, np.where(n > 0, k - 1, 0), least_share * if_positive(n), k - 1, variance)
     return test | {"effect_size": np.sqrt(test["statistic"] / n), "n": np.round(n)}
 
 

@@ -36,8 +36,9 @@ from duckstat.functions.hypothesis.arm_metrics import (
 )
 from duckstat.functions.hypothesis.lift import lift_of
 from duckstat.functions.hypothesis.means import ttest
-from duckstat.functions.hypothesis.multiple_tests import ADJUST, adjusted_within
+from duckstat.functions.hypothesis.multiple_tests import ADJUST
 from duckstat.functions.hypothesis.two_samples import MEANS
+from duckstat.numerics.adjusting import adjusted_within
 from duckstat.numerics.inference import bounded, if_positive, t_critical, tail_share
 
 PLANNED_N = Constant(

@@ -19,12 +19,12 @@ from duckstat.declare import (
     Struct,
     Values,
     aggregate,
-    interruptible,
     transform,
 )
 from duckstat.declare.lookups import exact_lookup
 from duckstat.declare.transforms import REDRAWN
 from duckstat.modelling import Fit, Scorer, Stored, applies_fit
+from duckstat.numerics.adjusting import adjust
 
 P = Number("p", domain=PROBABILITY, doc="A p-value.")
 METHOD = Choice(
@@ -37,35 +37,6 @@ ADJUST = METHOD.but(name="adjust", doc="How `p_adjusted` is found, as in `p_adju
 FAMILY = Fit("fit", made_by="p_adjust_fit", fields=("p", "adjusted"))
 
 
-def _adjust(p: np.ndarray, method: str) -> np.ndarray:
-    """Of sorted p-values. A family may be large, so each step works in place."""
-    m = len(p)
-    if method == "bonferroni":
-        adjusted = np.full(m, float(m))
-    elif method in ("holm", "hochberg"):
-        adjusted = np.arange(m, 0, -1, dtype=float)
-    else:
-        adjusted = np.arange(1.0, m + 1)
-        np.divide(m, adjusted, out=adjusted)
-        if method == "by":
-            adjusted *= adjusted.sum() / max(m, 1)  # 1 + 1/2 + ... + 1/m
-    adjusted *= p
-    if method == "holm":
-        np.maximum.accumulate(adjusted, out=adjusted)
-    else:
-        np.minimum.accumulate(adjusted[::-1], out=adjusted[::-1])
-    return np.minimum(adjusted, 1, out=adjusted)
-
-
-def adjusted_within(p: np.ndarray, sizes: np.ndarray, method: str) -> np.ndarray:
-    """Of families that lie end to end. NaN is no test."""
-    adjusted = np.full(len(p), np.nan)
-    for family in interruptible(np.split(np.arange(len(p)), np.cumsum(sizes)[:-1])):
-        tests = family[np.argsort(p[family])][: np.count_nonzero(~np.isnan(p[family]))]
-        adjusted[tests] = _adjust(p[tests], method)
-    return adjusted
-
-
 @aggregate(P, METHOD, state=Values(P), returns=Struct(p=List(DOUBLE), adjusted=List(DOUBLE)))
 def p_adjust_fit(p: Samples, method: str) -> Fields:
     """A family's p-values in order, and the adjusted value of each.
@@ -74,7 +45,7 @@ def p_adjust_fit(p: Samples, method: str) -> Fields:
         SELECT p_adjust_fit(p) FROM (VALUES (0.04), (0.01), (0.3)) t(p)
     """
     p.sort()
-    families = [_adjust(family, method) for family in p]
+    families = [adjust(family, method) for family in p]
     adjusted = families[0] if len(families) == 1 else np.concatenate(families)  # one may be too large to copy
     return {"p": Lists(p.n, p.values), "adjusted": Lists(p.n, adjusted)}
 

@@ -24,9 +24,10 @@ from duckstat.declare import (
     interruptible,
 )
 from duckstat.functions.hypothesis.means import ttest_ind
-from duckstat.functions.hypothesis.multiple_tests import ADJUST, adjusted_within
+from duckstat.functions.hypothesis.multiple_tests import ADJUST
 from duckstat.functions.hypothesis.rank_tests import mann_whitney_test
 from duckstat.functions.hypothesis.two_samples import MOST_PAIRED, PAIR, all_pairs
+from duckstat.numerics.adjusting import adjusted_within
 
 _ROWS_AT_ONCE = 1 << 18
 
