@@ -24,7 +24,7 @@ class Boosting:
     l2_regularization: float | None  # None for the library's own
     loss: str
     quantile: float
-    directions: list[int] | None  # for each predictor, 1 if the prediction may only rise with it, -1 or 0
+    directions: list[int] | None  # for each predictor: 1 for rising, -1 for falling, and 0 for free
     held_out: Training | None = None
     categories: Categories = field(default_factory=dict)
 

@@ -30,7 +30,12 @@ from duckstat.functions.learning.holding_back import NO_SHRINKAGE, Shrinkage, be
 from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import EARLY_STOPPING, LEARNING_RATE, learner
 from duckstat.functions.learning.libraries import import_library, import_scikit_learn
-from duckstat.functions.learning.monotone import MONOTONE, directions_of_terms
+from duckstat.functions.learning.monotone import (
+    MONOTONE,
+    advice_on_directions,
+    directions_of_predictors,
+    directions_of_terms,
+)
 from duckstat.functions.learning.needed_levels import with_needed_levels
 from duckstat.functions.learning.training import Training
 from duckstat.functions.learning.tree_models import TreeModel
@@ -106,7 +111,7 @@ def _check(
 ) -> None:
     loss = _loss(y[0].is_label, loss, quantile)
     if directions_of_terms(monotone, predictors) and loss in ("absolute_error", "quantile"):
-        raise WrongCall(f"monotone cannot be kept with the loss {spell(loss)}. Leave one of them out.")
+        raise WrongCall("monotone cannot be used with a quantile or with 'absolute_error'. Leave one of them out.")
     import_scikit_learn()
     try:
         import_library(library)
@@ -115,14 +120,6 @@ def _check(
             f"library is {spell(library)}, which cannot be imported ({error}). Run pip install {library}, or install "
             "duckstat with its extra [boost]."
         ) from None
-
-
-def _directions(rows: Training, of_terms: dict[str, int]) -> list[int] | None:
-    if of_terms and rows.classes > 2:
-        raise CannotFit(
-            f"y has {rows.classes} classes, but monotone takes two. Compare y with one of them, as in y = 'late'."
-        )
-    return [of_terms.get(predictor.name, 0) for predictor in rows.predictors] if of_terms else None
 
 
 def _quantile_of(task: Boosting) -> float | None:
@@ -213,6 +210,7 @@ def gradient_boosting(
     min_samples_leaf: int | None,
     l2_regularization: float | None,
     monotone: dict[str, int] | None,
+    y: list[Column],
     predictors: Terms,
 ) -> Learned:
     """Boosted trees on histograms. The field `n_estimators` says how many rounds it kept.
@@ -242,7 +240,7 @@ def gradient_boosting(
         l2_regularization=l2_regularization,
         loss=_loss(rows.classes > 0, loss, quantile),
         quantile=quantile or 0.5,
-        directions=_directions(rows, directions_of_terms(monotone, predictors)),
+        directions=directions_of_predictors(rows, y[0], directions_of_terms(monotone, predictors)),
     )
     shrinkage = NO_SHRINKAGE
     if rows.holds_back:
@@ -252,6 +250,8 @@ def gradient_boosting(
     too_few_rows = library in ("sklearn", "lightgbm") and len(rows) < 2 * min_samples_leaf
     if not shrinkage.factor:
         note = _TOO_FEW_ROWS if too_few_rows else shrinkage.note("n_estimators")
+        if task.directions and not too_few_rows:
+            note = f"{note} {advice_on_directions(rows, y[0])}"
         return constant_model(rows, Output.for_classes(rows.classes), shrinkage.offsets, n_estimators=0, note=note)
 
     ensemble = shrunk(_boosted(library, task, early_stopping), shrinkage)

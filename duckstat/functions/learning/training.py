@@ -36,6 +36,7 @@ class Training:
     threads: int
     holds_back: bool  # whether the call leaves it to the learner how closely to fit
     terms: FormulaTerms | None = None
+    labels: pa.Array | None = None  # of the classes
 
     def __len__(self) -> int:
         return len(self.y)
@@ -96,7 +97,9 @@ class Group:
         if weights is not None and not np.isfinite(weights.sum()):
             raise CannotFit("The weights are too large to add up. Divide them by a constant.")
         x = data[:width].T
-        return Training(self.predictors, x, y, classes, weights, seed % 2**31, threads, holds_back, self.terms)
+        return Training(
+            self.predictors, x, y, classes, weights, seed % 2**31, threads, holds_back, self.terms, self.classes
+        )
 
 
 def _is_table_of_counts(data: np.ndarray) -> bool:

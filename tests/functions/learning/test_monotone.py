@@ -29,7 +29,7 @@ def test_it_is_scikit_learns(con, rows):
     [
         ("y, struct_pack(town, a, b)", "predict(model, grid)"),
         ("y > 1, struct_pack(town, a, b), 30", "predict_proba(model, grid)[true]"),
-        ("if(y > 1, 'yes', 'no'), t, 30, formula := 'b + town + ln(a) + a'", "predict_proba(model, grid)['yes']"),
+        ("if(y > 1, 'Yes', 'no'), t, 30, formula := 'b + town + ln(a) + a'", "predict_proba(model, grid)['Yes']"),
     ],
 )
 def test_predictions_keep_to_their_directions(con, rows, library, arguments, prediction):
@@ -53,7 +53,7 @@ def test_predictions_keep_to_their_directions(con, rows, library, arguments, pre
         ("monotone := {a: true}", "must be a STRUCT of 1, -1 or 0"),
         ("monotone := [1, -1]", "must be a STRUCT of 1, -1 or 0"),
         ("monotone := (1, -1)", "must be a STRUCT of 1, -1 or 0"),
-        ("monotone := {a: 1}, quantile := 0.9", "cannot be kept with the loss 'quantile'"),
+        ("monotone := {a: 1}, quantile := 0.9", "cannot be used with a quantile"),
         ("monotone := {a: 1}, formula := 'a * b'", "in a product or in poly"),
         ("monotone := {a: 1}, formula := 'poly(a, 2)'", "in a product or in poly"),
     ],
@@ -72,3 +72,16 @@ def test_a_state_keeps_the_directions(con, rows):
     from_state = each(con, f"predict((SELECT finish({call.format('_state')}) FROM t), t)")
     model = ensemble.HistGradientBoostingRegressor(max_iter=5, monotonic_cst=[1, -1]).fit(rows[["a", "b"]], rows.y)
     assert_close(from_state, model.predict(rows[["a", "b"]]), rel=1e-6, abs=1e-6)
+
+
+def test_an_array_gives_its_direction_to_each_item(con, rows):
+    con.execute("CREATE TABLE v AS SELECT y, [a, b]::DOUBLE[2] AS e FROM t WHERE NOT isnan(b)")
+    found = each(con, "predict((SELECT gradient_boosting(y, {e: e}, 5, monotone := {e: 1}) FROM v), v)", "v")
+    x = rows.dropna()[["a", "b"]]
+    model = ensemble.HistGradientBoostingRegressor(max_iter=5, monotonic_cst=[1, 1]).fit(x, rows.dropna().y)
+    assert_close(found, model.predict(x), rel=1e-6, abs=1e-6)
+
+
+def test_a_wrong_direction_is_suspected_when_nothing_is_learned(con):
+    call = "gradient_boosting(if(i % 100 > 50, 'Yes', 'no'), {x: i % 100}, monotone := {x: -1}).note"
+    assert one(con, call, "range(1000) t(i)").endswith("directions in monotone, which are for the chance of 'Yes'.")
