@@ -88,11 +88,11 @@ def _by_lines(fit: _Table, batch: Batch) -> None:
     for row in range(batch.size):
         low = int(out[row])
         high = min(low + 1, len(keys) - 1)
-        if x[row] <= keys[low] or (low == high and x[row] > keys[low]):
+        if x[row] <= keys[low] or (low == high and x[row] > keys[low]):  # on a key, or outside them all
             out[row] = values[low]
         elif keys[low] == -np.inf and x[row] > keys[low]:
             out[row] = values[high]
-        else:
+        else:  # which NaN comes to as well, and stays NaN
             share = (x[row] / 2 - keys[low] / 2) / (keys[high] / 2 - keys[low] / 2)  # halves cannot overflow
             out[row] = values[low] + share * (values[high] - values[low])
 
@@ -113,5 +113,8 @@ def range_lookup(x: Column, starts: np.ndarray, values: np.ndarray) -> Scorer:
 
 
 def interpolation(x: Column, keys: np.ndarray, values: np.ndarray) -> Scorer:
-    """Lines between points whose keys rise. It is level beyond the outer finite keys."""
+    """Lines between points whose keys rise. Between a finite key and an infinite one, the finite one counts.
+
+    Outside the keys it is constant.
+    """
     return _by_lines(_Table(x.index, keys, values))

@@ -90,6 +90,7 @@ def calibration(
     )
     ax.plot([0, 1], [0, 1], **GUIDE)
     shown = [point[name] for _, points, _ in groups for point in points for name in ("predicted", "observed")]
-    end = min(1.1 * max(shown, default=1), 1) or 1
+    highest = max(shown, default=0)
+    end = min(1.1 * highest, 1) if highest else 1
     ax.set(xlim=(-0.02 * end, 1.02 * end), ylim=(-0.02 * end, 1.02 * end))
     return ax

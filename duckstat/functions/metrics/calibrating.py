@@ -1,6 +1,6 @@
 """Calibration
 
-A map from any score to a probability that can be taken at its word. Fit it on rows that the model did not learn from.
+A map from a score to a probability that matches observed rates. Fit it on rows that the model did not learn from.
 """
 
 from dataclasses import dataclass, replace
@@ -37,14 +37,18 @@ from duckstat.modelling.fitting import notes_where
 from duckstat.modelling.scores import mean_from
 from duckstat.numerics.links import Link
 from duckstat.numerics.newton import Curvature, climb
+from duckstat.numerics.segments import Segments
 
 METHOD = Choice(
     "method",
     "isotonic",
     among=("isotonic", "platt"),
-    doc="Any rising curve, or for few rows a logistic one.",
+    doc="'isotonic' fits any rising curve. 'platt' fits a logistic one, and suits few rows.",
 )
 _FIELDS = {"isotonic": Struct(scores=List(DOUBLE), probabilities=List(DOUBLE)), "platt": Struct("intercept slope")}
+_DOES_NOT_RISE = (
+    "The outcome does not rise with the score, so every score gets one probability. If it falls, negate the score."
+)
 _LEAST_GAIN = 1e-22  # in the mean log-likelihood
 
 
@@ -56,9 +60,15 @@ def _isotonic(rows: ScoredRows) -> Fields:
         own = slice(groups.starts[group], groups.starts[group + 1])
         fitted[own] = scipy.optimize.isotonic_regression(outcomes[own], weights=weights[own]).x
     starts_stretch = groups.run_starts(np.round(fitted, 14))
-    is_kept = starts_stretch | np.roll(starts_stretch, -1)
+    ends_stretch = np.roll(starts_stretch, -1)
+    is_kept = starts_stretch | ends_stretch
     sizes = groups.counts(is_kept)
     return {"scores": Lists(sizes, scores[is_kept]), "probabilities": Lists(sizes, fitted[is_kept].clip(0, 1))}
+
+
+def _is_constant(probabilities: Lists) -> np.ndarray:
+    groups = Segments(probabilities.lengths)
+    return groups.maxima(probabilities.elements) == groups.minima(probabilities.elements)
 
 
 @dataclass
@@ -86,7 +96,8 @@ class _Sigmoid:
         variances = chances * (1 - chances)
         gradient = np.column_stack([rows.sums(errors), rows.sums(errors * rows.scores)])
         moments = np.column_stack([rows.sums(variances * rows.scores**power) for power in range(3)])
-        return gradient, Curvature.of(moments[:, [[0, 1], [1, 2]]])
+        information = moments[:, [[0, 1], [1, 2]]]
+        return gradient, Curvature.of(information)
 
 
 def _platt(rows: ScoredRows) -> Fields:
@@ -118,7 +129,7 @@ def calibrate_fit(samples: Samples, method: str) -> Fields:
 
     `'isotonic'` joins the points `scores` and `probabilities` with lines, and is level beyond them. With under about a
     thousand rows it is rough, and at its ends it may give exactly 0 or 1. `'platt'` takes the log-odds to be
-    `intercept + slope * score`. If there is no fit, `note` says why.
+    `intercept + slope * score`. `note` says why there is no fit, or only a constant.
 
     Example:
         SELECT calibrate_fit(y, score) FROM (VALUES (1, 0.9), (0, 0.7), (1, 0.6), (0, 0.2)) t(y, score)
@@ -128,13 +139,15 @@ def calibrate_fit(samples: Samples, method: str) -> Fields:
     lacks_class = ~groups.any(rows.outcomes == 0) | ~groups.any(rows.outcomes == 1)
     has_infinite_weight = ~np.isfinite(groups.sums(rows.weights))
     has_infinite_score = groups.any(np.isinf(rows.scores)) & (method == "platt")
+    rows = rows.where(np.repeat(~(lacks_class | has_infinite_weight | has_infinite_score), groups.sizes))
+    fit = _platt(rows) if method == "platt" else _isotonic(rows)
     note = notes_where(
         (lacks_class, "It takes rows of both classes."),
         (has_infinite_weight, "The weights are too large to add up."),
         (has_infinite_score, "A score is infinite. Use method := 'isotonic', or leave its row out with FILTER."),
+        (method == "isotonic" and _is_constant(fit["probabilities"]), _DOES_NOT_RISE),
     )
-    rows = rows.where(np.repeat(~(lacks_class | has_infinite_weight | has_infinite_score), groups.sizes))
-    return {"method": method, "note": note} | (_platt(rows) if method == "platt" else _isotonic(rows))
+    return {"method": method, "note": note} | fit
 
 
 @applies_fit(

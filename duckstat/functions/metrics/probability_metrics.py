@@ -43,9 +43,9 @@ BINNING = Choice(
     "uniform",
     among=("uniform", "quantile"),
     by_name=True,
-    doc="Bins of equal widths, or of equal counts, which suit a rare outcome and keep the rows in memory.",
+    doc="Bins of equal widths, or of equal counts. Equal counts suit a rare outcome, but keep all rows in memory.",
 )
-_ROUNDING = 1e-9  # of a bin's share, so that fractional weights that fill it exactly are seen to
+_ROUNDING = 1e-9  # so that the rounding in a sum of weights does not move a row past a bin's edge
 
 
 @derived
@@ -94,11 +94,13 @@ def _bins_of_equal_widths(cells: Cells[Products]) -> Lists:
 
 
 def _bins_of_equal_counts(samples: Samples) -> Lists:
-    bins = Segments(samples.n).maxima(samples.data[2])
-    rows = ScoredRows.of(samples.n, *samples.data[:2], *samples.data[3:]).by_score()
+    """Tied rows go to the bin that their middle falls in."""
+    chances, outcomes, bins_of_rows, *weights = samples.data
+    bins = Segments(samples.n).maxima(bins_of_rows)
+    rows = ScoredRows.of(samples.n, chances, outcomes, *weights).by_score()
     groups = rows.groups
-    share_below = (groups.running(np.add, rows.weights) - rows.weights) / groups.spread(groups.sums(rows.weights))
-    numbers = np.minimum(np.floor(share_below * groups.spread(bins) + _ROUNDING), groups.spread(bins) - 1)
+    middles = (groups.running(np.add, rows.weights) - rows.weights / 2) / groups.spread(groups.sums(rows.weights))
+    numbers = np.maximum(np.ceil(middles * groups.spread(bins) - _ROUNDING) - 1, 0)
     is_first = groups.run_starts(numbers)
     in_bins = Segments(np.diff(np.flatnonzero(is_first), append=len(numbers)))
     count = in_bins.sums(rows.weights)

@@ -63,6 +63,11 @@ def test_a_constant_score_gives_one_probability(con, method, expected):
     assert_close(one(con, f"calibrate_apply(9, calibrate_fit(y, 0.1, '{method}'))", y=[1, 0, 0, 0]), expected)
 
 
+def test_a_reversed_score_is_pointed_out(con):
+    assert "negate the score" in one(con, "calibrate_fit(i < 10, i).note", "range(50) t(i)")
+    assert one(con, "calibrate_fit(i < 10, -i).note", "range(50) t(i)") is None
+
+
 def test_infinite_scores_are_values_to_an_isotonic_map(con):
     load(con, y=[0, 1, 0, 1], score=[-np.inf, 1, 2, np.inf])
     con.execute("CREATE TABLE fit AS SELECT calibrate_fit(y, score) AS fit FROM t")

@@ -1,6 +1,7 @@
 import duckdb
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import calibration, metrics
 
 from tests.support import assert_close, field, load, one
@@ -46,9 +47,15 @@ def test_bins_of_equal_counts_with_ties_weights_and_a_number_for_each_group(con,
     for group, curve in curves.fetchall():
         own = np.repeat(np.flatnonzero(g == group), np.rint(3 * w[g == group]).astype(int))
         bins = 4 + 8 * group
-        numbers = np.searchsorted(np.quantile(p[own], np.arange(1, bins) / bins, method="inverted_cdf"), p[own])
+        numbers = ((2 * stats.rankdata(p[own]) - 1) * bins - 1) // (2 * len(own))
         assert field(curve, "bin") == np.unique(numbers).tolist()
         assert_close(field(curve, "observed"), [y[own][numbers == each].mean() for each in np.unique(numbers)])
+
+
+@pytest.mark.parametrize(("rare", "common"), [(0.1, 0.9), (0.9, 0.1)])
+def test_a_large_tie_at_either_end_leaves_the_other_rows_their_bin(con, rare, common):
+    curve = one(con, f"calibration_curve(i % 2, if(i < 9, {rare}, {common}), method := 'quantile')", "range(100) t(i)")
+    assert_close(field(curve, "predicted"), [0.1, 0.9])
 
 
 def test_a_score_that_is_no_probability(con):
