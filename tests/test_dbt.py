@@ -110,6 +110,24 @@ def test_max_drift_takes_text_and_sees_gaps(tmp_path):
     assert "PASS=3 WARN=0 ERROR=2" in output
 
 
+def test_no_drift_fails_once_for_each_column_and_group_that_moved(tmp_path):
+    project = example_project(tmp_path)
+    (project / "models" / "periods.sql").write_text("""
+        select i as id, i // 4000 as period, i % 2 as shop, 'label ' || i % 7 as same,
+            i % 97 + 50 * period * shop as moved
+        from range(12000) t(i)
+    """)
+    arguments = {"whole": {}, "by_shop": {"by": ["shop"]}, "quiet": {"exclude": ["id", "moved"]}}
+    tests = [
+        {"duckstat.no_drift": {"name": name, "arguments": {"period": "period", **own}}}
+        for name, own in arguments.items()
+    ]
+    (project / "models" / "periods.yml").write_text(json.dumps({"models": [{"name": "periods", "data_tests": tests}]}))
+    output = dbt(project, "build", "--select", "periods")
+    assert sorted(re.findall(r" FAIL (\d+ \w+)", output)) == ["2 whole", "3 by_shop"], output
+    assert "PASS=2 WARN=0 ERROR=2" in output
+
+
 def test_no_anomalies_looks_at_each_group_since_a_day(tmp_path):
     project = example_project(tmp_path)
     (project / "models" / "days.sql").write_text("""

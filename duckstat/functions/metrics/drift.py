@@ -1,14 +1,12 @@
 """Drift
 
-How far a column has moved between two periods.
+How far columns have moved between two periods.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckstat.declare import (
     BASELINE,
@@ -16,26 +14,32 @@ from duckstat.declare import (
     GRP,
     UNLIMITED,
     Accumulator,
-    Cells,
     Column,
+    Columns,
     Constant,
     Count,
-    Factor,
+    Given,
     Label,
+    Lists,
     Number,
     PerLabel,
     Samples,
     Sides,
+    Table,
     Totals,
     TwoGroups,
     Values,
     aggregate,
     derived,
+    equal_lists,
+    interruptible,
     whole_numbers,
 )
-from duckstat.declare.extending import Argument, Call, arrays
-from duckstat.numerics.quantiles import quantiles_of
-from duckstat.numerics.ragged import sort_together
+from duckstat.declare.extending import Argument, Call
+from duckstat.functions.metrics.drift_bins import Bins, bins_of, bins_of_both_sides
+from duckstat.numerics.adjusting import adjusted_within
+from duckstat.numerics.pearson import Margin, independence_test
+from duckstat.numerics.segments import Segments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,19 +51,9 @@ class _NumberOrText(Number):
 
 
 NUMBER_OR_LABEL = _NumberOrText("x", doc="A number, or a label that is text, ENUM or UUID.")
+MIXED_COLUMNS = Columns("columns", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
 BINS = Constant("bins", 10, domain=whole_numbers(2, 10_000), doc="How many bins, of equal count in the baseline.")
 _SHARE_OF_EMPTY_BIN = 1e-4
-_NOISE = 0.03  # the index that chance may give on average. Each bin adds 1 / n of either side to it.
-
-
-@dataclass(frozen=True)
-class _Bins:
-    """The bins of all groups, end to end, with the share of each side's values in them."""
-
-    group: np.ndarray
-    baseline: np.ndarray
-    comparison: np.ndarray
-    least_index: np.ndarray | float = 0  # of each group, where pooling may hide a shift
 
 
 @derived
@@ -67,77 +61,13 @@ def is_missing(x: float) -> float:
     return 1.0 if math.isnan(x) else 0.0
 
 
+def _kept(source: Number | Given, column: Column) -> Accumulator:
+    return PerLabel(source, keep=Count(), most=UNLIMITED) if column.is_label else Values(source)
+
+
 def _state(x: list[Column]) -> tuple[Accumulator, Accumulator]:
-    keep = PerLabel(NUMBER_OR_LABEL, keep=Count(), most=UNLIMITED) if x[0].is_label else Values(NUMBER_OR_LABEL)
     gaps = TwoGroups(GRP, BASELINE, keep=Totals(is_missing(NUMBER_OR_LABEL)), requires=[GRP])
-    return TwoGroups(GRP, BASELINE, keep=keep), gaps.added_later()
-
-
-def _bins_of_numbers(baseline: Samples, comparison: Samples, bins: int) -> _Bins:
-    quantiles = quantiles_of(baseline, np.arange(bins + 1) / bins).T
-    sort_together(baseline, comparison)
-
-    def shares(edges: np.ndarray, *samples: np.ndarray) -> np.ndarray:
-        repeated = edges[1:][edges[1:] == edges[:-1]]
-        cuts = np.unique(np.r_[edges[1:-1], np.nextafter(repeated, np.inf)])
-        return np.array([np.diff(np.r_[0, np.searchsorted(each, cuts), len(each)]) / len(each) for each in samples])
-
-    of_groups = list(map(shares, quantiles, baseline, comparison))
-    group = np.repeat(np.arange(len(of_groups)), [each.shape[1] for each in of_groups])
-    return _Bins(group, *np.hstack(of_groups))
-
-
-def _bin_of_each_label(group: np.ndarray, counts: np.ndarray, most_bins: np.ndarray) -> np.ndarray:
-    """Numbered within its group, from the rows that it has on both sides.
-
-    With too many labels, the commonest come first, and each bin takes them until it has its part of the rows.
-    """
-    order = np.lexsort([-counts, group])
-    labels = Cells(np.bincount(group, minlength=len(most_bins)), [], counts[order])
-    before = labels.running_sums(labels.states) - labels.states
-    pooled = before * most_bins[group] // labels.sums(labels.states)[group]
-    alone = np.arange(len(group)) - labels.starts[group]
-    return np.where((labels.sizes > most_bins)[group], pooled, alone).astype(np.int64)[np.argsort(order)]
-
-
-def _sorted_codes(a: Factor, b: Factor) -> np.ndarray:
-    """The codes of both, in the order of their text. So pooling does not depend on the side."""
-    ranks = arrays.numbers(pc.rank(pa.concat_arrays([a.levels, b.levels]), tiebreaker="dense")).astype(np.int64) - 1
-    return ranks[np.concatenate([a.codes, len(a.levels) + b.codes])]
-
-
-def _beyond_chance(
-    group: np.ndarray, in_a: np.ndarray, in_b: np.ndarray, n_a: np.ndarray, n_b: np.ndarray
-) -> np.ndarray:
-    """The index that Pearson's statistic of all labels implies, less its mean and three standard deviations."""
-    rows = in_a + in_b
-    share = (n_a / (n_a + n_b))[group]
-    spread = share * (1 - share)
-    excess = np.bincount(group, (in_a - rows * share) ** 2 / (rows * spread) - 1, len(n_a))
-    variance = np.bincount(group, 2 + (1 / spread - 6) / rows, len(n_a))
-    return (excess - 3 * np.sqrt(np.maximum(variance, 0))) * (1 / n_a + 1 / n_b)
-
-
-def _bins_of_labels(a: Cells[np.ndarray], b: Cells[np.ndarray], bins: int) -> _Bins:
-    n_a = a.sums(a.states)
-    n_b = b.sums(b.states)
-    codes = _sorted_codes(a.factor, b.factor)
-    width = len(a.factor.levels) + len(b.factor.levels)
-    labels, label_of_cell = np.unique(np.concatenate([a.group, b.group]) * width + codes, return_inverse=True)
-    of_a, of_b = np.split(label_of_cell, [len(a.group)])
-    in_a = np.bincount(of_a, a.states, len(labels))
-    in_b = np.bincount(of_b, b.states, len(labels))
-    most_bins = np.maximum(1 + np.floor(_NOISE / (1 / n_a + 1 / n_b)), bins)
-    group = labels // width
-    bin_numbers = _bin_of_each_label(group, in_a + in_b, most_bins)
-    keys, bin_of_label = np.unique(group * width + bin_numbers, return_inverse=True)
-    is_pooled = np.bincount(group, minlength=len(n_a)) > most_bins
-    return _Bins(
-        keys // width,
-        np.bincount(bin_of_label, in_a / n_a[group], len(keys)),
-        np.bincount(bin_of_label, in_b / n_b[group], len(keys)),
-        np.where(is_pooled, _beyond_chance(group, in_a, in_b, n_a, n_b), 0),
-    )
+    return TwoGroups(GRP, BASELINE, keep=_kept(NUMBER_OR_LABEL, x[0])), gaps.added_later()
 
 
 def _shifts(baseline: np.ndarray, comparison: np.ndarray) -> np.ndarray:
@@ -145,6 +75,18 @@ def _shifts(baseline: np.ndarray, comparison: np.ndarray) -> np.ndarray:
     if_empty = np.minimum(_SHARE_OF_EMPTY_BIN, np.maximum(baseline, comparison) / 2)
     b, c = (np.where(shares > 0, shares, if_empty) for shares in (baseline, comparison))
     return np.where(b == c, 0, (c - b) * np.log(c / b))
+
+
+def _index(bins: Bins, gaps: np.ndarray) -> np.ndarray:
+    """For each side, `gaps` has the count of rows and the count of missing values."""
+    missing = gaps[:, 1] / gaps[:, 0]
+    missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # as for a side whose state did not count its gaps
+    present = 1 - missing
+    in_bins = _shifts(*(present[:, bins.group] * [bins.baseline, bins.comparison]))
+    of_values = np.bincount(bins.group, in_bins, len(bins.has_both))
+    of_values = np.where(bins.has_both, np.maximum(of_values, bins.least_index * present.min(axis=0)), np.nan)
+    has_one_empty_side = (present == 0).sum(axis=0) == 1  # then the other's values are one bin
+    return _shifts(*missing) + np.where(has_one_empty_side, _shifts(*present), of_values)
 
 
 @aggregate(NUMBER_OR_LABEL, GRP, BINS, BASELINE, state=_state, returns=DOUBLE)
@@ -163,19 +105,78 @@ def psi(values: Sides, gaps: Sides[np.ndarray], bins: int) -> np.ndarray:
     Example:
         SELECT psi(i % 50 + 5 * (i // 500), i // 500) FROM range(1000) t(i)
     """
-    a = values.baseline
-    b = values.comparison
-    if isinstance(a, Cells):
-        shares = _bins_of_labels(a, b, bins)
-        has_both = a.sizes * b.sizes > 0
-    else:
-        shares = _bins_of_numbers(a, b, bins)
-        has_both = a.n * b.n > 0
-    missing = np.array([missing / rows for rows, missing in (gaps.baseline, gaps.comparison)])
-    missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # as for a side whose state did not count its gaps
-    present = 1 - missing
-    in_bins = _shifts(*(present[:, shares.group] * [shares.baseline, shares.comparison]))
-    of_values = np.maximum(np.bincount(shares.group, in_bins, len(has_both)), shares.least_index * present.min(axis=0))
-    of_values = np.where(has_both, of_values, np.nan)
-    has_one_empty_side = (present == 0).sum(axis=0) == 1  # then the other's values are one bin
-    return _shifts(*missing) + np.where(has_one_empty_side, _shifts(*present), of_values)
+    return _index(bins_of(values, bins), np.array([gaps.baseline, gaps.comparison]))
+
+
+def _margin(totals: np.ndarray, groups: Segments, n: np.ndarray) -> Margin:
+    is_filled = totals > 0
+    filled = groups.where(is_filled)
+    totals = totals[is_filled]
+    return Margin(filled.sizes, filled.minima(totals), filled.sums(1 / totals) - filled.sizes**2 / n)
+
+
+def _p_value(bins: Bins, gaps: np.ndarray) -> np.ndarray:
+    """Of Pearson's test of the sides against the bins, of which missing values are one."""
+    rows, missing = gaps.swapaxes(0, 1)
+    present = rows - missing
+    has_both = present.all(axis=0)
+    in_bins = np.where(has_both[bins.group], present[:, bins.group] * [bins.baseline, bins.comparison], 0)
+    group = np.concatenate([bins.group, np.tile(np.arange(len(has_both)), 2)])
+    table = np.rint(np.hstack([in_bins, np.where(has_both, 0, present), missing]))[:, np.argsort(group, kind="stable")]
+
+    groups = Segments(np.bincount(group))
+    n = rows.sum(axis=0)
+    totals = table.sum(axis=0)
+    expected = totals * (rows / n)[:, groups.owners]
+    statistic = groups.sums(np.where(expected > 0, (table - expected) ** 2 / expected, 0).sum(axis=0))
+    sides = _margin(rows.T.ravel(), Segments(np.full(len(n), 2)), n)
+    return independence_test(statistic, sides, _margin(totals, groups, n), n)["p_value"]
+
+
+def _state_of_columns(columns: list[Column]) -> tuple[list[Accumulator], Accumulator]:
+    sources = [Given([column]) for column in columns]
+    values: list[Accumulator] = [
+        TwoGroups(GRP, BASELINE, keep=_kept(source, column), requires=[source, GRP])
+        for source, column in zip(sources, columns, strict=True)
+    ]
+    return values, TwoGroups(GRP, BASELINE, keep=Totals(*map(is_missing, sources)), requires=[GRP])
+
+
+@aggregate(
+    MIXED_COLUMNS, GRP, BASELINE, BINS.but(by_name=True),
+    state=_state_of_columns,
+    returns=Table("term psi missing_baseline missing_comparison p_adjusted"),
+)  # fmt: skip
+def drift(values: list[Sides], gaps: Sides[np.ndarray], columns: list[Column], bins: int) -> Lists:
+    """Each column's `psi` and its shares of missing values, with the highest index first.
+
+    `p_adjusted` is from a chi-square test, with Holm's adjustment for the number of columns. For this test, numbers
+    are cut at the quantiles of both sides together. In a small table, it shows whether a high index is only chance.
+    In a large one, go by the index, since even a slight shift is significant.
+
+    Example:
+        SELECT drift({price: i % 50 + 10 * (i // 500), plan: ['free', 'paid'][1 + i % 2]}, i // 500)
+        FROM range(1000) t(i)
+    """
+    totals = np.array([gaps.baseline, gaps.comparison])
+    has_both_sides = totals[:, 0].min(axis=0) > 0
+    figures = []
+    for place, own_values in interruptible(enumerate(values, 1)):
+        own_bins = bins_of(own_values, bins)
+        own_gaps = totals[:, [0, place]]
+        missing = totals[:, place] / totals[:, 0]
+        is_number = isinstance(own_values.baseline, Samples)
+        tested = bins_of_both_sides(own_values.baseline, own_values.comparison, bins) if is_number else own_bins
+        figures.append([_index(own_bins, own_gaps), *missing, _p_value(tested, own_gaps)])
+
+    by_group = np.transpose(figures, (1, 2, 0))[:, has_both_sides]
+    order = np.argsort(-by_group[0], axis=1, kind="stable")
+    index, in_baseline, in_comparison, p = np.take_along_axis(by_group, order[None], axis=2).reshape(4, -1)
+    table = {
+        "term": np.array([column.name for column in columns], object)[order.ravel()],
+        "psi": index,
+        "missing_baseline": in_baseline,
+        "missing_comparison": in_comparison,
+        "p_adjusted": adjusted_within(p, np.full(len(order), len(columns)), "holm"),
+    }
+    return equal_lists(len(columns), has_both_sides, table)
