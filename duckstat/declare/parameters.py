@@ -342,8 +342,9 @@ class Columns(Parameter):
         names = ", ".join(map(quote_name, others))
         has_text = any(type.id == Id.VARCHAR for type in others.values())
         casts = [how_to_cast(name, type) for name, type in others.items() if is_list_of_numbers(type)]
+        allowed = "numbers, dates or text" if self.takes_dates and self.labels != "none" else "numbers"
         return WrongCall(
-            f"these columns are not numbers: {listed}{', and more' if len(others) > 10 else ''}. "
+            f"these columns are not {allowed}: {listed}{', and more' if len(others) > 10 else ''}. "
             f"Leave them out. For a whole row, that is struct_pack(*COLUMNS(* EXCLUDE ({names})))."
             + (f" {_AS_NUMBER[Id.VARCHAR]}." if has_text else "")
             + (f" {casts[0]}" if casts else "")

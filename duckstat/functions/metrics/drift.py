@@ -4,6 +4,7 @@ How far columns have moved between two periods.
 """
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,10 +78,10 @@ def _shifts(baseline: np.ndarray, comparison: np.ndarray) -> np.ndarray:
     return np.where(b == c, 0, (c - b) * np.log(c / b))
 
 
-def _index(bins: Bins, gaps: np.ndarray) -> np.ndarray:
-    """For each side, `gaps` has the count of rows and the count of missing values."""
-    missing = gaps[:, 1] / gaps[:, 0]
-    missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # as for a side whose state did not count its gaps
+def _index(bins: Bins, counts: np.ndarray) -> np.ndarray:
+    """For each side, `counts` has the number of rows and the number of missing values."""
+    missing = counts[:, 1] / counts[:, 0]
+    missing = np.where(np.isnan(missing).any(axis=0), 0, missing)  # an older stored state did not count its gaps
     present = 1 - missing
     in_bins = _shifts(*(present[:, bins.group] * [bins.baseline, bins.comparison]))
     of_values = np.bincount(bins.group, in_bins, len(bins.has_both))
@@ -115,14 +116,16 @@ def _margin(totals: np.ndarray, groups: Segments, n: np.ndarray) -> Margin:
     return Margin(filled.sizes, filled.minima(totals), filled.sums(1 / totals) - filled.sizes**2 / n)
 
 
-def _p_value(bins: Bins, gaps: np.ndarray) -> np.ndarray:
-    """Of Pearson's test of the sides against the bins, of which missing values are one."""
-    rows, missing = gaps.swapaxes(0, 1)
+def _chi2_p_value(bins: Bins, counts: np.ndarray) -> np.ndarray:
+    """Of a test of side by bin. Missing values form one more bin. If only one side has values, so do all of those."""
+    rows, missing = counts.swapaxes(0, 1)
     present = rows - missing
-    has_both = present.all(axis=0)
-    in_bins = np.where(has_both[bins.group], present[:, bins.group] * [bins.baseline, bins.comparison], 0)
-    group = np.concatenate([bins.group, np.tile(np.arange(len(has_both)), 2)])
-    table = np.rint(np.hstack([in_bins, np.where(has_both, 0, present), missing]))[:, np.argsort(group, kind="stable")]
+    in_bins = np.where(bins.has_both[bins.group], present[:, bins.group] * [bins.baseline, bins.comparison], 0)
+    unbinned = np.where(bins.has_both, 0, present)
+    each_group = np.arange(len(bins.has_both))
+    group = np.concatenate([bins.group, each_group, each_group])
+    table = np.hstack([np.rint(in_bins), unbinned, missing])
+    table = table[:, np.argsort(group, kind="stable")]
 
     groups = Segments(np.bincount(group))
     n = rows.sum(axis=0)
@@ -131,6 +134,16 @@ def _p_value(bins: Bins, gaps: np.ndarray) -> np.ndarray:
     statistic = groups.sums(np.where(expected > 0, (table - expected) ** 2 / expected, 0).sum(axis=0))
     sides = _margin(rows.T.ravel(), Segments(np.full(len(n), 2)), n)
     return independence_test(statistic, sides, _margin(totals, groups, n), n)["p_value"]
+
+
+def _p_value(values: Sides, bins: int, counts: np.ndarray) -> np.ndarray:
+    """Pooling can hide a shift, and many rare labels can drown one. So pooled labels are also tested one by one."""
+    if isinstance(values.baseline, Samples):
+        return _chi2_p_value(bins_of_both_sides(values.baseline, values.comparison, bins), counts)
+    pooled = bins_of(values, bins)
+    unpooled = bins_of(values, sys.maxsize)
+    p = np.fmin(_chi2_p_value(pooled, counts), _chi2_p_value(unpooled, counts))
+    return np.where(pooled.has_both & (pooled.sizes < unpooled.sizes), np.minimum(2 * p, 1), p)
 
 
 def _state_of_columns(columns: list[Column]) -> tuple[list[Accumulator], Accumulator]:
@@ -148,35 +161,35 @@ def _state_of_columns(columns: list[Column]) -> tuple[list[Accumulator], Accumul
     returns=Table("term psi missing_baseline missing_comparison p_adjusted"),
 )  # fmt: skip
 def drift(values: list[Sides], gaps: Sides[np.ndarray], columns: list[Column], bins: int) -> Lists:
-    """Each column's `psi` and its shares of missing values, with the highest index first.
+    """For each column, its `psi` and the share of missing values on each side. The highest `psi` comes first.
 
-    `p_adjusted` is from a chi-square test, with Holm's adjustment for the number of columns. For this test, numbers
-    are cut at the quantiles of both sides together. In a small table, it shows whether a high index is only chance.
-    In a large one, go by the index, since even a slight shift is significant.
+    With few rows, check `p_adjusted`, since a high `psi` may be chance. With many, even a tiny shift is significant.
+    The test is a chi-square test, with Holm's adjustment for the number of columns. It cuts numbers at the quantiles of
+    both sides together. A column that is constant or all NULL has no test.
+
+    Leave `grp` itself, ids and running dates out of `columns`, or they come first.
 
     Example:
         SELECT drift({price: i % 50 + 10 * (i // 500), plan: ['free', 'paid'][1 + i % 2]}, i // 500)
         FROM range(1000) t(i)
     """
-    totals = np.array([gaps.baseline, gaps.comparison])
-    has_both_sides = totals[:, 0].min(axis=0) > 0
-    figures = []
-    for place, own_values in interruptible(enumerate(values, 1)):
-        own_bins = bins_of(own_values, bins)
-        own_gaps = totals[:, [0, place]]
-        missing = totals[:, place] / totals[:, 0]
-        is_number = isinstance(own_values.baseline, Samples)
-        tested = bins_of_both_sides(own_values.baseline, own_values.comparison, bins) if is_number else own_bins
-        figures.append([_index(own_bins, own_gaps), *missing, _p_value(tested, own_gaps)])
+    totals = np.array([gaps.baseline, gaps.comparison])  # each side's rows, and then each column's missing values
+    index = np.empty((totals.shape[2], len(columns)))
+    p = np.empty_like(index)
+    for place, own in interruptible(enumerate(values)):
+        counts = totals[:, [0, 1 + place]]
+        index[:, place] = _index(bins_of(own, bins), counts)
+        p[:, place] = _p_value(own, bins, counts)
+    missing_baseline, missing_comparison = (totals[:, 1:] / totals[:, :1]).mT
 
-    by_group = np.transpose(figures, (1, 2, 0))[:, has_both_sides]
-    order = np.argsort(-by_group[0], axis=1, kind="stable")
-    index, in_baseline, in_comparison, p = np.take_along_axis(by_group, order[None], axis=2).reshape(4, -1)
+    both_have_rows = totals[:, 0].min(axis=0) > 0
+    order = np.argsort(-index[both_have_rows], axis=1, kind="stable")
+    ranked = np.flatnonzero(both_have_rows)[:, None], order
     table = {
-        "term": np.array([column.name for column in columns], object)[order.ravel()],
-        "psi": index,
-        "missing_baseline": in_baseline,
-        "missing_comparison": in_comparison,
-        "p_adjusted": adjusted_within(p, np.full(len(order), len(columns)), "holm"),
+        "term": np.array([column.name for column in columns], object)[order].ravel(),
+        "psi": index[ranked].ravel(),
+        "missing_baseline": missing_baseline[ranked].ravel(),
+        "missing_comparison": missing_comparison[ranked].ravel(),
+        "p_adjusted": adjusted_within(p[ranked].ravel(), np.full(len(order), len(columns)), "holm"),
     }
-    return equal_lists(len(columns), has_both_sides, table)
+    return equal_lists(len(columns), both_have_rows, table)

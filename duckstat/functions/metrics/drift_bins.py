@@ -30,6 +30,11 @@ class Bins:
     comparison: np.ndarray
     least_index: np.ndarray | float = 0  # of each group, where pooling may hide a shift
 
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many bins each group has."""
+        return np.bincount(self.group, minlength=len(self.has_both))
+
 
 def _bins_between(quantiles: Iterable[np.ndarray], baseline: Samples, comparison: Samples) -> Bins:
     """Of samples that are sorted. Each group has its own quantiles, from the least value to the greatest."""
@@ -51,7 +56,7 @@ def _bins_of_numbers(baseline: Samples, comparison: Samples, bins: int) -> Bins:
 
 
 def bins_of_both_sides(baseline: Samples, comparison: Samples, bins: int) -> Bins:
-    """For a test. Cuts that came from one side would make that side too even, and so find drift in noise."""
+    """Cut at the quantiles of both sides together. Cutting at the baseline's alone would make p-values too small."""
     sort_together(baseline, comparison)
 
     def quantiles(a: np.ndarray, b: np.ndarray) -> np.ndarray:

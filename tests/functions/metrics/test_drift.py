@@ -136,6 +136,11 @@ def test_drift_of_a_column_that_one_side_lacks(con, x, empty_side):
     assert_close(found["psi"], index([1, 0.0001], [0.0001, 1]))
 
 
+def test_pooling_does_not_hide_that_no_label_is_shared(con):
+    call = "drift({x: lpad((2 * (i % 50) + i // 500)::VARCHAR, 3, '0')}, i // 500)[1].p_adjusted"
+    assert_close(one(con, call, "range(1000) t(i)"), 2 * stats.chi2.sf(1000, 99), abs=0)
+
+
 def test_drift_needs_both_sides_and_has_no_test_of_a_constant(con):
     found = con.sql("SELECT drift({x: 1}, i % 2 * (i // 20)) FROM range(40) t(i) GROUP BY i // 20 ORDER BY i // 20")
     [one_side], [[constant]] = found.fetchall()
