@@ -30,7 +30,7 @@ from duckstat.declare import (
     interruptible,
 )
 from duckstat.declare.lookups import interpolation
-from duckstat.declare.vocabulary import SCORE
+from duckstat.declare.vocabulary import NAMED_WEIGHT, SCORE
 from duckstat.functions.metrics.scored_rows import ScoredRows
 from duckstat.modelling import Fit, Frame, Scorer, Stored, additive_scorer, applies_fit
 from duckstat.modelling.fitting import notes_where
@@ -120,7 +120,7 @@ def _platt(rows: ScoredRows) -> Fields:
 
 
 @aggregate(
-    OUTCOME, SCORE, METHOD, POSITIVE.but(by_name=True), WEIGHT.but(by_name=True),
+    OUTCOME, SCORE, METHOD, POSITIVE.but(by_name=True), NAMED_WEIGHT,
     state=Values(SCORE, OUTCOME, WEIGHT),
     returns=lambda method: Struct(Struct(method=VARCHAR), _FIELDS[method], note=VARCHAR),
 )  # fmt: skip

@@ -117,7 +117,7 @@ def _margin(totals: np.ndarray, groups: Segments, n: np.ndarray) -> Margin:
 
 
 def _chi2_p_value(bins: Bins, counts: np.ndarray) -> np.ndarray:
-    """Of a test of side by bin. Missing values form one more bin. If only one side has values, so do all of those."""
+    """Of a test of side by bin. Missing values are one more bin. If only one side has values, they are one bin."""
     rows, missing = counts.swapaxes(0, 1)
     present = rows - missing
     in_bins = np.where(bins.has_both[bins.group], present[:, bins.group] * [bins.baseline, bins.comparison], 0)
@@ -136,14 +136,14 @@ def _chi2_p_value(bins: Bins, counts: np.ndarray) -> np.ndarray:
     return independence_test(statistic, sides, _margin(totals, groups, n), n)["p_value"]
 
 
-def _p_value(values: Sides, bins: int, counts: np.ndarray) -> np.ndarray:
+def _p_value(values: Sides, bins: int, of_index: Bins, counts: np.ndarray) -> np.ndarray:
     """Pooling can hide a shift, and many rare labels can drown one. So pooled labels are also tested one by one."""
     if isinstance(values.baseline, Samples):
         return _chi2_p_value(bins_of_both_sides(values.baseline, values.comparison, bins), counts)
-    pooled = bins_of(values, bins)
     unpooled = bins_of(values, sys.maxsize)
-    p = np.fmin(_chi2_p_value(pooled, counts), _chi2_p_value(unpooled, counts))
-    return np.where(pooled.has_both & (pooled.sizes < unpooled.sizes), np.minimum(2 * p, 1), p)
+    p = np.fmin(_chi2_p_value(of_index, counts), _chi2_p_value(unpooled, counts))
+    is_pooled = of_index.has_both & (of_index.sizes < unpooled.sizes)
+    return np.where(is_pooled, np.minimum(2 * p, 1), p)
 
 
 def _state_of_columns(columns: list[Column]) -> tuple[list[Accumulator], Accumulator]:
@@ -178,8 +178,9 @@ def drift(values: list[Sides], gaps: Sides[np.ndarray], columns: list[Column], b
     p = np.empty_like(index)
     for place, own in interruptible(enumerate(values)):
         counts = totals[:, [0, 1 + place]]
-        index[:, place] = _index(bins_of(own, bins), counts)
-        p[:, place] = _p_value(own, bins, counts)
+        own_bins = bins_of(own, bins)
+        index[:, place] = _index(own_bins, counts)
+        p[:, place] = _p_value(own, bins, own_bins, counts)
     missing_baseline, missing_comparison = (totals[:, 1:] / totals[:, :1]).mT
 
     both_have_rows = totals[:, 0].min(axis=0) > 0

@@ -21,11 +21,13 @@ class ScoredRows(NamedTuple):
         return rows if rows.weights.all() else rows.where(rows.weights > 0)
 
     def where(self, is_kept: np.ndarray) -> Self:
-        return type(self)(self.groups.where(is_kept), *(each[is_kept] for each in self[1:]))
+        return type(self)(
+            self.groups.where(is_kept), self.scores[is_kept], self.outcomes[is_kept], self.weights[is_kept]
+        )
 
     def take(self, groups: np.ndarray) -> Self:
         taken, own = self.groups.take(groups)
-        return type(self)(taken, *(each[own] for each in self[1:]))
+        return type(self)(taken, self.scores[own], self.outcomes[own], self.weights[own])
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         return self.groups.weighted_sums(self.weights, values)
@@ -33,7 +35,7 @@ class ScoredRows(NamedTuple):
     def by_score(self) -> Self:
         """One row for each distinct score, in rising order."""
         order = self.groups.order(self.scores)
-        scores, outcomes, weights = (each[order] for each in self[1:])
+        scores, outcomes, weights = (each[order] for each in (self.scores, self.outcomes, self.weights))
         is_first = self.groups.run_starts(scores)
         firsts = np.flatnonzero(is_first)
         totals = np.add.reduceat(weights, firsts)
