@@ -13,6 +13,7 @@ import duckdb
 import duckstat
 from duckstat.cli.catalog import public_functions
 from duckstat.declare.aggregates import statistics
+from duckstat.declare.declaring import names_asked_for
 from duckstat.declare.options import Option
 from duckstat.declare.shapes import GLOSSARY, resolve
 from duckstat.declare.transforms import Transform
@@ -68,7 +69,10 @@ def _returned(function: Aggregate, example: duckdb.DuckDBPyRelation) -> str:
     """Where the type depends on the arguments, it names them. Where it depends on options, it is the example's."""
     if function.result_type:
         return f"Returns `{function.result_type.sql}`."
-    if function.name in statistics and not callable(shape := statistics[function.name].returns):
+    shape = statistics[function.name].returns if function.name in statistics else None
+    if names_asked_for(shape) == ["weight"]:
+        shape = shape(weight=[])
+    if shape and not callable(shape):
         types = {each.name: SqlType(Id.ANY, f"typeof({each.name})") for each in function.parameters}
         return f"Returns `{resolve(shape, SimpleNamespace(argument_types=types)).sql}`."
     is_whole = example.columns[-1].startswith(f"{function.name}(")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.accumulators.base import Accumulator, Part, input_of, one_state
-from duckstat.engine.api.native import WORD, Address, at, gather, record
+from duckstat.accumulators.base import Accumulator, Part, input_of, one_state, weights_of
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, record
 from duckstat.engine.calls.aggregates import DONE, PART
 from duckstat.numerics.summary import within_range
 from duckstat.runtime.intrinsics import add_unordered
@@ -49,9 +49,13 @@ def _absorb(state: Any, n: float, low: float, high: float, center: float, sums: 
 @Kernel
 def _update(call: Address, part: Address, states: Address, columns: Address, count: int) -> int:
     values = input_of(at(part, PART), columns, 0)
-    if not one_state(states, count):
+    weights = weights_of(at(part, PART), columns)
+    if weights or not one_state(states, count):
         for row in range(count):
-            _absorb(at(at(states, WORD)[row], _STATE), 1.0, values[row], values[row], values[row], (0.0, 0.0, 0.0, 0.0))
+            value = values[row]
+            weight = at(weights, FLOAT64)[row] if weights else 1.0
+            if weight > 0:
+                _absorb(at(at(states, WORD)[row], _STATE), weight, value, value, value, (0.0, 0.0, 0.0, 0.0))
         return DONE
     low = high = first = values[0]
     total = s1 = s2 = s3 = s4 = 0.0
@@ -92,7 +96,7 @@ class HigherSummary:
 
 
 class HigherMoments(Accumulator):
-    """`HigherMoments(x)`, read as a `HigherSummary`."""
+    """`HigherMoments(x, weight=...)`, read as a `HigherSummary`."""
 
     update = _update
     combine = _combine

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state
-from duckstat.engine.api.native import WORD, Address, at, gather, record
+from duckstat.accumulators.base import Accumulator, Part, Source, input_of, one_state, weights_of
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at, gather, record
 from duckstat.engine.calls.aggregates import DONE, PART
 from duckstat.numerics.summary import within_range
 from duckstat.runtime.intrinsics import add_unordered
@@ -40,41 +40,52 @@ def _absorb(pair: Any, center_x: float, center_y: float, sums: tuple) -> None:
 
 
 @inlined
-def _sums(xs: Any, ys: Any, count: int, center_x: float, center_y: float) -> tuple:
+def _sums(xs: Any, ys: Any, weights: Address, count: int, center_x: float, center_y: float) -> tuple:
     n = x = y = xx = yy = xy = 0.0
     for row in range(count):
         both = (xs[row] == xs[row]) & (ys[row] == ys[row])
         a = xs[row] - center_x if both else 0.0
         b = ys[row] - center_y if both else 0.0
-        n = add_unordered(n, 1.0 if both else 0.0)
-        x = add_unordered(x, a)
-        y = add_unordered(y, b)
-        xx = add_unordered(xx, a * a)
-        yy = add_unordered(yy, b * b)
-        xy = add_unordered(xy, a * b)
+        weight = at(weights, FLOAT64)[row] if weights else 1.0
+        n = add_unordered(n, weight if both else 0.0)
+        x = add_unordered(x, weight * a)
+        y = add_unordered(y, weight * b)
+        xx = add_unordered(xx, weight * a * a)
+        yy = add_unordered(yy, weight * b * b)
+        xy = add_unordered(xy, weight * a * b)
     return n, x, y, xx, yy, xy
+
+
+@inlined
+def _absorb_batch(pair: Any, xs: Any, ys: Any, weights: Address, count: int, complete_row: int) -> None:
+    n, x, y, _, _, _ = _sums(xs, ys, weights, count, xs[complete_row], ys[complete_row])
+    center_x = xs[complete_row] + x / n
+    center_y = ys[complete_row] + y / n
+    _absorb(pair, center_x, center_y, _sums(xs, ys, weights, count, center_x, center_y))
 
 
 @Kernel
 def _update(call: Address, address: Address, states: Address, columns: Address, count: int) -> int:
     part = at(address, PART)
     whole_batch = one_state(states, count)
+    weights = weights_of(part, columns)
     offset = 0
     for i in range(part.width):
         for j in range(i + 1):
             xs = input_of(part, columns, i)
             ys = input_of(part, columns, j)
             for row in range(count):
-                if np.isnan(xs[row]) or np.isnan(ys[row]):
+                weight = at(weights, FLOAT64)[row] if weights else 1.0
+                if np.isnan(xs[row]) or np.isnan(ys[row]) or weight == 0:
                     continue
                 pair = at(at(states, WORD)[row] + offset, _PAIR)
                 if whole_batch:
-                    n, x, y, _, _, _ = _sums(xs, ys, count, xs[row], ys[row])
-                    center_x = xs[row] + x / n
-                    center_y = ys[row] + y / n
-                    _absorb(pair, center_x, center_y, _sums(xs, ys, count, center_x, center_y))
+                    if weights:
+                        _absorb_batch(pair, xs, ys, weights, count, row)
+                    else:  # the same call, which the compiler makes quicker
+                        _absorb_batch(pair, xs, ys, 0, count, row)
                     break
-                _absorb(pair, xs[row], ys[row], (1.0, 0.0, 0.0, 0.0, 0.0, 0.0))
+                _absorb(pair, xs[row], ys[row], (weight, 0.0, 0.0, 0.0, 0.0, 0.0))
             offset += _PAIR_SIZE
     return DONE
 
@@ -99,13 +110,13 @@ class Pairs:
 
 
 class Pairwise(Accumulator):
-    """`Pairwise(columns)`, read as `Pairs`."""
+    """`Pairwise(columns, weight=...)`, read as `Pairs`."""
 
     update = _update
     combine = _combine
 
-    def __init__(self, *inputs: Source) -> None:
-        super().__init__(*inputs, requires=())
+    def __init__(self, *inputs: Source, weight: Source | None = None) -> None:
+        super().__init__(*inputs, weight=weight, requires=[weight] if weight else [])
 
     def state_size(self, part: Part) -> int:
         return len(part.columns) * (len(part.columns) + 1) // 2 * _PAIR_SIZE

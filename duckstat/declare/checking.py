@@ -175,9 +175,3 @@ class Declaration:
         self._check_reads("check", check)
         if returns not in (DOUBLE, INTEGER, BOOLEAN):
             raise self._wrong(f"returns is {returns}, but compiled code writes only DOUBLE, INTEGER or BOOLEAN")
-
-    def check_macro(self) -> None:
-        self.check_parameters()
-        for parameter in self._parameters:
-            if parameter.by_name:
-                raise self._wrong(f"{parameter.name} is named-only, which DuckDB allows in no macro or transform")

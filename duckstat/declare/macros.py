@@ -46,5 +46,5 @@ def declare_macros(package: str) -> None:
     for path in sorted(SQL_FOLDER.rglob("*.sql")):
         module = ".".join([package, *path.relative_to(SQL_FOLDER).with_suffix("").parts])
         for macro in parse_macros(path, module):
-            Declaration(macro.name, macro.parameters).check_macro()
+            Declaration(macro.name, macro.parameters).check_parameters()
             register(macro)

@@ -122,13 +122,19 @@ class Weight(Number):
     """How much each row counts. The constant 1 needs no column."""
 
     domain: Domain = NOT_NEGATIVE
+    drops_zeros: bool = False  # whether a row with a weight of 0 is dropped as if it had a gap, labels and all
 
     def usual_sample(self) -> Sample:
         return "{number}"
 
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         _require_number(self.name, argument.type)
-        return [] if _constant_number(argument) == 1 else super().bind(call, argument)
+        if _constant_number(argument) == 1:
+            return []
+        [column] = super().bind(call, argument)
+        if self.drops_zeros:
+            call.take_zero_as_gap(column)
+        return [column]
 
 
 @dataclass(frozen=True)

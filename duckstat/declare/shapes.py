@@ -87,6 +87,20 @@ def count_type(weight: list[Column]) -> SqlType:
     return DOUBLE if weight else BIGINT
 
 
+def _with_counts_of(type: SqlType, shape: Shape) -> Shape:
+    match shape:
+        case Struct():
+            return Struct(**{name: _with_counts_of(type, field) for name, field in shape.fields.items()})
+        case List():
+            return List(_with_counts_of(type, shape.element))
+    return type if shape == BIGINT else shape
+
+
+def with_weighted_counts(shape: Shape) -> Callable[[list[Column]], Shape]:
+    """For `returns`: each BIGINT in the shape is a count of cases, and so a DOUBLE if the call has a `weight`."""
+    return lambda weight: _with_counts_of(count_type(weight), shape)
+
+
 class _NeedsCall(Exception):
     pass
 

@@ -19,7 +19,6 @@ import numpy as np
 
 from duckstat.accumulators.higher_moments import HigherMoments, HigherSummary
 from duckstat.declare.aggregates import Guard, Statistic, statistics
-from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import identity
 from duckstat.declare.parameters import Number
 from duckstat.engine.api.sqltypes import DOUBLE, quote_name
@@ -33,7 +32,7 @@ from duckstat.engine.fits.handles import HANDLE, handles_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ROW_NUMBER = Number("row_number", None)
+ROW_NUMBER = Number("row_number", None, by_name=True)
 # An `apply` with this last parameter is told for each row whether x came out differently when evaluated again.
 REDRAWN = Number("redrawn")
 
@@ -91,6 +90,13 @@ def _declare_window_fit(name: str, module: str, fit: Statistic, needs: Needs, la
     return window_fit
 
 
+def _fit_in_window(window_fit: Aggregate, x: str, row_number: str) -> str:
+    """The call of a window fit in its macro, which passes on all its options."""
+    options = [quote_name(each.name) for each in window_fit.parameters[1:-1]]
+    arguments = [x, *(f"{name} := {name}" for name in options), f"{quote_name(ROW_NUMBER.name)} := {row_number}"]
+    return f"{quote_name(window_fit.name)}({', '.join(arguments)}) EXPORT_STATE"
+
+
 def transform(
     fit: Callable[..., Any], apply: str, needs: Needs = Needs.NEARLY_THE_SAME, large: bool = False
 ) -> Callable[[F], F]:
@@ -101,15 +107,14 @@ def transform(
 
     def declare(function: F) -> F:
         statistic = statistics[fit.__name__]
-        Declaration(function.__name__, statistic.parameters).check_macro()
         window_fit = _declare_window_fit(function.__name__, function.__module__, statistic, needs, large)
-        x, *options = (quote_name(parameter.name) for parameter in statistic.parameters)
+        x = quote_name(statistic.parameters[0].name)
         row_number = {
             Needs.NEARLY_THE_SAME: "NULL",
             Needs.THE_SAME: "duckstat_row_number() < 0",  # the same in every row, so that DISTINCT still works
             Needs.WHOLE_PARTITION: "duckstat_row_number()",
         }[needs]
-        arguments = [x, f"{quote_name(window_fit.name)}({', '.join([x, *options, row_number])}) EXPORT_STATE"]
+        arguments = [x, _fit_in_window(window_fit, x, row_number)]
         if apply in registered and REDRAWN in registered[apply].parameters:
             arguments.append(f"{x} IS DISTINCT FROM {x}")
         body = f"{apply}({', '.join(arguments)})"
@@ -132,13 +137,11 @@ def transform_by_key(fit: Callable[..., Any], apply: str, key: Parameter) -> Cal
     def declare(function: F) -> F:
         statistic = statistics[fit.__name__]
         parameters = statistic.parameters[1:]
-        Declaration(function.__name__, parameters).check_macro()
         window_fit = _declare_window_fit(
             function.__name__, function.__module__, statistic, Needs.WHOLE_PARTITION, large=True
         )
         text = f"{quote_name(key.name)}::VARCHAR"
-        arguments = ", ".join([text, *(quote_name(each.name) for each in parameters), "duckstat_row_number()"])
-        body = f"{apply}({text}, {quote_name(window_fit.name)}({arguments}) EXPORT_STATE)"
+        body = f"{apply}({text}, {_fit_in_window(window_fit, text, 'duckstat_row_number()')})"
         register(Macro(**identity(function), parameters=parameters, body=body, returns_table=False))
         return function
 

@@ -21,6 +21,7 @@ CATEGORY = Label("x", doc="A label of any type.")
 # The two meanings of a weight. They give the same estimates, but not the same counts and standard errors.
 WEIGHT = Weight("weight", 1, doc="A frequency: the number of cases that the row stands for.")
 NAMED_WEIGHT = WEIGHT.but(by_name=True)
+FREQUENCY = NAMED_WEIGHT.but(drops_zeros=True)
 PRECISION = Weight("weight", 1, doc="A precision: the inverse of the row's variance. The row still counts as one case.")
 
 ACTUAL = Number("actual", doc="The observed value.")

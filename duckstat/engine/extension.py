@@ -51,7 +51,7 @@ def _default(factory: Handle, value: Any) -> Handle:
 
 
 def _passing(function: Listing, parameter: str) -> FunctionParameterKind:
-    if parameter in function.by_name:
+    if parameter in function.by_name and function.kind != "macro":  # DuckDB cannot make a macro insist on it
         return FunctionParameterKind.NAMED_ONLY
     if function.takes_the_rest and parameter == function.parameters[-1]:
         return FunctionParameterKind.POSITIONAL_VARIADIC

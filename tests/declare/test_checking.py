@@ -25,7 +25,6 @@ from duckstat.declare import (
     derived,
     rowwise,
     scalar,
-    transform,
 )
 from duckstat.declare.fits import Fit
 from duckstat.declare.scalars import applies_fit
@@ -101,14 +100,6 @@ def test_a_name_that_another_module_has_is_refused():
     duckstat_test_taken.__module__ = "another"
     with pytest.raises(WrongDeclaration, match="duckstat_test_taken is declared in both"):
         of(X)(duckstat_test_taken)
-
-
-def test_a_transform_has_no_named_only_parameter():
-    @of(X, DDOF.but(by_name=True))
-    def duckstat_test_named_fit(x): ...
-
-    with pytest.raises(WrongDeclaration, match="ddof is named-only"):
-        transform(duckstat_test_named_fit, "zscore_apply")(lambda: None)
 
 
 STATES = {

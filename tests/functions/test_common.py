@@ -230,11 +230,14 @@ def test_null_and_nan_skip_the_row(con, call):
         assert_same(unless_counted(one(con, call, with_nans)), expected)
 
 
+COUNTS = ["n", "n_missing", "n_baseline", "n_comparison"]  # which weights make DOUBLE
+
+
 @over(AGGREGATES)
 def test_no_rows_give_nothing_but_counts_of_zero(con, call):
     for source in ("(FROM sample WHERE i < 0)", call.replacing("if(i < 0, {}, NULL)", call.columns)):
         result = one(con, call, source)
-        assert not floats(result)
+        assert not floats({**result, **dict.fromkeys(COUNTS)} if isinstance(result, dict) else result)
         assert not isinstance(result, dict) or result.get("n", 0) == 0
 
 

@@ -244,6 +244,9 @@ class Call:
         self.columns[-1] = replace(column, type=DOUBLE, is_label=False, domain=whole_numbers(0, 1))
         return self.columns[-1]
 
+    def take_zero_as_gap(self, column: Column) -> None:
+        self._column_fields[column.index]["zero_is_gap"] = True
+
     def add_typed_numbers(self, name: str, argument: Argument, decimal: str) -> Column:
         """A column of the numbers that a VARCHAR spells."""
         column = Column(len(self.columns), name, DOUBLE, call=self.address)

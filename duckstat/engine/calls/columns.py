@@ -24,7 +24,7 @@ COLUMN = record(
     "reader "  # 0 for values that Python encodes
     "argument field "  # `field` is -1 unless the argument is a STRUCT of columns
     "item_reader item "  # for an item of an ARRAY, `read_item` and its ITEM
-    "is_double has_nan whole scale "
+    "is_double has_nan whole scale zero_is_gap "
     "seen "  # a SEEN, or 0
     "is_wanted "  # the address of a flag without which the column is not read, or 0
     "loop operands is_slow",  # for a column computed from earlier ones
@@ -201,6 +201,12 @@ def _mark_matches(column: np.record, values: Any, count: int, out: Address) -> N
 
 
 @inlined
+def _make_gaps_of_zeros(values: Any, count: int, out: Address) -> None:
+    for row in range(count):
+        at(out, FLOAT64)[row] = np.nan if values[row] == 0 else values[row]
+
+
+@inlined
 def read_columns(
     call: Address, info: Handle, count: int, scratch: Address, addresses: Address, gaps: Address, error: Address
 ) -> tuple[int, float]:
@@ -237,6 +243,10 @@ def read_columns(
         outside = _find_outside(column, address, count)
         if outside >= 0:
             return index, values[outside]
+        if column.zero_is_gap:
+            _make_gaps_of_zeros(values, count, out)
+            address = out
+            may_have_gaps = True
         if gaps:
             at(gaps, WORD)[index] = may_have_gaps
         if column.seen and not at(column.seen, SEEN).has_match:

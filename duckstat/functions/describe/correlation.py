@@ -5,7 +5,6 @@ Rank correlations, matrices, and their tests. For Pearson's r alone, use DuckDB'
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -34,13 +33,16 @@ from duckstat.declare import (
     interruptible,
     map_on_threads,
 )
+from duckstat.declare.shapes import with_weighted_counts
+from duckstat.declare.vocabulary import FREQUENCY
+from duckstat.functions.describe.weighted_ranks import weighted_rho, weighted_tau
 from duckstat.numerics.exact import spearman_tail
 from duckstat.numerics.inference import bounded, if_positive, interval, p_value, ratio
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.ranks import replace_by_ranks
 
 METHOD = Choice("method", "pearson", among=("pearson", "spearman", "kendall"), doc="Which correlation.")
-MATRIX = Table(Struct(x=VARCHAR, y=VARCHAR), "estimate n")
+MATRIX = with_weighted_counts(Table(Struct(x=VARCHAR, y=VARCHAR), "estimate n"))
 _MOST_FOR_PAIRS = 1000  # rows. With more, SciPy's sorting is quicker.
 
 
@@ -106,21 +108,33 @@ def _matrix_rows(columns: list[Column], estimate: np.ndarray, n: np.ndarray) -> 
     )
 
 
-def _rank_matrix(data: np.ndarray, correlate: Callable[[np.ndarray], float]) -> np.ndarray:
+def _rank_correlation(rows: np.ndarray, method: str) -> tuple[float, float]:
+    """Of a row of x, one of y, and perhaps one of weights. Also the number of cases."""
+    pair = rows[:2]
+    if len(rows) == 2:
+        return (rho(pair) if method == "spearman" else tau(pair)), pair.shape[1]
+    correlate = weighted_rho if method == "spearman" else weighted_tau
+    return (correlate(pair, rows[2]) if varies(pair) else np.nan), rows[2].sum()
+
+
+def _rank_matrix(data: np.ndarray, width: int, method: str) -> np.ndarray:
+    """`data` has a row for each of `width` columns, and then any weights."""
     data = np.atleast_2d(data)
-    result = np.empty((2, len(data), len(data)))
+    result = np.empty((2, width, width))
     present = ~np.isnan(data)
-    for i, j in interruptible(itertools.combinations_with_replacement(range(len(data)), 2)):
-        pair = np.compress(present[i] & present[j], data[[i, j]], axis=1)
-        result[:, i, j] = result[:, j, i] = correlate(pair), pair.shape[1]
+    for i, j in interruptible(itertools.combinations_with_replacement(range(width), 2)):
+        rows = np.compress(present[i] & present[j], data[[i, j, *range(width, len(data))]], axis=1)
+        result[:, i, j] = result[:, j, i] = _rank_correlation(rows, method)
     return result
 
 
 def _matrix_state(method: str) -> Accumulator:
-    return Pairwise(COLUMNS) if method == "pearson" else Values(COLUMNS, requires=())
+    if method == "pearson":
+        return Pairwise(COLUMNS, weight=FREQUENCY)
+    return Values(COLUMNS, FREQUENCY, requires=[FREQUENCY])
 
 
-@aggregate(COLUMNS, METHOD, state=_matrix_state, returns=MATRIX)
+@aggregate(COLUMNS, METHOD, FREQUENCY, state=_matrix_state, returns=MATRIX)
 def corr_matrix(state: Pairs | Samples, columns: list[Column], method: str) -> Lists:
     """The correlation of every ordered pair of columns, each over the rows that have both.
 
@@ -129,11 +143,11 @@ def corr_matrix(state: Pairs | Samples, columns: list[Column], method: str) -> L
     """
     if isinstance(state, Pairs):
         return _matrix_rows(columns, state.correlation, state.n)
-    matrices = np.array(state.map(lambda data: _rank_matrix(data, rho if method == "spearman" else tau)))
+    matrices = np.array(state.map(lambda data: _rank_matrix(data, len(columns), method)))
     return _matrix_rows(columns, matrices[:, 0], matrices[:, 1])
 
 
-@aggregate(COLUMNS, state=Pairwise(COLUMNS), returns=MATRIX)
+@aggregate(COLUMNS, FREQUENCY, state=Pairwise(COLUMNS, weight=FREQUENCY), returns=MATRIX)
 def cov_matrix(pairs: Pairs, columns: list[Column]) -> Lists:
     """The sample covariance of every ordered pair of columns, each over the rows that have both.
 

@@ -36,7 +36,7 @@ from duckstat.declare import (
 from duckstat.declare.extending import Argument, Call, Id, Parameter, arrays
 from duckstat.declare.vocabulary import DECIMAL_MARK
 from duckstat.functions.describe.stored_as_text import FIRST_LOOK, are_dates_in_an_unknown_order, parse
-from duckstat.functions.describe.summaries import summary_stats
+from duckstat.functions.describe.summaries import summary_of
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import fences
@@ -103,7 +103,7 @@ class Counted(NamedTuple):
 
 
 def _of_numbers(values: Ragged, moments: Summary, shape: HigherSummary) -> Fields:
-    summary = summary_stats(values, moments, shape, moments.n)
+    summary = summary_of(values, moments, shape, moments.n)
     lower, upper = map(values.spread, fences(summary["q1"], summary["q3"]))
     return summary | {"n_outliers": values.sums((values.values < lower) | (values.values > upper))}
 

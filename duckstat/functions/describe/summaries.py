@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from duckstat.accumulators.repeated import repeated
 from duckstat.declare import (
     BIGINT,
     CATEGORY,
@@ -16,6 +17,7 @@ from duckstat.declare import (
     FINITE,
     PROBABILITY,
     QUANTILE_METHOD,
+    UNLIMITED,
     Cells,
     Constants,
     Count,
@@ -28,6 +30,7 @@ from duckstat.declare import (
     Moments,
     Number,
     Ordered,
+    PerLabel,
     Samples,
     Sortable,
     Struct,
@@ -40,9 +43,11 @@ from duckstat.declare import (
     derived,
     equal_lists,
 )
-from duckstat.declare.vocabulary import LOWER, UPPER, tail_shares
+from duckstat.declare.shapes import with_weighted_counts
+from duckstat.declare.vocabulary import FREQUENCY, LOWER, UPPER, tail_shares
 from duckstat.numerics.inference import ratio
 from duckstat.numerics.quantiles import Ranked, quantiles_of, tail_counts
+from duckstat.numerics.segments import Segments
 from duckstat.numerics.squares import mean_square, square
 
 PROBABILITIES = Constants("probabilities", domain=PROBABILITY, doc="Which quantiles.")
@@ -52,20 +57,12 @@ TARGET = Number("target", 0, domain=FINITE, doc="Values below this fall short.")
 SUMMARY = Struct("n n_missing mean sd variance min q1 median q3 max iqr range skewness kurtosis")
 
 
-@aggregate(X, state=(Sortable(X), Moments(X), HigherMoments(X), Count(requires=())), returns=SUMMARY)
-def summary_stats(values: Ranked, x: Summary, shape: HigherSummary, rows: np.ndarray) -> Fields:
-    """A column's count, centre, spread and shape.
-
-    The variance, skewness and excess kurtosis are the sample forms, SciPy's `bias=False`.
-
-    Example:
-        SELECT summary_stats(x) FROM (VALUES (2), (4), (NULL), (4), (6), (19)) t(x)
-    """
+def summary_of(values: Ranked, x: Summary, shape: HigherSummary, rows: np.ndarray) -> Fields:
     n = x.n
     q1, median, q3 = quantiles_of(values, [0.25, 0.5, 0.75])
     return {
         "n": n,
-        "n_missing": rows - n,
+        "n_missing": np.where(np.isclose(rows, n, rtol=1e-11, atol=0), 0, rows - n),  # sums of weights round
         "mean": x.mean,
         "sd": x.sd(),
         "variance": x.variance(),
@@ -81,14 +78,36 @@ def summary_stats(values: Ranked, x: Summary, shape: HigherSummary, rows: np.nda
     }
 
 
-@aggregate(X, PROBABILITIES, QUANTILE_METHOD, state=Sortable(X), returns=List(DOUBLE))
+@aggregate(
+    X, FREQUENCY,
+    state=(
+        Sortable(X, FREQUENCY),
+        Moments(X, weight=FREQUENCY),
+        HigherMoments(X, weight=FREQUENCY),
+        Count(weight=FREQUENCY, requires=[FREQUENCY]),
+    ),
+    returns=with_weighted_counts(SUMMARY),
+)  # fmt: skip
+def summary_stats(values: Ordered, x: Summary, shape: HigherSummary, rows: np.ndarray) -> Fields:
+    """A column's count, centre, spread and shape.
+
+    The variance, skewness and excess kurtosis are the sample forms, SciPy's `bias=False`.
+
+    Example:
+        SELECT summary_stats(x) FROM (VALUES (2), (4), (NULL), (4), (6), (19)) t(x)
+    """
+    return summary_of(repeated(values), x, shape, rows)
+
+
+@aggregate(X, PROBABILITIES, QUANTILE_METHOD, FREQUENCY, state=Sortable(X, FREQUENCY), returns=List(DOUBLE))
 def quantiles(x: Ordered, probabilities: list[float], method: str) -> Lists:
     """Quantiles by any of NumPy's methods, in the order asked for.
 
     Example:
         SELECT quantiles(x, [0.25, 0.9], method := 'hazen') FROM range(1, 11) t(x)
     """
-    return equal_lists(len(probabilities), x.n > 0, quantiles_of(x, probabilities, method).T[x.n > 0].ravel())
+    found = quantiles_of(repeated(x), probabilities, method)
+    return equal_lists(len(probabilities), x.n > 0, found.T[x.n > 0].ravel())
 
 
 @derived
@@ -189,7 +208,11 @@ def modes(counts: Cells[np.ndarray]) -> Lists:
     return Lists(tied.sizes, tied.factor.labels)
 
 
-@aggregate(CATEGORY, state=COUNTS, returns=Table(value=CATEGORY, count=BIGINT, relative=DOUBLE, cumulative=DOUBLE))
+@aggregate(
+    CATEGORY, FREQUENCY,
+    state=PerLabel(CATEGORY, keep=Count(weight=FREQUENCY), most=UNLIMITED),
+    returns=with_weighted_counts(Table(value=CATEGORY, count=BIGINT, relative=DOUBLE, cumulative=DOUBLE)),
+)  # fmt: skip
 def frequency(counts: Cells[np.ndarray]) -> Lists:
     """A frequency table in value order. `relative` is each value's share, and `cumulative` the share so far.
 
@@ -197,6 +220,7 @@ def frequency(counts: Cells[np.ndarray]) -> Lists:
         SELECT frequency(x) FROM unnest([3, 1, 3, 2, 3]) t(x)
     """
     count = counts.states
-    total = counts.sums(counts.states)[counts.group]
-    shares = {"relative": count / total, "cumulative": counts.running_sums(count) / total}
+    so_far = Segments(counts.sizes).running(np.add, count)
+    total = so_far[counts.starts[counts.group + 1] - 1]
+    shares = {"relative": count / total, "cumulative": so_far / total}
     return Lists(counts.sizes, {"value": counts.factor.labels, "count": count, **shares})

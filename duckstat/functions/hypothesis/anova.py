@@ -21,7 +21,8 @@ from duckstat.declare import (
     aggregate,
     interruptible,
 )
-from duckstat.declare.vocabulary import EQUAL_VAR
+from duckstat.declare.shapes import with_weighted_counts
+from duckstat.declare.vocabulary import EQUAL_VAR, FREQUENCY
 from duckstat.functions.hypothesis import studentized_range
 from duckstat.functions.hypothesis.two_samples import MOST_PAIRED, PAIR, all_pairs
 from duckstat.numerics.inference import f_result, f_test_of_squares, if_positive, ratio
@@ -50,9 +51,9 @@ def _welch(cells: Cells[Summary]) -> Fields:
 
 
 @aggregate(
-    X, GRP, EQUAL_VAR.but(default=True),
-    state=PerLabel(GRP, keep=Moments(X)),
-    returns=Struct(F_TEST, "effect_size n ss_between ss_within"),
+    X, GRP, EQUAL_VAR.but(default=True), FREQUENCY,
+    state=PerLabel(GRP, keep=Moments(X, weight=FREQUENCY)),
+    returns=with_weighted_counts(Struct(F_TEST, "effect_size n ss_between ss_within")),
 )  # fmt: skip
 def anova(cells: Cells[Summary], equal_var: bool) -> Fields:
     """One-way analysis of variance, or with `equal_var := false`, Welch's. The effect size is eta squared.
@@ -68,8 +69,8 @@ def anova(cells: Cells[Summary], equal_var: bool) -> Fields:
 
 
 @aggregate(
-    X, GRP, CONFIDENCE,
-    state=PerLabel(GRP, keep=Moments(X), most=MOST_PAIRED),
+    X, GRP, CONFIDENCE, FREQUENCY,
+    state=PerLabel(GRP, keep=Moments(X, weight=FREQUENCY), most=MOST_PAIRED),
     returns=Table(PAIR, "estimate ci_low ci_high p_value"),
 )  # fmt: skip
 def tukey_hsd(cells: Cells[Summary], confidence: float) -> Lists:

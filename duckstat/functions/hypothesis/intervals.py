@@ -26,7 +26,8 @@ from duckstat.declare import (
 )
 from duckstat.declare.extending import Id, SqlType
 from duckstat.declare.options import Option
-from duckstat.declare.vocabulary import SIGMA, SUCCESS
+from duckstat.declare.shapes import with_weighted_counts
+from duckstat.declare.vocabulary import FREQUENCY, SIGMA, SUCCESS
 from duckstat.functions.hypothesis import bootstrap
 from duckstat.functions.hypothesis.proportions import COUNT, OUTCOMES, successes
 from duckstat.numerics.inference import if_positive, ratio, t_critical
@@ -52,7 +53,7 @@ RESAMPLES = Constant("resamples", 2000, domain=whole_numbers(10, 1_000_000), doc
 METHOD = Choice("method", "bca", among=("bca", "percentile", "basic"), doc="How the resamples make an interval.")
 
 
-@aggregate(X, CONFIDENCE, SIGMA, state=Moments(X), returns=INTERVAL)
+@aggregate(X, CONFIDENCE, SIGMA, FREQUENCY, state=Moments(X, weight=FREQUENCY), returns=with_weighted_counts(INTERVAL))
 def mean_ci(x: Summary, confidence: float, sigma: float | None) -> Fields:
     """The t interval of a mean, or with `sigma`, the z interval. `margin` is half its width.
 

@@ -22,12 +22,13 @@ from duckstat.declare import (
     aggregate,
     derived,
 )
-from duckstat.declare.shapes import Z_TEST
-from duckstat.declare.vocabulary import EQUAL_VAR, SIGMA, A, B
+from duckstat.declare.shapes import Z_TEST, with_weighted_counts
+from duckstat.declare.vocabulary import EQUAL_VAR, FREQUENCY, SIGMA, A, B
 from duckstat.functions.hypothesis.two_samples import MEANS, means
 from duckstat.numerics.inference import estimate_test, ratio
 
 MU = Constant("mu", 0, doc="The mean under the null hypothesis.")
+_MOMENTS = Moments(X, weight=FREQUENCY)
 
 
 @derived
@@ -53,9 +54,9 @@ def _gap(a: Summary, b: Summary, equal_var: bool) -> tuple[Fields, np.ndarray]:
 
 
 @aggregate(
-    X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
-    state=TwoGroups(GRP, BASELINE, keep=Moments(X), otherwise="ttest_ind(a, b) if each sample has its own column"),
-    returns=Struct(ESTIMATE_TEST, MEANS),
+    X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE, FREQUENCY,
+    state=TwoGroups(GRP, BASELINE, keep=_MOMENTS, otherwise="ttest_ind(a, b) if each sample has its own column"),
+    returns=with_weighted_counts(Struct(ESTIMATE_TEST, MEANS)),
 )  # fmt: skip
 def ttest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence: float) -> Fields:
     """Welch's t-test of two groups' means, or with `equal_var`, Student's.
@@ -70,9 +71,9 @@ def ttest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence:
 
 
 @aggregate(
-    A, B, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
-    state=(Moments(A, requires=[A]), Moments(B, requires=[B])),
-    returns=ESTIMATE_TEST,
+    A, B, EQUAL_VAR, ALTERNATIVE, CONFIDENCE, FREQUENCY,
+    state=tuple(Moments(sample, weight=FREQUENCY, requires=[sample, FREQUENCY]) for sample in (A, B)),
+    returns=with_weighted_counts(ESTIMATE_TEST),
 )  # fmt: skip
 def ttest_ind(a: Summary, b: Summary, equal_var: bool, alternative: str, confidence: float) -> Fields:
     """The two-sample t-test for samples in two columns, of a minus b.
@@ -86,7 +87,11 @@ def ttest_ind(a: Summary, b: Summary, equal_var: bool, alternative: str, confide
     return gap | estimate_test(gap["estimate"], gap["std_error"], df, alternative, confidence)
 
 
-@aggregate(A, B, ALTERNATIVE, CONFIDENCE, state=Moments(difference(A, B)), returns=ESTIMATE_TEST)
+@aggregate(
+    A, B, ALTERNATIVE, CONFIDENCE, FREQUENCY,
+    state=Moments(difference(A, B), weight=FREQUENCY),
+    returns=with_weighted_counts(ESTIMATE_TEST),
+)  # fmt: skip
 def ttest_paired(differences: Summary, alternative: str, confidence: float) -> Fields:
     """The paired t-test, of a minus b. The effect size is the mean difference over its standard deviation.
 
@@ -97,7 +102,7 @@ def ttest_paired(differences: Summary, alternative: str, confidence: float) -> F
     return ttest_1samp(differences, 0, alternative, confidence)
 
 
-@aggregate(X, MU, ALTERNATIVE, CONFIDENCE, state=Moments(X), returns=ESTIMATE_TEST)
+@aggregate(X, MU, ALTERNATIVE, CONFIDENCE, FREQUENCY, state=_MOMENTS, returns=with_weighted_counts(ESTIMATE_TEST))
 def ttest_1samp(x: Summary, mu: float, alternative: str, confidence: float) -> Fields:
     """The one-sample t-test. The estimate and interval are of the mean; the effect size is (mean - mu) / sd.
 
@@ -110,9 +115,9 @@ def ttest_1samp(x: Summary, mu: float, alternative: str, confidence: float) -> F
 
 
 @aggregate(
-    X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE,
-    state=TwoGroups(GRP, BASELINE, keep=Moments(X), otherwise="anova"),
-    returns=Struct(Z_TEST, MEANS),
+    X, GRP, BASELINE, EQUAL_VAR, ALTERNATIVE, CONFIDENCE, FREQUENCY,
+    state=TwoGroups(GRP, BASELINE, keep=_MOMENTS, otherwise="anova"),
+    returns=with_weighted_counts(Struct(Z_TEST, MEANS)),
 )  # fmt: skip
 def ztest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence: float) -> Fields:
     """Like `ttest`, but takes the standard error as known, which suits large samples.
@@ -124,7 +129,7 @@ def ztest(groups: Sides[Summary], equal_var: bool, alternative: str, confidence:
     return gap | estimate_test(gap["estimate"], gap["std_error"], None, alternative, confidence) | means(groups)
 
 
-@aggregate(X, MU, SIGMA, ALTERNATIVE, CONFIDENCE, state=Moments(X), returns=Z_TEST)
+@aggregate(X, MU, SIGMA, ALTERNATIVE, CONFIDENCE, FREQUENCY, state=_MOMENTS, returns=with_weighted_counts(Z_TEST))
 def ztest_1samp(x: Summary, mu: float, sigma: float | None, alternative: str, confidence: float) -> Fields:
     """The one-sample z-test. The estimate and interval are of the mean; the effect size is (mean - mu) / sigma.
 

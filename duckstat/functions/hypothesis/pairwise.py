@@ -23,6 +23,8 @@ from duckstat.declare import (
     aggregate,
     interruptible,
 )
+from duckstat.declare.shapes import with_weighted_counts
+from duckstat.declare.vocabulary import FREQUENCY
 from duckstat.functions.hypothesis.means import ttest_ind
 from duckstat.functions.hypothesis.multiple_tests import ADJUST
 from duckstat.functions.hypothesis.rank_tests import mann_whitney_test
@@ -38,9 +40,9 @@ def _with_adjusted(cells: Cells, tests: Fields, adjust: str) -> Lists:
 
 
 @aggregate(
-    X, GRP, ADJUST, CONFIDENCE,
-    state=PerLabel(GRP, keep=Moments(X), most=MOST_PAIRED),
-    returns=Table(PAIR, ESTIMATE_TEST, "p_adjusted"),
+    X, GRP, ADJUST, CONFIDENCE, FREQUENCY,
+    state=PerLabel(GRP, keep=Moments(X, weight=FREQUENCY), most=MOST_PAIRED),
+    returns=with_weighted_counts(Table(PAIR, ESTIMATE_TEST, "p_adjusted")),
 )  # fmt: skip
 def pairwise_ttest(cells: Cells[Summary], adjust: str, confidence: float) -> Lists:
     """Welch's `ttest` of every pair. Unlike `tukey_hsd`, it does not assume that the groups are equally spread.

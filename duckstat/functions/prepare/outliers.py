@@ -5,6 +5,7 @@ Find extreme values, or pull them in.
 
 import numpy as np
 
+from duckstat.accumulators.repeated import repeated
 from duckstat.declare import (
     BOOLEAN,
     COLUMNS,
@@ -32,7 +33,7 @@ from duckstat.declare import (
 from duckstat.declare.fits import NumberFields
 from duckstat.declare.matching import covariance_of
 from duckstat.declare.shapes import names_of
-from duckstat.declare.vocabulary import LOWER, NEW_COLUMNS, UPPER, tail_shares
+from duckstat.declare.vocabulary import FREQUENCY, LOWER, NEW_COLUMNS, UPPER, tail_shares
 from duckstat.modelling import Fit, Frame, Scorer, Stored, additive_scorer, applies_fit
 from duckstat.modelling.scores import norm_of
 from duckstat.numerics.matrices import inverse_root
@@ -47,7 +48,7 @@ WINSOR_METHOD = Choice(
 )
 
 
-@aggregate(X, K, QUARTILE_METHOD, state=Sortable(X), returns=Struct("lower upper q1 q3 iqr"))
+@aggregate(X, K, QUARTILE_METHOD, FREQUENCY, state=Sortable(X, FREQUENCY), returns=Struct("lower upper q1 q3 iqr"))
 def iqr_fence(x: Ordered, k: float, method: str) -> Fields:
     """Tukey's fences, q1 - k·iqr and q3 + k·iqr. Values strictly outside them are outliers.
 
@@ -55,7 +56,7 @@ def iqr_fence(x: Ordered, k: float, method: str) -> Fields:
         SELECT iqr_fence(x, method := 'tukey')
         FROM unnest([0, 21, 21, 31, 41, 51, 61, 71, 81, 91, 91, 200]) t(x)
     """
-    q1, q3 = quantiles_of(x, [0.25, 0.75], method)
+    q1, q3 = quantiles_of(repeated(x), [0.25, 0.75], method)
     lower, upper = fences(q1, q3, k)
     return {"lower": lower, "upper": upper, "q1": q1, "q3": q3, "iqr": q3 - q1}
 
@@ -72,8 +73,13 @@ def iqr_outlier_apply(x: float, lower: float, upper: float) -> float:
     return 1.0 if x < lower or x > upper else np.nan
 
 
-@aggregate(X, LOWER, UPPER, WINSOR_METHOD, state=Sortable(X), returns=Struct("lower upper"), check=tail_shares)
-def winsor_fit(x: Ordered, lower: float, upper: float | None, method: str) -> Fields:
+@aggregate(
+    X, LOWER, UPPER, WINSOR_METHOD, FREQUENCY,
+    state=Sortable(X, FREQUENCY),
+    returns=Struct("lower upper"),
+    check=tail_shares,
+)  # fmt: skip
+def winsor_fit(values: Ordered, lower: float, upper: float | None, method: str) -> Fields:
     """The bounds that `winsor_apply` clips to.
 
     With `'observed'`, they are the nearest values left once the floor(n·lower) smallest and the
@@ -82,6 +88,7 @@ def winsor_fit(x: Ordered, lower: float, upper: float | None, method: str) -> Fi
     Example:
         SELECT winsor_fit(x, 0.1, 0.9) FROM range(1, 11) t(x)
     """
+    x = repeated(values)
     lower, upper = tail_shares(lower, upper)
     if method == "observed":
         below, above = tail_counts(x.n, lower, upper)

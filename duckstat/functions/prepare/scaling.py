@@ -25,6 +25,7 @@ from duckstat.declare import (
 )
 from duckstat.declare.fits import NumberFields
 from duckstat.declare.transforms import REDRAWN
+from duckstat.declare.vocabulary import FREQUENCY
 from duckstat.numerics.libraries import special
 from duckstat.numerics.quantiles import quantiles_of
 
@@ -36,7 +37,7 @@ def _rescaled(x: float, center: float, scale: float) -> float:
     return (x - center) / scale if 0 < scale < np.inf else np.nan
 
 
-@aggregate(X, DDOF, state=Moments(X), returns=Struct("mean sd"))
+@aggregate(X, DDOF, FREQUENCY, state=Moments(X, weight=FREQUENCY), returns=Struct("mean sd"))
 def zscore_fit(x: Summary, ddof: int) -> Fields:
     """The mean and standard deviation that `zscore_apply` scales by.
 
