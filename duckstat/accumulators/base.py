@@ -15,6 +15,7 @@ from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.runtime.jit import Kernel, compiled, inlined
+from duckstat.runtime.threads import check_interrupt
 
 _empty_states: dict[int, np.ndarray] = {}  # by size. They are never freed, since some readers keep their address.
 
@@ -158,10 +159,10 @@ class Part:
         if status != DONE:
             raise self.accumulator.past_limit(self, status)
 
-    def update(self, states: np.ndarray, values: list[np.ndarray]) -> None:
-        """Add rows from Python: a state for each, and an array for each of the part's columns."""
+    def update(self, states: np.ndarray, values: list[np.ndarray], columns: list[Column] | None = None) -> None:
+        """Add rows from Python: a state for each, and an array for each of the `columns`, by default its inputs."""
         addresses = np.zeros(len(self.call.columns), WORD)
-        addresses[[column.index for column in self.columns]] = [each.ctypes.data for each in values]
+        addresses[[column.index for column in columns or self.columns]] = [each.ctypes.data for each in values]
         if len(states):
             where = self.call.address, self.address, states.ctypes.data, addresses.ctypes.data
             self.check(self.accumulator.update(*where, len(states)))
@@ -200,9 +201,14 @@ class States:
             arguments if kind.requires is None else columns_of(kind.requires, call) for kind in accumulators
         ]
         self.records = np.concatenate(list(map(Part.record, self.parts, self._required)))
+        self.records["offset"] = np.cumsum(self.records["size"]) - self.records["size"]
+
+    def attach_to(self, call: Call) -> Self:
+        """Make these the states that DuckDB keeps for the call."""
         call.states = self
         set_parts(call, self.records)
-        call.past_limit = lambda number, state: accumulators[number].past_limit(self.parts[number], state)
+        call.past_limit = lambda number, state: self._accumulators[number].past_limit(self.parts[number], state)
+        return self
 
     def read(self, accumulator: Accumulator, states: np.ndarray, options: Mapping[str, Any] | None = None) -> Any:
         number = self._accumulators.index(accumulator)
@@ -211,6 +217,17 @@ class States:
 
     def _with_offsets(self) -> Iterator[tuple[Part, int]]:
         return zip(self.parts, self.records["offset"].tolist(), strict=True)
+
+    def update(self, states: np.ndarray, columns: list[np.ndarray]) -> None:
+        """Add rows from Python: a state for each, and an array for each of the call's columns."""
+        for (part, offset), required in zip(self._with_offsets(), self._required, strict=True):
+            check_interrupt()
+            is_complete = np.ones(len(states), bool)
+            for column in required:
+                is_complete &= ~np.isnan(columns[column.index])
+            part.update(
+                states[is_complete] + offset, [columns[each.index][is_complete] for each in part.used], part.used
+            )
 
     def pack(self, states: np.ndarray, out: Packer) -> None:
         for part, offset in self._with_offsets():

@@ -1,13 +1,15 @@
 """The decorator that turns a Python function into a SQL aggregate."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from duckstat.accumulators.base import Accumulator, States
+from duckstat.accumulators.base import Accumulator, Given, States
 from duckstat.accumulators.sums import Count
+from duckstat.accumulators.values import Values
 from duckstat.declare.checking import Declaration
 from duckstat.declare.declaring import Returns, evaluate, identity, names_asked_for, pick
 from duckstat.declare.group_options import GroupOptions
@@ -16,8 +18,11 @@ from duckstat.declare.shapes import fixed_type, resolve
 from duckstat.declare.states import register_with_twin
 from duckstat.engine.calls.call import Call
 from duckstat.engine.calls.function import Aggregate, Parameter
-from duckstat.engine.calls.results import as_arrow
+from duckstat.engine.calls.replay import Replay
+from duckstat.engine.calls.results import Blocks, as_arrow
 from duckstat.engine.fits.wide_labels import add_copies, with_copies
+from duckstat.numerics.inference import Fields
+from duckstat.runtime.threads import interruptible
 
 F = TypeVar("F", bound=Callable[..., Any])
 Item = Accumulator | list[Accumulator] | None
@@ -46,6 +51,19 @@ class Guard:
     check: Callable[[Any], None]
 
 
+class Revision(NamedTuple):
+    """Some groups' rows, after a change that depends on all the rows of each, such as filling gaps with their mean."""
+
+    places: np.ndarray  # of the groups in their batch
+    sizes: np.ndarray
+    replay: Replay
+    fields: Fields  # that their results gain
+
+
+Reviser = Callable[[Replay, np.ndarray], Iterable[Revision]]  # from the rows of a batch, and how many each group has
+_ROWS_AT_ONCE = 2048
+
+
 @dataclass(frozen=True)
 class Statistic:
     """What `@aggregate` was given."""
@@ -56,6 +74,7 @@ class Statistic:
     returns: Returns
     checks: tuple[Callable[..., Any], ...]
     counting: Counting | None
+    reviser: Callable[..., Reviser | None] | None
 
     def _items(self, values: Mapping[str, Any]) -> tuple[Item, ...]:
         state = evaluate(self.state, values)
@@ -82,6 +101,43 @@ class Statistic:
 
         return finish
 
+    def _accumulators(self, items: Iterable[Item]) -> list[Accumulator | None]:
+        listed: list[Accumulator | None] = []
+        for item in items:
+            listed += item if isinstance(item, list) else [item]
+        return [*listed, *(self.counting or ())]
+
+    def _replayed(self, revision: Revision) -> Fields:
+        replay = revision.replay
+        states = States(replay, self._accumulators(self._items(replay.values)))
+        columns = replay.all_rows()
+        with states.temporary(len(revision.sizes)) as addresses:
+            owners = np.repeat(addresses, revision.sizes)
+            for start in interruptible(range(0, len(owners), _ROWS_AT_ONCE)):
+                some = slice(start, start + _ROWS_AT_ONCE)
+                states.update(owners[some], [values[some] for values in columns])
+            del columns, owners
+            return self._finisher(states, replay.values)(addresses) | revision.fields
+
+    def _revising_finisher(
+        self, call: Call, reviser: Reviser, kept: Values, states: States, values: Mapping[str, Any]
+    ) -> Callable[[np.ndarray], Any]:
+        """As `_finisher`, from kept rows. They are revised, and only then go through the statistic's accumulators."""
+        for check in self.checks:
+            evaluate(check, values)
+
+        def finish(addresses: np.ndarray) -> Blocks:
+            samples = states.read(kept, addresses)
+            rows = {column.index: own for column, own in zip(samples.columns, samples.data, strict=True)}
+            blocks = []
+            places = []
+            for revision in interruptible(reviser(Replay(call, values, rows), samples.n)):
+                blocks.append((len(revision.places), self._replayed(revision)))
+                places.append(revision.places)
+            return Blocks(blocks, np.argsort(np.concatenate(places)))
+
+        return finish
+
     def prepare(self, call: Call, guard: Guard | None = None) -> None:
         values = call.values | {"threads": call.client.threads}
         per_group = GroupOptions(call)
@@ -96,22 +152,21 @@ class Statistic:
             items_of_case = self._items(case)
             declaration.check_state(items_of_case, self.finish)
             items += items_of_case
-        wanted: list[Accumulator | None] = []
-        for item in items:
-            if isinstance(item, list):
-                wanted += item
-            else:
-                wanted.append(item)
-        wanted += self.counting or ()
-        states = States(call, [*wanted, *per_group.accumulators, guard.accumulator if guard else None])
+        wanted = self._accumulators(items)
+        finisher: Callable[..., Any] = self._finisher
+        if reviser := evaluate(self.reviser, values):
+            kept = Values(Given(call.argument_columns), requires=())
+            wanted = [kept]
+            finisher = partial(self._revising_finisher, call, reviser, kept)
+        states = States(call, [*wanted, *per_group.accumulators, guard.accumulator if guard else None]).attach_to(call)
         declaration.check_parts(states.parts)
         if per_group.names:
             for check in self.checks:
                 if per_group.names.isdisjoint(names_asked_for(check)):
                     evaluate(check, values)
-            finish = per_group.finisher(states, type, lambda options: self._finisher(states, values | options))
+            finish = per_group.finisher(states, type, lambda options: finisher(states, values | options))
         else:
-            finish = self._finisher(states, values)
+            finish = finisher(states, values)
 
         def run(addresses: np.ndarray) -> Any:
             if guard:
@@ -143,6 +198,7 @@ def aggregate(
     check: Checks = (),
     counting: Counting | None = None,
     named_after: Callable[..., Any] | None = None,
+    reviser: Callable[..., Reviser | None] | None = None,
 ) -> Callable[[F], F]:
     """Declare an aggregate with the name and docstring of the decorated function, or of the one it is `named_after`.
 
@@ -155,6 +211,8 @@ def aggregate(
     function is then called once for each set of options, with the groups that have it.
 
     With `counting`, the fields `n` and `n_missing` are filled in, unless the function returns them.
+
+    `reviser` names parameters too. If it gives a `Reviser`, that changes the rows before `state` gets them.
     """
     checks = check if isinstance(check, tuple) else (check,)
     parameters = tuple(_may_vary(parameter, returns) for parameter in parameters)
@@ -162,7 +220,7 @@ def aggregate(
     def declare(finish: F) -> F:
         about = identity(named_after or finish)
         Declaration(about["name"], parameters).check_aggregate(finish, state, returns, checks)
-        statistic = statistics[about["name"]] = Statistic(finish, parameters, state, returns, checks, counting)
+        statistic = statistics[about["name"]] = Statistic(finish, parameters, state, returns, checks, counting, reviser)
         register_with_twin(
             Aggregate(**about, parameters=parameters, result_type=fixed_type(returns), prepare=statistic.prepare)
         )

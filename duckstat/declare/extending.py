@@ -15,7 +15,7 @@ from duckstat.engine.calls.call import Argument, Call
 from duckstat.engine.calls.derived import Derived
 from duckstat.engine.calls.function import REQUIRED, Parameter
 from duckstat.engine.calls.messages import plain
-from duckstat.engine.catalog import import_all
+from duckstat.engine.catalog import function_named, import_all, listings
 from duckstat.engine.memory.budgets import reserve
 
 __all__ = [
@@ -28,8 +28,10 @@ __all__ = [
     "Parameter",
     "SqlType",
     "arrays",
+    "function_named",
     "import_all",
     "list_of",
+    "listings",
     "plain",
     "quote_name",
     "quote_path",

@@ -97,7 +97,7 @@ def _prepare(call: Call, name: str) -> None:
     if not type.is_readable:
         raise WrongCall(f"returns is {type}, but must be made of numbers, text, BLOB, BOOLEAN, dates and timestamps.")
     kept = Values(ARGUMENTS, requires=(), in_order=True)
-    states = States(call, [kept])
+    states = States(call, [kept]).attach_to(call)
     call.run = lambda addresses: _results(definition.function, states.read(kept, addresses), type)
 
 

@@ -24,6 +24,7 @@ from duckstat.modelling.coefficients import ESTIMATES, RESPONSE, TERM_MOMENTS, T
 from duckstat.modelling.description import Description
 from duckstat.modelling.fitting import KIND, NOTE, VERSION, CannotFit, each_batch, each_group, model, notes_where
 from duckstat.modelling.frame import FRAME, Frame
+from duckstat.modelling.imputing import MISSING
 from duckstat.modelling.kept_rows import FramedRows, Roles, framed_rows
 from duckstat.modelling.kinds import OPTIONAL, Kind
 from duckstat.modelling.model_argument import AppliedModel, WholeModel
@@ -47,6 +48,7 @@ __all__ = [
     "FRAME",
     "KIND",
     "LIKELIHOOD_FIELDS",
+    "MISSING",
     "NEW_PREDICTORS",
     "NOTE",
     "OPTIONAL",

@@ -9,13 +9,15 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from duckstat.accumulators.factor import labels_at
-from duckstat.declare.aggregates import COUNTING, Checks, Counting, State, aggregate
-from duckstat.declare.declaring import Returns
+from duckstat.declare.aggregates import COUNTING, Checks, Counting, Reviser, State, aggregate
+from duckstat.declare.declaring import Returns, evaluate
 from duckstat.declare.shapes import Struct
 from duckstat.engine.api.sqltypes import BOOLEAN, INTEGER, VARCHAR
 from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.results import Blocks
+from duckstat.modelling.imputing import FILLS, MISSING, gap_filler
 from duckstat.modelling.kinds import FORMAT_VERSION, Kind, register_kind
+from duckstat.modelling.predictors import Predictors
 from duckstat.modelling.protocols import Predicts
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.inference import Fields
@@ -56,6 +58,17 @@ def _with_header(own: Struct, kind: type[Kind]) -> Struct:
     return Struct(own, "n n_missing", KIND, VERSION, NOTE, identity_shape(kind, own.fields))
 
 
+def _with_fills(shape: Returns) -> Returns:
+    def of_call(**values: Any) -> Struct:
+        return Struct(evaluate(shape, values), FILLS if values.get(MISSING.name) == "impute" else Struct())
+
+    return of_call
+
+
+def _gap_filler_for(parameter: Predictors) -> Callable[..., Reviser | None]:
+    return lambda missing, predictors: gap_filler(missing, predictors, parameter.labels == "text and BOOLEAN")
+
+
 def model(
     *parameters: Parameter,
     kind: type[Kind],
@@ -70,12 +83,18 @@ def model(
     The function gets a batch of groups, and returns their fields, most often from `each_group` or `each_batch`. The
     STRUCT gains the header: `n`, `n_missing`, `kind`, `version`, `note` and, if the kind predicts, `predicts`.
     A function that skips rows of its own accord returns `n`, and with `counting=None`, also `n_missing`.
+    With the parameter `MISSING`, a call may have its gaps filled. The function then sees only more predictors.
     """
     shape: Returns
     if callable(returns):
         shape = wraps(returns)(lambda **values: _with_header(returns(**values), kind))
     else:
         shape = _with_header(returns, kind)
+    reviser = None
+    if MISSING in parameters:
+        [predictors] = (each for each in parameters if isinstance(each, Predictors))
+        shape = _with_fills(shape)
+        reviser = _gap_filler_for(predictors)
 
     def declare(fit: F) -> F:
         name = (named_after or fit).__name__
@@ -86,9 +105,8 @@ def model(
             return fields | identity_of(name, kind, fields)
 
         register_kind(name, kind)
-        aggregate(*parameters, state=state, returns=shape, check=check, counting=counting, named_after=named_after)(
-            fit_with_header
-        )
+        declaration = {"state": state, "returns": shape, "check": check, "counting": counting, "reviser": reviser}
+        aggregate(*parameters, **declaration, named_after=named_after)(fit_with_header)  # type: ignore[arg-type]
         return fit
 
     return declare

@@ -17,6 +17,7 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 
 from duckstat.declare.fields import item_name
+from duckstat.engine.api.sqltypes import quote_name
 from duckstat.engine.calls.messages import WrongCall
 
 MOST_TERMS = 1000
@@ -92,6 +93,16 @@ class Formula:
 
     def name_of(self, term: tuple[int, ...]) -> str:
         return ":".join(self.variables[place].name for place in term)
+
+    def with_columns(self, names: Sequence[str]) -> Self:
+        """With one more term for each, as if the text went on with them."""
+        added = range(len(self.variables), len(self.variables) + len(names))
+        return replace(
+            self,
+            variables=(*self.variables, *map(Variable, names)),
+            terms=tuple(sorted([*self.terms, *((place,) for place in added)], key=len)),
+            text=self.text and " + ".join([self.text, *map(quote_name, names)]),
+        )
 
     def with_items(self, lengths: Sequence[int]) -> Self:
         """With a variable for each item of those that are ARRAYs, and a term for each way to choose the items.

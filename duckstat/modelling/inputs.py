@@ -60,7 +60,7 @@ def _as_numbers(levels: list[str], type: SqlType) -> np.ndarray:
     return numbers.astype(np.float32).astype(float) if type.id == Id.FLOAT else numbers
 
 
-def _codes_in(column: Column, levels: list[str]) -> np.ndarray:
+def codes_in(column: Column, levels: list[str]) -> np.ndarray:
     if column.is_label or column.type.id == Id.SQLNULL:
         return level_codes(column, pa.array(levels, pa.large_string()))
     try:
@@ -109,7 +109,7 @@ def inputs_of(numbers: list[Column], labels: list[Column], levels: list[list[str
             raise WrongCall(
                 f"{column.name} is {column.type}, but was fitted as a number. Cast it to the type that it had."
             )
-    return _inputs(numbers, labels, list(map(_codes_in, labels, levels)))
+    return _inputs(numbers, labels, list(map(codes_in, labels, levels)))
 
 
 def inputs_of_labels(labels: list[Column], levels: list[pa.Array]) -> Inputs:

@@ -18,7 +18,7 @@ from duckstat.modelling.protocols import Prediction, Predicts
 
 K = TypeVar("K", bound=Kind)
 
-_HEADER = ("kind", "version")
+_READ_OF_ALL_KINDS = ("kind", "version", "fills")
 
 
 def _kinds_in(type: SqlType) -> list[type[Kind]]:
@@ -35,7 +35,7 @@ def _behind_a_digest(type: SqlType) -> list[str]:
 
 def _not_deciding(type: SqlType) -> Iterator[str]:
     """The fields, and the columns of tables, that make no difference to what the models in a column predict."""
-    paths = {*_HEADER, *(path for kind in _kinds_in(type) for path in kind.reads)}
+    paths = {*_READ_OF_ALL_KINDS, *(path for kind in _kinds_in(type) for path in kind.reads)}
     for name, field in type.children:
         if name in paths or original_of(name):
             continue
@@ -91,7 +91,7 @@ class AppliedModel(AnyModel[K]):
     def bind(self, call: Call, argument: Argument) -> FitArgument:
         type = argument.type
         kinds = all_kinds().values()
-        needed = {*_HEADER, *(name for kind in kinds for name in kind.needed_fields())}
+        needed = {*_READ_OF_ALL_KINDS, *(name for kind in kinds for name in kind.needed_fields())}
         self.check_type(type, needed)
         if self.only_predicts:
             model = FitArgument(self.name, argument, needed, set(_not_deciding(type)))

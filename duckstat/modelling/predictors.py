@@ -64,10 +64,34 @@ class Terms:
     values: list[Column]  # one for each of the layout's values
     labels: list[Column]  # one for each of its factors
     dates: list[str]  # the names of the columns that count in days
+    variables: list[Column]  # one for each of the formula's
 
     @property
     def formula(self) -> Formula:
         return self.layout.formula
+
+
+def terms_of(call: Call, formula: Formula, variables: list[Column]) -> Terms:
+    """From the column that each variable reads. The variables' functions and products are added to the call."""
+    floats = {
+        place
+        for place, column in enumerate(variables)
+        if column.type.id == Id.FLOAT and not column.is_label and formula.variables[place].function not in _LOOPS
+    }
+    layout = Layout(formula, [column.is_label for column in variables], floats)
+    _check_size(layout, variables)
+    computed = [
+        call.add_derived(_LOOPS[each.function], [column], ANY_NUMBER, each.name) if each.function in _LOOPS else column
+        for each, column in zip(formula.variables, variables, strict=True)
+    ]
+
+    def value(powers: Powers) -> Column:
+        first, *others = (computed[place] for place, power in powers for _ in range(power))
+        return reduce(lambda a, b: call.add_derived(_product, [a, b], ANY_NUMBER), others, first)
+
+    labels = [variables[place] for place in layout.factors]
+    dates = [formula.variables[place].column for place in layout.numbers if variables[place].type.is_date]
+    return Terms(layout, list(map(value, layout.values)), labels, list(dict.fromkeys(dates)), variables)
 
 
 def require_terms(predictors: Terms) -> None:
@@ -166,10 +190,7 @@ class Predictors(Columns):
             raise mistake(
                 formula.text or "", variable.offset, f"{name} is {type}, but must be a number or a date.{mend}"
             )
-        column = add_column(domain=_DOMAINS.get(variable.function, ANY_NUMBER))
-        if variable.function in _LOOPS:
-            return call.add_derived(_LOOPS[variable.function], [column], ANY_NUMBER, variable.name)
-        return column
+        return add_column(domain=_DOMAINS.get(variable.function, ANY_NUMBER))
 
     def bind(self, call: Call, argument: Argument) -> Any:
         formula = next((value for value in call.values.values() if isinstance(value, Formula)), None)
@@ -183,18 +204,7 @@ class Predictors(Columns):
             variables = [self._variable(call, argument, formula, place, place in factors) for place in places]
             for variable in formula.removed:  # a misspelt one would leave its term in
                 _field_of(variable, formula, argument.type)
-        floats = {place for place, column in enumerate(variables) if column.type.id == Id.FLOAT and not column.is_label}
-        layout = Layout(formula, [column.is_label for column in variables], floats)
-        _check_size(layout, variables)
-
-        def value(powers: Powers) -> Column:
-            first, *others = (variables[place] for place, power in powers for _ in range(power))
-            return reduce(lambda a, b: call.add_derived(_product, [a, b], ANY_NUMBER), others, first)
-
-        types = {name.lower(): type for name, type in argument.type.children}
-        numbers = dict.fromkeys(formula.variables[place].column for place in layout.numbers)
-        dates = [name for name in numbers if name.lower() in types and types[name.lower()].is_date]
-        return Terms(layout, list(map(value, layout.values)), [variables[place] for place in layout.factors], dates)
+        return terms_of(call, formula, variables)
 
     def columns(self, call: Call) -> list[Column]:
         terms = call.values[self.name]

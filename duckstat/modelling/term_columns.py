@@ -29,12 +29,12 @@ def _score_on(inner: Nested, columns: np.ndarray, batch: Batch) -> None:
     addresses = np.empty(len(columns), np.int64)
     for column in range(len(columns)):
         addresses[column] = columns[column].ctypes.data
-    _run(inner, addresses, batch)
+    run_on_addresses(inner, addresses, columns, batch)
 
 
 @inlined
-def _run(inner: Nested, addresses: np.ndarray, batch: Batch) -> None:
-    """Numba keeps an array alive only while it is mentioned, or is an argument."""
+def run_on_addresses(inner: Nested, addresses: np.ndarray, owner: np.ndarray, batch: Batch) -> None:
+    """They point into `owner`. Numba keeps an array alive only while it is mentioned, or is an argument."""
     if not invoke(inner.kernel, (inner.fit, np.int64(addresses.ctypes.data), 0, batch.size, batch.out, batch.stride)):
         raise MemoryError
 

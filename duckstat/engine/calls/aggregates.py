@@ -293,8 +293,7 @@ CALLBACKS = {each.function.__name__: each for each in (bind, size, init, update,
 
 
 def set_parts(call: Call, parts: np.ndarray) -> None:
-    """Lay out the call's state from an array of PART."""
-    parts["offset"] = np.cumsum(parts["size"]) - parts["size"]
+    """From an array of PART, which lie side by side."""
     total = parts["size"].sum()
     call.record["parts"] = call.hold(parts)
     call.record["part_count"] = len(parts)

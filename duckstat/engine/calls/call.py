@@ -181,6 +181,11 @@ class Call:
         """Whether it makes, merges or finishes stored states."""
         return self.name.endswith("_state") or not self.reads_columns
 
+    @property
+    def argument_columns(self) -> list[Column]:
+        """Those that are not derived from others."""
+        return [column for column in self.columns if "loop" not in self._column_fields[column.index]]
+
     def parse_type(self, sql: str) -> SqlType:
         return take_type(capi.get("factory_create_type_from_text", self.factory, capi.text(sql)))
 

@@ -41,7 +41,7 @@ def _weight_with_both_lower(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -
 def _untied(codes: np.ndarray, weights: np.ndarray) -> float:
     """The weight of the pairs of rows that differ."""
     ties = np.bincount(codes, weights)
-    return ties[1:] @ np.cumsum(ties)[:-1]
+    return float(ties[1:] @ np.cumsum(ties)[:-1])
 
 
 def weighted_tau(pair: np.ndarray, weights: np.ndarray) -> float:

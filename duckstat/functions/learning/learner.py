@@ -34,7 +34,7 @@ from duckstat.functions.learning.copied_outcome import copy_of_outcome, refusal_
 from duckstat.functions.learning.kinds import Learned, LearnedModel, model_shape
 from duckstat.functions.learning.libraries import ONE_BLAS_THREAD, import_scikit_learn, without_warnings
 from duckstat.functions.learning.training import Group, groups_of
-from duckstat.modelling import CannotFit, each_group, model
+from duckstat.modelling import MISSING, CannotFit, each_group, model
 from duckstat.modelling.predictors import NAMED_FORMULA, Predictors, require_terms
 
 
@@ -132,7 +132,7 @@ def learner(
     `has_large_products` says, from the options that it names, whether BLAS may use several threads.
     """
     positional = [option for option in options if not option.by_name]
-    named = [option for option in options if option.by_name]
+    named = [option for option in options if option.by_name] + ([] if kind.takes_gaps else [MISSING])
     parameters = target, FEATURES, *positional, WEIGHT, BALANCED, SEED, NAMED_FORMULA, *named
     kept = Values(FEATURES, target, WEIGHT, requires=(target, WEIGHT) if kind.takes_gaps else None)
 

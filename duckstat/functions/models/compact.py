@@ -14,6 +14,7 @@ from duckstat.declare import (
     BIGINT,
     BLOB,
     BOOLEAN,
+    DOUBLE,
     INTEGER,
     VARCHAR,
     Column,
@@ -43,6 +44,7 @@ from duckstat.modelling import (
 )
 from duckstat.modelling.fitting import identity_of, identity_shape
 from duckstat.modelling.kinds import register_kind
+from duckstat.modelling.stored_fills import stored_fills, with_fills
 from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
 from duckstat.numerics.links import Link, mean_at
 
@@ -55,6 +57,7 @@ _FRAME = struct_of(
         "intercept": BOOLEAN,
         "link": INTEGER,
         "dates": list_of(VARCHAR),
+        "fills": list_of(struct_of({"name": VARCHAR, "number": DOUBLE, "level": VARCHAR})),
     }
 )
 
@@ -115,7 +118,11 @@ class Compact(Predicts):
         width = frame.size + 1
         if len(self.stored.blob("weights")) != 8 * width:
             raise self.stored.wrong("weights", f"{8 * width} bytes long")
-        return _by_each_rows_weights(_RowWeights(term_inputs(frame, given), weights.use(), width, int(link)))
+
+        def of_columns(filled: list[Column]) -> Scorer:
+            return _by_each_rows_weights(_RowWeights(term_inputs(frame, filled), weights.use(), width, int(link)))
+
+        return with_fills(about, given, of_columns)
 
 
 register_kind("compact", Compact)
@@ -126,7 +133,7 @@ def _compact(stored: Stored | None) -> dict[str, Any] | None:
         return None
     frame = model.frame
     about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
-    text = json.dumps(about | {"link": int(model.link), "dates": frame.dates})
+    text = json.dumps(about | {"link": int(model.link), "dates": frame.dates, "fills": stored_fills(model.stored)})
     own = {"frame_digest": _digest(text), "frame": text, "weights": model.constant_and_slopes.astype("<f8").tobytes()}
     return own | identity_of("compact", Compact, own)
 

@@ -13,6 +13,7 @@ from duckstat.functions.models.survival import DURATION, EVENT, with_ties
 from duckstat.modelling import (
     FORMULA,
     FRAME,
+    MISSING,
     PREDICTORS,
     TERM_MOMENTS,
     TESTED,
@@ -118,7 +119,7 @@ def _check(predictors: Terms) -> None:
 
 
 @model(
-    DURATION, EVENT, PREDICTORS, FORMULA, CONFIDENCE,
+    DURATION, EVENT, PREDICTORS, FORMULA, CONFIDENCE, MISSING,
     kind=Cox,
     state=Values(PREDICTORS, DURATION, EVENT),
     returns=Struct(

@@ -16,7 +16,7 @@ from duckstat.functions.models.penalties import (
     penalized_state,
     require_intercept,
 )
-from duckstat.modelling import FORMULA, PREDICTORS, RESPONSE, Regression, Terms, model
+from duckstat.modelling import FORMULA, MISSING, PREDICTORS, RESPONSE, Regression, Terms, model
 from duckstat.modelling.term_products import TermState
 
 L1_RATIO = Constant("l1_ratio", 0.5, domain=PROBABILITY, doc="The lasso's share of the penalty.")
@@ -27,7 +27,7 @@ class ElasticNet(Regression):
 
 
 @model(
-    RESPONSE, PREDICTORS, ALPHA, L1_RATIO, STANDARDIZE, FORMULA, NAMED_WEIGHT,
+    RESPONSE, PREDICTORS, ALPHA, L1_RATIO, STANDARDIZE, FORMULA, NAMED_WEIGHT, MISSING,
     kind=ElasticNet,
     state=penalized_state,
     returns=PENALIZED_MODEL,

@@ -45,6 +45,7 @@ from duckstat.modelling import (
     outputs_of,
     scorer,
 )
+from duckstat.modelling.stored_fills import with_fills
 
 WEIGHED = WholeModel(
     "model",
@@ -162,7 +163,7 @@ def contributions(model: Stored, predictors: list[Column], label: Any) -> Scorer
     """
     if (fitted := MODEL.fitted(model)) is None:
         return None
-    parts = fitted.contributions(predictors)
+    parts = with_fills(model, predictors, fitted.contributions)
     place = _place_of(label, fitted.explained_classes)
     width = 1 + len(parts.notes)
     sign = 1

@@ -30,6 +30,7 @@ from duckstat.declare import (
 from duckstat.modelling import (
     FORMULA,
     FRAME,
+    MISSING,
     PREDICTORS,
     RESPONSE,
     TERM_MOMENTS,
@@ -174,7 +175,7 @@ def _with_theta(fields: Fields, family: Family) -> Fields:
 
 
 @model(
-    RESPONSE, PREDICTORS, FAMILY, LINK, _WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA,
+    RESPONSE, PREDICTORS, FAMILY, LINK, _WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA, MISSING,
     kind=Glm,
     state=Values(PREDICTORS, RESPONSE, _WEIGHT, EXPOSURE, CLUSTER),
     returns=Struct(

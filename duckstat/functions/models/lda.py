@@ -22,6 +22,7 @@ from duckstat.functions.models.classes import (
 )
 from duckstat.modelling import (
     FRAME,
+    MISSING,
     OPTIONAL,
     PREDICTORS,
     VERSION,
@@ -162,7 +163,7 @@ class Lda(ClassMeans):
 
 
 @model(
-    LABEL, PREDICTORS, NAMED_FORMULA, NAMED_WEIGHT,
+    LABEL, PREDICTORS, NAMED_FORMULA, NAMED_WEIGHT, MISSING,
     kind=Lda,
     state=class_state,
     returns=Struct(

@@ -21,6 +21,7 @@ from duckstat.functions.models.penalties import ALPHA
 from duckstat.modelling import (
     FORMULA,
     FRAME,
+    MISSING,
     PREDICTORS,
     TERM_MOMENTS,
     TESTED,
@@ -68,6 +69,7 @@ def _own_fields(fields: Fields, _: Family) -> Fields:
 
 @model(
     YES_OR_NO, PREDICTORS, ALPHA.but(default=0), POSITIVE.but(of="y"), CONFIDENCE, WEIGHT, SE, CLUSTER, FORMULA,
+    MISSING,
     kind=Logistic,
     state=Values(PREDICTORS, YES_OR_NO, WEIGHT, CLUSTER),
     returns=Struct(

@@ -34,7 +34,18 @@ from duckstat.functions.models.classes import (
     classifiers,
     matrices,
 )
-from duckstat.modelling import FRAME, VERSION, Frame, Scorer, Stored, Terms, additive_scorer, model, notes_where
+from duckstat.modelling import (
+    FRAME,
+    MISSING,
+    VERSION,
+    Frame,
+    Scorer,
+    Stored,
+    Terms,
+    additive_scorer,
+    model,
+    notes_where,
+)
 from duckstat.modelling.coding import NO_TERM
 from duckstat.modelling.frame import FOR_PREDICT
 from duckstat.modelling.inputs import inputs_of
@@ -160,7 +171,7 @@ def _check(predictors: Terms) -> None:
 
 
 @model(
-    LABEL, FEATURES, SMOOTHING, NAMED_FORMULA, NAMED_WEIGHT,
+    LABEL, FEATURES, SMOOTHING, NAMED_FORMULA, NAMED_WEIGHT, MISSING,
     kind=NaiveBayes,
     state=class_state,
     returns=Struct(

@@ -29,6 +29,7 @@ from duckstat.declare import (
 from duckstat.modelling import (
     FORMULA,
     FRAME,
+    MISSING,
     PREDICTORS,
     RESPONSE,
     TERM_MOMENTS,
@@ -167,7 +168,7 @@ class Ols(HasResiduals, HasLikelihood):
 
 
 @model(
-    RESPONSE, PREDICTORS, INTERCEPT, PRECISION, SE, CONFIDENCE, FORMULA, CLUSTER,
+    RESPONSE, PREDICTORS, INTERCEPT, PRECISION, SE, CONFIDENCE, FORMULA, CLUSTER, MISSING,
     kind=Ols,
     state=_state,
     returns=Struct(

@@ -1,7 +1,8 @@
 """Predicting
 
 Score rows with a model from a table, a subquery or a window. Predictors are matched by name, in any letter case,
-and spare fields are ignored. A missing value or an unseen level gives NULL, except in a model of trees.
+and spare fields are ignored. A missing value or an unseen level gives NULL, except in a model of trees. A model that
+was fitted with `missing := 'impute'` fills the gaps.
 """
 
 import numpy as np
@@ -22,6 +23,7 @@ from duckstat.modelling import (
     applies_fit,
 )
 from duckstat.modelling.model_argument import predictions_in
+from duckstat.modelling.stored_fills import with_fills
 from duckstat.numerics.libraries import special
 
 MODEL = AppliedModel(
@@ -96,7 +98,7 @@ def predict(fit: Stored, model: FitArgument, predictors: list[Column]) -> Scorer
     """
     if (fitted := MODEL.fitted(fit)) is None:
         return None
-    scores = fitted.scorer(predictors + model.row_columns)  # first, since it names a field that is wrong
+    scores = with_fills(fit, predictors + model.row_columns, fitted.scorer)  # first, as it names a field that is wrong
     _check_same_prediction(fitted, model)
     return scores
 
@@ -129,4 +131,4 @@ def predict_proba(fit: Stored, model: FitArgument, predictors: list[Column]) -> 
     if (fitted := WITH_CHANCES.fitted(fit)) is None:
         return None
     _check_same_prediction(fitted, model)
-    return fitted.log_chances(predictors + model.row_columns)
+    return with_fills(fit, predictors + model.row_columns, fitted.log_chances)

@@ -17,7 +17,7 @@ from duckstat.functions.models.penalties import (
     penalized_state,
     require_intercept,
 )
-from duckstat.modelling import FORMULA, PREDICTORS, RESPONSE, Regression, Terms, model
+from duckstat.modelling import FORMULA, MISSING, PREDICTORS, RESPONSE, Regression, Terms, model
 from duckstat.modelling.term_products import TermState
 
 
@@ -26,7 +26,7 @@ class Ridge(Regression):
 
 
 @model(
-    RESPONSE, PREDICTORS, ALPHA, STANDARDIZE, FORMULA, NAMED_WEIGHT,
+    RESPONSE, PREDICTORS, ALPHA, STANDARDIZE, FORMULA, NAMED_WEIGHT, MISSING,
     kind=Ridge,
     state=penalized_state,
     returns=PENALIZED_MODEL,

@@ -41,6 +41,7 @@ from duckstat.modelling import (
     output_of,
     scorer,
 )
+from duckstat.modelling.stored_fills import with_fills
 from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
 from duckstat.numerics.families import Family
 from duckstat.numerics.inference import if_positive, t_critical
@@ -187,15 +188,19 @@ def predict_interval(
         _require_weight(model, weight)
     df = model.figure("df_tests")
     lacks_error = np.isnan(fitted.coefficient_column("std_error")) & ~np.isnan(fitted.coefficient_column("estimate"))
-    fit = _Interval(
-        _rows(fitted, fitted.root(), row, weight),
-        fitted.link,
-        float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
-        0.0 if noise_sd is None else noise_sd,
-        SEPARATED_ETA if fitted.separated else np.inf,
-        np.append(np.zeros(len(fitted.constant_and_slopes) - len(lacks_error)), lacks_error),
-    )
-    return _interval(fit, width=3)
+
+    def intervals(given: list[Column]) -> Scorer:
+        fit = _Interval(
+            _rows(fitted, fitted.root(), given, weight),
+            fitted.link,
+            float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
+            0.0 if noise_sd is None else noise_sd,
+            SEPARATED_ETA if fitted.separated else np.inf,
+            np.append(np.zeros(len(fitted.constant_and_slopes) - len(lacks_error)), lacks_error),
+        )
+        return _interval(fit, width=3)
+
+    return with_fills(model, row, intervals, others=weight)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -308,10 +313,13 @@ def diagnose(
         raise WrongCall(
             "exposure is given, but the model has no log link, and so was fitted without one. Leave it out."
         )
-    fit = _Diagnosis(
-        _rows(fitted, fitted.leverage_root(), row, weight), y[0].index, exposure[0].index if exposure else -1
-    )
     figures = _Figures(
         fitted.family, fitted.outcomes, fitted.has_deviance_residuals, fitted.dispersion, fitted.theta, fitted.rank
     )
-    return _for_diagnosis(fit, width=5).with_notes(figures)
+
+    def diagnoses(given: list[Column]) -> Scorer:
+        rows = _rows(fitted, fitted.leverage_root(), given, weight)
+        fit = _Diagnosis(rows, y[0].index, exposure[0].index if exposure else -1)
+        return _for_diagnosis(fit, width=5).with_notes(figures)
+
+    return with_fills(model, row, diagnoses, others=y + weight + exposure)

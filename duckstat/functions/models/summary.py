@@ -12,12 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import VARCHAR, interruptible, labels_at, scalar
-from duckstat.modelling import Description, DistinctFits, Kind, Stored, WholeModel
+from duckstat.declare.extending import function_named, listings
+from duckstat.modelling import MISSING, Description, DistinctFits, Kind, Stored, WholeModel
 from duckstat.modelling.description import as_text, table_cells, table_lines
 from duckstat.modelling.protocols import TakesFormula
 from duckstat.numerics.arrow_arrays import text_array
 
 _WIDTH = 100
+_WORTH_A_HINT = 0.1  # the share of rows dropped
 MODEL = WholeModel("model", can=Kind, doc="A stored model.")
 
 
@@ -35,7 +37,13 @@ def _rows_used(model: Stored) -> list[str]:
     used = model.figure("n")
     missing = model.figure("n_missing")
     dropped = f", {as_text(missing)} dropped for a missing value" if missing > 0 else ""
-    return [f"{as_text(used)} {'row' if used == 1 else 'rows'} used{dropped}"]
+    lines = [f"{as_text(used)} {'row' if used == 1 else 'rows'} used{dropped}"]
+    function = function_named(model.text("kind")) if model.text("kind") in listings else None
+    if model.has("fills"):
+        lines.append("Gaps in a predictor are filled with its mean or its commonest level")
+    elif missing > _WORTH_A_HINT * (used + missing) and function and MISSING in function.parameters:
+        lines.append("To keep those that lack only a predictor, fit with missing := 'impute'")
+    return lines
 
 
 def _heading(model: Kind, description: Description) -> list[str]:
