@@ -471,5 +471,5 @@ class LabelLimit(PerLabel):
 
     is_read = False
 
-    def __init__(self, label: Source, most: int) -> None:
-        super().__init__(label, keep=Count(), most=most)
+    def __init__(self, label: Source, most: int, requires: Sequence[Source] | None = None) -> None:
+        super().__init__(label, keep=Count(), most=most, requires=requires)

@@ -83,3 +83,14 @@ def add_pair(_: Any, address: Any, first: Any, second: Any) -> Any:
         builder.store(builder.fadd(builder.load(pointer, align=8), _vector_of(builder, given[1:])), pointer, align=8)
 
     return types.void(types.intp, types.float64, types.float64), emit
+
+
+@intrinsic
+def add_quad(_: Any, target: Any, source: Any) -> Any:
+    """Add the four doubles at one address to those at another, in one step."""
+
+    def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
+        target, source = (builder.inttoptr(address, _doubles(4).as_pointer()) for address in given)
+        builder.store(builder.fadd(builder.load(target, align=8), builder.load(source, align=8)), target, align=8)
+
+    return types.void(types.intp, types.intp), emit
