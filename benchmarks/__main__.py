@@ -1,6 +1,7 @@
 import sys
 
 from benchmarks import (
+    analyses,
     calendars,
     core,
     forecasts,
@@ -31,6 +32,7 @@ def main() -> None:
         large,
         preparing,
         hypotheses,
+        analyses,
         models,
         regressions,
         small_groups,

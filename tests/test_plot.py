@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ ODD = 'the "x" $^$'
 COLUMNS = {"hist": [ODD], "box": [ODD], "qq": [ODD], "intervals": [ODD], "scatter": [ODD, "p"], "corr": [ODD, "p"]}
 COLUMNS |= {"residuals": [ODD, "p"], "survival": ["p", "yes"], "coefficients": ["model"]}
 COLUMNS |= {"acf": [ODD, "i"], "decomposition": [ODD, "i"], "forecast": [ODD, "i", 5]}
+COLUMNS |= {"bars": ["yes", ODD], "lines": ["p", ODD], "change": [ODD, "yes", "guess"], "impact": [ODD, "i", 100]}
 COLUMNS |= {name: [ODD, "p"] for name in ("biplot", "clusters", "dendrogram")}
 
 
@@ -245,3 +247,48 @@ def test_biplot(rows, ax):
     assert_close(sorted(ax.collections[0].get_offsets().tolist()), sorted(scores.tolist()), abs=1e-9)
     tips, correlations = np.array([each.xy for each in ax.texts[::2]]), np.corrcoef(x.T, scores.T)[:3, 3:]
     assert_close(tips / tips[0, 0], correlations / correlations[0, 0])
+
+
+def test_bars_are_totals_with_the_largest_first(con, ax):
+    load(con, k=["a", "b", "b", None, "c"], y=[1, 2, 3, -9, 0.5])
+    plot.bars(con.table("t"), "k", "y", top=3, ax=ax)
+    widths = {round(bar.get_center()[1]): bar.get_width() for bar in ax.patches}
+    assert {label.get_text(): widths[place] for place, label in enumerate(ax.get_yticklabels())} == {
+        "b": 5,
+        "a": 1,
+        "NULL": -9,
+    }
+    assert ax.get_yticklabels()[0].get_text() == "b"
+    assert ax.get_ylabel() == "k: the largest 3 of 4"
+
+
+def test_lines_are_in_the_order_of_x(con, ax):
+    load(con, x=[2, 1, 2, 3], a=[1, 5, 3, None], b=[0, 1, 2, 3])
+    plot.lines(con.table("t"), "x", "a", "b", how="mean", ax=ax)
+    np.testing.assert_equal(
+        [line.get_xydata() for line in ax.lines], [[[1, 5], [2, 2], [3, np.nan]], [[1, 1], [2, 1], [3, 3]]]
+    )
+
+
+def test_a_change_is_split_into_its_own_part_and_the_common_one(con, ax):
+    rows = con.sql("SELECT i % 2 AS p, i % 3 AS k, (1 + p) * if(p = 1 AND k = 2, 3, 1) AS x FROM range(600) t(i)")
+    plot.change(rows, "x", "p", "k", ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["k = 2"]
+    assert_close([bar.get_width() for bar in ax.patches], [400.0, 100.0])
+
+
+def test_an_impact_shows_what_was_expected(con, ax):
+    plot.impact(
+        con.sql("SELECT i, 10 + 5 * (i >= 30)::INT + sin(i * i) / 99 AS y FROM range(40) t(i)"), "y", "i", 30, ax=ax
+    )
+    assert_close(ax.lines[1].get_xydata(), [[i, 10.0] for i in range(30, 40)], rel=0.01)
+    assert re.match(r"\+(49|50)\.\d% ", ax.get_legend().get_texts()[0].get_text())
+
+
+def test_forty_names_of_a_correlation_matrix_do_not_overlap(con, ax):
+    load(con, **{f"a_long_name_{number}": RANDOM.random(9) for number in range(40)})
+    ax.figure.set_layout_engine("constrained")
+    plot.corr(con.table("t"), ax=ax).figure.savefig(io.BytesIO())
+    for labels, axis in ((ax.get_xticklabels(), 0), (ax.get_yticklabels(), 1)):
+        places = [label.get_window_extent().p0[axis] for label in labels]
+        assert np.abs(np.diff(places)).min() >= 0.9 * labels[0].get_size() * ax.figure.dpi / 72

@@ -12,7 +12,9 @@ import duckstat
 from duckstat.cli import catalog, output, running
 from duckstat.cli.errors import UserError, explain
 
-_MORE = """other commands:
+_MORE = """-o report.html writes one page with every statement's comment and result.
+
+other commands:
   duckstat functions [WORDS]  search the functions
   duckstat profile FILE       profile a Parquet, CSV or JSON file, or a folder
   duckstat warm               compile all functions now, and not at their first use
@@ -40,7 +42,8 @@ def _sql(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--version", action="version", version=f"duckstat {duckstat.__version__}")
     options = parser.parse_args(arguments)
-    destination = output.Destination(options.format, options.output, options.verbatim)
+    is_report = options.output and options.output.suffix.lower() in (".html", ".htm") and not options.format
+    destination = output.Destination(options.format, None if is_report else options.output, options.verbatim)
     script = options.command
     if options.file or (script is None and not sys.stdin.isatty()):
         script = (options.file.read_bytes() if options.file else sys.stdin.buffer.read()).decode("utf-8-sig")
@@ -54,6 +57,8 @@ def _sql(arguments: Sequence[str]) -> None:
             from duckstat.cli import shell  # prompt_toolkit takes a while to import
 
             shell.interact(shell.Shell(con, destination, cluster))
+        elif is_report:
+            running.write_report(con, script, options.output, cluster)
         else:
             running.run(con, script, destination, cluster)
 

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -20,6 +20,7 @@ from duckstat.cli.errors import UserError
 from duckstat.display.blocks import blocks_of
 from duckstat.display.cells import cell
 from duckstat.display.columns import Relation, flat_columns, readable, with_table_opened
+from duckstat.display.table_one import table_one_cells
 from duckstat.progress import progress_bar
 from duckstat.sqltext import is_number, quote_name, quote_text
 
@@ -49,13 +50,20 @@ def _markdown_row(values: Sequence[Any]) -> str:
     return "| " + " | ".join(re.sub(markup, r"\\\g<0>", cell(value)) for value in values) + " |"
 
 
+def _markdown_table(names: Sequence[str], are_numbers: Iterable[bool], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    rule = f"| {' | '.join('--:' if is_a_number else '---' for is_a_number in are_numbers)} |"
+    return chain([f"{_markdown_row(names)}\n{rule}"], map(_markdown_row, rows))
+
+
 def _markdown(relation: Relation) -> Iterator[str]:
+    if cells := table_one_cells(relation):
+        return _markdown_table(*cells)
     relation = with_table_opened(relation)
     columns = flat_columns(relation)
     shown = relation.project(", ".join(f"{readable(each.sql, each.type)} AS c{at}" for at, each in enumerate(columns)))
-    rule = f"| {' | '.join('--:' if is_number(each.type) else '---' for each in columns)} |"
-    header = f"{_markdown_row([each.name for each in columns])}\n{rule}"
-    return chain([header], map(_markdown_row, shown.iter_rows()))
+    return _markdown_table(
+        [each.name for each in columns], (is_number(each.type) for each in columns), shown.iter_rows()
+    )
 
 
 def _csv(con: duckdb.DuckDBPyConnection, relation: Relation, verbatim: bool) -> Iterator[str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import duckdb
 
-from duckstat.cli import csv_advice, csv_files, output, report, running
+from duckstat.cli import csv_advice, csv_files, output, running
 from duckstat.cli.errors import UserError
+from duckstat.cli.profile_page import profile_page
 from duckstat.display.cells import printable
 from duckstat.progress import progress_bar
 from duckstat.reading import files
@@ -102,7 +103,7 @@ def profile(arguments: Sequence[str]) -> None:
         con.execute("SET autoinstall_known_extensions = false")
         with progress_bar(con):
             notes = _profile_into_tables(con, given)
-            page = report.page(con, "data", "columns", ", ".join(given.file)) if given.html else None
+            page = profile_page(con, "data", "columns", ", ".join(given.file)) if given.html else None
         if page:
             with output.whole_file(given.html) as path:
                 path.write_text(page, "utf-8")

@@ -5,12 +5,14 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import duckdb
 
 import duckstat
 from duckstat.cli.errors import UserError
-from duckstat.cli.output import Destination
+from duckstat.cli.output import Destination, whole_file
+from duckstat.display.columns import Relation
 from duckstat.progress import progress_bar, track_progress
 
 Cluster = Callable[[str], duckdb.DuckDBPyRelation]  # runs a query
@@ -55,26 +57,35 @@ def cluster_at(address: str | None, con: duckdb.DuckDBPyConnection) -> Iterator[
         yield partial(distributed.sql, client=client, connection=con)
 
 
-def run(con: duckdb.DuckDBPyConnection, script: str, destination: Destination, cluster: Cluster | None = None) -> None:
-    """Run each statement in turn, and stop at the first that fails. A file gets the last statement's result.
+def _result_of(con: duckdb.DuckDBPyConnection, statement: duckdb.Statement, cluster: Cluster | None) -> Relation | None:
+    """With a `cluster`, that runs each SELECT."""
+    if cluster and _is_query(statement):
+        return cluster(statement.query)
+    with progress_bar(con):
+        result = con.sql(statement.query)
+    return None if result is None or _is_receipt(statement, result) else result
 
-    With a `cluster`, that runs each SELECT.
-    """
+
+def run(con: duckdb.DuckDBPyConnection, script: str, destination: Destination, cluster: Cluster | None = None) -> None:
+    """Run each statement in turn, and stop at the first that fails. A file gets the last statement's result."""
     statements = con.extract_statements(script)
     for number, statement in enumerate(statements, 1):
-        is_unseen = destination.path and number < len(statements)
-        if cluster and _is_query(statement):
-            result = cluster(statement.query)
-        else:
-            with progress_bar(con):
-                result = con.sql(statement.query)
-                if is_unseen and result is not None:
-                    result.fetchall()
-        if is_unseen:
+        if (result := _result_of(con, statement, cluster)) is None:
             continue
-        if result is not None and not _is_receipt(statement, result):
-            destination.write(con, result)
-            if destination.path:
-                return
+        if destination.path and number < len(statements):
+            with progress_bar(con):
+                result.fetchall()
+            continue
+        destination.write(con, result)
+        if destination.path:
+            return
     if destination.path:
         raise UserError(f"the last statement gives no rows, so {destination.path} was not written.")
+
+
+def write_report(con: duckdb.DuckDBPyConnection, script: str, path: Path, cluster: Cluster | None) -> None:
+    from duckstat.cli.report import report
+
+    results = ((each.query, _result_of(con, each, cluster)) for each in con.extract_statements(script))
+    with whole_file(path) as draft:
+        draft.write_text(report(con, results, path.stem), "utf-8")

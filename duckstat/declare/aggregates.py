@@ -104,7 +104,10 @@ class Statistic:
     def _accumulators(self, items: Iterable[Item]) -> list[Accumulator | None]:
         listed: list[Accumulator | None] = []
         for item in items:
-            listed += item if isinstance(item, list) else [item]
+            if isinstance(item, list):
+                listed += item
+            else:
+                listed.append(item)
         return [*listed, *(self.counting or ())]
 
     def _replayed(self, revision: Revision) -> Fields:

@@ -17,6 +17,7 @@ Y = Number("y", doc="The second measured value.")
 B = Number("b", doc="The second measurement.")
 GRP = Label("grp", doc="The label of the row's group.")
 COLUMNS = Columns("columns", doc="A STRUCT of numeric columns, as in `struct_pack(a, b)`.")
+MIXED_COLUMNS = Columns("columns", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
 CATEGORY = Label("x", doc="A label of any type.")
 # The two meanings of a weight. They give the same estimates, but not the same counts and standard errors.
 WEIGHT = Weight("weight", 1, doc="A frequency: the number of cases that the row stands for.")

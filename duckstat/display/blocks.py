@@ -8,6 +8,7 @@ from typing import Any
 
 from duckstat.display.cells import cell, printable, within_limit
 from duckstat.display.columns import Column, Relation, flat_columns, is_model, is_table, readable, with_table_opened
+from duckstat.display.table_one import table_one_cells
 from duckstat.sqltext import is_number
 
 MOST_ROWS = 1000
@@ -101,6 +102,8 @@ def _are_pages(values: list[Any]) -> bool:
 def blocks_of(relation: Relation) -> list[Block]:
     if relation.columns == ["explain_key", "explain_value"]:
         return [Paragraph(plan) for _, plan in relation.fetchall()]
+    if cells := table_one_cells(relation):
+        return [Table(*cells)]
     if not any(is_model(type) for type in relation.types):
         relation = with_table_opened(relation)
     columns = flat_columns(relation, whole_models=True)

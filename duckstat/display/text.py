@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator
 
 import rich.table
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
@@ -18,6 +18,8 @@ from duckstat.display.cells import printable
 UNLIMITED = 1_000_000
 _GAP = 2
 _WIDEST_IN_A_PROFILE = 25
+_MOST_SIDE_BY_SIDE = 8  # columns of a profile that is shown on its side
+_MOST_TELLING = "n_missing n_distinct median min max column_type mean top sd n_outliers earliest latest q1 q3 n"
 
 
 def width_of_the_screen() -> int:
@@ -35,6 +37,44 @@ def _on_its_side(table: Table) -> Table:
     (_, *names), *rows = zip(table.names, *table.rows, strict=True)
     rows = [(name, *("" if each == "NULL" else each for each in row)) for name, *row in rows if set(row) != {"NULL"}]
     return Table(["", *names], [False] + [True] * len(names), rows)
+
+
+def _width(table: Table) -> int:
+    return sum(_widths(table)) + _GAP * (len(table.names) - 1)
+
+
+def _shortened(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+
+
+def _short_figure(text: str) -> str:
+    if "." not in text:
+        return text
+    return f"{float(text):.0f}" if 100 <= abs(float(text)) < 1e9 else f"{float(text):.3g}"
+
+
+def _brief_profile(table: Table, room: int) -> tuple[Table, list[str]]:
+    """A row for each of its columns, with the most telling figures that fit. Also the names of those left out."""
+    cells = {}
+    for name, is_number, *texts in zip(table.names, table.are_numbers, *table.rows, strict=True):
+        width = {"column_name": room // 3, "column_type": 9}.get(name, 19)
+        texts = [
+            "" if text == "NULL" else _short_figure(text) if is_number else _shortened(text, width) for text in texts
+        ]
+        if any(texts):
+            cells[name] = texts
+
+    def with_only(names: list[str]) -> Table:
+        places = sorted(map(list(table.names).index, names))
+        names = [table.names[place] for place in places]
+        rows = list(zip(*(cells[name] for name in names), strict=True))
+        return Table(names, [table.are_numbers[place] for place in places], rows)
+
+    chosen = ["column_name"]
+    for name in _MOST_TELLING.split():
+        if name in cells and _width(with_only([*chosen, name])) <= room:
+            chosen.append(name)
+    return with_only(chosen), [name for name in cells if name not in chosen]
 
 
 def _side_by_side(widths: list[int], room: int) -> Iterator[list[int]]:
@@ -64,7 +104,11 @@ def _table(table: Table, room: int) -> str:
     title = f"{table.title}:\n" if table.title else ""
     widths = _widths(table)
     is_a_profile = table.is_a_profile
-    is_too_wide = sum(widths) + _GAP * (len(widths) - 1) > room
+    is_too_wide = _width(table) > room
+    if is_too_wide and is_a_profile and len(table.rows) > _MOST_SIDE_BY_SIDE:
+        brief, left_out = _brief_profile(table, room)
+        advice = f"No room for {', '.join(left_out)}. Select them by name, or write the profile to a file."
+        return title + _table(brief, UNLIMITED) + (f"\n\n{textwrap.fill(advice, room)}" if left_out else "")
     if is_too_wide and len(widths) > 1 and (len(table.rows) == 1 or is_a_profile):
         table = _on_its_side(table)
         widths = _widths(table)

@@ -6,6 +6,7 @@ import numpy as np
 
 from duckstat.numerics.inference import Fields, chi2_result
 from duckstat.numerics.libraries import special
+from duckstat.numerics.segments import Segments
 
 _TOO_WIDE = 1.1  # times the variance of a chi-square
 
@@ -27,6 +28,13 @@ class Margin(NamedTuple):
     labels: np.ndarray  # how many there are
     least: np.ndarray  # the smallest total
     unevenness: np.ndarray  # Σ 1 / total, less what that would be if all were equal
+
+    @classmethod
+    def of_totals(cls, totals: np.ndarray, groups: Segments) -> "Margin":
+        """A total of 0 is no label."""
+        filled = groups.where(totals > 0)
+        totals = totals[totals > 0]
+        return cls(filled.sizes, filled.minima(totals), filled.sums(1 / totals) - filled.sizes**2 / filled.sums(totals))
 
 
 def _variance_given(rows: Margin, columns: Margin, n: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 if find_spec("matplotlib") is None:
     raise ImportError("duckstat.plot needs Matplotlib. Run: pip install matplotlib")
 
+from duckstat.plot.changes import change, impact
 from duckstat.plot.curves import calibration, pr, roc
 from duckstat.plot.distributions import box, hist, qq
 from duckstat.plot.estimates import intervals, scatter
@@ -17,12 +18,15 @@ from duckstat.plot.matrices import confusion, corr
 from duckstat.plot.models import coefficients, residuals, survival
 from duckstat.plot.series import acf, decomposition, forecast
 from duckstat.plot.structure import biplot, clusters, dendrogram
+from duckstat.plot.totals import bars, lines
 
 __all__ = [
     "acf",
+    "bars",
     "biplot",
     "box",
     "calibration",
+    "change",
     "clusters",
     "coefficients",
     "confusion",
@@ -31,8 +35,10 @@ __all__ = [
     "dendrogram",
     "forecast",
     "hist",
+    "impact",
     "importance",
     "intervals",
+    "lines",
     "partial_dependence",
     "pr",
     "qq",

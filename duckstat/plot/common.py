@@ -6,8 +6,10 @@ from typing import Any
 
 import duckdb
 import numpy as np
+from matplotlib import dates, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from duckstat.sqltext import finite, is_number, quote_name
 
@@ -94,14 +96,25 @@ def without_math(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+def axes(ax: Axes | None, x_label: str, y_label: str, *, inches: tuple[float, float] | None = None) -> Axes:
+    """`inches` is the size of a new figure."""
     if ax is None:
         from matplotlib import pyplot  # only now, since it picks a window system
 
-        ax = pyplot.subplots(layout="constrained")[1]
+        ax = pyplot.subplots(figsize=inches, layout="constrained")[1]
     ax.set(xlabel=without_math(x_label), ylabel=without_math(y_label))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def shorten_dates(ax: Axes) -> None:
+    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def plain_numbers(axis: Axis) -> None:
+    """With commas, and no factor in a corner."""
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.12g}"))
 
 
 def legend(ax: Axes, by: str | None, series: Sequence[tuple[Artist, str, str]]) -> Axes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 
 from duckstat.plot.common import (
@@ -20,6 +21,12 @@ from duckstat.plot.common import (
 from duckstat.sqltext import quote_name, quote_text
 
 _MOST_WRITTEN = 24  # columns of cells that still have room for their numbers
+
+
+def _label_size(ax: Axes, shape: tuple[int, ...]) -> float:
+    """In points, so that each has no more than its cell. The labels themselves take about a quarter of the Axes."""
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    return min(0.75 * height / shape[0], 0.7 * width / shape[1], rcParams["font.size"])
 
 
 def _heat_map(
@@ -55,8 +62,11 @@ def _heat_map(
     slant = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len(matrices) * sum(map(len, labels)) > 24 else {}
     )
+    if cells.shape[1] > _MOST_WRITTEN:
+        slant = {"rotation": 90}
     ax.set_xticks(np.add.outer(starts, np.arange(len(names))).ravel(), labels * len(matrices), **slant)  # type: ignore[arg-type]
     ax.set_yticks(range(len(names)), labels)
+    ax.tick_params(labelsize=_label_size(ax, cells.shape))
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     if not by:
@@ -106,4 +116,6 @@ def corr(
         for name, pairs in groups
         if pairs
     }
-    return _heat_map(axes(ax, "", ""), by, matrices, names, ".2f", "RdBu", (-1, 1))
+    height = min(2.5 + 0.2 * len(names), 24)
+    inches = (min(height * len(matrices) + 1.5, 40), height) if len(names) > 12 else None
+    return _heat_map(axes(ax, "", "", inches=inches), by, matrices, names, ".2f", "RdBu", (-1, 1))

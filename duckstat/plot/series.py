@@ -4,31 +4,33 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.axes import Axes
 
-from duckstat.plot.common import GUIDE, MOST_SERIES, Relation, axes, legend, number, per_group, pick
+from duckstat.plot.common import GUIDE, MOST_SERIES, Relation, axes, legend, number, per_group, pick, shorten_dates
 from duckstat.sqltext import quote_name, quote_text
 
 _MOST_POINTS = 5000
 _SEASONS = ("daily", "weekly", "yearly")
 
 
-def _rows(relation: Relation, y: str, time: str, by: str | None, predictors: Sequence[str] = ()) -> Relation:
+def series_rows(relation: Relation, y: str, time: str, by: str | None, predictors: Sequence[str] = ()) -> Relation:
     packed = {"predictors": f"struct_pack({', '.join(map(quote_name, predictors))})"} if predictors else {}
     return pick(relation, by, MOST_SERIES, y=number(relation, y), time=quote_name(time), **packed)
 
 
-def _columns(table: list[dict[str, Any]], *names: str) -> list[Any]:
+def columns_of(table: list[dict[str, Any]], *names: str) -> list[Any]:
     return [
         [row[name] for row in table] if name == "time" else np.array([row[name] for row in table], float)
         for name in names
     ]
 
 
-def _shorten_dates(ax: Axes) -> None:
-    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+def draw_band(ax: Axes, table: list[dict[str, Any]], color: Any = None) -> None:
+    """From rows of a `time`, an `estimate` and its interval."""
+    times, estimates, lows, highs = columns_of(table, "time", "estimate", "ci_low", "ci_high")
+    [line] = ax.plot(times, estimates, color=color, linewidth=2)
+    ax.fill_between(times, lows, highs, color=line.get_color(), alpha=0.2, linewidth=0)
+    shorten_dates(ax)
 
 
 def _sql(period: float | list[float] | None) -> str:
@@ -36,7 +38,7 @@ def _sql(period: float | list[float] | None) -> str:
 
 
 def _calendar(holidays: str | None, predictors: Sequence[str]) -> str:
-    """Those options, for the columns that `_rows` gives."""
+    """Those options, for the columns that `series_rows` gives."""
     place = "" if holidays is None else f", holidays := {quote_text(holidays)}"
     return place + (", predictors := predictors" if predictors else "")
 
@@ -63,13 +65,10 @@ def forecast(
     )
     ax = axes(ax, time, y)
     series = []
-    for name, known, table in per_group(_rows(relation, y, time, by, predictors), f"{past}, {coming}"):
-        [line] = ax.plot(*_columns((known or [])[::-1], "time", "y"), linewidth=1)
-        times, estimates, lows, highs = _columns(table or [], "time", "estimate", "ci_low", "ci_high")
-        ax.plot(times, estimates, color=line.get_color(), linewidth=2)
-        ax.fill_between(times, lows, highs, color=line.get_color(), alpha=0.2, linewidth=0)
+    for name, known, table in per_group(series_rows(relation, y, time, by, predictors), f"{past}, {coming}"):
+        [line] = ax.plot(*columns_of((known or [])[::-1], "time", "y"), linewidth=1)
+        draw_band(ax, table or [], line.get_color())
         series.append((line, name, ""))
-    _shorten_dates(ax)
     return legend(ax, by, series)
 
 
@@ -98,7 +97,7 @@ def decomposition(
     """The last 5,000 steps of `decompose`, with a panel for each part. They are the `child_axes` of the Axes."""
     options = f"robust := {bool(robust)}, multiplicative := {bool(multiplicative)}{_calendar(holidays, predictors)}"
     call = f"decompose(y, time, {_sql(period)}, {options})[-{_MOST_POINTS}:]"
-    found = list(per_group(_rows(relation, y, time, by, predictors), call))
+    found = list(per_group(series_rows(relation, y, time, by, predictors), call))
     parts = _parts_in([table for _, table in found])
     ax = axes(ax, "", "")
     series = []
@@ -110,11 +109,11 @@ def decomposition(
         panel.tick_params(labelbottom=part == parts[-1])
     for name, table in found:
         lines = [
-            panel.plot(*_columns(table or [], "time", part), linewidth=1)[0]
+            panel.plot(*columns_of(table or [], "time", part), linewidth=1)[0]
             for panel, part in zip(panels, parts, strict=True)
         ]
         series.append((lines[0], name, ""))
-    _shorten_dates(panels[-1])
+    shorten_dates(panels[-1])
     legend(panels[0], by, series)
     return ax
 
@@ -131,14 +130,14 @@ def acf(
 ) -> Axes:
     """The autocorrelations, or the partial ones. Those inside the band could be chance, at the level of 5%."""
     found = per_group(
-        _rows(relation, y, time, by),
+        series_rows(relation, y, time, by),
         f"{'pacf' if partial else 'acf'}(y, time, {'NULL' if lags is None else int(lags)})",
     )
     ax = axes(ax, "lag", f"{'partial ' if partial else ''}autocorrelation of {y}")
     series = []
     ax.axhline(0, **GUIDE)
     for place, (name, table) in enumerate(found):
-        steps, estimates, highs = _columns(table or [], "lag", "estimate", "ci_high")
+        steps, estimates, highs = columns_of(table or [], "lag", "estimate", "ci_high")
         shifted = steps + 0.5 * ((place + 0.5) / len(found) - 0.5)
         [dots] = ax.plot(shifted, estimates, "o", markersize=4)
         ax.vlines(shifted, 0, estimates, color=dots.get_color())

@@ -131,7 +131,7 @@ def test_a_models_summary_is_shown_in_lines(cli):
 
 def test_functions(cli):
     assert cli("functions", "WINSOR_FIT")[1].startswith(
-        "winsor_fit(x, lower := 0.05, upper := NULL, method := 'observed')"
+        "winsor_fit(x, lower := 0.05, upper := NULL, method := 'observed', *, weight := 1)"
     )
     assert "SELECT ttest(" in cli("functions", "welch")[1]
     assert {"ttest_sample_size", "prop_sample_size"} <= set(re.findall(r"\w+", cli("functions", "sample size")[1]))

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from duckstat.cli import report
+from duckstat.cli.profile_page import profile_page
 
 NUMBERS = [f"{sign}{size}" for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT") for sign in ("", "U")]
 NUMBERS += ["FLOAT", "DOUBLE", "DECIMAL(38, 10)", "BIGNUM", "VARCHAR", "VARIANT"]
@@ -45,7 +45,7 @@ def test_the_profile_and_the_report(con, type):
     assert row["mean"] == (0.75 if type in NUMBERS else 0.5 if type == "BOOLEAN" else None)
     if type in DATES:
         assert [(row["earliest"], row["latest"])] == con.execute("SELECT min(x)::TEXT, max(x)::TEXT FROM t").fetchall()
-    assert ("Histogram" in report.page(con, "t", "p", "")) == (type in NUMBERS)
+    assert ("Histogram" in profile_page(con, "t", "p", "")) == (type in NUMBERS)
 
 
 @pytest.mark.parametrize("type", VALUES)

@@ -110,7 +110,7 @@ MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", 
 
 def null_fields(value, name="result"):
     if isinstance(value, dict):
-        fields = {"term": "residual"} if value.get("term") == "residual" else value
+        fields = {} if value.get("term") in ("residual", "n") else value  # rows that have no test
         return {found for key, item in fields.items() for found in null_fields(item, key)}
     if isinstance(value, list):
         return {found for item in value for found in null_fields(item, name)}
@@ -193,8 +193,9 @@ def test_any_label_type_gives_the_same_numbers(con, call, case):
         return floats(result) or [len(leaves(result))]
 
     labels = LABELS
+    mixed = call.arguments["columns"] if call.name in ("associations", "table_one") else ""
     if case in OTHER_LABELS.values():  # as a predictor or a learner's outcome, these are numbers
-        labels = [name for name in LABELS if name not in call.arguments.get("predictors", "")]
+        labels = [name for name in LABELS if name not in call.arguments.get("predictors", "") + mixed]
         labels = [] if call.name in LEARNERS else labels
     assert_same(numbers(call.replacing(case, labels)), numbers("sample"))
 
@@ -217,7 +218,7 @@ def test_an_outcome_may_be_any_label_that_positive_names(con, call):
         assert_same(found, one(con, call, "sample"))
 
 
-@over(AGGREGATES)
+@over([each for each in AGGREGATES if each.name != "table_one"])  # which counts the gaps
 def test_null_and_nan_skip_the_row(con, call):
     def unless_counted(result):
         return result | {"n_missing": 0} if isinstance(result, dict) and "n_missing" in result else result

@@ -3,6 +3,8 @@
 Read out an A/B test. The guide is [Experiments](../experiments.md).
 """
 
+from functools import partial
+
 import numpy as np
 
 from duckstat.accumulators.two_groups import AgainstBaseline, Comparisons
@@ -18,13 +20,17 @@ from duckstat.declare import (
     Fields,
     List,
     Lists,
+    Samples,
     Sides,
     Struct,
     TwoGroups,
+    Values,
+    WrongCall,
     X,
     aggregate,
     whole_numbers,
 )
+from duckstat.declare.vocabulary import OPEN_PROBABILITY
 from duckstat.functions.hypothesis.arm_metrics import (
     COVARIATE,
     DENOMINATOR,
@@ -34,15 +40,30 @@ from duckstat.functions.hypothesis.arm_metrics import (
     refuse_units_in_two_arms,
     state_of_arm,
 )
+from duckstat.functions.hypothesis.arm_quantiles import quantile_readout
 from duckstat.functions.hypothesis.lift import lift_of
 from duckstat.functions.hypothesis.means import ttest
 from duckstat.functions.hypothesis.multiple_tests import ADJUST
 from duckstat.functions.hypothesis.two_samples import MEANS
 from duckstat.numerics.adjusting import adjusted_within
-from duckstat.numerics.inference import bounded, if_positive, t_critical, tail_share
+from duckstat.numerics.inference import bounded, if_positive, ratio, t_critical, tail_share
+
+
+class _Quantile(Constant):
+    def possible_values(self) -> tuple:
+        return None, 0.5  # every quantile keeps the same rows
+
 
 PLANNED_N = Constant(
     "planned_n", 10_000, domain=whole_numbers(2), doc="The units in both arms at which the interval is to be tightest."
+)
+QUANTILE = _Quantile(
+    "quantile",
+    None,
+    domain=OPEN_PROBABILITY,
+    by_name=True,
+    sample="",
+    doc="With it, the metric is this quantile of the rows' x, such as 0.5 for the median.",
 )
 _MOST_ARMS = 1000
 _BEST_VARIANCE_RATIO = 8.212  # the r that gives the narrowest 95% interval: r = ln(1 + r) - 2 ln(0.05)
@@ -53,8 +74,25 @@ def _two_arms(covariate: list[Column], denominator: list[Column], unit: list[Col
     return TwoGroups(GRP, BASELINE, keep=state_of_arm(covariate, denominator, unit), otherwise=otherwise)
 
 
-def _all_arms(covariate: list[Column], denominator: list[Column], unit: list[Column]) -> Accumulator:
-    return AgainstBaseline(GRP, BASELINE, keep=state_of_arm(covariate, denominator, unit), most=_MOST_ARMS)
+def _two_arms_and_rows(
+    covariate: list[Column], denominator: list[Column], unit: list[Column], quantile: float | None
+) -> tuple:
+    rows = TwoGroups(GRP, BASELINE, keep=Values(X, UNIT)) if quantile else None
+    return _two_arms(covariate, denominator, unit), rows
+
+
+def _all_arms_and_rows(
+    covariate: list[Column], denominator: list[Column], unit: list[Column], quantile: float | None
+) -> tuple:
+    arms = partial(AgainstBaseline, GRP, BASELINE, most=_MOST_ARMS)
+    return arms(keep=state_of_arm(covariate, denominator, unit)), arms(keep=Values(X, UNIT)) if quantile else None
+
+
+def _check_quantile(quantile: float | None, covariate: list[Column], denominator: list[Column]) -> None:
+    if quantile and (covariate or denominator):
+        raise WrongCall(
+            "quantile takes no covariate or denominator. For the quantile of a ratio, divide x in each row."
+        )
 
 
 def _readout_shape(unit: list[Column]) -> Struct:
@@ -85,10 +123,30 @@ def _readout(metrics: Sides[Metric], alternative: str, confidence: float) -> Fie
     return test | {"lift": lift.estimate, "lift_ci_low": ends["ci_low"], "lift_ci_high": ends["ci_high"]}
 
 
+def _of_quantiles(
+    of_means: Fields, metrics: Sides[Metric], rows: Sides[Samples], quantile: float, alternative: str, confidence: float
+) -> Fields:
+    a = metrics.baseline
+    b = metrics.comparison
+    fields = quantile_readout(rows, quantile, alternative, confidence)
+    return of_means | fields | {"effect_size": ratio(fields["estimate"], np.sqrt(ratio(a.ss + b.ss, a.n + b.n - 2)))}
+
+
 @aggregate(
-    X, GRP, COVARIATE, BASELINE, ALTERNATIVE, CONFIDENCE, DENOMINATOR, UNIT, state=_two_arms, returns=_readout_shape
-)
-def ab_test(arms: Sides, alternative: str, confidence: float, denominator: list[Column], unit: list[Column]) -> Fields:
+    X, GRP, COVARIATE, BASELINE, ALTERNATIVE, CONFIDENCE, DENOMINATOR, UNIT, QUANTILE,
+    state=_two_arms_and_rows,
+    returns=_readout_shape,
+    check=_check_quantile,
+)  # fmt: skip
+def ab_test(
+    arms: Sides,
+    rows: Sides[Samples],
+    alternative: str,
+    confidence: float,
+    denominator: list[Column],
+    unit: list[Column],
+    quantile: float | None,
+) -> Fields:
     """Welch's t-test of a metric, with the lift: the estimate as a fraction of the baseline's size.
 
     The metric is the mean of x, or with `denominator`, sum(x) / sum(denominator). Each row must be one randomised unit,
@@ -103,22 +161,35 @@ def ab_test(arms: Sides, alternative: str, confidence: float, denominator: list[
     With a covariate, every field describes the metric as adjusted by CUPED, which narrows the intervals. A unit's
     covariate is the mean over its events. Rows that lack one are skipped, so give new users a 0 with `coalesce`.
 
+    With `quantile`, `mean_baseline` and `mean_comparison` hold each arm's quantile, and the rows are kept in memory.
+    The test and the intervals go by ranks, and allow for `unit`. Many tied values make them cautious, and with too few
+    rows beyond the quantile an end is infinite. `std_error` is the one that the 95% interval's width implies.
+
     Example:
         SELECT ab_test(spend, arm, covariate := earlier)
         FROM (VALUES (10, 'a', 9), (15, 'a', 15), (7, 'a', 8), (13, 'b', 10), (19, 'b', 15), (9, 'b', 7))
             t(spend, arm, earlier)
     """
     metrics, counts = _metrics_and_counts(arms, np.arange(len(arms.baseline_label)), denominator, unit)
-    return _readout(metrics, alternative, confidence) | counts
+    test = _readout(metrics, alternative, confidence) | counts
+    return _of_quantiles(test, metrics, rows, quantile, alternative, confidence) if quantile else test
 
 
 @aggregate(
-    X, GRP, BASELINE, ADJUST, COVARIATE, DENOMINATOR, UNIT, ALTERNATIVE, CONFIDENCE,
-    state=_all_arms,
+    X, GRP, BASELINE, ADJUST, COVARIATE, DENOMINATOR, UNIT, ALTERNATIVE, CONFIDENCE, QUANTILE,
+    state=_all_arms_and_rows,
+    check=_check_quantile,
     returns=lambda unit: List(Struct(_readout_shape(unit), "p_adjusted")),
 )  # fmt: skip
 def ab_test_arms(
-    arms: Comparisons, adjust: str, denominator: list[Column], unit: list[Column], alternative: str, confidence: float
+    arms: Comparisons,
+    rows: Comparisons[Samples],
+    quantile: float | None,
+    adjust: str,
+    denominator: list[Column],
+    unit: list[Column],
+    alternative: str,
+    confidence: float,
 ) -> Lists:
     """`ab_test` of each other arm against the baseline, with p-values adjusted for their number. The intervals are not.
 
@@ -132,6 +203,8 @@ def ab_test_arms(
         arms.sides, np.repeat(np.arange(len(arms.counts)), arms.counts), denominator, unit
     )
     tests = _readout(metrics, alternative, confidence) | counts
+    if quantile:
+        tests = _of_quantiles(tests, metrics, rows.sides, quantile, alternative, confidence)
     return Lists(arms.counts, tests | {"p_adjusted": adjusted_within(tests["p_value"], arms.counts, adjust)})
 
 

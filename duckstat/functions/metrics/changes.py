@@ -49,17 +49,18 @@ class _Depth(Constant):
     is_always_constant = True  # it decides which tables are kept
 
 
-PERIOD = Label("period", sample="{row} % 2", doc="The label of the row's period. There must be two.")
+PERIOD = Label("period", doc="The label of the row's period. There must be two.")
 DIMENSIONS = Columns(
     "dimensions",
     labels="all",
-    sample="struct_pack({label}, new := {row} % 8 IN (1, 3, 5))",
+    sample="struct_pack({label}, moved := {period})",
     doc="A STRUCT of labels of any type. Bin a measurement first, as with `discretize`.",
 )
 DENOMINATOR = Number(
     "denominator",
     None,
     domain=NOT_NEGATIVE,
+    sample="",
     doc="With it, the metric is sum(x) / sum(denominator). For a mean, pass 1.",
 )
 BASE_PERIOD = BASELINE.but(of="period", doc="The period compared against; by default the one that sorts first.")
@@ -86,7 +87,7 @@ def _check(dimensions: list[Column], max_depth: int) -> None:
 def _state(dimensions: list[Column], denominator: list[Column], max_depth: int) -> tuple[list[Accumulator]]:
     _check(dimensions, max_depth)
     needed = [X, PERIOD, DENOMINATOR]
-    of_denominator = [DENOMINATOR, product(DENOMINATOR, DENOMINATOR), product(X, DENOMINATOR)] if denominator else []
+    of_denominator = (DENOMINATOR, product(DENOMINATOR, DENOMINATOR), product(X, DENOMINATOR)) if denominator else ()
     depth = min(max_depth, len(dimensions))
     tables = Crosstabs(DIMENSIONS, X, product(X, X), *of_denominator, labels=len(dimensions), depth=depth)
     limits = [LabelLimit(Given([each]), MOST_CELLS, requires=[Given([each]), *needed]) for each in dimensions]
@@ -111,10 +112,9 @@ def _parts_of_ratio(sums: Sums, common: Sums, totals: Sums) -> Fields:
     gaps = rates - common_rates
     gaps = np.where(np.isfinite(gaps), gaps, gaps[::-1])  # so a level that is new or gone is all mix
     shares = sums.d / totals.d
-    mix = (shares[1] - shares[0]) * gaps.mean(axis=0)
-    rate = shares.mean(axis=0) * (gaps[1] - gaps[0])
+    mix = np.nan_to_num((shares[1] - shares[0]) * gaps.mean(axis=0))
     without_denominator = np.diff(np.where(sums.d > 0, 0, sums.x) / totals.d, axis=0)[0]
-    mix, rate = np.nan_to_num(mix), np.nan_to_num(rate) + without_denominator
+    rate = np.nan_to_num(shares.mean(axis=0) * (gaps[1] - gaps[0])) + without_denominator
     before, after = np.where(sums.d > 0, rates, np.nan)
     contribution = mix + rate + shares.mean(axis=0) * (common_rates[1] - common_rates[0])
     figures = {"baseline": before, "comparison": after, "contribution": contribution, "unexpected": mix + rate}
@@ -141,7 +141,7 @@ def _listed(segments: SegmentTable, totals: Sums, search: Search, is_ratio: bool
     sizes = np.abs(figures["unexpected"])
     if is_ratio and not is_paired:
         sizes = sizes * _moves_a_ratio(sums, totals)
-    order = np.argsort(-sizes.astype(np.float64), kind="stable")
+    order = np.argsort(-sizes, kind="stable")
     order = order[sizes[order] > _NEGLIGIBLE * sizes.max()][:_MOST_LISTED]
     return _Listed(segments.members[chosen[order]], {name: values[order] for name, values in figures.items()})
 

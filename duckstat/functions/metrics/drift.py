@@ -16,7 +16,6 @@ from duckstat.declare import (
     UNLIMITED,
     Accumulator,
     Column,
-    Columns,
     Constant,
     Count,
     Given,
@@ -37,6 +36,7 @@ from duckstat.declare import (
     whole_numbers,
 )
 from duckstat.declare.extending import Argument, Call
+from duckstat.declare.vocabulary import MIXED_COLUMNS
 from duckstat.functions.metrics.drift_bins import Bins, bins_of, bins_of_both_sides
 from duckstat.numerics.adjusting import adjusted_within
 from duckstat.numerics.pearson import Margin, independence_test
@@ -52,7 +52,6 @@ class _NumberOrText(Number):
 
 
 NUMBER_OR_LABEL = _NumberOrText("x", doc="A number, or a label that is text, ENUM or UUID.")
-MIXED_COLUMNS = Columns("columns", labels="text", takes_dates=True, doc="A STRUCT of numbers, dates, text and ENUMs.")
 BINS = Constant("bins", 10, domain=whole_numbers(2, 10_000), doc="How many bins, of equal count in the baseline.")
 _SHARE_OF_EMPTY_BIN = 1e-4
 
@@ -109,13 +108,6 @@ def psi(values: Sides, gaps: Sides[np.ndarray], bins: int) -> np.ndarray:
     return _index(bins_of(values, bins), np.array([gaps.baseline, gaps.comparison]))
 
 
-def _margin(totals: np.ndarray, groups: Segments, n: np.ndarray) -> Margin:
-    is_filled = totals > 0
-    filled = groups.where(is_filled)
-    totals = totals[is_filled]
-    return Margin(filled.sizes, filled.minima(totals), filled.sums(1 / totals) - filled.sizes**2 / n)
-
-
 def _chi2_p_value(bins: Bins, counts: np.ndarray) -> np.ndarray:
     """Of a test of side by bin. Missing values are one more bin. If only one side has values, they are one bin."""
     rows, missing = counts.swapaxes(0, 1)
@@ -132,8 +124,8 @@ def _chi2_p_value(bins: Bins, counts: np.ndarray) -> np.ndarray:
     totals = table.sum(axis=0)
     expected = totals * (rows / n)[:, groups.owners]
     statistic = groups.sums(np.where(expected > 0, (table - expected) ** 2 / expected, 0).sum(axis=0))
-    sides = _margin(rows.T.ravel(), Segments(np.full(len(n), 2)), n)
-    return independence_test(statistic, sides, _margin(totals, groups, n), n)["p_value"]
+    sides = Margin.of_totals(rows.T.ravel(), Segments(np.full(len(n), 2)))
+    return independence_test(statistic, sides, Margin.of_totals(totals, groups), n)["p_value"]
 
 
 def _p_value(values: Sides, bins: int, of_index: Bins, counts: np.ndarray) -> np.ndarray:

@@ -27,9 +27,12 @@ _CLEAR = -2 * np.log(0.01)
 _MOST_ROUNDS = 20
 _MOST_CANDIDATES = 20_000
 _FOR_EACH_LEVEL = 2  # the evidence that a deeper segment needs beyond its parent's
+_SEVERAL = 3
 _NEARLY_ALL = 0.85  # of the rows
 _LEAST_REST = 0.2  # of the rows outside the first segment, by which the common change is measured
 _MARGIN = 2  # standard deviations, by which an echo may pass what its covers show
+_AGREEMENT = 0.05  # the variance of paired counts, as a share of that of independent ones
+_ROUNDING = 1e-12
 _MEDIAN_OF_CHI2 = 0.455
 _EFFICIENCY_OF_MEDIAN = 0.37
 
@@ -46,7 +49,7 @@ def are_paired(segments: SegmentTable, totals: Sums, groups: Segments) -> np.nda
     """Whether each group's periods seem to have the same rows, such as one for each shop. Their counts then agree."""
     before, after = segments.sums.n
     growth = (totals.n[1] / totals.n[0])[segments.group]
-    agrees = (after - growth * before) ** 2 < 0.05 * growth * (before + after)
+    agrees = (after - growth * before) ** 2 < _AGREEMENT * growth * (before + after)
     return groups.sums((before + after) * agrees) > 0.75 * groups.sums(before + after)
 
 
@@ -60,7 +63,9 @@ class _Spread(NamedTuple):
     def of(cls, segments: SegmentTable, totals: Sums, statistics: np.ndarray) -> "_Spread":
         contrasts = min(len(segments) - len(np.unique(segments.table)), totals.n.min() - 1)
         dispersions = np.median(statistics, axis=1, keepdims=True) / _MEDIAN_OF_CHI2
-        return cls(np.maximum(dispersions, 1e-12), _EFFICIENCY_OF_MEDIAN * contrasts)
+        if dispersions[0] < _ROUNDING:  # the counts agree exactly, but one stray row is still no segment
+            dispersions[0] = _AGREEMENT
+        return cls(np.maximum(dispersions, _ROUNDING), _EFFICIENCY_OF_MEDIAN * contrasts)
 
     def evidence(self, statistics: np.ndarray) -> np.ndarray:
         """From the F distribution."""
@@ -163,7 +168,7 @@ class Search:
 
     def _repeats(self, child: int, parent: int) -> bool:
         """Whether it lies within the parent, and changed as the rest of that did."""
-        if child == parent or not self._segments.is_within(np.array(child), parent):
+        if child == parent or not self._segments.is_within(child, parent):
             return False
         inside = self._segments.sums.at([child])
         return self._differ(inside, self._segments.sums.at([parent]).minus(inside)) - self._penalties[child] < ENOUGH
@@ -171,7 +176,7 @@ class Search:
     def _widest(self, segment: int, eligible: np.ndarray) -> int:
         """The segment, or else a parent that it repeats and whose other rows changed too."""
         sums = self._segments.sums
-        for parent in eligible[self._segments.is_within(np.array(segment), eligible)].tolist():
+        for parent in eligible[self._segments.is_within(segment, eligible)].tolist():
             others = sums.at([parent]).minus(sums.at([segment]))
             if self._repeats(segment, parent) and self._differ(others, self._totals.minus(sums.at([parent]))) > _CLEAR:
                 return parent
@@ -190,9 +195,33 @@ class Search:
         before, after = sums.d if shift > rate else sums.x / sums.d
         return int(pair[np.argmax(np.abs(after - before) / (np.abs(after) + np.abs(before)))])
 
+    def _direction(self, segment: int) -> tuple[bool, bool]:
+        """Whether its share changed more clearly than its rate, and whether that one rose."""
+        inside = self._segments.sums.at([segment])
+        outside = self._totals.minus(inside)
+        [shift], [rate] = statistics_of(inside, outside)
+        [before], [after] = inside.d / self._totals.d if shift > rate else inside.x / inside.d - outside.x / outside.d
+        return shift > rate, after > before
+
+    def _found(self, segment: int, evidence: np.ndarray) -> Found:
+        own_evidence = evidence[np.searchsorted(self._candidates, segment)]
+        return Found(segment, own_evidence, self._segments.covers(segment, self._candidates))
+
+    def _gathered(self, found: list[Found], first_evidence: np.ndarray) -> list[Found]:
+        """A parent stands for several of its children that moved the same way as it did, however unevenly."""
+        standing_out = self._candidates[first_evidence > ENOUGH]
+        chosen = np.array([each.segment for each in found])
+        for parent in standing_out[self._segments.is_within(chosen[-1], standing_out)].tolist():
+            children = chosen[self._segments.is_within(chosen, parent)].tolist()
+            alike = [child for child in children if self._direction(child) == self._direction(parent)]
+            if len(alike) >= _SEVERAL and parent not in children:
+                return [each for each in found if each.segment not in alike] + [self._found(parent, first_evidence)]
+        return found
+
     def run(self) -> None:
         candidates = self._candidates
         is_small = self._inside.n.sum(axis=0) < _NEARLY_ALL * self._totals.n.sum()
+        first_evidence = self._evidence(self._statistics()) - self._penalties[candidates]
         for _ in interruptible(range(_MOST_ROUNDS)):
             evidence = self._evidence(self._statistics()) - self._penalties[candidates]
             is_eligible = (evidence > ENOUGH) & (is_small | (not self.found))
@@ -202,9 +231,8 @@ class Search:
             best = np.argmax(scores >= scores.max() - 1e-7 * abs(scores.max()))  # so that rounding decides nothing
             eligible = candidates[is_eligible]
             segment = self._mover(self._widest(int(candidates[best]), eligible), eligible)
-            own_evidence = evidence[np.searchsorted(candidates, segment)]
             found = [each for each in self.found if not self._repeats(each.segment, segment)]
-            found.append(Found(segment, own_evidence, self._segments.covers(segment, candidates)))
+            found = self._gathered([*found, self._found(segment, evidence)], first_evidence)
             if (self.rest(found).n < _LEAST_REST * self.rest(found[:1]).n).any():
                 return
             self.found = found

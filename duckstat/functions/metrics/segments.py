@@ -143,7 +143,7 @@ class SegmentTable:
             covers.append(np.where(np.count_nonzero(members, axis=1) == narrowest, self._find(members), NO_BOUND))
         return np.where(clashes, NO_ROWS, covers)
 
-    def is_within(self, inner: np.ndarray, outer: np.ndarray | int) -> np.ndarray:
+    def is_within(self, inner: np.ndarray | int, outer: np.ndarray | int) -> np.ndarray:
         """Whether each inner segment has all the levels of its outer one."""
         wanted = self.members[outer][..., None]
         return ((wanted == self.members[inner][..., None, :]) | (wanted == NO_LEVEL)).any(axis=-1).all(axis=-1)

@@ -32,7 +32,7 @@ from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.libraries import scipy
 
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
-_NO_SERIES = "There are fewer than two values, or one is infinite."
+NO_SERIES = "There are fewer than two values, or one is infinite."
 
 
 F = TypeVar("F", bound=Callable[..., Fields])
@@ -124,7 +124,7 @@ def models(
         steps = steps_at(place)
         n[place] = steps.n
         if not steps.is_usable:
-            raise CannotFit(_NO_SERIES)
+            raise CannotFit(NO_SERIES)
         fitted = fit(steps)
         last_times[place] = steps.known_times[-1]
         is_fitted[place] = True
