@@ -13,7 +13,7 @@ import duckdb
 import duckstat
 from duckstat.cli.catalog import public_functions
 from duckstat.declare.aggregates import statistics
-from duckstat.declare.declaring import names_asked_for
+from duckstat.declare.declaring import evaluate
 from duckstat.declare.options import Option
 from duckstat.declare.shapes import GLOSSARY, resolve
 from duckstat.declare.transforms import Transform
@@ -70,8 +70,8 @@ def _returned(function: Aggregate, example: duckdb.DuckDBPyRelation) -> str:
     if function.result_type:
         return f"Returns `{function.result_type.sql}`."
     shape = statistics[function.name].returns if function.name in statistics else None
-    if names_asked_for(shape) == ["weight"]:
-        shape = shape(weight=[])
+    with contextlib.suppress(KeyError):  # if it depends on any other option
+        shape = evaluate(shape, {"weight": [], "missing": "drop"})
     if shape and not callable(shape):
         types = {each.name: SqlType(Id.ANY, f"typeof({each.name})") for each in function.parameters}
         return f"Returns `{resolve(shape, SimpleNamespace(argument_types=types)).sql}`."

@@ -338,9 +338,9 @@ def test_row_order_and_threads_change_nothing(large, call):
     grouped = rows(large, f"SELECT g, {call} FROM sample WHERE g IN (3, 703, 1403) GROUP BY g")
     whole = one(large, call, "(FROM sample WHERE g < 100)")
     large.execute("SET threads = 1")
-    for g, result in grouped:
-        assert_same(result, one(large, call, f"(FROM sample WHERE g = {g} ORDER BY hash(i))"))
-    assert_same(whole, one(large, call, "(FROM sample WHERE g < 100 ORDER BY hash(i))"))
+    shuffled = [one(large, call, f"(FROM sample WHERE g = {g} ORDER BY hash(i))") for g, _ in grouped]
+    shuffled.append(one(large, call, "(FROM sample WHERE g < 100 ORDER BY hash(i))"))
+    assert_same([*(result for _, result in grouped), whole], shuffled)
 
 
 def takes_microseconds(call, _):
@@ -353,9 +353,12 @@ def test_more_groups_than_one_batch_give_what_each_does_alone(large, call, case)
     large.execute(f"SET threads = {case}")
     step = 1 if takes_microseconds(call, case) else 40
     place = "row_number() OVER (PARTITION BY g ORDER BY i) - 1"
-    jump = f", x1 + 999 * ({place} >= 7)::INT AS x1" if call.name == "changepoints" else ""  # noise has none
+    planted = {  # for those that find nothing in noise
+        "changepoints": f", x1 + 999 * ({place} >= 7)::INT AS x1",
+        "explain_change": f", {place} > 3 AS yes",
+    }.get(call.name, "")
     large.execute(f"""
-        CREATE OR REPLACE TABLE chosen AS SELECT * REPLACE ({place} AS i{jump}) FROM sample WHERE g < 2400
+        CREATE OR REPLACE TABLE chosen AS SELECT * REPLACE ({place} AS i{planted}) FROM sample WHERE g < 2400
         QUALIFY g % {step} = 0 OR {place} = 0;
         CREATE OR REPLACE TABLE results AS SELECT g, {call} FROM chosen GROUP BY g
     """)

@@ -53,7 +53,7 @@ PERIOD = Label("period", doc="The label of the row's period. There must be two."
 DIMENSIONS = Columns(
     "dimensions",
     labels="all",
-    sample="struct_pack({label}, moved := {period})",
+    sample="struct_pack({label}, moved := if({flag}, {period}, NULL))",
     doc="A STRUCT of labels of any type. Bin a measurement first, as with `discretize`.",
 )
 DENOMINATOR = Number(
@@ -167,7 +167,8 @@ def explain_change(
     is from its own ratio.
 
     A segment is left out if chance could explain it, by a `p_adjusted` over 0.05, or if a listed one could. The list is
-    empty if all rows changed alike. It is NULL without two periods, or if a value is infinite.
+    empty if all rows changed alike. It is NULL without two periods, or if a value is infinite. A dimension with no
+    level in both periods, such as the date, is ignored.
 
     Example:
         SELECT unnest(explain_change(sales, week, struct_pack(country, device)), recursive := true)
@@ -180,8 +181,9 @@ def explain_change(
     [periods] = state
     count = len(periods.baseline_label)
     segments = SegmentTable.of(periods, dimensions, min(max_depth, len(dimensions)))
-    groups = Segments(np.bincount(segments.group, minlength=count))
     totals = segments.totals(count)
+    segments = segments.without_marks_of_period(count)
+    groups = Segments(np.bincount(segments.group, minlength=count))
     squares = within_range(np.array([totals.xx, totals.dd]), totals.n, np.array([totals.x, totals.d]))
     is_usable = (totals.d > 0).all(axis=0) & np.isfinite(squares).all(axis=(0, 1))
 

@@ -99,7 +99,7 @@ class SegmentTable:
     def __len__(self) -> int:
         return len(self.group)
 
-    def __getitem__(self, places: slice) -> Self:
+    def __getitem__(self, places: slice | np.ndarray) -> Self:
         own = self.group[places], self.table[places], self.members[places]
         return type(self)(*own, self.sums.at(places), self.levels)
 
@@ -113,6 +113,14 @@ class SegmentTable:
         group = self.group[is_counted]
         own = self.sums.at(is_counted)
         return Sums(*(np.array([np.bincount(group, period, groups) for period in each], float) for each in own))
+
+    def without_marks_of_period(self, groups: int) -> Self:
+        """A dimension with no level in both periods, such as the date or an id, would seem to explain everything."""
+        dimensions = self.levels.dimension[self.members]
+        is_in_both = (self.depths == 1) & (self.sums.n > 0).all(axis=0)
+        is_comparable = np.zeros((groups, self.levels.dimension.max() + 1), bool)
+        is_comparable[self.group[is_in_both], dimensions[is_in_both, 0]] = True
+        return self[(is_comparable[self.group[:, None], dimensions] | (self.members == NO_LEVEL)).all(axis=1)]
 
     @cached_property
     def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:

@@ -97,6 +97,15 @@ def test_a_level_that_is_new_or_gone(con, level, period):
     assert (found["baseline"], found["comparison"]) == ((0, total) if period else (total, 0))
 
 
+def test_a_dimension_that_only_marks_the_period_hides_nothing(con):
+    halves(con, "diamonds")
+    x = "x * if(later AND color = 'H', 0.6, 1)"
+    marks = "later, day := 7 * later::INT + rowid % 7, id := rowid"
+    found = one(con, f"explain_change({x}, later, struct_pack({marks}, cut, color))")
+    assert field(found, "segment") == [{"color": "H"}]
+    assert one(con, f"explain_change({x}, later, struct_pack({marks}))") == []
+
+
 def test_levels_of_any_type_are_text_and_the_baseline_may_be_named(con):
     rows = (
         "(SELECT i % 2 AS p, i % 3 = 0 AS b, DATE '2024-01-01' + (i % 5)::INT AS d, i % 7 AS n FROM range(21000) t(i))"
