@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckstat.declare import Cells, Column, Factor, Fields, HigherSummary, Ordered, Summary
-from duckstat.declare.extending import Id
+from duckstat.declare.extending import Id, reserve
 from duckstat.functions.hypothesis.anova import anova
 from duckstat.functions.hypothesis.rank_tests import kruskal
 from duckstat.functions.hypothesis.two_by_two import fisher_test_2x2
@@ -23,23 +23,37 @@ _LEAST_EXPECTED = 5
 _NOTHING = "–"
 
 
+class Line(NamedTuple):
+    level: str
+    cells: list[str]  # one for each arm
+
+
 class Described(NamedTuple):
     """A column in one group."""
 
     n: np.ndarray  # of each arm
-    lines: dict[str, list[str]]  # by its level, a cell for each arm
+    lines: list[Line]
     comparison: Fields
 
 
-def texts_of(factor: Factor) -> list[str]:
-    return factor.levels.cast(pa.large_string()).to_pylist()
+class LevelTexts:
+    """A factor's levels as text, by their codes. Python's copies count against `memory_limit`."""
+
+    def __init__(self, factor: Factor) -> None:
+        texts = factor.levels.cast(pa.large_string())
+        self._reservation = reserve(2 * texts.nbytes + 200 * len(texts))
+        self._texts: list[str] = texts.to_pylist()
+
+    def __getitem__(self, code: int) -> str:
+        return self._texts[code]
 
 
-def count_and_share(count: float, total: float) -> str:
-    return f"{count:,.0f} ({count / total:.1%})" if total else _NOTHING
+def line_of_counts(level: str, counts: np.ndarray, totals: np.ndarray) -> Line:
+    pairs = zip(counts, totals, strict=True)
+    return Line(level, [f"{count:,.0f} ({count / total:.1%})" if total else _NOTHING for count, total in pairs])
 
 
-def _places(cells: Cells, texts: list[str], group: int, arms: list[str]) -> tuple[slice, np.ndarray]:
+def _places(cells: Cells, texts: LevelTexts, group: int, arms: list[str]) -> tuple[slice, np.ndarray]:
     """The group's cells, and the place of each one's arm."""
     own = slice(cells.starts[group], cells.starts[group + 1])
     codes, which = np.unique(cells.factor.codes[own], return_inverse=True)
@@ -72,15 +86,16 @@ def _comparison_of_counts(table: np.ndarray) -> Fields:
         fisher_test_2x2(table.ravel(), 0.025, found)
         return fields | {"test": "Fisher", "p_value": found[2]}
     statistic = np.sum((table - expected) ** 2 / expected, keepdims=True)[0]
-    margins = (Margin.of_totals(totals, Segments.of_one(len(totals))) for totals in (rows, columns))
-    [p] = independence_test(statistic, next(margins), next(margins), rows.sum(keepdims=True))["p_value"]
+    row_margin = Margin.of_totals(rows, Segments.of_one(len(rows)))
+    column_margin = Margin.of_totals(columns, Segments.of_one(len(columns)))
+    [p] = independence_test(statistic, row_margin, column_margin, rows.sum(keepdims=True))["p_value"]
     return fields | {"test": "chi-square", "p_value": p}
 
 
 class LabelColumn:
     def __init__(self, counts: Cells[np.ndarray]) -> None:
         self._counts = counts
-        self._arms, self._levels = map(texts_of, counts.factors)
+        self._arms, self._levels = map(LevelTexts, counts.factors)
 
     def in_group(self, group: int, arms: list[str]) -> Described:
         own, places = _places(self._counts, self._arms, group, arms)
@@ -91,11 +106,13 @@ class LabelColumn:
         shown = np.arange(len(codes))
         if len(codes) > _MOST_LEVELS + 1:
             shown = np.argsort(-table.sum(axis=0), kind="stable")[:_MOST_LEVELS]
-        counts = {self._levels[codes[level]]: table[:, level] for level in shown}
+        names = [self._levels[code] for code in codes[shown]]
+        table = table[:, shown]
         if len(shown) < len(codes):
-            counts[f"({len(codes) - len(shown):,} others)"] = n - table[:, shown].sum(axis=1)
-        lines = {level: list(map(count_and_share, own, n)) for level, own in counts.items()}
-        return Described(n, lines, _comparison_of_counts(np.array(list(counts.values())).reshape(-1, len(arms)).T))
+            names.append(f"({len(codes) - len(shown):,} others)")
+            table = np.column_stack([table, n - table.sum(axis=1)])
+        lines = [line_of_counts(name, counts, n) for name, counts in zip(names, table.T, strict=True)]
+        return Described(n, lines, _comparison_of_counts(table))
 
 
 def _decimals_for(spread: float) -> int:
@@ -111,7 +128,7 @@ class NumberColumn:
         self._moments = moments
         self._shapes = shapes.states
         self._values = values
-        self._arms = texts_of(moments.factor)
+        self._arms = LevelTexts(moments.factor)
 
     @cached_property
     def _quartiles(self) -> np.ndarray:
@@ -133,13 +150,16 @@ class NumberColumn:
         return f"{round(value, decimals) + 0.0:,.{decimals}f}" if abs(value) < 1e15 else f"{value:.3g}"
 
     def _are_0_or_1(self, own: slice) -> bool:
+        """Between 0 and 1, only the two ends give a variance as large as mean · (1 - mean)."""
         x = self._moments.states[own]
         is_within = self._shapes.min[own].min() >= 0 and self._shapes.max[own].max() <= 1
         return is_within and np.allclose(x.ss / x.n, x.mean * (1 - x.mean), rtol=1e-9, atol=0)
 
     def _is_skewed(self, own: slice) -> bool:
+        """By the skewness of all rows, each less its own arm's mean."""
         x = self._moments.states[own]
-        cubes = x.n * np.nan_to_num(self._shapes.skewness[own]) * (x.ss / x.ss.sum() * x.n.sum() / x.n) ** 1.5
+        relative_variances = x.ss / x.ss.sum() * x.n.sum() / x.n
+        cubes = x.n * np.nan_to_num(self._shapes.skewness[own]) * relative_variances**1.5
         has_infinity = np.isinf([self._shapes.min[own], self._shapes.max[own]]).any()
         return bool(abs(cubes.sum() / x.n.sum()) > _SKEWED or has_infinity)
 
@@ -154,7 +174,7 @@ class NumberColumn:
         x = self._moments.states[own]
         decimals = _decimals_for(np.fmax.reduce(x.sd()))
         cells = [f"{self._text(a, decimals)} ({self._text(b, decimals)})" for a, b in zip(x.mean, x.sd(), strict=True)]
-        test = "Welch t" if len(cells) == 2 else "Welch ANOVA"
+        test = "Welch t" if len(cells) <= 2 else "Welch ANOVA"
         return "mean (sd)", cells, {"test": test, "p_value": self._by_means[group]}
 
     def in_group(self, group: int, arms: list[str]) -> Described:
@@ -162,17 +182,16 @@ class NumberColumn:
         x = self._moments.states[own]
         n = np.bincount(places, x.n, len(arms))
         if not len(places):
-            return Described(n, {}, {})
+            return Described(n, [], {})
         if self._are_0_or_1(own) and not self._type.is_date:
             ones = np.bincount(places, np.round(x.n * x.mean), len(arms))
-            line = {"true" if self._type.id == Id.BOOLEAN else "1": list(map(count_and_share, ones, n))}
-            return Described(n, line, _comparison_of_counts(np.column_stack([n - ones, ones])))
+            line = line_of_counts("true" if self._type.id == Id.BOOLEAN else "1", ones, n)
+            return Described(n, [line], _comparison_of_counts(np.column_stack([n - ones, ones])))
 
-        level, cells, test = (self._by_median if self._type.is_date or self._is_skewed(own) else self._by_mean)(
-            own, group
-        )
+        describe = self._by_median if self._type.is_date or self._is_skewed(own) else self._by_mean
+        level, cells, test = describe(own, group)
         by_place = dict(zip(places.tolist(), cells, strict=True))
         a, b = (x[side] for side in np.triu_indices(len(places), 1))
         differences = np.abs(a.mean_minus(b)) / np.sqrt((a.variance() + b.variance()) / 2)
-        line = {level: [by_place.get(place, _NOTHING) for place in range(len(arms))]}
-        return Described(n, line, test | {"std_difference": _mean_over_pairs(differences.tolist())})
+        line = Line(level, [by_place.get(place, _NOTHING) for place in range(len(arms))])
+        return Described(n, [line], test | {"std_difference": _mean_over_pairs(differences.tolist())})

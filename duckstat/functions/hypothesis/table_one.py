@@ -15,6 +15,7 @@ from duckstat.declare import (
     Cells,
     Column,
     Count,
+    Fields,
     Given,
     HigherMoments,
     List,
@@ -29,18 +30,22 @@ from duckstat.declare import (
     derived,
     interruptible,
 )
+from duckstat.declare.extending import reserve
 from duckstat.declare.vocabulary import MIXED_COLUMNS
 from duckstat.functions.hypothesis.column_summaries import (
     Described,
     LabelColumn,
+    LevelTexts,
+    Line,
     NumberColumn,
-    count_and_share,
-    texts_of,
+    line_of_counts,
 )
 from duckstat.functions.hypothesis.two_samples import MOST_PAIRED
 
 GROUPS = GRP.but(default=None, sample="{flag}", doc="The label of the row's group. There may be 100.")
 EVERYONE = "all"  # the name of the one group, without `grp`
+_BYTES_OF_ROW = 500  # in Python, without its texts
+_BYTES_OF_CELL = 300
 
 
 @derived
@@ -72,9 +77,20 @@ def _described(columns: list[Column], states: list[Cells]) -> Iterator[LabelColu
         yield LabelColumn(next(left)) if column.is_label else NumberColumn(column, next(left), next(left), next(left))
 
 
-def _lines(described: Described, sizes: np.ndarray) -> dict[str, list[str]]:
+def _lines(described: Described, sizes: np.ndarray) -> list[Line]:
     gaps = sizes - described.n
-    return described.lines | ({"(missing)": list(map(count_and_share, gaps, sizes))} if gaps.any() else {})
+    return [*described.lines, line_of_counts("(missing)", gaps, sizes)] if gaps.any() else described.lines
+
+
+def _row(line: Line, keys: list[str]) -> Fields:
+    summary = [{"key": key, "value": cell} for key, cell in zip(keys, line.cells, strict=True)]
+    return {"level": line.level, "summary": summary}
+
+
+def _bytes_of(table: Rows, keys: list[str]) -> int:
+    """Each row repeats the groups' labels, and all text is copied twice on its way to DuckDB."""
+    of_keys = sum(_BYTES_OF_CELL + 2 * len(key.encode()) for key in keys)
+    return sum(_BYTES_OF_ROW + of_keys + 2 * len(row["level"].encode()) for row in table)
 
 
 @aggregate(MIXED_COLUMNS, GROUPS, state=_state, returns=_shape)
@@ -91,7 +107,7 @@ def table_one(rows: Cells[np.ndarray], states: list[Cells], columns: list[Column
     | a label | the count (share) of each level | chi-square, or Fisher's if a 2 × 2 table expects under 5 in a cell |
 
     Beyond the ten commonest, levels are shown and tested as one. Shares are of the rows that have a value, and a column
-    with gaps gets one more row, `(missing)`. The p-values are not adjusted.
+    with gaps gets one more row, `(missing)`. A row whose `grp` is NULL is skipped. The p-values are not adjusted.
 
     `std_difference` is the difference of two groups' means over the root of their mean variance. For labels it is Yang
     and Dalton's (2012), and with more groups it is the mean over their pairs. Under 0.1 is usually called balanced.
@@ -100,20 +116,24 @@ def table_one(rows: Cells[np.ndarray], states: list[Cells], columns: list[Column
         SELECT table_one({age: 20 + i % 41, plan: ['free', 'paid'][1 + i % 3 % 2]}, ['a', 'b'][1 + i % 2])
         FROM range(200) t(i)
     """
-    names = np.array(texts_of(rows.factor), object)[rows.factor.codes]
+    texts = LevelTexts(rows.factor)
     of_columns = list(_described(columns, states))
-    tables = []
+    tables: list[Rows] = []
+    reservations = []
     for group, own in enumerate(rows.slices()):
-        labels = names[own].tolist()
+        arms = [texts[code] for code in rows.factor.codes[own]]
+        if not arms:
+            tables.append([])
+            continue
+        keys = arms if grp else [EVERYONE]
         sizes = rows.states[own]
-        table: Rows = [{"term": "n", "level": "", "summary": [f"{size:,.0f}" for size in sizes], "n_missing": 0}]
-        for column, of_column in zip(columns, of_columns, strict=True) if labels else ():
-            described = of_column.in_group(group, labels)
+        table = [{"term": "n", "n_missing": 0} | _row(Line("", [f"{size:,.0f}" for size in sizes]), keys)]
+        for column, of_column in zip(columns, of_columns, strict=True):
+            described = of_column.in_group(group, arms)
             shared = {"term": column.name, "n_missing": int(sizes.sum() - described.n.sum())}
             shared |= described.comparison if grp else {}
-            table += [shared | {"level": level, "summary": cells} for level, cells in _lines(described, sizes).items()]
-        keys = labels if grp else [EVERYONE]
-        for row in table:
-            row["summary"] = [{"key": key, "value": cell} for key, cell in zip(keys, row["summary"], strict=False)]
-        tables.append(table if labels else [])
-    return Lists(np.array(list(map(len, tables))), [row for table in tables for row in table])
+            table += [shared | _row(line, keys) for line in _lines(described, sizes)]
+        tables.append(table)
+        reservations.append(reserve(_bytes_of(table, keys)))
+    lengths = np.array([len(table) for table in tables])
+    return Lists(lengths, [row for table in tables for row in table], reservation=reservations)

@@ -1,5 +1,7 @@
+import duckdb
 import numpy as np
 import pandas as pd
+import pytest
 from scipy import stats
 
 import duckstat
@@ -80,3 +82,21 @@ def test_each_group_gets_a_column_in_text_markdown_and_html(con, capfd):
     assert ">&lt;a&gt;</td>" in shown._repr_html_()
     main(["--format", "markdown", "-c", query])
     assert capfd.readouterr().out.startswith("| term | level | x\\| | y | std_difference | test | p_value |\n")
+
+
+def test_a_level_named_like_the_row_of_gaps_keeps_its_own_row(con):
+    load(con, k=["(missing)", "(missing)", "(missing)", "x", None])
+    rows = one(con, "table_one({k: k})")[1:]
+    assert [(row["level"], row["summary"]["all"]) for row in rows] == [
+        ("(missing)", "3 (75.0%)"), ("x", "1 (25.0%)"), ("(missing)", "1 (20.0%)"),
+    ]  # fmt: skip
+
+
+def test_the_labels_that_each_row_repeats_count_against_the_memory_limit(con):
+    """100 labels of 20 kB in each of 45 rows are 90 MB."""
+    columns = ", ".join(f"c{place}: (i % 11)::VARCHAR" for place in range(4))
+    call = f"len(table_one({{{columns}}}, repeat('x', 20_000) || i % 100))"
+    assert one(con, call, "range(100) t(i)") == 45
+    con.execute("SET memory_limit = '80MB'")
+    with pytest.raises(duckdb.OutOfMemoryException, match="does not fit in memory_limit"):
+        one(con, call, "range(100) t(i)")
