@@ -68,7 +68,7 @@ MAX_DEPTH = _Depth("max_depth", 2, domain=whole_numbers(1, 4), doc="The most dim
 _MOST_TABLES = 5050  # the pairs of 100 dimensions
 _MOST_LISTED = 10
 _NEGLIGIBLE = 0.01  # as a share of the largest segment's part
-_SHOWS = 4  # a squared z
+_NOTICEABLE = 4  # a squared z
 
 
 @derived
@@ -76,7 +76,7 @@ def product(a: float, b: float) -> float:
     return a * b
 
 
-def _check(dimensions: list[Column], max_depth: int) -> None:
+def _refuse_too_many_tables(dimensions: list[Column], max_depth: int) -> None:
     if (tables := sum(math.comb(len(dimensions), size) for size in range(1, max_depth + 1))) > _MOST_TABLES:
         raise WrongCall(
             f"{len(dimensions)} dimensions make {tables:,} sets of up to {max_depth}, but the limit is "
@@ -85,7 +85,7 @@ def _check(dimensions: list[Column], max_depth: int) -> None:
 
 
 def _state(dimensions: list[Column], denominator: list[Column], max_depth: int) -> tuple[list[Accumulator]]:
-    _check(dimensions, max_depth)
+    _refuse_too_many_tables(dimensions, max_depth)
     needed = [X, PERIOD, DENOMINATOR]
     of_denominator = (DENOMINATOR, product(DENOMINATOR, DENOMINATOR), product(X, DENOMINATOR)) if denominator else ()
     depth = min(max_depth, len(dimensions))
@@ -124,7 +124,7 @@ def _parts_of_ratio(sums: Sums, common: Sums, totals: Sums) -> Fields:
 def _moves_a_ratio(sums: Sums, totals: Sums) -> np.ndarray:
     """A segment whose rate is like that of the rest may grow or shrink to no effect."""
     outside = totals.minus(sums)
-    return np.maximum(statistics_of(sums, outside)[1], gap_statistic(sums, outside)) > _SHOWS
+    return np.maximum(statistics_of(sums, outside)[1], gap_statistic(sums, outside)) > _NOTICEABLE
 
 
 class _Listed(NamedTuple):

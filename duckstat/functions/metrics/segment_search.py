@@ -27,14 +27,15 @@ _CLEAR = -2 * np.log(0.01)
 _MOST_ROUNDS = 20
 _MOST_CANDIDATES = 20_000
 _FOR_EACH_LEVEL = 2  # the evidence that a deeper segment needs beyond its parent's
-_SEVERAL = 3
+_SEVERAL = 3  # children, for which their parent stands
 _NEARLY_ALL = 0.85  # of the rows
 _LEAST_REST = 0.2  # of the rows outside the first segment, by which the common change is measured
 _MARGIN = 2  # standard deviations, by which an echo may pass what its covers show
 _AGREEMENT = 0.05  # the variance of paired counts, as a share of that of independent ones
+_MOSTLY = 0.75  # of the rows, whose counts must agree
 _ROUNDING = 1e-12
-_MEDIAN_OF_CHI2 = 0.455
-_EFFICIENCY_OF_MEDIAN = 0.37
+_MEDIAN_OF_CHI2 = 0.455  # with one degree of freedom
+_EFFICIENCY_OF_MEDIAN = 0.37  # as an estimate of a variance, against the mean of the squares
 
 
 def penalties_of(segments: SegmentTable) -> np.ndarray:
@@ -46,11 +47,17 @@ def penalties_of(segments: SegmentTable) -> np.ndarray:
 
 
 def are_paired(segments: SegmentTable, totals: Sums, groups: Segments) -> np.ndarray:
-    """Whether each group's periods seem to have the same rows, such as one for each shop. Their counts then agree."""
+    """Whether each group's periods seem to have the same rows, such as one for each shop. Their counts then agree.
+
+    If some shops are new or gone, the others' counts stay as they were, while a month's grow with the total.
+    """
     before, after = segments.sums.n
-    growth = (totals.n[1] / totals.n[0])[segments.group]
-    agrees = (after - growth * before) ** 2 < _AGREEMENT * growth * (before + after)
-    return groups.sums((before + after) * agrees) > 0.75 * groups.sums(before + after)
+
+    def agrees_with(growth: np.ndarray | float) -> np.ndarray:
+        return (after - growth * before) ** 2 < _AGREEMENT * growth * (before + after)
+
+    agrees = agrees_with((totals.n[1] / totals.n[0])[segments.group]) | agrees_with(1)
+    return groups.sums((before + after) * agrees) > _MOSTLY * groups.sums(before + after)
 
 
 class _Spread(NamedTuple):
@@ -84,11 +91,11 @@ def expected_sums(sums: Sums, common: Sums) -> np.ndarray:
 class Found:
     segment: int
     evidence: float  # after the penalty
-    covers: np.ndarray  # with each candidate
+    covers: np.ndarray  # of the rows that it shares with each candidate: see `SegmentTable.covers`
 
 
 class Search:
-    """In one group."""
+    """The search in one group. `run` fills `found`."""
 
     def __init__(self, segments: SegmentTable, totals: Sums, penalties: np.ndarray, is_paired: bool) -> None:
         self._segments = segments
@@ -132,9 +139,12 @@ class Search:
         growth = common.d[1] / common.d[0]
         noise = np.sqrt([squares[1] + growth**2 * squares[0] for squares in (sums.dd, sums.xx)])
         margins = _MARGIN * noise * (np.sqrt(min(self._spread.dispersions.max(), 1)) if self._spread else 1)
-        low, high = np.zeros((2, 2, len(self._candidates)))
+        low = np.zeros((2, len(self._candidates)))
+        high = np.zeros_like(low)
         for each in self.found:
-            least, most = (np.where(each.covers < 0, 0, (excess + sign * margins)[:, each.covers]) for sign in (-1, 1))
+            is_segment = each.covers >= 0
+            least = np.where(is_segment, (excess - margins)[:, each.covers], 0)
+            most = np.where(is_segment, (excess + margins)[:, each.covers], 0)
             is_bound = each.covers != NO_BOUND
             low += np.minimum(np.max(least, axis=1, where=is_bound, initial=-np.inf), 0)
             high += np.maximum(np.min(most, axis=1, where=is_bound, initial=np.inf), 0)
@@ -200,7 +210,10 @@ class Search:
         inside = self._segments.sums.at([segment])
         outside = self._totals.minus(inside)
         [shift], [rate] = statistics_of(inside, outside)
-        [before], [after] = inside.d / self._totals.d if shift > rate else inside.x / inside.d - outside.x / outside.d
+        if shift > rate:
+            [before], [after] = inside.d / self._totals.d
+        else:
+            [before], [after] = inside.x / inside.d - outside.x / outside.d
         return shift > rate, after > before
 
     def _found(self, segment: int, evidence: np.ndarray) -> Found:
