@@ -27,7 +27,7 @@ from duckstat.functions.series.predictors import NAMED_REGRESSORS
 from duckstat.functions.series.steps import TIME, VALUE, Steps, count_of, each_usable, tables, unit_of
 from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, timeline_of
 from duckstat.modelling import Terms
-from duckstat.numerics.inference import ratio, t_critical, t_tail
+from duckstat.numerics.inference import t_critical, t_tail
 from duckstat.numerics.libraries import scipy
 
 START = LabelOf("start", REQUIRED, of="time", sample="14", doc="The first time at which the intervention acts.")
@@ -41,6 +41,7 @@ _MOST_HARMONICS = 12
 _HARMONICS_OF_LONG_SEASON = 6
 _BACKTESTS = 16
 _NEGLIGIBLE = 1e-4  # a fit's share of the likelihood
+_ROUNDING = 1e-10  # of a sum of y, whose largest value before the start is scaled to about 1
 
 
 def _waves(timeline: Timeline, known: int) -> list[np.ndarray]:
@@ -81,8 +82,9 @@ class _Model:
 
     @cached_property
     def _z(self) -> np.ndarray:
-        """A later value may be 0 or less. Nothing is learned from those, so any number can stand in."""
-        values = np.where(np.arange(len(self.y)) < self.known, self.y, np.where(np.isnan(self.y), np.nan, 1))
+        """y on the model's scale. Nothing is learned from later values, which may be 0 or less, so 1 stands in."""
+        stand_ins = np.where(np.isnan(self.y), np.nan, 1)
+        values = np.where(np.arange(len(self.y)) < self.known, self.y, stand_ins)
         return np.log(values) if self.is_log else values
 
     @cached_property
@@ -186,7 +188,7 @@ class _Model:
 def _refusal(y: np.ndarray, known: int) -> str | None:
     if count_of(y[:known]) < _FEWEST_VALUES:
         return f"There are fewer than {_FEWEST_VALUES} values before the start. Pass earlier rows too."
-    return None if count_of(y[known:]) else "There is no value from the start on."
+    return None if count_of(y[known:]) else "From the start on, no step has y and every predictor."
 
 
 def _impact(steps: Steps, timeline: Timeline, start: int, confidence: float) -> Fields:
@@ -196,7 +198,8 @@ def _impact(steps: Steps, timeline: Timeline, start: int, confidence: float) -> 
         return {"note": note}
     most = max([_MOST_STEPS] + [10 * int(each.period) for each in timeline.short])
     before = steps.known_places[steps.known_places < known]
-    first = int(before[min(int(np.searchsorted(before, known - most)), len(before) - _FEWEST_VALUES)])
+    too_old = int(np.searchsorted(before, known - most))
+    first = int(before[min(too_old, len(before) - _FEWEST_VALUES)])
     known -= first
     timeline = timeline[first:]
     unit = unit_of(steps.y[first : first + known])
@@ -221,7 +224,7 @@ def _impact(steps: Steps, timeline: Timeline, start: int, confidence: float) -> 
         "estimate": unit * (actual - expected),
         "ci_low": unit * (actual - high),
         "ci_high": unit * (actual - low),
-        "lift": ratio(actual - expected, abs(expected)),
+        "lift": (actual - expected) / abs(expected) if abs(expected) > _ROUNDING else np.nan,
         "p_value": p,
         "start": times[first + known],
         "series": {name: values[~np.isnan(y)] for name, values in series.items()},

@@ -89,8 +89,15 @@ def test_an_outage_of_a_series_that_grows_by_factors(con):
     assert found["p_value"] < 1e-6
 
 
-@pytest.mark.parametrize(("start", "note"), [(5, "fewer than 10 values before"), (50, "no value from the start on")])
+@pytest.mark.parametrize(("start", "note"), [(5, "fewer than 10 values before"), (50, "no step has y")])
 def test_a_series_without_an_answer_says_why(con, start, note):
     found = one(con, f"impact(sin(i), i, {start})", "range(40) t(i)")
     assert found["estimate"] is None
     assert note in found["note"]
+
+
+@pytest.mark.parametrize("later", [0, 4])
+def test_nothing_expected_has_no_lift(con, later):
+    found = one(con, f"impact(if(i < 30, 0, {later}), i, 30)", "range(40) t(i)")
+    assert found["estimate"] == pytest.approx(10 * later, abs=1e-9)
+    assert found["lift"] is None
