@@ -249,6 +249,13 @@ def test_biplot(rows, ax):
     assert_close(tips / tips[0, 0], correlations / correlations[0, 0])
 
 
+def test_null_and_the_text_null_are_two_bars(con, ax):
+    load(con, k=["NULL", None, "a"], y=[3, 2, 1])
+    plot.bars(con.table("t"), "k", "y", ax=ax)
+    assert sorted((round(bar.get_center()[1]), bar.get_width()) for bar in ax.patches) == [(0, 3), (1, 2), (2, 1)]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["NULL", "NULL", "a"]
+
+
 def test_bars_are_totals_with_the_largest_first(con, ax):
     load(con, k=["a", "b", "b", None, "c"], y=[1, 2, 3, -9, 0.5])
     plot.bars(con.table("t"), "k", "y", top=3, ax=ax)

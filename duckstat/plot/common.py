@@ -16,6 +16,7 @@ from duckstat.sqltext import finite, is_number, quote_name
 Relation = duckdb.DuckDBPyRelation
 MOST_SERIES = 20  # groups told apart by colour
 MOST_ROWS = 100  # groups along an axis
+_LONGEST_NAME = 70  # characters, of one of those
 GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 
@@ -132,8 +133,14 @@ def legend(ax: Axes, by: str | None, series: Sequence[tuple[Artist, str, str]]) 
     return ax
 
 
+def _shortened(name: object) -> str:
+    """On one line, and short enough to leave room for the picture."""
+    text = " ".join(str(name).split())
+    return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 1] + "…"
+
+
 def name_rows(ax: Axes, by: str | None, names: Sequence[str]) -> Axes:
     """Label positions 0, 1, ... from the top down."""
-    ax.set_yticks(range(len(names)), [without_math(name) if by else "" for name in names])
+    ax.set_yticks(range(len(names)), [without_math(_shortened(name)) if by else "" for name in names])
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
     return ax

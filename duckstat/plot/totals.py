@@ -30,7 +30,9 @@ def _aggregate(how: str) -> str:
 
 
 def _title(y: str | None, how: str) -> str:
-    return "rows" if y is None else y if how == "sum" else f"{how} of {y}"
+    if y is None:
+        return "rows"
+    return y if how == "sum" else f"{how} of {y}"
 
 
 def bars(
@@ -52,14 +54,19 @@ def bars(
     place = "row_number() OVER ()" if keep_order else "0"
     rows = pick(relation, by, MOST_SERIES, x=quote_name(x), y=value, place=place)
     total = f"{_aggregate(how)}(y)"
-    order = "place" if keep_order else "y DESC, x" if relation.project(quote_name(x)).types[0].id == "varchar" else "x"
+    if keep_order:
+        order = "place"
+    elif relation.project(quote_name(x)).types[0].id == "varchar":
+        order = "y DESC, x"
+    else:
+        order = "x"
     largest = f"""SELECT x, {total} AS y, min(place) AS place, count(*) OVER () AS labels FROM t
         GROUP BY x ORDER BY abs({total}) DESC NULLS LAST, x LIMIT {min(int(top), MOST_ROWS)}"""
-    chosen = reduce(rows, f"SELECT coalesce(x::VARCHAR, 'NULL'), labels FROM ({largest}) ORDER BY {order}")
+    chosen = reduce(rows, f"SELECT x::VARCHAR, labels FROM ({largest}) ORDER BY {order}")
     places = {name: place for place, (name, _) in enumerate(chosen)}
     cells = reduce(
         rows,
-        f"""SELECT coalesce(g::VARCHAR, 'NULL'), list(coalesce(x::VARCHAR, 'NULL')), list(y) FROM (
+        f"""SELECT coalesce(g::VARCHAR, 'NULL'), list(x::VARCHAR), list(y) FROM (
             SELECT g, x, {total} AS y FROM t SEMI JOIN ({largest}) chosen ON t.x IS NOT DISTINCT FROM chosen.x
             GROUP BY ALL
         ) GROUP BY g ORDER BY g ASC NULLS LAST""",
@@ -72,7 +79,8 @@ def bars(
         middles = np.array([places[label] for label in labels]) - 0.4 + (number_of_group + 0.5) * height
         series.append((ax.barh(middles, np.array(values, float), height)[0], name, ""))
     plain_numbers(ax.xaxis)
-    return legend(name_rows(ax, x, list(places)), by, series)
+    names = ["NULL" if label is None else label for label in places]
+    return legend(name_rows(ax, x, names), by, series)
 
 
 def lines(relation: Relation, x: str, *y: str, how: str = "sum", by: str | None = None, ax: Axes | None = None) -> Axes:
