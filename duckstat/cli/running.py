@@ -57,12 +57,20 @@ def cluster_at(address: str | None, con: duckdb.DuckDBPyConnection) -> Iterator[
         yield partial(distributed.sql, client=client, connection=con)
 
 
+def _without_closing_comments(query: str) -> str:
+    """A script's last statement has all that follows its semicolon, which a relation cannot be built on."""
+    starts = [start for start, kind in duckdb.tokenize(query) if kind != duckdb.token_type.comment]
+    through_last_start = query.encode()[: max(starts, default=0) + 1]  # the starts count bytes
+    return through_last_start.decode() if through_last_start.endswith(b";") else query
+
+
 def _result_of(con: duckdb.DuckDBPyConnection, statement: duckdb.Statement, cluster: Cluster | None) -> Relation | None:
     """With a `cluster`, that runs each SELECT."""
+    query = _without_closing_comments(statement.query)
     if cluster and _is_query(statement):
-        return cluster(statement.query)
+        return cluster(query)
     with progress_bar(con):
-        result = con.sql(statement.query)
+        result = con.sql(query)
     return None if result is None or _is_receipt(statement, result) else result
 
 

@@ -72,6 +72,12 @@ def test_comments_become_headings_and_paragraphs(page_of):
         ("SELECT 'k' || i, NULL::INT FROM range(3) t(i)", "k1"),
         ("SELECT 1 AS a, 2 AS a, [1] AS b, (1, 2) AS c", None),
         ("EXPLAIN SELECT 1", None),
+        ("SELECT 2000 + i % 5 AS year, mean_ci(i) FROM range(50) t(i) GROUP BY ROLLUP (1)", "estimate"),
+        (f"SELECT if(i = 9, DATE '9999-12-31', day) AS until, y FROM {DAYS}", "until"),
+        (f"SELECT if(i = 9, DATE '-infinity', day) AS since, y FROM {DAYS}", "since"),
+        ("FROM (VALUES (repeat('word ', 200), 3), ('milk', 1)) t(answer, n)", "word…"),
+        ("SELECT MAP {'k': 'a'} AS segment, 3 AS unexpected", None),
+        ("SELECT 1 AS series, 2 AS lift, 3 AS start", None),
     ],
 )
 def test_a_chart_where_the_shape_calls_for_one(page_of, query, drawn):
@@ -93,6 +99,13 @@ def test_each_statement_runs_once_and_leaves_no_table(page_of):
         "CREATE SEQUENCE s; SELECT 'k' || i, nextval('s') FROM range(3) t(i); SELECT nextval('s'); SHOW TABLES"
     )
     assert [text for tag, text in page.texts if tag == "td"] == ["k0", "1", "k1", "2", "k2", "3", "4"]
+
+
+@pytest.mark.parametrize("ending", ["; -- the end", ";\n-- SELECT 2;\n", "; /* the end; */", " -- the end;"])
+def test_a_script_may_end_with_a_comment(cli, page_of, ending):
+    script = f"SELECT '茶;' AS drink{ending}"
+    assert page_of(script).texts[-1] == ("td", "茶;")
+    assert cli("--format", "csv", "-c", script)[1].split() == ["drink", "茶;"]
 
 
 def test_a_failure_leaves_the_old_page(cli):
