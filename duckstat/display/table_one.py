@@ -38,10 +38,10 @@ def table_one_cells(relation: Relation) -> tuple[list[str], list[bool], list[lis
         is_new_term = is_new_key or (term,) != before[start : start + 1]
         own_figures = map(_figure, figures, row[start + len(_FIELDS) :])
         cells.append(
-            [cell(key) * is_new_key for key in keys]
-            + [cell(term) * is_new_term, cell(level)]
+            [cell(key) if is_new_key else "" for key in keys]
+            + [cell(term) if is_new_term else "", cell(level)]
             + [cell((summary or {}).get(group, "")) for group in groups]
-            + [figure * is_new_term for figure in own_figures]
+            + [figure if is_new_term else "" for figure in own_figures]
         )
     are_figures = [False] * (start + 2) + [True] * len(groups) + [name != "test" for name in figures]
     return [cell(name) for name in (*names[: start + 2], *groups, *figures)], are_figures, cells

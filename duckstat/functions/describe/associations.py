@@ -101,7 +101,7 @@ def _of_labels(a: Labels, b: Labels, groups: Segments) -> _Association:
     rows = Margin(*figures[:3])
     columns = Margin(*figures[3:])
     excess = statistic / n - (rows.labels - 1) * (columns.labels - 1) / if_positive(n - 1)
-    most = np.minimum(*((each.labels - 1) * _room(each.labels, n) for each in (rows, columns)))
+    most = np.minimum((rows.labels - 1) * _room(rows.labels, n), (columns.labels - 1) * _room(columns.labels, n))
     estimate = _root(ratio(excess, most))
     return _Association(estimate, independence_test(statistic, rows, columns, n)["p_value"])
 

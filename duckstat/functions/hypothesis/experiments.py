@@ -85,7 +85,8 @@ def _all_arms_and_rows(
     covariate: list[Column], denominator: list[Column], unit: list[Column], quantile: float | None
 ) -> tuple:
     arms = partial(AgainstBaseline, GRP, BASELINE, most=_MOST_ARMS)
-    return arms(keep=state_of_arm(covariate, denominator, unit)), arms(keep=Values(X, UNIT)) if quantile else None
+    rows = arms(keep=Values(X, UNIT)) if quantile else None
+    return arms(keep=state_of_arm(covariate, denominator, unit)), rows
 
 
 def _check_quantile(quantile: float | None, covariate: list[Column], denominator: list[Column]) -> None:
@@ -129,7 +130,8 @@ def _of_quantiles(
     a = metrics.baseline
     b = metrics.comparison
     fields = quantile_readout(rows, quantile, alternative, confidence)
-    return of_means | fields | {"effect_size": ratio(fields["estimate"], np.sqrt(ratio(a.ss + b.ss, a.n + b.n - 2)))}
+    pooled_sd = np.sqrt(ratio(a.ss + b.ss, a.n + b.n - 2))
+    return of_means | fields | {"effect_size": ratio(fields["estimate"], pooled_sd)}
 
 
 @aggregate(
