@@ -12,6 +12,9 @@ from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.labels import decode_labels, sorts_by_code
 from duckstat.engine.calls.messages import refuse_near_miss, spell
+from duckstat.numerics.sorting import numbered_if_close
+
+_MANY = 100_000  # rows, for which loading a compiled loop pays
 
 
 def labels_at(levels: pa.Array, places: np.ndarray) -> pa.Array:
@@ -31,6 +34,9 @@ class Factor:
     @classmethod
     def of(cls, column: Column, codes: np.ndarray) -> Self:
         """From the engine's codes for a label column."""
+        close = numbered_if_close(codes) if len(codes) > _MANY and column.type.is_number else None
+        if close and sorts_by_code(column.type, close[0]):
+            return cls(column.name, close[1], decode_labels(column.type, close[0]), column.type)
         codes = codes + 0.0  # -0.0 and 0.0 are one label
         encoded = pc.dictionary_encode(pa.Array.from_buffers(pa.float64(), len(codes), [None, pa.py_buffer(codes)]))
         distinct = arrays.numbers(encoded.dictionary)

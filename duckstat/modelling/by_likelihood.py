@@ -1,7 +1,7 @@
 """Fitting a regression by maximum likelihood in every group, and the fields that report it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +18,16 @@ from duckstat.modelling.coefficients import (
     term_moments,
     wald_tests,
 )
-from duckstat.modelling.fitting import CannotFit, each_batch, notes_where
+from duckstat.modelling.fitting import notes_where
 from duckstat.modelling.frame import FRAME
-from duckstat.modelling.frame_batches import FrameBatch
-from duckstat.modelling.kept_rows import ALL_ZERO, NO_RESIDUALS, NO_ROWS, NOT_FINITE, FramedRows
+from duckstat.modelling.kept_rows import ALL_ZERO, NO_RESIDUALS, NOT_FINITE, FramedRows
 from duckstat.modelling.regression import HasLikelihood, HasResiduals, MaySeparate
+from duckstat.modelling.row_fits import NOT_CONVERGED, Reasons, fields_without_estimates, fit_standardized
 from duckstat.modelling.standard_errors import (
     FOR_DIAGNOSIS,
     UNCERTAINTY,
+    Covariance,
+    cautions,
     classic_covariance,
     kind_of_errors,
     packed_roots,
@@ -33,88 +35,23 @@ from duckstat.modelling.standard_errors import (
 )
 from duckstat.numerics.families import Family
 from duckstat.numerics.inference import Fields, if_positive, ratio
-from duckstat.numerics.likelihood import Estimates, maximum_likelihood
+from duckstat.numerics.likelihood import Estimates, Maximizer, maximum_likelihood
 from duckstat.numerics.matrices import diagonals
 from duckstat.numerics.sandwich import ScoredRows
 from duckstat.numerics.separation import SEPARATED_ETA
-from duckstat.numerics.standardizing import Standardized, standardized_parts
+from duckstat.numerics.standardizing import Standardized
 from duckstat.numerics.term_matrix import TermMatrix
-from duckstat.runtime.threads import map_on_threads
+from duckstat.numerics.within_likelihood import BesideEffects, maximum_within
 
 LIKELIHOOD_MEASURES = Struct("deviance null_deviance aic")
 LIKELIHOOD_FIELDS = Struct(
     Struct(coefficients=TESTED), LIKELIHOOD_MEASURES, "dispersion log_likelihood df_resid", Struct(converged=BOOLEAN),
     SEPARATION, UNCERTAINTY, FOR_DIAGNOSIS, FRAME, TERM_MOMENTS,
 )  # fmt: skip
-NOT_CONVERGED = "The fit did not converge. Look for wild values, or take fewer terms."
-_WORTH_THREADS = 20_000  # rows
 ALL_SEPARATED = (
     "The predictors separate the outcomes, so no term has a finite estimate. "
     "Leave out the predictor that gives the outcome away, or take fewer terms."
 )
-
-
-@dataclass(frozen=True)
-class _Part:
-    """Some groups' rows, with their terms as a solver needs them, or else with the reason that they have no fit."""
-
-    rows: FramedRows
-    terms: Standardized | None
-    note: str = ""
-
-    @property
-    def places(self) -> np.ndarray:
-        return self.rows.places
-
-
-Reasons = list[tuple[np.ndarray, str]]  # for which groups each holds, and its text
-
-
-def _standard_parts(rows: FramedRows, reasons: Reasons, alpha: float) -> Iterator[_Part]:
-    is_left = np.ones(len(rows.groups), bool)
-    for holds, text in [(rows.groups.sizes == 0, NO_ROWS), *reasons]:
-        if (is_left & holds).any():
-            yield _Part(rows[is_left & holds], None, text)
-            is_left &= ~holds
-    if is_left.any():
-        rows = rows[is_left]
-        least_scales = np.sqrt(alpha / rows.groups.sums(rows.weights)) if alpha else None
-        for places, terms in standardized_parts(rows.x, least_scales):
-            yield _Part(rows[places], terms, "" if terms else NOT_FINITE)
-
-
-def fit_standardized(
-    batches: list[FramedRows],
-    threads: int,
-    fit: Callable[[FramedRows, Standardized], Fields],
-    hopeless: Callable[[FramedRows], Reasons],
-    without_fit: Callable[[FramedRows], Fields],
-    alpha: float = 0,
-) -> Fields:
-    """Run `fit` on the groups that are not `hopeless`, and whose terms are finite. The others get `without_fit`."""
-
-    def fit_part(part: _Part) -> Fields:
-        if part.terms is None:
-            raise CannotFit(part.note, without_fit(part.rows))
-        return fit(part.rows, part.terms)
-
-    def parts_of(rows: FramedRows) -> list[_Part]:
-        return list(_standard_parts(rows, hopeless(rows), alpha))
-
-    pieces = [piece for batch in batches for piece in batch.in_pieces()]
-    threads = threads if sum(len(piece.x) for piece in pieces) >= _WORTH_THREADS else 0
-    parts = [part for own in map_on_threads(parts_of, pieces, threads) for part in own]
-    return each_batch(fit_part, parts, threads, about=lambda part: part.rows.header())
-
-
-def fields_without_estimates(frames: FrameBatch, has_intercept: bool | None = None) -> Fields:
-    """The terms are still listed."""
-    nothing = np.full((len(frames), 1 + frames.coding.size), np.nan)
-    return {
-        "coefficients": coefficient_table(frames, {"estimate": nothing}, has_intercept),
-        **separation_fields(frames, np.zeros(nothing.shape, bool), nothing),
-        "converged": False,
-    }
 
 
 def _null_deviance(x: TermMatrix, family: Family) -> np.ndarray:
@@ -126,23 +63,24 @@ def _null_deviance(x: TermMatrix, family: Family) -> np.ndarray:
     return family.deviance(maximum_likelihood(only_intercept, family).eta)
 
 
-def _measures(x: TermMatrix, family: Family, fit: Estimates) -> Fields:
-    """The dispersion is Pearson's, as in R."""
-    df_resid = x.groups.sizes - np.count_nonzero(~fit.is_collinear, axis=1)
+def _measures(rows: FramedRows, family: Family, fit: Estimates) -> Fields:
+    """The dispersion is Pearson's, as in R. A survey has no likelihood."""
+    x = rows.x
+    df_resid = x.groups.sizes - np.count_nonzero(~fit.is_collinear, axis=1) - rows.absorbed_parameters
     deviance = family.deviance(fit.eta)
     measures = {
         "deviance": deviance,
         "null_deviance": _null_deviance(x, family),
         "dispersion": ratio(x.groups.sums(family.squared_residuals(fit.eta)), df_resid) if family.has_dispersion else 1,
-        "log_likelihood": family.log_likelihood(fit.eta, deviance),
+        "log_likelihood": np.nan if rows.errors.is_survey else family.log_likelihood(fit.eta, deviance),
         "df_resid": df_resid,
     }
     return {name: np.where(fit.has_values, values, np.nan) for name, values in measures.items()}
 
 
-def _about_outcomes(rows: FramedRows, se: str) -> Fields:
-    return kind_of_errors(se, rows.clusters) | {
-        "outcome_mean": rows.groups.weighted_sums(rows.weights, rows.y) / rows.groups.sums(rows.weights),
+def about_outcomes(rows: FramedRows) -> Fields:
+    return kind_of_errors(rows) | {
+        "outcome_mean": rows.groups.means(rows.weights, rows.y),
         "weighted": rows.groups.any(rows.weights != 1),
     }
 
@@ -163,55 +101,70 @@ def _bread(inverse_root: np.ndarray, to_units: np.ndarray, has_values: np.ndarra
     return np.where((has_values & ~has_underflowed.any(axis=1))[:, None, None], bread, np.nan)
 
 
-def _notes(fit: Estimates, df: np.ndarray) -> pa.Array:
+def _notes(rows: FramedRows, fit: Estimates, df: np.ndarray, others: Reasons) -> pa.Array:
     is_separated = fit.is_separated.any(axis=1)
     has_no_estimate = ~fit.has_values | (fit.is_collinear | fit.is_separated).all(axis=1)
     return notes_where(
         (is_separated & has_no_estimate, ALL_SEPARATED),
-        (fit.is_collinear.all(axis=1), ALL_ZERO),
+        (fit.is_collinear.all(axis=1) & (rows.effects is None), ALL_ZERO),
         (~is_separated & ~fit.converged, NOT_CONVERGED),
+        *others,
         (np.isnan(df), NO_RESIDUALS),
     )
 
 
-def _likelihood_fields(
-    rows: FramedRows, terms: Standardized, family: Family, fit: Estimates, se: str, confidence: float
-) -> Fields:
-    fields = _measures(rows.x, family, fit)
-    is_robust = se != "classic" or rows.clusters is not None
-    df = np.where(fit.has_values, np.inf, np.nan)
-    if family.has_dispersion and not is_robust:
-        df = if_positive(fields["df_resid"])
-    std_errors = np.full(fit.values.shape, np.nan)
-
-    if fit.inverse_root is not None:  # which a penalized fit lacks
-        bread = _bread(fit.inverse_root, terms.to_units, fit.has_values)
-        if is_robust:
-            scores = family.at(fit.eta)[1]
-            no_origin = np.zeros(fit.values.shape)
-            scored = ScoredRows(terms.x, scores, family.fishers_weights(fit.eta), no_origin, fit.inverse_root)
-            covariance = robust_covariance(bread, scored, se, rows.clusters, fields["df_resid"], is_least_squares=False)
-            fields["leverage_root"] = packed_roots(bread)
+def _covariance(rows: FramedRows, terms: Standardized, family: Family, fit: Estimates, fields: Fields) -> Covariance:
+    """`fields` gains the roots."""
+    assert fit.inverse_root is not None
+    bread = _bread(fit.inverse_root, terms.to_units, fit.has_values)
+    if rows.errors.are_classic:
+        df = if_positive(fields["df_resid"]) if family.has_dispersion else np.full(len(bread), np.inf)
+        covariance = classic_covariance(bread, np.sqrt(fields["dispersion"]), df)
+    else:
+        scores = family.at(fit.eta)[1]
+        if fit.within:
+            weights = fit.within.absorber.weights
+            scored = ScoredRows(fit.within.x, scores * (weights > 0), weights, fit.inverse_root, fit.within.absorber)
         else:
-            covariance = classic_covariance(bread, np.sqrt(fields["dispersion"]), df)
-        std_errors = covariance.std_errors
-        parameters = rows.groups.sizes - fields["df_resid"] + family.extra_parameters
-        fields |= {"covariance_root": packed_roots(covariance.root), "aic": 2 * (parameters - fields["log_likelihood"])}
+            scored = ScoredRows(terms.x, scores, family.fishers_weights(fit.eta), fit.inverse_root)
+        covariance = robust_covariance(bread, scored, rows, fields["df_resid"], is_least_squares=False)
+        fields["leverage_root"] = packed_roots(bread)
+    fields["covariance_root"] = packed_roots(covariance.root)
+    return covariance
 
+
+def _likelihood_fields(
+    rows: FramedRows, terms: Standardized, family: Family, fit: Estimates, confidence: float
+) -> Fields:
+    fields = _measures(rows, family, fit)
     estimates = np.where(fit.is_collinear | fit.is_separated, np.nan, fit.values)
+    df = np.full(len(estimates), np.inf)
+    std_errors = np.full(estimates.shape, np.nan)
+    notes = []
+    if fit.inverse_root is not None:  # which a penalized fit lacks
+        covariance = _covariance(rows, terms, family, fit, fields)
+        df = covariance.df
+        std_errors = covariance.std_errors
+        notes = cautions(rows, covariance, estimates)
+        parameters = rows.groups.sizes - fields["df_resid"] + family.extra_parameters
+        fields["aic"] = 2 * (parameters - fields["log_likelihood"])
+    df = np.where(fit.has_values, df, np.nan)
+    if rows.absorbed:
+        fields |= rows.absorbed.fields(fit.effects, rows.weights)
+
     is_separated_row = rows.groups.spread(np.any(fit.is_separated, axis=1)) & (np.abs(fit.eta) > SEPARATED_ETA)
     return fields | {
         "coefficients": coefficient_table(rows.frames, wald_tests(estimates, std_errors, df, confidence)),
         **separation_fields(rows.frames, fit.is_separated, fit.values),
         **term_moments(rows.frames.coding, fit.values, *moments_of_terms(rows, is_separated_row), fit.is_separated),
-        **_about_outcomes(rows, se),
+        **about_outcomes(rows),
         "converged": fit.converged,
         "df_tests": df,
-        "note": _notes(fit, df),
+        "note": _notes(rows, fit, df, notes),
     }
 
 
-Solver = Callable[[Standardized, Family], tuple[Family, Estimates]]
+Solver = Callable[[Maximizer, Standardized, Family], tuple[Family, Estimates]]
 
 
 def likelihood_fits(
@@ -219,10 +172,9 @@ def likelihood_fits(
     threads: int,
     family: type[Family],
     confidence: float,
-    se: str = "classic",
     own_fields: Callable[[Fields, Family], Fields] = lambda fields, _: fields,
     alpha: float = 0,
-    solver: Solver | None = None,
+    solver: Solver = lambda maximize, terms, outcomes: (outcomes, maximize(terms, outcomes)),
 ) -> Fields:
     """The `LIKELIHOOD_FIELDS` of each group, or what `own_fields` makes of them.
 
@@ -239,15 +191,15 @@ def likelihood_fits(
         return [(never_varies, "y is the same in every row."), (has_no_start, NOT_FINITE)]
 
     def fit(rows: FramedRows, terms: Standardized) -> Fields:
-        outcomes = outcomes_of(rows)
-        if solver:
-            outcomes, estimates = solver(terms, outcomes)
-        else:
-            estimates = maximum_likelihood(terms, outcomes, alpha)
-        return own_fields(_likelihood_fields(rows, terms, outcomes, estimates, se, confidence), outcomes)
+        maximize: Maximizer = partial(maximum_likelihood, alpha=alpha)
+        if rows.effects:
+            maximize = maximum_within
+            terms = BesideEffects(terms.x, terms.to_units, rows.effects, threads)
+        outcomes, estimates = solver(maximize, terms, outcomes_of(rows))
+        return own_fields(_likelihood_fields(rows, terms, outcomes, estimates, confidence), outcomes)
 
     def without_fit(rows: FramedRows) -> Fields:
-        return fields_without_estimates(rows.frames) | _about_outcomes(rows, se)
+        return fields_without_estimates(rows.frames) | about_outcomes(rows)
 
     return fit_standardized(batches, threads, fit, hopeless, without_fit, alpha)
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckstat.engine.calls.messages import WrongCall
-from duckstat.modelling.formula import MOST_TERMS
+from duckstat.modelling.formula import HOW_TO_ABSORB, MOST_TERMS
 from duckstat.modelling.layout import Layout, Slot, first_varies_fastest
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.sweep import ROUNDING_OF_FLOATS, ROUNDING_OF_VALUES, Rounding
@@ -40,7 +40,8 @@ class Coding:
         if self.size > MOST_TERMS:
             raise WrongCall(
                 f"the predictors make {self.size:,} terms, but the limit is {MOST_TERMS:,}. "
-                "Leave out an id, merge rare levels, and convert numbers that were read as text with to_number()."
+                "Leave out an id, merge rare levels, and convert numbers that were read as text with to_number(). "
+                f"{HOW_TO_ABSORB}"
             )
         # The term that gets a slot's value, for each combination of its levels.
         self.tables = {slot: np.full([level_counts[each] for each in slot.factors], NO_TERM) for slot in layout.slots}
@@ -69,6 +70,11 @@ class Coding:
                     of_term.append([_Part((place, power)) for power in range(1, formula.variables[place].degree + 1)])
             parts.append(of_term)
         return parts
+
+    @property
+    def lists_intercept(self) -> bool:
+        """Absorbed effects take its place."""
+        return self.intercept and not self.layout.formula.absorbed
 
     def name_of(self, slot: Slot, levels: Iterable[str]) -> str:
         """Of the term that gets a slot's value at these levels of its factors."""

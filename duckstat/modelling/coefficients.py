@@ -27,9 +27,13 @@ _LEFT_BY_ROUNDING = 1e-14  # of a variance from which a part is taken
 
 def coefficient_table(frames: FrameBatch, columns: Fields, has_intercept: bool | None = None) -> Lists:
     is_listed = np.ones(1 + frames.coding.size, bool)
-    is_listed[0] = frames.coding.intercept if has_intercept is None else has_intercept
+    is_listed[0] = frames.coding.lists_intercept if has_intercept is None else has_intercept
     table = {name: values[:, is_listed].ravel() for name, values in columns.items()}
-    return Lists(np.full(len(frames), is_listed.sum()), table | {"term": frames.term_names(is_listed)})
+    return Lists(
+        np.full(len(frames), is_listed.sum()),
+        table | {"term": frames.term_names(is_listed)},
+        np.ones(len(frames), bool),
+    )
 
 
 def wald_tests(estimates: np.ndarray, std_errors: np.ndarray, df: np.ndarray, confidence: float) -> Fields:

@@ -1,11 +1,14 @@
 """Model formulas, such as `carrier + hour * origin + ln(distance)`. They are parsed, and never run as code.
 
+    formula  = sum ["|" effects] ["|" sum "~" sum]
+    effects  = name {":" name} {"+" name {":" name}}
     sum      = ["-"] product {("+" | "-") product}
     product  = crossing {"*" crossing}
     crossing = atom {":" atom}
     atom     = name | function "(" name ["," constant] ")" | "(" sum ")" | "0" | "1"
 
-The terms and their order are those of R's `terms`.
+The terms and their order are those of R's `terms`. What follows a `|` is as in fixest: the absorbed effects, and
+then the endogenous terms with their instruments.
 """
 
 import itertools
@@ -24,6 +27,8 @@ MOST_TERMS = 1000
 MOST_CHARACTERS = 20_000
 MOST_DEPTH = 30
 MOST_DEGREE = 10
+MOST_EFFECTS = 10
+HOW_TO_ABSORB = "In ols, glm and logistic, absorb any number of levels after a |, as in formula := 'price | shop'."
 FUNCTIONS = ("ln", "log1p", "sqrt", "poly", "factor")
 
 _TOKEN = re.compile(
@@ -32,6 +37,7 @@ _TOKEN = re.compile(
 )
 _HINTS = {
     "~": "Give only the right side: the outcome is the first argument.",
+    "|": "The parts are 'terms | effects | endogenous ~ instruments'.",
     "^": "For powers, write poly(x, 2).",
     ".": "Name each column, and put a name with a dot in double quotes.",
     "[": "An ARRAY stands for all its items. For one, make it a column, as in struct_pack(first := emb[1]).",
@@ -85,6 +91,9 @@ class Formula:
     intercept: bool = True
     text: str | None = None  # None for a plain list of columns
     removed: tuple[Variable, ...] = ()  # named in the text, but in no term
+    end_of_terms: int = 0  # in the text
+    absorbed: tuple[tuple[Variable, ...], ...] = ()  # the columns of each effect
+    first_stage: "Formula | None" = None  # the terms that are not endogenous, and then the instruments
 
     @classmethod
     def of_columns(cls, names: Iterable[str]) -> Self:
@@ -94,14 +103,34 @@ class Formula:
     def name_of(self, term: tuple[int, ...]) -> str:
         return ":".join(self.variables[place].name for place in term)
 
+    @property
+    def has_parts(self) -> bool:
+        """After a `|`."""
+        return bool(self.absorbed or self.first_stage)
+
+    @property
+    def absorbed_names(self) -> list[str]:
+        return [":".join(variable.column for variable in effect) for effect in self.absorbed]
+
+    def _identity_of(self, term: tuple[int, ...]) -> frozenset[tuple]:
+        return frozenset(self.variables[place].identity for place in term)
+
+    def terms_not_in(self, other: "Formula") -> list[int]:
+        """Their places."""
+        theirs = set(map(other._identity_of, other.terms))
+        return [number for number, term in enumerate(self.terms) if self._identity_of(term) not in theirs]
+
     def with_columns(self, names: Sequence[str]) -> Self:
         """With one more term for each, as if the text went on with them."""
         added = range(len(self.variables), len(self.variables) + len(names))
+        text = self.text
+        if text is not None:
+            text = " + ".join([text[: self.end_of_terms], *map(quote_name, names)]) + text[self.end_of_terms :]
         return replace(
             self,
             variables=(*self.variables, *map(Variable, names)),
             terms=tuple(sorted([*self.terms, *((place,) for place in added)], key=len)),
-            text=self.text and " + ".join([self.text, *map(quote_name, names)]),
+            text=text,
         )
 
     def with_items(self, lengths: Sequence[int]) -> Self:
@@ -161,8 +190,9 @@ class _Parser:
         found = ((match.lastgroup or "", match) for match in _TOKEN.finditer(text.rstrip()))
         tokens = [_Token(kind, match[kind], match.start(kind)) for kind, match in found]
         self._left = [_Token("end", "", len(text.rstrip())), *reversed(tokens)]
-        if tilde := next((token for token in tokens if token.text == "~"), None):
-            raise mistake(text, tilde.offset, _HINTS["~"])
+        first = next((token for token in tokens if token.text in ("|", "~")), None)
+        if first and first.text == "~":
+            raise mistake(text, first.offset, _HINTS["~"])
 
     @property
     def _next(self) -> _Token:
@@ -197,11 +227,67 @@ class _Parser:
     def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
         return self._distinct(a | b for a in left for b in right)
 
-    def whole(self) -> list[Term]:
-        terms = self._sum(0)
+    def _comes_first(self, symbol: str, other: str) -> bool:
+        return next((token.text for token in reversed(self._left) if token.text in (symbol, other)), "") == symbol
+
+    def _formula(self, terms: list[Term]) -> Formula:
+        """Each term holds the offsets at which its variables first stand."""
+        variables = [each for each in self.variables.values() if any(each.offset in term for term in terms)]
+        seen = set()
+        for variable in variables:
+            if variable.name.lower() in seen:
+                raise mistake(self.text, variable.offset, f"{variable.name} was written differently before.")
+            seen.add(variable.name.lower())
+        numbers = {variable.offset: number for number, variable in enumerate(variables)}
+        numbered = tuple(tuple(sorted(numbers[offset] for offset in term)) for term in terms)
+        removed = tuple(each for each in self.variables.values() if each.offset not in numbers)
+        return Formula(tuple(variables), numbered, self.intercept, self.text, removed)
+
+    def whole(self) -> Formula:
+        terms = sorted(self._sum(0), key=len)
+        end_of_terms = len(self.text[: self._next.offset].rstrip())
+        absorbed: tuple[tuple[Variable, ...], ...] = ()
+        first_stage = None
+        has_part = self._takes("|")
+        if has_part and not self._comes_first("~", "|"):
+            absorbed = self._effects()
+            self.intercept = True  # so that a factor has a reference level, as the effects hold the constant
+            has_part = self._takes("|")
+        if has_part:
+            endogenous, instruments = self._instruments(terms)
+            first_stage = self._formula(terms + sorted(instruments, key=len))
+            terms = sorted(terms + endogenous, key=len)
         if self._next.kind != "end":
             raise self._expected("+, -, * or :")
-        return terms
+        if not terms and not self.intercept:
+            raise mistake(self.text, 0, "it has no terms, and no intercept.")
+        return replace(self._formula(terms), end_of_terms=end_of_terms, absorbed=absorbed, first_stage=first_stage)
+
+    def _effects(self) -> tuple[tuple[Variable, ...], ...]:
+        effects: dict[frozenset[str], tuple[Variable, ...]] = {}
+        while not effects or self._takes("+"):
+            columns = [self._name()]
+            while self._takes(":"):
+                columns.append(self._name())
+            effects.setdefault(frozenset(each.column.lower() for each in columns), tuple(columns))
+            if len(effects) > MOST_EFFECTS or len(columns) > MOST_EFFECTS:
+                raise mistake(self.text, columns[0].offset, f"the limit is {MOST_EFFECTS} effects of as many columns.")
+        if self._next.kind != "end" and self._next.text != "|":
+            problem = "an absorbed effect is a column, or a combination such as a:b, and + joins several."
+            raise mistake(self.text, self._next.offset, problem)
+        return tuple(effects.values())
+
+    def _instruments(self, exogenous: list[Term]) -> tuple[list[Term], list[Term]]:
+        """The endogenous terms, and their instruments."""
+        start = self._next.offset
+        endogenous = self._sum(1)
+        self._require("~")
+        instruments = [term for term in self._sum(1) if term not in exogenous]
+        if set(endogenous) & {*exogenous, *instruments}:
+            raise mistake(self.text, start, "an endogenous term must stand only here, between | and ~.")
+        if not endogenous or not instruments:
+            raise mistake(self.text, start, "~ needs a term before it, and after it one that is no other predictor.")
+        return endogenous, instruments
 
     def _sum(self, depth: int) -> list[Term]:
         terms: list[Term] = []
@@ -288,17 +374,4 @@ class _Parser:
 def parse_formula(text: str) -> Formula:
     if len(text) > MOST_CHARACTERS:
         raise WrongCall(f"formula has {len(text):,} characters, but the limit is {MOST_CHARACTERS:,}.")
-    parser = _Parser(text)
-    terms = sorted(parser.whole(), key=len)  # each holds the offsets at which its variables first stand
-    variables = [each for each in parser.variables.values() if any(each.offset in term for term in terms)]
-    if not terms and not parser.intercept:
-        raise mistake(text, 0, "it has no terms, and no intercept.")
-    seen = set()
-    for variable in variables:
-        if variable.name.lower() in seen:
-            raise mistake(text, variable.offset, f"{variable.name} was written differently before.")
-        seen.add(variable.name.lower())
-    numbers = {variable.offset: number for number, variable in enumerate(variables)}
-    numbered = tuple(tuple(sorted(numbers[offset] for offset in term)) for term in terms)
-    removed = tuple(each for each in parser.variables.values() if each.offset not in numbers)
-    return Formula(tuple(variables), numbered, parser.intercept, text, removed)
+    return _Parser(text).whole()

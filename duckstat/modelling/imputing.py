@@ -1,7 +1,7 @@
 """Fitting a model to rows whose predictors have gaps. Each gap is filled, and one more term says where it was."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -112,7 +112,7 @@ def _stored(fills: list[_Fill], places: np.ndarray) -> Lists:
 
 def _weights_of_rows(replay: Replay, terms: Terms) -> np.ndarray:
     """0 for a row that is dropped in any case, as for want of an outcome."""
-    weight = replay.values.get("weight")
+    weight = replay.values.get("weight") or replay.values.get("sampling_weight")
     weights = replay.rows[weight[0].index].copy() if weight else np.ones(len(replay.rows[0]))
     for column in replay.argument_columns:
         if column.is_data and column not in terms.variables:
@@ -143,13 +143,17 @@ def _filled(whole: Replay, sizes: np.ndarray, indicators_are_labels: bool) -> It
             values = replay.rows[column.index]
             np.copyto(values, own.spread(fills[column.name].values[places]), where=np.isnan(values))
         formula = terms.formula.with_columns([each.name for each in indicators])
-        replay.values["predictors"] = terms_of(replay, formula, terms.variables + indicators)
+        replay.values["predictors"] = replace(
+            terms_of(replay, formula, terms.variables + indicators), absorbed=terms.absorbed
+        )
         yield Revision(places, own.sizes, replay, {"fills": _stored(list(fills.values()), places)})
 
 
 def gap_filler(missing: str, predictors: Terms, indicators_are_labels: bool) -> Reviser | None:
     if missing == "drop":
         return None
+    if predictors.first_stage:
+        raise WrongCall("missing is 'impute', but a filled gap would bias a fit with instruments. Leave it out.")
     labels = {column.name for column in predictors.labels}
     if both := [column.name for column in predictors.variables if not column.is_label and column.name in labels]:
         raise WrongCall(

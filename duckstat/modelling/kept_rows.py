@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -11,10 +11,16 @@ import numpy as np
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.samples import Samples
 from duckstat.engine.calls.columns import Column
-from duckstat.modelling.frame_batches import FrameBatch, frame_batches, group_levels
+from duckstat.modelling.absorbed import Absorbed
+from duckstat.modelling.coding import Coding
+from duckstat.modelling.error_options import Errors
+from duckstat.modelling.frame_batches import FrameBatch, GroupLevels, frame_batches, group_levels
 from duckstat.modelling.predictors import Terms
+from duckstat.modelling.surveys import units_and_strata
+from duckstat.numerics.effects import Effects
+from duckstat.numerics.families import Family
 from duckstat.numerics.inference import Fields
-from duckstat.numerics.sandwich import Clusters
+from duckstat.numerics.levels import Levels
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.term_matrix import TermMatrix
 
@@ -31,8 +37,14 @@ class Roles(NamedTuple):
     outcome: Sequence[Column]
     weight: Sequence[Column] = ()
     exposure: Sequence[Column] = ()
-    cluster: Sequence[Column] = ()
     event: Sequence[Column] = ()
+
+
+class FirstStage(NamedTuple):
+    """The instruments, with the terms that are not endogenous. A level that a group lacks has a column of zeros."""
+
+    coding: Coding
+    z: TermMatrix
 
 
 @dataclass(frozen=True)
@@ -42,11 +54,22 @@ class FramedRows:
     frames: FrameBatch
     x: TermMatrix
     columns: dict[str, np.ndarray]  # by role, for those that the call gave
+    errors: Errors = field(default_factory=Errors)
+    absorbed: Absorbed | None = None
+    first_stage: FirstStage | None = None
 
     def __getitem__(self, groups: np.ndarray) -> Self:
         taken, rows = self.groups.take(groups)
-        columns = {role: values[rows] for role, values in self.columns.items()}
-        return type(self)(self.frames[groups], self.x.of_rows(rows, taken), columns)
+        if len(taken) == len(self.groups):
+            return self
+        return replace(
+            self,
+            frames=self.frames[groups],
+            x=self.x.of_rows(rows, taken),
+            columns={role: values[rows] for role, values in self.columns.items()},
+            absorbed=self.absorbed and self.absorbed[groups],
+            first_stage=self.first_stage and self.first_stage._replace(z=self.first_stage.z.of_rows(rows, taken)),
+        )
 
     @property
     def places(self) -> np.ndarray:
@@ -68,13 +91,41 @@ class FramedRows:
     def offset(self) -> np.ndarray:
         return np.log(self.columns["exposure"]) if "exposure" in self.columns else np.zeros(len(self.x))
 
+    @property
+    def effects(self) -> Effects | None:
+        return self.absorbed.effects if self.absorbed else None
+
+    @property
+    def absorbed_parameters(self) -> np.ndarray | int:
+        return self.effects.parameters() if self.effects else 0
+
     @cached_property
-    def clusters(self) -> Clusters | None:
-        return Clusters.of(self.columns["cluster"], self.groups) if "cluster" in self.columns else None
+    def clusters(self) -> list[Levels]:
+        """In each way of clustering. A survey has one."""
+        return [Levels.of(codes, self.groups) for role, codes in self.columns.items() if role.startswith("cluster")]
+
+    @property
+    def fewest_clusters(self) -> np.ndarray:
+        return np.min([clusters.counts for clusters in self.clusters], axis=0)
+
+    @cached_property
+    def strata(self) -> Levels:
+        return Levels.of(self.columns["strata"], self.groups)
+
+    @cached_property
+    def times(self) -> Levels:
+        return Levels.of(self.columns["time"], self.groups)
+
+    @property
+    def lags(self) -> np.ndarray:
+        """By default as Newey and West (1994) suggest."""
+        counts = self.times.counts
+        wanted = 4 * (counts / 100) ** (2 / 9) if self.errors.lags is None else self.errors.lags
+        return np.minimum(wanted, np.maximum(counts - 1, 0)).astype(np.int64)
 
     def header(self) -> Fields:
         """The fields that the groups' models have even if they cannot be fitted."""
-        return self.frames.stored() | {"n": self.groups.sizes}
+        return self.frames.stored() | {"n": self.groups.sizes} | (self.absorbed.header() if self.absorbed else {})
 
     def in_pieces(self) -> list[Self]:
         """For threads. A large group is a piece by itself."""
@@ -87,21 +138,104 @@ class FramedRows:
         return [self[places] for places in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(pieces)) + 1)]
 
 
-def framed_rows(samples: Samples, terms: Terms, roles: Roles, intercept: bool = True) -> list[FramedRows]:
-    """From `Values` of the predictors and the roles' columns, in any order."""
+@dataclass(frozen=True)
+class _Chosen:
+    """Some of the samples' rows, in any order within their groups."""
+
+    samples: Samples
+    rows: np.ndarray | slice
+    groups: Segments
+
+    def values(self, column: Column) -> np.ndarray:
+        return self.samples.values_of(column)[self.rows]
+
+    def factor(self, column: Column) -> Factor:
+        return Factor.of(column, self.values(column))
+
+    def among(self, rows: np.ndarray, groups: Segments) -> Self:
+        return type(self)(self.samples, rows if isinstance(self.rows, slice) else self.rows[rows], groups)
+
+    def levels(self, terms: Terms) -> list[GroupLevels]:
+        return group_levels(terms, [self.factor(column).baseline_first() for column in terms.labels], self.groups)
+
+
+def _usable(samples: Samples, weight: Sequence[Column], may_have_gaps: bool) -> _Chosen:
     groups = Segments(samples.n)
-    kept: np.ndarray | slice = slice(None)
-    if roles.weight and not (has_weight := samples.values_of(roles.weight[0]) > 0).all():
-        groups = groups.where(has_weight)
-        kept = has_weight
-    columns = {role: samples.values_of(given[0])[kept] for role, given in roles._asdict().items() if given}
-    values = [samples.values_of(column)[kept] for column in terms.values]
-    factors = [Factor.of(column, samples.values_of(column)[kept]).baseline_first() for column in terms.labels]
-    levels = group_levels(terms, factors, groups)
+    is_kept = samples.values_of(weight[0]) > 0 if weight else np.ones(samples.n.sum(), bool)
+    if may_have_gaps:
+        is_kept = is_kept & ~np.isnan(samples.data).any(axis=0)
+    if is_kept.all():
+        return _Chosen(samples, slice(None), groups)
+    return _Chosen(samples, np.flatnonzero(is_kept), groups.where(is_kept))
+
+
+def _without_perfect_fits(
+    chosen: _Chosen, terms: Terms, roles: Roles, family: type[Family] | None
+) -> tuple[_Chosen, Absorbed]:
+    side = family.side_of(chosen.values(roles.outcome[0])) if family else None
+    factors = [list(map(chosen.factor, columns)) for columns in terms.absorbed]
+    absorbed, rows = Absorbed.of(terms.formula.absorbed_names, factors, chosen.groups, side)
+    return chosen.among(rows, absorbed.effects.rows), absorbed
+
+
+def _columns_of_errors(chosen: _Chosen, errors: Errors) -> dict[str, np.ndarray]:
+    if errors.is_survey:
+        units, strata, counts = (each[chosen.rows] for each in units_and_strata(chosen.samples, errors))
+        columns = {"cluster": units, "strata": strata, "units": counts}
+        for column in errors.sampling_weight:  # with a mean of 1, so that the deviance is on the scale of the sample
+            weights = chosen.values(column)
+            columns["weight"] = weights / chosen.groups.spread(chosen.groups.sums(weights) / chosen.groups.sizes)
+        return columns
+    columns = {f"cluster {way}": chosen.factor(column).codes for way, column in enumerate(errors.cluster)}
+    if errors.time:
+        columns["time"] = chosen.factor(errors.time[0]).codes
+    return columns
+
+
+def _first_stage(chosen: _Chosen, terms: Terms, intercept: bool) -> FirstStage:
+    levels = chosen.levels(terms)
+    coding = Coding(terms.layout, [each.counts.max() for each in levels], intercept)
+    values = list(map(chosen.values, terms.values))
+    return FirstStage(coding, coding.matrix(values, [each.level_of_row for each in levels], chosen.groups))
+
+
+def framed_rows(
+    samples: Samples,
+    terms: Terms,
+    roles: Roles,
+    intercept: bool = True,
+    errors: Errors | None = None,
+    family: type[Family] | None = None,
+) -> list[FramedRows]:
+    """From `Values` of the predictors and the other columns, in any order.
+
+    The `family` says which outcomes an absorbed effect would fit perfectly.
+    """
+    errors = errors or Errors()
+    chosen = _usable(samples, roles.weight or errors.sampling_weight, may_have_gaps=errors.is_survey)
+    absorbed = None
+    if terms.absorbed:
+        chosen, absorbed = _without_perfect_fits(chosen, terms, roles, family)
+        intercept = True
+    groups = chosen.groups
+    columns = {role: chosen.values(given[0]) for role, given in roles._asdict().items() if given}
+    columns |= _columns_of_errors(chosen, errors)
+    values = list(map(chosen.values, terms.values))
+    levels = chosen.levels(terms)
+    first_stage = _first_stage(chosen, terms.first_stage, intercept) if terms.first_stage else None
 
     batches = []
     for frames in frame_batches(terms, levels, len(groups), intercept):
         own, rows = groups.take(frames.places)
         x = frames.coding.matrix([each[rows] for each in values], [each.level_of_row[rows] for each in levels], own)
-        batches.append(FramedRows(frames, x, {role: each[rows] for role, each in columns.items()}))
+        batches.append(
+            FramedRows(
+                frames,
+                x,
+                {role: each[rows] for role, each in columns.items()},
+                errors,
+                absorbed and absorbed[frames.places],
+                first_stage and first_stage._replace(z=first_stage.z.of_rows(rows, own)),
+            )
+        )
     return batches

@@ -10,6 +10,7 @@ from duckstat.accumulators.per_label import LabelLimit
 from duckstat.engine.api.native import Address
 from duckstat.engine.api.sqltypes import Id, SqlType, quote_name
 from duckstat.engine.calls.messages import WrongCall, spell
+from duckstat.modelling.formula import HOW_TO_ABSORB
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.typed_numbers import read_numbers
 
@@ -60,4 +61,6 @@ class LevelLimit(LabelLimit):
             refuse_numbers_as_text(factor.name, factor.type, factor.levels.to_pylist())
         except WrongCall as refusal:
             return refusal
-        return WrongCall(f"{super().past_limit(part, state)} If it is numbers read as text, use to_number().")
+        return WrongCall(
+            f"{super().past_limit(part, state)} If it is numbers read as text, use to_number(). {HOW_TO_ABSORB}"
+        )

@@ -2,7 +2,8 @@
 
 import difflib
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -65,10 +66,18 @@ class Terms:
     labels: list[Column]  # one for each of its factors
     dates: list[str]  # the names of the columns that count in days
     variables: list[Column]  # one for each of the formula's
+    absorbed: Sequence[list[Column]] = ()  # those of each effect
+    first_stage: "Terms | None" = None
 
     @property
     def formula(self) -> Formula:
         return self.layout.formula
+
+    @property
+    def columns(self) -> list[Column]:
+        """All that a fit reads."""
+        absorbed = [column for effect in self.absorbed for column in effect]
+        return self.values + self.labels + absorbed + (self.first_stage.columns if self.first_stage else [])
 
 
 def terms_of(call: Call, formula: Formula, variables: list[Column]) -> Terms:
@@ -141,6 +150,8 @@ class Predictors(Columns):
     sample_formula: str = "{a} * factor({label}) + {b}"  # for the common tests
 
     takes_dates: bool = True
+    takes_effects: bool = False
+    takes_instruments: bool = False
 
     def boolean_needs_levels(self, call: Call, layout: Layout, place: int) -> bool:
         """In `layout`, every BOOLEAN is a factor. One stays a number wherever that makes the same terms."""
@@ -163,14 +174,16 @@ class Predictors(Columns):
     def type_in_signature(self, argument: Argument, value: Terms) -> SqlType:
         """A state has a BOOLEAN that is a factor as an ENUM. So in a state's type, a plain BOOLEAN is a number."""
         fields = dict(argument.type.children)
-        for place, column in zip(value.layout.factors, value.labels, strict=True):
-            is_plain = value.formula.text is not None and not value.formula.variables[place].function
-            if is_plain and column.type.id == Id.BOOLEAN:
-                fields[column.name] = _FALSE_OR_TRUE
+        for terms in filter(None, [value, value.first_stage]):
+            for place, column in zip(terms.layout.factors, terms.labels, strict=True):
+                is_plain = terms.formula.text is not None and not terms.formula.variables[place].function
+                if is_plain and column.type.id == Id.BOOLEAN:
+                    fields[column.name] = _FALSE_OR_TRUE
         return struct_of(fields)
 
-    def _variable(self, call: Call, argument: Argument, formula: Formula, place: int, is_factor: bool) -> Column:
-        variable = formula.variables[place]
+    def _variable(
+        self, call: Call, argument: Argument, formula: Formula, variable: Variable, is_factor: bool
+    ) -> Column:
         field = _field_of(variable, formula, argument.type)
         name, type = argument.type.children[field]
         if variable.item:
@@ -192,23 +205,36 @@ class Predictors(Columns):
             )
         return add_column(domain=_DOMAINS.get(variable.function, ANY_NUMBER))
 
+    def _terms(self, call: Call, argument: Argument, formula: Formula) -> Terms:
+        formula = _with_items(formula, argument.type)
+        factors = self._factors(call, formula, argument.type)
+        variables = [
+            self._variable(call, argument, formula, variable, is_factor=place in factors)
+            for place, variable in enumerate(formula.variables)
+        ]
+        for variable in formula.removed:  # a misspelt one would leave its term in
+            _field_of(variable, formula, argument.type)
+        return terms_of(call, formula, variables)
+
     def bind(self, call: Call, argument: Argument) -> Any:
         formula = next((value for value in call.values.values() if isinstance(value, Formula)), None)
         if formula is None:
             variables = super().bind(call, argument)
-            formula = Formula.of_columns(column.name for column in variables)
-        else:
-            formula = _with_items(formula, argument.type)
-            factors = self._factors(call, formula, argument.type)
-            places = range(len(formula.variables))
-            variables = [self._variable(call, argument, formula, place, place in factors) for place in places]
-            for variable in formula.removed:  # a misspelt one would leave its term in
-                _field_of(variable, formula, argument.type)
-        return terms_of(call, formula, variables)
+            return terms_of(call, Formula.of_columns(column.name for column in variables), variables)
+        if formula.absorbed and not self.takes_effects:
+            raise WrongCall("formula has effects after |, which only ols, glm and logistic absorb. Add them with +.")
+        if formula.first_stage and not self.takes_instruments:
+            raise WrongCall("formula has instruments, which only ols takes.")
+        terms = self._terms(call, argument, formula)
+        absorbed = [
+            [self._variable(call, argument, formula, variable, is_factor=True) for variable in effect]
+            for effect in formula.absorbed
+        ]
+        first_stage = self._terms(call, argument, formula.first_stage) if formula.first_stage else None
+        return replace(terms, absorbed=absorbed, first_stage=first_stage)
 
     def columns(self, call: Call) -> list[Column]:
-        terms = call.values[self.name]
-        return terms.values + terms.labels
+        return call.values[self.name].columns
 
 
 PREDICTORS = Predictors(
@@ -216,6 +242,7 @@ PREDICTORS = Predictors(
     labels="text",
     doc="A STRUCT of columns. Text and ENUM are dummy-coded against their first level, and dates count in days.",
 )
+PANEL_PREDICTORS = PREDICTORS.but(takes_effects=True)
 FORMULA = FormulaText("formula", None, doc="The [terms](../modelling.md#formulas). The STRUCT may then be a whole row.")
 NAMED_FORMULA = FORMULA.but(by_name=True)
 NEW_PREDICTORS = Columns(

@@ -16,9 +16,10 @@ from duckstat.modelling.description import Description
 from duckstat.modelling.frame import Frame
 from duckstat.modelling.kinds import OPTIONAL
 from duckstat.modelling.protocols import Explains, GivesChances, TakesFormula, WeighsTerms
-from duckstat.modelling.regression_notes import coefficient_columns, notes_on_errors, notes_on_terms
+from duckstat.modelling.regression_notes import coefficient_columns, notes_on_effects, notes_on_errors, notes_on_terms
 from duckstat.modelling.scores import log_chances_from, mean_from
 from duckstat.modelling.standard_errors import stored_root
+from duckstat.modelling.stored_effects import StoredEffect, stored_effects, with_effect
 from duckstat.modelling.term_rows import linear_scorer, term_scorer
 from duckstat.numerics.families import Family
 from duckstat.numerics.links import Link
@@ -30,8 +31,12 @@ class Regression(Explains, WeighsTerms, TakesFormula):
     Its fields are `FRAME`, a table of `coefficients`, and `TERM_MOMENTS`.
     """
 
-    reads: ClassVar[tuple[str, ...]] = ("predictors", "formula", "dates", "coefficients.estimate")
-    since: ClassVar[Mapping[str, float]] = {"formula": 3, "dates": OPTIONAL}
+    reads: ClassVar[tuple[str, ...]] = ("predictors", "formula", "dates", "coefficients.estimate", "absorbed_digest")
+    behind_digest = ("absorbed",)
+    since: ClassVar[Mapping[str, float]] = {
+        "formula": 3,
+        **dict.fromkeys(["dates", "absorbed", "absorbed_digest"], OPTIONAL),
+    }
     link = Link.IDENTITY
     measures: ClassVar[str] = ""  # the fields that its summary shows
     ratio_name = ""  # under which its summary shows exp(estimate)
@@ -40,9 +45,17 @@ class Regression(Explains, WeighsTerms, TakesFormula):
     def frame(self) -> Frame:
         return Frame.load(self.stored)
 
+    @cached_property
+    def effects(self) -> list[StoredEffect]:
+        return stored_effects(self.stored, self.frame.layout.formula)
+
+    def refuse_effects(self, verb: str, instead: str) -> None:
+        if self.frame.layout.formula.absorbed:
+            raise WrongCall(f"model has absorbed effects, which {verb} does not take. {instead}")
+
     @property
     def coefficient_names(self) -> list[str]:
-        return ["intercept", *self.frame.terms] if self.frame.intercept else self.frame.terms
+        return ["intercept", *self.frame.terms] if self.frame.lists_intercept else self.frame.terms
 
     def coefficient_column(self, name: str) -> np.ndarray:
         """With NaN for NULL."""
@@ -52,6 +65,8 @@ class Regression(Explains, WeighsTerms, TakesFormula):
     def is_fitted(self) -> bool:
         if not self.stored.has("coefficients"):  # no rows, and so no levels and no terms
             return False
+        if self.stored.has("absorbed") or not self.stored.length("coefficients"):
+            return self.stored.has("absorbed")
         return not np.isnan(self.stored.columns("coefficients").vector("estimate", None, gaps=True)).all()
 
     @cached_property
@@ -70,15 +85,16 @@ class Regression(Explains, WeighsTerms, TakesFormula):
     @cached_property
     def constant_and_slopes(self) -> np.ndarray:
         """A term without an estimate has 0."""
-        estimates = self.estimates if self.frame.intercept else np.append(0, self.estimates)
+        estimates = self.estimates if self.frame.lists_intercept else np.append(0, self.estimates)
         if np.isnan(estimates[0]):
             raise self.stored.columns("coefficients").wrong("estimate", "a list that starts with the intercept")
         return np.nan_to_num(estimates)
 
     def eta_scorer(self, given: list[Column]) -> Scorer:
-        return linear_scorer(
-            self.frame, given, self.constant_and_slopes[None, 1:], constants=self.constant_and_slopes[0]
-        )
+        eta = linear_scorer(self.frame, given, self.constant_and_slopes[None, 1:], self.constant_and_slopes[0])
+        for effect in self.effects:
+            eta = with_effect(eta, effect, given)
+        return eta
 
     def scorer(self, given: list[Column]) -> Scorer:
         return mean_from(self.eta_scorer(given), self.link)
@@ -87,7 +103,10 @@ class Regression(Explains, WeighsTerms, TakesFormula):
         """A model that was stored without its terms' means is measured from 0."""
         size = self.frame.size
         means = self.stored.vector("term_means", size) if self.stored.has("term_means") else np.zeros(size)
-        return term_scorer(self.frame, given, self.constant_and_slopes, means)
+        parts = term_scorer(self.frame, given, self.constant_and_slopes, means)
+        for effect in self.effects:
+            parts = with_effect(parts, effect, given, is_apart=True)
+        return parts
 
     def importance(self) -> dict[str, float]:
         if not self.stored.has("contribution_sds"):
@@ -99,7 +118,8 @@ class Regression(Explains, WeighsTerms, TakesFormula):
         }
         if not separated.issuperset(np.flatnonzero(np.isnan(sds))):  # one was lost to rounding, so no share is known
             sds[:] = np.nan
-        return dict(zip(map(formula.name_of, formula.terms), sds.tolist(), strict=True))
+        of_terms = dict(zip(map(formula.name_of, formula.terms), sds.tolist(), strict=True))
+        return of_terms | {effect.term: effect.sd for effect in self.effects}
 
     @property
     def separated(self) -> list[str]:
@@ -108,7 +128,11 @@ class Regression(Explains, WeighsTerms, TakesFormula):
 
     def describe(self) -> Description:
         table = coefficient_columns(self.stored, self.ratio_name)
-        notes = [*notes_on_errors(self.stored, table), *notes_on_terms(self.frame, table, self.separated)]
+        notes = [
+            *notes_on_effects(self.stored),
+            *notes_on_errors(self.stored, table),
+            *notes_on_terms(self.frame, table, self.separated),
+        ]
         figures = {"F" if name == "statistic" else name: self.stored.figure(name) for name in self.measures.split()}
         return Description(self.title, table, figures, notes)
 

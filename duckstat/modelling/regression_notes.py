@@ -55,14 +55,31 @@ def notes_on_terms(frame: Frame, table: dict[str, Any], separated: list[str]) ->
         yield _advice_on_separation(frame, separated)
     is_null = np.isnan(table["estimate"])
     if collinear := [term for term in itertools.compress(table["term"], is_null) if term not in separated]:
-        yield f"Collinear with earlier terms, or never seen, and so left out: {listed(collinear)}."
+        cause = "the absorbed effects or earlier terms" if frame.layout.formula.absorbed else "earlier terms"
+        yield f"Collinear with {cause}, or never seen, and so left out: {listed(collinear)}."
 
 
-def _note_on_clusters(clusters: float) -> str:
+def notes_on_effects(model: Stored) -> Iterator[str]:
+    if not model.has("absorbed"):
+        return
+    sizes = [f"{row.text('term')} ({row.length('estimates'):,} levels)" for row in model.rows("absorbed")]
+    yield f"Absorbed: {listed(sizes)}."
+    for field, why in [("n_singletons", "are alone in a level"), ("n_separated", "are in a level with one outcome")]:
+        if (count := model.figure(field)) > 0:
+            yield f"Dropped, since they {why}: {as_text(count)} of the rows."
+
+
+def _note_on_clusters(clusters: float, se: str) -> str:
     if clusters < 2:
         return "Standard errors need two clusters or more."
-    caution = f" With under {_ENOUGH_CLUSTERS}, they may be much too small." if clusters < _ENOUGH_CLUSTERS else ""
-    return f"The standard errors allow for {as_text(clusters)} clusters.{caution}"
+    if se == "survey":
+        return f"The standard errors follow the survey's design, with {as_text(clusters)} units."
+    if se == "cr3":
+        return f"The standard errors are from the jackknife of {as_text(clusters)} clusters."
+    caution = f" With under {_ENOUGH_CLUSTERS}, they may be much too small: try se := 'hc3'."
+    return (
+        f"The standard errors allow for {as_text(clusters)} clusters.{caution if clusters < _ENOUGH_CLUSTERS else ''}"
+    )
 
 
 def _without_errors(table: dict[str, Any]) -> list[str]:
@@ -74,9 +91,13 @@ def _without_errors(table: dict[str, Any]) -> list[str]:
 def notes_on_errors(model: Stored, table: dict[str, Any]) -> Iterator[str]:
     terms = _without_errors(table) if model.has("covariance_root") else []
     if model.has("n_clusters"):
-        yield _note_on_clusters(model.figure("n_clusters"))
+        yield _note_on_clusters(model.figure("n_clusters"), model.text("se"))
         if terms:
             yield f"These rest on a single cluster, {_OR_QUIET}, and so have no error: {listed(terms)}."
+    elif model.has("lags"):
+        yield f"The standard errors allow for errors that persist over {as_text(model.figure('lags'))} times (hac)."
+    elif model.has("se") and model.text("se") == "survey":
+        yield "The standard errors follow the survey's design."
     elif model.has("se") and model.text("se") != "classic":
         yield f"The standard errors are robust ({model.text('se')})."
         if terms:

@@ -4,48 +4,29 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duckstat.declare import DOUBLE, VARCHAR, Choice, Column, Label, List, Lists, Struct, WrongCall, equal_lists, spell
-from duckstat.declare.extending import Argument, Call
+from duckstat.declare import BIGINT, DOUBLE, VARCHAR, List, Lists, Struct, equal_lists
 from duckstat.engine.api.sqltypes import BOOLEAN
 from duckstat.engine.fits.stored import Stored
+from duckstat.modelling.kept_rows import FramedRows
+from duckstat.modelling.meats import meat_and_df
 from duckstat.numerics.inference import Fields, ratio
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.matrices import column_lengths, lower_triangular, root, times_vectors
-from duckstat.numerics.sandwich import Clusters, ScoredRows, clustered, heteroskedastic
+from duckstat.numerics.sandwich import ScoredRows, Unseen
 from duckstat.numerics.segments import apply_own
 from duckstat.runtime.threads import interruptible
 
-SE = Choice(
-    "se",
-    "classic",
-    among=("classic", "hc0", "hc1", "hc2", "hc3"),
-    doc="The standard errors. The robust `'hc'` kinds allow for unequal variances, and keep the rows in memory.",
-)
-
-
-@dataclass(frozen=True)
-class _Cluster(Label):
-    def bind(self, call: Call, argument: Argument) -> list[Column]:
-        if argument.type.has_several_values:
-            raise WrongCall(
-                f"cluster is {argument.type}, but must be one label. Errors cannot be clustered in two ways at once, "
-                "and joining two labels would make them too small. If one lies within the other, pass the wider one."
-            )
-        columns = super().bind(call, argument)
-        if columns and argument.type == VARCHAR and argument.constant() is not None:
-            raise WrongCall("cluster is a constant, which makes one cluster. Write the column's name without quotes.")
-        return columns
-
-
-CLUSTER = _Cluster("cluster", None, doc="A label that rows share if they are not independent. The errors are then CR1.")
 UNCERTAINTY = Struct(Struct(se=VARCHAR), "n_clusters df_tests outcome_mean", covariance_root=List(DOUBLE))
 FOR_DIAGNOSIS = Struct(leverage_root=List(DOUBLE), weighted=BOOLEAN)
+LAGS_USED = Struct(lags=BIGINT)
 _LEFT_BY_ROUNDING = 1e-7  # as a share of the classic error, in a robust one whose sums of squares cancel
-
-
-def check_errors(se: str, cluster: list[Column]) -> None:
-    if cluster and se not in ("classic", "hc1"):
-        raise WrongCall(f"se is {spell(se)}, but with cluster the errors are CR1. Leave se out.")
+_NO_INFLUENCE = 1e-6  # as a share of the classic error
+_ONE_CLUSTER = (
+    "A term that one cluster alone identifies, such as the treatment of a single state, has no error or p-value. "
+    "Clustered errors would be far too small."
+)
+_LONELY_UNIT = "A stratum has only one unit, which is measured from the mean of all. That makes the errors cautious."
+_FEW_UNITS = "The survey has too few units for so many terms, so there are no tests."
 
 
 @dataclass(frozen=True)
@@ -54,7 +35,7 @@ class Covariance:
 
     root: np.ndarray  # lower triangular, and root'root is the covariance
     df: np.ndarray  # of tests and intervals. It is infinite if they use the normal distribution.
-    influence: np.ndarray  # on each estimate, of each row that fits itself and so shows no variance
+    influence: np.ndarray  # on each estimate, of each row or cluster that fits itself and so shows no variance
     influence_owners: np.ndarray
     is_rounding: np.ndarray | bool = False  # whether each estimate's error is nothing else
 
@@ -70,7 +51,7 @@ class Covariance:
         for group in interruptible(np.unique(self.influence_owners)):
             columns = np.flatnonzero(is_tested[group])
             influence = self.influence[self.influence_owners == group][:, columns] / units[group, columns]
-            free = scipy.linalg.null_space(influence, rcond=1e-8).T if influence.size else influence[:0]
+            free = scipy.linalg.null_space(influence, rcond=_NO_INFLUENCE).T if influence.size else influence[:0]
             contrasts[group] = 0
             contrasts[group, : len(free)][:, columns] = free
         return contrasts
@@ -112,44 +93,47 @@ def _near_one(rows: ScoredRows) -> tuple[ScoredRows, np.ndarray]:
 
 
 def robust_covariance(
-    bread: np.ndarray,
-    rows: ScoredRows,
-    se: str,
-    clusters: Clusters | None,
-    df_resid: np.ndarray,
-    is_least_squares: bool,
+    bread: np.ndarray, rows: ScoredRows, framed: FramedRows, df_resid: np.ndarray, is_least_squares: bool
 ) -> Covariance:
-    """With clusters it is CR1, with Stata's corrections. Only least squares is tested by t."""
+    """Under the errors that the call asked for."""
     groups = rows.x.groups
-    n = groups.sizes
     rows, scales = _near_one(rows)
-    if clusters is None:
-        meat = heteroskedastic(rows, leverage_power={"hc2": 0.5, "hc3": 1}.get(se, 0))
-        correction = ratio(n, df_resid) if se == "hc1" else np.ones(len(n))
-        df = df_resid
-    else:
-        meat = clustered(rows, clusters)
-        correction = ratio(clusters.counts, clusters.counts - 1) * (ratio(n - 1, df_resid) if is_least_squares else 1)
-        df = clusters.counts - 1.0
-
+    meat, df = meat_and_df(rows, framed, df_resid, is_least_squares)
     is_finite = (np.isfinite(meat.squares) & np.isfinite(bread)).all(axis=(1, 2))
     roots = np.full(bread.shape, np.nan)
     roots[is_finite] = lower_triangular(
         root(meat.squares[is_finite]) * scales[is_finite, None, None] @ bread[is_finite]
     )
-    owners = meat.self_fitting_owners
-    influence = np.empty_like(meat.self_fitting)
-    apply_own(np.ascontiguousarray(bread.mT), meat.self_fitting, owners, influence)
-    influence[np.abs(influence) <= 1e-8 * column_lengths(bread)[owners]] = 0
-    # An estimate that rests on one cluster, or on one row, has scores that add up to 0 whatever the noise is.
-    noise = scales * np.sqrt(groups.sums(rows.scores**2) / groups.sums(rows.weights))
+    directions, owners = Unseen.joined(meat.unseen, rows.x.width)
+    influence = np.empty_like(directions)
+    apply_own(np.ascontiguousarray(bread.mT), directions, owners, influence)
+    influence[np.abs(influence) <= _NO_INFLUENCE * column_lengths(bread)[owners]] = 0
+    # An estimate that rests on one row has scores that add up to 0 whatever the noise is.
+    noise = scales * np.sqrt(groups.weighted_sums(rows.scores, rows.scores) / groups.sums(rows.weights))
     is_rounding = column_lengths(roots) < _LEFT_BY_ROUNDING * column_lengths(bread) * noise[:, None]
-    roots *= np.sqrt(correction)[:, None, None]
-    return Covariance(roots, df if is_least_squares else np.full(len(n), np.inf), influence, owners, is_rounding)
+    return Covariance(roots, df, influence, owners, is_rounding)
 
 
-def kind_of_errors(se: str, clusters: Clusters | None) -> Fields:
-    return {"se": se} if clusters is None else {"se": "cr1", "n_clusters": clusters.counts}
+def kind_of_errors(rows: FramedRows) -> Fields:
+    fields: Fields = {"se": rows.errors.name}
+    if rows.errors.cluster:
+        fields["n_clusters"] = rows.fewest_clusters
+    if rows.errors.time:
+        fields["lags"] = rows.lags
+    return fields
+
+
+def cautions(rows: FramedRows, covariance: Covariance, estimates: np.ndarray) -> list[tuple[np.ndarray, str]]:
+    """For `notes_where`."""
+    found = []
+    has_errors = np.isfinite(covariance.root).all(axis=(1, 2))
+    if rows.errors.cluster:
+        lacks_one = (np.isnan(covariance.std_errors) & ~np.isnan(estimates)).any(axis=1)
+        found.append((has_errors & lacks_one & covariance.root.any(axis=(1, 2)), _ONE_CLUSTER))
+    if rows.errors.is_survey:
+        found.append((has_errors & np.isnan(covariance.df), _FEW_UNITS))
+        found.append((rows.groups.any(rows.columns["units"] == 1), _LONELY_UNIT))
+    return found
 
 
 def packed_roots(roots: np.ndarray) -> Lists:

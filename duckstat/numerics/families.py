@@ -12,7 +12,7 @@ import numpy as np
 
 from duckstat.numerics.inference import if_positive
 from duckstat.numerics.libraries import scipy, special
-from duckstat.numerics.links import Link
+from duckstat.numerics.links import Link, linked
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorting import numbered
 from duckstat.runtime.jit import compiled
@@ -51,10 +51,14 @@ class Family:
     def mean_of_y(self) -> np.ndarray:
         return self.total(self.y) / self.total_weight
 
+    @classmethod
+    def side_of(cls, y: np.ndarray) -> np.ndarray:
+        """For each row, 1 if its likelihood rises for ever with eta, -1 if it does as eta falls, and else 0."""
+        return np.zeros(len(y))
+
     @cached_property
     def side(self) -> np.ndarray:
-        """For each row, 1 if its likelihood rises for ever with eta, -1 if it does as eta falls, and else 0."""
-        return np.zeros(len(self.y))
+        return self.side_of(self.y)
 
     @property
     def unit(self) -> np.ndarray | float:
@@ -67,6 +71,9 @@ class Family:
 
     def means(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta + self.offset)
+
+    def eta_at(self, means: np.ndarray) -> np.ndarray:
+        return linked(means, self.link) - self.offset
 
     def at(self, eta: np.ndarray) -> Derivatives:
         """The log-likelihood, each row's derivative of it by eta, and minus each row's second derivative."""
@@ -118,9 +125,9 @@ def _logit_derivatives(y: np.ndarray, weights: np.ndarray, eta: np.ndarray, out:
 class Binomial(Family):
     """y is the share of successes, and the weight the number of trials."""
 
-    @cached_property
-    def side(self) -> np.ndarray:
-        return np.subtract(self.y == 1, self.y == 0, dtype=float)
+    @classmethod
+    def side_of(cls, y: np.ndarray) -> np.ndarray:
+        return np.subtract(y == 1, y == 0, dtype=float)
 
     @property
     def _share_of_successes(self) -> np.ndarray:
@@ -208,9 +215,9 @@ class Probit(Binomial):
 
 
 class Poisson(Family):
-    @cached_property
-    def side(self) -> np.ndarray:
-        return np.where(self.y == 0, -1.0, 0.0)
+    @classmethod
+    def side_of(cls, y: np.ndarray) -> np.ndarray:
+        return np.where(y == 0, -1.0, 0.0)
 
     def at(self, eta: np.ndarray) -> Derivatives:
         means = self.means(eta)

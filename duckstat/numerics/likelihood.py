@@ -3,6 +3,7 @@
 Rows that are separated are set aside. The others then decide every term that takes no part in the separation.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -16,6 +17,7 @@ from duckstat.numerics.newton import Curvature, Step, climb, has_settled
 from duckstat.numerics.separation import curvature_of, is_moved_by, pushed_out, separated_terms, separating_directions
 from duckstat.numerics.standardizing import Standardized
 from duckstat.numerics.term_matrix import TermMatrix
+from duckstat.numerics.within import Within
 from duckstat.runtime.threads import interruptible
 
 _ROWS_FOR_A_ROUGH_START = 100_000
@@ -37,10 +39,15 @@ class Estimates:
     # For the standardized terms, the lower triangular T for which T'T is their covariance if the dispersion is 1.
     # A penalized fit has none.
     inverse_root: np.ndarray | None = None
+    within: Within | None = None  # if effects are absorbed, the terms to which that root belongs
+    effects: Sequence[np.ndarray] = ()  # and the estimates of their levels
 
     @property
     def has_values(self) -> np.ndarray:
         return ~np.isnan(self.values[:, 0])
+
+
+Maximizer = Callable[..., Estimates]  # of terms, a family and a `start`
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from duckstat.numerics.families import Derivatives, Family, Poisson
 from duckstat.numerics.libraries import elementwise, special
-from duckstat.numerics.likelihood import Estimates, maximum_likelihood
+from duckstat.numerics.likelihood import Estimates, Maximizer
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorting import numbered
 from duckstat.numerics.standardizing import Standardized
@@ -124,7 +124,9 @@ def _best_theta(family: NegativeBinomial, eta: np.ndarray) -> np.ndarray:
     return theta
 
 
-def _in_turn(terms: Standardized, family: NegativeBinomial) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _in_turn(
+    maximize: Maximizer, terms: Standardized, family: NegativeBinomial
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From the family's theta, estimate theta and the coefficients in turn. Each hardly depends on the other.
 
     It returns theta, where the next fit may start, and whether the two have settled.
@@ -135,7 +137,7 @@ def _in_turn(terms: Standardized, family: NegativeBinomial) -> tuple[np.ndarray,
     places = np.arange(len(theta))
     for _ in range(_MOST_ROUNDS):
         own = replace(family[places], theta=theta[places])
-        fit = maximum_likelihood(terms[places], own, start=starts[places])
+        fit = maximize(terms[places], own, start=starts[places])
         starts[places] = fit.next_start
         best = np.where(fit.has_values, _best_theta(own, fit.eta), np.nan)
         is_same = (best == own.theta) | (np.abs(best / own.theta - 1) < 1e-9 * np.maximum(best, 1))
@@ -146,10 +148,10 @@ def _in_turn(terms: Standardized, family: NegativeBinomial) -> tuple[np.ndarray,
     return theta, starts, has_settled
 
 
-def _fit_from(terms: Standardized, family: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
-    theta, starts, has_settled = _in_turn(terms, family)
+def _fit_from(maximize: Maximizer, terms: Standardized, family: NegativeBinomial) -> tuple[NegativeBinomial, Estimates]:
+    theta, starts, has_settled = _in_turn(maximize, terms, family)
     family = replace(family, theta=np.where(np.isnan(theta), np.inf, theta))
-    fit = maximum_likelihood(terms, family, start=starts)
+    fit = maximize(terms, family, start=starts)
     return family, replace(fit, converged=fit.converged & has_settled & ~np.isnan(theta))
 
 
@@ -157,17 +159,17 @@ def _log_likelihood(family: NegativeBinomial, fit: Estimates) -> np.ndarray:
     return np.where(fit.has_values, family.log_likelihood(fit.eta, family.deviance(fit.eta)), -np.inf)
 
 
-def fit_with_theta(terms: Standardized, counts: Family) -> tuple[NegativeBinomial, Estimates]:
+def fit_with_theta(maximize: Maximizer, terms: Standardized, counts: Family) -> tuple[NegativeBinomial, Estimates]:
     """A Poisson fit that bends to a wild count can be a local maximum, so it is checked from a second start."""
     first_theta = np.full(len(counts.groups), np.inf)
     poisson = NegativeBinomial(counts.y, counts.weights, counts.offset, counts.groups, first_theta)
-    family, fit = _fit_from(terms, poisson)
+    family, fit = _fit_from(maximize, terms, poisson)
     if not len(places := np.flatnonzero((family.theta == np.inf) & fit.has_values)):
         return family, fit
-    other = _fit_from(terms[places], replace(poisson[places], theta=np.ones(len(places))))
+    other = _fit_from(maximize, terms[places], replace(poisson[places], theta=np.ones(len(places))))
     is_better = _log_likelihood(*other) > _log_likelihood(family, fit)[places] + 1e-6
     if not is_better.any():
         return family, fit
     theta = family.theta.copy()
     theta[places[is_better]] = other[0].theta[is_better]
-    return _fit_from(terms, replace(poisson, theta=theta))
+    return _fit_from(maximize, terms, replace(poisson, theta=theta))

@@ -24,6 +24,16 @@ def _weighted_sums(weights: np.ndarray, values: np.ndarray, starts: np.ndarray, 
 
 
 @compiled
+def _weighted_squares(weights: np.ndarray, values: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
+    weights, values = borrowed((weights, values))
+    for group in range(len(out)):
+        total = 0.0
+        for row in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
+            total = add_unordered(total, weights[row] * values[row] * values[row])
+        out[group] = total
+
+
+@compiled
 def _accumulate(values: np.ndarray, starts: np.ndarray, multiplies: bool) -> None:
     for group in range(len(starts) - 1):
         for row in range(starts[group] + 1, starts[group + 1]):
@@ -83,6 +93,14 @@ class Segments:
         sums = np.empty(len(self))
         _weighted_sums(np.ascontiguousarray(weights, float), np.ascontiguousarray(values, float), self.starts, sums)
         return sums
+
+    def weighted_squares(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        sums = np.empty(len(self))
+        _weighted_squares(np.ascontiguousarray(weights, float), np.ascontiguousarray(values, float), self.starts, sums)
+        return sums
+
+    def means(self, weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return self.weighted_sums(weights, values) / self.sums(weights)
 
     def running(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """For each row, `np.add` or `np.multiply` of its group's values up to it."""

@@ -120,14 +120,38 @@ def lexical_order(columns: np.ndarray) -> np.ndarray:
     return order
 
 
-def numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique(codes, return_inverse=True)`, without a sort if they are whole numbers that lie close together."""
+@compiled
+def _number_close_codes(codes: np.ndarray, low: float, numbers: np.ndarray, which: np.ndarray) -> bool:
+    """`numbers` has a 0 for each value from `low` on, and gets each used one's number from 1. False for a fraction."""
+    are_whole = True
+    for code in codes:
+        numbers[np.uint64(code - low)] = 1
+        are_whole &= code == np.floor(code)
+    count = 0
+    for offset in range(len(numbers)):
+        count += numbers[offset]
+        numbers[offset] *= count
+    for row, code in enumerate(codes):
+        which[row] = numbers[np.uint64(code - low)] - 1
+    return are_whole
+
+
+def numbered_if_close(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """`numbered` of many whole numbers that lie close together, and otherwise None."""
     low, high = (codes.min(), codes.max()) if len(codes) > SHORT else (0, np.inf)
-    if not high - low < 4 * len(codes) or (codes.dtype.kind == "f" and (codes != np.floor(codes)).any()):
-        return np.unique(codes, return_inverse=True)
-    offsets = (codes - low).astype(np.int64)
-    is_used = np.bincount(offsets) > 0
-    return np.flatnonzero(is_used) + low, (np.cumsum(is_used) - 1)[offsets]
+    if not high - low < 4 * len(codes):
+        return None
+    numbers = np.zeros(int(high - low) + 1, np.int64)
+    which = np.empty(len(codes), np.int64)
+    codes = np.ascontiguousarray(codes, float if codes.dtype.kind == "f" else np.int64)
+    if not _number_close_codes(codes, codes.dtype.type(low), numbers, which):
+        return None
+    return np.flatnonzero(numbers) + low, which
+
+
+def numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique(codes, return_inverse=True)`, but mostly without a sort."""
+    return numbered_if_close(codes) or np.unique(codes, return_inverse=True)
 
 
 def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

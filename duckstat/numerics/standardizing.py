@@ -217,6 +217,15 @@ def _untangled(
         yield places, Standardized(terms.x[places].without(np.flatnonzero(pattern == 0)), terms.to_units[places])
 
 
+def unchanged_parts(x: TermMatrix) -> Iterator[tuple[np.ndarray, Standardized | None]]:
+    """As `standardized_parts`, for a solver that centres the terms itself."""
+    is_finite = x.is_finite
+    if not is_finite.all():
+        yield np.flatnonzero(~is_finite), None
+    if len(places := np.flatnonzero(is_finite)):
+        yield places, Standardized(x[places], np.tile(np.eye(x.width), (len(places), 1, 1)))
+
+
 def standardized_parts(
     x: TermMatrix, least_scales: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, Standardized | None]]:

@@ -14,6 +14,7 @@ from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
 _VALUES_AT_ONCE = 1 << 16  # so that a block of rows stays in the processor's cache
+_TOTALS_AT_ONCE = 1 << 22
 _ROWS_AT_ONCE = 512
 _FEW_COLUMNS = 10  # up to so many, plain loops multiply them faster than BLAS
 
@@ -185,6 +186,20 @@ def _write_times(x: _Arrays, coefficients: np.ndarray, has_intercept: bool, out:
                         block[row] += own[np.uint64(columns[row])] * dummy_value(x, slot, first + row)
 
 
+@compiled
+def _add_to_totals(x: _Arrays, factors: np.ndarray, levels: np.ndarray, first: int, totals: np.ndarray) -> None:
+    """Add each row times its factor to the total of its level, if that is among those from `first` on."""
+    x, totals = borrowed((x, totals))
+    for row, level in enumerate(levels):
+        if 0 <= level - first < len(totals):
+            totals[level - first, 0] += factors[row]
+            for index in range(len(x.numeric)):
+                totals[level - first, x.numeric[index]] += factors[row] * x.numbers[index, row]
+            for slot in range(len(x.dummy_columns)):
+                if x.dummy_columns[slot, row] >= 0:
+                    totals[level - first, x.dummy_columns[slot, row]] += factors[row] * dummy_value(x, slot, row)
+
+
 @dataclass(frozen=True)
 class TermMatrix:
     """Column 0 is the intercept's, and is all zeros if there is none. The terms follow.
@@ -207,6 +222,13 @@ class TermMatrix:
         return cls(
             1, groups, np.empty(0, np.int64), np.empty((0, rows)), np.empty((0, rows), np.int32), np.empty((0, rows))
         )
+
+    @classmethod
+    def of_numbers(cls, numbers: np.ndarray, groups: Segments) -> Self:
+        """From a row for each term, and without an intercept."""
+        numeric = np.arange(1, len(numbers) + 1)
+        plain = cls.of_intercept(groups)
+        return replace(plain, width=len(numbers) + 1, numeric=numeric, numbers=numbers, has_intercept=False)
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
@@ -246,6 +268,25 @@ class TermMatrix:
         """With other values in these columns."""
         rest = self.without(columns)
         return replace(rest, numeric=np.append(rest.numeric, columns), numbers=np.vstack([rest.numbers, *values]))
+
+    def less(self, origin: np.ndarray) -> Self:
+        """With each group's numeric columns measured from its origin."""
+        if not origin.any():
+            return self
+        return replace(self, numbers=np.ascontiguousarray(self.numbers - self.groups.spread(origin[:, self.numeric]).T))
+
+    def column(self, column: int) -> np.ndarray:
+        if column in self.numeric:
+            return self.numbers[self.numeric.tolist().index(column)]
+        return self.times(np.tile(np.eye(1, self.width, column), (len(self.groups), 1)))
+
+    def totals(self, factors: np.ndarray, levels: np.ndarray, count: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """For a few of so many levels at a time, the sum of their rows times each one's factor."""
+        for some in _blocks(count, _TOTALS_AT_ONCE // self.width):
+            totals = np.zeros((some.stop - some.start, self.width))
+            _add_to_totals(self.arrays, np.ascontiguousarray(factors, float), levels, some.start, totals)
+            totals[:, 0] *= self.has_intercept
+            yield some, totals
 
     def dense(self, rows: slice = slice(None)) -> np.ndarray:
         """As an ordinary matrix."""

@@ -169,6 +169,11 @@ class Stored:
             raise self.wrong(name, "a list of one or more distinct names")
         return names
 
+    def struct(self, name: str) -> Self:
+        if not self.has(name) or not pa.types.is_struct(self._fields[name].type):
+            raise self.wrong(name, "a STRUCT")
+        return type(self)(f"{self._path}.{name}", dict(self._fields[name]))
+
     def _structs(self, name: str) -> pa.Array:
         structs = self._items(name, "a list of STRUCTs")
         if not pa.types.is_struct(structs.type):

@@ -131,6 +131,7 @@ register_kind("compact", Compact)
 def _compact(stored: Stored | None) -> dict[str, Any] | None:
     if (model := MODEL.fitted(stored)) is None:
         return None
+    model.refuse_effects("compact", "Pass the model itself to predict.")
     frame = model.frame
     about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
     text = json.dumps(about | {"link": int(model.link), "dates": frame.dates, "fills": stored_fills(model.stored)})

@@ -96,6 +96,11 @@ def _compare(stored_smaller: Stored | None, stored_larger: Stored | None) -> dic
     _check_comparable(smaller, larger)
     if not smaller.is_fitted or not larger.is_fitted:
         return {}
+    formulas = [model.frame.layout.formula for model in (smaller, larger)]
+    if any(formula.first_stage for formula in formulas):
+        raise WrongCall("a model has instruments, so it has no likelihood. Use the p-values of the added terms.")
+    if len({frozenset(map(str.lower, formula.absorbed_names)) for formula in formulas}) > 1:
+        raise WrongCall("the models absorb different effects, but must absorb the same.")
     if smaller.frame.intercept == larger.frame.intercept:
         _check_same_null_model(smaller, larger)
     df = larger.rank - smaller.rank

@@ -29,16 +29,10 @@ from duckstat.modelling import (
     notes_where,
     term_moments,
 )
-from duckstat.modelling.by_likelihood import (
-    ALL_SEPARATED,
-    NOT_CONVERGED,
-    Reasons,
-    fields_without_estimates,
-    fit_standardized,
-    moments_of_terms,
-)
+from duckstat.modelling.by_likelihood import ALL_SEPARATED, moments_of_terms
 from duckstat.modelling.coefficients import SEPARATION, separation_fields, wald_tests
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.row_fits import NOT_CONVERGED, Reasons, fields_without_estimates, fit_standardized
 from duckstat.numerics.links import Link
 from duckstat.numerics.standardizing import Standardized
 from duckstat.numerics.term_matrix import TermMatrix

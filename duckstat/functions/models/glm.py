@@ -23,7 +23,6 @@ from duckstat.declare import (
     Number,
     Samples,
     Struct,
-    Values,
     WrongCall,
     spell,
 )
@@ -46,11 +45,14 @@ from duckstat.modelling import (
     framed_rows,
     model,
 )
+from duckstat.modelling.absorbed import ABSORBED
 from duckstat.modelling.by_likelihood import LIKELIHOOD_MEASURES, likelihood_fits
 from duckstat.modelling.coefficients import SEPARATION
+from duckstat.modelling.error_options import CLUSTER, NAMED_ERROR_OPTIONS, SE, Errors, check_errors, kept_values
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.predictors import PANEL_PREDICTORS
 from duckstat.modelling.regression import YesOrNo
-from duckstat.modelling.standard_errors import CLUSTER, FOR_DIAGNOSIS, SE, UNCERTAINTY, check_errors
+from duckstat.modelling.standard_errors import FOR_DIAGNOSIS, LAGS_USED, UNCERTAINTY
 from duckstat.numerics.families import (
     Binomial,
     Family,
@@ -116,8 +118,7 @@ def _link_of(family: str, link: str | None) -> str:
     return link or links[0]
 
 
-def _check(family: str, link: str | None, exposure: list[Column], se: str, cluster: list[Column]) -> None:
-    check_errors(se, cluster)
+def _check(family: str, link: str | None, exposure: list[Column]) -> None:
     if _link_of(family, link) != "log" and exposure:
         raise WrongCall("exposure needs the log link. For the trials behind a share, use weight.")
 
@@ -175,15 +176,17 @@ def _with_theta(fields: Fields, family: Family) -> Fields:
 
 
 @model(
-    RESPONSE, PREDICTORS, FAMILY, LINK, _WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA, MISSING,
+    RESPONSE, PANEL_PREDICTORS, FAMILY, LINK, _WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA, MISSING,
+    *NAMED_ERROR_OPTIONS,
     kind=Glm,
-    state=Values(PREDICTORS, RESPONSE, _WEIGHT, EXPOSURE, CLUSTER),
+    state=kept_values(PREDICTORS, RESPONSE, _WEIGHT, EXPOSURE),
     returns=Struct(
         Struct(coefficients=TESTED), LIKELIHOOD_MEASURES, "dispersion theta log_likelihood df_resid",
         Struct(converged=BOOLEAN), "n", Struct(family=VARCHAR, link=VARCHAR), FOR_PREDICT, VERSION, SEPARATION,
         WITH_FORMULA, UNCERTAINTY, "n_missing", FOR_DIAGNOSIS, Struct(has_exposure=BOOLEAN), FRAME, TERM_MOMENTS,
+        LAGS_USED, ABSORBED,
     ),
-    check=_check,
+    check=(check_errors, _check),
 )  # fmt: skip
 def glm(
     samples: Samples,
@@ -193,9 +196,8 @@ def glm(
     link: str | None,
     weight: list[Column],
     exposure: list[Column],
-    se: str,
-    cluster: list[Column],
     confidence: float,
+    **options: Any,
 ) -> Fields:
     """A generalized linear model, as R's `glm` fits it. `predict` gives the mean of y, for one unit of exposure.
 
@@ -211,12 +213,11 @@ def glm(
         FROM (VALUES (3, true, 10), (9, true, 20), (2, false, 15), (4, false, 40)) t(claims, young, years)
     """
     link = _link_of(family, link)
-    batches = framed_rows(samples, predictors, Roles(y, weight, exposure, cluster))
-    for rows in batches:
-        _check_outcomes(rows.y, family)
     outcomes = _FAMILIES[family].links[link]
+    _check_outcomes(samples.values_of(y[0])[samples.values_of(weight[0]) > 0 if weight else ...], family)
+    batches = framed_rows(samples, predictors, Roles(y, weight, exposure), errors=Errors.of(options), family=outcomes)
     if outcomes is NegativeBinomial:  # Poisson's family finds the hopeless groups, and the solver then replaces it
-        fields = likelihood_fits(batches, samples.threads, Poisson, confidence, se, _with_theta, solver=fit_with_theta)
+        fields = likelihood_fits(batches, samples.threads, Poisson, confidence, _with_theta, solver=fit_with_theta)
     else:
-        fields = likelihood_fits(batches, samples.threads, outcomes, confidence, se, _with_theta)
+        fields = likelihood_fits(batches, samples.threads, outcomes, confidence)
     return fields | {"family": family, "link": link, "has_exposure": bool(exposure)}

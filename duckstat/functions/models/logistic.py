@@ -3,6 +3,8 @@
 The probability of a yes or no. The fit keeps the rows in memory.
 """
 
+from typing import Any
+
 from duckstat.declare import (
     BOOLEAN,
     CONFIDENCE,
@@ -14,7 +16,6 @@ from duckstat.declare import (
     Fields,
     Samples,
     Struct,
-    Values,
     WrongCall,
 )
 from duckstat.functions.models.penalties import ALPHA
@@ -32,22 +33,27 @@ from duckstat.modelling import (
     framed_rows,
     model,
 )
+from duckstat.modelling.absorbed import ABSORBED
 from duckstat.modelling.by_likelihood import LIKELIHOOD_MEASURES, likelihood_fits
 from duckstat.modelling.coefficients import SEPARATION
+from duckstat.modelling.error_options import CLUSTER, NAMED_ERROR_OPTIONS, SE, Errors, check_errors, kept_values
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
+from duckstat.modelling.predictors import PANEL_PREDICTORS
 from duckstat.modelling.regression import YesOrNo
-from duckstat.modelling.standard_errors import CLUSTER, FOR_DIAGNOSIS, SE, UNCERTAINTY, check_errors
+from duckstat.modelling.standard_errors import FOR_DIAGNOSIS, LAGS_USED, UNCERTAINTY
 from duckstat.numerics.families import Family, Logit
 
 YES_OR_NO = OUTCOME.but(name="y")
 
 
-def _check(alpha: float, se: str, cluster: list[Column]) -> None:
-    check_errors(se, cluster)
-    if alpha > 0 and (cluster or se != "classic"):
+def _check(alpha: float, se: str, predictors: Terms, **options: Any) -> None:
+    if alpha > 0 and not Errors.of(options | {"se": se}).are_classic:
         raise WrongCall(
-            "alpha is above 0, but a penalized fit has no standard errors. Leave out alpha, or se and cluster."
+            "alpha is above 0, but a penalized fit has no standard errors. Leave out alpha, or se and cluster. "
+            "Pass a sampling weight as weight."
         )
+    if alpha > 0 and predictors.absorbed:
+        raise WrongCall("alpha is above 0, but a penalized fit absorbs no effects. Add them to the terms with +.")
 
 
 class Logistic(LikelihoodModel, YesOrNo):
@@ -68,16 +74,16 @@ def _own_fields(fields: Fields, _: Family) -> Fields:
 
 
 @model(
-    YES_OR_NO, PREDICTORS, ALPHA.but(default=0), POSITIVE.but(of="y"), CONFIDENCE, WEIGHT, SE, CLUSTER, FORMULA,
-    MISSING,
+    YES_OR_NO, PANEL_PREDICTORS, ALPHA.but(default=0), POSITIVE.but(of="y"), CONFIDENCE, WEIGHT, SE, CLUSTER, FORMULA,
+    MISSING, *NAMED_ERROR_OPTIONS,
     kind=Logistic,
-    state=Values(PREDICTORS, YES_OR_NO, WEIGHT, CLUSTER),
+    state=kept_values(PREDICTORS, YES_OR_NO, WEIGHT),
     returns=Struct(
         Struct(coefficients=TESTED), "log_likelihood", Struct(converged=BOOLEAN), "n", FOR_PREDICT, VERSION, SEPARATION,
         WITH_FORMULA, LIKELIHOOD_MEASURES, "pseudo_r2 df_resid", UNCERTAINTY, "n_missing", FOR_DIAGNOSIS, FRAME,
-        TERM_MOMENTS, Struct(has_positive=BOOLEAN),
+        TERM_MOMENTS, Struct(has_positive=BOOLEAN), LAGS_USED, ABSORBED,
     ),
-    check=_check,
+    check=(check_errors, _check),
 )  # fmt: skip
 def logistic(
     samples: Samples,
@@ -87,8 +93,7 @@ def logistic(
     positive: object,
     confidence: float,
     weight: list[Column],
-    se: str,
-    cluster: list[Column],
+    **options: Any,
 ) -> Fields:
     """Logistic regression by Newton's method, with Wald tests. `predict` gives the probability.
 
@@ -107,6 +112,6 @@ def logistic(
         SELECT logistic(passed, struct_pack(hours)).coefficients
         FROM (SELECT i // 2 AS hours, i % 5 + i / 4 > 4 AS passed FROM range(20) t(i))
     """
-    batches = framed_rows(samples, predictors, Roles(y, weight, cluster=cluster))
-    fields = likelihood_fits(batches, samples.threads, Logit, confidence, se, _own_fields, alpha)
+    batches = framed_rows(samples, predictors, Roles(y, weight), errors=Errors.of(options), family=Logit)
+    fields = likelihood_fits(batches, samples.threads, Logit, confidence, _own_fields, alpha)
     return fields | {"has_positive": positive is not None}

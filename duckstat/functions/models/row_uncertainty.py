@@ -181,6 +181,7 @@ def predict_interval(
     """
     if (fitted := WITH_COVARIANCE.fitted(model)) is None:
         return None
+    fitted.refuse_effects("predict_interval", "Their errors are not known. Use predict, or add them with + instead.")
     if kind == "prediction" and fitted.noise_sd is None:
         raise WrongCall(f"kind is 'prediction', but must be 'mean' for a {fitted.name} model.")
     noise_sd = None if kind == "mean" else fitted.noise_sd
@@ -304,6 +305,10 @@ def diagnose(
     """
     if (fitted := WITH_RESIDUALS.fitted(model)) is None:
         return None
+    residual = "For the residual, subtract predict from y."
+    fitted.refuse_effects("diagnose", residual)
+    if fitted.frame.layout.formula.first_stage or (model.has("se") and model.text("se") == "survey"):
+        raise WrongCall(f"model has instruments or is of a survey, so its rows have no leverage. {residual}")
     _require_weight(model, weight)
     if positive is None and model.has("has_positive") and model.flag("has_positive"):
         raise WrongCall("model was fitted with a positive class, so pass the same, as in positive := 'yes'.")
