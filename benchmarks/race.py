@@ -11,8 +11,20 @@ Contender = Callable[[], float]  # does the work and returns one number that dep
 HEADER = "| work | duckstat, ms | peer | peer, ms | speed-up | target |\n| --- | --: | --- | --: | --: | --- |"
 
 
+@dataclass
+class SelfTimed:
+    """A contender in another process, which gives its answer and its best time."""
+
+    measure: Callable[[], tuple[float, float]]
+
+    def __call__(self) -> float:
+        return self.measure()[0]
+
+
 def best_time(contender: Contender) -> tuple[float, float]:
     """The answer, and the best of 7 runs in seconds. Slow contenders stop after 2 runs and 4 seconds."""
+    if isinstance(contender, SelfTimed):
+        return contender.measure()
     times: list[float] = []
     while len(times) < 7 and (len(times) < 2 or sum(times) < 4):
         gc.collect()
@@ -34,6 +46,8 @@ class Race:
     def run(self) -> None:
         answer, seconds = best_time(self.ours)
         label = f"{self.work} | {seconds * 1000:,.0f}"
+        if not self.peers and not self.floor:
+            print(f"| {label} | | | | |", flush=True)
         for name, peer in (self.peers | ({"floor": self.floor} if self.floor else {})).items():
             theirs, their_seconds = best_time(peer)
             if peer is not self.floor and not math.isclose(answer, theirs, rel_tol=self.tolerance):

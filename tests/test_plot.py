@@ -25,6 +25,7 @@ COLUMNS = {"hist": [ODD], "box": [ODD], "qq": [ODD], "intervals": [ODD], "scatte
 COLUMNS |= {"residuals": [ODD, "p"], "survival": ["p", "yes"], "coefficients": ["model"]}
 COLUMNS |= {"acf": [ODD, "i"], "decomposition": [ODD, "i"], "forecast": [ODD, "i", 5]}
 COLUMNS |= {"bars": ["yes", ODD], "lines": ["p", ODD], "change": [ODD, "yes", "guess"], "impact": [ODD, "i", 100]}
+COLUMNS |= {"event_study": [ODD, "unit", "period", "began"]}
 COLUMNS |= {name: [ODD, "p"] for name in ("biplot", "clusters", "dendrogram")}
 
 
@@ -47,6 +48,8 @@ def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, k
     rows = rows.filter(kept)
     if "i" in columns:
         rows = rows.project("*, row_number() OVER () AS i")
+    if name == "event_study":
+        rows = rows.project("*, hash(p) % 20 AS unit, hash(2 * p) % 4 AS period, nullif(unit % 3, 0) AS began")
     if name == "coefficients":
         rows = rows.aggregate(f"{by or 'NULL'} AS g, ols(p, struct_pack(yes, guess)) AS model", by or "")
     if name in ("importance", "partial_dependence"):
@@ -299,3 +302,12 @@ def test_forty_names_of_a_correlation_matrix_do_not_overlap(con, ax):
     for labels, axis in ((ax.get_xticklabels(), 0), (ax.get_yticklabels(), 1)):
         places = [label.get_window_extent().p0[axis] for label in labels]
         assert np.abs(np.diff(places)).min() >= 0.9 * labels[0].get_size() * ax.figure.dpi / 72
+
+
+def test_an_event_study_shows_each_periods_effect(con, ax):
+    rows = con.sql("""
+        SELECT i, t, if(i % 2 = 0, 2, NULL) AS began, i + t + if(t >= began, 3 * (t - 1), 0) AS y
+        FROM range(6) a(i), range(4) b(t)
+    """)
+    plot.event_study(rows, "y", "i", "t", "began", ax=ax)
+    assert_close(ax.lines[-1].get_xydata(), [[-2.0, 0.0], [0.0, 3.0], [1.0, 6.0], [-1.0, 0.0]], abs=1e-12)

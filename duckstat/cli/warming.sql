@@ -34,3 +34,8 @@ FROM (SELECT mannwhitney_state(x, yes), ols_state(x, sample, formula := 'z * lab
 
 SELECT auto_forecast(w + x, TIMESTAMP '2024-01-01' + to_hours(i), 2), auto_forecast(w + x, DATE '2020-01-01' + i::INT, 2)
 FROM sample;
+
+SELECT ols(x, sample, formula := 'z | a'), ols(x, sample, formula := 'z | a + b', cluster := b, se := 'hc3'),
+    glm(w, sample, formula := 'z | a + b + label', cluster := a), ols(x, sample, formula := 'label | z ~ w', se := 'hac', time := i),
+    ols(x, sample, formula := 'z | a + chain'), ols(x, {z: z}, cluster := a, se := 'hc3'), mean_ci(x, sampling_weight := w)
+FROM (SELECT *, i // 3 AS a, i % 7 AS b, (i + 1) // 3 AS chain FROM sample) sample;

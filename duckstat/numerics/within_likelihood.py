@@ -18,6 +18,7 @@ from duckstat.runtime.threads import interruptible
 _MOST_STEPS = 200
 _MOST_HALVINGS = 50
 _ROUGH = 1e-7  # the tolerance of the effects while the steps are large
+_FINE = 1e-14  # that of the last step
 _LAST_MOVE = 1e-6
 _CERTAIN = 1e-9  # a score, beside the usual curvature, below which a row's outcome is as good as certain
 _DRIFTING = 0.01  # a last step of such a row that shows it to be separated
@@ -66,7 +67,7 @@ def _climb(within: Within, family: Family) -> _Summit:
     is_reached = np.zeros(len(groups), bool)
     last_moves = np.full(len(groups), np.inf)
 
-    for number in interruptible(range(_MOST_STEPS)):
+    for _ in interruptible(range(_MOST_STEPS)):
         wanted = np.divide(scores, curvature, out=np.zeros(len(eta)), where=curvature > 0)
         tolerance = max(_ROUGH * last_moves[is_open].min(initial=1) ** 2, PRECISE)
         within = Within.of(within.absorber.with_weights(curvature), within.x, [wanted], tolerance)
@@ -83,7 +84,7 @@ def _climb(within: Within, family: Family) -> _Summit:
             change[~is_open[groups.owners]] = 0
         eta, (value, scores, curvature) = _advanced(family, eta, value, change)
         is_quadratic = moves < np.minimum(_LAST_MOVE, 100 * last_moves**2)  # so that the next would be rounding
-        is_reached |= is_open & (has_settled(moves, last_moves) | is_quadratic) & (number > 0)
+        is_reached |= is_open & (has_settled(moves, last_moves) | is_quadratic) & (tolerance <= _FINE)
         is_open &= ~is_reached
         last_moves = moves
         if not is_open.any():

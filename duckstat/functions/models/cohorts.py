@@ -53,8 +53,11 @@ def _add_changes(panel: Panel, first: int, stop: int, counts: np.ndarray, sums: 
         _lay_out(panel, unit, by_period)
         for place, cohort in enumerate(panel.cohorts):
             base = by_period[cohort - 1]
-            for row in range(panel.starts[unit], panel.starts[unit + 1] if base == base else 0):
-                if (side := _side(panel, unit, cohort, panel.periods[row])) >= 0:
+            if np.isnan(base):
+                continue
+            for row in range(panel.starts[unit], panel.starts[unit + 1]):
+                side = _side(panel, unit, cohort, panel.periods[row])
+                if side >= 0:
                     counts[side, place, panel.periods[row]] += 1
                     sums[side, place, panel.periods[row]] += panel.y[row] - base
 
@@ -87,7 +90,9 @@ def _add_influences(
         contributes = False
         for place, cohort in enumerate(panel.cohorts):
             base = by_period[cohort - 1]
-            for row in range(panel.starts[unit], panel.starts[unit + 1] if base == base else 0):
+            if np.isnan(base):
+                continue
+            for row in range(panel.starts[unit], panel.starts[unit + 1]):
                 period = panel.periods[row]
                 side = _side(panel, unit, cohort, period)
                 if side < 0 or not cells.control_weights[place, period]:

@@ -161,7 +161,8 @@ def _robust(
     is_tested = ~np.isnan(fit.coefficients) & (np.arange(rows.x.width) > 0)
     statistic, df = covariance.wald_f(fit.coefficients, is_tested)
     test = f_result(statistic, np.where(noise_factor > 0, df, classic["df"]), covariance.df)
-    return covariance, test | kind_of_errors(rows) | {"leverage_root": packed_roots(bread)}
+    leverage_root = None if rows.errors.is_survey else packed_roots(bread)
+    return covariance, test | kind_of_errors(rows) | {"leverage_root": leverage_root}
 
 
 class Ols(HasResiduals, HasLikelihood):
