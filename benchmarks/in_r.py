@@ -1,4 +1,4 @@
-"""A peer in R, which times itself. Set RSCRIPT to an Rscript that has the packages; without it there is no such peer."""
+"""A peer in R, which times itself. It races only if RSCRIPT names an Rscript that has the packages."""
 
 import os
 import subprocess

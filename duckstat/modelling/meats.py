@@ -91,7 +91,7 @@ def meat_and_df(
     if name == "survey":
         return _of_survey(rows, framed, df_resid)
     if name == "hac":
-        factors = _for_few(framed.times.counts) * _for_terms(framed, [framed.times], df_resid)
+        factors = _for_few(framed.times.counts) * ratio(framed.groups.sizes - 1, df_resid)
         meat = _times(Meat(persistent(rows, framed.times, framed.lags), []), factors)
         df = np.minimum(framed.times.counts - 1, df_resid)
     elif name == "cr1":

@@ -78,7 +78,8 @@ def test_as_fixest(con, name):
     load_data(con, data)
     model = one(con, call)
     fit = f"m <- fixest::{in_r}, {TIGHT if 'feols' in in_r else GLM}); "
-    assert_close(table_of(model["coefficients"]), r(data, fit + "fixest::coeftable(m)", 4), rel=1e-6, abs=1e-12)
+    tolerance = 3e-5 if name in ("gamma", "probit") else 1e-6  # its Fisher scoring stops short of the maximum
+    assert_close(table_of(model["coefficients"]), r(data, fit + "fixest::coeftable(m)", 4), rel=tolerance, abs=1e-12)
     measures = "r2 adj_r2 within_r2" if "feols" in in_r else "deviance"
     theirs = "fixest::r2(m, c('r2', 'ar2', 'wr2'))" if "feols" in in_r else "deviance(m)"
     assert_close([model[each] for each in f"n {measures}".split()], r(data, fit + f"c(nobs(m), {theirs})"), rel=1e-7)
@@ -100,6 +101,7 @@ def test_published_results(con):
         "ols(emp, t, formula := 'wage + factor(big) * capital {} factor(firm) + factor(year)', weight := output)",
         "glm(emp, t, 'quasipoisson', formula := 'wage {} factor(firm) + factor(year)', weight := output)",
         "glm(round(100 * emp), t, 'negative_binomial', formula := 'wage {} factor(sector) + factor(year)')",
+        "glm(emp, t, 'gamma', formula := 'wage {} factor(firm) + factor(year)')",
         "glm(emp, t, 'gaussian', formula := '1 {} factor(firm) + factor(year)')",
         "ols(emp, t, formula := '1 {} factor(firm)')",
         "ols(emp, t, formula := 'gappy {} factor(firm) + factor(year)', missing := 'impute')",
