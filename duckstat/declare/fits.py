@@ -84,7 +84,7 @@ class Fit(Parameter):
             if name in read and not field.is_readable:
                 raise self.refusal(f"a STRUCT whose field {name} is {field}")
 
-    def bind(self, call: Call, argument: Argument) -> FitArgument:
+    def bind(self, call: Call, argument: Argument) -> Any:
         read = self.fields + self.optional
         self.check_type(argument.type, read)
         return FitArgument(self.name, argument, read, self.unread)

@@ -38,7 +38,15 @@ from duckstat.modelling.protocols import (
     Predicts,
     WeighsTerms,
 )
-from duckstat.modelling.regression import HasCovariance, HasLikelihood, HasResiduals, MaySeparate, Regression
+from duckstat.modelling.regression import (
+    HasCovariance,
+    HasIntervals,
+    HasLikelihood,
+    HasResiduals,
+    MaySeparate,
+    PredictsMean,
+    Regression,
+)
 from duckstat.modelling.scores import additive_scorer
 from duckstat.modelling.term_rows import linear_scorer
 
@@ -71,6 +79,7 @@ __all__ = [
     "FramedRows",
     "GivesChances",
     "HasCovariance",
+    "HasIntervals",
     "HasLikelihood",
     "HasResiduals",
     "Kind",
@@ -79,6 +88,7 @@ __all__ = [
     "Nested",
     "Prediction",
     "Predicts",
+    "PredictsMean",
     "Regression",
     "Roles",
     "Scored",

@@ -33,10 +33,11 @@ from duckstat.modelling.standard_errors import (
     packed_roots,
     robust_covariance,
 )
-from duckstat.numerics.families import Family
+from duckstat.numerics.families import Binomial, Family, Gaussian
 from duckstat.numerics.inference import Fields, if_positive, ratio
 from duckstat.numerics.likelihood import Estimates, Maximizer, maximum_likelihood
-from duckstat.numerics.matrices import diagonals
+from duckstat.numerics.links import Link
+from duckstat.numerics.matrices import about_zero, diagonals
 from duckstat.numerics.sandwich import ScoredRows
 from duckstat.numerics.separation import SEPARATED_ETA
 from duckstat.numerics.standardizing import Standardized
@@ -48,6 +49,10 @@ LIKELIHOOD_FIELDS = Struct(
     Struct(coefficients=TESTED), LIKELIHOOD_MEASURES, "dispersion log_likelihood df_resid", Struct(converged=BOOLEAN),
     SEPARATION, UNCERTAINTY, FOR_DIAGNOSIS, FRAME, TERM_MOMENTS,
 )  # fmt: skip
+_AT_THE_EDGE = (
+    "The fit did not converge, as when this link takes a mean to 0 or a chance to 1. Use the default link, and "
+    "marginal_effects for differences."
+)
 ALL_SEPARATED = (
     "The predictors separate the outcomes, so no term has a finite estimate. "
     "Leave out the predictor that gives the outcome away, or take fewer terms."
@@ -101,12 +106,15 @@ def _bread(inverse_root: np.ndarray, to_units: np.ndarray, has_values: np.ndarra
     return np.where((has_values & ~has_underflowed.any(axis=1))[:, None, None], bread, np.nan)
 
 
-def _notes(rows: FramedRows, fit: Estimates, df: np.ndarray, others: Reasons) -> pa.Array:
+def _notes(rows: FramedRows, family: Family, fit: Estimates, df: np.ndarray, others: Reasons) -> pa.Array:
+    edged_links = (Link.IDENTITY, Link.LOG) if isinstance(family, Binomial) else (Link.IDENTITY, Link.SQRT)
+    has_edge = family.link in edged_links and not isinstance(family, Gaussian)
     is_separated = fit.is_separated.any(axis=1)
     has_no_estimate = ~fit.has_values | (fit.is_collinear | fit.is_separated).all(axis=1)
     return notes_where(
         (is_separated & has_no_estimate, ALL_SEPARATED),
         (fit.is_collinear.all(axis=1) & (rows.effects is None), ALL_ZERO),
+        (~is_separated & ~fit.converged & has_edge, _AT_THE_EDGE),
         (~is_separated & ~fit.converged, NOT_CONVERGED),
         *others,
         (np.isnan(df), NO_RESIDUALS),
@@ -117,6 +125,9 @@ def _covariance(rows: FramedRows, terms: Standardized, family: Family, fit: Esti
     """`fields` gains the roots."""
     assert fit.inverse_root is not None
     bread = _bread(fit.inverse_root, terms.to_units, fit.has_values)
+    if fit.within:  # the effects keep the mean eta as it is, whatever the slopes are
+        means, _ = rows.x.moments(fit.within.absorber.weights)
+        bread = about_zero(bread, np.insert(means, 0, 0, axis=1))
     if rows.errors.are_classic:
         df = if_positive(fields["df_resid"]) if family.has_dispersion else np.full(len(bread), np.inf)
         covariance = classic_covariance(bread, np.sqrt(fields["dispersion"]), df)
@@ -160,7 +171,7 @@ def _likelihood_fields(
         **about_outcomes(rows),
         "converged": fit.converged,
         "df_tests": df,
-        "note": _notes(rows, fit, df, notes),
+        "note": _notes(rows, family, fit, df, notes),
     }
 
 

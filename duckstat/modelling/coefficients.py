@@ -7,7 +7,7 @@ import numpy as np
 
 from duckstat.declare.shapes import List, Struct, Table
 from duckstat.declare.vocabulary import Y
-from duckstat.engine.api.sqltypes import DOUBLE, VARCHAR
+from duckstat.engine.api.sqltypes import BOOLEAN, DOUBLE, VARCHAR
 from duckstat.engine.calls.results import Lists
 from duckstat.modelling.coding import Coding
 from duckstat.modelling.formula import Formula
@@ -21,7 +21,7 @@ RESPONSE = Y.but(doc="The value to predict.")
 ESTIMATES = Table("term estimate")
 TESTED = Table("term estimate std_error statistic p_value ci_low ci_high")
 SEPARATION = Struct(separated=List(VARCHAR), stand_ins=List(DOUBLE))
-TERM_MOMENTS = Struct(term_means=List(DOUBLE), contribution_sds=List(DOUBLE))
+TERM_MOMENTS = Struct(term_means=List(DOUBLE), contribution_sds=List(DOUBLE), term_is_binary=List(BOOLEAN))
 _LEFT_BY_ROUNDING = 1e-14  # of a variance from which a part is taken
 
 
@@ -96,7 +96,9 @@ def term_moments(
     if is_separated is not None:
         groups, terms = np.nonzero(is_separated[:, 1:])
         sds[groups, formula_term[terms]] = np.nan
+    is_binary = (np.abs(diagonals(covariances) - means * (1 - means)) < 1e-12) & (means > 1e-11) & (means < 1 - 1e-11)
     return {
+        "term_is_binary": Lists(has_fit * means.shape[1], is_binary[has_fit].ravel(), has_fit),
         "term_means": Lists(has_fit * means.shape[1], means[has_fit].ravel(), has_fit),
         "contribution_sds": Lists(has_fit * sds.shape[1], sds[has_fit].ravel(), has_fit),
     }

@@ -80,6 +80,7 @@ SAMPLING_WEIGHT = Number(
 )
 STRATA = _Grouping("strata", None, by_name=True, doc="The stratum of a survey from which the row was drawn.")
 SAMPLING_UNIT = _Grouping("cluster", None, by_name=True, doc="The unit that a survey drew, if that is not the row.")
+ONE_WAY_CLUSTER = SAMPLING_UNIT.but(doc="A label that rows share if they are not independent.")
 NAMED_ERROR_OPTIONS = (TIME, LAGS, SAMPLING_WEIGHT, STRATA)
 
 

@@ -17,8 +17,9 @@ from duckstat.engine.calls.function import Parameter
 from duckstat.engine.calls.results import Blocks
 from duckstat.modelling.imputing import FILLS, MISSING, gap_filler
 from duckstat.modelling.kinds import FORMAT_VERSION, Kind, register_kind
-from duckstat.modelling.predictors import Predictors
+from duckstat.modelling.predictors import Predictors, Terms
 from duckstat.modelling.protocols import Predicts
+from duckstat.modelling.revising import KNOTS, in_turn, with_splines, without_outcome
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.inference import Fields
 from duckstat.runtime.threads import map_on_threads
@@ -58,15 +59,26 @@ def _with_header(own: Struct, kind: type[Kind]) -> Struct:
     return Struct(own, "n n_missing", KIND, VERSION, NOTE, identity_shape(kind, own.fields))
 
 
-def _with_fills(shape: Returns) -> Returns:
+def _with_revisions(shape: Returns) -> Returns:
     def of_call(**values: Any) -> Struct:
-        return Struct(evaluate(shape, values), FILLS if values.get(MISSING.name) == "impute" else Struct())
+        fills = FILLS if values.get(MISSING.name) == "impute" else Struct()
+        formula = values.get("formula")
+        return Struct(evaluate(shape, values), fills, KNOTS if formula and formula.splines else Struct())
 
     return of_call
 
 
-def _gap_filler_for(parameter: Predictors) -> Callable[..., Reviser | None]:
-    return lambda missing, predictors: gap_filler(missing, predictors, parameter.labels == "text and BOOLEAN")
+def _reviser_for(parameter: Predictors, kind: type[Kind]) -> Callable[..., Reviser | None]:
+    def reviser(missing: str, predictors: Terms) -> Reviser | None:
+        formula = predictors.formula
+        revisers = [
+            without_outcome if formula.dotted_text and kind.is_regression else None,
+            gap_filler(missing, predictors, parameter.labels == "text and BOOLEAN"),
+            with_splines if formula.splines else None,
+        ]
+        return in_turn([each for each in revisers if each])
+
+    return reviser
 
 
 def model(
@@ -83,7 +95,8 @@ def model(
     The function gets a batch of groups, and returns their fields, most often from `each_group` or `each_batch`. The
     STRUCT gains the header: `n`, `n_missing`, `kind`, `version`, `note` and, if the kind predicts, `predicts`.
     A function that skips rows of its own accord returns `n`, and with `counting=None`, also `n_missing`.
-    With the parameter `MISSING`, a call may have its gaps filled. The function then sees only more predictors.
+    With the parameter `MISSING`, a call may have its gaps filled. The function then sees only more predictors. A
+    regression's formula may then also have splines.
     """
     shape: Returns
     if callable(returns):
@@ -93,8 +106,11 @@ def model(
     reviser = None
     if MISSING in parameters:
         [predictors] = (each for each in parameters if isinstance(each, Predictors))
-        shape = _with_fills(shape)
-        reviser = _gap_filler_for(predictors)
+        shape = _with_revisions(shape)
+        reviser = _reviser_for(predictors, kind)
+        if kind.is_regression:
+            with_ns = predictors.but(takes=(*predictors.takes, "splines"))
+            parameters = tuple(with_ns if each is predictors else each for each in parameters)
 
     def declare(fit: F) -> F:
         name = (named_after or fit).__name__

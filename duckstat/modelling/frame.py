@@ -1,8 +1,10 @@
 """The model frame: how a model's predictors become its terms, with the names of both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Self
+
+import numpy as np
 
 from duckstat.declare.matching import columns_named
 from duckstat.declare.shapes import List, Struct, Table
@@ -12,7 +14,8 @@ from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.fits.stored import Stored
 from duckstat.modelling.coding import Coding
 from duckstat.modelling.fitting import KIND
-from duckstat.modelling.formula import Formula, parse_formula
+from duckstat.modelling.formula import Formula
+from duckstat.modelling.formula_parser import parse_formula
 from duckstat.modelling.inputs import Inputs, check_date_or_number, inputs_of
 from duckstat.modelling.layout import Layout
 
@@ -24,12 +27,18 @@ FRAME = Struct(_PREDICTORS, WITH_FORMULA, dates=List(VARCHAR))  # all that `Fram
 
 class Frame(Coding):
     def __init__(
-        self, layout: Layout, levels: list[list[str]], intercept: bool = True, dates: list[str] | None = None
+        self,
+        layout: Layout,
+        levels: list[list[str]],
+        intercept: bool = True,
+        dates: list[str] | None = None,
+        knots: Sequence[np.ndarray] = (),
     ) -> None:
         """`levels` has each factor's, with the reference first. `dates` names the columns that were dates, if known."""
         super().__init__(layout, list(map(len, levels)), intercept)
         self.levels = levels
         self.dates = dates
+        self.knots = knots  # of each spline
 
     @cached_property
     def terms(self) -> list[str]:
@@ -56,9 +65,15 @@ class Frame(Coding):
                 raise row.wrong("levels", "NULL for a number")
         levels = [row.distinct_texts("levels") for row in rows if row.has("levels")]
         dates = model.texts("dates") if model.has("dates") else None
-        if not set(dates or ()) <= {variable.column for variable in formula.variables}:
+        if not set(dates or ()) <= {source.column for source in formula.sources}:
             raise model.wrong("dates", "a list of the model's columns")
-        return cls(Layout(formula, [row.has("levels") for row in rows]), levels, intercept, dates)
+        return cls(
+            Layout(formula, [row.has("levels") for row in rows]),
+            levels,
+            intercept,
+            dates,
+            _stored_knots(model, formula),
+        )
 
     @property
     def predictors(self) -> list[dict[str, Any]]:
@@ -68,13 +83,14 @@ class Frame(Coding):
         return [{"name": each.name, "levels": levels.get(place)} for place, each in enumerate(variables)]
 
     def columns(self, given: list[Column]) -> tuple[list[Column], list[Column]]:
-        """The numbers and the factors, among the columns that a call was given."""
-        names = [variable.column for variable in self.layout.formula.variables]
-        columns = columns_named(names, given)
+        """The sources of the numbers, and the factors, among the columns that a call was given."""
+        variables = self.layout.formula.variables
+        numbers = [source.column for place in self.layout.numbers for source in variables[place].sources]
+        columns = columns_named([*numbers, *(variables[place].column for place in self.layout.factors)], given)
         if self.dates is not None:
-            for place in self.layout.numbers:
-                check_date_or_number(columns[place], was_date=names[place] in self.dates)
-        return [columns[place] for place in self.layout.numbers], [columns[place] for place in self.layout.factors]
+            for name, column in zip(numbers, columns, strict=False):
+                check_date_or_number(column, was_date=name in self.dates)
+        return columns[: len(numbers)], columns[len(numbers) :]
 
     def inputs(self, given: list[Column]) -> Inputs:
         return inputs_of(*self.columns(given), self.levels)
@@ -84,6 +100,19 @@ class Frame(Coding):
 def _layout_of_numbers(names: tuple[str, ...]) -> Layout:
     formula = Formula.of_columns(names)
     return Layout(formula, [False] * len(formula.variables))
+
+
+def _stored_knots(model: Stored, formula: Formula) -> list[np.ndarray]:
+    if not formula.splines:
+        return []
+    lists = model.items("knots", len(formula.splines))
+    counts = (formula.variables[place].degree + 1 for place in formula.splines)
+    all_knots = [lists.vector(str(number), count) for number, count in enumerate(counts, 1)]
+    for knots in all_knots:
+        has_inner_at_end = len(knots) > 2 and knots[0] < knots[-1] and (knots[0] == knots[1] or knots[-2] == knots[-1])
+        if (np.diff(knots) < 0).any() or has_inner_at_end:
+            raise model.wrong("knots", "lists of rising numbers")
+    return all_knots
 
 
 def _stored_formula(model: Stored) -> Formula:

@@ -1,7 +1,7 @@
 """Fitting a model to rows whose predictors have gaps. Each gap is filled, and one more term says where it was."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.calls.replay import Replay
 from duckstat.engine.calls.results import Lists
-from duckstat.modelling.predictors import Terms, terms_of
+from duckstat.modelling.predictors import Terms
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorting import distinct_rows, numbered
 from duckstat.runtime.threads import interruptible
@@ -115,7 +115,7 @@ def _weights_of_rows(replay: Replay, terms: Terms) -> np.ndarray:
     weight = replay.values.get("weight") or replay.values.get("sampling_weight")
     weights = replay.rows[weight[0].index].copy() if weight else np.ones(len(replay.rows[0]))
     for column in replay.argument_columns:
-        if column.is_data and column not in terms.variables:
+        if column.is_data and column not in terms.sources:
             weights[np.isnan(replay.rows[column.index])] = 0
     return weights
 
@@ -125,7 +125,7 @@ def _filled(whole: Replay, sizes: np.ndarray, indicators_are_labels: bool) -> It
     terms: Terms = whole.values["predictors"]
     groups = Segments(sizes)
     weights = _weights_of_rows(whole, terms)
-    columns = {column.name: column for column in terms.variables}  # a formula may read one twice, as in x + ln(x)
+    columns = {column.name: column for column in terms.sources}  # a formula may read one twice, as in x + ln(x)
     fills = {name: _Fill.of(each, whole.rows[each.index], weights, groups) for name, each in columns.items()}
     needs = np.array([each.needs_indicator for each in fills.values()], np.int64).reshape(len(fills), len(groups))
     patterns, which = distinct_rows(needs.T)
@@ -139,13 +139,11 @@ def _filled(whole: Replay, sizes: np.ndarray, indicators_are_labels: bool) -> It
             for (name, column), is_needed in zip(columns.items(), pattern, strict=True)
             if is_needed
         ]
-        for column in terms.variables:
+        for column in terms.sources:
             values = replay.rows[column.index]
             np.copyto(values, own.spread(fills[column.name].values[places]), where=np.isnan(values))
         formula = terms.formula.with_columns([each.name for each in indicators])
-        replay.values["predictors"] = replace(
-            terms_of(replay, formula, terms.variables + indicators), absorbed=terms.absorbed
-        )
+        replay.values["predictors"] = terms.revised(replay, formula, terms.variables + indicators)
         yield Revision(places, own.sizes, replay, {"fills": _stored(list(fills.values()), places)})
 
 
@@ -155,7 +153,7 @@ def gap_filler(missing: str, predictors: Terms, indicators_are_labels: bool) -> 
     if predictors.first_stage:
         raise WrongCall("missing is 'impute', but a filled gap would bias a fit with instruments. Leave it out.")
     labels = {column.name for column in predictors.labels}
-    if both := [column.name for column in predictors.variables if not column.is_label and column.name in labels]:
+    if both := [column.name for column in predictors.sources if not column.is_label and column.name in labels]:
         raise WrongCall(
             f"{both[0]} is both a number and a factor, so it has no one fill. Give one of them its own column."
         )

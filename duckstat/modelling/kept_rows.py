@@ -1,7 +1,7 @@
 """The kept rows of a model: their terms, and each other column by the role that it plays."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -11,7 +11,7 @@ import numpy as np
 from duckstat.accumulators.factor import Factor
 from duckstat.accumulators.samples import Samples
 from duckstat.engine.calls.columns import Column
-from duckstat.modelling.absorbed import Absorbed
+from duckstat.modelling.absorbed import Absorbed, EffectLabels, keys_of
 from duckstat.modelling.coding import Coding
 from duckstat.modelling.error_options import Errors
 from duckstat.modelling.frame_batches import FrameBatch, GroupLevels, frame_batches, group_levels
@@ -38,6 +38,7 @@ class Roles(NamedTuple):
     weight: Sequence[Column] = ()
     exposure: Sequence[Column] = ()
     event: Sequence[Column] = ()
+    start: Sequence[Column] = ()
 
 
 class FirstStage(NamedTuple):
@@ -49,7 +50,7 @@ class FirstStage(NamedTuple):
 
 @dataclass(frozen=True)
 class FramedRows:
-    """Of some groups that are fitted together. No row has a weight of 0."""
+    """Of some groups that are fitted together. No row has a weight or an exposure of 0."""
 
     frames: FrameBatch
     x: TermMatrix
@@ -57,6 +58,7 @@ class FramedRows:
     errors: Errors = field(default_factory=Errors)
     absorbed: Absorbed | None = None
     first_stage: FirstStage | None = None
+    labels: Mapping[str, EffectLabels] = field(default_factory=dict)  # of those columns that are keys
 
     def __getitem__(self, groups: np.ndarray) -> Self:
         taken, rows = self.groups.take(groups)
@@ -89,7 +91,8 @@ class FramedRows:
 
     @cached_property
     def offset(self) -> np.ndarray:
-        return np.log(self.columns["exposure"]) if "exposure" in self.columns else np.zeros(len(self.x))
+        offset = self.columns["offset"] if "offset" in self.columns else np.zeros(len(self.x))
+        return offset + np.log(self.columns["exposure"]) if "exposure" in self.columns else offset
 
     @property
     def effects(self) -> Effects | None:
@@ -110,7 +113,8 @@ class FramedRows:
 
     @cached_property
     def strata(self) -> Levels:
-        return Levels.of(self.columns["strata"], self.groups)
+        """Of a survey or of a hazard. Without any, each group is one."""
+        return Levels.of(self.columns.get("strata", np.zeros(len(self.x), np.int64)), self.groups)
 
     @cached_property
     def times(self) -> Levels:
@@ -159,9 +163,11 @@ class _Chosen:
         return group_levels(terms, [self.factor(column).baseline_first() for column in terms.labels], self.groups)
 
 
-def _usable(samples: Samples, weight: Sequence[Column], may_have_gaps: bool) -> _Chosen:
+def _usable(samples: Samples, positive: Sequence[Column], may_have_gaps: bool) -> _Chosen:
     groups = Segments(samples.n)
-    is_kept = samples.values_of(weight[0]) > 0 if weight else np.ones(samples.n.sum(), bool)
+    is_kept = np.ones(samples.n.sum(), bool)
+    for column in positive:
+        is_kept &= samples.values_of(column) > 0
     if may_have_gaps:
         is_kept = is_kept & ~np.isnan(samples.data).any(axis=0)
     if is_kept.all():
@@ -212,14 +218,19 @@ def framed_rows(
     The `family` says which outcomes an absorbed effect would fit perfectly.
     """
     errors = errors or Errors()
-    chosen = _usable(samples, roles.weight or errors.sampling_weight, may_have_gaps=errors.is_survey)
+    chosen = _usable(samples, [*roles.weight, *errors.sampling_weight, *roles.exposure], may_have_gaps=errors.is_survey)
     absorbed = None
     if terms.absorbed:
         chosen, absorbed = _without_perfect_fits(chosen, terms, roles, family)
         intercept = True
     groups = chosen.groups
     columns = {role: chosen.values(given[0]) for role, given in roles._asdict().items() if given}
+    if terms.offset:
+        columns["offset"] = chosen.values(terms.offset[0])
     columns |= _columns_of_errors(chosen, errors)
+    labels = {}
+    if terms.strata:
+        columns["strata"], labels["strata"] = keys_of("strata", list(map(chosen.factor, terms.strata)))
     values = list(map(chosen.values, terms.values))
     levels = chosen.levels(terms)
     first_stage = _first_stage(chosen, terms.first_stage, intercept) if terms.first_stage else None
@@ -236,6 +247,7 @@ def framed_rows(
                 errors,
                 absorbed and absorbed[frames.places],
                 first_stage and first_stage._replace(z=first_stage.z.of_rows(rows, own)),
+                labels,
             )
         )
     return batches

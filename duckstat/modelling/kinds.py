@@ -29,6 +29,7 @@ class Kind:
     since: ClassVar[Mapping[str, float]] = {}
     # The call that applies the model, if that is not `predict`.
     applied_by: ClassVar[str] = ""
+    is_regression: ClassVar[bool] = False  # whether it loads a `Frame`, which has the knots of splines
 
     def __init__(self, stored: Stored) -> None:
         self.stored = stored

@@ -8,32 +8,13 @@ import itertools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.modelling.formula import MOST_TERMS, Formula
-from duckstat.runtime.jit import inlined
 
 Powers = tuple[tuple[int, int], ...]  # a product of powers of numeric variables, each as (variable, power)
 MOST_SLOTS = MOST_TERMS
-
-
-class Transform(IntEnum):
-    NONE, LN, LOG1P, SQRT = range(4)
-
-
-TRANSFORMS = {"ln": Transform.LN, "log1p": Transform.LOG1P, "sqrt": Transform.SQRT}
-
-
-@inlined
-def transformed(x: float, transform: int) -> float:
-    """Fitting and scoring both go through here."""
-    if transform == Transform.LN.value:
-        return math.log(x) if x > 0 else math.nan
-    if transform == Transform.LOG1P.value:
-        return math.log1p(x) if x > -1 else math.nan
-    return math.sqrt(x) if transform == Transform.SQRT.value else x
 
 
 @dataclass(frozen=True)

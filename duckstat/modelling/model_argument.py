@@ -1,15 +1,18 @@
 """The argument of a verb: a stored model of any kind that can do what the verb needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from duckstat.accumulators.fit_sums import FitSums, LoadedFits
 from duckstat.declare.fits import Fit, WholeFit
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
+from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.engine.catalog import import_all, registered
 from duckstat.engine.fits.argument import FitArgument
+from duckstat.engine.fits.scorers import Scorer
 from duckstat.engine.fits.stored import Stored
 from duckstat.engine.fits.wide_labels import original_of
 from duckstat.modelling.kinds import Kind, all_kinds, load_model
@@ -30,7 +33,9 @@ def _kinds_in(type: SqlType) -> list[type[Kind]]:
 def _behind_a_digest(type: SqlType) -> list[str]:
     """The fields that need not be compared to tell two models apart."""
     kinds = _kinds_in(type)
-    return [name for name, _ in type.children if all(name in kind.behind_digest for kind in kinds)]
+    behind = {name for kind in kinds for name in kind.behind_digest}
+    read = {path.partition(".")[0] for kind in kinds for path in kind.reads}
+    return [name for name, _ in type.children if name in behind and name not in read]
 
 
 def _not_deciding(type: SqlType) -> Iterator[str]:
@@ -118,3 +123,25 @@ def predictions_in(type: SqlType) -> set[Prediction]:
     fields = dict(type.children)
     told = dict(fields["predicts"].children) if "predicts" in fields else {}
     return {each for each in Prediction if each in told} or guessed_predictions(fields)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummingModel(AnyModel[K]):
+    """For an aggregate, which keeps `FitSums` of it."""
+
+    def bind(self, call: Call, argument: Argument) -> Any:
+        self.check_type(argument.type, self.fields)
+        if not argument.type.is_readable:
+            raise self.refusal(argument.type)
+        return [LoadedFits.add_to(call, self.name, argument, _behind_a_digest(argument.type))]
+
+    def sums(self, model: list[Column], make: Callable[[K], Scorer]) -> FitSums:
+        """`make` gives the scorer that adds up a fitted model's rows."""
+
+        def load(stored: Stored) -> Scorer | None:
+            fitted = self.fitted(stored)
+            return None if fitted is None else make(fitted)
+
+        if isinstance(fits := model[0].arrow_values, LoadedFits):
+            fits.load = load
+        return FitSums(self)

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -23,29 +23,23 @@ from duckstat.engine.calls.columns import Column
 from duckstat.engine.calls.derived import as_loop
 from duckstat.engine.calls.domains import ANY_NUMBER, Domain
 from duckstat.engine.calls.messages import WrongCall, spell
-from duckstat.modelling.formula import Formula, Variable, mistake, parse_formula
-from duckstat.modelling.layout import Layout, Powers, Transform, transformed
+from duckstat.modelling.formula import Formula, Variable
+from duckstat.modelling.formula_parser import OF_A_COLUMN, parse_formula, with_dots_as
+from duckstat.modelling.formula_tokens import mistake
+from duckstat.modelling.layout import Layout, Powers
+from duckstat.modelling.programs import add_program, base_program
 
 _DOMAINS = {
     "ln": Domain("above 0 in ln(). Leave such rows out with FILTER, or use log1p()", math.ulp(0)),
+    "log": Domain("above 0 in log(). Leave such rows out with FILTER, or use log1p()", math.ulp(0)),
     "log1p": Domain("above -1 in log1p(). Leave such rows out with FILTER", math.nextafter(-1, 0)),
     "sqrt": Domain("0 or more in sqrt(). Leave such rows out with FILTER", 0),
 }
 
 
 @as_loop
-def _ln(x: float) -> float:
-    return transformed(x, Transform.LN.value)
-
-
-@as_loop
-def _log1p(x: float) -> float:
-    return transformed(x, Transform.LOG1P.value)
-
-
-@as_loop
-def _sqrt(x: float) -> float:
-    return transformed(x, Transform.SQRT.value)
+def _sum(a: float, b: float) -> float:
+    return a + b
 
 
 @as_loop
@@ -53,8 +47,8 @@ def _product(a: float, b: float) -> float:
     return a * b
 
 
-_LOOPS = {"ln": _ln, "log1p": _log1p, "sqrt": _sqrt}
 _FALSE_OR_TRUE = SqlType(Id.ENUM, "ENUM('false', 'true')", levels=("false", "true"))
+Curves = Mapping[int, list[Column]]  # of each spline, by its place among the variables
 
 
 @dataclass(frozen=True)
@@ -65,9 +59,13 @@ class Terms:
     values: list[Column]  # one for each of the layout's values
     labels: list[Column]  # one for each of its factors
     dates: list[str]  # the names of the columns that count in days
-    variables: list[Column]  # one for each of the formula's
-    absorbed: Sequence[list[Column]] = ()  # those of each effect
+    variables: list[Column]  # one for each of the formula's, before any power or spline is taken
+    sources: list[Column]  # the fields that those read, some perhaps twice
+    absorbed: Sequence[list[Column]] = ()  # the columns of each effect
     first_stage: "Terms | None" = None
+    offset: Sequence[Column] = ()  # one or none
+    strata: Sequence[Column] = ()
+    random: "Sequence[tuple[Terms, list[Column]]]" = ()  # what varies in each term, and its grouping
 
     @property
     def formula(self) -> Formula:
@@ -76,31 +74,39 @@ class Terms:
     @property
     def columns(self) -> list[Column]:
         """All that a fit reads."""
-        absorbed = [column for effect in self.absorbed for column in effect]
-        return self.values + self.labels + absorbed + (self.first_stage.columns if self.first_stage else [])
+        columns = [*self.values, *self.labels, *self.offset, *self.strata]
+        columns += [column for effect in self.absorbed for column in effect]
+        columns += [column for terms, grouping in self.random for column in (*terms.columns, *grouping)]
+        return columns + (self.first_stage.columns if self.first_stage else [])
+
+    def revised(self, call: Call, formula: Formula, variables: list[Column], curves: Curves | None = None) -> "Terms":
+        """With other terms, and the same other parts."""
+        new = terms_of(call, formula, variables, self.sources, curves)
+        return replace(
+            self, layout=new.layout, values=new.values, labels=new.labels, dates=new.dates, variables=variables
+        )
 
 
-def terms_of(call: Call, formula: Formula, variables: list[Column]) -> Terms:
-    """From the column that each variable reads. The variables' functions and products are added to the call."""
-    floats = {
-        place
-        for place, column in enumerate(variables)
-        if column.type.id == Id.FLOAT and not column.is_label and formula.variables[place].function not in _LOOPS
-    }
-    layout = Layout(formula, [column.is_label for column in variables], floats)
+def terms_of(
+    call: Call, formula: Formula, variables: list[Column], sources: list[Column], curves: Curves | None = None
+) -> Terms:
+    """The variables' products are added to the call. Until a spline has its `curves`, powers stand in for them."""
+    floats = {place for place, column in enumerate(variables) if column.type.id == Id.FLOAT and not column.is_label}
+    layout = Layout(formula, [column.is_label for column in variables], floats - set(formula.splines))
     _check_size(layout, variables)
-    computed = [
-        call.add_derived(_LOOPS[each.function], [column], ANY_NUMBER, each.name) if each.function in _LOOPS else column
-        for each, column in zip(formula.variables, variables, strict=True)
-    ]
+
+    def factors(place: int, power: int) -> list[Column]:
+        return [curves[place][power - 1]] if curves and place in curves else [variables[place]] * power
 
     def value(powers: Powers) -> Column:
-        first, *others = (computed[place] for place, power in powers for _ in range(power))
+        first, *others = (column for place, power in powers for column in factors(place, power))
         return reduce(lambda a, b: call.add_derived(_product, [a, b], ANY_NUMBER), others, first)
 
     labels = [variables[place] for place in layout.factors]
-    dates = [formula.variables[place].column for place in layout.numbers if variables[place].type.is_date]
-    return Terms(layout, list(map(value, layout.values)), labels, list(dict.fromkeys(dates)), variables)
+    date_fields = {column.name.lower() for column in sources if column.type.is_date and not column.is_label}
+    numbers = (source.column for place in layout.numbers for source in formula.variables[place].sources)
+    dates = [name for name in dict.fromkeys(numbers) if name.lower() in date_fields]
+    return Terms(layout, list(map(value, layout.values)), labels, dates, variables, sources)
 
 
 def require_terms(predictors: Terms) -> None:
@@ -130,9 +136,24 @@ def _field_of(variable: Variable, formula: Formula, type: SqlType) -> int:
 
 
 def _with_items(formula: Formula, struct: SqlType) -> Formula:
-    fields = [struct.children[_field_of(variable, formula, struct)] for variable in formula.variables]
-    refuse_names_of_items(dict(fields))
-    return formula.with_items([type.length if is_array_of_numbers(type) else 0 for _, type in fields])
+    fields = {source: struct.children[_field_of(source, formula, struct)] for source in formula.sources}
+    refuse_names_of_items(dict(fields.values()))
+    types = [None if variable.steps else fields[variable][1] for variable in formula.variables]
+    return formula.with_items([type.length if type and is_array_of_numbers(type) else 0 for type in types])
+
+
+def _with_dots(formula: Formula, struct: SqlType) -> Formula:
+    """A `.` stands for the fields that have no other part in the formula."""
+    if not formula.dotted_text:
+        return formula
+    groupings = [*formula.absorbed, formula.strata, *(term.grouping for term in formula.random)]
+    taken = [each for columns in groupings for each in columns] + [
+        each for own in formula.offsets for each in own.sources
+    ]
+    if formula.first_stage:
+        raise WrongCall("formula has a . beside instruments. Name the terms.")
+    names = {each.column.lower() for each in taken}
+    return with_dots_as(formula, [name for name, _ in struct.children if name.lower() not in names])
 
 
 def _check_size(layout: Layout, variables: list[Column]) -> None:
@@ -143,6 +164,17 @@ def _check_size(layout: Layout, variables: list[Column]) -> None:
         raise WrongCall(f"formula has more than {MOST_COLUMNS} columns or products of numbers, which is the limit.")
 
 
+# By the field of a `Formula`, what a function that does not take it says.
+_PARTS = {
+    "absorbed": "effects after |, which only ols, glm and logistic absorb. Add them with +.",
+    "first_stage": "instruments, which only ols takes.",
+    "offsets": "offset(), which only ols, glm, logistic and mixed take.",
+    "strata": "strata(), which only cox takes. For a survey, pass strata :=.",
+    "random": "a term such as (1 | group), which only mixed takes.",
+    "splines": "ns(), which only the regressions take. Use poly().",
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Predictors(Columns):
     """A STRUCT of columns, bound as `Terms`. With a formula, only the columns that it names are read."""
@@ -150,8 +182,7 @@ class Predictors(Columns):
     sample_formula: str = "{a} * factor({label}) + {b}"  # for the common tests
 
     takes_dates: bool = True
-    takes_effects: bool = False
-    takes_instruments: bool = False
+    takes: tuple[str, ...] = ()  # those of `_PARTS` that its formula may have
 
     def boolean_needs_levels(self, call: Call, layout: Layout, place: int) -> bool:
         """In `layout`, every BOOLEAN is a factor. One stays a number wherever that makes the same terms."""
@@ -163,6 +194,8 @@ class Predictors(Columns):
         factors = set()
         booleans = set()
         for place, variable in enumerate(formula.variables):
+            if variable.steps:
+                continue
             _, type = struct.children[_field_of(variable, formula, struct)]
             if variable.function == "factor" or (type.is_text and not variable.function):
                 factors.add(place)
@@ -174,7 +207,7 @@ class Predictors(Columns):
     def type_in_signature(self, argument: Argument, value: Terms) -> SqlType:
         """A state has a BOOLEAN that is a factor as an ENUM. So in a state's type, a plain BOOLEAN is a number."""
         fields = dict(argument.type.children)
-        for terms in filter(None, [value, value.first_stage]):
+        for terms in filter(None, [value, value.first_stage, *(terms for terms, _ in value.random)]):
             for place, column in zip(terms.layout.factors, terms.labels, strict=True):
                 is_plain = terms.formula.text is not None and not terms.formula.variables[place].function
                 if is_plain and column.type.id == Id.BOOLEAN:
@@ -205,33 +238,65 @@ class Predictors(Columns):
             )
         return add_column(domain=_DOMAINS.get(variable.function, ANY_NUMBER))
 
+    def _computed(
+        self, call: Call, argument: Argument, formula: Formula, variable: Variable, sources: list[Column]
+    ) -> Column:
+        """A number, after its function or arithmetic. The columns that it reads are added to `sources`."""
+
+        def index_of(source: Variable) -> int:
+            sources.append(self._variable(call, argument, formula, source, is_factor=False))
+            return sources[-1].index
+
+        program = base_program(variable, index_of)
+        if not variable.steps and variable.function not in OF_A_COLUMN:
+            return sources[-1]
+        return add_program(call, program, variable.name, is_checked=bool(variable.steps))
+
     def _terms(self, call: Call, argument: Argument, formula: Formula) -> Terms:
         formula = _with_items(formula, argument.type)
         factors = self._factors(call, formula, argument.type)
-        variables = [
-            self._variable(call, argument, formula, variable, is_factor=place in factors)
-            for place, variable in enumerate(formula.variables)
-        ]
+        variables = []
+        sources: list[Column] = []
+        for place, variable in enumerate(formula.variables):
+            if place in factors:
+                sources.append(self._variable(call, argument, formula, variable, is_factor=True))
+                variables.append(sources[-1])
+            else:
+                variables.append(self._computed(call, argument, formula, variable, sources))
         for variable in formula.removed:  # a misspelt one would leave its term in
-            _field_of(variable, formula, argument.type)
-        return terms_of(call, formula, variables)
+            for source in variable.sources:
+                _field_of(source, formula, argument.type)
+        return terms_of(call, formula, variables, sources)
+
+    def _check_parts(self, formula: Formula) -> None:
+        for part, refusal in _PARTS.items():
+            if getattr(formula, part) and part not in self.takes:
+                raise WrongCall(f"formula has {refusal}")
+        others = [formula.first_stage, *(term.formula for term in formula.random)]
+        if any(other and other.splines for other in others):
+            raise WrongCall("formula has ns() beside instruments or within a random term. Use poly() there.")
 
     def bind(self, call: Call, argument: Argument) -> Any:
-        formula = next((value for value in call.values.values() if isinstance(value, Formula)), None)
-        if formula is None:
+        given = next((value for value in call.values.values() if isinstance(value, Formula)), None)
+        if given is None:
             variables = super().bind(call, argument)
-            return terms_of(call, Formula.of_columns(column.name for column in variables), variables)
-        if formula.absorbed and not self.takes_effects:
-            raise WrongCall("formula has effects after |, which only ols, glm and logistic absorb. Add them with +.")
-        if formula.first_stage and not self.takes_instruments:
-            raise WrongCall("formula has instruments, which only ols takes.")
+            return terms_of(call, Formula.of_columns(column.name for column in variables), variables, variables)
+        formula = _with_dots(given, argument.type)
+        self._check_parts(formula)
+
+        def labels(variables: Sequence[Variable]) -> list[Column]:
+            return [self._variable(call, argument, formula, each, is_factor=True) for each in variables]
+
         terms = self._terms(call, argument, formula)
-        absorbed = [
-            [self._variable(call, argument, formula, variable, is_factor=True) for variable in effect]
-            for effect in formula.absorbed
-        ]
-        first_stage = self._terms(call, argument, formula.first_stage) if formula.first_stage else None
-        return replace(terms, absorbed=absorbed, first_stage=first_stage)
+        offsets = [self._computed(call, argument, formula, each, []) for each in formula.offsets]
+        return replace(
+            terms,
+            absorbed=list(map(labels, formula.absorbed)),
+            first_stage=self._terms(call, argument, formula.first_stage) if formula.first_stage else None,
+            offset=[reduce(lambda a, b: call.add_derived(_sum, [a, b], ANY_NUMBER), offsets)] if offsets else [],
+            strata=labels(formula.strata),
+            random=[(self._terms(call, argument, term.formula), labels(term.grouping)) for term in formula.random],
+        )
 
     def columns(self, call: Call) -> list[Column]:
         return call.values[self.name].columns
@@ -242,7 +307,7 @@ PREDICTORS = Predictors(
     labels="text",
     doc="A STRUCT of columns. Text and ENUM are dummy-coded against their first level, and dates count in days.",
 )
-PANEL_PREDICTORS = PREDICTORS.but(takes_effects=True)
+PANEL_PREDICTORS = PREDICTORS.but(takes=("absorbed", "offsets"))
 FORMULA = FormulaText("formula", None, doc="The [terms](../modelling.md#formulas). The STRUCT may then be a whole row.")
 NAMED_FORMULA = FORMULA.but(by_name=True)
 NEW_PREDICTORS = Columns(

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,10 @@ from duckstat.modelling.frame import Frame
 from duckstat.modelling.kinds import OPTIONAL
 from duckstat.modelling.protocols import Explains, GivesChances, TakesFormula, WeighsTerms
 from duckstat.modelling.regression_notes import coefficient_columns, notes_on_effects, notes_on_errors, notes_on_terms
-from duckstat.modelling.scores import log_chances_from, mean_from
+from duckstat.modelling.scores import log_chances_from, mean_from, together
 from duckstat.modelling.standard_errors import stored_root
 from duckstat.modelling.stored_effects import StoredEffect, stored_effects, with_effect
-from duckstat.modelling.term_rows import linear_scorer, term_scorer
+from duckstat.modelling.term_rows import linear_scorer, sum_scorer, term_scorer
 from duckstat.numerics.families import Family
 from duckstat.numerics.links import Link
 
@@ -31,12 +31,20 @@ class Regression(Explains, WeighsTerms, TakesFormula):
     Its fields are `FRAME`, a table of `coefficients`, and `TERM_MOMENTS`.
     """
 
-    reads: ClassVar[tuple[str, ...]] = ("predictors", "formula", "dates", "coefficients.estimate", "absorbed_digest")
+    reads: ClassVar[tuple[str, ...]] = (
+        "predictors",
+        "formula",
+        "dates",
+        "coefficients.estimate",
+        "absorbed_digest",
+        "knots",
+    )
     behind_digest = ("absorbed",)
     since: ClassVar[Mapping[str, float]] = {
         "formula": 3,
-        **dict.fromkeys(["dates", "absorbed", "absorbed_digest"], OPTIONAL),
+        **dict.fromkeys(["dates", "knots", "absorbed", "absorbed_digest"], OPTIONAL),
     }
+    is_regression = True
     link = Link.IDENTITY
     measures: ClassVar[str] = ""  # the fields that its summary shows
     ratio_name = ""  # under which its summary shows exp(estimate)
@@ -90,11 +98,16 @@ class Regression(Explains, WeighsTerms, TakesFormula):
             raise self.stored.columns("coefficients").wrong("estimate", "a list that starts with the intercept")
         return np.nan_to_num(estimates)
 
+    def offset_scorer(self, given: list[Column]) -> Scorer:
+        """What eta has beside the terms: any offset, and the effects of the row's levels."""
+        offset = sum_scorer(self.frame.layout.formula.offsets, given)
+        for effect in self.effects:
+            offset = with_effect(offset, effect, given)
+        return offset
+
     def eta_scorer(self, given: list[Column]) -> Scorer:
         eta = linear_scorer(self.frame, given, self.constant_and_slopes[None, 1:], self.constant_and_slopes[0])
-        for effect in self.effects:
-            eta = with_effect(eta, effect, given)
-        return eta
+        return together(eta, self.offset_scorer(given)) if self.effects or self.frame.layout.formula.offsets else eta
 
     def scorer(self, given: list[Column]) -> Scorer:
         return mean_from(self.eta_scorer(given), self.link)
@@ -104,6 +117,8 @@ class Regression(Explains, WeighsTerms, TakesFormula):
         size = self.frame.size
         means = self.stored.vector("term_means", size) if self.stored.has("term_means") else np.zeros(size)
         parts = term_scorer(self.frame, given, self.constant_and_slopes, means)
+        if offsets := self.frame.layout.formula.offsets:
+            parts = together(parts, sum_scorer(offsets, given), name="offset")
         for effect in self.effects:
             parts = with_effect(parts, effect, given, is_apart=True)
         return parts
@@ -174,8 +189,55 @@ class YesOrNo(MaySeparate, GivesChances):
         return log_chances_from(self.eta_scorer(given), self.link).with_notes(pa.array([False, True]))
 
 
+class PredictsMean(Regression):
+    """And not a class."""
+
+
+class Staircase(NamedTuple):
+    """A mean as a base, plus for each step its height times the link's mean at eta less its threshold."""
+
+    base: float
+    thresholds: np.ndarray
+    heights: np.ndarray
+
+
 class HasCovariance(Regression):
-    """It also has the fields `UNCERTAINTY`, and `TESTED` coefficients."""
+    """It also has the fields `UNCERTAINTY`, and `TESTED` coefficients.
+
+    Its parameters are the constant, even if it has none, then the slopes, and last any of its own.
+    """
+
+    tests_by_f: ClassVar[bool] = False  # and not by chi-square
+
+    @property
+    def parameters(self) -> np.ndarray:
+        return self.constant_and_slopes
+
+    @property
+    def staircase(self) -> Staircase:
+        """Its thresholds, if they are estimated, are the last parameters."""
+        return Staircase(0, np.zeros(1), np.ones(1))
+
+    def _for_each_parameter(self, of_coefficients: np.ndarray) -> np.ndarray:
+        before = len(self.constant_and_slopes) - len(of_coefficients)
+        return np.pad(of_coefficients, (before, len(self.parameters) - len(self.constant_and_slopes)))
+
+    @property
+    def is_collinear(self) -> np.ndarray:
+        return self._for_each_parameter(np.isnan(self.estimates))
+
+    @property
+    def lacks_error(self) -> np.ndarray:
+        """For each parameter: whether it is separated, or rests on one cluster or row."""
+        return self._for_each_parameter(np.isnan(self.coefficient_column("std_error")) & ~np.isnan(self.estimates))
+
+    def df_of(self, contrasts: np.ndarray) -> float:
+        """Of the test that some weighted sums of the parameters, one in each row, are all 0."""
+        return self.stored.figure("df_tests")
+
+    def dfs_of_each(self, contrasts: np.ndarray) -> np.ndarray:
+        """The same for each row alone."""
+        return np.full(len(contrasts), self.stored.figure("df_tests"))
 
     def root(self, name: str = "covariance_root") -> np.ndarray:
         """A stored triangular matrix, which is NaN if the field is NULL."""
@@ -183,20 +245,22 @@ class HasCovariance(Regression):
             raise WrongCall(
                 "model.se is absent, so it was stored without its covariance, by an earlier release. Fit it again."
             )
-        width = len(self.constant_and_slopes)
+        width = len(self.parameters)
         return stored_root(self.stored, name, width) if self.stored.has(name) else np.full((width, width), np.nan)
 
     @property
     def is_robust(self) -> bool:
         return self.stored.has("se") and self.stored.text("se") != "classic"
 
+
+class HasIntervals(HasCovariance, PredictsMean):
     @property
     def noise_sd(self) -> float | None:
         """How far a new value with a weight of 1 strays from its mean, if that is normally distributed."""
         return None
 
 
-class HasResiduals(HasCovariance):
+class HasResiduals(HasIntervals):
     """With robust errors, it also has a `leverage_root`."""
 
     family: type[Family]

@@ -76,7 +76,8 @@ def _note_on_clusters(clusters: float, se: str) -> str:
         return f"The standard errors follow the survey's design, with {as_text(clusters)} units."
     if se == "cr3":
         return f"The standard errors are from the jackknife of {as_text(clusters)} clusters."
-    caution = f" With under {_ENOUGH_CLUSTERS}, they may be much too small: try se := 'hc3'."
+    mend = ": try se := 'hc3'" if se == "cr1" else ""
+    caution = f" With under {_ENOUGH_CLUSTERS}, they may be much too small{mend}."
     return (
         f"The standard errors allow for {as_text(clusters)} clusters.{caution if clusters < _ENOUGH_CLUSTERS else ''}"
     )

@@ -85,3 +85,8 @@ def fields_without_estimates(frames: FrameBatch, has_intercept: bool | None = No
         **separation_fields(frames, np.zeros(nothing.shape, bool), nothing),
         "converged": False,
     }
+
+
+def empty_coefficients(rows: FramedRows) -> Fields:
+    """The same for a model that cannot be separated."""
+    return {"coefficients": fields_without_estimates(rows.frames)["coefficients"]}

@@ -116,7 +116,8 @@ def _log_chances(fit: _Linked, batch: Batch) -> None:
             no[row] = np.minimum(-eta[0, row], 0.0)
             yes[row] = np.minimum(eta[0, row], 0.0)
         else:
-            no[row] = np.log(mean_at(-eta[0, row], fit.link))
+            is_probit = fit.link == Link.PROBIT.value
+            no[row] = np.log(mean_at(-eta[0, row], fit.link) if is_probit else 1 - mean_at(eta[0, row], fit.link))
             yes[row] = np.log(mean_at(eta[0, row], fit.link))
 
 
@@ -156,7 +157,7 @@ def mean_from(eta: Scorer, link: Link) -> Scorer:
 
 
 def log_chances_from(eta: Scorer, link: Link = Link.LOGIT) -> Scorer:
-    """Of no and of yes, up to a constant. The link must treat the two alike."""
+    """Of no and of yes, up to a constant."""
     return _log_chances(_Linked(eta.nested, link), width=2, uses=eta)
 
 
@@ -170,3 +171,30 @@ def place_of_highest(scores: Scorer) -> Scorer:
 
 def norm_of(coordinates: Scorer) -> Scorer:
     return _norm(_Reduction(coordinates.nested), uses=coordinates)
+
+
+class _Pair(NamedTuple):
+    first: Nested
+    second: Nested
+    is_apart: bool
+
+
+@scorer
+def _together(fit: _Pair, batch: Batch) -> None:
+    first = outputs_of(fit.first, batch)
+    second = outputs_of(fit.second, batch)
+    for output in range(len(first)):
+        out = output_of(batch, output)
+        for row in range(batch.size):
+            out[row] = first[output, row]
+    out = output_of(batch, len(first) if fit.is_apart else 0)
+    for row in range(batch.size):
+        out[row] = second[0, row] + (0 if fit.is_apart else out[row])
+
+
+def together(first: Scorer, second: Scorer, name: str = "") -> Scorer:
+    """The second's one output is added to the first's first or, with a name for the notes, comes after all."""
+    both = _together(
+        _Pair(first.nested, second.nested, bool(name)), width=first.width + bool(name), uses=(first, second)
+    )
+    return both.with_notes([*first.notes, name]) if name else both

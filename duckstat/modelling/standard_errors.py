@@ -92,6 +92,15 @@ def _near_one(rows: ScoredRows) -> tuple[ScoredRows, np.ndarray]:
     return scaled, scores / np.sqrt(weights)
 
 
+def influence_of(unseen: list[Unseen], bread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """On each estimate, of each direction that shows no variance. Also the group of each."""
+    directions, owners = Unseen.joined(unseen, bread.shape[1])
+    influence = np.empty_like(directions)
+    apply_own(np.ascontiguousarray(bread.mT), directions, owners, influence)
+    influence[np.abs(influence) <= _NO_INFLUENCE * column_lengths(bread)[owners]] = 0
+    return influence, owners
+
+
 def robust_covariance(
     bread: np.ndarray, rows: ScoredRows, framed: FramedRows, df_resid: np.ndarray, is_least_squares: bool
 ) -> Covariance:
@@ -104,10 +113,7 @@ def robust_covariance(
     roots[is_finite] = lower_triangular(
         root(meat.squares[is_finite]) * scales[is_finite, None, None] @ bread[is_finite]
     )
-    directions, owners = Unseen.joined(meat.unseen, rows.x.width)
-    influence = np.empty_like(directions)
-    apply_own(np.ascontiguousarray(bread.mT), directions, owners, influence)
-    influence[np.abs(influence) <= _NO_INFLUENCE * column_lengths(bread)[owners]] = 0
+    influence, owners = influence_of(meat.unseen, bread)
     # An estimate that rests on one row has scores that add up to 0 whatever the noise is.
     noise = scales * np.sqrt(groups.weighted_sums(rows.scores, rows.scores) / groups.sums(rows.weights))
     is_rounding = column_lengths(roots) < _LEFT_BY_ROUNDING * column_lengths(bread) * noise[:, None]

@@ -1,48 +1,111 @@
 """The terms of each row, for scorers. A row has a term and a value for each slot of its frame."""
 
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from duckstat.declare.matching import columns_named
+from duckstat.engine.api.native import Address, invoke
 from duckstat.engine.calls.columns import Column
-from duckstat.engine.fits.scorers import Batch, Scorer, output_of, scorer
+from duckstat.engine.fits.scorers import Batch, Scorer, column_of, output_of, scorer
 from duckstat.modelling.coding import NO_TERM
+from duckstat.modelling.formula import Variable
 from duckstat.modelling.frame import Frame
-from duckstat.modelling.inputs import Inputs, levels_of, numbers_of
-from duckstat.modelling.layout import TRANSFORMS, Transform, transformed
+from duckstat.modelling.inputs import Inputs, inputs_of, levels_of
+from duckstat.modelling.programs import NO_COLUMN, Op, base_program, run_program
 from duckstat.modelling.scores import additive_scorer
+from duckstat.numerics.splines import spline_tables
 from duckstat.runtime.jit import ArrayType, Indexes, Matrix, Vector, inlined
 
 IndexMatrix = Annotated[np.ndarray, ArrayType(np.dtype(np.int64), 2)]
+
+
+class Programs(NamedTuple):
+    """Some that lie end to end."""
+
+    kernel: Address  # `run_program`, or 0 if each only reads a column
+    starts: Indexes
+    code: Vector
+
+    @classmethod
+    def of(cls, programs: list[list[float]]) -> "Programs":
+        kernel = run_program.address if any(len(program) > 2 for program in programs) else 0
+        return cls(
+            kernel, np.cumsum([0, *map(len, programs)]), np.array([word for own in programs for word in own], float)
+        )
+
+
+@inlined
+def run(programs: Programs, number: int, batch: Batch, by: int, out: np.ndarray) -> None:
+    """`out` gets a row with the values, and one with their derivatives by the column `by`."""
+    code = programs.code[programs.starts[number] : programs.starts[number + 1]]
+    if len(code) == 2:
+        given = column_of(batch, int(code[1]))
+        for row in range(batch.size):
+            out[0, row] = given[row]
+            out[1, row] = code[1] == by
+        return
+    where = (
+        np.int64(code.ctypes.data),
+        len(code),
+        batch.columns,
+        batch.start,
+        batch.size,
+        by,
+        np.int64(out.ctypes.data),
+    )
+    if not invoke(programs.kernel, where):
+        raise MemoryError
 
 
 class TermInputs(NamedTuple):
     """Read them with `term_rows`."""
 
     inputs: Inputs
-    transforms: Indexes  # of each numeric predictor
-    powers: IndexMatrix  # of each numeric predictor in each slot's value
+    parts: Programs  # of each number, or of each of its powers or curves
+    has_part: IndexMatrix  # whether each slot's value has each as a factor
     strides: IndexMatrix  # of each factor in each slot's table, or 0
     table_starts: Indexes
     tables: Indexes  # the frame's, laid end to end, with the terms counted from 1. NO_TERM is then 0.
 
 
+def _program_of(variable: Variable, given: list[Column]) -> list[float]:
+    return base_program(variable, lambda source: columns_named([source.column], given)[0].use())
+
+
+def _programs_of_parts(frame: Frame, given: list[Column]) -> dict[tuple[int, int], list[float]]:
+    """By the variable's place and the power."""
+    formula = frame.layout.formula
+    tables = dict(zip(formula.splines, map(spline_tables, frame.knots), strict=True))
+    numbers, _ = frame.columns(given)
+    indexes = iter(column.use() for column in numbers)
+    programs = {}
+    for place in frame.layout.numbers:
+        base = base_program(formula.variables[place], lambda _: next(indexes))
+        for power in range(1, formula.variables[place].degree + 1):
+            if place in tables:
+                programs[place, power] = [*base, Op.SPLINE, tables[place].shape[1], *tables[place][power - 1]]
+            else:
+                programs[place, power] = [*base, Op.WHOLE_POWER, power] if power > 1 else base
+    return programs
+
+
 def term_inputs(frame: Frame, given: list[Column]) -> TermInputs:
     layout = frame.layout
-    tables = [frame.tables[slot] for slot in frame.layout.slots]
-    powers = np.zeros((len(tables), len(layout.numbers)), np.int64)
+    inputs = frame.inputs(given)
+    programs = _programs_of_parts(frame, given)
+    place_of_part = {part: place for place, part in enumerate(programs)}
+    tables = [frame.tables[slot] for slot in layout.slots]
+    has_part = np.zeros((len(tables), len(programs)), np.int64)
     strides = np.zeros((len(tables), len(layout.factors)), np.int64)
     for number, (slot, table) in enumerate(zip(layout.slots, tables, strict=True)):
-        for place, power in slot.powers:
-            powers[number, layout.numbers.index(place)] = power
+        has_part[number, [place_of_part[part] for part in slot.powers]] = 1
         strides[number, list(slot.factors)] = np.array(table.strides) // table.itemsize
     return TermInputs(
-        frame.inputs(given),
-        np.array(
-            [TRANSFORMS.get(layout.formula.variables[place].function, Transform.NONE) for place in layout.numbers],
-            np.int64,
-        ),
-        powers,
+        inputs,
+        Programs.of(list(programs.values())),
+        has_part,
         strides,
         np.cumsum([0, *(table.size for table in tables)]),
         np.concatenate([np.empty(0, np.int64), *(table.ravel() + 1 for table in tables)]),
@@ -50,28 +113,29 @@ def term_inputs(frame: Frame, given: list[Column]) -> TermInputs:
 
 
 @inlined
-def _slot_values(fit: TermInputs, batch: Batch) -> np.ndarray:
-    values = np.ones((len(fit.powers), batch.size))
-    for index in range(len(fit.transforms)):
-        x = numbers_of(fit.inputs, batch, index)
-        if fit.transforms[index] != Transform.NONE.value:
-            x = x.copy()
-            for row in range(batch.size):
-                x[row] = transformed(x[row], fit.transforms[index])
+def slot_values(fit: TermInputs, batch: Batch, by: int) -> tuple[np.ndarray, np.ndarray]:
+    """With their derivatives by the column `by`, unless that is NO_COLUMN."""
+    values = np.ones((len(fit.has_part), batch.size))
+    slopes = np.zeros((len(values) * (by != NO_COLUMN), batch.size))
+    part = np.empty((2, batch.size))
+    for number in range(fit.has_part.shape[1]):
+        run(fit.parts, number, batch, by, part)
         for slot in range(len(values)):
-            for _ in range(fit.powers[slot, index]):
+            if fit.has_part[slot, number]:
+                if len(slopes):
+                    for row in range(batch.size):
+                        slopes[slot, row] = slopes[slot, row] * part[0, row] + values[slot, row] * part[1, row]
                 for row in range(batch.size):
-                    values[slot, row] *= x[row]
-    return values
+                    values[slot, row] *= part[0, row]
+    return values, slopes
 
 
 @inlined
-def term_rows(fit: TermInputs, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
-    """Each slot's term, from 1, and its value in each row.
+def terms_of_slots(fit: TermInputs, batch: Batch, values: np.ndarray) -> np.ndarray:
+    """Each slot's term in each row. At a reference level it is 0, and so becomes the value.
 
-    At a reference level the term is 0 and the value 0. A gap or an unseen level makes the value NaN.
+    A gap or an unseen level makes the value NaN.
     """
-    values = _slot_values(fit, batch)
     terms = np.zeros(values.shape, np.int64)  # at first, places in the slots' tables
     for index in range(fit.strides.shape[1]):
         levels = levels_of(fit.inputs, batch, index)
@@ -92,7 +156,14 @@ def term_rows(fit: TermInputs, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
             terms[slot, row] = table[terms[slot, row]]
             if not terms[slot, row] and not np.isnan(values[slot, row]):
                 values[slot, row] = 0
-    return terms, values
+    return terms
+
+
+@inlined
+def term_rows(fit: TermInputs, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Each slot's term, from 1, and its value in each row."""
+    values, _ = slot_values(fit, batch, NO_COLUMN)
+    return terms_of_slots(fit, batch, values), values
 
 
 @inlined
@@ -170,3 +241,21 @@ def term_scorer(frame: Frame, given: list[Column], weights: np.ndarray, means: n
     at_means = np.bincount(np.array(frame.formula_term, np.int64), weights[1:] * means, len(formula.terms))
     fit = _Apart(term_inputs(frame, given), weights, slots, np.append(weights[0] + at_means.sum(), -at_means))
     return _each_term(fit, width=1 + len(formula.terms)).with_notes(list(map(formula.name_of, formula.terms)))
+
+
+@scorer
+def _sum_of_programs(fit: Programs, batch: Batch) -> None:
+    out = output_of(batch, 0)
+    out[:] = 0
+    part = np.empty((2, batch.size))
+    for number in range(len(fit.starts) - 1):
+        run(fit, number, batch, NO_COLUMN, part)
+        for row in range(batch.size):
+            out[row] += part[0, row]
+
+
+def sum_scorer(variables: Sequence[Variable], given: list[Column]) -> Scorer:
+    """Of some numbers, which may be none."""
+    names = [source.column for variable in variables for source in variable.sources]
+    inputs_of(columns_named(names, given), [], [])  # which refuses text
+    return _sum_of_programs(Programs.of([_program_of(variable, given) for variable in variables]))

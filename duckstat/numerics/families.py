@@ -26,12 +26,13 @@ class Family:
 
     y: np.ndarray
     weights: np.ndarray
-    offset: np.ndarray  # added to eta; it is 0 except under a log link
+    offset: np.ndarray  # added to eta
     groups: Segments
 
     link: ClassVar[Link] = Link.LOG
     has_dispersion: ClassVar[bool] = False  # whether that is estimated
     extra_parameters: ClassVar[int] = 0  # beside the coefficients
+    has_true_curvature: ClassVar[bool] = True  # in `at`. With Fisher's weights instead, the steps shrink only slowly.
 
     def of_rows(self, rows: np.ndarray | slice, groups: Segments) -> Self:
         return replace(self, y=self.y[rows], weights=self.weights[rows], offset=self.offset[rows], groups=groups)
@@ -66,7 +67,7 @@ class Family:
         return 1.0
 
     def constant_fit(self) -> np.ndarray:
-        """The best eta if all of a group's rows share one. It may be infinite."""
+        """The best eta if all of a group's rows share one, or beside an offset a start for it. It may be infinite."""
         return np.log(self.total(self.y) / self.total(np.exp(self.offset)))
 
     def means(self, eta: np.ndarray) -> np.ndarray:
@@ -168,9 +169,10 @@ class Logit(Binomial):
         return special.logit(self._share_of_successes)
 
     def means(self, eta: np.ndarray) -> np.ndarray:
-        return special.expit(eta)
+        return special.expit(eta + self.offset)
 
     def _of_rows(self, eta: np.ndarray) -> Derivatives:
+        eta = eta + self.offset
         odds = np.exp(-np.abs(eta))
         found = np.log1p(odds), odds, np.empty(len(eta))
         _logit_derivatives(self.y, self.weights, eta, found)
@@ -191,22 +193,23 @@ class Probit(Binomial):
         return special.ndtri(self._share_of_successes)
 
     def means(self, eta: np.ndarray) -> np.ndarray:
-        return special.ndtr(eta)
+        return special.ndtr(eta + self.offset)
 
-    @staticmethod
-    def _hazards(eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _hazards(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The normal density over the chance of yes, and over the chance of no."""
-        scaled = eta / np.sqrt(2)
+        scaled = (eta + self.offset) / np.sqrt(2)
         return np.sqrt(2 / np.pi) / special.erfcx(-scaled), np.sqrt(2 / np.pi) / special.erfcx(scaled)
 
     def log_chances(self, eta: np.ndarray) -> np.ndarray:
+        eta = eta + self.offset
         return self.y * special.log_ndtr(eta) + (1 - self.y) * special.log_ndtr(-eta)
 
     def at(self, eta: np.ndarray) -> Derivatives:
         of_yes, of_no = self._hazards(eta)
         y = self.y
         scores = y * of_yes - (1 - y) * of_no
-        curvature = y * of_yes * np.maximum(of_yes + eta, 0) + (1 - y) * of_no * np.maximum(of_no - eta, 0)
+        whole = eta + self.offset
+        curvature = y * of_yes * np.maximum(of_yes + whole, 0) + (1 - y) * of_no * np.maximum(of_no - whole, 0)
         return self.total(self.log_chances(eta)), self.weights * scores, self.weights * curvature
 
     def expected_curvature(self, eta: np.ndarray) -> np.ndarray:
@@ -233,13 +236,6 @@ class Poisson(Family):
         counts, which = numbered(self.y)
         saturated = special.xlogy(counts, counts) - counts - special.gammaln(counts + 1)
         return self.total(saturated[which]) - deviance / 2
-
-
-class QuasiPoisson(Poisson):
-    has_dispersion = True
-
-    def log_likelihood(self, eta: np.ndarray, deviance: np.ndarray) -> np.ndarray:
-        return np.full(len(self.groups), np.nan)
 
 
 class Gamma(Family):
@@ -275,12 +271,13 @@ class InverseGamma(Gamma):
         return self.groups.spread(1 / self.groups.maxima(self.y))
 
     def constant_fit(self) -> np.ndarray:
-        return 1 / self.mean_of_y
+        return 1 / self.mean_of_y - self.groups.minima(self.offset)
 
     def means(self, eta: np.ndarray) -> np.ndarray:
-        return 1 / eta
+        return 1 / (eta + self.offset)
 
     def at(self, eta: np.ndarray) -> Derivatives:
+        eta = eta + self.offset
         return self.total(np.log(eta) - self.y * eta), self.weights * (1 / eta - self.y), self.weights / eta**2
 
     def expected_curvature(self, eta: np.ndarray) -> None:
@@ -301,16 +298,16 @@ class Gaussian(Family):
         return self.mean_of_y
 
     def means(self, eta: np.ndarray) -> np.ndarray:
-        return eta
+        return eta + self.offset
 
     def at(self, eta: np.ndarray) -> Derivatives:
-        return -self.deviance(eta) / 2, self.weights * (self.y - eta), self.weights
+        return -self.deviance(eta) / 2, self.weights * (self.y - self.means(eta)), self.weights
 
     def variance(self, means: np.ndarray) -> np.ndarray:
         return np.ones(len(means))
 
     def unit_deviances(self, eta: np.ndarray) -> np.ndarray:
-        return (self.y - eta) ** 2
+        return (self.y - self.means(eta)) ** 2
 
     def log_likelihood(self, eta: np.ndarray, deviance: np.ndarray) -> np.ndarray:
         n = self.groups.sizes

@@ -137,7 +137,7 @@ def _climb(start: _Point) -> _Summit:
         moves = x.groups.maxima(
             np.abs(x.times(step.change)) / np.maximum(np.abs(step.point.eta), step.point.problem.family.unit)
         )
-        is_last = has_settled(moves, last_moves[places])
+        is_last = has_settled(moves, last_moves[places], step.point.problem.family.has_true_curvature)
         if may_separate:
             is_drifting = (step.gain < _NEARLY_FITTED) & (moves > np.maximum(last_moves[places] / 2, 1e-4))
             is_stuck = is_last & (step.curvature.rank < x.width)

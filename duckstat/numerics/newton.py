@@ -17,6 +17,7 @@ _MOST_STEPS = 1000  # most fits take under ten, but each factor of ten in one wi
 # The rounding in sums of products is as if each column were off by this share of its length. It matters where a column
 # is a sum of others with large weights.
 _ROUNDING = 4e-8
+_NO_MOVE = 1e-14  # as a share of the step that was wanted
 _NO_PART = 1e-7  # a column with less than this share in a collinearity takes no part in it
 
 
@@ -115,8 +116,10 @@ class Step(Generic[P]):
         return type(self)(self.point[groups], self.curvature[groups], self.change[groups], self.gain[groups])
 
 
-def has_settled(move: np.ndarray, last_move: np.ndarray) -> np.ndarray:
+def has_settled(move: np.ndarray, last_move: np.ndarray, has_true_curvature: bool = True) -> np.ndarray:
     """From the sizes of two steps in a row. A small step that does not shrink is only rounding."""
+    if not has_true_curvature:
+        return (move < 1e-10) | ((last_move <= move) & (move < 1e-7))
     return (move < 1e-8) | ((last_move / 2 < move) & (move < 1e-4))
 
 
@@ -144,18 +147,21 @@ def climb(start: P, should_stop: Callable[[Step[P], np.ndarray], np.ndarray]) ->
     """Each group's last step, which is not taken, and whether the group was told to stop there.
 
     `should_stop` gets the step of the groups that are still climbing, and their places among all. A group also ends if
-    its objective is not finite, or after too many steps.
+    its objective is not finite, if it cannot move, as at the edge of what a link allows, or after too many steps.
     """
     places = np.arange(len(start.value))
     estimates = start.estimates.copy()
     was_stopped = np.zeros(len(places), bool)
     point = start
-    for _ in interruptible(range(_MOST_STEPS)):
+    for number in interruptible(range(_MOST_STEPS)):
         step = Step.starting_at(point)
+        is_stuck = (number > 0) & (np.abs(point.estimates - estimates[places]) <= _NO_MOVE * np.abs(step.change)).all(
+            axis=1
+        )
         is_finite = np.isfinite(point.value[:, None] + step.change).all(axis=1)
         estimates[places] = point.estimates
         was_stopped[places] = is_finite & should_stop(step, places)
-        goes_on = is_finite & ~was_stopped[places]
+        goes_on = is_finite & ~was_stopped[places] & ~(is_stuck & step.change.any(axis=1))
         if not goes_on.any():
             break
         if goes_on.all():

@@ -34,10 +34,15 @@ def _weighted_squares(weights: np.ndarray, values: np.ndarray, starts: np.ndarra
 
 
 @compiled
-def _accumulate(values: np.ndarray, starts: np.ndarray, multiplies: bool) -> None:
+def _accumulate(values: np.ndarray, starts: np.ndarray, operation: int) -> None:
     for group in range(len(starts) - 1):
         for row in range(starts[group] + 1, starts[group + 1]):
-            values[row] = values[row] * values[row - 1] if multiplies else values[row] + values[row - 1]
+            if operation == 0:
+                values[row] += values[row - 1]
+            elif operation == 1:
+                values[row] *= values[row - 1]
+            else:
+                values[row] = np.logaddexp(values[row], values[row - 1])
 
 
 @dataclass(frozen=True)
@@ -103,9 +108,9 @@ class Segments:
         return self.weighted_sums(weights, values) / self.sums(weights)
 
     def running(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
-        """For each row, `np.add` or `np.multiply` of its group's values up to it."""
+        """For each row, `np.add`, `np.multiply` or `np.logaddexp` of its group's values up to it."""
         totals = values.astype(float)
-        _accumulate(totals, self.starts, operation is np.multiply)
+        _accumulate(totals, self.starts, [np.add, np.multiply, np.logaddexp].index(operation))
         return totals
 
     def where(self, is_kept: np.ndarray) -> Self:

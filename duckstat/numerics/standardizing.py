@@ -103,6 +103,16 @@ def _centers_and_scales(
     return found
 
 
+def centers_and_sizes(values: np.ndarray, groups: Segments, may_center: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's median, or 0, and the usual distance from it. Wild values move neither, and the size is above 0."""
+    no_least = np.zeros(len(groups))
+    centers, _ = _centers_and_scales(values.copy(), groups, np.full(len(groups), may_center), no_least)
+    distances = np.abs(values - groups.spread(centers))
+    is_away = distances > 0
+    sizes, _ = _centers_and_scales(distances[is_away], groups.where(is_away), np.ones(len(groups), bool), no_least)
+    return centers, np.where(sizes > 0, sizes, 1)
+
+
 def _indicators(x: TermMatrix, has_values: np.ndarray) -> np.ndarray:
     """A column for each term that is a number at some level: the indicator of that level, as a sum of earlier dummies.
 

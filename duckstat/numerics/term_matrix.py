@@ -187,6 +187,24 @@ def _write_times(x: _Arrays, coefficients: np.ndarray, has_intercept: bool, out:
 
 
 @compiled
+def _add_transposed_times(x: _Arrays, values: np.ndarray, out: np.ndarray) -> None:
+    x, values, out = borrowed((x, values, out))
+    for group in range(len(out)):
+        first = x.starts[group]
+        own = values[first : x.starts[group + 1]]
+        total = 0.0
+        for row in range(len(own)):
+            total = add_unordered(total, own[row])
+        out[group, 0] = total
+        for index in range(len(x.numeric)):
+            out[group, x.numeric[index]] += _dot(x.numbers[index, first:], own, len(own))
+        for slot in range(len(x.dummy_columns)):
+            for row in range(first, first + len(own)):
+                if x.dummy_columns[slot, row] >= 0:
+                    out[group, x.dummy_columns[slot, row]] += values[row] * dummy_value(x, slot, row)
+
+
+@compiled
 def _add_to_totals(x: _Arrays, factors: np.ndarray, levels: np.ndarray, first: int, totals: np.ndarray) -> None:
     """Add each row times its factor to the total of its level, if that is among those from `first` on."""
     x, totals = borrowed((x, totals))
@@ -264,6 +282,15 @@ class TermMatrix:
         dummy_columns = np.where(np.isin(self.dummy_columns, columns), -1, self.dummy_columns)
         return replace(self, numeric=self.numeric[stays], numbers=self.numbers[stays], dummy_columns=dummy_columns)
 
+    def zeroed_in(self, is_zeroed: np.ndarray) -> Self:
+        """With 0 throughout some columns, which may differ between the groups."""
+        if not is_zeroed[:, 1:].any():
+            return self
+        owners = self.groups.owners
+        numbers = np.ascontiguousarray(np.where(is_zeroed[:, self.numeric][owners].T, 0, self.numbers))
+        dummy_columns = np.where(is_zeroed[owners, self.dummy_columns], np.int32(-1), self.dummy_columns)
+        return replace(self, numbers=numbers, dummy_columns=np.ascontiguousarray(dummy_columns))
+
     def with_columns(self, columns: np.ndarray, values: list[np.ndarray]) -> Self:
         """With other values in these columns."""
         rest = self.without(columns)
@@ -310,6 +337,13 @@ class TermMatrix:
         product = np.empty(len(self))
         _write_times(self.arrays, np.ascontiguousarray(coefficients), self.has_intercept, product)
         return product
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        """X'v"""
+        products = np.zeros((len(self.groups), self.width))
+        _add_transposed_times(self.arrays, np.ascontiguousarray(values, float), products)
+        products[:, 0] *= self.has_intercept
+        return products
 
     def products(
         self, weights: np.ndarray, values: np.ndarray, centers: np.ndarray | None = None

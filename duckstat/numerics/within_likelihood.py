@@ -84,7 +84,9 @@ def _climb(within: Within, family: Family) -> _Summit:
             change[~is_open[groups.owners]] = 0
         eta, (value, scores, curvature) = _advanced(family, eta, value, change)
         is_quadratic = moves < np.minimum(_LAST_MOVE, 100 * last_moves**2)  # so that the next would be rounding
-        is_reached |= is_open & (has_settled(moves, last_moves) | is_quadratic) & (tolerance <= _FINE)
+        is_reached |= (
+            is_open & (has_settled(moves, last_moves, family.has_true_curvature) | is_quadratic) & (tolerance <= _FINE)
+        )
         is_open &= ~is_reached
         last_moves = moves
         if not is_open.any():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from duckstat.engine.calls.messages import WrongCall
-from duckstat.modelling.formula import parse_formula
+from duckstat.modelling.formula_parser import parse_formula
 from tests.r import load_data, r
 from tests.support import assert_close, each, field, load, one
 

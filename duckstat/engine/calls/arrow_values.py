@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,9 +31,10 @@ class ArrowArgument:
 class ArrowValues:
     """The distinct values that an aggregate has met in one column. A value's code is its place among them."""
 
-    def __init__(self, type: SqlType) -> None:
+    def __init__(self, type: SqlType, unread: Collection[str] = ()) -> None:
+        """Fields that are `unread` need not be compared to tell two values apart."""
         self._type = type
-        self._fingerprints = Fingerprints(type)
+        self._fingerprints = Fingerprints(type, unread=unread)
         self._lock = threading.Lock()
         self._codes: dict[Any, int] = {}  # by fingerprint
         self._chunks = [pa.array([], type.arrow)]

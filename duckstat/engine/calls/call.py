@@ -268,9 +268,15 @@ class Call:
         self, loop: Kernel, operands: list[Column], domain: Domain, name: str = "", is_slow: bool = False
     ) -> Column:
         """Have a column computed from earlier ones for every batch."""
-        numbers = self.hold(np.array([column.index for column in operands], WORD))
-        column = Column(len(self.columns), name or loop.origin.__name__, DOUBLE, domain=domain, is_data=False)
-        return self._add(column, loop=loop.address, operands=numbers, is_slow=is_slow)
+        numbers = np.array([column.index for column in operands], WORD)
+        return self.add_computed(loop, numbers, domain, name or loop.origin.__name__, is_slow)
+
+    def add_computed(
+        self, loop: Kernel, operands: np.ndarray, domain: Domain, name: str, is_slow: bool = False
+    ) -> Column:
+        """The same, for a loop that reads its `operands` in its own way."""
+        column = Column(len(self.columns), name, DOUBLE, domain=domain, is_data=False)
+        return self._add(column, loop=loop.address, operands=self.hold(operands), is_slow=is_slow)
 
     def hand_over(self, setter: str, info: Handle, argument_getter: str) -> None:
         """Make this call the bind data. DuckDB releases it from then on."""

@@ -28,6 +28,7 @@ class Replay(Call):
         self.columns = list(call.columns)
         self._column_fields = list(call._column_fields)
         self._arrays = []
+        self._earlier = call  # whose arrays its columns use
 
     def add_values(self, name: str, type: SqlType, values: np.ndarray, as_label: bool) -> Column:
         column = self._add(Column(len(self.columns), name, type, as_label, call=self.address))

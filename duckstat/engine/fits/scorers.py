@@ -40,7 +40,7 @@ class Scorer:
     kernel: Address
     packed: np.ndarray
     width: int  # how many outputs it gives each row
-    uses: "Scorer | None" = None  # keeps a nested one alive
+    uses: "tuple[Scorer, ...]" = ()  # keeps the nested ones alive
     notes: Any = None  # for the Python code that makes results of the outputs
     steps: int = 1  # roughly how many operations a row takes, so that a slow batch can be interrupted
 
@@ -50,7 +50,7 @@ class Scorer:
 
     @property
     def nbytes(self) -> int:
-        return self.packed.nbytes + getattr(self.notes, "nbytes", 0) + (self.uses.nbytes if self.uses else 0)
+        return self.packed.nbytes + getattr(self.notes, "nbytes", 0) + sum(each.nbytes for each in self.uses)
 
     def with_notes(self, notes: Any) -> Self:
         return replace(self, notes=notes)
@@ -164,7 +164,7 @@ def _unpacker(annotation: Any) -> Any:
 def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
     """Compile `function(fit, batch)`, which writes each row's outputs. NaN is NULL, and no index is checked.
 
-    The result makes a `Scorer` of a fit: `function(fit, width=1, uses=None, steps=1)`.
+    The result makes a `Scorer` of a fit: `function(fit, width=1, uses=(), steps=1)`.
     """
     type = get_type_hints(function)["fit"]
     unpack = _unpacker(type)
@@ -177,8 +177,9 @@ def scorer(function: Callable[[Any, Batch], None]) -> Callable[..., Scorer]:
     run.__qualname__ = f"run_{function.__qualname__}"
     kernel = Kernel(run, made_from=function)
 
-    def make(fit: tuple, width: int = 1, uses: Scorer | None = None, steps: int = 1) -> Scorer:
-        return Scorer(kernel.address, _pack(type, fit), width, uses, steps=steps + (uses.steps if uses else 0))
+    def make(fit: tuple, width: int = 1, uses: Scorer | tuple[Scorer, ...] = (), steps: int = 1) -> Scorer:
+        used = (uses,) if isinstance(uses, Scorer) else uses
+        return Scorer(kernel.address, _pack(type, fit), width, used, steps=steps + sum(each.steps for each in used))
 
     return make
 

@@ -155,6 +155,12 @@ class Stored:
             raise self.wrong(name, "a list of text")
         return items.to_pylist()
 
+    def flags(self, name: str, length: int) -> list[bool]:
+        items = self._items(name, "a list")
+        if len(items) != length or items.null_count or (length and not pa.types.is_boolean(items.type)):
+            raise self.wrong(name, f"a list of {length} items, each true or false")
+        return items.to_pylist()
+
     def distinct_texts(self, name: str) -> list[str]:
         """One or more."""
         texts = self.texts(name)

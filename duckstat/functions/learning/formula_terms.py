@@ -15,7 +15,8 @@ from duckstat.declare import Column, WrongCall
 from duckstat.declare.matching import columns_named
 from duckstat.modelling import Batch, Frame, Nested, Scorer, Terms, block_of, output_of, outputs_of, scorer
 from duckstat.modelling.contents import Contents, FittedFormula, Predictor, damaged
-from duckstat.modelling.formula import Formula, parse_formula
+from duckstat.modelling.formula import Formula
+from duckstat.modelling.formula_parser import parse_formula
 from duckstat.modelling.layout import Layout
 from duckstat.modelling.term_columns import with_term_columns
 from duckstat.runtime.jit import Indexes
@@ -120,7 +121,7 @@ class FormulaTerms:
     def _from_stored(cls, stored: FittedFormula) -> Self | None:
         names = [each.name for each in stored.variables]
         formula = parse_formula(stored.text).with_items_among(names)
-        if names != [variable.name for variable in formula.variables] or not formula.intercept:
+        if names != [variable.name for variable in formula.variables] or not formula.intercept or formula.splines:
             return None
         pairs = list(zip(formula.variables, stored.variables, strict=True))
         if any(variable.function not in ("", "factor") and own.levels for variable, own in pairs):
@@ -128,7 +129,8 @@ class FormulaTerms:
         split = SplitFormula(Layout(formula, [bool(each.levels) for each in stored.variables]))
         levels = [stored.variables[place].levels for place in split.other_variables]
         dates = [variable.column for variable, own in pairs if own.is_date]
-        return cls(split, Frame(split.rest, [own for own in levels if own], dates=dates))
+        has_arithmetic = any(variable.steps for variable in formula.variables)  # whose dates are not stored
+        return cls(split, Frame(split.rest, [own for own in levels if own], dates=None if has_arithmetic else dates))
 
     @classmethod
     def load(cls, contents: Contents) -> Self | None:

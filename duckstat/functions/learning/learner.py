@@ -119,6 +119,7 @@ def learner(
     kind: type[LearnedModel],
     chooses: tuple[str, ...],
     fields: Struct = Struct(),
+    last_fields: Struct = Struct(),
     check: Callable[..., None] = import_scikit_learn,
     target: Parameter = TARGET,
     has_large_products: Callable[..., bool] = lambda: False,
@@ -126,7 +127,8 @@ def learner(
     """Declare the model `NAME(y, predictors, options..., weight, balanced, seed, formula, named-only options...)`.
 
     The function gets one group's `Training` rows, and whichever options it names. It returns what it has `Learned`,
-    or raises `CannotFit`. `fields` are its own in the model's STRUCT, and `check` is as in `@aggregate`.
+    or raises `CannotFit`. `fields` are its own in the model's STRUCT, or if gained since a release, `last_fields`.
+    `check` is as in `@aggregate`.
 
     `chooses` names the options that say how closely to fit. If a call gives none of them, `Training.holds_back` is set.
     `has_large_products` says, from the options that it names, whether BLAS may use several threads.
@@ -143,7 +145,7 @@ def learner(
             *parameters,
             kind=kind,
             state=(kept, Count(requires=())),
-            returns=lambda y: model_shape(target if y[0].is_label else None, fields),
+            returns=lambda y: Struct(model_shape(target if y[0].is_label else None, fields), last_fields),
             check=(require_terms, _check_balanced, check),
             counting=None,
             named_after=fit,

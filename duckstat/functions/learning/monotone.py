@@ -43,10 +43,10 @@ def directions_of_terms(monotone: dict[str, int] | None, predictors: Terms) -> d
         own = {
             place: variable
             for place, variable in enumerate(formula.variables)
-            if name.lower() in (variable.column.lower(), array_of(variable.column.lower()))
+            if any(name.lower() in (each.column.lower(), array_of(each.column.lower())) for each in variable.sources)
         }
         if not own:
-            fields = list(dict.fromkeys(variable.field for variable in formula.variables))
+            fields = list(dict.fromkeys(source.field for source in formula.sources))
             raise WrongCall(f"monotone names {name}, which is not among the predictors {spell(fields)}.")
         if not direction:
             continue
@@ -56,10 +56,10 @@ def directions_of_terms(monotone: dict[str, int] | None, predictors: Terms) -> d
                 "around it. For the grades of an ENUM, pass enum_code() of it."
             )
         is_in_product = any(len(term) > 1 and own.keys() & set(term) for term in formula.terms)
-        if is_in_product or any(variable.function == "poly" for variable in own.values()):
+        if is_in_product or any(variable.function in ("poly", "I") for variable in own.values()):
             raise WrongCall(
-                f"monotone names {name}, which is in a product or in poly(). Let it stand alone in the formula: trees "
-                "find curves and interactions by themselves."
+                f"monotone names {name}, which is in a product, in arithmetic or in poly(). Let it stand alone in the "
+                "formula: trees find curves and interactions by themselves."
             )
         directions |= {variable.name: direction for variable in own.values()}
     return directions

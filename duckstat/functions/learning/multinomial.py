@@ -1,6 +1,6 @@
 """Multinomial regression
 
-Logistic regression for several classes. For tests and intervals with two classes, see `logistic`.
+Logistic regression for several classes.
 """
 
 from collections.abc import Iterator
@@ -9,12 +9,15 @@ from dataclasses import replace
 import numpy as np
 
 from duckstat.declare import NOT_NEGATIVE, Constant, Label, Struct, check_interrupt
+from duckstat.functions.learning.class_coefficients import CLASS_COEFFICIENTS, class_coefficients
 from duckstat.functions.learning.holding_back import NO_SHRINKAGE, hold_back
 from duckstat.functions.learning.kinds import Learned, Output, score_count
 from duckstat.functions.learning.learner import learner
 from duckstat.functions.learning.linear import LinearModel, linear_model, losses_and_slopes
 from duckstat.functions.learning.standard_rows import standard_rows
 from duckstat.functions.learning.training import Training
+from duckstat.modelling import Description
+from duckstat.modelling.regression_notes import coefficient_columns
 from duckstat.numerics.libraries import scipy
 
 ALPHA = Constant(
@@ -75,10 +78,19 @@ class Multinomial(LinearModel):
     title = "Multinomial logistic"
     measures = "log_loss"
 
+    def describe(self) -> Description:
+        description = super().describe()
+        table = coefficient_columns(self.stored, ratio_name="") if self.stored.has("coefficients") else {}
+        if np.isnan(table.get("std_error", np.nan)).all():
+            return description
+        labels = self.stored.columns("coefficients").texts("label")
+        table["term"] = [f"{label}: {term}" for label, term in zip(labels, table["term"], strict=True)]
+        return replace(description, table=table)
+
 
 @learner(
     ALPHA,
-    kind=Multinomial, chooses=("alpha",), fields=Struct("log_loss"), check=lambda: None,
+    kind=Multinomial, chooses=("alpha",), fields=Struct("log_loss"), last_fields=CLASS_COEFFICIENTS, check=lambda: None,
     target=Label("y", doc="The class, of any type."),
 )  # fmt: skip
 def multinomial(rows: Training, alpha: float | None) -> Learned:
@@ -87,6 +99,9 @@ def multinomial(rows: Training, alpha: float | None) -> Learned:
     By default it penalizes the weights of the standardized predictors, as much as held-out rows suggest. With `alpha`,
     the penalty is as in `logistic`: alpha·Σw² / 2 on the weights of the predictors as they are given, and of each
     level. So `alpha := 0` is maximum likelihood. `log_loss` is that of the fitted rows.
+
+    `coefficients` has the log-odds of each class against the first. With `alpha := 0`, up to 2,000 of them have errors
+    and 95% intervals, as in R's `multinom`, and one that is collinear or separated is NULL.
 
     Example:
         SELECT predict(multinomial(x // 10, struct_pack(x)), {x: 15}) FROM range(30) t(x)
@@ -110,4 +125,7 @@ def multinomial(rows: Training, alpha: float | None) -> Learned:
     note = shrinkage.note("alpha")
     if not has_converged:
         note = f"It had not converged after {_MOST_STEPS:,} steps. Give a larger alpha."
-    return linear_model(rows, scaling, slopes, constants, log_loss=rows.shares @ losses, note=note)
+    is_penalized = alpha != 0 or not has_converged
+    coefficients = class_coefficients(rows, x, scaling, np.column_stack([constants, slopes]), is_penalized)
+    fields = {"log_loss": rows.shares @ losses, "note": note, "coefficients": coefficients}
+    return linear_model(rows, scaling, slopes, constants, **fields)

@@ -33,7 +33,7 @@ from duckstat.modelling import (
     DistinctFits,
     Frame,
     Predicts,
-    Regression,
+    PredictsMean,
     Scorer,
     Stored,
     WholeModel,
@@ -48,7 +48,7 @@ from duckstat.modelling.stored_fills import stored_fills, with_fills
 from duckstat.modelling.term_rows import TermInputs, term_inputs, term_rows, weighted_sum
 from duckstat.numerics.links import Link, mean_at
 
-MODEL = WholeModel("model", can=Regression, doc="A stored regression.")
+MODEL = WholeModel("model", can=PredictsMean, doc="A stored regression.")
 _FIELDS = Struct(frame_digest=BIGINT, frame=VARCHAR, weights=BLOB)
 _FRAME = struct_of(
     {
@@ -57,6 +57,7 @@ _FRAME = struct_of(
         "intercept": BOOLEAN,
         "link": INTEGER,
         "dates": list_of(VARCHAR),
+        "knots": list_of(list_of(DOUBLE)),
         "fills": list_of(struct_of({"name": VARCHAR, "number": DOUBLE, "level": VARCHAR})),
     }
 )
@@ -133,7 +134,15 @@ def _compact(stored: Stored | None) -> dict[str, Any] | None:
         return None
     model.refuse_effects("compact", "Pass the model itself to predict.")
     frame = model.frame
-    about = {"predictors": frame.predictors, "formula": frame.layout.formula.text, "intercept": frame.intercept}
+    about: dict[str, Any] = {
+        "predictors": frame.predictors,
+        "formula": frame.layout.formula.text,
+        "intercept": frame.intercept,
+    }
+    if frame.layout.formula.offsets:
+        raise WrongCall("model has an offset, which compact does not take. Pass the model itself.")
+    if frame.knots:
+        about["knots"] = [knots.tolist() for knots in frame.knots]
     text = json.dumps(about | {"link": int(model.link), "dates": frame.dates, "fills": stored_fills(model.stored)})
     own = {"frame_digest": _digest(text), "frame": text, "weights": model.constant_and_slopes.astype("<f8").tobytes()}
     return own | identity_of("compact", Compact, own)

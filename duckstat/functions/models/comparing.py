@@ -8,14 +8,17 @@ import numpy as np
 from duckstat.declare import Struct, WrongCall, interruptible, scalar, spell
 from duckstat.modelling import DistinctFits, HasCovariance, HasLikelihood, Stored, WholeModel
 from duckstat.modelling.description import as_text
+from duckstat.modelling.formula import Variable
 from duckstat.modelling.layout import Layout
+from duckstat.modelling.wald import joint_test, selecting
 from duckstat.numerics.inference import chi2_result, f_result, ratio
+from duckstat.numerics.libraries import special
 
 SMALLER = WholeModel(
     "smaller",
     can=HasLikelihood,
     sample="ols({number}, struct_pack({number}))",
-    doc="A model from `ols`, `logistic`, `glm` or `cox`.",
+    doc="A model from a fit by least squares or likelihood, such as `ols`, `glm` or `cox`.",
 )
 LARGER = SMALLER.but(
     name="larger",
@@ -24,10 +27,19 @@ LARGER = SMALLER.but(
 )
 
 
+def _is_poisson_in_negative_binomial(smaller: HasLikelihood, larger: HasLikelihood) -> bool:
+    families = [model.stored.text("family") for model in (smaller, larger) if "family" in model.same_setting]
+    if families == ["negative_binomial", "poisson"]:
+        raise WrongCall("smaller is negative binomial and larger is Poisson, which it includes. Swap them.")
+    return families == ["poisson", "negative_binomial"]
+
+
 def _check_comparable(inner: HasLikelihood, outer: HasLikelihood) -> None:
     smaller = inner.stored
     larger = outer.stored
     for name in ("kind", *outer.same_setting):
+        if name == "family" and _is_poisson_in_negative_binomial(inner, outer):
+            continue
         if (a := smaller.text(name)) != (b := larger.text(name)):
             raise WrongCall(f"the models' {name} is {spell(a)} and {spell(b)}, but must be the same.")
     rows = [model.figure("n") for model in (smaller, larger)]
@@ -42,11 +54,6 @@ def _check_comparable(inner: HasLikelihood, outer: HasLikelihood) -> None:
     ):
         raise WrongCall(f"the models were fitted on different rows, outcomes or weights: y's mean is {spell(means)}.")
     for model in (inner, outer):
-        if isinstance(model, HasCovariance) and model.is_robust:
-            raise WrongCall(
-                "the test assumes classic errors, but a model has robust ones. Use the p-values of the added terms in "
-                "the larger model. Leave out se and cluster only if the classic errors can be trusted."
-            )
         if model.is_penalized:
             raise WrongCall("a model is penalized, so it has no test. Fit both without alpha.")
 
@@ -62,18 +69,30 @@ def _check_same_null_model(smaller: HasLikelihood, larger: HasLikelihood) -> Non
             )
 
 
+def _powers_of(variable: Variable) -> list[str]:
+    return [f"i({variable.column.lower()}^{power})" for power in range(2, variable.degree + 1)]
+
+
 def _includes(larger: Layout, outer_place: int, smaller: Layout, inner_place: int) -> bool:
     """Whether one variable can fit whatever another can, as a factor or a curve can fit a line."""
     outer = larger.formula.variables[outer_place]
     inner = smaller.formula.variables[inner_place]
     if outer.column.lower() != inner.column.lower():
-        return False
+        return outer.function == "poly" and inner.column.lower() in _powers_of(outer)
     if outer_place in larger.factors:
         return True
     if inner_place in smaller.factors:
         return False
+    if outer.function == "ns" and not inner.function:
+        return True
+    if "ns" in (outer.function, inner.function):  # whose knots are quantiles
+        return outer.function == inner.function and outer.degree % inner.degree == 0
     are_powers = {outer.function, inner.function} <= {"", "poly"}
-    return outer.degree >= inner.degree if are_powers else outer.function == inner.function
+    return (
+        outer.degree >= inner.degree
+        if are_powers
+        else outer.function.replace("log", "ln") == inner.function.replace("log", "ln")
+    )
 
 
 def _check_nested(smaller: Layout, larger: Layout) -> None:
@@ -88,6 +107,36 @@ def _check_nested(smaller: Layout, larger: Layout) -> None:
             )
 
 
+def _needs_walds_test(model: HasLikelihood) -> bool:
+    return isinstance(model, HasCovariance) and (model.is_robust or model.frame.layout.formula.first_stage is not None)
+
+
+def _walds_test(smaller: HasLikelihood, larger: HasLikelihood) -> dict[str, float]:
+    assert isinstance(larger, HasCovariance)
+    if not _needs_walds_test(larger):
+        raise WrongCall("smaller has robust errors, but the test is by those of larger. Give both the same.")
+    if smaller.rank > larger.rank:
+        raise WrongCall(f"smaller has {smaller.rank - larger.rank} more coefficients than larger. Swap them.")
+    shared = {frozenset(name.lower().split(":")) for name in smaller.coefficient_names}
+    own = [frozenset(name.lower().split(":")) for name in larger.coefficient_names]
+    if smaller.frame.intercept != larger.frame.intercept or not shared <= set(own):
+        raise WrongCall(
+            "under robust errors, larger must have each of smaller's coefficients by name. Write those terms alike in "
+            "both formulas."
+        )
+    is_added = np.array([name not in shared for name in own[len(own) - larger.frame.size :]], bool)
+    return joint_test(larger, selecting(larger, is_added))
+
+
+def _test_at_the_edge(smaller: HasLikelihood, larger: HasLikelihood, gain: float, added_terms: int) -> dict[str, float]:
+    """Poisson's is the least variance that a negative binomial can have, so half of the time nothing is gained by it."""
+    if _needs_walds_test(smaller) or _needs_walds_test(larger):
+        raise WrongCall("Poisson and negative binomial are compared by their likelihoods. Leave out se and cluster.")
+    statistic = gain if gain > 1e-8 else 0.0
+    tails = [special.chdtrc(df, statistic) if df else float(statistic == 0) for df in (added_terms, added_terms + 1)]
+    return {"statistic": statistic, "df": added_terms + 1, "p_value": sum(tails) / 2}
+
+
 def _compare(stored_smaller: Stored | None, stored_larger: Stored | None) -> dict[str, float] | None:
     if stored_smaller is None or stored_larger is None:
         return None
@@ -97,11 +146,14 @@ def _compare(stored_smaller: Stored | None, stored_larger: Stored | None) -> dic
     if not smaller.is_fitted or not larger.is_fitted:
         return {}
     formulas = [model.frame.layout.formula for model in (smaller, larger)]
-    if any(formula.first_stage for formula in formulas):
-        raise WrongCall("a model has instruments, so it has no likelihood. Use the p-values of the added terms.")
     if len({frozenset(map(str.lower, formula.absorbed_names)) for formula in formulas}) > 1:
         raise WrongCall("the models absorb different effects, but must absorb the same.")
-    if smaller.frame.intercept == larger.frame.intercept:
+    if len({frozenset(each.column.lower() for each in formula.offsets + formula.strata) for formula in formulas}) > 1:
+        raise WrongCall("the models have different offsets or strata, but must have the same.")
+    is_overdispersed = _is_poisson_in_negative_binomial(smaller, larger)
+    if not is_overdispersed and (_needs_walds_test(smaller) or _needs_walds_test(larger)):
+        return _walds_test(smaller, larger)
+    if smaller.frame.intercept == larger.frame.intercept and not is_overdispersed:
         _check_same_null_model(smaller, larger)
     df = larger.rank - smaller.rank
     gain = smaller.misfit - larger.misfit
@@ -110,6 +162,8 @@ def _compare(stored_smaller: Stored | None, stored_larger: Stored | None) -> dic
     _check_nested(smaller.frame.layout, larger.frame.layout)
     if df > 0 and gain < -1e-6 * abs(smaller.misfit):
         raise WrongCall("larger fits worse than smaller, so its terms do not include the smaller one's, as they must.")
+    if is_overdispersed:
+        return _test_at_the_edge(smaller, larger, gain, df)
     if (dispersion := larger.estimated_dispersion) is None:
         test = chi2_result(np.array(gain), np.array(df))
     else:
@@ -123,6 +177,9 @@ def compare_models(_: np.ndarray, smaller: DistinctFits, larger: DistinctFits) -
     """The test of the terms that a larger model adds, as R's `anova` of the two.
 
     It is the F test for `ols` and for families that estimate a dispersion, and otherwise the likelihood-ratio test.
+    With robust errors or instruments it is Wald's, under the larger model's errors. A Poisson `glm` may be compared
+    with a negative binomial one, and any model with its own null, whose formula is `'1'`.
+
     Fits that differ in their number of rows or their outcomes are an error, and so is a term that only `smaller` has.
 
     Example:

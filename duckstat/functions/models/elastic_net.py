@@ -16,13 +16,13 @@ from duckstat.functions.models.penalties import (
     penalized_state,
     require_intercept,
 )
-from duckstat.modelling import FORMULA, MISSING, PREDICTORS, RESPONSE, Regression, Terms, model
+from duckstat.modelling import FORMULA, MISSING, PREDICTORS, RESPONSE, PredictsMean, Terms, model
 from duckstat.modelling.term_products import TermState
 
 L1_RATIO = Constant("l1_ratio", 0.5, domain=PROBABILITY, doc="The lasso's share of the penalty.")
 
 
-class ElasticNet(Regression):
+class ElasticNet(PredictsMean):
     title = "Elastic net"
 
 

@@ -5,19 +5,20 @@ Regression for counts, rates, shares and skewed amounts. The fit keeps the rows 
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from duckstat.declare import (
-    ABOVE_ZERO,
     ANY_NUMBER,
     BOOLEAN,
     CONFIDENCE,
+    NOT_NEGATIVE,
     PRECISION,
     VARCHAR,
     Choice,
     Column,
+    Constant,
     Domain,
     Fields,
     Number,
@@ -30,6 +31,7 @@ from duckstat.modelling import (
     FORMULA,
     FRAME,
     MISSING,
+    OPTIONAL,
     PREDICTORS,
     RESPONSE,
     TERM_MOMENTS,
@@ -62,10 +64,10 @@ from duckstat.numerics.families import (
     Logit,
     Poisson,
     Probit,
-    QuasiPoisson,
 )
 from duckstat.numerics.links import Link
 from duckstat.numerics.negative_binomial import NegativeBinomial, fit_with_theta
+from duckstat.numerics.other_families import quasi, tweedie, with_link
 
 
 @dataclass(frozen=True)
@@ -77,21 +79,37 @@ class _Family:
 
 _COUNT = Domain("0 or more", 0)
 _POSITIVE = Domain("above 0", math.ulp(0))
-_FAMILIES = {
-    "poisson": _Family("Poisson regression", {"log": Poisson}, _COUNT),
-    "quasipoisson": _Family("Quasi-Poisson regression", {"log": QuasiPoisson}, _COUNT),
-    "negative_binomial": _Family("Negative binomial regression", {"log": NegativeBinomial}, _COUNT),
-    "gamma": _Family("Gamma regression", {"log": Gamma, "inverse": InverseGamma}, _POSITIVE),
-    "binomial": _Family(
-        "Binomial regression",
-        {"logit": Logit, "probit": Probit},
-        Domain("a share from 0 to 1 (give the trials as weight)", 0, 1),
-    ),
-    "gaussian": _Family("Gaussian regression", {"identity": Gaussian}, ANY_NUMBER),
+_SHARE = Domain("a share from 0 to 1 (give the trials as weight)", 0, 1)
+
+
+def _also(family: type[Family], *links: Link) -> dict[str, type[Family]]:
+    return {link.name.lower(): with_link(family, link) for link in links}
+
+
+def _quasi(links: dict[str, type[Family]]) -> dict[str, type[Family]]:
+    return {name: quasi(family) for name, family in links.items()}
+
+
+_OF_COUNTS: dict[str, type[Family]] = {"log": Poisson, **_also(Poisson, Link.IDENTITY, Link.SQRT)}
+_OF_SHARES: dict[str, type[Family]] = {
+    "logit": Logit,
+    "probit": Probit,
+    **_also(Binomial, Link.CLOGLOG, Link.LOG, Link.IDENTITY),
 }
-_RATIO_NAMES = dict.fromkeys([Poisson, QuasiPoisson, NegativeBinomial], "rate_ratio") | {
-    Gamma: "ratio",
-    Logit: "odds_ratio",
+_USUAL_POWER = 1.5
+_FAMILIES = {
+    "poisson": _Family("Poisson regression", _OF_COUNTS, _COUNT),
+    "quasipoisson": _Family("Quasi-Poisson regression", _quasi(_OF_COUNTS), _COUNT),
+    "negative_binomial": _Family("Negative binomial regression", {"log": NegativeBinomial}, _COUNT),
+    "tweedie": _Family("Tweedie regression", {"log": tweedie(_USUAL_POWER)}, _COUNT),
+    "gamma": _Family(
+        "Gamma regression", {"log": Gamma, "inverse": InverseGamma, **_also(Gamma, Link.IDENTITY, Link.SQRT)}, _POSITIVE
+    ),
+    "binomial": _Family("Binomial regression", _OF_SHARES, _SHARE),
+    "quasibinomial": _Family("Quasi-binomial regression", _quasi(_OF_SHARES), _SHARE),
+    "gaussian": _Family(
+        "Gaussian regression", {"identity": Gaussian, **_also(Gaussian, Link.LOG, Link.INVERSE, Link.SQRT)}, ANY_NUMBER
+    ),
 }
 _LINKS = tuple(link.name.lower() for link in Link)
 
@@ -105,7 +123,14 @@ LINK = Choice(
 )
 _WEIGHT = PRECISION.but(doc=f"{PRECISION.doc} For `'binomial'`, it is the number of trials.")
 EXPOSURE = Number(
-    "exposure", None, domain=ABOVE_ZERO, doc="The time or size over which y was counted. The link must be log."
+    "exposure", None, domain=NOT_NEGATIVE, doc="The time or size over which y was counted. The link must be log."
+)
+POWER = Constant(
+    "power",
+    None,
+    by_name=True,
+    domain=Domain("above 1 and below 2", 1.001, 1.999),
+    doc="For `'tweedie'`, the power of the mean to which the variance is proportional. By default 1.5.",
 )
 
 
@@ -118,7 +143,9 @@ def _link_of(family: str, link: str | None) -> str:
     return link or links[0]
 
 
-def _check(family: str, link: str | None, exposure: list[Column]) -> None:
+def _check(family: str, link: str | None, exposure: list[Column], power: float | None) -> None:
+    if power is not None and family != "tweedie":
+        raise WrongCall("power is only for the family 'tweedie'.")
     if _link_of(family, link) != "log" and exposure:
         raise WrongCall("exposure needs the log link. For the trials behind a share, use weight.")
 
@@ -131,19 +158,33 @@ def _check_outcomes(y: np.ndarray, family: str) -> None:
         )
 
 
+def _check_exposures(y: np.ndarray, exposure: np.ndarray) -> None:
+    if len(unexposed := y[(exposure == 0) & (y > 0)]):
+        raise WrongCall(
+            f"exposure is 0 where y is {spell(float(unexposed[0]))}, but must be above 0 unless y is 0 too. "
+            "Leave such rows out with FILTER."
+        )
+
+
 class Glm(LikelihoodModel, YesOrNo):
     title = "Generalized linear model"
-    reads = (*MaySeparate.reads, "family", "link")
-    measures = "deviance null_deviance df_resid dispersion theta aic"
+    reads = (*MaySeparate.reads, "family", "link", "power")
+    since: ClassVar = {**MaySeparate.since, "power": OPTIONAL}
+    measures = "deviance null_deviance df_resid dispersion theta power aic"
     same_setting = ("family", "link")
 
     def __init__(self, stored: Stored) -> None:
         self._family_name = stored.text("family", _FAMILIES)
         links = _FAMILIES[self._family_name].links
         self.family = links[stored.text("link", links)]
+        if self._family_name == "tweedie":
+            self.family = tweedie(stored.number("power", POWER.domain))
         self.outcomes = _FAMILIES[self._family_name].domain
         super().__init__(stored)
-        self.ratio_name = _RATIO_NAMES.get(self.family, "")
+        self.ratio_name = {
+            Link.LOG: "rate_ratio" if self.outcomes == _COUNT else "ratio",
+            Link.LOGIT: "odds_ratio",
+        }.get(self.link, "")
         if self.family is NegativeBinomial:  # each measures its null deviance with its own theta
             self.same_rows = ()
 
@@ -177,14 +218,14 @@ def _with_theta(fields: Fields, family: Family) -> Fields:
 
 @model(
     RESPONSE, PANEL_PREDICTORS, FAMILY, LINK, _WEIGHT, EXPOSURE, SE, CLUSTER, CONFIDENCE, FORMULA, MISSING,
-    *NAMED_ERROR_OPTIONS,
+    *NAMED_ERROR_OPTIONS, POWER,
     kind=Glm,
     state=kept_values(PREDICTORS, RESPONSE, _WEIGHT, EXPOSURE),
     returns=Struct(
         Struct(coefficients=TESTED), LIKELIHOOD_MEASURES, "dispersion theta log_likelihood df_resid",
         Struct(converged=BOOLEAN), "n", Struct(family=VARCHAR, link=VARCHAR), FOR_PREDICT, VERSION, SEPARATION,
         WITH_FORMULA, UNCERTAINTY, "n_missing", FOR_DIAGNOSIS, Struct(has_exposure=BOOLEAN), FRAME, TERM_MOMENTS,
-        LAGS_USED, ABSORBED,
+        LAGS_USED, ABSORBED, "power",
     ),
     check=(check_errors, _check),
 )  # fmt: skip
@@ -197,27 +238,38 @@ def glm(
     weight: list[Column],
     exposure: list[Column],
     confidence: float,
+    power: float | None,
     **options: Any,
 ) -> Fields:
     """A generalized linear model, as R's `glm` fits it. `predict` gives the mean of y, for one unit of exposure.
 
-    For `'binomial'`, y is the share of successes and `weight` the number of trials, and the link may be `'probit'`.
-    For `'gamma'` it may be `'inverse'`. `'negative_binomial'` estimates `theta`, in the variance mean + mean² / theta.
-    That is infinite if the counts vary no more than Poisson's would.
+    | family | y is | other links |
+    | --- | --- | --- |
+    | `'poisson'`, `'quasipoisson'` | a count | `'identity'`, `'sqrt'` |
+    | `'negative_binomial'` | a count, with the variance mean + mean² / `theta` | |
+    | `'tweedie'` | an amount that is often 0, such as a customer's claims | |
+    | `'gamma'` | an amount above 0 | `'inverse'`, `'identity'`, `'sqrt'` |
+    | `'binomial'`, `'quasibinomial'` | a share of `weight` trials | `'probit'`, `'cloglog'`, `'log'`, `'identity'` |
+    | `'gaussian'` | any number | `'log'`, `'inverse'`, `'sqrt'` |
 
-    `'quasipoisson'`, `'gamma'` and `'gaussian'` estimate the `dispersion`, and their classic tests use t. All others
-    use the normal distribution. A level whose counts are all 0 is `separated`, as in `logistic`.
+    `theta` is estimated, and is infinite if the counts vary no more than Poisson's would. All families but
+    `'poisson'`, `'negative_binomial'` and `'binomial'` estimate the `dispersion`, and their classic tests use t. A
+    level whose counts are all 0 is `separated`, as in `logistic`. A row with no exposure and no count is skipped.
 
     Example:
         SELECT glm(claims, struct_pack(young), exposure := years).coefficients
         FROM (VALUES (3, true, 10), (9, true, 20), (2, false, 15), (4, false, 40)) t(claims, young, years)
     """
     link = _link_of(family, link)
-    outcomes = _FAMILIES[family].links[link]
-    _check_outcomes(samples.values_of(y[0])[samples.values_of(weight[0]) > 0 if weight else ...], family)
+    power = (power or _USUAL_POWER) if family == "tweedie" else None
+    outcomes = tweedie(power) if power else _FAMILIES[family].links[link]
+    is_used = samples.values_of(weight[0]) > 0 if weight else slice(None)
+    _check_outcomes(samples.values_of(y[0])[is_used], family)
+    for column in exposure:
+        _check_exposures(samples.values_of(y[0])[is_used], samples.values_of(column)[is_used])
     batches = framed_rows(samples, predictors, Roles(y, weight, exposure), errors=Errors.of(options), family=outcomes)
     if outcomes is NegativeBinomial:  # Poisson's family finds the hopeless groups, and the solver then replaces it
         fields = likelihood_fits(batches, samples.threads, Poisson, confidence, _with_theta, solver=fit_with_theta)
     else:
         fields = likelihood_fits(batches, samples.threads, outcomes, confidence)
-    return fields | {"family": family, "link": link, "has_exposure": bool(exposure)}
+    return fields | {"family": family, "link": link, "has_exposure": bool(exposure), "power": power}

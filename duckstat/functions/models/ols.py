@@ -19,6 +19,7 @@ from duckstat.declare import (
     Column,
     Fields,
     Flag,
+    Given,
     Samples,
     Struct,
     Sum,
@@ -64,7 +65,6 @@ from duckstat.modelling.error_options import (
 )
 from duckstat.modelling.frame import FOR_PREDICT, WITH_FORMULA
 from duckstat.modelling.kept_rows import ALL_ZERO, NO_RESIDUALS, NO_ROWS, NOT_FINITE
-from duckstat.modelling.predictors import PANEL_PREDICTORS
 from duckstat.modelling.standard_errors import (
     FOR_DIAGNOSIS,
     LAGS_USED,
@@ -97,6 +97,11 @@ def is_not_0_or_1(weight: float) -> float:
     return 0.0 if weight in (0, 1) else 1.0
 
 
+@derived
+def less_offset(y: float, offset: float) -> float:
+    return y - offset
+
+
 def _state(
     predictors: Terms,
     weight: list[Column],
@@ -105,12 +110,13 @@ def _state(
     sampling_weight: list[Column],
     strata: list[Column],
 ) -> tuple[Any, ...]:
+    outcome = less_offset(RESPONSE, Given(predictors.offset)) if predictors.offset else RESPONSE
     kept_rows = kept_values(PREDICTORS, RESPONSE, PRECISION)(sampling_weight, strata)
     if predictors.formula.has_parts:
         return None, None, None, kept_rows
     weight_sums = [Sum(log_weight(PRECISION)), Sum(is_not_0_or_1(PRECISION))] if weight else None
     any_weight = SAMPLING_WEIGHT if sampling_weight else PRECISION
-    products = term_products(predictors, RESPONSE, weight=any_weight)
+    products = term_products(predictors, outcome, weight=any_weight)
     is_robust = se != "classic" or cluster or sampling_weight or strata
     return (
         products,
@@ -172,6 +178,7 @@ class Ols(HasResiduals, HasLikelihood):
     measures = "r2 adj_r2 within_r2 residual_sd statistic df df_resid p_value aic"
     family = Gaussian
     has_deviance_residuals = False
+    tests_by_f = True
 
     @cached_property
     def frame(self) -> Frame:
@@ -202,7 +209,7 @@ class Ols(HasResiduals, HasLikelihood):
 
 
 @model(
-    RESPONSE, PANEL_PREDICTORS.but(takes_instruments=True), INTERCEPT, PRECISION, SE, CONFIDENCE, FORMULA, CLUSTER,
+    RESPONSE, PREDICTORS.but(takes=("absorbed", "first_stage", "offsets")), INTERCEPT, PRECISION, SE, CONFIDENCE, FORMULA, CLUSTER,
     MISSING, *NAMED_ERROR_OPTIONS,
     kind=Ols,
     state=_state,
@@ -244,6 +251,8 @@ def ols(
     """
     errors = Errors.of(options)
     batches = [] if kept_rows is None else framed_rows(kept_rows, predictors, Roles(y, weight), intercept, errors)
+    if predictors.offset:
+        batches = [replace(rows, columns=rows.columns | {"outcome": rows.y - rows.offset}) for rows in batches]
     if predictors.formula.has_parts:
         return fit_rows(batches, options["threads"], confidence)
     log_weights, n_weighted = weight_sums or np.zeros((2, len(n)))

@@ -15,7 +15,7 @@ from duckstat.modelling.coding import Coding
 from duckstat.modelling.coefficients import wald_tests
 from duckstat.modelling.description import as_text
 from duckstat.modelling.kept_rows import NO_RESIDUALS, NOT_FINITE
-from duckstat.modelling.row_fits import NOT_CONVERGED, Reasons, fit_standardized
+from duckstat.modelling.row_fits import NOT_CONVERGED, Reasons, empty_coefficients, fit_standardized
 from duckstat.modelling.standard_errors import Covariance, cautions, classic_covariance, packed_roots, robust_covariance
 from duckstat.numerics.absorbing import Absorber
 from duckstat.numerics.inference import chi2_result, f_result, if_positive, ratio
@@ -198,7 +198,9 @@ def _fields(rows: FramedRows, _: Standardized, threads: int, confidence: float) 
         fit, fields, failures, notes = _two_stages(rows, absorber, centred)
     else:
         fit = _Fit.of(rows, absorber, centred.x, centred.y)
-        fields, failures, notes = {}, [], []
+        fields = {}
+        failures = []
+        notes = []
     is_in_range = np.isfinite(fit.rss) & np.isfinite(fit.curvature.sizes).all(axis=1)
     failures.insert(0, (~is_in_range, NOT_FINITE))
     if centred.within:
@@ -209,7 +211,9 @@ def _fields(rows: FramedRows, _: Standardized, threads: int, confidence: float) 
     values = fit.coefficients * nan_if_failed[:, None]
     values[:, 0] += centred.y_origin - np.vecdot(centred.origin, values)
     estimates = np.where(fit.curvature.is_kept, values, np.nan)
-    bread = about_zero(fit.curvature.inverse_root(), centred.origin) * nan_if_failed[:, None, None]
+    means, covariances = rows.x.moments(rows.weights)
+    origin = np.insert(means, 0, 0, axis=1) if centred.within else centred.origin  # effects keep the mean as it is
+    bread = about_zero(fit.curvature.inverse_root(), origin) * nan_if_failed[:, None, None]
     covariance = fit.covariance(bread)
     measures = _measures(fit, centred) | fit.f_test(covariance, np.arange(rows.x.width) > 0)
     if rows.absorbed and centred.within:
@@ -222,7 +226,7 @@ def _fields(rows: FramedRows, _: Standardized, threads: int, confidence: float) 
         **fields,
         **{name: values * nan_if_failed for name, values in measures.items()},
         **_about_rows(rows),
-        **term_moments(rows.frames.coding, values, *rows.x.moments(rows.weights)),
+        **term_moments(rows.frames.coding, values, means, covariances),
         "coefficients": coefficient_table(
             rows.frames, wald_tests(estimates, covariance.std_errors, covariance.df, confidence)
         ),
@@ -241,8 +245,7 @@ def _hopeless(rows: FramedRows) -> Reasons:
 
 
 def _without_fit(rows: FramedRows) -> Fields:
-    nothing = np.full((len(rows.groups), rows.x.width), np.nan)
-    return _about_rows(rows) | {"coefficients": coefficient_table(rows.frames, {"estimate": nothing})}
+    return _about_rows(rows) | empty_coefficients(rows)
 
 
 def fit_rows(batches: list[FramedRows], threads: int, confidence: float) -> Fields:

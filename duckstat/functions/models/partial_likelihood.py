@@ -1,7 +1,9 @@
-"""Cox's partial likelihood, with Efron's treatment of ties, and Harrell's concordance.
+"""Cox's partial likelihood, with Efron's treatment of ties.
 
 Of m events at one time, number k from 0 has the denominator d = R - f·E, where f = k / m. R is the total risk of the
-rows at risk, and E that of the m rows themselves.
+rows at risk, and E that of the m rows themselves. Each counts with the mean of their weights.
+
+A row that enters late has a twin at its start, with no event and the opposite weight. So before then the two cancel.
 """
 
 from dataclasses import dataclass
@@ -11,7 +13,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from duckstat.declare import compiled, inlined, interruptible
-from duckstat.numerics.matrices import column_lengths, diagonals, times_vectors
+from duckstat.functions.models.survival import with_ties
+from duckstat.numerics.levels import Levels
+from duckstat.numerics.matrices import diagonals, times_vectors
 from duckstat.numerics.newton import Curvature, Step, climb, has_settled
 from duckstat.numerics.segments import Segments, add_grams
 from duckstat.numerics.separation import separated_terms
@@ -29,45 +33,87 @@ _VANISHED = 1000  # exp(-1000) is exactly 0
 
 @dataclass(frozen=True)
 class Cohort:
-    """Each group's rows from the latest time to the earliest, so those at risk at a time are all so far."""
+    """Each stratum's rows from the latest time to the earliest, so those at risk at a time are all so far."""
 
     x: TermMatrix
+    time: np.ndarray
     event: np.ndarray
-    is_new_time: np.ndarray
+    weights: np.ndarray
+    origins: np.ndarray  # the row that each was, or is the twin of
+    strata: Segments  # of the rows
+    strata_of_groups: Segments
 
     @classmethod
-    def of(cls, x: TermMatrix, time: np.ndarray, event: np.ndarray) -> Self:
-        order = x.groups.order(-time)
-        return cls(x.of_rows(order, x.groups), event[order], x.groups.run_starts(time[order]))
+    def of(
+        cls,
+        x: TermMatrix,
+        time: np.ndarray,
+        event: np.ndarray,
+        weights: np.ndarray,
+        strata: Levels,
+        start: np.ndarray | None,
+    ) -> Self:
+        origins = strata.order()
+        runs = Segments(strata.sizes)
+        groups = x.groups
+        if start is None:
+            time, event, weights = (each[origins] for each in (time, event, weights))
+        else:
+            pairs = ((time, start), (event, 0 * event), (weights, -weights))
+            time, event, weights = (np.column_stack(pair)[origins].ravel() for pair in pairs)
+            origins = origins.repeat(2)
+            runs = Segments(2 * runs.sizes)
+            groups = Segments(2 * groups.sizes)
+        time = with_ties(time, groups)
+        order = runs.order(-time)
+        origins = origins[order]
+        return cls(x.of_rows(origins, groups), time[order], event[order], weights[order], origins, runs, strata.groups)
 
     def __getitem__(self, groups: np.ndarray) -> Self:
         taken, rows = self.x.groups.take(groups)
-        return type(self)(self.x.of_rows(rows, taken), self.event[rows], self.is_new_time[rows])
+        strata_of_groups, strata = self.strata_of_groups.take(groups)
+        of_rows = (each[rows] for each in (self.time, self.event, self.weights, self.origins))
+        return type(self)(self.x.of_rows(rows, taken), *of_rows, Segments(self.strata.sizes[strata]), strata_of_groups)
+
+    @cached_property
+    def is_new_time(self) -> np.ndarray:
+        return self.strata.run_starts(self.time)
 
     @cached_property
     def times(self) -> Segments:
-        """Each group's distinct times."""
-        return self.x.groups.where(self.is_new_time)
+        """Each stratum's distinct times."""
+        return self.strata.where(self.is_new_time)
 
     @cached_property
-    def arrays(self) -> "_Times":
+    def time_of_row(self) -> np.ndarray:
+        return np.cumsum(self.is_new_time) - 1
+
+    @cached_property
+    def group_of_time(self) -> np.ndarray:
+        return self.strata_of_groups.owners[self.times.owners]
+
+    @cached_property
+    def arrays(self) -> "Times":
         row_starts = np.append(np.flatnonzero(self.is_new_time), len(self.event))
-        return _Times(self.event, row_starts, self.times.starts)
+        return Times(self.event, self.weights, row_starts, self.times.starts)
 
 
-class _Times(NamedTuple):
+class Times(NamedTuple):
     """A cohort for compiled code."""
 
     event: np.ndarray
+    weights: np.ndarray
     row_starts: np.ndarray  # of each distinct time, and the end of the last
-    time_starts: np.ndarray  # of each group, and the end of the last
+    time_starts: np.ndarray  # of each stratum, and the end of the last
 
 
-class _RiskSets(NamedTuple):
+class RiskSets(NamedTuple):
     """An item for each time, with sums over its events. Risks are exp(eta - shift)."""
 
     shift: np.ndarray  # the largest eta at risk
-    decay: np.ndarray  # what the change of the shift since the time before does to a risk. It is 0 for a group's first.
+    decay: (
+        np.ndarray
+    )  # what the change of the shift since the time before does to a risk. It is 0 for a stratum's first.
     hazard: np.ndarray  # Σ 1 / d
     tied_hazard: np.ndarray  # Σ f / d, the part of the hazard that the events' own rows do not meet
     squares: np.ndarray  # Σ 1 / d²
@@ -77,14 +123,15 @@ class _RiskSets(NamedTuple):
 
 @compiled
 def _fill_risk_sets(
-    times: _Times, eta: np.ndarray, risks: np.ndarray, sets: _RiskSets, log_likelihoods: np.ndarray
+    times: Times, eta: np.ndarray, risks: np.ndarray, sets: RiskSets, log_likelihoods: np.ndarray
 ) -> None:
     times, eta, risks, sets = borrowed((times, eta, risks, sets))
-    for group in range(len(log_likelihoods)):
+    for stratum in range(len(log_likelihoods)):
         shift = -np.inf
         total = 0.0
+        at_risk = 0
         value = 0.0
-        for time in range(times.time_starts[group], times.time_starts[group + 1]):
+        for time in range(times.time_starts[stratum], times.time_starts[stratum + 1]):
             rows = range(times.row_starts[time], times.row_starts[time + 1])
             last_shift = shift
             for row in rows:
@@ -94,32 +141,38 @@ def _fill_risk_sets(
             total *= sets.decay[time]
             of_events = 0.0
             events = 0
+            event_weights = 0.0
             for row in rows:
-                risks[row] = np.exp(eta[row] - shift)
+                risks[row] = times.weights[row] * np.exp(eta[row] - shift)
                 total += risks[row]
+                at_risk += 1 if times.weights[row] > 0 else -1
                 if times.event[row]:
                     of_events += risks[row]
                     events += 1
-                    value += eta[row] - shift
+                    event_weights += times.weights[row]
+                    value += times.weights[row] * (eta[row] - shift)
+            if not at_risk:  # and so what is left is rounding
+                total = 0.0
             for number in range(events):
                 share = number / events
                 inverse = 1 / (total - share * of_events)
-                value += np.log(inverse)
-                sets.hazard[time] += inverse
-                sets.tied_hazard[time] += share * inverse
-                sets.squares[time] += inverse**2
-                sets.mixed_squares[time] += share * inverse**2
-                sets.tied_squares[time] += (share * inverse) ** 2
-        log_likelihoods[group] = value
+                weighted = inverse * event_weights / events
+                value += np.log(inverse) * event_weights / events
+                sets.hazard[time] += weighted
+                sets.tied_hazard[time] += share * weighted
+                sets.squares[time] += weighted * inverse
+                sets.mixed_squares[time] += share * weighted * inverse
+                sets.tied_squares[time] += share**2 * weighted * inverse
+        log_likelihoods[stratum] = value
 
 
 @compiled
-def _expected_events(times: _Times, risks: np.ndarray, sets: _RiskSets, out: np.ndarray) -> None:
+def _expected_events(times: Times, risks: np.ndarray, sets: RiskSets, out: np.ndarray) -> None:
     """Each row's risk times the hazard up to its time."""
     times, risks, sets, out = borrowed((times, risks, sets, out))
-    for group in range(len(times.time_starts) - 1):
+    for stratum in range(len(times.time_starts) - 1):
         cumulative = 0.0
-        for time in range(times.time_starts[group + 1] - 1, times.time_starts[group] - 1, -1):
+        for time in range(times.time_starts[stratum + 1] - 1, times.time_starts[stratum] - 1, -1):
             cumulative += sets.hazard[time]
             for row in range(times.row_starts[time], times.row_starts[time + 1]):
                 out[row] = risks[row] * (cumulative - sets.tied_hazard[time] if times.event[row] else cumulative)
@@ -127,7 +180,7 @@ def _expected_events(times: _Times, risks: np.ndarray, sets: _RiskSets, out: np.
 
 
 @inlined
-def _add_row(x: Any, row: int, risk: float, total: np.ndarray) -> None:
+def add_row(x: Any, row: int, risk: float, total: np.ndarray) -> None:
     for index in range(len(x.numeric)):
         total[x.numeric[index]] += risk * x.numbers[index, row]
     for slot in range(len(x.dummy_columns)):
@@ -145,8 +198,8 @@ class _Room(NamedTuple):
 @compiled
 def _risk_means(
     x: Any,
-    times: _Times,
-    sets: _RiskSets,
+    times: Times,
+    sets: RiskSets,
     risks: np.ndarray,
     group_of_time: np.ndarray,
     span: tuple[int, int],
@@ -168,9 +221,9 @@ def _risk_means(
         if is_tied:
             of_events[:] = 0
         for row in range(times.row_starts[time], times.row_starts[time + 1]):
-            _add_row(x, row, risks[row], at_risk)
+            add_row(x, row, risks[row], at_risk)
             if is_tied and times.event[row]:
-                _add_row(x, row, risks[row], of_events)
+                add_row(x, row, risks[row], of_events)
         if not sets.squares[time] > 0:
             continue
         scale = np.sqrt(sets.squares[time])
@@ -197,46 +250,64 @@ class _Likelihood:
         self.cohort = cohort
         self.eta = eta
         self.risks = np.empty(len(eta))
-        self.sets = _RiskSets(*np.zeros((len(_RiskSets._fields), cohort.times.starts[-1])))
-        self.value = np.empty(len(cohort.times))
-        _fill_risk_sets(cohort.arrays, eta, self.risks, self.sets, self.value)
+        self.sets = RiskSets(*np.zeros((len(RiskSets._fields), cohort.times.starts[-1])))
+        of_strata = np.empty(len(cohort.times))
+        _fill_risk_sets(cohort.arrays, eta, self.risks, self.sets, of_strata)
+        self.value = cohort.strata_of_groups.sums(of_strata)
 
-    def _products_of_means(self) -> np.ndarray:
+    def _products_of_means(self, sets: RiskSets) -> np.ndarray:
         x = self.cohort.x
-        times = self.cohort.times
-        products = np.zeros((len(times), x.width, x.width))
+        group_of_time = self.cohort.group_of_time
+        products = np.zeros((len(x.groups), x.width, x.width))
         at_once = max(_VALUES_AT_ONCE // x.width, 1024)
         room = _Room(
             np.zeros(x.width), np.zeros(x.width), np.empty((2 * at_once, x.width)), np.empty(2 * at_once, np.int64)
         )
-        for first in interruptible(range(0, times.starts[-1], at_once)):
-            span = first, int(min(first + at_once, times.starts[-1]))
-            count = _risk_means(x.arrays, self.cohort.arrays, self.sets, self.risks, times.owners, span, room)
+        for first in interruptible(range(0, len(group_of_time), at_once)):
+            span = first, min(first + at_once, len(group_of_time))
+            count = _risk_means(x.arrays, self.cohort.arrays, sets, self.risks, group_of_time, span, room)
             add_grams(products, room.means[:count], room.owners[:count])
         return products
 
-    def derivatives(self, is_left_out: np.ndarray | bool = False) -> tuple[np.ndarray, Curvature]:
-        cohort = self.cohort
+    def expected_events(self, sets: RiskSets) -> np.ndarray:
         expected = np.empty(len(self.eta))
-        _expected_events(cohort.arrays, self.risks, self.sets, expected)
-        squares, gradient = cohort.x.products(expected, cohort.event - expected)
-        information = squares - self._products_of_means()
-        is_flat = is_left_out | (diagonals(information) <= _ROUNDING * diagonals(squares))
+        _expected_events(self.cohort.arrays, self.risks, sets, expected)
+        return expected
+
+    def gradient_and_information(self, of_times: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each time may count with a factor of 0 or more. A term that the rows cannot tell of gets zeros."""
+        cohort = self.cohort
+        sets = self.sets
+        events = cohort.weights * cohort.event
+        if of_times is not None:
+            sets = RiskSets(sets.shift, sets.decay, *(sums * of_times for sums in sets[2:]))
+            events = events * of_times[cohort.time_of_row]
+        expected = self.expected_events(sets)
+        squares, gradient = cohort.x.products(expected, events - expected)
+        information = squares - self._products_of_means(sets)
+        is_flat = diagonals(information) <= _ROUNDING * np.abs(diagonals(squares))
         is_flat[:, 0] = True  # an intercept would cancel
-        information[is_flat[:, :, None] | is_flat[:, None, :]] = 0
-        return gradient, Curvature.of(information)
+        return gradient, _without(information, is_flat)
+
+    def derivatives(self, is_left_out: np.ndarray | None = None) -> tuple[np.ndarray, Curvature]:
+        gradient, information = self.gradient_and_information()
+        return gradient, Curvature.of(information if is_left_out is None else _without(information, is_left_out))
 
 
-class _Point(_Likelihood):
+def _without(information: np.ndarray, is_left_out: np.ndarray) -> np.ndarray:
+    return np.where(is_left_out[:, :, None] | is_left_out[:, None, :], 0, information)
+
+
+class HazardPoint(_Likelihood):
     def __init__(self, cohort: Cohort, estimates: np.ndarray) -> None:
         super().__init__(cohort, cohort.x.times(estimates))
         self.estimates = estimates
 
-    def __getitem__(self, groups: np.ndarray) -> "_Point":
-        return _Point(self.cohort[groups], self.estimates[groups])
+    def __getitem__(self, groups: np.ndarray) -> "HazardPoint":
+        return HazardPoint(self.cohort[groups], self.estimates[groups])
 
-    def moved_to(self, estimates: np.ndarray) -> "_Point":
-        return _Point(self.cohort, estimates)
+    def moved_to(self, estimates: np.ndarray) -> "HazardPoint":
+        return HazardPoint(self.cohort, estimates)
 
 
 @dataclass(frozen=True)
@@ -244,30 +315,30 @@ class HazardFit:
     """Each group's, with an item for the intercept, which is collinear, and for each term. All is NaN if it failed."""
 
     values: np.ndarray
-    std_errors: np.ndarray
+    inverse_root: np.ndarray  # for the standardized terms
     is_collinear: np.ndarray
     is_separated: np.ndarray
     log_likelihood: np.ndarray
     null_log_likelihood: np.ndarray
-    concordance: np.ndarray
+    point: HazardPoint  # the likelihood at those values
     has_no_risk: np.ndarray  # for each row: whether it is separated from all the events
 
 
 class _Climb(NamedTuple):
-    first: Step[_Point]
-    last: Step[_Point]
+    first: Step[HazardPoint]
+    last: Step[HazardPoint]
     has_ended: np.ndarray
     is_at_infinity: np.ndarray  # the maximum
 
 
 def _climb(cohort: Cohort) -> _Climb:
-    count = len(cohort.times)
-    first: Step[_Point] | None = None
+    count = len(cohort.x.groups)
+    first: Step[HazardPoint] | None = None
     last_moves = np.full(count, np.inf)
     drifting = np.zeros(count)
     is_at_infinity = np.zeros(count, bool)
 
-    def should_stop(step: Step[_Point], places: np.ndarray) -> np.ndarray:
+    def should_stop(step: Step[HazardPoint], places: np.ndarray) -> np.ndarray:
         nonlocal first
         first = first or step
         x = step.point.cohort.x
@@ -281,88 +352,32 @@ def _climb(cohort: Cohort) -> _Climb:
         last_moves[places] = moves
         return is_last
 
-    last, has_ended = climb(_Point(cohort, np.zeros((count, cohort.x.width))), should_stop)
+    last, has_ended = climb(HazardPoint(cohort, np.zeros((count, cohort.x.width))), should_stop)
     return _Climb(first or last, last, has_ended, is_at_infinity & has_ended)
 
 
-def _limiting_curvature(last: Step[_Point]) -> Curvature:
+def _limiting_curvature(last: Step[HazardPoint]) -> Curvature:
     """What the rows say of the terms in the limit that a separated fit tends to.
 
-    There, the rows fall into strata, each with infinitely more risk than the one before. Only rows of one stratum are
+    There, the rows fall into tiers, each with infinitely more risk than the one before. Only rows of one tier are
     compared. A censored row that is negligible at every event is compared with none.
     """
     point = last.point
     cohort = point.cohort
     has_event: np.ndarray = point.sets.hazard > 0
     shifts = point.sets.shift[has_event]
-    strata = np.cumsum(np.diff(shifts, prepend=shifts[0]) > _NEGLIGIBLE)
+    tiers = np.cumsum(np.diff(shifts, prepend=shifts[0]) > _NEGLIGIBLE)
     events_before: np.ndarray = np.cumsum(has_event) - has_event
     # For each row, the place among the event times of the latest one at which it is at risk.
-    entry = events_before[np.cumsum(cohort.is_new_time) - 1]
-    groups_last = cohort.times.where(has_event).starts[1:] - 1
-    entry = np.minimum(entry, cohort.x.groups.spread(groups_last))  # a row that is never at risk may be given any
+    entry = events_before[cohort.time_of_row]
+    strata_last = cohort.times.where(has_event).starts[1:] - 1
+    entry = np.minimum(entry, cohort.strata.spread(strata_last))  # a row that is never at risk may be given any
     is_compared = cohort.event.astype(bool) | (point.eta > shifts[entry] - _NEGLIGIBLE)
-    # Equal risks within a stratum, and none beside a higher one, make the usual sums give the limit.
-    limit = _Likelihood(cohort, float(_VANISHED) * np.where(is_compared, strata[entry], -1))
+    # Equal risks within a tier, and none beside a higher one, make the usual sums give the limit.
+    limit = _Likelihood(cohort, float(_VANISHED) * np.where(is_compared, tiers[entry], -1))
     _, curvature = limit.derivatives()
     stopped_short = curvature.rank > last.curvature.rank  # a wild value can flatten a term early
     return curvature.with_groups(stopped_short, last.curvature[stopped_short])
-
-
-@inlined
-def _count_below(tree: np.ndarray, rank: int) -> float:
-    count = 0.0
-    while rank > 0:
-        count += tree[rank]
-        rank &= rank - 1
-    return count
-
-
-@inlined
-def _enter(tree: np.ndarray, rank: int) -> None:
-    place = rank + 1
-    while place < len(tree):
-        tree[place] += 1
-        place += place & -place
-
-
-@compiled
-def _write_concordance(times: _Times, ranks: np.ndarray, out: np.ndarray) -> None:
-    """Of the pairs in which one row's event came first, the share in which that row has the higher risk."""
-    for group in range(len(out)):
-        first_time = times.time_starts[group]
-        stop_time = times.time_starts[group + 1]
-        size = times.row_starts[stop_time] - times.row_starts[first_time]
-        tree = np.zeros(size + 1)  # Fenwick's tree of the ranks of later rows
-        seen = 0
-        pairs = 0.0
-        agreeing = 0.0
-        for time in range(first_time, stop_time):
-            rows = range(times.row_starts[time], times.row_starts[time + 1])
-            for row in rows:
-                if not times.event[row]:
-                    _enter(tree, ranks[row])
-                    seen += 1
-            for row in rows:
-                if times.event[row]:
-                    pairs += seen
-                    agreeing += (_count_below(tree, ranks[row]) + _count_below(tree, ranks[row] + 1)) / 2
-            for row in rows:
-                if times.event[row]:
-                    _enter(tree, ranks[row])
-                    seen += 1
-        out[group] = agreeing / pairs
-
-
-def _concordance(point: _Point) -> np.ndarray:
-    groups = point.cohort.x.groups
-    order = groups.order(point.eta)
-    running = np.cumsum(groups.run_starts(point.eta[order]))
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = running - groups.spread(running[groups.starts[:-1]])
-    concordance = np.empty(len(groups))
-    _write_concordance(point.cohort.arrays, ranks, concordance)
-    return concordance
 
 
 def _has_no_risk(terms: TermMatrix, event: np.ndarray, values: np.ndarray, is_at_infinity: np.ndarray) -> np.ndarray:
@@ -373,11 +388,10 @@ def _has_no_risk(terms: TermMatrix, event: np.ndarray, values: np.ndarray, is_at
     return eta < terms.groups.spread(np.where(is_at_infinity, least_at_events - _NEGLIGIBLE, -np.inf))
 
 
-def proportional_hazards(terms: Standardized, time: np.ndarray, event: np.ndarray) -> HazardFit:
-    """Each group must have an event."""
-    to_units = terms.to_units.copy()
-    to_units[:, 0] = 0  # there is no intercept to take up the centres
-    first, last, has_ended, is_at_infinity = _climb(Cohort.of(terms.x, time, event))
+def proportional_hazards(terms: Standardized, cohort: Cohort, event: np.ndarray) -> HazardFit:
+    """Each group must have an event. Row 0 of `to_units` must be 0, since no intercept takes up the centres."""
+    to_units = terms.to_units
+    first, last, has_ended, is_at_infinity = _climb(cohort)
     inverse_root = last.curvature.inverse_root()
     is_collinear = ~last.curvature.is_kept
     is_separated = np.zeros(is_collinear.shape, bool)
@@ -391,11 +405,11 @@ def proportional_hazards(terms: Standardized, time: np.ndarray, event: np.ndarra
     if_ended = np.where(has_ended, 1, np.nan)
     return HazardFit(
         values=np.where(is_collinear, 0, times_vectors(to_units, values)) * if_ended[:, None],
-        std_errors=column_lengths(inverse_root @ to_units.mT),
+        inverse_root=inverse_root,
         is_collinear=is_collinear,
         is_separated=is_separated,
         log_likelihood=last.point.value * if_ended,
         null_log_likelihood=first.point.value * if_ended,
-        concordance=_concordance(last.point) * if_ended,
+        point=last.point,
         has_no_risk=_has_no_risk(terms.x, event, values, is_at_infinity),
     )

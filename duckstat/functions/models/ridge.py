@@ -17,11 +17,11 @@ from duckstat.functions.models.penalties import (
     penalized_state,
     require_intercept,
 )
-from duckstat.modelling import FORMULA, MISSING, PREDICTORS, RESPONSE, Regression, Terms, model
+from duckstat.modelling import FORMULA, MISSING, PREDICTORS, RESPONSE, PredictsMean, Terms, model
 from duckstat.modelling.term_products import TermState
 
 
-class Ridge(Regression):
+class Ridge(PredictsMean):
     title = "Ridge regression"
 
 

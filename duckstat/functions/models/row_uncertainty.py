@@ -30,8 +30,9 @@ from duckstat.modelling import (
     NEW_PREDICTORS,
     AppliedModel,
     Batch,
-    HasCovariance,
+    HasIntervals,
     HasResiduals,
+    Nested,
     Regression,
     Scored,
     Scorer,
@@ -39,6 +40,7 @@ from duckstat.modelling import (
     applies_fit,
     column_of,
     output_of,
+    outputs_of,
     scorer,
 )
 from duckstat.modelling.stored_fills import with_fills
@@ -52,8 +54,8 @@ from duckstat.numerics.segments import Segments
 from duckstat.numerics.separation import SEPARATED_ETA
 from duckstat.runtime.jit import Matrix, Vector
 
-WITH_COVARIANCE = AppliedModel("model", can=HasCovariance, doc="A model from `ols`, `logistic` or `glm`.")
-WITH_RESIDUALS = AppliedModel("model", can=HasResiduals, doc=WITH_COVARIANCE.doc)
+WITH_COVARIANCE = AppliedModel("model", can=HasIntervals, doc="A regression that has standard errors.")
+WITH_RESIDUALS = AppliedModel("model", can=HasResiduals, doc="A model from `ols`, `logistic` or `glm`.")
 ROW = NEW_PREDICTORS.but(name="row")
 INTERVAL_KIND = Choice(
     "kind",
@@ -79,13 +81,14 @@ class _Rows(NamedTuple):
     coefficients: Vector
     root_columns: Matrix  # a row for each column of the root
     weight_column: int  # or -1
+    offset: Nested
 
 
 @inlined
 def _eta_and_spread(fit: _Rows, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
     """The spread is the length of root·x."""
     terms, values = term_rows(fit.inputs, batch)
-    eta = np.empty(batch.size)
+    eta = outputs_of(fit.offset, batch)[0]
     spread = np.empty(batch.size)
     product = np.empty(len(fit.coefficients))
     for row in range(batch.size):
@@ -98,7 +101,7 @@ def _eta_and_spread(fit: _Rows, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
         squares = 0.0
         for item in product:
             squares += item * item
-        eta[row] = weighted_sum(fit.coefficients, terms, values, row)
+        eta[row] += weighted_sum(fit.coefficients, terms, values, row)
         spread[row] = np.sqrt(squares)
     return eta, spread
 
@@ -108,10 +111,9 @@ def _weight_of(fit: _Rows, batch: Batch, row: int) -> float:
     return column_of(batch, fit.weight_column)[row] if fit.weight_column >= 0 else 1.0
 
 
-def _rows(linear: Regression, root: np.ndarray, given: list[Column], weight: list[Column]) -> _Rows:
-    return _Rows(
-        term_inputs(linear.frame, given), linear.constant_and_slopes, root.T, weight[0].index if weight else -1
-    )
+def _rows(linear: Regression, root: np.ndarray, given: list[Column], weight: list[Column], offset: Scorer) -> _Rows:
+    inputs = term_inputs(linear.frame, given)
+    return _Rows(inputs, linear.constant_and_slopes, root.T, weight[0].index if weight else -1, offset.nested)
 
 
 def _require_weight(model: Stored, weight: list[Column]) -> None:
@@ -146,6 +148,8 @@ def _interval(fit: _Interval, batch: Batch) -> None:
         above = mean_at(eta[row] + margin, fit.link)
         if fit.link == Link.INVERSE.value:  # the mean falls as eta rises, and is unbounded at 0
             below, above = above, np.inf if eta[row] - margin <= 0 < eta[row] else below
+        if fit.link == Link.SQRT.value and eta[row] - margin < 0 <= eta[row]:
+            below = 0.0
         estimate[row] = mean_at(eta[row], fit.link)
         low[row] = below
         high[row] = above
@@ -169,9 +173,9 @@ _INTERVAL = "estimate ci_low ci_high"
 def predict_interval(
     model: Stored, row: list[Column], confidence: float, kind: str | None, weight: list[Column]
 ) -> Scorer | None:
-    """`predict` with an interval, for `ols`, `logistic` and `glm`. It uses the model's kind of standard errors.
+    """`predict` with an interval. It uses the model's kind of standard errors.
 
-    For `logistic` and `glm`, it is found for the linear predictor and then put on y's scale. A row that is separated,
+    Under a link, it is found for the linear predictor and then put on y's scale. A row that is separated,
     or a penalized model, gets the estimate alone. How far a new value may stray from a weighted `ols` depends on its
     `weight`, which the interval of the mean does not need.
 
@@ -191,15 +195,16 @@ def predict_interval(
     lacks_error = np.isnan(fitted.coefficient_column("std_error")) & ~np.isnan(fitted.coefficient_column("estimate"))
 
     def intervals(given: list[Column]) -> Scorer:
+        offset = fitted.offset_scorer(given)
         fit = _Interval(
-            _rows(fitted, fitted.root(), given, weight),
+            _rows(fitted, fitted.root(), given, weight, offset),
             fitted.link,
             float(t_critical((1 - confidence) / 2, None if df == np.inf else np.array(df))),
             0.0 if noise_sd is None else noise_sd,
             SEPARATED_ETA if fitted.separated else np.inf,
             np.append(np.zeros(len(fitted.constant_and_slopes) - len(lacks_error)), lacks_error),
         )
-        return _interval(fit, width=3)
+        return _interval(fit, width=3, uses=offset)
 
     return with_fills(model, row, intervals, others=weight)
 
@@ -323,8 +328,9 @@ def diagnose(
     )
 
     def diagnoses(given: list[Column]) -> Scorer:
-        rows = _rows(fitted, fitted.leverage_root(), given, weight)
+        offset = fitted.offset_scorer(given)
+        rows = _rows(fitted, fitted.leverage_root(), given, weight, offset)
         fit = _Diagnosis(rows, y[0].index, exposure[0].index if exposure else -1)
-        return _for_diagnosis(fit, width=5).with_notes(figures)
+        return _for_diagnosis(fit, width=5, uses=offset).with_notes(figures)
 
     return with_fills(model, row, diagnoses, others=y + weight + exposure)

@@ -5,6 +5,7 @@ at the time of an event is still at risk of it. As in R, times that differ only 
 1.5e-8 of the mean time. These functions keep the rows in memory.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ import numpy as np
 from duckstat.declare import (
     BIGINT,
     CONFIDENCE,
+    FINITE,
     GRP,
     NOT_NEGATIVE,
     Accumulator,
+    Column,
     Fields,
+    Label,
     LabelLimit,
     Lists,
     Outcome,
@@ -23,12 +27,15 @@ from duckstat.declare import (
     Struct,
     Table,
     Values,
+    WrongCall,
     aggregate,
     compiled,
     interruptible,
+    spell,
 )
 from duckstat.declare.parameters import Duration
 from duckstat.numerics.inference import chi2_result, ratio, t_critical
+from duckstat.numerics.levels import Levels
 from duckstat.numerics.newton import Curvature
 from duckstat.numerics.segments import Segments
 from duckstat.numerics.sorting import numbered
@@ -37,6 +44,15 @@ DURATION = Duration(
     "time", domain=NOT_NEGATIVE, doc="The time until the event, or until the row was last seen. An INTERVAL is in days."
 )
 EVENT = Outcome("event", doc="Whether the event happened: BOOLEAN, or 0 or 1.")
+START = Duration(
+    "start",
+    None,
+    by_name=True,
+    domain=FINITE,
+    sample="",
+    doc="The time after which the row came to be at risk. A row whose `time` is no later is skipped.",
+)
+STRATUM = Label("stratum", None, by_name=True, doc="A label. Only the rows that share it are compared.")
 MOST_LOGRANK_GROUPS = 1000
 _PAIRS_AT_ONCE = 1 << 28
 _CELLS_AT_ONCE = 1 << 18  # of the groups' covariance matrices
@@ -55,7 +71,7 @@ def with_ties(time: np.ndarray, groups: Segments | None = None) -> np.ndarray:
     lists = groups.where(is_distinct)
     medians = distinct[lists.starts[:-1] + lists.sizes // 2]
     means = lists.sums(distinct / lists.spread(lists.sizes))
-    typical = np.minimum(means, 10 * medians)  # so that a wild time ties none
+    typical = np.abs(np.minimum(means, 10 * medians))  # so that a wild time ties none
     is_new = np.diff(distinct, prepend=-np.inf) > lists.spread(np.where(has_fractions, _ROUNDING * typical, 0))
     is_new[lists.starts[:-1]] = True
     if is_new.all():
@@ -65,30 +81,48 @@ def with_ties(time: np.ndarray, groups: Segments | None = None) -> np.ndarray:
     return tied
 
 
-class _RiskTable(NamedTuple):
+class RiskTable(NamedTuple):
     """It has a line for each distinct time of each group."""
 
     order: np.ndarray  # of the rows, by group and time
-    firsts: np.ndarray  # the place of each line's first row in that order
+    sizes: np.ndarray  # how many rows each line has
     groups: Segments  # of the lines
     times: np.ndarray
     at_risk: np.ndarray
     events: np.ndarray
 
 
-def _risk_table(time: np.ndarray, event: np.ndarray, rows: Segments) -> _RiskTable:
-    time = with_ties(time, rows)
+def risk_table(time: np.ndarray, event: np.ndarray, rows: Segments, signs: np.ndarray | None = None) -> RiskTable:
+    """A row with the sign -1 marks the start of another, which is not at risk until after then."""
     order = rows.order(time)
     time = time[order]
     is_first = rows.run_starts(time)
     firsts = np.flatnonzero(is_first)
     groups = rows.where(is_first)
-    at_risk = groups.spread(rows.starts[1:]) - firsts
-    return _RiskTable(order, firsts, groups, time[firsts], at_risk, np.add.reduceat(event[order], firsts))
+    before = np.arange(len(time) + 1) if signs is None else np.append(0, np.cumsum(signs[order]))
+    at_risk = groups.spread(before[rows.starts[1:]]) - before[firsts]
+    sizes = np.diff(firsts, append=len(time))
+    return RiskTable(order, sizes, groups, time[firsts], at_risk, np.add.reduceat(event[order], firsts))
 
 
-@aggregate(DURATION, EVENT, CONFIDENCE, state=Values(DURATION, EVENT), returns=CURVE)
-def kaplan_meier(rows: Samples, confidence: float) -> Lists:
+def followed(samples: Samples, time: list[Column], start: list[Column]) -> Samples:
+    """The rows that were at risk for some time."""
+    if not start:
+        return samples
+    starts, ends = (samples.values_of(each[0]) for each in (start, time))
+    lengths = ends - starts
+    rounding = _ROUNDING * np.abs(starts) * (lengths != np.floor(lengths))
+    if len(wrong := np.flatnonzero(lengths < -rounding)):
+        raise WrongCall(
+            f"start is {spell(float(starts[wrong[0]]))} where time is {spell(float(ends[wrong[0]]))}, but must come "
+            "before it. Count both from the same origin."
+        )
+    is_kept = lengths > rounding
+    return replace(samples, data=samples.data.compress(is_kept, axis=1), n=Segments(samples.n).counts(is_kept))
+
+
+@aggregate(DURATION, EVENT, CONFIDENCE, START, state=Values(DURATION, EVENT, START), returns=CURVE)
+def kaplan_meier(rows: Samples, time: list[Column], confidence: float, start: list[Column]) -> Lists:
     """The share that has not yet had the event, after each time at which one happened. Without events it is NULL.
 
     The error is Greenwood's, and the interval is found for the logarithm, as in R's `survfit`.
@@ -97,7 +131,16 @@ def kaplan_meier(rows: Samples, confidence: float) -> Lists:
         SELECT unnest(kaplan_meier(weeks, quit), recursive := true)
         FROM (VALUES (2, true), (3, false), (5, true), (5, true), (8, false)) t(weeks, quit)
     """
-    table = _risk_table(rows.data[0], rows.data[1], Segments(rows.n))
+    rows = followed(rows, time, start)
+    times, event = rows.data[:2]
+    owners = Segments(rows.n)
+    signs = None
+    if start:
+        times = rows.data[[0, 2]].T.ravel()
+        event = np.outer(event, [1, 0]).ravel()
+        signs = np.tile([1, -1], rows.n.sum())
+        owners = Segments(2 * rows.n)
+    table = risk_table(with_ties(times, owners), event, owners, signs)
     has_events = table.events > 0
     groups = table.groups.where(has_events)
     at_risk = table.at_risk[has_events]
@@ -126,29 +169,32 @@ def _add_up_pairs(labels: np.ndarray, weights: np.ndarray, at_risk: np.ndarray, 
             out[label, other] += weights[row] * at_risk[other]
 
 
-def _pair_sums(labels: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """`_add_up_pairs` of one group. Two rows are both at risk until the earlier one's time."""
-    at_risk = np.bincount(labels, minlength=count).astype(float)
-    pairs = np.zeros((count, count))
-    at_once = _PAIRS_AT_ONCE // count
+def _add_pair_sums(labels: np.ndarray, weights: np.ndarray, pairs: np.ndarray) -> None:
+    """`_add_up_pairs` of one stratum. Two rows are both at risk until the earlier one's time."""
+    at_risk = np.bincount(labels, minlength=len(pairs)).astype(float)
+    at_once = _PAIRS_AT_ONCE // len(pairs)
     for start in interruptible(range(0, len(labels), at_once)):
         _add_up_pairs(labels[start : start + at_once], weights[start : start + at_once], at_risk, pairs)
-    return pairs
 
 
-def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray, rows: Segments) -> tuple[np.ndarray, np.ndarray]:
+def _logrank(
+    time: np.ndarray, event: np.ndarray, labels: np.ndarray, strata: Levels, rows: Segments
+) -> tuple[np.ndarray, np.ndarray]:
     """The statistics and their degrees of freedom. Each group's labels are numbered from 0."""
-    table = _risk_table(time, event, rows)
-    rows_in_line = np.diff(table.firsts, append=len(time))
+    by_stratum = strata.order()
+    runs = Segments(strata.sizes)
+    table = risk_table(with_ties(time, rows)[by_stratum], event[by_stratum], runs)
+    order = by_stratum[table.order]
     hazard = table.events / table.at_risk
     variance = np.nan_to_num(ratio(hazard * (1 - hazard), table.at_risk - 1))
-    expected, weights = (np.repeat(table.groups.running(np.add, each), rows_in_line) for each in (hazard, variance))
-    labels = labels[table.order]
+    expected, weights = (np.repeat(table.groups.running(np.add, each), table.sizes) for each in (hazard, variance))
+    labels = labels[order]
     count = labels.max() + 1
-    excess = np.bincount(rows.owners * count + labels, event[table.order] - expected, len(rows) * count)
+    excess = np.bincount(rows.owners * count + labels, event[order] - expected, len(rows) * count)
 
-    spans = map(slice, rows.starts[:-1], rows.starts[1:])
-    pairs = np.array([_pair_sums(labels[each], weights[each], count) for each in spans])
+    pairs = np.zeros((len(rows), count, count))
+    for group, span in zip(strata.groups.owners, map(slice, runs.starts[:-1], runs.starts[1:]), strict=True):
+        _add_pair_sums(labels[span], weights[span], pairs[group])
     covariance = -(pairs + pairs.mT) * (1 - np.eye(count))
     covariance -= covariance.sum(axis=2, keepdims=True) * np.eye(count)  # since each row adds up to 0
     curvature = Curvature.of(covariance)
@@ -156,17 +202,18 @@ def _logrank(time: np.ndarray, event: np.ndarray, labels: np.ndarray, rows: Segm
 
 
 def _logrank_state() -> tuple[Accumulator, list[Accumulator]]:
-    return Values(DURATION, EVENT, GRP), [LabelLimit(GRP, MOST_LOGRANK_GROUPS)]
+    return Values(DURATION, EVENT, GRP, STRATUM), [LabelLimit(GRP, MOST_LOGRANK_GROUPS)]
 
 
-@aggregate(DURATION, EVENT, GRP, state=_logrank_state, returns=Struct("statistic df p_value n"))
+@aggregate(DURATION, EVENT, GRP, STRATUM, state=_logrank_state, returns=Struct("statistic df p_value n"))
 def logrank(rows: Samples, _: list) -> Fields:
     """The log-rank test of whether up to 1,000 groups share one survival curve, as R's `survdiff`.
 
     Example:
         SELECT logrank(i % 9 + 3 * (i % 2), i % 5 > 0, i % 2) FROM range(40) t(i)
     """
-    time, event, codes = rows.data
+    time, event, codes, *stratum = rows.data
+    stratum_keys = numbered(stratum[0] + 0.0)[1] if stratum else np.zeros(len(time), np.int64)
     groups = Segments(rows.n)
     labels, counts = groups.numbered(numbered(codes + 0.0)[1])
     statistic, df = np.zeros((2, len(groups)))
@@ -176,5 +223,7 @@ def logrank(rows: Samples, _: list) -> Fields:
         for start in interruptible(range(0, len(alike), at_once)):
             places = alike[start : start + at_once]
             chosen, own = groups.take(places)
-            statistic[places], df[places] = _logrank(time[own], event[own], labels[own], chosen)
+            statistic[places], df[places] = _logrank(
+                time[own], event[own], labels[own], Levels.of(stratum_keys[own], chosen), chosen
+            )
     return chi2_result(statistic, df) | {"n": rows.n}

@@ -70,7 +70,7 @@ def with_terms(y: np.ndarray, terms: GroupTerms) -> np.ndarray:
 
 def _time_field(frame: Frame, rows: pa.Array, time_type: SqlType) -> str | None:
     """The one named `time`, or else the only date that is no predictor and differs between the rows."""
-    used = {variable.field.lower() for variable in frame.layout.formula.variables}
+    used = {source.field.lower() for source in frame.layout.formula.sources}
     is_time = pa.types.is_temporal if time_type.is_date else pa.types.is_integer
     fields = [name for name in rows.type.names if is_time(rows.field(name).type)]
     if named := [name for name in fields if name.lower() == "time"]:
@@ -102,7 +102,7 @@ def coming_terms(frame: Frame, future: pa.Scalar, times: np.ndarray, time_type: 
     """A row for each term, from a list with a STRUCT for each step. A gap or an unseen level makes a step NaN."""
     horizon = len(times)
     if not future.is_valid or not pa.types.is_struct(future.values.type) or len(future) < horizon:
-        example = f"future := [{{{as_written(frame.layout.formula.variables[0].field)}: ...}}, ...]"
+        example = f"future := [{{{as_written(next(frame.layout.formula.sources).field)}: ...}}, ...]"
         raise WrongCall(f"the model has predictors, so future must list their next {horizon} values, as in {example}.")
     name = _time_field(frame, future.values, time_type)
     rows = future.values[:horizon] if name is None else _in_order_of(times, future.values, name, time_type)
