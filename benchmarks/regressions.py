@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import linear_model, preprocessing
 
 from benchmarks.data import Data
+from benchmarks.in_r import peer_in_r
 from benchmarks.models import NAMES, PREDICTORS, regression_data
 from benchmarks.race import Race
 
@@ -50,6 +51,26 @@ def _levels() -> Iterator[Race]:
     yield Race("logistic, 960 levels", _with_levels(832, 128).sql(call), peers, dict.fromkeys(peers, 1), np.inf)
 
 
+def _effects_and_quantiles() -> Iterator[Race]:
+    random = np.random.default_rng(2)
+    a, b, c, d, e, noise = random.normal(size=(6, 1_000_000))
+    y = a + b / 2 + c * d / 4 + (1 + np.abs(e)) * noise
+    data = Data(a=a, b=b, c=c, d=d, e=e, y=y)
+    peers = peer_in_r("quantreg", data, "coef(rq(y ~ a + b + c + d + e, 0.5, d, method = 'pfn'))[2]")
+    ours = data.sql(f"quantile_regression(y, struct_pack(a, b, c, d, e)){SLOPE}")
+    yield Race("quantile_regression, 1M rows", ours, peers, {"quantreg": 2}, 1e-5)
+
+    rows = 300_000
+    data = Data(a=a[:rows], b=b[:rows], c=c[:rows], k=random.integers(0, 4, rows), yes=y[:rows] > 0)
+    fit = "logistic(yes, t, formula := 'a * b + c + factor(k)')"
+    data.con.execute(f"CREATE TABLE fit AS SELECT {fit} AS model FROM t")
+    ours = data.query("SELECT marginal_effects(model, t)[1].estimate FROM t, fit")
+    setup = "d$k <- factor(d$k); m <- glm(yes ~ a * b + c + k, binomial, d)"
+    peers = peer_in_r("marginaleffects", data, "avg_slopes(m)$estimate[1]", setup)
+    yield Race("marginal_effects, 300,000 rows", ours, peers, {"marginaleffects": 100}, 1e-4)
+    yield Race("marginal_effects, beside the fit", ours, {"the fit": data.sql(fit + SLOPE)}, {"the fit": 1}, np.inf)
+
+
 def races(_: Data) -> Iterator[Race]:
     yield from _levels()
 
@@ -70,3 +91,4 @@ def races(_: Data) -> Iterator[Race]:
     yield Race(
         "cox, 100,000 rows", cohort.sql(f"cox(time, event, {PREDICTORS}){SLOPE}"), peers, dict.fromkeys(peers, 5), 1e-6
     )
+    yield from _effects_and_quantiles()

@@ -56,6 +56,8 @@ def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, k
         fit = f"decision_tree(yes, struct_pack({quote_name(ODD)}, guess))"
         models = rows.aggregate(f"{by or 'NULL'} AS g, {fit} AS model", by or "")
         rows, columns = (models, []) if name == "importance" else (rows, [ODD, models])
+    if name == "effects":
+        columns = [ODD, rows.aggregate(f"ols(p, struct_pack({quote_name(ODD)}, guess)) AS model")]
     naming = {"label" if name == "dendrogram" else "by": by}
     assert getattr(plot, name)(rows, *columns, **naming, ax=ax) is ax
     ax.figure.savefig(picture := io.BytesIO(), format="svg")
@@ -311,3 +313,12 @@ def test_an_event_study_shows_each_periods_effect(con, ax):
     """)
     plot.event_study(rows, "y", "i", "t", "began", ax=ax)
     assert_close(ax.lines[-1].get_xydata(), [[-2.0, 0.0], [0.0, 3.0], [1.0, 6.0], [-1.0, 0.0]], abs=1e-12)
+
+
+def test_effects_are_the_adjusted_means(con, ax):
+    con.execute("CREATE TABLE t AS SELECT i AS x, i % 2 AS k, 2 * i + 5 * (i % 2) AS y FROM range(11) r(i)")
+    models = con.sql("SELECT ols(y, t, formula := 'x + factor(k)') AS model FROM t")
+    plot.effects(con.table("t"), "k", models, ax=ax)
+    assert_close(ax.lines[0].get_ydata(), [10.0, 15.0])
+    plot.effects(con.table("t"), "x", models, ax=ax)
+    assert_close(ax.lines[1].get_ydata(), 2 * ax.lines[1].get_xdata() + 25 / 11)

@@ -39,3 +39,7 @@ SELECT ols(x, sample, formula := 'z | a'), ols(x, sample, formula := 'z | a + b'
     glm(w, sample, formula := 'z | a + b + label', cluster := a), ols(x, sample, formula := 'label | z ~ w', se := 'hac', time := i),
     ols(x, sample, formula := 'z | a + chain'), ols(x, {z: z}, cluster := a, se := 'hc3'), mean_ci(x, sampling_weight := w)
 FROM (SELECT *, i // 3 AS a, i % 7 AS b, (i + 1) // 3 AS chain FROM sample) sample;
+
+SELECT ols(x, sample, formula := 'ns(z, 2) + log(w + 1)'), glm(w, {z: z}, 'tweedie'), quantile_regression(x, {label: label}),
+    cox(w, yes, sample, formula := 'z + strata(label)', start := w / 2, cluster := i % 9)
+FROM sample;

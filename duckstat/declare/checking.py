@@ -146,8 +146,9 @@ class Declaration:
 
     def check_aggregate(self, finish: Callable[..., Any], state: Any, returns: Any, checks: Sequence[Any]) -> None:
         self.check_parameters()
+        sums_by_a_fit = any(isinstance(each, Fit) and each.is_summed for each in self._parameters)
         for parameter in self._parameters:
-            if _is_lazy(parameter) or isinstance(parameter, Fit):
+            if (_is_lazy(parameter) or isinstance(parameter, Fit)) and not sums_by_a_fit:
                 raise self._wrong(f"{parameter.name} is for a scalar that applies a fit, and not for an aggregate")
         self._check_returns(returns, also=["threads"])
         for check in checks:

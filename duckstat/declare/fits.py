@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from duckstat.engine.api.sqltypes import Id, SqlType
 from duckstat.engine.calls.call import Argument, Call
@@ -68,6 +68,7 @@ class Fit(Parameter):
     optional: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()  # fields that make no difference to the result
     takes_handle: bool = False
+    is_summed: ClassVar[bool] = False  # whether it is for an aggregate
 
     def refusal(self, given: object) -> WrongCall:
         return WrongCall(f"{self.name} is {given}, but must be a STRUCT such as {self.made_by} returns.")

@@ -129,6 +129,8 @@ def predictions_in(type: SqlType) -> set[Prediction]:
 class SummingModel(AnyModel[K]):
     """For an aggregate, which keeps `FitSums` of it."""
 
+    is_summed = True
+
     def bind(self, call: Call, argument: Argument) -> Any:
         self.check_type(argument.type, self.fields)
         if not argument.type.is_readable:

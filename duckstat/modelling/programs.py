@@ -86,10 +86,10 @@ def _of_two(op: int, a: float, b: float) -> tuple[float, float, float]:
     if op == Op.POWER.value:
         return a**b, b * a ** (b - 1), a**b * math.log(a)
     if a < b:
-        return float(op in (Op.LESS.value, Op.AT_MOST.value, Op.UNEQUAL.value)), 0.0, 0.0
+        return 1.0 * (op in (Op.LESS.value, Op.AT_MOST.value, Op.UNEQUAL.value)), 0.0, 0.0
     if a > b:
-        return float(op in (Op.MORE.value, Op.AT_LEAST.value, Op.UNEQUAL.value)), 0.0, 0.0
-    return float(op in (Op.AT_MOST.value, Op.AT_LEAST.value, Op.EQUAL.value)), 0.0, 0.0
+        return 1.0 * (op in (Op.MORE.value, Op.AT_LEAST.value, Op.UNEQUAL.value)), 0.0, 0.0
+    return 1.0 * (op in (Op.AT_MOST.value, Op.AT_LEAST.value, Op.EQUAL.value)), 0.0, 0.0
 
 
 @inlined

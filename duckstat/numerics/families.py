@@ -143,7 +143,7 @@ class Binomial(Family):
 
     def _at_shares(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """A function of y and the trials in the rows that have both outcomes, and 0 in the others."""
-        rows = np.flatnonzero(self.side == 0)
+        rows = np.flatnonzero((self.y > 0) & (self.y < 1))
         values = np.zeros(len(self.y))
         values[rows] = function(self.y[rows], self.weights[rows])
         return values

@@ -110,7 +110,7 @@ class Segments:
     def running(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """For each row, `np.add`, `np.multiply` or `np.logaddexp` of its group's values up to it."""
         totals = values.astype(float)
-        _accumulate(totals, self.starts, [np.add, np.multiply, np.logaddexp].index(operation))
+        _accumulate(totals, self.starts, ["add", "multiply", "logaddexp"].index(operation.__name__))
         return totals
 
     def where(self, is_kept: np.ndarray) -> Self:

@@ -1,12 +1,28 @@
 """Pictures of estimated effects, with their intervals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from duckstat.plot.common import GUIDE, MOST_SERIES, Relation, axes, legend, number, per_group, pick
-from duckstat.sqltext import quote_name
+from duckstat.plot.common import (
+    GUIDE,
+    MOST_SERIES,
+    Relation,
+    axes,
+    legend,
+    number,
+    one_for_each_group,
+    per_group,
+    pick,
+    reduce,
+    without_math,
+)
+from duckstat.sqltext import quote_name, quote_text
+
+_GRID = 40
 
 
 def _estimates_and_ends(table: list[dict]) -> list[np.ndarray]:
@@ -23,6 +39,57 @@ def _dots_with_bars(ax: Axes, x: np.ndarray, table: list[dict]) -> Artist:
     [dots] = ax.plot(x, estimates, "o", markersize=4)
     ax.vlines(x, lows, highs, color=dots.get_color())
     return dots
+
+
+def _grid(rows: Relation, x: str, fits: Relation) -> list[float]:
+    """The values at which to draw a number. A column with levels, or with only two values, needs none."""
+    [(predictors,)] = fits.project("model.predictors").fetchall()
+    names = {each["name"].lower() for each in predictors or [] if each["levels"]}
+    if {x.lower(), f"factor({x.lower()})"} & names:
+        return []
+    [(low, high, is_binary)] = reduce(
+        rows, "SELECT quantile_cont(x, 0.01), quantile_cont(x, 0.99), bool_and(x IN (0, 1)) FROM t"
+    )
+    return [0.0, 1.0] if is_binary or low is None else np.linspace(low, high, _GRID).tolist()
+
+
+def effects(
+    relation: Relation,
+    x: str,
+    models: Relation,
+    model: str = "model",
+    *,
+    at: Sequence[float] = (),
+    confidence: float = 0.95,
+    by: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The `adjusted_means` of `x`, with their intervals. `models` has one model, and `by` splits the rows into segments."""
+    fits = pick(models, None, 1, model=quote_name(model))
+    one_for_each_group(fits, "NULL")  # which refuses several
+    whole_row = f"struct_pack({', '.join(f'{name} := {name}' for name in map(quote_name, relation.columns))})"
+    rows = pick(relation, by, MOST_SERIES, x=f"TRY_CAST({quote_name(x)} AS DOUBLE)", predictors=whole_row)
+    values = list(map(float, at)) or _grid(rows, x, fits)
+    options = f"at := {f'{values}::DOUBLE[]' if values else 'NULL'}, confidence := {float(confidence)}"
+    tables = per_group(
+        rows.cross(fits.project("model")), f"adjusted_means(model, predictors, {quote_text(x)}, {options})"
+    )
+    ax = axes(ax, x, "mean prediction")
+    series = []
+    for place, (name, table) in enumerate(tables):
+        levels = [row["level"] for row in table or []]
+        if len(values) > 2:
+            estimates, lows, highs = _estimates_and_ends(table or [])
+            [line] = ax.plot(levels, estimates)
+            ax.fill_between(levels, lows, highs, color=line.get_color(), alpha=0.2, linewidth=0)
+            series.append((line, name, ""))
+        else:
+            series.append(
+                (_dots_with_bars(ax, np.arange(len(levels)) + _dodge(place, len(tables)), table or []), name, "")
+            )
+            ax.set_xticks(range(len(levels)), list(map(without_math, levels)), rotation=45 * (len(levels) > 6))
+            ax.set_xlim(-0.5, max(len(levels), 1) - 0.5)
+    return legend(ax, by, series)
 
 
 def event_study(

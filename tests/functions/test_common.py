@@ -106,9 +106,13 @@ def test_an_unknown_option_is_named_with_the_likely_one(con, call):
 
 # Fields that are NULL by design in some ordinary results.
 MAY_BE_NULL = {"levels", "stand_ins", "formula", "n_clusters", "leverage_root", "theta", "note", "whitening"}
+MAY_BE_NULL |= {"lags", "power", "pretrend_p_value", "first_stage", "overidentification", "within_r2"}
+MAY_BE_NULL |= {"absorbed", "absorbed_digest", "n_singletons", "n_separated"}
 
 
 def null_fields(value, name="result"):
+    if name == "fills":  # each of which is a number or a level
+        return set()
     if isinstance(value, dict):
         fields = {} if value.get("term") in ("residual", "n") else value  # rows that have no test
         return {found for key, item in fields.items() for found in null_fields(item, key)}
@@ -127,8 +131,8 @@ def other_values(parameter, call):
             return ["'euclidean'", "'manhattan'"]
         case options.Choice(name="method") if call.name == "recommender" and not call.has_options:
             return ["'popular'", "'item'"]
-        case options.Choice(name="se") if "cluster" in call.options:
-            return []
+        case options.Choice(name="se", among=among):
+            return [] if "cluster" in call.options else [repr(each) for each in among if each != "hac"]
         case options.Choice(name="family"):  # the others need shares, or a log link for exposure, or have no likelihood
             return ["'poisson'", "'negative_binomial'", "'gamma'"]
         case options.Choice(among=among):
@@ -148,6 +152,8 @@ def test_ordinary_data_gives_no_null_under_any_option(con, call):
     for changed in [{}, *({each.name: value} for each in call.parameters for value in other_values(each, call))]:
         sql = call.sql(**changed)
         undefined = {"df"} if call.name == "corr_test" and "kendall" in sql else set()
+        if call.name == "multinomial":  # which is penalized
+            undefined = {"std_error", "statistic", "p_value", "ci_low", "ci_high"}
         assert null_fields([value for (value,) in rows(con, f"SELECT {sql} {window} FROM sample")]) == undefined, sql
 
 

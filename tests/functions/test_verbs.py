@@ -1,5 +1,6 @@
 """Every verb is asked of every kind of model. It answers if the kind has its protocol, and otherwise says why not."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +19,10 @@ ARGUMENTS = {
     "diagnose": ", sample, {outcome}",
     "compare_models": ", model",
     "forecast": ", 2",
+    "predict_survival": ", sample, 50",
+    "marginal_effects": ", sample",
+    "adjusted_means": ", sample, '{predictor}', \"at\" := [50]",
+    "contrast": ", {{{predictor}: 1}}",
 }
 every_kind = pytest.mark.parametrize("kind", FITTED_IN_SQL)
 
@@ -45,7 +50,10 @@ def call_of(kind):
 def ask(con, verb, kind, source="sample"):
     call = call_of(kind)
     con.execute(f"CREATE OR REPLACE TABLE fit AS SELECT {call} AS model FROM {source}")
-    others = ARGUMENTS.get(verb, "").format(outcome=call.arguments.get("y", 1))
+    others = ARGUMENTS.get(verb, "").format(
+        outcome=call.arguments.get("y", 1),
+        predictor=re.findall(r"x\d|$", call.arguments.get("predictors", ""))[0] or "x",
+    )
     return one(con, f"{verb}(model{others})", "fit, sample WHERE i = 7")
 
 

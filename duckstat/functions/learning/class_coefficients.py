@@ -28,7 +28,7 @@ def _dummy_coding(rows: Training, scaling: Scaling) -> tuple[list[str], np.ndarr
     each = np.eye(len(owners))
     to_terms = [each[0].copy()]
     for place, predictor in enumerate(rows.predictors):
-        first, *others = np.flatnonzero(owners == place)
+        first, *others = np.flatnonzero(owners == place).tolist()
         if predictor.levels:
             name = re.sub(r"^factor\((.*)\)$", r"\1", predictor.name)
             names += [f"{name}={level}" for level in predictor.levels[1:]]

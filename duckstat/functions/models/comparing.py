@@ -129,7 +129,7 @@ def _walds_test(smaller: HasLikelihood, larger: HasLikelihood) -> dict[str, floa
 
 
 def _test_at_the_edge(smaller: HasLikelihood, larger: HasLikelihood, gain: float, added_terms: int) -> dict[str, float]:
-    """Poisson's is the least variance that a negative binomial can have, so half of the time nothing is gained by it."""
+    """Poisson's variance is the least that a negative binomial can have, so half of the time nothing is gained."""
     if _needs_walds_test(smaller) or _needs_walds_test(larger):
         raise WrongCall("Poisson and negative binomial are compared by their likelihoods. Leave out se and cluster.")
     statistic = gain if gain > 1e-8 else 0.0

@@ -29,8 +29,9 @@ class _Weights(Option):
     def convert(self, value: Any, type: SqlType) -> Any:
         if type.id not in (Id.STRUCT, Id.MAP):
             return None
+        pairs = value.items() if type.id == Id.STRUCT else (entry.values() for entry in value)
         try:
-            weights = {str(name): float(weight) for name, weight in dict(value).items()}
+            weights = {str(name): float(weight) for name, weight in pairs}
         except (TypeError, ValueError):
             return None
         return weights if weights and all(map(math.isfinite, weights.values())) else None

@@ -39,8 +39,9 @@ def fixed_effects(_: np.ndarray, model: DistinctFits) -> Lists:
     of_models = [each.effects if each else [] for each in fitted]
     effects = [effect for own in of_models for effect in own]
     counts = np.array([sum(len(effect.estimates) for effect in own) for own in of_models])
+    is_fitted = np.array([each is not None for each in fitted])[model.which]
     if not effects:
-        return Lists(counts[model.which], None)
+        return Lists(counts[model.which], None, is_fitted)
     lengths = counts[model.which]
     items = np.arange(lengths.sum()) + np.repeat(np.cumsum(counts)[model.which] - np.cumsum(lengths), lengths)
     effect_of_item = np.repeat(np.arange(len(effects)), [len(effect.estimates) for effect in effects])
@@ -49,4 +50,4 @@ def fixed_effects(_: np.ndarray, model: DistinctFits) -> Lists:
         "level": labels_at(pa.concat_arrays(list(map(_level_names, effects))), items),
         "estimate": np.concatenate([effect.estimates for effect in effects])[items],
     }
-    return Lists(lengths, table)
+    return Lists(lengths, table, is_fitted)

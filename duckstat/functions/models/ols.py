@@ -209,8 +209,8 @@ class Ols(HasResiduals, HasLikelihood):
 
 
 @model(
-    RESPONSE, PREDICTORS.but(takes=("absorbed", "first_stage", "offsets")), INTERCEPT, PRECISION, SE, CONFIDENCE, FORMULA, CLUSTER,
-    MISSING, *NAMED_ERROR_OPTIONS,
+    RESPONSE, PREDICTORS.but(takes=("absorbed", "first_stage", "offsets")), INTERCEPT, PRECISION, SE, CONFIDENCE,
+    FORMULA, CLUSTER, MISSING, *NAMED_ERROR_OPTIONS,
     kind=Ols,
     state=_state,
     returns=Struct(

@@ -63,6 +63,7 @@ from duckstat.modelling.kept_rows import NOT_FINITE
 from duckstat.modelling.predictors import NAMED_FORMULA
 from duckstat.modelling.regression import Staircase
 from duckstat.modelling.row_fits import NOT_CONVERGED, Reasons, fields_without_estimates, fit_standardized
+from duckstat.modelling.scores import place_of_highest
 from duckstat.modelling.standard_errors import UNCERTAINTY
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.levels import Levels
@@ -232,6 +233,10 @@ class Ordinal(Classifier, MaySeparate, HasCovariance, HasLikelihood):
         edges = np.concatenate([[-np.inf], self.thresholds, [np.inf]])
         return _log_chances(_Edges(eta.nested, edges), width=len(edges) - 1, uses=eta)
 
+    def scorer(self, given: list[Column]) -> Scorer:
+        chances = self.class_scores(given)
+        return place_of_highest(chances).with_notes(self.stored.labels("classes"))
+
     def describe(self) -> Description:
         description = super().describe()
         names = self.stored.columns("thresholds").texts("term")
@@ -250,7 +255,8 @@ def _check(predictors: Terms) -> None:
     state=Values(PREDICTORS, RATING, NAMED_WEIGHT),
     returns=Struct(
         Struct(coefficients=TESTED, thresholds=Table("term estimate std_error"), classes=List(RATING)),
-        "log_likelihood null_log_likelihood aic", Struct(converged=BOOLEAN), SEPARATION, UNCERTAINTY, FRAME, TERM_MOMENTS,
+        "log_likelihood null_log_likelihood aic", Struct(converged=BOOLEAN), SEPARATION, UNCERTAINTY, FRAME,
+        TERM_MOMENTS,
     ),
     check=_check,
 )  # fmt: skip

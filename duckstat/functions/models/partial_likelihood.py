@@ -72,7 +72,7 @@ class Cohort:
     def __getitem__(self, groups: np.ndarray) -> Self:
         taken, rows = self.x.groups.take(groups)
         strata_of_groups, strata = self.strata_of_groups.take(groups)
-        of_rows = (each[rows] for each in (self.time, self.event, self.weights, self.origins))
+        of_rows = self.time[rows], self.event[rows], self.weights[rows], self.origins[rows]
         return type(self)(self.x.of_rows(rows, taken), *of_rows, Segments(self.strata.sizes[strata]), strata_of_groups)
 
     @cached_property

@@ -5,7 +5,8 @@ import statsmodels.api as sm
 from sklearn import linear_model
 
 from tests.learning import ALL, NAMES, NUMBERS, assert_scores_as, chances, store, tables
-from tests.support import assert_close, field, one
+from tests.r import load_data, r
+from tests.support import assert_close, field, one, table_of
 
 
 def with_dummies(data):
@@ -47,3 +48,24 @@ def test_importance_is_the_spread_of_what_a_predictor_adds(con):
     found = one(con, f"feature_importance(multinomial(yes, {ALL}, 1))")
     assert field(found, "term") == list(expected.index)
     assert_close(field(found, "estimate"), expected.tolist(), rel=1e-6)
+
+
+def test_coefficients_as_multinom(con):
+    load_data(con, "wages")
+    call = "multinomial(ethn, t, alpha := 0, formula := 'school * wage + married', weight := 1 + year % 2)"
+    found = one(con, call)["coefficients"]
+    code = "m <- nnet::multinom(ethn ~ school * wage + married, d, weights = 1 + year %% 2, reltol = 1e-16, "
+    code += "maxit = 2000, trace = FALSE); s <- summary(m); cbind(c(t(s$coefficients)), c(t(s$standard.errors)))"
+    assert_close(table_of(found, "estimate std_error"), r("wages", code, 2), rel=1e-5, abs=1e-6)
+    assert (found[8]["label"], found[8]["term"]) == ("other", "married=yes")
+    assert "hisp: school" in one(con, f"model_summary({call})")
+
+
+def test_coefficients_of_two_classes_are_logistics(con):
+    load_data(con, "mtcars")
+    rows = "(SELECT *, 2 * qsec AS twice FROM t) t"
+    a, b = (
+        one(con, f"{name}(am, t, alpha := 0, formula := 'qsec + twice + factor(carb)')", rows)
+        for name in ("multinomial", "logistic")
+    )
+    assert_close(a["coefficients"], b["coefficients"], rel=1e-5)

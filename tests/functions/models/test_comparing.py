@@ -43,9 +43,9 @@ def test_agrees_with_r(con, call, model, figures):
         ("glm(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Month}, exposure := Day)", "or exposures"),
         ("ols(Temp, {a: Wind})", "glm(Temp, {a: Wind, b: Day})", "kind is 'ols' and 'glm'"),
         ("glm(Temp, {a: Wind}, 'gamma')", "glm(Temp, {a: Wind, b: Day})", "family is 'gamma' and 'poisson'"),
-        ("ols(Temp, {a: Wind})", "ols(Temp, {a: Wind, b: Day}, cluster := Month)", "assumes classic errors"),
+        ("ols(Temp, {a: Wind}, cluster := Month)", "ols(Temp, {a: Wind, b: Day})", "Give both the same"),
         ("logistic(Temp > 80, {a: Wind}, 1)", "logistic(Temp > 80, {a: Wind, b: Day}, 1)", "penalized"),
-        ("ridge(Temp, {a: Wind})", "ridge(Temp, {a: Wind, b: Day})", "must be from cox, glm, logistic or ols"),
+        ("ridge(Temp, {a: Wind})", "ridge(Temp, {a: Wind, b: Day})", "must be from cox, glm, logistic, "),
     ],
 )
 def test_models_that_cannot_be_compared_are_an_error(con, smaller, larger, message):
@@ -60,3 +60,21 @@ def test_a_line_is_nested_in_a_curve_and_in_a_factor(con, larger):
     found = one(con, f"compare_models(ols(Temp, t, formula := 'Month'), ols(Temp, t, formula := '{larger}'))")
     expected = r("airquality", f"anova(lm(Temp ~ Month, d), lm(Temp ~ {larger}, d))[2, c(5, 3, 6)]")
     assert_close(list(found.values()), expected, rel=1e-6)
+
+
+def test_walds_test_of_clustered_fits(con):
+    load_data(con, "wages")
+    fit = "ols(wage, t, formula := 'school{}', cluster := nr)"
+    found = one(con, f"compare_models({fit.format('')}, {fit.format(' + ethn + exper')})")
+    code = "m <- lm(wage ~ school + ethn + exper, d); "
+    code += "f <- linearHypothesis(m, diag(5)[3:5, ], vcov. = vcovCL(m, ~nr))$F[2]; "
+    code += "c(f, 3, pf(f, 3, 544, lower.tail = FALSE))"
+    assert_close(list(found.values()), r("wages", code), rel=1e-7)
+
+
+def test_poisson_against_negative_binomial(con):
+    load_data(con, "ships")
+    fits = (f"glm(incidents, struct_pack(type, year), '{family}')" for family in ("poisson", "negative_binomial"))
+    code = "x <- 2 * c(logLik(glm.nb(incidents ~ type + year, d, control = glm.control(1e-12, 200))) - "
+    code += "logLik(glm(incidents ~ type + year, poisson, d))); c(x, 1, pchisq(x, 1, lower.tail = FALSE) / 2)"
+    assert_close(list(one(con, f"compare_models({', '.join(fits)})").values()), r("ships", code), rel=1e-6)

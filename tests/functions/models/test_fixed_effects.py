@@ -3,7 +3,7 @@
 import duckdb
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 from scipy.sparse.linalg import splu
 
 from duckstat.numerics import absorbing
@@ -79,7 +79,10 @@ def test_as_fixest(con, name):
     model = one(con, call)
     fit = f"m <- fixest::{in_r}, {TIGHT if 'feols' in in_r else GLM}); "
     tolerance = 3e-5 if name in ("gamma", "probit") else 1e-6  # its Fisher scoring stops short of the maximum
-    assert_close(table_of(model["coefficients"]), r(data, fit + "fixest::coeftable(m)", 4), rel=tolerance, abs=1e-12)
+    table = r(data, fit + "fixest::coeftable(m)", 4)
+    if name == "gamma":  # which it tests by t
+        table[:, 3] = 2 * stats.norm.sf(np.abs(table[:, 2]))
+    assert_close(table_of(model["coefficients"]), table, rel=tolerance, abs=1e-12)
     measures = "r2 adj_r2 within_r2" if "feols" in in_r else "deviance"
     theirs = "fixest::r2(m, c('r2', 'ar2', 'wr2'))" if "feols" in in_r else "deviance(m)"
     assert_close([model[each] for each in f"n {measures}".split()], r(data, fit + f"c(nobs(m), {theirs})"), rel=1e-7)

@@ -144,10 +144,13 @@ def test_one_cluster_or_no_counts_give_null(con):
         ("y - 1, struct_pack(x)", "y is -1, but must be 0 or more for the family 'poisson'"),
         ("y, struct_pack(x), 'gamma'", "y is 0, but must be above 0"),
         ("y, struct_pack(x), 'binomial'", r"y is 4, but must be a share from 0 to 1 \(give the trials as weight\)"),
-        ("y, struct_pack(x), link := 'logit'", "link is 'logit', but must be 'log' for the family 'poisson'"),
+        (
+            "y, struct_pack(x), link := 'logit'",
+            "link is 'logit', but must be 'log' or 'identity' or 'sqrt' for the family 'poisson'",
+        ),
         ("y / 9, struct_pack(x), 'binomial', exposure := 9", "exposure needs the log link"),
-        ("y, struct_pack(x), exposure := x", "exposure is 0, but must be a finite number above 0"),
-        ("y, struct_pack(x), se := 'hc3', cluster := x", "with cluster the errors are CR1"),
+        ("y, struct_pack(x), exposure := x", "exposure is 0 where y is"),
+        ("y, struct_pack(x), se := 'hc2', cluster := x", "with cluster leave it out"),
     ],
 )
 def test_slips(con, arguments, message):
@@ -168,3 +171,61 @@ def test_the_negative_binomial_does_not_stop_at_a_poisson_fit_of_one_wild_count(
     best = scipy.optimize.differential_evolution(loss, [(-3, 3), (-3, 3), (-3, 9)], tol=1e-12, rng=0)
     found = one(con, "glm(y, struct_pack(x), 'negative_binomial')")
     assert_close(found, {"log_likelihood": -best.fun, "theta": np.exp(best.x[2])}, rel=1e-4)
+
+
+OTHER_FAMILIES = {
+    "Days, t, 'poisson', 'identity'": "Days ~ {}, poisson('identity'), start = c(16, 0, 0, 0, 0, 0)",
+    "Days, t, 'quasipoisson', 'sqrt'": "Days ~ {}, quasipoisson('sqrt')",
+    "Days, t, 'tweedie'": "Days ~ {}, statmod::tweedie(1.5, 0)",
+    "Days, t, 'tweedie', power := 1.1": "Days ~ {}, statmod::tweedie(1.1, 0)",
+    "Days + 1, t, 'gamma', 'identity'": "Days + 1 ~ {}, Gamma('identity')",
+    "Days + 1, t, 'gamma', 'sqrt'": "Days + 1 ~ {}, Gamma('sqrt')",
+    "Days + 1, t, 'gaussian', 'log'": "Days + 1 ~ {}, gaussian('log')",
+    "Days + 1, t, 'gaussian', 'inverse'": "Days + 1 ~ {}, gaussian('inverse')",
+    "Days > 20, t, 'binomial', 'cloglog'": "Days > 20 ~ {}, binomial('cloglog')",
+    "Days > 20, t, 'binomial', 'log'": "Days > 20 ~ {}, binomial('log')",
+    "Days > 10, t, 'binomial', 'identity'": "Days > 10 ~ {}, binomial('identity')",
+    "Days / 100, t, 'quasibinomial'": "Days / 100 ~ {}, quasibinomial",
+}
+
+
+@pytest.mark.parametrize("arguments", OTHER_FAMILIES)
+def test_other_families_and_links(con, arguments):
+    load_data(con, "quine")
+    call = f"glm({arguments}, formula := 'Eth + Sex + Age')"
+    model = one(con, call)
+    fit = f"m <- glm({OTHER_FAMILIES[arguments].format('Eth + Sex + Age')}, data = d, "
+    fit += "control = glm.control(1e-16, 500)); "
+    assert_close(table_of(model["coefficients"]), r("quine", fit + "coef(summary(m))", 4), rel=1e-5, abs=1e-12)
+    assert_close(
+        [model["deviance"], model["null_deviance"], model["aic"]],
+        r("quine", fit + "c(m$deviance, m$null.deviance, m$aic)"),
+        rel=1e-8,
+    )
+    found = each(con, f"predict((SELECT {call} FROM t), t)")[::20]
+    assert_close(found, r("quine", fit + "fitted(m)[seq(1, 146, 20)]"), rel=1e-6)
+
+
+def test_a_maximum_at_the_edge_of_a_link_is_no_fit(con):
+    model = one(con, "glm(i > 20, {x: i}, 'binomial', 'log')", "range(40) t(i)")
+    assert field(model["coefficients"], "estimate") == [None, None]
+    assert "Use the default link" in model["note"]
+
+
+@pytest.mark.parametrize("family", ["'tweedie'", "'binomial', 'cloglog'"])
+def test_separation_under_other_families(con, family):
+    model = one(
+        con, f"glm((i % 3 > 0 AND i % 5 > 0)::INT, {{x: sin(i), never: i % 3 = 0}}, {family})", "range(90) t(i)"
+    )
+    rest = one(con, f"glm((i % 5 > 0)::INT, {{x: sin(i)}}, {family})", "range(90) t(i) WHERE i % 3 > 0")
+    assert model["separated"] == ["never"]
+    assert_close(field(model["coefficients"], "estimate")[:2], field(rest["coefficients"], "estimate"), rel=1e-6)
+
+
+def test_a_row_without_exposure_or_count_is_skipped(con):
+    load_data(con, "ships")
+    model = one(con, "glm(incidents, struct_pack(type), exposure := service)")
+    code = "coef(summary(glm(incidents ~ type + offset(log(service)), poisson, d[d$service > 0, ], control = exact)))"
+    assert_close(table_of(model["coefficients"]), r("ships", code, 4), rel=1e-6)
+    with pytest.raises(duckdb.Error, match="exposure is 0 where y is 1"):
+        one(con, "glm(incidents + 1, struct_pack(type), exposure := service)")

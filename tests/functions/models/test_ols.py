@@ -182,13 +182,14 @@ def test_clustered_errors_agree_with_r(con, weight):
 
 @pytest.mark.parametrize("fit", ["ols(y", "glm(y"])
 def test_a_term_that_rests_on_one_cluster_has_no_error(con, fit):
-    """Shops 0 and 1 are clusters by themselves, and the others are split. So the variance of the first two is 0."""
+    """Shops 0 and 1 are clusters by themselves, and the others are split. All are measured against the reference."""
     con.execute("CREATE TABLE t AS SELECT i, i % 4 AS shop, 5 + i * i % 7 AS y FROM range(400) r(i)")
-    model = f"{fit}, t, formula := 'factor(shop)', cluster := if(shop < 2, shop, i))"
+    model = f"{fit}, t, formula := 'factor(shop, 3)', cluster := if(shop < 2, shop, i))"
     coefficients, summary = one(con, f"({model}.coefficients, model_summary({model}))")
-    assert [each is None for each in field(coefficients, "p_value")] == [True, True, False, False]
-    assert "and so have no error: intercept, shop=1." in summary.replace("\n", " ")
-    assert "   F " not in summary
+    assert [each is None for each in field(coefficients, "p_value")] == [False, True, True, False]
+    assert "and so have no error: shop=0, shop=1." in summary.replace("\n", " ")
+    against_one_cluster = one(con, model.replace("shop, 3", "shop"))["coefficients"]
+    assert field(against_one_cluster, "p_value") == [None] * 4
 
 
 @pytest.mark.parametrize("errors", ["se := 'hc0'", "cluster := i"])

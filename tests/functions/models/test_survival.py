@@ -83,3 +83,22 @@ def test_an_interval_has_the_days_that_epoch_gives_it(con):
 @pytest.mark.parametrize("times", [[0.1, 0.2, 0.3, 1e12], [2**40, 2**40 + 1, 2**40 + 2], [1e-12, 2e-12, 3e-12]])
 def test_neither_a_wild_time_nor_an_offset_nor_a_unit_makes_ties(con, times):
     assert field(one(con, "kaplan_meier(x, true)", x=times), "time") == times
+
+
+def test_a_curve_with_late_entry(con):
+    load_data(con, "heart")
+    found = one(con, "kaplan_meier(stop, event, start := start)", "t WHERE transplant = 1")
+    code = "s <- summary(survfit(Surv(start, stop, event) ~ 1, d[d$transplant == 1, ])); "
+    expected = r("heart", code + "cbind(s$time, s$n.risk, s$surv, s$std.err, s$lower)", 5)
+    assert_close(table_of(found, "time n_at_risk estimate std_error ci_low"), expected, rel=1e-9)
+
+
+def test_logrank_within_strata(con):
+    load_data(con, "veteran")
+    found = one(
+        con,
+        "list(s ORDER BY prior)",
+        "(SELECT prior, logrank(time, status, celltype, stratum := karno).statistic AS s FROM t GROUP BY prior)",
+    )
+    code = "sapply(split(d, d$prior), function(e) survdiff(Surv(time, status) ~ celltype + strata(karno), e)$chisq)"
+    assert_close(found, r("veteran", code), rel=1e-9)
