@@ -64,7 +64,7 @@ def effects(
     by: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The `adjusted_means` of `x`, with their intervals. `models` has one model, and `by` splits the rows into segments."""
+    """The `adjusted_means` of `x`, with their intervals. `models` has one model, and `by` splits the rows."""
     fits = pick(models, None, 1, model=quote_name(model))
     one_for_each_group(fits, "NULL")  # which refuses several
     whole_row = f"struct_pack({', '.join(f'{name} := {name}' for name in map(quote_name, relation.columns))})"
@@ -75,7 +75,7 @@ def effects(
         rows.cross(fits.project("model")), f"adjusted_means(model, predictors, {quote_text(x)}, {options})"
     )
     ax = axes(ax, x, "mean prediction")
-    series = []
+    series: list[tuple[Artist, str, str]] = []
     for place, (name, table) in enumerate(tables):
         levels = [row["level"] for row in table or []]
         if len(values) > 2:

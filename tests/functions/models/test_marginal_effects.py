@@ -14,7 +14,8 @@ MODELS = {
     "logistic": (
         "wages",
         "logistic(health = 'yes', t, formula := 'wage * ethn + ns(exper, 3)')",
-        "glm(health == 'yes' ~ wage * ethn + ns(exper, knots = c(5, 8), Boundary.knots = c(0, 18)), binomial, d, control = exact)",
+        "glm(health == 'yes' ~ wage * ethn + ns(exper, knots = c(5, 8), Boundary.knots = c(0, 18)), "
+        "binomial, d, control = exact)",
     ),
     "clustered probit": (
         "wages",
