@@ -56,6 +56,10 @@ def test_every_picture_renders_whatever_the_names_and_rows(rows, ax, name, by, k
         fit = f"decision_tree(yes, struct_pack({quote_name(ODD)}, guess))"
         models = rows.aggregate(f"{by or 'NULL'} AS g, {fit} AS model", by or "")
         rows, columns = (models, []) if name == "importance" else (rows, [ODD, models])
+    if name == "random_effects":
+        fit = "mixed(p, {k: hash(p) % 9}, '1 + (1 | k)')"
+        rows = rows.aggregate(f"{by or 'NULL'} AS g, {fit} AS model", by or "")
+        columns = []
     if name == "effects":
         columns = [ODD, rows.aggregate(f"ols(p, struct_pack({quote_name(ODD)}, guess)) AS model")]
     naming = {"label" if name == "dendrogram" else "by": by}
@@ -322,3 +326,10 @@ def test_effects_are_the_adjusted_means(con, ax):
     assert_close(ax.lines[0].get_ydata(), [10.0, 15.0])
     plot.effects(con.table("t"), "x", models, ax=ax)
     assert_close(ax.lines[1].get_ydata(), 2 * ax.lines[1].get_xdata() + 25 / 11)
+
+
+def test_random_effects_are_in_order(con, ax):
+    rows = "(SELECT ['b', 'c', 'a'][1 + i % 3] AS k, 9 * (i % 3) + sin(i) AS y FROM range(30) r(i)) t"
+    plot.random_effects(con.sql(f"SELECT mixed(y, t, '1 + (1 | k)') AS model FROM {rows}"), ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "c", "a"]
+    assert_close(ax.lines[-1].get_xdata(), [-9.0, 0.0, 9.0], abs=0.3)

@@ -43,3 +43,6 @@ FROM (SELECT *, i // 3 AS a, i % 7 AS b, (i + 1) // 3 AS chain FROM sample) samp
 SELECT ols(x, sample, formula := 'ns(z, 2) + log(w + 1)'), glm(w, {z: z}, 'tweedie'), quantile_regression(x, {label: label}),
     cox(w, yes, sample, formula := 'z + strata(label)', start := w / 2, cluster := i % 9)
 FROM sample;
+
+SELECT mixed(x, sample, 'z + (z | a) + (1 | b)'), mixed(w, sample, 'z + (1 | a) + (1 | b)', 'poisson')
+FROM (SELECT *, i // 9 AS a, i % 7 AS b FROM sample WHERE i < 200) sample;

@@ -54,9 +54,13 @@ def _by_group(counts: np.ndarray) -> np.ndarray:
 
 
 def effect_fields(
-    labels: list[EffectLabels], each: list[Levels], estimates: Sequence[np.ndarray], weights: np.ndarray
+    labels: list[EffectLabels],
+    each: list[Levels],
+    estimates: Sequence[np.ndarray],
+    weights: np.ndarray,
+    name: str = "absorbed",
 ) -> Fields:
-    """`absorbed` and its digest. They are NULL in a group whose estimates are NaN."""
+    """The field of that name, and its digest. They are NULL in a group whose estimates are NaN."""
     groups = len(each[0].groups)
     counts = np.array([levels.counts for levels in each])
     widths = [len(own.texts) for own in labels]
@@ -94,7 +98,7 @@ def effect_fields(
         "estimates": Lists(counts.T.ravel(), numbers),
     }
     has_fit = ~of_numbers.any(np.isnan(numbers))
-    return {"absorbed": Lists(np.full(groups, len(each)), table, has_fit), "absorbed_digest": np.array(digests)}
+    return {name: Lists(np.full(groups, len(each)), table, has_fit), f"{name}_digest": np.array(digests)}
 
 
 @dataclass(frozen=True)

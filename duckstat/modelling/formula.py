@@ -73,6 +73,10 @@ class RandomTerm(NamedTuple):
     grouping: tuple[Variable, ...]
     is_correlated: bool
 
+    @property
+    def name(self) -> str:
+        return ":".join(variable.column for variable in self.grouping)
+
 
 @dataclass(frozen=True)
 class Formula:

@@ -54,9 +54,11 @@ class Frame(Coding):
         return cls(_layout_of_numbers(tuple(names)), [])
 
     @classmethod
-    def load(cls, model: Stored, intercept: bool = True) -> Self:
-        names = model.columns("predictors").names("name", least=0 if model.has("formula") else 1)
-        formula = _stored_formula(model).with_items_among(names) if model.has("formula") else Formula.of_columns(names)
+    def load(cls, model: Stored, intercept: bool = True, formula: Formula | None = None) -> Self:
+        """A part of a model is given its `formula`."""
+        formula = formula or (_stored_formula(model) if model.has("formula") else None)
+        names = model.columns("predictors").names("name", least=0 if formula else 1)
+        formula = formula.with_items_among(names) if formula else Formula.of_columns(names)
         rows = model.rows("predictors")
         if names != [variable.name for variable in formula.variables]:
             raise model.wrong("predictors", "those of model.formula")

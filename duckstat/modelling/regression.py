@@ -55,7 +55,7 @@ class Regression(Explains, WeighsTerms, TakesFormula):
 
     @cached_property
     def effects(self) -> list[StoredEffect]:
-        return stored_effects(self.stored, self.frame.layout.formula)
+        return stored_effects(self.stored, self.frame.layout.formula.absorbed, "absorbed")
 
     def refuse_effects(self, verb: str, instead: str) -> None:
         if self.frame.layout.formula.absorbed:
@@ -98,6 +98,10 @@ class Regression(Explains, WeighsTerms, TakesFormula):
             raise self.stored.columns("coefficients").wrong("estimate", "a list that starts with the intercept")
         return np.nan_to_num(estimates)
 
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.effects or self.frame.layout.formula.offsets)
+
     def offset_scorer(self, given: list[Column]) -> Scorer:
         """What eta has beside the terms: any offset, and the effects of the row's levels."""
         offset = sum_scorer(self.frame.layout.formula.offsets, given)
@@ -107,7 +111,7 @@ class Regression(Explains, WeighsTerms, TakesFormula):
 
     def eta_scorer(self, given: list[Column]) -> Scorer:
         eta = linear_scorer(self.frame, given, self.constant_and_slopes[None, 1:], self.constant_and_slopes[0])
-        return together(eta, self.offset_scorer(given)) if self.effects or self.frame.layout.formula.offsets else eta
+        return together(eta, self.offset_scorer(given)) if self.has_offset else eta
 
     def scorer(self, given: list[Column]) -> Scorer:
         return mean_from(self.eta_scorer(given), self.link)
@@ -294,6 +298,9 @@ class HasLikelihood(Regression):
 
     same_setting: ClassVar[tuple[str, ...]] = ()  # the fields that must be equal for that
     same_rows: tuple[str, ...] = ()  # the figures that do not depend on the terms, but for the intercept
+
+    def check_includes(self, smaller: "HasLikelihood") -> None:
+        """Raise for any reason of the kind's own that a smaller model cannot be tested against this one."""
 
     @property
     def is_penalized(self) -> bool:

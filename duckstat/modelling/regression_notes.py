@@ -11,7 +11,7 @@ from duckstat.engine.fits.stored import Stored
 from duckstat.modelling.description import as_text, listed
 from duckstat.modelling.frame import Frame
 
-_COLUMNS = ("estimate", "std_error", "statistic", "p_value", "ci_low", "ci_high")
+_COLUMNS = ("estimate", "std_error", "statistic", "df", "p_value", "ci_low", "ci_high")
 _ENOUGH_CLUSTERS = 40
 _OR_QUIET = "or on rows with next to no noise beside the others"
 
@@ -21,6 +21,8 @@ def coefficient_columns(model: Stored, ratio_name: str) -> dict[str, Any]:
     stored = model.columns("coefficients")
     terms = stored.texts("term")
     figures = {name: stored.vector(name, len(terms), ANY_NUMBER, gaps=True) for name in _COLUMNS if stored.has(name)}
+    if np.isinf(figures.get("df", 0)).any():
+        del figures["df"]
     if ratio_name:  # the interval is then the ratio's
         ends = {name: np.exp(figures.pop(name)) for name in ("ci_low", "ci_high") if name in figures}
         figures |= {ratio_name: np.exp(stored.vector("estimate", len(terms), gaps=True)), **ends}

@@ -151,7 +151,7 @@ def _standardize_at_levels(x: TermMatrix, to_units: np.ndarray, least_scales: np
     return dummy_values
 
 
-def _scaled(x: TermMatrix, least_scales: np.ndarray) -> Standardized:
+def scaled(x: TermMatrix, least_scales: np.ndarray) -> Standardized:
     numbers = x.numbers.copy()
     to_units = np.tile(np.eye(x.width), (len(x.groups), 1, 1))
     may_center = np.full(len(x.groups), x.has_intercept)
@@ -243,7 +243,7 @@ def standardized_parts(
 
     `least_scales` are for a fit with a penalty, which is on each term as it is.
     """
-    terms = _scaled(x, np.zeros(len(x.groups)) if least_scales is None else least_scales)
+    terms = scaled(x, np.zeros(len(x.groups)) if least_scales is None else least_scales)
     is_usable = x.is_finite & np.isfinite(terms.to_units).all(axis=(1, 2))
     if not is_usable.all():
         yield np.flatnonzero(~is_usable), None

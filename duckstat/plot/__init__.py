@@ -12,7 +12,7 @@ if find_spec("matplotlib") is None:
 from duckstat.plot.changes import change, impact
 from duckstat.plot.curves import calibration, pr, roc
 from duckstat.plot.distributions import box, hist, qq
-from duckstat.plot.effects import effects, event_study
+from duckstat.plot.effects import effects, event_study, random_effects
 from duckstat.plot.estimates import intervals, scatter
 from duckstat.plot.explaining import importance, partial_dependence
 from duckstat.plot.matrices import confusion, corr
@@ -45,6 +45,7 @@ __all__ = [
     "partial_dependence",
     "pr",
     "qq",
+    "random_effects",
     "residuals",
     "roc",
     "scatter",

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy import stats
 
 from duckstat.plot.common import (
     GUIDE,
@@ -23,6 +24,8 @@ from duckstat.plot.common import (
 from duckstat.sqltext import quote_name, quote_text
 
 _GRID = 40
+_MOST_LEVELS = 500
+_MOST_NAMED = 40
 
 
 def _estimates_and_ends(table: list[dict]) -> list[np.ndarray]:
@@ -118,4 +121,47 @@ def event_study(
         periods = np.array([row["period"] for row in table]) + _dodge(place, len(studies))
         words = f"on average {study['estimate']:.3g}" if table else study["note"]
         series.append((_dots_with_bars(ax, periods, table), name, words))
+    return legend(ax, by, series)
+
+
+def random_effects(
+    relation: Relation,
+    model: str = "model",
+    *,
+    grp: str | None = None,
+    term: str | None = None,
+    confidence: float = 0.95,
+    by: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each level's effect with its interval, from the lowest to the highest. By default the model's first is drawn.
+
+    Of more than 500 levels, evenly spaced ones are drawn. The column `model` holds one mixed model for each group.
+    """
+    rows = pick(relation, by, MOST_SERIES, levels=f"random_effects({quote_name(model)})").filter("levels IS NOT NULL")
+    wanted = [
+        f"lower(own.{name}) = lower({quote_text(value)})" for name, value in (("grp", grp), ("term", term)) if value
+    ]
+    rows = rows.project(f"g, list_filter(levels, lambda own: {' AND '.join(wanted) or 'true'}) AS levels")
+    same = "list_filter(levels, lambda own: (own.grp, own.term) = (levels[1].grp, levels[1].term))"
+    fields = "(own.estimate, own.std_error, own.level, own.term, own.grp)"
+    rows = rows.project(f"g, list_sort(list_transform({same}, lambda own: {fields})) AS levels")
+    tables = one_for_each_group(
+        rows, f"(len(levels), list_append(levels[1:-2:1 + len(levels) // {_MOST_LEVELS}], levels[-1]))"
+    )
+    ax = axes(ax, "effect", "")
+    ax.axvline(0, **GUIDE)
+    series = []
+    for name, (count, table) in tables.items():
+        if not count:
+            raise ValueError(f"The model has no random effect with grp={grp!r} and term={term!r}.")
+        estimates, errors, levels, terms, groupings = zip(*table, strict=True)
+        ranks = np.linspace(0, count - 1, len(table))
+        margins = stats.norm.isf((1 - confidence) / 2) * np.array(errors)
+        [dots] = ax.plot(estimates, ranks, "o", markersize=4 if count <= _MOST_NAMED else 1.5)
+        ax.hlines(ranks, estimates - margins, estimates + margins, color=dots.get_color(), alpha=0.5, linewidth=1)
+        ax.set(xlabel=without_math(f"{terms[0]}, beside the population's"), ylabel=without_math(groupings[0]))
+        if len(tables) == 1 and count <= _MOST_NAMED:
+            ax.set_yticks(ranks, list(map(without_math, levels)))
+        series.append((dots, name, ""))
     return legend(ax, by, series)

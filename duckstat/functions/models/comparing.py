@@ -145,6 +145,8 @@ def _compare(stored_smaller: Stored | None, stored_larger: Stored | None) -> dic
     _check_comparable(smaller, larger)
     if not smaller.is_fitted or not larger.is_fitted:
         return {}
+    if smaller.rank <= larger.rank:
+        larger.check_includes(smaller)
     formulas = [model.frame.layout.formula for model in (smaller, larger)]
     if len({frozenset(map(str.lower, formula.absorbed_names)) for formula in formulas}) > 1:
         raise WrongCall("the models absorb different effects, but must absorb the same.")

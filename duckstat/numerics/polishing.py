@@ -1,0 +1,79 @@
+"""The minimum of a smooth function of a few numbers, with its curvature there, from the function's gradient."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from duckstat.numerics.libraries import scipy
+from duckstat.runtime.threads import interruptible
+
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]  # its value, gradient, and any other figures
+
+_MOST_ROUNDS = 30
+_MOST_HALVINGS = 30
+_STEP = 1e-4  # of a difference
+_FLAT = 1e-7  # a curvature below this share of the largest is none
+_LAST_GAIN = 1e-8
+
+
+class Minimum(NamedTuple):
+    x: np.ndarray
+    inverse_root: np.ndarray  # R with R'R the inverse of the Hessian, without its flat directions
+    slopes_of_figures: np.ndarray  # by each number
+
+
+def _differences(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Hessian, and the slopes of the other figures."""
+    hessian = []
+    slopes = []
+    for step in interruptible(np.diag(_STEP * np.maximum(np.abs(x), 1))):
+        _, above, figures_above = objective(x + step)
+        _, below, figures_below = objective(x - step)
+        hessian.append((above - below) / (2 * step.sum()))
+        slopes.append((figures_above - figures_below) / (2 * step.sum()))
+    return (np.array(hessian) + np.array(hessian).T) / 2, np.array(slopes)
+
+
+def _downhill(objective: Objective, x: np.ndarray, value: float, step: np.ndarray) -> np.ndarray | None:
+    for halvings in interruptible(range(_MOST_HALVINGS)):
+        if objective(x + step / 2**halvings)[0] < value:
+            return x + step / 2**halvings
+    return None
+
+
+def minimum(objective: Objective, start: np.ndarray) -> Minimum | None:
+    """By L-BFGS and then by Newton's method, which also leaves a saddle. None if it does not converge.
+
+    The function should change by about 1 when a number does. Where it is undefined, it is infinite.
+    """
+    options = {"maxiter": 500, "maxcor": 30, "ftol": 1e-14, "gtol": 1e-4}
+    highest = objective(start)[0]
+
+    def with_a_ceiling(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient, _ = objective(x)
+        return (value, gradient) if np.isfinite(value) else (highest + abs(highest) + 1, np.zeros(len(x)))
+
+    x = scipy.optimize.minimize(with_a_ceiling, start, jac=True, method="L-BFGS-B", options=options).x
+    for _ in range(_MOST_ROUNDS):
+        value, gradient, _ = objective(x)
+        hessian, slopes = _differences(objective, x)
+        if not np.isfinite(value + hessian).all():
+            return None
+        units = np.maximum(np.abs(x), 1)  # in which the curvatures are compared
+        sizes, directions = np.linalg.eigh(hessian * units * units[:, None])
+        directions = directions * units[:, None]
+        is_flat = np.abs(sizes) <= _FLAT * np.abs(sizes).max()
+        inverse_root = directions.T / np.sqrt(np.where(is_flat, np.inf, np.abs(sizes)))[:, None]
+        whitened = inverse_root @ gradient
+        step = -inverse_root.T @ whitened
+        gain = whitened @ whitened / 2
+        if sizes[0] < 0 and not is_flat[0]:
+            step = step - np.copysign(1, directions[:, 0] @ gradient) * directions[:, 0]
+        elif gain < _LAST_GAIN:
+            return Minimum(x + step, inverse_root, slopes)
+        if (lower := _downhill(objective, x, value - 1e-13 * abs(value), step)) is None:
+            is_rounding = gain < 1e-6 + 1e-12 * abs(value)
+            return Minimum(x, inverse_root[sizes > 0], slopes) if is_rounding else None
+        x = lower
+    return None
