@@ -13,33 +13,36 @@ from duckstat.runtime.jit import compiled, inlined
 from duckstat.runtime.threads import interruptible
 
 MOST_LEADS = 5  # that the test of the earlier trend takes
+_MOST_UNSEEN = 0.25  # the variance that lone controls may hide, as a share of the rest
 _CELLS_AT_ONCE = 1 << 24
 _TREATED = 0
 _CONTROL = 1
+_NEITHER = -1
 
 
 class Panel(NamedTuple):
-    """The rows lie unit after unit, with at most one for each period."""
+    """The rows lie unit after unit. A unit has at most one for each period."""
 
     starts: np.ndarray  # of each unit's rows
     periods: np.ndarray  # of each row, from 0
     y: np.ndarray
     first_treated: np.ndarray  # the period, for each unit. It is past the last for one that never is.
-    cohorts: np.ndarray  # the distinct ones of those that are treated
+    cohorts: np.ndarray  # each one's first treated period
 
 
 @inlined
 def _side(panel: Panel, unit: int, cohort: int, period: int) -> int:
-    """The unit's part in a cell, or -1."""
+    """The unit's part in a cell."""
     if period == cohort - 1:
-        return -1
+        return _NEITHER
     if panel.first_treated[unit] == cohort:
         return _TREATED
-    return _CONTROL if panel.first_treated[unit] > max(period, cohort - 1) else -1
+    return _CONTROL if panel.first_treated[unit] > max(period, cohort - 1) else _NEITHER
 
 
 @inlined
 def _lay_out(panel: Panel, unit: int, by_period: np.ndarray) -> None:
+    """Put the unit's y at each period, and NaN where it has none."""
     by_period[:] = np.nan
     for row in range(panel.starts[unit], panel.starts[unit + 1]):
         by_period[panel.periods[row]] = panel.y[row]
@@ -57,7 +60,7 @@ def _add_changes(panel: Panel, first: int, stop: int, counts: np.ndarray, sums: 
                 continue
             for row in range(panel.starts[unit], panel.starts[unit + 1]):
                 side = _side(panel, unit, cohort, panel.periods[row])
-                if side >= 0:
+                if side != _NEITHER:
                     counts[side, place, panel.periods[row]] += 1
                     sums[side, place, panel.periods[row]] += panel.y[row] - base
 
@@ -79,7 +82,10 @@ class _Variances(NamedTuple):
 def _add_influences(
     panel: Panel, first: int, stop: int, cells: _Cells, estimates: np.ndarray, leads: np.ndarray, out: _Variances
 ) -> None:
-    """A unit's influence on a sum over the treated rows. That allows for the cohorts' sizes being drawn too."""
+    """Add the squares of each unit's influence on the estimates, times their treated rows.
+
+    A treated unit is measured from the estimate and not from its own cell, since the cohorts' sizes are random too.
+    """
     panel, cells = borrowed((panel, cells))
     periods = cells.control_means.shape[1]
     by_period = np.empty(periods)
@@ -95,7 +101,7 @@ def _add_influences(
             for row in range(panel.starts[unit], panel.starts[unit + 1]):
                 period = panel.periods[row]
                 side = _side(panel, unit, cohort, period)
-                if side < 0 or not cells.control_weights[place, period]:
+                if side == _NEITHER or not cells.control_weights[place, period]:
                     continue
                 excess = panel.y[row] - base - cells.control_means[place, period]
                 since = period - cohort + periods
@@ -120,12 +126,18 @@ class Effects(NamedTuple):
     since: np.ndarray
     estimates: np.ndarray
     std_errors: np.ndarray
-    rows: np.ndarray  # that are treated
-    units: np.ndarray  # the same, but for the average
-    controls: int  # the most that any cell has
+    rows: np.ndarray  # of treated units
+    units: np.ndarray  # that are treated. Only in the average does one have several rows.
+    controls: np.ndarray  # that a treated row has on average
+    rests_on_one_control: np.ndarray  # whose own noise no residual shows
     leads: np.ndarray  # the estimates nearest before treatment
     lead_covariance: np.ndarray
-    lead_units: int  # the fewest treated units behind one of those
+    lead_units: int  # the fewest treated units behind one of those, or the most controls of a cell if they are fewer
+
+
+def _rests_on_one_control(lone_share: np.ndarray, units: np.ndarray, most_controls: int) -> np.ndarray:
+    """`lone_share` is that of the treated rows whose cell has one control. All units are taken as equally noisy."""
+    return lone_share**2 > _MOST_UNSEEN * (1 / units + 1 / max(most_controls, 1))
 
 
 def effects_of(panel: Panel, periods: int) -> Effects:
@@ -136,31 +148,37 @@ def effects_of(panel: Panel, periods: int) -> Effects:
     for span in interruptible(spans):
         _add_changes(panel, *span, counts, sums)
 
-    counts *= counts.all(axis=0)
+    counts *= counts.all(axis=0)  # a cell needs both sides
     means = np.nan_to_num(sums / counts) * (counts > 0)
     since = (np.arange(periods) - panel.cohorts[:, None] + periods).ravel()
 
-    def with_average(values: np.ndarray) -> np.ndarray:
+    def totals_of(values: np.ndarray) -> np.ndarray:
+        """Of the cells, for each number of periods since treatment, and last, for all from treatment on."""
         totals = np.bincount(since, values.ravel(), 2 * periods)
         return np.append(totals, totals[periods:].sum())
 
-    rows = with_average(counts[_TREATED])
-    estimates = with_average(counts[_TREATED] * (means[_TREATED] - means[_CONTROL])) / rows
-    leads = np.flatnonzero(rows[:periods] > 1)[::-1][:MOST_LEADS].copy()
+    rows = totals_of(counts[_TREATED])
+    estimates = totals_of(counts[_TREATED] * (means[_TREATED] - means[_CONTROL])) / rows
+    most_controls = int(counts[_CONTROL].max(initial=0))
+    lone_share = totals_of(counts[_TREATED] * (counts[_CONTROL] == 1)) / rows
+    is_testable = (rows > 1) & ~_rests_on_one_control(lone_share, rows, most_controls)
+    leads = np.flatnonzero(is_testable[:periods])[::-1][:MOST_LEADS].copy()
     cells = _Cells(means[_CONTROL], np.nan_to_num(counts[_TREATED] / counts[_CONTROL]))
     variances = _Variances(np.zeros(len(rows)), np.zeros((len(leads), len(leads))), np.zeros(1))
     for span in interruptible(spans):
         _add_influences(panel, *span, cells, estimates, leads, variances)
 
+    treated_units = np.append(rows[:-1], variances.contributing)
     listed = np.append(np.flatnonzero(rows[:-1]), len(rows) - 1)
     return Effects(
         since=listed - periods,
         estimates=estimates[listed],
         std_errors=(np.sqrt(variances.squares) / rows)[listed],
         rows=rows[listed],
-        units=np.append(rows[:-1], variances.contributing)[listed],
-        controls=int(counts[_CONTROL].max(initial=0)),
+        units=treated_units[listed],
+        controls=np.round(totals_of(counts[_TREATED] * counts[_CONTROL]) / rows)[listed],
+        rests_on_one_control=_rests_on_one_control(lone_share, treated_units, most_controls)[listed],
         leads=estimates[leads],
         lead_covariance=variances.of_leads / np.outer(rows[leads], rows[leads]),
-        lead_units=int(rows[leads].min(initial=units)),
+        lead_units=int(rows[leads].min(initial=most_controls)),
     )

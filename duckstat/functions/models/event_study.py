@@ -36,6 +36,14 @@ from duckstat.numerics.sorting import numbered
 
 MOST_PERIODS = 5000
 _TESTED = "estimate std_error ci_low ci_high p_value"
+_ROUNDING = 1e-14  # as a share of the range of y
+_INFINITE = "A value is infinite. Leave its row out with FILTER."
+_NO_COMPARISON = "No treated unit has a row just before its treatment and one after, beside a unit not yet treated."
+_TOO_FEW = "Errors need two treated units and two controls. For a single treated series, use impact."
+_ONE_CONTROL = (
+    "At some times there is only one control, so the estimates that rest on it have no errors. "
+    "Leave those times out with FILTER."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +56,13 @@ class _Moment(Number):
                 f"{self.name} is BOOLEAN, but must be a date or a number. From a flag for the treated rows, "
                 "first_treated is min(time) FILTER (treated) OVER (PARTITION BY unit)."
             )
+        if argument.type.id == Id.VARCHAR:
+            raise WrongCall(f"{self.name} is text, but must be a date or a number. Convert it, as with strptime().")
         return [call.add_column(self.name, argument)] if argument.type.is_date else super().bind(call, argument)
 
 
 UNIT = Label("unit", sample="{id}", doc="What is followed over time, such as a shop.")
-TIME = _Moment("time", sample="{row} % 2", doc="The row's period: a date or a number.")
+TIME = _Moment("time", sample="{flag}::INT", doc="The row's period: a date or a number.")
 FIRST_TREATED = _Moment(
     "first_treated", sample="hash({unit}) % 2 + 1", doc="The time from which the unit is treated, or NULL if never."
 )
@@ -70,37 +80,43 @@ class _NoEstimate(Exception):
 
 def _panel(y: np.ndarray, unit: np.ndarray, time: np.ndarray, first_treated: np.ndarray) -> tuple[Panel, int]:
     """With its number of periods. A unit's rows of one period become their mean."""
-    if not np.isfinite([y, time]).all():
-        raise _NoEstimate("A value is infinite. Leave its row out with FILTER.")
     times, period = numbered(time)
     if len(times) > MOST_PERIODS:
         raise WrongCall(
             f"time has {len(times):,} values, but the limit is {MOST_PERIODS:,}. Round it, as with date_trunc()."
         )
     units = Levels.of(unit, Segments.of_one(len(y)))
-    of_row = np.searchsorted(times, first_treated)  # which for NaN is past the last
-    of_unit = units.of_level(of_row)
-    if (of_unit[units.of_row] != of_row).any():
+    onset_of_row = np.searchsorted(times, first_treated)  # a period, which for NaN is past the last
+    onsets = units.of_level(onset_of_row)
+    if (onsets[units.of_row] != onset_of_row).any():
         raise _NoEstimate(
             "first_treated differs within a unit, but must be the same in all its rows, also those before it. "
             "Pass min(first_treated) OVER (PARTITION BY unit)."
         )
     cells, cell_of_row = numbered(units.of_row * len(times) + period)
-    means = np.bincount(cell_of_row, y - y.min()) / np.bincount(cell_of_row)
+    means = np.bincount(cell_of_row, y) / np.bincount(cell_of_row)
     starts = np.searchsorted(cells, np.arange(len(units) + 1) * len(times))
-    cohorts = np.unique(of_unit[(of_unit > 0) & (of_unit < len(times))])
-    return Panel(starts, cells % len(times), means, of_unit, cohorts), len(times)
+    cohorts = np.unique(onsets[(onsets > 0) & (onsets < len(times))])
+    return Panel(starts, cells % len(times), means, onsets, cohorts), len(times)
 
 
 def _pretrend_p_value(effects: Effects) -> float:
     """Hotelling's test, as if each treated unit gave one draw of the leads."""
-    units = min(effects.lead_units, effects.controls)
+    units = effects.lead_units
     count = min(len(effects.leads), units // 2)
-    if not count or (whiten := inverse_root(effects.lead_covariance[:count, :count], drop_singular=True)) is None:
+    covariance = effects.lead_covariance[:count, :count]
+    if np.trace(covariance) <= _ROUNDING**2:
+        return np.nan
+    whiten = inverse_root(covariance, drop_singular=True)
+    if whiten is None:
         return np.nan
     df = len(whiten)
     f = np.sum((whiten @ effects.leads[:count]) ** 2) * (units - df) / (units * df)
     return float(f_result(f, np.array(df), np.array(units - df))["p_value"])
+
+
+def _without_rounding(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) <= _ROUNDING, 0, values)
 
 
 def _study(rows: np.ndarray, units: np.ndarray) -> dict[str, Any]:
@@ -108,28 +124,32 @@ def _study(rows: np.ndarray, units: np.ndarray) -> dict[str, Any]:
     if not len(y):
         return {}
     scale = np.ptp(y) or 1.0  # so that squares stay in range
-    panel, periods = _panel(y / scale if np.isfinite(scale) else y, units, time, first_treated)
+    if not np.isfinite(scale) or not np.isfinite(time).all():
+        raise _NoEstimate(_INFINITE)
+    panel, periods = _panel((y - y.min()) / scale, units, time, first_treated)
     effects = effects_of(panel, periods)
-    note = None
+    notes = []
     if early := np.count_nonzero(panel.first_treated == 0):
-        note = (
+        notes.append(
             f"{early:,} of the units were treated from the first time on, and are left out. "
             "If 0 stands for never, pass nullif(first_treated, 0)."
         )
     if not effects.rows[-1]:
-        lack = "No treated unit has a row just before its treatment and one after, beside a unit not yet treated."
-        raise _NoEstimate(f"{lack} {note}" if note else lack)
+        raise _NoEstimate(" ".join([_NO_COMPARISON, *notes]))
     df = if_positive(np.minimum(effects.units, effects.controls) - 1)
-    if np.isnan(df[-1]):
-        note = "Errors need two treated units and two controls. For a single treated series, use impact."
+    df[effects.rests_on_one_control] = np.nan
+    if effects.units[-1] < 2 or effects.controls.max() < 2:
+        notes.insert(0, _TOO_FEW)
+    elif np.isnan(df[-1]) or effects.rests_on_one_control.any():
+        notes.insert(0, _ONE_CONTROL)
     return {
         "period": effects.since,
-        "estimate": effects.estimates * scale,
-        "std_error": effects.std_errors * scale * np.sign(df),
+        "estimate": _without_rounding(effects.estimates) * scale,
+        "std_error": np.where(np.isnan(df), np.nan, _without_rounding(effects.std_errors) * scale),
         "df": df,
         "n": effects.rows,
         "pretrend_p_value": _pretrend_p_value(effects),
-        "note": note,
+        "note": " ".join(notes) or None,
     }
 
 
@@ -151,7 +171,7 @@ def event_study(samples: Samples, confidence: float) -> Fields:
 
     The periods are the distinct times. A unit counts wherever it has both the period and the base, with the mean of its
     rows if it has several. Errors are clustered by unit, as in R's did. Tests are by t, on one less than the treated
-    units or the controls, whichever are fewer.
+    units or the controls, whichever are fewer. An estimate that rests much on times with a single control has no error.
 
     Example:
         SELECT event_study(shop + week + sin(shop * week) + if(week >= began, 2, 0), shop, week, began).estimate
@@ -172,7 +192,7 @@ def event_study(samples: Samples, confidence: float) -> Fields:
     tests = estimate_test(joined("estimate"), joined("std_error"), joined("df"), "two-sided", confidence)
     table = {name: tests[name] for name in _TESTED.split()}
     sizes = np.array([len(study.get("period", [0])) for study in studies])
-    averages = np.cumsum(sizes) - 1
+    averages = np.cumsum(sizes) - 1  # each study's last item
     by_period = table | {"period": joined("period"), "n": joined("n")}
     return {name: values[averages] for name, values in table.items()} | {
         "pretrend_p_value": np.array([study.get("pretrend_p_value", np.nan) for study in studies]),

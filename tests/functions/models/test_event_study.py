@@ -73,8 +73,38 @@ def test_notes(con, began, note):
 
 @pytest.mark.parametrize(
     ("times", "message"),
-    [("i, true", "From a flag"), ("i, current_date", "both must be dates"), ("i, 5", "limit is 5,000")],
+    [
+        ("i::VARCHAR, 5", "strptime"),
+        ("i, true", "From a flag"),
+        ("i, current_date", "both must be dates"),
+        ("i, 5", "limit is 5,000"),
+    ],
 )
 def test_refusals(con, times, message):
     with pytest.raises(duckdb.Error, match=message):
         one(con, f"event_study(i, i % 3, {times})", "range(6000) t(i)")
+
+
+def test_a_lone_control_gives_no_errors_until_its_times_are_left_out(con):
+    """Its own noise is in no residual, so that 28% of these trials would look significant."""
+    trial, unit, period = np.indices((1000, 21, 12)).reshape(3, -1)
+    began = np.where(unit == 0, np.nan, 2 + unit % 4)
+    load(con, trial=trial, unit=unit, period=period, began=began, y=np.random.default_rng(5).normal(size=len(unit)))
+    studies = "(SELECT unnest(event_study(y, unit, period, began) FILTER (period < {})) FROM t GROUP BY trial)"
+    assert one(con, "bool_and(estimate IS NOT NULL AND p_value IS NULL)", studies.format(12))
+    assert one(con, "bool_and(note LIKE '%only one control%')", studies.format(12))
+    assert 0.02 < one(con, "avg((p_value < 0.05)::INT)", studies.format(5)) < 0.07
+
+
+SHOPS = "(SELECT i % 30 AS shop, i // 30 AS week, [3, 5, NULL][1 + i % 3] AS began, i FROM range(240) r(i))"
+
+
+def test_rounding_is_no_effect(con):
+    study = one(con, "event_study(0.1 * shop + sin(week), shop, week, began)", SHOPS)
+    assert_close(study, {"estimate": 0.0, "p_value": None, "pretrend_p_value": None})
+    assert set(field(study["effects"], "p_value")) == {None}
+
+
+def test_an_offset_costs_no_digits(con):
+    call = "event_study(i * i % 23 + {}, shop, week, began)"
+    assert_close(one(con, call.format(1e14), SHOPS), one(con, call.format(0), SHOPS), rel=1e-12)
