@@ -32,6 +32,10 @@ _WEAK = (
     f"The instruments are weak: a first stage's F is under {_WEAK_BELOW}. "
     "The estimates may be biased, and their intervals too narrow."
 )
+_WEAK_TOGETHER = (
+    "The instruments are too weak to tell the endogenous terms apart: given the others, one's first stage has an F "
+    f"under {_WEAK_BELOW}. The estimates may be biased, and their intervals too narrow."
+)
 _NOT_IDENTIFIED = (
     "The instruments do not identify the endogenous terms. Each needs an instrument that the other terms and the "
     "effects do not explain."
@@ -87,16 +91,18 @@ class _Fit:
         df_resid = if_positive(rows.groups.sizes - self.rank)
         if rows.errors.are_classic:
             return classic_covariance(bread, np.sqrt(self.rss / df_resid), df_resid)
-        scores = rows.weights * self.residuals * rows.groups.spread(np.sign(df_resid))
+        nan_if_saturated = rows.groups.spread(np.sign(df_resid))
+        scores = rows.weights * self.residuals * nan_if_saturated
         scored = ScoredRows(self.x, scores, rows.weights, self.curvature.inverse_root(), self.absorber)
         return robust_covariance(bread, scored, rows, df_resid, is_least_squares=True)
 
-    def f_test(self, covariance: Covariance, is_tested: np.ndarray) -> Fields:
+    def f_test(self, is_tested: np.ndarray, covariance: Covariance | None = None) -> Fields:
+        covariance = covariance or self.covariance(self.curvature.inverse_root())
         return f_result(*covariance.wald_f(self.coefficients, is_tested & self.curvature.is_kept), covariance.df)
 
 
 def _columns_not_in(coding: Coding, other: Coding) -> np.ndarray:
-    """Flags, from the intercept's on."""
+    """A flag for each column of `coding`, of which the first is the intercept's."""
     own_terms = coding.layout.formula.terms_not_in(other.layout.formula)
     return np.append(False, np.isin(coding.formula_term, own_terms))
 
@@ -117,20 +123,45 @@ def _overidentification(first: _Fit, second: _Fit) -> Fields:
         roots = replace(first, residuals=second.residuals).covariance(identities).root
         meat = roots.mT @ roots
     fitted = np.stack([moments_of(second.x.column(column)) for column in range(second.x.width)], axis=2)
-    used = fitted @ second.curvature.inverse_root().mT
+    used = fitted @ second.curvature.inverse_root().mT  # the directions among the moments that the estimates set to 0
     spare = np.eye(width) * first.curvature.is_kept[:, None, :] - used @ used.mT
     sizes, directions = np.linalg.eigh(np.nan_to_num(spare @ meat @ spare, posinf=0, neginf=0))
     df = first.curvature.rank - second.curvature.rank
-    is_spare = np.arange(width)[::-1] < df[:, None]
+    is_spare = np.arange(width)[::-1] < df[:, None]  # the largest, which come last
     sizes[sizes <= 1e-12 * np.trace(meat, axis1=1, axis2=2)[:, None]] = np.nan  # as with too few clusters
     along_each = times_vectors(directions.mT, moments_of(second.residuals)) ** 2 / sizes
     return chi2_result(np.sum(along_each, axis=1, where=is_spare), df)
 
 
-def _two_stages(
-    rows: FramedRows, absorber: Absorber | None, centred: _Centred
-) -> tuple[_Fit, Fields, Reasons, Reasons]:
-    """With the fields `INSTRUMENTED`, the reasons for which a group has no fit, and those for caution."""
+def _conditional_f(first: _Fit, second: _Fit, x: TermMatrix, column: int, is_instrument: np.ndarray) -> np.ndarray:
+    """Sanderson and Windmeijer's (2016): the first stage of what the other terms leave of an endogenous one."""
+    rows = second.rows
+    others = second.x.with_columns(np.array([column]), [np.zeros(len(x))])
+    slopes, _ = weighted_fit(others, rows.weights, x.column(column))
+    left = x.column(column) - x.times(slopes)
+    test = _Fit.of(rows, first.absorber, first.x, left).f_test(is_instrument)
+    spare_instruments = first.curvature.rank - second.curvature.rank
+    f = ratio(test["statistic"] * test["df"], spare_instruments + 1)
+    return np.where(second.curvature.is_kept[:, column], f, np.nan)
+
+
+def _explained(first: _Fit, term: np.ndarray) -> np.ndarray:
+    """An endogenous term as its first stage fits it, or 0 if that is only rounding."""
+    groups = first.rows.groups
+    weights = first.rows.weights
+    explained = first.x.times(first.coefficients)
+    share = ratio(groups.weighted_squares(weights, explained), groups.weighted_squares(weights, term))
+    return explained * groups.spread(share > _PERFECT_FIT)
+
+
+class _Solution(NamedTuple):
+    fit: _Fit
+    fields: Fields  # those of `INSTRUMENTED`
+    failures: Reasons  # for which a group has no fit
+    notes: Reasons
+
+
+def _two_stages(rows: FramedRows, absorber: Absorber | None, centred: _Centred) -> _Solution:
     assert rows.first_stage
     instruments = _Centred.of(rows, rows.first_stage.z, absorber)
     is_endogenous = _columns_not_in(rows.frames.coding, rows.first_stage.coding)
@@ -138,28 +169,29 @@ def _two_stages(
     endogenous = np.flatnonzero(is_endogenous).tolist()
     x = centred.x
     firsts = [_Fit.of(rows, absorber, instruments.x, x.column(column)) for column in endogenous]
-    fitted = []
-    for column, first in zip(endogenous, firsts, strict=True):
-        explained = first.x.times(first.coefficients)
-        squares = (rows.groups.weighted_squares(rows.weights, each) for each in (explained, x.column(column)))
-        fitted.append(explained * rows.groups.spread(ratio(*squares) > _PERFECT_FIT))
+    fitted = [_explained(first, x.column(column)) for column, first in zip(endogenous, firsts, strict=True)]
     second = _Fit.of(rows, absorber, x.with_columns(np.array(endogenous, np.int64), fitted), centred.y)
     second = replace(second, residuals=centred.y - x.times(second.coefficients))
 
     failures: Reasons = [(~rows.first_stage.z.is_finite, NOT_FINITE)]
     if instruments.within:
         failures.append((~instruments.within.has_converged, NOT_CONVERGED))
-    failures.append((second.curvature.rank < weighted_fit(x, rows.weights, centred.y)[1].rank, _NOT_IDENTIFIED))
+    _, without_instruments = weighted_fit(x, rows.weights, centred.y)
+    failures.append((second.curvature.rank < without_instruments.rank, _NOT_IDENTIFIED))
     if not firsts:  # an endogenous factor has only one level
-        return second, {}, failures, []
-    tests = [first.f_test(first.covariance(first.curvature.inverse_root()), is_instrument) for first in firsts]
+        return _Solution(second, {}, failures, [])
+    tests = [first.f_test(is_instrument) for first in firsts]
     table = {name: np.column_stack([test[name] for test in tests]) for name in F_TEST.fields}
     listed = {name: values.ravel() for name, values in table.items()} | {"term": rows.frames.term_names(is_endogenous)}
     fields = {
         "first_stage": Lists(np.full(len(rows.groups), len(firsts)), listed),
         "overidentification": _overidentification(firsts[0], second),
     }
-    return second, fields, failures, [(np.any(table["statistic"] < _WEAK_BELOW, axis=1), _WEAK)]
+    notes: Reasons = [(np.any(table["statistic"] < _WEAK_BELOW, axis=1), _WEAK)]
+    if len(endogenous) > 1:
+        conditional = [_conditional_f(firsts[0], second, x, column, is_instrument) for column in endogenous]
+        notes.append((np.any(np.array(conditional) < _WEAK_BELOW, axis=0), _WEAK_TOGETHER))
+    return _Solution(second, fields, failures, notes)
 
 
 def _measures(fit: _Fit, centred: _Centred) -> Fields:
@@ -215,7 +247,7 @@ def _fields(rows: FramedRows, _: Standardized, threads: int, confidence: float) 
     origin = np.insert(means, 0, 0, axis=1) if centred.within else centred.origin  # effects keep the mean as it is
     bread = about_zero(fit.curvature.inverse_root(), origin) * nan_if_failed[:, None, None]
     covariance = fit.covariance(bread)
-    measures = _measures(fit, centred) | fit.f_test(covariance, np.arange(rows.x.width) > 0)
+    measures = _measures(fit, centred) | fit.f_test(np.arange(rows.x.width) > 0, covariance)
     if rows.absorbed and centred.within:
         effects = centred.within.effects_beside(values, centred.within.outcomes[0])
         for levels, own in zip(rows.absorbed.effects.each, effects, strict=True):

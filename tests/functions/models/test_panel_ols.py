@@ -4,7 +4,7 @@ import pytest
 from statsmodels.sandbox.regression.gmm import IVGMM
 
 from tests.r import data, load_data, r
-from tests.support import assert_close, field, one, table_of
+from tests.support import assert_close, field, load, one, table_of
 
 # Our formula and options, and fixest's.
 MODELS = {
@@ -94,3 +94,13 @@ def test_refusals(con, call, message):
     load_data(con, "card")
     with pytest.raises(duckdb.Error, match=message):
         one(con, call)
+
+
+@pytest.mark.parametrize("effects", ["", "| shop"])
+def test_instruments_that_move_two_terms_alike_are_weak(con, effects):
+    z1, z2, noise_a, noise_b, y = np.random.default_rng(2).normal(size=(5, 500))
+    load(con, z1=z1, z2=z2, a=z1 + noise_a, alike=z1 + noise_b, apart=z2 + noise_b, y=y, shop=np.arange(500) % 7)
+    model = one(con, f"ols(y, t, formula := '1 {effects} | a + alike ~ z1 + z2')")
+    assert min(field(model["first_stage"], "statistic")) > 100
+    assert "tell the endogenous terms apart" in model["note"]
+    assert one(con, f"ols(y, t, formula := '1 {effects} | a + apart ~ z1 + z2').note") is None
