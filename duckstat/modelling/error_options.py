@@ -48,6 +48,14 @@ class _Cluster(_Grouping):
 
 
 @dataclass(frozen=True)
+class _OneCluster(_Grouping):
+    def bind(self, call: Call, argument: Argument) -> list[Column]:
+        if argument.type.has_several_values:
+            raise WrongCall("cluster has several columns, but here it takes one. If they are nested, pass the widest.")
+        return super().bind(call, argument)
+
+
+@dataclass(frozen=True)
 class _Time(Label):
     def bind(self, call: Call, argument: Argument) -> list[Column]:
         if argument.type == VARCHAR:
@@ -79,7 +87,7 @@ SAMPLING_WEIGHT = Number(
     doc="How many of the population the row of a [survey](../panels.md#surveys) stands for.",
 )
 STRATA = _Grouping("strata", None, by_name=True, doc="The stratum of a survey from which the row was drawn.")
-SAMPLING_UNIT = _Grouping("cluster", None, by_name=True, doc="The unit that a survey drew, if that is not the row.")
+SAMPLING_UNIT = _OneCluster("cluster", None, by_name=True, doc="The unit that a survey drew, if that is not the row.")
 ONE_WAY_CLUSTER = SAMPLING_UNIT.but(doc="A label that rows share if they are not independent.")
 NAMED_ERROR_OPTIONS = (TIME, LAGS, SAMPLING_WEIGHT, STRATA)
 

@@ -25,6 +25,8 @@ _ONE_CLUSTER = (
     "A term that one cluster alone identifies, such as the treatment of a single state, has no error or p-value. "
     "Clustered errors would be far too small."
 )
+_ALL_IN_ONE_CLUSTER = "All the rows are in one cluster, so there are no errors or tests."
+_ALL_AT_ONE_TIME = "All the rows have the same time, so there are no errors or tests."
 _LONELY_UNIT = "A stratum has only one unit, which is measured from the mean of all. That makes the errors cautious."
 _FEW_UNITS = "The survey has too few units for so many terms, so there are no tests."
 
@@ -80,16 +82,17 @@ def classic_covariance(bread: np.ndarray, sd: np.ndarray, df: np.ndarray) -> Cov
 def _near_one(rows: ScoredRows) -> tuple[ScoredRows, np.ndarray]:
     """With scores and weights whose squares stay in a double's range, and the factor that each group's errors lose."""
     groups = rows.x.groups
-    scores, weights = (groups.maxima(np.abs(each)) for each in (rows.scores, rows.weights))
-    scores[~(scores > 0)] = 1
-    weights[~(weights > 0)] = 1
+    score_scales = groups.maxima(np.abs(rows.scores))
+    score_scales[~(score_scales > 0)] = 1
+    weight_scales = groups.maxima(np.abs(rows.weights))
+    weight_scales[~(weight_scales > 0)] = 1
     scaled = replace(
         rows,
-        scores=rows.scores / groups.spread(scores),
-        weights=rows.weights / groups.spread(weights),
-        inverse_root=rows.inverse_root * np.sqrt(weights)[:, None, None],
+        scores=rows.scores / groups.spread(score_scales),
+        weights=rows.weights / groups.spread(weight_scales),
+        inverse_root=rows.inverse_root * np.sqrt(weight_scales)[:, None, None],
     )
-    return scaled, scores / np.sqrt(weights)
+    return scaled, score_scales / np.sqrt(weight_scales)
 
 
 def influence_of(unseen: list[Unseen], bread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +136,10 @@ def cautions(rows: FramedRows, covariance: Covariance, estimates: np.ndarray) ->
     """For `notes_where`."""
     found = []
     has_errors = np.isfinite(covariance.root).all(axis=(1, 2))
+    if rows.errors.time:
+        found.append((rows.times.counts == 1, _ALL_AT_ONE_TIME))
     if rows.errors.cluster:
+        found.append((rows.fewest_clusters == 1, _ALL_IN_ONE_CLUSTER))
         lacks_one = (np.isnan(covariance.std_errors) & ~np.isnan(estimates)).any(axis=1)
         found.append((has_errors & lacks_one & covariance.root.any(axis=(1, 2)), _ONE_CLUSTER))
     if rows.errors.is_survey:

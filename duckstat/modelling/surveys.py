@@ -54,8 +54,10 @@ def survey_mean(samples: Samples, x: Column, errors: Errors) -> SurveyMean:
     groups = Segments(samples.n).where(is_used)
     values = values[is_used]
     shares = weights[is_used] / groups.spread(groups.sums(weights[is_used]))
-    least = groups.minima(values)  # from which they are measured, so that a constant is exact
-    estimate = least + groups.weighted_sums(shares, values - groups.spread(least))
+    least = groups.minima(values)
+    origin = np.where(np.isfinite(least), least, 0)  # so that a constant's mean is exact
+    estimate = origin + groups.weighted_sums(shares, values - groups.spread(origin))
+    estimate[groups.sizes == 0] = np.nan
 
     unit_keys, stratum_keys, counts = (each[is_used] for each in units_and_strata(samples, errors))
     units = Levels.of(unit_keys, groups)
@@ -66,6 +68,7 @@ def survey_mean(samples: Samples, x: Column, errors: Errors) -> SurveyMean:
         TermMatrix.of_intercept(groups), scores / groups.spread(scales), shares, np.ones((len(groups), 1, 1))
     )
     std_error = scales * np.sqrt(np.maximum(stratified(rows, units, strata, counts)[:, 0, 0], 0))
-    std_error[groups.maxima(values) == least] = 0
+    std_error[groups.maxima(values) - least == 0] = 0
     df = if_positive(units.counts - strata.counts)
-    return SurveyMean(estimate, std_error * np.sign(df), df, groups.sizes)
+    std_error[np.isnan(df)] = np.nan
+    return SurveyMean(estimate, std_error, df, groups.sizes)

@@ -192,3 +192,35 @@ def test_refusals(con, options, message):
     load_data(con, "firms")
     with pytest.raises(duckdb.Error, match=message):
         one(con, f"ols(emp, struct_pack(wage), {options})")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "mean_ci(NULL::DOUBLE, cluster := i)",
+        "mean_ci(i, sampling_weight := 0)",
+        "prop_ci(i > 2, strata := i) FILTER (false)",
+    ],
+)
+def test_a_survey_without_rows_has_no_estimate(con, call):
+    assert_close(one(con, call, "range(6) t(i)"), {"estimate": None, "std_error": None, "n": 0})
+
+
+def test_an_infinite_mean_of_a_survey_has_no_error(con):
+    found = one(con, "mean_ci('-inf'::DOUBLE, cluster := i)", "range(6) t(i)")
+    assert (found["estimate"], found["std_error"]) == (-np.inf, None)
+
+
+def test_an_interval_takes_one_cluster(con):
+    with pytest.raises(duckdb.Error, match="pass the widest"):
+        one(con, "mean_ci(i, cluster := {a: i % 2, b: i % 3})", "range(6) t(i)")
+
+
+@pytest.mark.parametrize("call", ["ols(sin(i), {i: i}", "logistic(i % 3 = 0, {i: i}"])
+@pytest.mark.parametrize(
+    ("options", "note"), [("cluster := 1", "one cluster"), ("se := 'hac', time := 1", "same time")]
+)
+def test_a_note_says_why_one_cluster_or_time_has_no_errors(con, call, options, note):
+    model = one(con, f"{call}, {options})", "range(20) t(i)")
+    assert model["coefficients"][1]["std_error"] is None
+    assert note in model["note"]
