@@ -16,7 +16,7 @@ from duckstat.numerics.sandwich import Meat, ScoredRows, clustered, heteroskedas
 MOST_REFITS = 1000
 
 
-def _times(meat: Meat, factors: np.ndarray) -> Meat:
+def _scaled(meat: Meat, factors: np.ndarray) -> Meat:
     return meat._replace(squares=meat.squares * factors[:, None, None])
 
 
@@ -28,7 +28,7 @@ def _intersections(ways: list[Levels]) -> Iterator[tuple[int, Levels]]:
 
 
 def _without_negative_variance(squares: np.ndarray) -> np.ndarray:
-    """A difference of meats may have some."""
+    """A difference of meats may have negative eigenvalues, which become 0."""
     is_finite = np.isfinite(squares).all(axis=(1, 2))
     sizes, directions = np.linalg.eigh(squares[is_finite])
     mended = np.full(squares.shape, np.nan)
@@ -37,6 +37,7 @@ def _without_negative_variance(squares: np.ndarray) -> np.ndarray:
 
 
 def _in_all_ways(meats: list[tuple[int, Meat]], ways: int) -> Meat:
+    """From the sign and the meat of each intersection. The first of them are the ways themselves."""
     squares = np.sum([sign * meat.squares for sign, meat in meats], axis=0)
     unseen = [each for _, meat in meats[:ways] for each in meat.unseen]
     return Meat(_without_negative_variance(squares) if ways > 1 else squares, unseen)
@@ -52,11 +53,12 @@ def _jackknife(rows: ScoredRows, clusters: Levels) -> Meat:
 
 
 def _for_few(counts: np.ndarray) -> np.ndarray:
+    """The correction for few clusters or times."""
     return ratio(counts, counts - 1)
 
 
 def _for_terms(framed: FramedRows, ways: list[Levels], df_resid: np.ndarray) -> np.ndarray:
-    """Effects that lie within the clusters do not count."""
+    """The correction (n - 1) / (n - k). Effects that lie within the clusters do not count in k."""
     if framed.effects:
         df_resid = df_resid + framed.effects.parameters() - framed.effects.parameters(ways)
     return ratio(framed.groups.sizes - 1, df_resid)
@@ -68,18 +70,19 @@ def _of_clusters(rows: ScoredRows, framed: FramedRows, df_resid: np.ndarray, is_
     meats = []
     for sign, clusters in _intersections(ways):
         counts = framed.fewest_clusters if framed.effects else clusters.counts
-        meats.append((sign, _times(Meat(clustered(rows, clusters), []), _for_few(counts))))
+        meats.append((sign, _scaled(Meat(clustered(rows, clusters), []), _for_few(counts))))
     unseen = [each for clusters in ways for each in resting_on_one_cluster(rows, clusters)]
     meat = _in_all_ways(meats, len(ways))._replace(unseen=unseen)
-    return _times(meat, _for_terms(framed, ways, df_resid)) if is_least_squares or framed.effects else meat
+    return _scaled(meat, _for_terms(framed, ways, df_resid)) if is_least_squares or framed.effects else meat
 
 
 def _of_survey(rows: ScoredRows, framed: FramedRows, df_resid: np.ndarray) -> tuple[Meat, np.ndarray]:
     """As R's svyglm."""
     [units] = framed.clusters
     unseen = resting_on_one_cluster(rows, units) if framed.errors.cluster else []
-    terms = framed.groups.sizes - df_resid - (framed.effects.parameters() - 1 if framed.effects else 0)
-    df = units.counts - framed.strata.counts + 1 - terms
+    constants = framed.effects.parameters() if framed.effects else 1
+    slopes = framed.groups.sizes - df_resid - constants
+    df = units.counts - framed.strata.counts - slopes
     return Meat(stratified(rows, units, framed.strata, framed.columns["units"]), unseen), if_positive(df)
 
 
@@ -92,7 +95,7 @@ def meat_and_df(
         return _of_survey(rows, framed, df_resid)
     if name == "hac":
         factors = _for_few(framed.times.counts) * ratio(framed.groups.sizes - 1, df_resid)
-        meat = _times(Meat(persistent(rows, framed.times, framed.lags), []), factors)
+        meat = _scaled(Meat(persistent(rows, framed.times, framed.lags), []), factors)
         df = np.minimum(framed.times.counts - 1, df_resid)
     elif name == "cr1":
         meat = _of_clusters(rows, framed, df_resid, is_least_squares)
@@ -103,6 +106,6 @@ def meat_and_df(
         df = framed.fewest_clusters - 1.0
     else:
         meat = heteroskedastic(rows, leverage_power={"hc2": 0.5, "hc3": 1}.get(name, 0))
-        meat = _times(meat, ratio(framed.groups.sizes, df_resid)) if name == "hc1" else meat
+        meat = _scaled(meat, ratio(framed.groups.sizes, df_resid)) if name == "hc1" else meat
         df = df_resid
     return meat, df if is_least_squares else np.full(len(df), np.inf)

@@ -21,8 +21,8 @@ PRECISE = 1e-18  # the sum of the squared errors that are left, as a share of th
 _LEAST_SHARE = 1e-6  # of a column's squares. Residuals count as having this much, or a perfect fit could never end.
 _TOO_SMALL = 1e-270  # a sum of squares whose errors would underflow
 _MOST_STEPS = 2000
-_GOOD_PROGRESS = 1e-3  # in the squared errors, over so many steps:
 _STEPS_TO_JUDGE = 5
+_GOOD_PROGRESS = 1e-3  # the share of the squared errors that those steps may leave
 _WORTH_THREADS = 100_000  # rows
 
 
@@ -112,7 +112,10 @@ class Split(NamedTuple):
 
 
 class Absorber:
-    """For one set of weights, which may be 0."""
+    """Takes the effects out of columns, under one set of weights, which may be 0.
+
+    A design `is_hard` once it has proved to be so poorly connected that it needs the Cholesky factors.
+    """
 
     def __init__(self, effects: Effects, weights: np.ndarray, threads: int = 0, is_hard: bool = False) -> None:
         self.effects = effects
@@ -202,7 +205,9 @@ class Absorber:
     def split_all(self, columns: Sequence[np.ndarray], tolerance: float = PRECISE) -> tuple[np.ndarray, list[Split]]:
         """The first result has the residuals together, in a row for each column."""
         residuals = np.empty((len(columns), len(self.weights)))
-        threads = len(columns) if 1 < self._threads < len(columns) < 2 * self._threads else self._threads  # none waits
+        threads = self._threads
+        if 1 < threads < len(columns) < 2 * threads:  # a second round would leave some threads idle
+            threads = len(columns)
 
         def split(place: int) -> Split:
             return self.split(columns[place], tolerance, residuals[place])

@@ -18,7 +18,7 @@ from duckstat.runtime.threads import check_interrupt
 def _drop_singletons(levels: np.ndarray, count: int, is_kept: np.ndarray) -> None:
     """Dropping one may make another. `levels` has a row for each effect, and numbers all their levels together."""
     sizes = np.zeros(count, np.int64)
-    sums_of_rows = np.zeros(count, np.int64)  # so that of a level with one row is that row
+    sums_of_rows = np.zeros(count, np.int64)  # of their numbers. With one row left, it names that row.
     for of_row in levels:
         for row, level in enumerate(of_row):
             sizes[level] += is_kept[row]
@@ -126,7 +126,7 @@ class Effects:
         return np.split(values, self._firsts_of_others[1:-1])
 
     def parameters(self, clusters: Sequence[Levels] = ()) -> np.ndarray:
-        """As fixest counts them: each level but the first of each later effect, and none that lie within `clusters`."""
+        """As fixest counts them: a constant, and each effect's levels less one, unless they lie within `clusters`."""
         counts = np.ones(len(self.rows), np.int64)
         for levels in self.each:
             is_nested = np.any([levels.lies_within(other, self.rows) for other in clusters], axis=0)

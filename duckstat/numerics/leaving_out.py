@@ -52,7 +52,7 @@ def _by_absorbing_again(rows: ScoredRows, clusters: Levels, is_chosen: np.ndarra
     """For effects that several clusters share, and that so change when one is left out."""
     assert rows.absorber
     residuals = np.divide(rows.scores, rows.weights, out=np.zeros(len(rows.x)), where=rows.weights > 0)
-    turns = clusters.groups.running(np.add, is_chosen) * is_chosen
+    turns = clusters.groups.running(np.add, is_chosen) * is_chosen  # in each turn, every group leaves one cluster out
     root = rows.inverse_root
     skipped = np.eye(rows.x.width) * (diagonals(root) == 0)[:, None, :]
     for turn in interruptible(range(1, int(turns.max(initial=0)) + 1)):

@@ -49,7 +49,7 @@ class Levels:
         return np.bincount(self.of_row, minlength=len(self))
 
     def _with_sizes(self, sizes: np.ndarray) -> Self:
-        """They then need not be counted."""
+        """Fill the cache of `sizes`, to save counting them."""
         vars(self)["sizes"] = sizes
         return self
 
@@ -88,5 +88,5 @@ class Levels:
         return type(self)(of_row, np.arange(len(pairs)), Segments(np.bincount(owners, minlength=len(self.groups))))
 
     def lies_within(self, other: Self, rows: Segments) -> np.ndarray:
-        """For each group, whether the rows of any level here share their level of the other."""
+        """For each group, whether each level here has all its rows in one level of the other."""
         return ~rows.any(self.of_level(other.of_row)[self.of_row] != other.of_row)

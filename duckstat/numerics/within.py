@@ -46,8 +46,10 @@ class Within:
 
     @cached_property
     def has_converged(self) -> np.ndarray:
-        none = np.ones(len(self.x.groups), bool)
-        return np.all([none, *(split.has_converged for split in self.terms + self.outcomes)], axis=0)
+        has_converged = np.ones(len(self.x.groups), bool)
+        for split in self.terms + self.outcomes:
+            has_converged &= split.has_converged
+        return has_converged
 
     def effects_beside(self, coefficients: np.ndarray, outcome: Split) -> list[np.ndarray]:
         """Each level's estimate in the fit of an outcome, whose terms have these coefficients."""

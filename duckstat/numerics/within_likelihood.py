@@ -84,9 +84,8 @@ def _climb(within: Within, family: Family) -> _Summit:
             change[~is_open[groups.owners]] = 0
         eta, (value, scores, curvature) = _advanced(family, eta, value, change)
         is_quadratic = moves < np.minimum(_LAST_MOVE, 100 * last_moves**2)  # so that the next would be rounding
-        is_reached |= (
-            is_open & (has_settled(moves, last_moves, family.has_true_curvature) | is_quadratic) & (tolerance <= _FINE)
-        )
+        if tolerance <= _FINE:
+            is_reached |= is_open & (has_settled(moves, last_moves, family.has_true_curvature) | is_quadratic)
         is_open &= ~is_reached
         last_moves = moves
         if not is_open.any():
@@ -102,9 +101,8 @@ def maximum_within(terms: BesideEffects, y: Family, start: np.ndarray | None = N
     weights = np.where(summit.is_separated, 0, y.fishers_weights(summit.eta))
     fitted = plain.absorber.split(summit.eta)  # which the terms and the effects make exactly
     values, of_all_rows = weighted_fit(plain.x, y.weights, fitted.residuals)
-    deciding = Within.of(
-        summit.within.absorber.with_weights(weights), plain.x if summit.is_separated.any() else summit.within.x
-    )
+    nearly_within = plain.x if summit.is_separated.any() else summit.within.x
+    deciding = Within.of(summit.within.absorber.with_weights(weights), nearly_within)  # by the rows not separated
     curvature = Curvature.of(deciding.x.products(weights, weights)[0])
 
     has_values = summit.is_reached & fitted.has_converged & deciding.has_converged
