@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from duckstat.functions.learning.importing import import_model
 
 __all__ = ["aggregate", "connect", "import_model", "register", "show"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _IMPORTED_ON_USE = {
     "aggregate": ("duckstat.declare.python_aggregates", "python_aggregate"),

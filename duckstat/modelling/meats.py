@@ -80,9 +80,10 @@ def _of_survey(rows: ScoredRows, framed: FramedRows, df_resid: np.ndarray) -> tu
     """As R's svyglm."""
     [units] = framed.clusters
     unseen = resting_on_one_cluster(rows, units) if framed.errors.cluster else []
-    constants = framed.effects.parameters() if framed.effects else 1
-    slopes = framed.groups.sizes - df_resid - constants
-    df = units.counts - framed.strata.counts - slopes
+    terms = framed.groups.sizes - df_resid
+    if framed.effects:  # of which those within the units do not count
+        terms = terms - framed.effects.parameters() + framed.effects.parameters([units])
+    df = units.counts - framed.strata.counts + 1 - terms
     return Meat(stratified(rows, units, framed.strata, framed.columns["units"]), unseen), if_positive(df)
 
 

@@ -152,16 +152,16 @@ def climb(start: P, should_stop: Callable[[Step[P], np.ndarray], np.ndarray]) ->
     places = np.arange(len(start.value))
     estimates = start.estimates.copy()
     was_stopped = np.zeros(len(places), bool)
+    last_sizes = np.zeros(len(places))  # of the steps that were wanted
     point = start
-    for number in interruptible(range(_MOST_STEPS)):
+    for _ in interruptible(range(_MOST_STEPS)):
         step = Step.starting_at(point)
-        is_stuck = (number > 0) & (np.abs(point.estimates - estimates[places]) <= _NO_MOVE * np.abs(step.change)).all(
-            axis=1
-        )
+        is_stuck = np.abs(point.estimates - estimates[places]).max(axis=1) < _NO_MOVE * last_sizes[places]
+        last_sizes[places] = np.abs(step.change).max(axis=1)
         is_finite = np.isfinite(point.value[:, None] + step.change).all(axis=1)
         estimates[places] = point.estimates
         was_stopped[places] = is_finite & should_stop(step, places)
-        goes_on = is_finite & ~was_stopped[places] & ~(is_stuck & step.change.any(axis=1))
+        goes_on = is_finite & ~was_stopped[places] & ~is_stuck
         if not goes_on.any():
             break
         if goes_on.all():

@@ -32,10 +32,11 @@ from duckstat.declare.declaring import pick
 from duckstat.declare.extending import Argument, Call, Id, Parameter
 from duckstat.functions.learning.copied_outcome import copy_of_outcome, refusal_of, refuse_if_in_all_groups
 from duckstat.functions.learning.kinds import Learned, LearnedModel, model_shape
-from duckstat.functions.learning.libraries import ONE_BLAS_THREAD, import_scikit_learn, without_warnings
+from duckstat.functions.learning.libraries import import_scikit_learn, without_warnings
 from duckstat.functions.learning.training import Group, groups_of
 from duckstat.modelling import MISSING, CannotFit, each_group, model
 from duckstat.modelling.predictors import NAMED_FORMULA, Predictors, require_terms
+from duckstat.runtime.blas import ONE_BLAS_THREAD
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ The estimates of the levels that a regression [absorbed](../panels.md).
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckstat.declare import DOUBLE, VARCHAR, Lists, Table, interruptible, labels_at, scalar
 from duckstat.modelling import DistinctFits, Regression, WholeModel
-from duckstat.modelling.stored_effects import StoredEffect
+from duckstat.modelling.stored_effects import level_names
 from duckstat.numerics.arrow_arrays import text_array
 
 MODEL = WholeModel(
@@ -18,10 +17,6 @@ MODEL = WholeModel(
     sample="ols({number}, struct_pack({number}, {label}), formula := 'x2 | l1')",
     doc="A model from `ols`, `glm` or `logistic`, with effects after a `|` in its formula.",
 )
-
-
-def _level_names(effect: StoredEffect) -> pa.Array:
-    return pc.binary_join_element_wise(*map(text_array, effect.levels), text_array([":"])[0])
 
 
 @scalar(MODEL, returns=Table("term", level=VARCHAR, estimate=DOUBLE))
@@ -47,7 +42,7 @@ def fixed_effects(_: np.ndarray, model: DistinctFits) -> Lists:
     effect_of_item = np.repeat(np.arange(len(effects)), [len(effect.estimates) for effect in effects])
     table = {
         "term": labels_at(text_array([effect.term for effect in effects]), effect_of_item[items]),
-        "level": labels_at(pa.concat_arrays(list(map(_level_names, effects))), items),
+        "level": labels_at(pa.concat_arrays(list(map(level_names, effects))), items),
         "estimate": np.concatenate([effect.estimates for effect in effects])[items],
     }
     return Lists(lengths, table, is_fitted)

@@ -81,6 +81,7 @@ from duckstat.modelling.term_rows import sum_scorer
 from duckstat.numerics.arrow_arrays import text_array
 from duckstat.numerics.families import Family, Gaussian, Logit, Poisson
 from duckstat.numerics.links import Link
+from duckstat.runtime.blas import ONE_BLAS_THREAD
 
 _FAMILIES: dict[str, type[Family]] = {"gaussian": Gaussian, "binomial": Logit, "poisson": Poisson}
 _WORTH_THREADS = 20_000  # rows in a group. Smaller fits are mostly Python.
@@ -113,17 +114,14 @@ def _labels_and_numbers(predictors: Terms, y: list[Column]) -> tuple[list[Column
 
 def _state(y: list[Column], predictors: Terms, family: str, weight: list[Column]) -> tuple[Any, ...]:
     """Crossed groupings have about as many cells as rows, so only nested ones gain from keeping cells."""
+    if not predictors.random:
+        raise WrongCall("formula has no random term. Add one, as in 'x + (1 | group)', or use ols or glm.")
     groupings = sorted(({each.column.lower() for each in term.grouping} for term in predictors.formula.random), key=len)
     kept: Any = Values(PREDICTORS, RESPONSE, _WEIGHT)
     if family == "gaussian" and all(each <= groupings[-1] for each in groupings):
         labels, numbers = _labels_and_numbers(predictors, y)
         kept = PerLabel(Given(labels), keep=CoMoments(Given(numbers), weight=_WEIGHT), most=UNLIMITED)
     return kept, rows_with_weight(_WEIGHT, weight), Sum(log_weight(_WEIGHT)) if weight else None
-
-
-def _check(predictors: Terms) -> None:
-    if not predictors.random:
-        raise WrongCall("formula has no random term. Add one, as in 'x + (1 | group)', or use ols or glm.")
 
 
 def _check_outcomes(y: np.ndarray, family: str) -> None:
@@ -286,7 +284,6 @@ class Mixed(YesOrNo, HasCovariance, HasLikelihood):
             effects_digest=BIGINT, effects=EFFECT_TABLE, effect_errors=List(List(DOUBLE)),
         ),
     ),
-    check=_check,
 )  # fmt: skip
 def mixed(
     kept: Samples | Cells,
@@ -329,7 +326,8 @@ def mixed(
         return rows.fixed.frames.stored() | nothing | {"n": rows.n}
 
     fit = partial(mixed_fields, kind=_FAMILIES[family], reml=reml, confidence=confidence)
-    fields = each_group(fit, groups, threads if samples.n.mean() > _WORTH_THREADS else 1, about=header)
+    with ONE_BLAS_THREAD:
+        fields = each_group(fit, groups, threads if samples.n.mean() > _WORTH_THREADS else 1, about=header)
     return fields | {"family": family, "reml": reml, "se": "classic"}
 
 

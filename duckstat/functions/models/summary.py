@@ -39,9 +39,10 @@ def _rows_used(model: Stored) -> list[str]:
     dropped = f", {as_text(missing)} dropped for a missing value" if missing > 0 else ""
     lines = [f"{as_text(used)} {'row' if used == 1 else 'rows'} used{dropped}"]
     function = function_named(model.text("kind")) if model.text("kind") in listings else None
+    may_impute = function and MISSING in function.parameters and not model.has("first_stage")
     if model.has("fills"):
         lines.append("Gaps in a predictor are filled with its mean or its commonest level")
-    elif missing > _WORTH_A_HINT * (used + missing) and function and MISSING in function.parameters:
+    elif missing > _WORTH_A_HINT * (used + missing) and may_impute:
         lines.append("To keep those that lack only a predictor, fit with missing := 'impute'")
     return lines
 
