@@ -49,6 +49,7 @@ class LoadedFits(ArrowValues):
         column = call.add_column(name, argument, as_label=True)
         if column.arrow_values:  # which a plain NULL lacks
             column = call.columns[column.index] = replace(column, arrow_values=cls(name, argument.type, unread))
+        call.record["live_states"] += 1  # a loaded fit holds the codes of labels, so the last state must not free them
         return column
 
     def _codes_of(self, keys: list[Any], read: Callable[[np.ndarray], pa.Array]) -> np.ndarray:

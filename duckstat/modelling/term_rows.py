@@ -22,7 +22,7 @@ IndexMatrix = Annotated[np.ndarray, ArrayType(np.dtype(np.int64), 2)]
 
 
 class Programs(NamedTuple):
-    """Some that lie end to end."""
+    """Several programs, laid end to end in `code`."""
 
     kernel: Address  # `run_program`, or 0 if each only reads a column
     starts: Indexes
@@ -243,19 +243,33 @@ def term_scorer(frame: Frame, given: list[Column], weights: np.ndarray, means: n
     return _each_term(fit, width=1 + len(formula.terms)).with_notes(list(map(formula.name_of, formula.terms)))
 
 
+@inlined
+def sum_of_programs(programs: Programs, batch: Batch, by: int) -> np.ndarray:
+    """A row with the sums, and one with their derivatives by the column `by`."""
+    total = np.zeros((2, batch.size))
+    part = np.empty((2, batch.size))
+    for number in range(len(programs.starts) - 1):
+        run(programs, number, batch, by, part)
+        for row in range(batch.size):
+            total[0, row] += part[0, row]
+            total[1, row] += part[1, row]
+    return total
+
+
 @scorer
 def _sum_of_programs(fit: Programs, batch: Batch) -> None:
+    total = sum_of_programs(fit, batch, NO_COLUMN)
     out = output_of(batch, 0)
-    out[:] = 0
-    part = np.empty((2, batch.size))
-    for number in range(len(fit.starts) - 1):
-        run(fit, number, batch, NO_COLUMN, part)
-        for row in range(batch.size):
-            out[row] += part[0, row]
+    for row in range(batch.size):
+        out[row] = total[0, row]
+
+
+def programs_of(variables: Sequence[Variable], given: list[Column]) -> Programs:
+    return Programs.of([_program_of(variable, given) for variable in variables])
 
 
 def sum_scorer(variables: Sequence[Variable], given: list[Column]) -> Scorer:
     """Of some numbers, which may be none."""
     names = [source.column for variable in variables for source in variable.sources]
     inputs_of(columns_named(names, given), [], [])  # which refuses text
-    return _sum_of_programs(Programs.of([_program_of(variable, given) for variable in variables]))
+    return _sum_of_programs(programs_of(variables, given))

@@ -46,7 +46,7 @@ MODEL = SummingModel("model", can=HasCovariance, doc="A regression that has stan
 ROW = NEW_PREDICTORS.but(name="row")
 COLUMN = _Name("column", sample="'x2'", doc="The name of one of the model's columns.")
 AT = Constants("at", None, by_name=True, sample=("[20, 60]",) * 2, doc="For a number, the values to give it.")
-_NO_PART = 1e-9  # of a gradient, beside its largest item
+_NEGLIGIBLE = 1e-9  # of an item of a gradient, relative to the largest
 
 
 class _Predictor(NamedTuple):
@@ -57,6 +57,10 @@ class _Predictor(NamedTuple):
     levels: list[str] | None
     is_binary: bool  # a number that was only ever 0 or 1
     is_in_term: np.ndarray  # for each parameter
+
+    @property
+    def effect_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels[1:]] if self.levels else [self.name]
 
     def at_levels(self) -> list[Scenario]:
         values = codes_in(self.column, self.levels) if self.levels else [0.0, 1.0]
@@ -77,8 +81,9 @@ def _predictors(model: HasCovariance, given: list[Column]) -> Iterator[_Predicto
     of_terms = [
         {each.column.lower() for place in term for each in formula.variables[place].sources} for term in formula.terms
     ]
-    for key, name in {source.column.lower(): source.column for source in formula.sources}.items():
-        [column] = columns_named([name], given)
+    names = list({source.column.lower(): source.column for source in formula.sources}.values())
+    for name, column in zip(names, columns_named(names, given), strict=True):
+        key = name.lower()
         is_in_term = np.zeros(len(model.parameters), bool)
         is_in_term[1 : 1 + frame.size] = [key in of_terms[number] for number in frame.formula_term]
         yield _Predictor(name, column, levels.get(key), key in binary or column.type.id == Id.BOOLEAN, is_in_term)
@@ -89,27 +94,31 @@ class _Report(NamedTuple):
 
     model: HasCovariance
     names: list
-    scenarios: np.ndarray  # the place of each row's
-    references: np.ndarray  # and of the one that is taken from it, or -1
+    scenarios: np.ndarray  # for each row, the place of its scenario
+    references: np.ndarray  # for each row, the place of the scenario that is subtracted, or -1
     is_own_term: np.ndarray  # for each row, whether each parameter is of its predictor
-    base: float = 0
+    base: float = 0  # which is added to each estimate
 
 
 def _effects_scorer(model: HasCovariance, given: list[Column]) -> Scorer:
     scenarios: list[Scenario] = []
-    rows = []
+    names: list[str] = []
+    places: list[int] = []
+    references: list[int] = []
+    is_own_term: list[np.ndarray] = []
     for predictor in _predictors(model, given):
         first = len(scenarios)
-        if not predictor.levels and not predictor.is_binary:
+        own_names = predictor.effect_names
+        if predictor.levels or predictor.is_binary:
+            scenarios += predictor.at_levels()
+            places += range(first + 1, len(scenarios))
+            references += [first] * len(own_names)
+        else:
             scenarios.append(Scenario(predictor.column))
-            rows.append((predictor.name, first, -1, predictor.is_in_term))
-            continue
-        scenarios += predictor.at_levels()
-        names = (
-            [f"{predictor.name}={level}" for level in predictor.levels[1:]] if predictor.levels else [predictor.name]
-        )
-        rows += [(name, first + place, first, predictor.is_in_term) for place, name in enumerate(names, 1)]
-    names, places, references, is_own_term = map(list, zip(*rows, strict=True)) if rows else ([], [], [], [])
+            places.append(first)
+            references.append(-1)
+        names += own_names
+        is_own_term += [predictor.is_in_term] * len(own_names)
     report = _Report(model, names, np.array(places, np.int64), np.array(references, np.int64), np.array(is_own_term))
     return summing_scorer(model, given, scenarios).with_notes(report)
 
@@ -149,7 +158,7 @@ def _table(found: SumsOfFit, name: str, fields: str, confidence: float) -> Lists
     differences = means[:, report.scenarios] - references
     gradients = differences[..., 1:]
     own = np.abs(gradients) * report.is_own_term
-    depends_on = own > _NO_PART * own.max(axis=2, keepdims=True)
+    depends_on = own > _NEGLIGIBLE * own.max(axis=2, keepdims=True)
     is_estimated = (depends_on & ~model.is_collinear).any(axis=2) | ~depends_on.any(axis=2)
     estimates = np.where(is_estimated, differences[..., 0] + report.base, np.nan)
     has_error = ~(depends_on & model.lacks_error).any(axis=2)
@@ -177,10 +186,11 @@ def marginal_effects(sums: tuple[int, list[SumsOfFit]], confidence: float) -> Bl
     """For each of the model's columns, how much the prediction changes with it, on average over the rows.
 
     For a number that is the slope, through all its terms. For a level it is the change from the reference, and for a
-    BOOLEAN, or a number that was only 0 or 1, the change from 0 to 1. These are R's `avg_slopes`. With GROUP BY, each
-    segment gets its own. The errors follow from the model's by the delta method, and the tests are by its t or z.
+    BOOLEAN, or a term of its own that was only 0 or 1, the change from 0 to 1. These are R's `avg_slopes`. With GROUP
+    BY, each segment gets its own. The errors follow from the model's by the delta method, and the tests use its t or z.
 
-    A row without a prediction is skipped. For `ordinal`, the prediction is the mean rating.
+    A row without a prediction is skipped. For `ordinal`, the prediction is the mean rating. A step such as
+    `I(age > 65)` has a slope of 0, so make it a column to see its effect.
 
     Example:
         WITH t AS (SELECT i // 2 AS hours, i % 5 + i / 4 > 4 AS passed FROM range(20) r(i))

@@ -10,7 +10,16 @@ import numpy as np
 from duckstat.declare import Column, inlined
 from duckstat.engine.api.native import FLOAT64, WORD, Address, at
 from duckstat.modelling import Batch, HasCovariance, Nested, Scorer, outputs_of, scorer
-from duckstat.modelling.term_rows import TermInputs, slot_values, term_inputs, term_rows
+from duckstat.modelling.programs import NO_COLUMN
+from duckstat.modelling.term_rows import (
+    Programs,
+    TermInputs,
+    programs_of,
+    slot_values,
+    sum_of_programs,
+    term_inputs,
+    term_rows,
+)
 from duckstat.numerics.links import mean_and_derivatives
 from duckstat.runtime.intrinsics import add_unordered
 from duckstat.runtime.jit import Indexes, Vector
@@ -25,19 +34,20 @@ class Scenario(NamedTuple):
 
 class _Fit(NamedTuple):
     inputs: TermInputs
-    offset: Nested
+    beside_terms: Nested  # the sum of the offsets and the absorbed effects
+    offsets: Programs
     coefficients: Vector
     link: int
     thresholds: Vector
     heights: Vector
     parameters: int
-    columns: Indexes
-    values: Vector
+    columns: Indexes  # of each scenario
+    values: Vector  # of each scenario
     column_count: int
 
 
 class _Rows(NamedTuple):
-    sums: Address  # has the address of each one's
+    sums: Address  # for each row, the address of its group's sums
     is_used: np.ndarray
     are_one_group: bool
 
@@ -95,7 +105,7 @@ def _steps_at(fit: _Fit, eta: np.ndarray) -> np.ndarray:
 def _add_scenario(
     rows: _Rows, first: int, fit: _Fit, terms: np.ndarray, values: np.ndarray, means: np.ndarray, factors: np.ndarray
 ) -> None:
-    """Of each row's factor times `means`, which has a value and its derivative by eta."""
+    """Add each row's factor times `means`, and the gradient of that. `means` has a value and its derivative by eta."""
     _add(rows, first, means[-1, 0], factors)
     _add(rows, first + 1, means[-1, 1], factors)
     _add_terms(rows, first + 1, fit, terms, values, means[-1, 1] * factors)
@@ -104,17 +114,18 @@ def _add_scenario(
 
 
 @inlined
-def _with_value(fit: _Fit, batch: Batch, column: int, room: np.ndarray, addresses: np.ndarray) -> tuple:
-    """The `term_rows` with one column read from `room`."""
+def _with_column(batch: Batch, column: int, room: np.ndarray, addresses: np.ndarray) -> Batch:
+    """The batch with one column read from `room`. It lasts as long as `room` and `addresses` do."""
     for each in range(len(addresses)):
         addresses[each] = at(batch.columns, WORD)[each] + 8 * batch.start
     addresses[column] = room.ctypes.data
-    return term_rows(fit.inputs, Batch(np.int64(addresses.ctypes.data), 0, batch.size, 0, 0))  # type: ignore[arg-type]
+    return Batch(np.int64(addresses.ctypes.data), 0, batch.size, 0, 0)  # type: ignore[arg-type]
 
 
 @scorer
 def _add_up(fit: _Fit, batch: Batch) -> None:
-    constants = outputs_of(fit.offset, batch)[0] + fit.coefficients[0]
+    constants = outputs_of(fit.beside_terms, batch)[0] + fit.coefficients[0]
+    offsets = sum_of_programs(fit.offsets, batch, NO_COLUMN)[0]
     terms, values = term_rows(fit.inputs, batch)
     means = _steps_at(fit, _weighted_sums(fit.coefficients, terms, values, constants))
     are_one_group = True
@@ -134,23 +145,27 @@ def _add_up(fit: _Fit, batch: Batch) -> None:
             own_terms = terms
             own_values = values
             own_means = means[:, 1:].copy()
-            factors = _weighted_sums(fit.coefficients, terms, slopes * (terms > 0), 0 * ones)
+            offset_slopes = sum_of_programs(fit.offsets, batch, column)[1]
+            factors = _weighted_sums(fit.coefficients, terms, slopes * (terms > 0), offset_slopes)
             _add_terms(rows, first + 1, fit, terms, slopes, means[-1, 1])
         else:
             room[:] = fit.values[number]
-            own_terms, own_values = _with_value(fit, batch, column, room, addresses)
-            own_means = _steps_at(fit, _weighted_sums(fit.coefficients, own_terms, own_values, constants))
+            changed = _with_column(batch, column, room, addresses)
+            own_terms, own_values = term_rows(fit.inputs, changed)
+            own_constants = constants + (sum_of_programs(fit.offsets, changed, NO_COLUMN)[0] - offsets)
+            own_means = _steps_at(fit, _weighted_sums(fit.coefficients, own_terms, own_values, own_constants))
             factors = ones
         _add_scenario(rows, first, fit, own_terms, own_values, own_means, factors)
 
 
 def summing_scorer(model: HasCovariance, given: list[Column], scenarios: list[Scenario]) -> Scorer:
-    """Offsets and the effects of levels stay as they are in each row."""
-    offset = model.offset_scorer(given)
+    """Each row keeps its absorbed effects in all scenarios."""
+    beside_terms = model.offset_scorer(given)
     parameters = len(model.parameters)
     fit = _Fit(
         term_inputs(model.frame, given),
-        offset.nested,
+        beside_terms.nested,
+        programs_of(model.frame.layout.formula.offsets, given),
         model.constant_and_slopes,
         model.link,
         model.staircase.thresholds,
@@ -160,4 +175,4 @@ def summing_scorer(model: HasCovariance, given: list[Column], scenarios: list[Sc
         np.array([each.value for each in scenarios], float),
         1 + max((column.index for column in given), default=0),
     )
-    return _add_up(fit, width=1 + len(scenarios) * (1 + parameters), uses=offset)
+    return _add_up(fit, width=1 + len(scenarios) * (1 + parameters), uses=beside_terms)

@@ -117,7 +117,7 @@ def test_a_linear_term_is_its_own_effect(con):
 def test_each_group_may_have_its_own_model_and_states_merge(con):
     load_data(con, "wages")
     con.execute(
-        "CREATE TABLE fits AS SELECT ethn, logistic(married = 'yes', struct_pack(wage, health)) AS m FROM t GROUP BY ethn"
+        "CREATE TABLE fits AS SELECT ethn, logistic(married = 'yes', struct_pack(wage, health)) AS m FROM t GROUP BY 1"
     )
     rows = "t LEFT JOIN (FROM fits WHERE ethn <> 'hisp') USING (ethn)"
     found = dict(con.execute(f"SELECT ethn, marginal_effects(m, t) FROM {rows} GROUP BY ethn").fetchall())
@@ -154,3 +154,32 @@ def test_refusals(con, call, message):
     _fit(con, "logistic")
     with pytest.raises(duckdb.Error, match=message):
         one(con, call, "t, fit")
+
+
+def test_an_offset_follows_its_column(con):
+    load_data(con, "mtcars")
+    con.execute("CREATE TABLE fit AS SELECT glm(mpg, t, 'gamma', formula := 'wt + offset(log(wt))') AS m FROM t")
+    slope = one(con, "avg(predict(m, {wt: wt + 1e-5}) - predict(m, {wt: wt - 1e-5})) / 2e-5", "t, fit")
+    assert_close(one(con, "marginal_effects(m, t)[1].estimate", "t, fit"), slope, rel=1e-6)
+    found = one(con, "adjusted_means(m, t, 'wt', at := [2])[1]", "t, fit")
+    expected = one(con, "predict_interval(m, {wt: 2}, kind := 'mean').estimate", "fit")
+    assert_close(found["estimate"], expected)
+
+
+def test_levels_are_still_known_after_a_partition_has_ended(con):
+    load_data(con, "wages")
+    con.execute("SET threads = 2; CREATE TABLE fit AS SELECT ols(wage, struct_pack(school, ethn)) AS m FROM t")
+    windowed = "(SELECT marginal_effects(m, t) OVER (PARTITION BY year) AS effects FROM (FROM t LIMIT 120) t, fit)"
+    for _ in range(40):  # since the threads' timing decides when no state is left
+        assert one(con, "count(effects)", windowed) == 120
+
+
+def test_each_item_of_an_array_has_its_effect(con):
+    load_data(con, "mtcars")
+    rows = "(SELECT mpg, am, wt, hp, [wt, hp]::DOUBLE[2] AS e FROM t) t"
+    of_items, of_columns = (
+        one(con, f"marginal_effects((SELECT ols(mpg, t, formula := '{formula}') FROM {rows}), t)", rows)
+        for formula in ("e * am", "(wt + hp) * am")
+    )
+    assert field(of_items, "term") == ["e[1]", "e[2]", "am"]
+    assert_close(table_of(of_items, "estimate std_error"), table_of(of_columns, "estimate std_error"))
