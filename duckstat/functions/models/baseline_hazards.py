@@ -111,7 +111,7 @@ class HasBaseline(Regression):
     """A model of hazards that also has the fields `BASELINE`."""
 
     def _strata(self, rows: list[Stored]) -> StoredEffect:
-        """Its estimates are their numbers."""
+        """The strata as an effect whose estimate is each one's place in `baseline`."""
         columns = [each.column for each in self.frame.layout.formula.strata]
         labels = [row.texts("stratum") for row in rows]
         if not rows or any(len(own) != len(columns) for own in labels):
@@ -136,13 +136,7 @@ class HasBaseline(Regression):
         return _survival(fit, uses=(eta, stratum))
 
 
-MODEL = AppliedModel(
-    "model",
-    can=HasBaseline,
-    made_by="cox",
-    sample="cox({number}, yes, struct_pack({number}, {number}))",
-    doc="A model from `cox`.",
-)
+MODEL = AppliedModel("model", can=HasBaseline, made_by="cox", doc="A model from `cox`.")
 ROW = NEW_PREDICTORS.but(name="row")
 TIME = DURATION.but(sample="20", doc="By when, in the units of the fit. An INTERVAL is in days.")
 

@@ -121,10 +121,11 @@ def _covariance(rows: FramedRows, terms: Standardized, fit: HazardFit, bread: np
     return replace(covariance, influence=influence, influence_owners=owners), {"se": "cr0"}
 
 
-def _assumption(rows: FramedRows, fit: HazardFit, has_ended: np.ndarray) -> Lists:
+def _proportionality_tests(rows: FramedRows, terms: Standardized, fit: HazardFit, has_ended: np.ndarray) -> Lists:
     coding = rows.frames.coding
     formula = coding.layout.formula
-    tests = trend_tests(fit.point, np.array(coding.formula_term, np.int64), ~fit.is_collinear & ~fit.is_separated)
+    is_estimated = ~fit.is_collinear & ~fit.is_separated
+    tests = trend_tests(fit.point, terms.to_units, np.array(coding.formula_term, np.int64), is_estimated)
     count = tests["df"].shape[1]
     names = [*map(formula.name_of, formula.terms[: count - 1]), _ALL_TERMS]
     table = {name: values.ravel() for name, values in tests.items()} | {"term": names * len(rows.groups)}
@@ -162,7 +163,7 @@ def _fit(rows: FramedRows, terms: Standardized, confidence: float) -> Fields:
         "reference_eta": reference_eta,
         "df_tests": np.where(has_ended, np.inf, np.nan),
         "covariance_root": packed_roots(covariance.root),
-        "proportional_hazards": _assumption(rows, fit, has_ended),
+        "proportional_hazards": _proportionality_tests(rows, terms, fit, has_ended),
         "note": notes_where(
             (~has_ended, NOT_CONVERGED),
             (~has_estimates & is_separated, ALL_SEPARATED),
@@ -222,7 +223,10 @@ def _check(predictors: Terms) -> None:
         raise WrongCall("formula must have no 0 or - 1: the baseline hazard takes the intercept's place.")
 
 
-_WEIGHT = NAMED_WEIGHT.but(doc=f"{NAMED_WEIGHT.doc} If one is not whole, the errors are robust, as in R.")
+_WEIGHT = NAMED_WEIGHT.but(
+    doc=f"{NAMED_WEIGHT.doc} As in R, a row's event is not tied with itself, as those of repeated rows would be, and "
+    "if a weight is not whole, the errors are robust."
+)
 
 
 @model(

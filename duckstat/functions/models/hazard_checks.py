@@ -121,7 +121,25 @@ def _share_gone(point: HazardPoint) -> np.ndarray:
     return of_rows[cohort.is_new_time]
 
 
-def trend_tests(point: HazardPoint, term_of_column: np.ndarray, is_estimated: np.ndarray) -> Fields:
+def _as_written(to_units: np.ndarray, term_of_column: np.ndarray) -> np.ndarray:
+    """Sums of the standardized columns that span each term as the formula has it.
+
+    Standardizing takes earlier terms out of later ones, as when it centres x in `x:g`. That would change their tests.
+    """
+    mixing = to_units[:, 1:, 1:] / diagonals(to_units)[:, 1:, None]
+    within_terms = mixing * (term_of_column[:, None] == term_of_column)
+    return np.pad(np.linalg.solve(mixing, within_terms), [(0, 0), (1, 0), (1, 0)])
+
+
+def _score_test(gradient: np.ndarray, information: np.ndarray) -> Fields:
+    curvature = Curvature.of(information)
+    _, gain = curvature.step(gradient)
+    return chi2_result(2 * gain, curvature.rank)
+
+
+def trend_tests(
+    point: HazardPoint, to_units: np.ndarray, term_of_column: np.ndarray, is_estimated: np.ndarray
+) -> Fields:
     """Grambsch and Therneau's score test that no effect changes with time, for each term and last for all together."""
     gone = _share_gone(point)
     gradient, curvature = point.derivatives(is_left_out=~is_estimated)
@@ -133,11 +151,13 @@ def trend_tests(point: HazardPoint, term_of_column: np.ndarray, is_estimated: np
     information = of_trends - explained.mT @ explained
     is_tested = curvature.is_kept & (diagonals(information) > 1e-9 * diagonals(of_trends))
     information *= is_tested[:, :, None] & is_tested[:, None, :]
+    trends *= is_tested
 
+    directions = _as_written(to_units, term_of_column) * is_tested[:, None, :]
     tests = []
-    choices = [np.flatnonzero(term_of_column == term) for term in range(term_of_column.max(initial=-1) + 1)]
-    for columns in interruptible([*choices, np.arange(len(term_of_column))]):
-        columns = np.append(0, 1 + columns)  # which has no information, but is there in any case
-        own = Curvature.of(information[:, columns[:, None], columns])
-        tests.append(chi2_result(2 * own.step(trends[:, columns])[1], own.rank))
+    for term in interruptible(range(term_of_column.max(initial=-1) + 1)):
+        own = directions[:, :, 1 + np.flatnonzero(term_of_column == term)]
+        own = np.pad(own, [(0, 0), (0, 0), (1, 0)])  # so that a term without columns has a matrix too
+        tests.append(_score_test(times_vectors(own.mT, trends), own.mT @ information @ own))
+    tests.append(_score_test(trends, information))
     return {name: np.column_stack([test[name] for test in tests]) for name in tests[0]}

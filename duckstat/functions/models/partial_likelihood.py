@@ -111,9 +111,7 @@ class RiskSets(NamedTuple):
     """An item for each time, with sums over its events. Risks are exp(eta - shift)."""
 
     shift: np.ndarray  # the largest eta at risk
-    decay: (
-        np.ndarray
-    )  # what the change of the shift since the time before does to a risk. It is 0 for a stratum's first.
+    decay: np.ndarray  # what the change of the shift does to a risk. It is 0 at a stratum's first time.
     hazard: np.ndarray  # Σ 1 / d
     tied_hazard: np.ndarray  # Σ f / d, the part of the hazard that the events' own rows do not meet
     squares: np.ndarray  # Σ 1 / d²
