@@ -44,7 +44,8 @@ class _Parser:
         self.random: list[RandomTerm] = []
         self.dots: list[int] = []
         if self._comes_first("~", "|"):
-            raise self.tokens.mistake(HINTS["~"], next(each.offset for each in self.tokens.ahead if each.text == "~"))
+            tilde = next(token for token in self.tokens.ahead if token.text == "~")
+            raise self.tokens.mistake(HINTS["~"], tilde.offset)
 
     def _comes_first(self, symbol: str, other: str) -> bool:
         return next((token.text for token in self.tokens.ahead if token.text in (symbol, other)), "") == symbol
@@ -96,7 +97,7 @@ class _Parser:
             end_of_terms=end_of_terms,
             absorbed=absorbed,
             first_stage=first_stage,
-            offsets=tuple(self.offsets),
+            offsets=tuple({each.identity: each for each in self.offsets}.values()),
             strata=tuple(self.strata),
             random=tuple(self.random),
             dotted_text=tokens.text if self.dots else "",
@@ -157,7 +158,7 @@ class _Parser:
             is_added = sign == "+"
 
     def _product(self, depth: int) -> tuple[list[Term], bool]:
-        """With whether it is a single atom."""
+        """Its terms, and whether it is a single atom."""
         terms, stands_alone = self._crossing(depth)
         while sign := self.tokens.takes("*", "/"):
             right, _ = self._crossing(depth)
@@ -235,7 +236,7 @@ class _Parser:
         return []
 
     def _variable(self, depth: int) -> Variable | None:
-        """None for one that is no term."""
+        """None for an offset or for strata, which make no term."""
         tokens = self.tokens
         first = tokens.name()
         if not tokens.takes("("):

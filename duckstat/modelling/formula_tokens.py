@@ -25,6 +25,8 @@ HINTS = {
     "~": "Give only the right side: the outcome is the first argument.",
     "|": "The parts are 'terms | effects | endogenous ~ instruments'.",
     "[": "An ARRAY stands for all its items. For one, make it a column, as in struct_pack(first := emb[1]).",
+    "&": "For two conditions at once, multiply them, as in I((a > 1) * (b > 1)).",
+    "%": "For a %in% b, write a:b. For a remainder, make a column of it in the STRUCT.",
     '"': "This quote is never closed.",
     "'": "This quote is never closed.",
     **dict.fromkeys(_COMPARISONS, "Put a comparison of numbers in I(), as in I(age > 65)."),
@@ -47,7 +49,7 @@ class Token(NamedTuple):
 
 
 class Tokens:
-    """Those of a text that are still to be read."""
+    """The tokens of a text that are still to be read."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -67,11 +69,11 @@ class Tokens:
         return self._left.pop()
 
     def takes(self, *symbols: str) -> str:
-        """The next one, if it is among these."""
+        """Read the next token if it is one of these symbols, and return it. Otherwise return empty text."""
         return self.pop().text if self.next.kind == "symbol" and self.next.text in symbols else ""
 
     def takes_keyword(self, word: str) -> bool:
-        """As in `df =`."""
+        """Read the word and an equals sign, as in `df =`, if they come next."""
         is_there = [token.text.lower() for token in self._left[-2:]] == ["=", word]
         if is_there:
             del self._left[-2:]
@@ -105,7 +107,7 @@ class Arithmetic(NamedTuple):
     steps: tuple[Step, ...]
 
     def within(self, function: str) -> "Arithmetic":
-        """Of a function, or with none, of parentheses."""
+        """As the argument of a function or, if the name is empty, in plain parentheses."""
         steps = (*self.steps, Step(function)) if function in ARITHMETIC_FUNCTIONS else self.steps
         return Arithmetic(f"{function}({self.text})", steps)
 

@@ -14,8 +14,9 @@ from duckstat.engine.calls.replay import Replay
 from duckstat.engine.calls.results import Lists
 from duckstat.modelling.formula_parser import with_dots_as
 from duckstat.modelling.predictors import Terms
+from duckstat.numerics.levels import Levels
 from duckstat.numerics.segments import Segments
-from duckstat.numerics.sorting import distinct_rows
+from duckstat.numerics.sorting import distinct_rows, numbered
 from duckstat.numerics.splines import knots_of, spline_tables, write_curves
 from duckstat.runtime.threads import interruptible
 
@@ -24,17 +25,30 @@ _OUTCOMES = ("y", "time", "event", "start")
 _USUAL_SCALES = (np.positive, np.log, np.log1p, np.log10, np.log2, np.sqrt)  # on which an outcome may be a column
 
 
-def _is_outcome(column: Column, x: np.ndarray, y: np.ndarray, groups: Segments) -> np.ndarray:
-    """For each group: whether y is the column on a usual scale, or is yes for just one of its two values."""
+def _match_one_to_one(x: np.ndarray, y: np.ndarray, groups: Segments) -> np.ndarray:
+    """For each group: whether each value of either always comes with the same value of the other."""
+    x_keys = numbered(x + 0.0)[1]
+    y_keys = numbered(y + 0.0)[1]
+    pairs = Levels.of(x_keys * len(y) + y_keys, groups).counts
+    return (Levels.of(x_keys, groups).counts == pairs) & (Levels.of(y_keys, groups).counts == pairs)
+
+
+def _is_outcome(column: Column, outcome: Column, values: list[np.ndarray], groups: Segments) -> np.ndarray:
+    """For each group: whether the outcome is the column on a usual scale, or just renames its labels or two values."""
+    x = values[column.index]
+    y = values[outcome.index]
     is_known = ~np.isnan(x) & ~np.isnan(y)
     x = x[is_known]
     y = y[is_known]
     groups = groups.where(is_known)
     is_same = np.zeros(len(groups), bool)
+    if column.is_label and outcome.is_label and len(y):
+        is_same = _match_one_to_one(x, y, groups)
     for scale in () if column.is_label else _USUAL_SCALES:
         is_same |= ~groups.any(~np.isclose(scale(x), y, rtol=1e-12, atol=0))
     if np.isin(y, (0, 1)).all():
-        of_no, of_yes = (groups.maxima(np.where(y == outcome, x, -np.inf)) for outcome in (0, 1))
+        of_no = groups.maxima(np.where(y == 0, x, -np.inf))
+        of_yes = groups.maxima(np.where(y == 1, x, -np.inf))
         differs = np.where(y == 1, groups.spread(of_yes), groups.spread(of_no)) != x
         is_same |= ~groups.any(differs) & (of_no != of_yes) & np.isfinite(of_no + of_yes)
     return is_same & (groups.sizes > 0)
@@ -50,7 +64,7 @@ def without_outcome(whole: Replay, sizes: np.ndarray) -> Iterator[Revision]:
     is_outcome = np.zeros((len(groups), len(columns)), np.int64)
     for place, column in interruptible(enumerate(columns.values())):
         for outcome in outcomes:
-            is_outcome[:, place] |= _is_outcome(column, values[column.index], values[outcome.index], groups)
+            is_outcome[:, place] |= _is_outcome(column, outcome, values, groups)
     patterns, which = distinct_rows(is_outcome)
 
     by_name = {each.name: column for each, column in zip(terms.formula.variables, terms.variables, strict=True)}

@@ -101,11 +101,15 @@ def test_each_group_has_its_own_knots_and_fills_come_first(con):
         ("logistic(late, t, positive := 'yes'", "(a + b + flag)"),
         ("cox(a, flag, t", "(b + late)"),
         ("ridge(b, t", "(a + late + flag)"),
+        ("ordinal(grade::ENUM('low', 'fair', 'high'), {a: a, grade: grade, late: late}", "(a + late)"),
+        ("ordinal(grade::ENUM('low', 'fair', 'high'), {a: a, grade: grade::ENUM('low', 'fair', 'high')}", "(a)"),
     ],
 )
 def test_a_dot_leaves_out_the_outcome(con, call, terms):
     draw = np.random.default_rng(0)
     load(con, a=draw.random(50), b=draw.random(50), late=draw.choice(["no", "yes"], 50), flag=draw.random(50) < 0.5)
+    if "grade" in call:
+        con.execute("CREATE OR REPLACE TABLE t AS SELECT *, ['low', 'fair', 'high'][rowid % 3 + 1] AS grade FROM t")
     assert one(con, f"{call}, formula := '.').formula") == terms
 
 
@@ -193,3 +197,9 @@ def test_any_text_is_a_formula_or_is_refused(con):
             refusals.append(str(error))
     assert all("formula" in each or "must be" in each for each in refusals)
     assert len(refusals) < 200
+
+
+def test_an_offset_that_is_written_twice_counts_once_as_in_r(con):
+    load_data(con, "airquality")
+    call = "ols(Ozone, t, formula := 'Wind + offset(Day){}').coefficients"
+    assert_close(one(con, call.format(" + offset(Day)")), one(con, call.format("")))
