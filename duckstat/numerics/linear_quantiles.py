@@ -20,6 +20,7 @@ _MOST_STEPS = 100
 _SOLVED = 1e-13  # the mean gap between the two programs, for a y on the standard scale
 _GOOD_ENOUGH = 1e-8  # if rounding allows no more
 _NEARLY_ALL = 0.99995  # of the way to a bound that a step goes
+_DAMPING = 1e-6  # added to each weight, so that rounding does not choose among fits that are equally good
 _WORTH_A_SAMPLE = 20_000  # rows
 _RARE = 20  # times the mean leverage
 _MOST_ROUNDS = 4  # of mending the rows that were wrongly set aside
@@ -68,7 +69,9 @@ def _step(x: TermMatrix, point: _Point, shortfall: np.ndarray) -> tuple[_Point, 
     groups = x.groups
     weights = 1 / (point.below / point.share + point.above / point.rest)
     pull = point.below - point.above
-    grams, sums = x.products(weights, weights * pull)
+    gaps = _gaps(point, groups)
+    damping = _DAMPING * np.minimum(groups.sums(weights) / groups.sizes / gaps, 1)  # less if all residuals are large
+    grams, sums = x.products(weights + groups.spread(damping), weights * pull)
     curvature = Curvature.of(grams)
     change = np.empty((3, len(x)))
     lengths = np.empty((2, len(groups)))
@@ -83,7 +86,6 @@ def _step(x: TermMatrix, point: _Point, shortfall: np.ndarray) -> tuple[_Point, 
 
     nothing = np.zeros(len(x))
     predicted, _ = moved(pull, sums, (nothing, nothing))
-    gaps = _gaps(point, groups)
     aim = groups.spread((_gaps(predicted, groups) / gaps) ** 3 * gaps / 2)
     aims = aim - change[0] * change[2], aim + change[0] * change[1]
     pull = pull + aims[1] / point.rest - aims[0] / point.share

@@ -70,27 +70,32 @@ def _standard_root(
 def _fit(rows: FramedRows, terms: Standardized, quantile: float, confidence: float, threads: int) -> Fields:
     x = terms.x
     groups = rows.groups
-    centers, scales = centers_and_sizes(rows.y, groups, may_center=x.has_intercept)
+    # The scale has a say in which of several equally good fits is found, so it must not depend on the rows' order.
+    sorted_y = np.sort(rows.y) if len(groups) == 1 else rows.y[groups.order(rows.y)]
+    centers, scales = centers_and_sizes(sorted_y, groups, may_center=x.has_intercept)
     y = (rows.y - groups.spread(centers)) / groups.spread(scales)
     widths = _bandwidths(quantile, groups.sizes)
-    quantiles = [quantile + 0 * widths, quantile - widths, quantile + widths]
+    quantiles = [np.full(len(groups), quantile), quantile - widths, quantile + widths]
     solve = partial(linear_quantile, x, y, spreads=row_spreads(x))
-    standard, lower, upper = map_on_threads(solve, quantiles, min(3 * threads, 3) if len(groups) == 1 else 0)
+    standard, lower, upper = map_on_threads(solve, quantiles, len(quantiles) if threads and len(groups) == 1 else 0)
 
     plain = Curvature.of(x.gram())
     to_units = terms.to_units * scales[:, None, None]
     values = times_vectors(to_units, plain.zeroed(standard, ~plain.is_kept))
     values[:, 0] += centers
     df = if_positive(groups.sizes - plain.rank)
-    roots = _standard_root(x, x.times(upper - lower), widths, quantile, plain) @ to_units.mT
+    roots = _standard_root(x, x.times(upper - lower), widths, quantile, plain)
     has_errors = np.isfinite(roots).all(axis=(1, 2)) & (df > 0)
     roots[has_errors] = lower_triangular(roots[has_errors])
+    roots = roots @ to_units.mT
+    has_errors &= np.isfinite(roots).all(axis=(1, 2))
     roots[~has_errors] = np.nan
     estimates = np.where(plain.is_kept, values, np.nan)
     residuals = (y - x.times(standard)) * groups.spread(scales)
     return {
         **term_moments(rows.frames.coding, values, *rows.x.moments(rows.weights)),
         "coefficients": coefficient_table(rows.frames, wald_tests(estimates, column_lengths(roots), df, confidence)),
+        "quantile": np.full(len(groups), quantile),
         "loss": groups.weighted_sums(quantile - (residuals < 0), residuals) / groups.sizes,
         "df_resid": df,
         "df_tests": df,
@@ -128,13 +133,11 @@ def quantile_regression(
 
     The errors are quantreg's `nid`, which allow for unequal spreads. `loss` is the mean pinball loss. Several fits may
     be equally good, as any value between the middle two is a median. It then gives one between them, and R an end.
+    From 20,000 rows on, which one may depend on their order.
 
     Example:
         SELECT quantile_regression(2 * i + i * sin(i) / 2, {x: i}, 0.9).coefficients FROM range(200) t(i)
     """
     fit = partial(_fit, quantile=quantile, confidence=confidence, threads=samples.threads)
     batches = framed_rows(samples, predictors, Roles(y))
-    return fit_standardized(batches, samples.threads, fit, _hopeless, empty_coefficients) | {
-        "quantile": quantile,
-        "se": "nid",
-    }
+    return fit_standardized(batches, samples.threads, fit, _hopeless, empty_coefficients) | {"se": "nid"}

@@ -69,3 +69,11 @@ def test_ties_leave_no_errors_and_say_so(con):
     model = one(con, "quantile_regression((i % 20 = 0)::INT, {x: sin(i)})", "range(500) t(i)")
     assert_close(model["coefficients"], [{"estimate": 0.0, "std_error": None}] * 2, abs=1e-9)
     assert "values of y are equal" in model["note"]
+
+
+@pytest.mark.parametrize("rows", [40, 4000])
+def test_the_order_of_rows_does_not_choose_among_equally_good_fits(con, rows):
+    random = np.random.default_rng(2)
+    load(con, level=np.arange(rows) % 2, y=random.normal(size=rows))
+    call = "quantile_regression(y, {level: level}).coefficients"
+    assert_close(one(con, call, "(FROM t ORDER BY y)"), one(con, call), rel=1e-6, abs=1e-8)
