@@ -74,7 +74,8 @@ from duckstat.numerics.standardizing import Standardized
 from duckstat.runtime.jit import Vector
 
 MOST_CLASSES = 200
-_NO_PART = 1e-3  # in the direction of a maximum at infinity
+_NO_MISFIT = 1e-6  # a log-likelihood this near 0 means that every row's class is certain, and so no term is known
+_NO_PART = 1e-3  # a parameter that moves less than this on the way to a maximum at infinity is finite
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class _Rating(Label):
         return super().bind(call, argument)
 
 
-RATING = _Rating("y", sample="{id} % 3", doc="The class: a number, or an ENUM in the order of its levels.")
+RATING = _Rating("y", sample="{id}", doc="The class: a number, or an ENUM in the order of its levels.")
 
 
 def _to_units(terms: Standardized, thresholds: int) -> np.ndarray:
@@ -138,6 +139,9 @@ def _fit(rows: FramedRows, terms: Standardized, labels: pa.Array, confidence: fl
     drift = np.where(np.abs(fit.drift) > _NO_PART, fit.drift, 0)
     is_separated = np.abs(times_vectors(to_units, drift)) > _NO_PART * times_vectors(np.abs(to_units), np.abs(drift))
     is_collinear = ~plain.is_kept | (np.arange(width) == 0)
+    is_perfect = fit.log_likelihood > -_NO_MISFIT * groups.sums(rows.weights) / groups.sizes
+    is_perfect &= drift.any(axis=1)
+    is_separated[is_perfect] = np.pad(~is_collinear[is_perfect], [(0, 0), (0, most - 1)], constant_values=True)
     roots = np.where(np.isnan(fit.log_likelihood)[:, None, None], np.nan, fit.inverse_root @ to_units.mT)
     std_errors = np.where(is_separated, np.nan, column_lengths(roots))
     estimates = np.where(is_collinear | is_separated[:, :width], np.nan, values[:, :width])

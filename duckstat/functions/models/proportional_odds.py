@@ -83,15 +83,16 @@ class _Point:
         by_thresholds = (ratings.by_class(weights * self._upper) + pulls)[:, :-1]
         by_thresholds -= (ratings.by_class(weights * self._lower) + pulls)[:, 1:]
 
-        information = np.zeros((len(grams), *[width + ratings.most - 1] * 2))
+        size = width + ratings.most - 1
+        information = np.zeros((len(grams), size, size))
         information[:, :width, :width] = grams
         mixed = -(ratings.terms_by_class(of_upper)[:, :-1] + ratings.terms_by_class(of_lower)[:, 1:])
         information[:, width:, :width] = mixed
         information[:, :width, width:] = mixed.mT
-        own = np.arange(width, width + ratings.most - 1)
-        information[:, own, own] = (ratings.by_class(of_upper) + bends)[:, :-1] + (ratings.by_class(of_lower) + bends)[
-            :, 1:
-        ]
+        own = np.arange(width, size)
+        from_class_below = (ratings.by_class(of_upper) + bends)[:, :-1]
+        from_class_above = (ratings.by_class(of_lower) + bends)[:, 1:]
+        information[:, own, own] = from_class_below + from_class_above
         information[:, own[1:], own[:-1]] = information[:, own[:-1], own[1:]] = -bends[:, 1:-1]
         return np.hstack([by_slopes, by_thresholds]), Curvature.of(information)
 

@@ -66,3 +66,10 @@ def test_groups_with_different_classes(con):
 def test_refusals(con, y, message):
     with pytest.raises(duckdb.Error, match=message):
         one(con, f"ordinal({y}, {{x: sin(i)}})", "range(300) t(i)")
+
+
+def test_no_term_is_known_if_one_gives_every_class_away(con):
+    model = one(con, "ordinal(i // 20, {x: i, noise: sin(i)})", "range(60) t(i)")
+    assert field(model["coefficients"], "estimate") == [None, None]
+    assert "separate the outcomes" in model["note"]
+    assert not model["converged"]
