@@ -37,7 +37,7 @@ class _Weights(Option):
         return weights if weights and all(map(math.isfinite, weights.values())) else None
 
 
-WEIGHTS = _Weights("weights", sample="{{intercept: 1}}", doc="Each term's weight, by its name in `coefficients`.")
+WEIGHTS = _Weights("weights", sample="{{x2: 1}}", doc="Each term's weight, by its name in `coefficients`.")
 
 
 def _place_of(name: str, names: list[str]) -> int:
@@ -69,7 +69,8 @@ def _contrast(model: HasCovariance, weights: dict[str, float], confidence: float
 def contrast(_: np.ndarray, model: DistinctFits, weights: dict[str, float], confidence: float) -> list[dict | None]:
     """A weighted sum of terms, with the test that it is 0. It is on the scale of the link.
 
-    It is NULL if one of the terms has no estimate. `df` is infinite in a z test.
+    It is NULL if one of the terms has no estimate. `df` is infinite in a z test. A term that the model lacks is an
+    error, so if some groups' models may lack a level, write `try(contrast(...))`.
 
     Example:
         SELECT contrast(ols(y, t, formula := 'x + kind'), {'kind=c': 1, 'kind=b': -1})
@@ -80,6 +81,14 @@ def contrast(_: np.ndarray, model: DistinctFits, weights: dict[str, float], conf
     return [distinct[place] for place in model.which]
 
 
+def _uncorrelated_with(others: np.ndarray, contrasts: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """The contrasts less their regression on the others. They then test as if the others' terms were left out."""
+    std_errors = np.linalg.norm(root @ others.T, axis=0)
+    scaled = others / np.where(std_errors > 0, std_errors, 1)[:, None]
+    slopes = np.linalg.lstsq(root @ scaled.T, root @ contrasts.T)[0]
+    return contrasts - slopes.T @ scaled
+
+
 def _term_tests(model: HasCovariance) -> Rows:
     formula = model.frame.layout.formula
     term_of_column = np.array(model.frame.formula_term, np.int64)
@@ -87,12 +96,10 @@ def _term_tests(model: HasCovariance) -> Rows:
     tests = []
     for number, term in interruptible(enumerate(formula.terms)):
         own = selecting(model, term_of_column == number)
-        has_it = np.array([set(term) < set(other) for other in formula.terms])
-        higher = selecting(model, has_it[term_of_column])
-        if len(own) and len(higher) and np.isfinite(root).all():  # so that it is as if those were left out
-            units = np.linalg.norm(root @ higher.T, axis=0)
-            higher /= np.where(units > 0, units, 1)[:, None]
-            own -= np.linalg.lstsq(root @ higher.T, root @ own.T)[0].T @ higher
+        contains_term = np.array([set(term) < set(other) for other in formula.terms])
+        interactions = selecting(model, contains_term[term_of_column])
+        if len(own) and len(interactions) and np.isfinite(root).all():
+            own = _uncorrelated_with(interactions, own, root)
         tests.append({"term": formula.name_of(term), **joint_test(model, own)})
     return tests
 

@@ -71,3 +71,10 @@ def test_refusals(con, weights, message):
     load_data(con, "wages")
     with pytest.raises(duckdb.Error, match=message):
         one(con, f"contrast(ols(wage, struct_pack(school)), {weights})")
+
+
+def test_try_gives_null_for_a_group_that_lacks_the_level(con):
+    load_data(con, "mtcars")
+    fits = "(SELECT gear, ols(mpg, t, formula := 'factor(cyl)') AS m FROM t GROUP BY gear)"
+    found = one(con, "list(try(contrast(m, {'cyl=8': 1})) IS NULL ORDER BY gear)", fits)
+    assert found == [False, True, False]
