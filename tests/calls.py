@@ -122,8 +122,9 @@ class SampleCall:
         if sample := sample_of(parameter, self.has_options):
             return Draws({}).fill(sample)
         made = SampleCall(BY_NAME[parameter.made_by], self.has_options)
-        if parameter.name == "model":
-            self.columns.append(made.columns[0])  # its outcome, which leaves its predictors to be drawn next
+        if parameter.name == "model":  # whose predictors are to be drawn next, and not its outcome
+            for name, pool in self._draws.pools.items():
+                self._draws.pools[name] = [column for column in pool if column != made.columns[0]]
         return made
 
     def sql(self, prefix="", **changed):
@@ -133,6 +134,10 @@ class SampleCall:
 
     def __str__(self):
         return self.sql()
+
+    def fitted_on(self, source):
+        """The call, with any model that it takes fitted on other rows."""
+        return str(self).replace("FROM sample", f"FROM {source}")
 
     def replacing(self, template, among):
         """The sample table, with each column that the call takes from `among` put through a template."""

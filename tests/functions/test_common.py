@@ -47,9 +47,20 @@ def rows(con, sql):
     return con.execute(sql).fetchall()
 
 
+def without_hashes(value):
+    """A hash of computed numbers changes with their rounding. The numbers themselves are compared."""
+    if isinstance(value, dict):
+        return {name: field for name, field in value.items() if name != "baseline_digest"}
+    return list(map(without_hashes, value)) if isinstance(value, list | tuple) else value
+
+
+def assert_alike(actual, expected):
+    assert_close(actual, without_hashes(expected), rel=1e-6, abs=1e-7)
+
+
 def assert_same(actual, expected):
     assert any(leaf is not None for leaf in leaves(expected)), "two NULLs agree on nothing"
-    assert_close(actual, expected, rel=1e-6, abs=1e-7)
+    assert_alike(actual, expected)
 
 
 @every_function
@@ -193,7 +204,7 @@ OTHER_LABELS = {
 @over_cases(AGGREGATES, TEXT_LABELS | OTHER_LABELS)
 def test_any_label_type_gives_the_same_numbers(con, call, case):
     def numbers(source):
-        result = one(con, call, source)
+        result = one(con, call.fitted_on(source), source)
         if isinstance(result, dict):  # without its second copy of wide labels
             result = {name: field for name, field in result.items() if not name.endswith("_as_hugeint")}
         return floats(result) or [len(leaves(result))]
@@ -201,7 +212,8 @@ def test_any_label_type_gives_the_same_numbers(con, call, case):
     labels = LABELS
     mixed = call.arguments["columns"] if call.name in ("associations", "table_one") else ""
     if case in OTHER_LABELS.values():  # as a predictor or a learner's outcome, these are numbers
-        labels = [name for name in LABELS if name not in call.arguments.get("predictors", "") + mixed]
+        predictors = call.arguments.get("predictors", "") + call.arguments.get("row", "")
+        labels = [name for name in LABELS if name not in predictors + mixed]
         labels = [] if call.name in LEARNERS else labels
     assert_same(numbers(call.replacing(case, labels)), numbers("sample"))
 
@@ -278,7 +290,7 @@ def test_constant_and_dictionary_vectors(con, call):
     [(literal,)] = rows(con, f"SELECT printf('%s::%s', '''' || {first} || '''', typeof({first})) FROM sample LIMIT 1")
     constant = call.replacing(literal, [first])
     con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {constant}")
-    assert_close(one(con, call, constant), one(con, call, "flat"), rel=1e-6, abs=1e-7)  # which may rightly be NULL
+    assert_alike(one(con, call, constant), one(con, call, "flat"))  # which may rightly be NULL
 
     joined = "(SELECT sample.* FROM range(300) r(k) JOIN sample ON i = k * k % 120 WHERE k % 3 > 0)"
     con.execute(f"CREATE OR REPLACE TABLE flat AS FROM {joined}")
@@ -305,7 +317,7 @@ def test_states_of_random_parts_merge_to_the_same_result_after_parquet(con, tmp_
     merged = con.read_parquet(path).aggregate("merge_states(s) AS s").project("finish(s)")
     plain = con.sql(f"SELECT {call} FROM {source}")
     assert merged.types == plain.types
-    assert_close(merged.fetchall(), plain.fetchall(), rel=1e-6, abs=1e-7)
+    assert_alike(merged.fetchall(), plain.fetchall())
 
 
 # Each frame, and the rows that it has.
@@ -390,7 +402,8 @@ def test_a_weight_is_said_to_be_a_frequency_or_a_precision(function):
 FREQUENCY_WEIGHTED = [each for each in WEIGHTED if has_meaning(each, vocabulary.WEIGHT) and each.name not in LEARNERS]
 
 
-@over([each for each in FREQUENCY_WEIGHTED if each.name != "logistic"])  # whose `df_resid` counts rows, as in R
+# As in R, `df_resid` counts rows in logistic, and in cox the events of repeated rows are ties.
+@over([each for each in FREQUENCY_WEIGHTED if each.name not in ("logistic", "cox")])
 def test_a_frequency_of_two_is_a_repeated_row(con, call):
     repeated = "(FROM sample, range(3) r(copy) WHERE copy <= i % 3)"
     expected = one(con, call.sql(weight="1"), repeated)

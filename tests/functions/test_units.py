@@ -31,7 +31,8 @@ def numbers_by_path(value, path=""):
 
 def result(con, call, template):
     measured = [name for name in NUMBERS if name != call.options.get("weight")]
-    return numbers_by_path(one(con, call, call.replacing(template, measured)))
+    source = call.replacing(template, measured)
+    return numbers_by_path(one(con, call.fitted_on(source), source))
 
 
 @over(MEASURING)
