@@ -12,9 +12,11 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]  # its 
 
 _MOST_ROUNDS = 30
 _MOST_HALVINGS = 30
-_STEP = 1e-4  # of a difference
-_FLAT = 1e-7  # a curvature below this share of the largest is none
+_STEPS = (1e-4, 1e-2)  # of a difference. The longer one is for a gradient that has lost digits to rounding.
+_ASYMMETRY = 1e-4  # in the Hessian, which shows that loss
+_FLAT = 1e-7  # a curvature below this is none
 _LAST_GAIN = 1e-8
+_SMALL_GAIN = 1e-4  # which is given up if rounding hides it
 
 
 class Minimum(NamedTuple):
@@ -23,16 +25,31 @@ class Minimum(NamedTuple):
     slopes_of_figures: np.ndarray  # by each number
 
 
-def _differences(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The Hessian, and the slopes of the other figures."""
+def _differences(objective: Objective, x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes of the gradient, and those of the other figures."""
     hessian = []
     slopes = []
-    for step in interruptible(np.diag(_STEP * np.maximum(np.abs(x), 1))):
+    for step in interruptible(np.diag(steps)):
         _, above, figures_above = objective(x + step)
         _, below, figures_below = objective(x - step)
         hessian.append((above - below) / (2 * step.sum()))
         slopes.append((figures_above - figures_below) / (2 * step.sum()))
-    return (np.array(hessian) + np.array(hessian).T) / 2, np.array(slopes)
+    return np.array(hessian), np.array(slopes)
+
+
+def _curvature(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A unit for each number, the Hessian in those units, and the slopes of the other figures.
+
+    The units give no number a curvature above 1, so a steep direction cannot make an ordinary one look flat.
+    """
+    sizes = np.maximum(np.abs(x), 1)
+    for step in _STEPS:
+        hessian, slopes = _differences(objective, x, step * sizes)
+        units = np.minimum(sizes, 1 / np.sqrt(np.abs(hessian.diagonal())))
+        hessian = hessian * units * units[:, None]
+        if not np.abs(hessian - hessian.T).max() > _ASYMMETRY:
+            break
+    return units, (hessian + hessian.T) / 2, slopes
 
 
 def _downhill(objective: Objective, x: np.ndarray, value: float, step: np.ndarray) -> np.ndarray | None:
@@ -55,25 +72,26 @@ def minimum(objective: Objective, start: np.ndarray) -> Minimum | None:
         return (value, gradient) if np.isfinite(value) else (highest + abs(highest) + 1, np.zeros(len(x)))
 
     x = scipy.optimize.minimize(with_a_ceiling, start, jac=True, method="L-BFGS-B", options=options).x
+    previous_gain = np.inf
     for _ in range(_MOST_ROUNDS):
         value, gradient, _ = objective(x)
-        hessian, slopes = _differences(objective, x)
+        units, hessian, slopes = _curvature(objective, x)
         if not np.isfinite(value + hessian).all():
             return None
-        units = np.maximum(np.abs(x), 1)  # in which the curvatures are compared
-        sizes, directions = np.linalg.eigh(hessian * units * units[:, None])
+        sizes, directions = np.linalg.eigh(hessian)
         directions = directions * units[:, None]
-        is_flat = np.abs(sizes) <= _FLAT * np.abs(sizes).max()
+        is_flat = np.abs(sizes) <= _FLAT
         inverse_root = directions.T / np.sqrt(np.where(is_flat, np.inf, np.abs(sizes)))[:, None]
         whitened = inverse_root @ gradient
         step = -inverse_root.T @ whitened
         gain = whitened @ whitened / 2
         if sizes[0] < 0 and not is_flat[0]:
             step = step - np.copysign(1, directions[:, 0] @ gradient) * directions[:, 0]
-        elif gain < _LAST_GAIN:
+        elif gain < _LAST_GAIN or previous_gain / 2 < gain < _SMALL_GAIN:
             return Minimum(x + step, inverse_root, slopes)
         if (lower := _downhill(objective, x, value - 1e-13 * abs(value), step)) is None:
-            is_rounding = gain < 1e-6 + 1e-12 * abs(value)
+            is_rounding = gain < _SMALL_GAIN + 1e-12 * abs(value)
             return Minimum(x, inverse_root[sizes > 0], slopes) if is_rounding else None
         x = lower
+        previous_gain = gain
     return None

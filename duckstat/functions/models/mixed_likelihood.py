@@ -18,6 +18,8 @@ from duckstat.numerics.polishing import minimum
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 40
+_MOST_STARTING_STEPS = 20
+_NEAR = 30  # standard errors from the best coefficients, which is near enough to start from
 _NO_VARIANCE = 1e-6  # an item of Λ below this is 0
 
 
@@ -120,7 +122,6 @@ class _Mode(NamedTuple):
     scores: np.ndarray
     weights: np.ndarray
     penalty: float  # b'(ΛΛ')⁻¹b
-    log_likelihood: float  # but for a constant
 
 
 class _Laplace:
@@ -143,8 +144,7 @@ class _Laplace:
             factored = Factored(self.design, self.design.products(weights), factors, counts_fixed=False)
             if move < 1e-7 and number > 1:  # so that the last step has left only rounding
                 self._last_random_part = random_part
-                penalty = float(effects @ sums)
-                return _Mode(factored, effects, fixed_part + random_part, scores, weights, penalty, value + penalty / 2)
+                return _Mode(factored, effects, fixed_part + random_part, scores, weights, float(effects @ sums))
             pulls = scores + weights * random_part
             new_effects = factored.solve(self._transposed @ pulls)
             new_part = z @ new_effects
@@ -178,6 +178,28 @@ class _Laplace:
         return net - 2 * mode.scores, self.design.free_items(slopes)
 
 
+def _starting_coefficients(laplace: _Laplace, x: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Changes from `eta` that suit the starting Λ, and a root of their covariance there.
+
+    With large counts, the fit without random effects may be thousands of standard errors away. A search from so far
+    would throw the variances about.
+    """
+    design = laplace.design
+    factors = design.factors(_start(design))
+    with_fixed = Design(design.blocks, x, np.zeros(len(eta)))
+    coefficients = np.zeros(len(x))
+    for _ in range(_MOST_STARTING_STEPS):
+        mode = laplace.mode(eta + coefficients @ x, factors)
+        both = Factored(with_fixed, with_fixed.products(mode.weights), factors, counts_fixed=True)
+        root = np.linalg.inv(both.root[design.random_size :, design.random_size :])
+        distances = root @ (x @ mode.scores)  # in standard errors
+        if np.linalg.norm(distances) < _NEAR:
+            break
+        step = distances @ root  # Newton's
+        coefficients += step / max(1, np.abs(step @ x).max() / 2)  # so that no row's eta moves by more than 2
+    return coefficients, root
+
+
 def laplace_fit(blocks: Sequence[Block], x: np.ndarray, eta: np.ndarray, family: Family) -> MixedFit | None:
     """The coefficients are changes from `eta`."""
     design = Design(blocks, x[:0], np.zeros(len(eta)))
@@ -185,11 +207,9 @@ def laplace_fit(blocks: Sequence[Block], x: np.ndarray, eta: np.ndarray, family:
     of_theta = _units_of_theta(design)
     count = len(of_theta)
     # Random effects take up much of what is known of the fixed terms, so those are made orthonormal beside them.
-    with_fixed = Design(blocks, x, np.zeros(len(eta)))
-    beside = Factored(with_fixed, with_fixed.products(family.at(eta)[2]), design.factors(_start(design)), True)
-    to_given = np.linalg.inv(beside.root[design.random_size :, design.random_size :])
+    start, to_given = _starting_coefficients(laplace, x, eta)
+    eta = eta + start @ x
     x = to_given @ x
-    del with_fixed, beside
     units = np.append(of_theta, np.ones(len(x)))
 
     def mode_at(parameters: np.ndarray) -> _Mode:
@@ -201,7 +221,7 @@ def laplace_fit(blocks: Sequence[Block], x: np.ndarray, eta: np.ndarray, family:
         except NotPositive:
             return np.inf, scaled * np.nan, np.empty(0)
         by_rows, by_theta = laplace.gradients(mode)
-        deviance = mode.factored.log_determinant + mode.penalty - 2 * mode.log_likelihood
+        deviance = mode.factored.log_determinant + mode.penalty + family.deviance(mode.eta)[0]
         return deviance, np.append(by_theta, x @ by_rows) * units, np.empty(0)
 
     if (found := minimum(objective, np.append(_start(design), np.zeros(len(x))) / units)) is None:
@@ -211,7 +231,7 @@ def laplace_fit(blocks: Sequence[Block], x: np.ndarray, eta: np.ndarray, family:
     mode = mode_at(parameters)
     [of_rows] = family.log_likelihood(mode.eta, family.deviance(mode.eta))
     return MixedFit(
-        coefficients=parameters[count:] @ to_given,
+        coefficients=start + parameters[count:] @ to_given,
         root=np.sqrt(2) * (found.inverse_root * units)[:, count:] @ to_given,
         wobbles=np.empty((0, len(x), len(x))),
         factors=mode.factored.factors,

@@ -106,6 +106,15 @@ def test_as_glmer(con, name):
     assert_close(found, r(data, fit + "fitted(m)[1:4]"), rel=1e-4)
 
 
+def test_counts_in_the_millions(con):
+    load_data(con, "gapminder")
+    formula = "I(year / 10 - 198) + log(gdpPercap) + continent + (1 | country)"
+    model = one(con, _call("pop", formula, "", ", 'poisson'"))
+    fit = f"m <- lme4::glmer(pop ~ {formula}, d, poisson); "
+    table = r("gapminder", fit + "cbind(lme4::fixef(m), sqrt(diag(as.matrix(vcov(m, use.hessian = FALSE)))))", 2)
+    assert_close(table_of(model["coefficients"], "estimate std_error"), table, rel=5e-3)
+
+
 def test_sleepstudys_published_deviance(con):
     load_data(con, "sleep")
     assert (
