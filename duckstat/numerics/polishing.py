@@ -15,6 +15,7 @@ _MOST_HALVINGS = 30
 _STEPS = (1e-4, 1e-2)  # of a difference. The longer one is for a gradient that has lost digits to rounding.
 _ASYMMETRY = 1e-4  # in the Hessian, which shows that loss
 _FLAT = 1e-7  # a curvature below this is none
+_NEARLY_FLAT = 1e-3
 _LAST_GAIN = 1e-8
 _SMALL_GAIN = 1e-4  # which is given up if rounding hides it
 
@@ -23,6 +24,7 @@ class Minimum(NamedTuple):
     x: np.ndarray
     inverse_root: np.ndarray  # R with R'R the inverse of the Hessian, without its flat directions
     slopes_of_figures: np.ndarray  # by each number
+    flat: np.ndarray  # a row for each flat direction. It moves no number by more than its size, or 1.
 
 
 def _differences(objective: Objective, x: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +52,19 @@ def _curvature(objective: Objective, x: np.ndarray) -> tuple[np.ndarray, np.ndar
         if not np.abs(hessian - hessian.T).max() > _ASYMMETRY:
             break
     return units, (hessian + hessian.T) / 2, slopes
+
+
+def _flat_directions(objective: Objective, x: np.ndarray, curvatures_nearby: np.ndarray) -> np.ndarray:
+    """A bent valley is flat only at its very floor, so a doubtful one is measured again there."""
+    none = np.empty((0, len(x)))
+    if curvatures_nearby.min() > _NEARLY_FLAT:
+        return none
+    units, hessian, _ = _curvature(objective, x)
+    if not np.isfinite(hessian).all():
+        return none
+    sizes, directions = np.linalg.eigh(hessian)
+    flat = directions.T[np.abs(sizes) <= _FLAT] * units
+    return flat / np.abs(flat / np.maximum(np.abs(x), 1)).max(axis=1, keepdims=True)
 
 
 def _downhill(objective: Objective, x: np.ndarray, value: float, step: np.ndarray) -> np.ndarray | None:
@@ -83,15 +98,17 @@ def minimum(objective: Objective, start: np.ndarray) -> Minimum | None:
         is_flat = np.abs(sizes) <= _FLAT
         inverse_root = directions.T / np.sqrt(np.where(is_flat, np.inf, np.abs(sizes)))[:, None]
         whitened = inverse_root @ gradient
-        step = -inverse_root.T @ whitened
+        newtons_step = -inverse_root.T @ whitened
+        step = newtons_step
         gain = whitened @ whitened / 2
         if sizes[0] < 0 and not is_flat[0]:
             step = step - np.copysign(1, directions[:, 0] @ gradient) * directions[:, 0]
         elif gain < _LAST_GAIN or previous_gain / 2 < gain < _SMALL_GAIN:
-            return Minimum(x + step, inverse_root, slopes)
+            return Minimum(x + step, inverse_root, slopes, _flat_directions(objective, x + step, sizes))
         if (lower := _downhill(objective, x, value - 1e-13 * abs(value), step)) is None:
-            is_rounding = gain < _SMALL_GAIN + 1e-12 * abs(value)
-            return Minimum(x, inverse_root[sizes > 0], slopes) if is_rounding else None
+            if not gain < _SMALL_GAIN + 1e-12 * abs(value):  # more than rounding can hide
+                return None
+            return Minimum(x, inverse_root[sizes > 0], slopes, _flat_directions(objective, x + newtons_step, sizes))
         x = lower
         previous_gain = gain
     return None

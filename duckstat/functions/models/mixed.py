@@ -6,6 +6,7 @@ Regression for rows that come in groups, each with effects of its own. Small gro
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import combinations
 from typing import Any, ClassVar
 
 import numpy as np
@@ -85,7 +86,6 @@ from duckstat.runtime.blas import ONE_BLAS_THREAD
 
 _FAMILIES: dict[str, type[Family]] = {"gaussian": Gaussian, "binomial": Logit, "poisson": Poisson}
 _WORTH_THREADS = 20_000  # rows in a group. Smaller fits are mostly Python.
-_RANGES = {"binomial": (1, "a share from 0 to 1 (give the trials as weight)"), "poisson": (np.inf, "0 or more")}
 
 
 @dataclass(frozen=True)
@@ -125,10 +125,21 @@ def _state(y: list[Column], predictors: Terms, family: str, weight: list[Column]
 
 
 def _check_outcomes(y: np.ndarray, family: str) -> None:
-    if family in _RANGES and len(outside := y[(y < 0) | (y > _RANGES[family][0])]):
-        raise WrongCall(
-            f"y is {spell(float(outside[0]))}, but must be {_RANGES[family][1]} for the family {spell(family)}."
-        )
+    if family == "binomial":
+        outside = y[(y < 0) | (y > 1)]
+        allowed = "a share from 0 to 1 (give the trials as weight)"
+    elif family == "poisson":
+        outside = y[y < 0]
+        allowed = "0 or more"
+    else:
+        return
+    if len(outside):
+        raise WrongCall(f"y is {spell(float(outside[0]))}, but must be {allowed} for the family {spell(family)}.")
+
+
+def _parts(name: str) -> frozenset[str]:
+    """The same for `a:b` and `B:A`."""
+    return frozenset(name.lower().split(":"))
 
 
 class Mixed(YesOrNo, HasCovariance, HasLikelihood):
@@ -157,9 +168,11 @@ class Mixed(YesOrNo, HasCovariance, HasLikelihood):
 
     @cached_property
     def _random_columns(self) -> list[tuple[Frame, int]]:
-        """For each of the stored effects, its term's frame and its column there, from the intercept's on."""
+        """For each of the stored effects, its term's frame and its column there. Column 0 is the intercept."""
         return [
-            (frame, column) for frame in self.random_frames for column in range(not frame.intercept, 1 + frame.size)
+            (frame, column)
+            for frame in self.random_frames
+            for column in range(0 if frame.intercept else 1, 1 + frame.size)
         ]
 
     @cached_property
@@ -171,10 +184,9 @@ class Mixed(YesOrNo, HasCovariance, HasLikelihood):
     def _random_scorer(self, given: list[Column]) -> Scorer:
         total = sum_scorer([], given)
         for effect, (frame, column) in zip(self.random_effects, self._random_columns, strict=True):
-            [[constant, *slopes]] = np.eye(1, 1 + frame.size, column)
-            total = together(
-                total, with_slope(linear_scorer(frame, given, np.array([slopes]), constant), effect, given)
-            )
+            picks = np.eye(1 + frame.size)[column]  # coefficients that give that column's own values
+            values = linear_scorer(frame, given, picks[None, 1:], picks[0])
+            total = together(total, with_slope(values, effect, given))
         return total
 
     @property
@@ -216,20 +228,30 @@ class Mixed(YesOrNo, HasCovariance, HasLikelihood):
 
     def check_includes(self, smaller: HasLikelihood) -> None:
         assert isinstance(smaller, Mixed)
-        are_restricted = [each.stored.flag("reml") for each in (smaller, self)]
-        names = [set(map(str.lower, each.coefficient_names)) for each in (smaller, self)]
-        if any(are_restricted) and (names[0] != names[1] or not all(are_restricted)):
+        is_restricted = self.stored.flag("reml")
+        if smaller.stored.flag("reml") != is_restricted:
+            raise WrongCall("only one of the models was fitted by REML. Fit both with reml := false.")
+        if is_restricted and set(map(_parts, smaller.coefficient_names)) != set(map(_parts, self.coefficient_names)):
             raise WrongCall(
                 "a restricted likelihood compares only with another of the same fixed terms. Fit both with "
                 "reml := false, or use term_tests."
             )
-        varying = [
-            {(effect.term.lower(), name.lower()) for effect, name in each.named_effects()} for each in (smaller, self)
-        ]
-        if lacking := sorted(varying[0] - varying[1]):
-            raise WrongCall(
-                f"larger lacks smaller's random {lacking[0][1]} for {lacking[0][0]}. Add it, or compare aic."
-            )
+        own = self._random_parameters()
+        for key, words in smaller._random_parameters().items():
+            if key not in own:
+                raise WrongCall(f"larger lacks smaller's {words}. Add it, or compare aic.")
+
+    def _random_parameters(self) -> dict[tuple, str]:
+        """The words for each variance and correlation, under a key that does not depend on how it was written."""
+        found: dict[tuple, str] = {}
+        for term, frame in zip(self.frame.layout.formula.random, self.random_frames, strict=True):
+            names = ["intercept", *frame.terms] if frame.intercept else frame.terms
+            for name in names:
+                found[_parts(term.name), _parts(name)] = f"random {name} for {term.name}"
+            for a, b in combinations(names, 2) if term.is_correlated else []:
+                pair = frozenset([_parts(a), _parts(b)])
+                found[_parts(term.name), pair] = f"correlation of {a} and {b} for {term.name}"
+        return found
 
     def named_effects(self) -> Iterator[tuple[StoredEffect, str]]:
         for effect, (frame, column) in zip(self.random_effects, self._random_columns, strict=True):
@@ -301,11 +323,12 @@ def mixed(
 
     For `'gaussian'`, each term has its own `df` by Satterthwaite's method, as in lmerTest. The other families have the
     logit and the log link, Laplace's approximation, and z tests. `variances` has each random effect's spread, and its
-    `correlations` with those before it in its term. The fit is `singular` if they do not vary in some direction.
+    `correlations` with those before it in its term. The fit is `singular` if a variance is 0, or if some effects
+    are perfectly correlated.
 
     `predict` uses a known level's own effects, and 0 for a new or missing one. A linear model whose groupings are
-    nested, as in `a/b`, keeps sums for each combination of labels. Any other keeps its rows. The groupings other than
-    the largest may have 5,000 effects in all, and a level 20.
+    nested, as in `a/b`, keeps sums for each combination of labels. Any other keeps its rows. One level may have 20
+    effects. The largest grouping may have any number of levels, and the others may have 5,000 effects in all.
 
     Example:
         SELECT mixed(y, t, 'x + (1 | shop)').variances
@@ -316,7 +339,10 @@ def mixed(
         weight = [CELL_WEIGHT]
     else:
         samples = kept
-        _check_outcomes(samples.values_of(y[0])[samples.values_of(weight[0]) > 0 if weight else ...], family)
+        outcomes = samples.values_of(y[0])
+        if weight:
+            outcomes = outcomes[samples.values_of(weight[0]) > 0]
+        _check_outcomes(outcomes, family)
     log_weights = np.zeros(len(counts)) if log_weights is None else log_weights
     groups = list(mixed_rows(samples, predictors, Roles(y, weight), counts, log_weights))
     reml = reml and family == "gaussian"

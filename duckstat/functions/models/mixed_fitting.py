@@ -30,6 +30,15 @@ MOST_DENSE = 5000  # random effects outside the largest grouping
 MOST_OF_A_LEVEL = 20
 _SINGULAR = 1e-4  # a standard deviation in some direction, beside the residual's or on the link's scale
 _PERFECT_FIT = "The terms fit every row perfectly, so no variance is left to share out."
+_FIXED_AND_RANDOM = (
+    "The fixed terms already fit each level of a grouping, so nothing tells its variance. Leave out its random term, "
+    "or the fixed terms that tell its levels apart."
+)
+_NOT_UNIQUE = (
+    "The data cannot tell some of the variances apart, and other values of them fit as well. The coefficients hold. "
+    "Look for a random slope that is constant within each level, two groupings that are the same, or levels with no "
+    "more rows than effects."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,21 +137,22 @@ def _linear(
     log_weights = rows.log_weights - rows.n * np.log(mean_weight)
     # The restricted likelihood depends on the terms' units, as R's does.
     log_units = np.log(np.abs(to_units.diagonal()) * np.sqrt(mean_weight)).sum() * reml
-    return MixedFit(
-        fit.coefficients * of_x,
-        fit.root * of_x,
-        fit.wobbles * of_x**2,
-        [factor * size for factor in fit.factors],
-        [effects * size for effects in fit.effects],
-        [covariances * size**2 for covariances in fit.effect_covariances],
-        fit.residual_sd * of_x,
-        fit.log_likelihood - df * np.log(size) + log_weights / 2 + log_units,
+    return fit._replace(
+        coefficients=fit.coefficients * of_x,
+        root=fit.root * of_x,
+        covariance_changes=fit.covariance_changes * of_x**2,
+        factors=[factor * size for factor in fit.factors],
+        effects=[effects * size for effects in fit.effects],
+        effect_covariances=[covariances * size**2 for covariances in fit.effect_covariances],
+        residual_sd=fit.residual_sd * of_x,
+        log_likelihood=fit.log_likelihood - df * np.log(size) + log_weights / 2 + log_units,
     )
 
 
 def _variance_rows(term: _Term, factor: np.ndarray) -> list[Fields]:
     root = term.to_units @ factor
-    sds = column_lengths(root.T)
+    is_collinear = ~term.to_units.any(axis=1)
+    sds = np.where(is_collinear, np.nan, column_lengths(root.T))
     correlations = np.clip(root / sds[:, None] @ (root / sds[:, None]).T, -1, 1)
     return [
         {
@@ -161,7 +171,9 @@ def _random_fields(
     rows: MixedRows, terms: list[_Term], groupings: list[list[_Term]], fit: MixedFit, unit: float
 ) -> Fields:
     variances = []
-    columns: list[tuple[_Term, np.ndarray, np.ndarray]] = []
+    given: list[RandomRows] = []  # these three have an item for each of a term's columns
+    estimates: list[np.ndarray] = []
+    errors: list[np.ndarray] = []
     is_singular = False
     for term in terms:
         block = next(number for number, own in enumerate(groupings) if term in own)
@@ -170,18 +182,16 @@ def _random_fields(
         factor = fit.factors[block][own, own]
         is_singular |= np.linalg.svd(factor, compute_uv=False)[-1] < _SINGULAR * unit
         variances += _variance_rows(term, factor)
-        estimates = fit.effects[block][:, own] @ term.to_units.T
-        errors = np.sqrt(
-            np.maximum(diagonals(term.to_units @ fit.effect_covariances[block][:, own, own] @ term.to_units.T), 0)
-        )
-        columns += [(term, *pair) for pair in zip(estimates.T, errors.T, strict=True)]
-    of_columns, estimates_of_columns, errors_of_columns = zip(*columns, strict=True)
-    each = [term.given.levels for term in of_columns]
-    labels = [term.given.labels for term in of_columns]
+        covariances = term.to_units @ fit.effect_covariances[block][:, own, own] @ term.to_units.T
+        given += [term.given] * len(term.to_units)
+        estimates.extend(term.to_units @ fit.effects[block][:, own].T)
+        errors.extend(np.sqrt(np.maximum(diagonals(covariances), 0)).T)
+    levels = [each.levels for each in given]
+    labels = [each.labels for each in given]
     frames = [term.given.rows.frames.frame(0) for term in terms]
     return {
-        **effect_fields(labels, each, estimates_of_columns, rows.fixed.weights, name="effects"),
-        "effect_errors": one_list(len(each), Lists(np.array(list(map(len, each))), np.concatenate(errors_of_columns))),
+        **effect_fields(labels, levels, estimates, rows.fixed.weights, name="effects"),
+        "effect_errors": one_list(len(errors), Lists(np.array(list(map(len, errors))), np.concatenate(errors))),
         "variances": [variances],
         "random_terms": [[{"predictors": frame.predictors, "dates": frame.dates} for frame in frames]],
         "singular": bool(is_singular),
@@ -212,13 +222,15 @@ def mixed_fields(rows: MixedRows, kind: type[Family], reml: bool, confidence: fl
         fit = None
     if fit is None:
         raise CannotFit(f"{NOT_CONVERGED} The levels' own effects may fit every row perfectly.")
+    if not fit.has_unique_errors:
+        raise CannotFit(_FIXED_AND_RANDOM)
 
     values = plain.values + fit.coefficients @ to_units
     width = fixed.x.width
     root = lower_triangular(np.vstack([fit.root @ to_units, np.zeros((width, width))])[None])
-    wobbles = to_units.T @ fit.wobbles @ to_units
+    changes = to_units.T @ fit.covariance_changes @ to_units
     estimates = np.where(plain.is_collinear | plain.is_separated, np.nan, values)
-    df = degrees_of_freedom(root[0], wobbles, np.eye(width))[None]
+    df = degrees_of_freedom(root[0], changes, np.eye(width))[None]
     std_errors = np.where(np.isnan(estimates), np.nan, column_lengths(root))
     tests = estimate_test(estimates, std_errors, df if is_linear else None, "two-sided", confidence)
     parameters = np.count_nonzero(~plain.is_collinear) + sum(block.is_free.sum() for block in blocks) + is_linear
@@ -236,5 +248,6 @@ def mixed_fields(rows: MixedRows, kind: type[Family], reml: bool, confidence: fl
         "converged": True,
         "outcome_mean": fixed.groups.means(fixed.weights, fixed.y),
         "covariance_root": packed_roots(root),
-        "covariance_changes": one_list(wobbles.size, wobbles.ravel()),
+        "covariance_changes": one_list(changes.size, changes.ravel()),
+        "note": None if fit.has_unique_variances else _NOT_UNIQUE,
     }

@@ -13,7 +13,7 @@ from duckstat.declare import interruptible
 from duckstat.functions.models.random_design import Block, Design
 from duckstat.functions.models.random_factor import Factored, NotPositive
 from duckstat.numerics.families import Binomial, Family
-from duckstat.numerics.matrices import times_vectors
+from duckstat.numerics.matrices import diagonals, times_vectors
 from duckstat.numerics.polishing import minimum
 
 _MOST_STEPS = 200
@@ -21,17 +21,20 @@ _MOST_HALVINGS = 40
 _MOST_STARTING_STEPS = 20
 _NEAR = 30  # standard errors from the best coefficients, which is near enough to start from
 _NO_VARIANCE = 1e-6  # an item of Λ below this is 0
+_NOTICEABLE = 0.01  # the share by which a variance changes
 
 
 class MixedFit(NamedTuple):
     coefficients: np.ndarray
     root: np.ndarray  # of their covariance
-    wobbles: np.ndarray  # how that covariance changes with each of some independent errors in the variances
+    covariance_changes: np.ndarray  # as Satterthwaite's degrees of freedom need them
     factors: list[np.ndarray]  # each grouping's Λ, times the residuals' standard deviation
     effects: list[np.ndarray]
     effect_covariances: list[np.ndarray]
     residual_sd: float
     log_likelihood: float
+    has_unique_variances: bool  # or others fit as well
+    has_unique_errors: bool  # or those others give the coefficients other standard errors
 
 
 def _units_of_theta(design: Design) -> np.ndarray:
@@ -45,6 +48,16 @@ def _start(design: Design) -> np.ndarray:
 
 def _tidied(theta: np.ndarray) -> np.ndarray:
     return np.where(np.abs(theta) < _NO_VARIANCE, 0, theta)
+
+
+def _has_unique_variances(design: Design, factors: list[np.ndarray], flat: np.ndarray) -> bool:
+    """Along each `flat` direction, Λ changes and the likelihood does not. That is harmless if ΛΛ' stays the same."""
+    for direction in flat:
+        for factor, change in zip(factors, design.factors(direction), strict=True):
+            half = change @ factor.T
+            if np.abs(half + half.T).max() > _NOTICEABLE * max(np.square(factor).max(), 0.01):
+                return False
+    return True
 
 
 class _Profile:
@@ -101,15 +114,18 @@ def linear_fit(
     variance = profile.squares / df
     root = profile.root()
     of_theta = np.sqrt(2) * np.tensordot(found.inverse_root, found.slopes_of_figures, 1)
+    flat_changes = diagonals(np.tensordot(found.flat, found.slopes_of_figures, 1)) / np.square(root).sum(axis=0)
     return MixedFit(
         coefficients=profile.solution[design.random_size :],
         root=root,
-        wobbles=np.concatenate([of_theta, [np.sqrt(2 / df) * root.T @ root]]),
+        covariance_changes=np.concatenate([of_theta, [np.sqrt(2 / df) * root.T @ root]]),
         factors=[factor * np.sqrt(variance) for factor in factors],
         effects=[a @ factor @ factor.T for a, factor in zip(profile.sums_of_scores(), factors, strict=True)],
         effect_covariances=[own * variance for own in given_fixed.covariances_of_levels()],
         residual_sd=np.sqrt(variance),
         log_likelihood=-profile.deviance / 2,
+        has_unique_variances=_has_unique_variances(design, factors, found.flat * units),
+        has_unique_errors=not (np.abs(flat_changes) > _NOTICEABLE).any(),
     )
 
 
@@ -233,10 +249,12 @@ def laplace_fit(blocks: Sequence[Block], x: np.ndarray, eta: np.ndarray, family:
     return MixedFit(
         coefficients=start + parameters[count:] @ to_given,
         root=np.sqrt(2) * (found.inverse_root * units)[:, count:] @ to_given,
-        wobbles=np.empty((0, len(x), len(x))),
+        covariance_changes=np.empty((0, len(x), len(x))),
         factors=mode.factored.factors,
         effects=design.by_block(mode.effects),
         effect_covariances=mode.factored.covariances_of_levels(),
         residual_sd=np.nan,
         log_likelihood=of_rows - (mode.penalty + mode.factored.log_determinant) / 2,
+        has_unique_variances=_has_unique_variances(design, mode.factored.factors, (found.flat * units)[:, :count]),
+        has_unique_errors=True,  # only a restricted likelihood is blind to what the fixed terms can fit
     )

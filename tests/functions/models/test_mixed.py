@@ -81,6 +81,7 @@ def test_as_lmer(con, name, reml):
         return
     assert -1e-6 < model["log_likelihood"] - log_likelihood < 1e-5
     assert_close(model, {"aic": aic, "residual_sd": sigma, "singular": bool(is_singular), "converged": True}, rel=1e-5)
+    assert model["note"] is None
     table = r(data, fit + "coef(summary(m))[, 1:3]", 3)
     assert_close(table_of(model["coefficients"], "estimate std_error"), table[:, :2], rel=1e-4, abs=1e-10)
     assert_close(field(model["coefficients"], "df"), table[:, 2], rel=2e-3)
@@ -183,6 +184,62 @@ def test_comparing(con):
     )
     with pytest.raises(duckdb.Error, match="Fit both with reml := false"):
         one(con, f"compare_models({fit('1 + (1 | subject)', True)}, {fit('days + (1 | subject)', True)})")
+
+
+def test_comparing_ignores_the_order_within_a_combination(con):
+    load_data(con, "oats")
+    smaller = "N * V + (1 | B:V)"
+    found = one(con, f"compare_models(mixed(Y, t, '{smaller}'), mixed(Y, t, 'V * N + (1 | V:B) + (1 | B)'))")
+    code = f"a <- lme4::lmer(Y ~ {smaller}, d); b <- update(a, ~ . + (1 | B)); anova(a, b, refit = FALSE)[2, 6:8]"
+    assert_close(list(found.values()), r("oats", code), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("larger", "message"),
+    [
+        ("'poly(days, 3) + (days || subject)', reml := false", "lacks smaller's correlation of intercept and days"),
+        ("'poly(days, 4) + (1 | subject)', reml := false", "lacks smaller's random days"),
+        ("'poly(days, 2) + (days | subject)'", "only one of the models was fitted by REML"),
+    ],
+)
+def test_models_that_cannot_be_compared(con, larger, message):
+    load_data(con, "sleep")
+    smaller = "mixed(reaction, t, 'days + (days | subject)', reml := false)"
+    with pytest.raises(duckdb.Error, match=message):
+        one(con, f"compare_models({smaller}, mixed(reaction, t, {larger}))")
+
+
+@pytest.mark.parametrize("formula", ["Machine + (1 | Machine)", "Machine + (1 | Worker) + (1 | Machine)"])
+def test_a_label_cannot_be_both_fixed_and_random(con, formula):
+    load_data(con, "machines")
+    model = one(con, f"mixed(score, t, '{formula}')")
+    assert "fixed terms already fit each level" in model["note"]
+    assert field(model["coefficients"], "std_error") == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("random", "rows"),
+    [
+        ("(days | subject)", "days IN (0, 9)"),
+        ("(1 | subject) + (1 | twin)", "true"),
+        ("(is_odd | subject)", "true"),
+    ],
+)
+def test_variances_that_cannot_be_told_apart(con, random, rows):
+    load_data(con, "sleep")
+    table = f"(SELECT *, -subject AS twin, subject % 2 AS is_odd FROM t WHERE {rows}) t"
+    call = f"mixed(reaction, t, 'days + {random}')"
+    assert "cannot tell some of the variances apart" in one(con, f"{call}.note", table)
+    assert "cannot tell some of the variances apart" in " ".join(one(con, f"model_summary({call})", table).split())
+    slope = one(con, "regr_slope(reaction, days)", table)  # as the design is balanced
+    assert_close(one(con, f"{call}.coefficients[2].estimate", table), slope)
+
+
+def test_a_constant_has_no_variance_of_its_slope(con):
+    load_data(con, "sleep")
+    found = one(con, "mixed(reaction, t, 'days + (dose | subject)').variances", "(SELECT *, 2 AS dose FROM t) t")
+    [sd] = r("sleep", "sqrt(lme4::VarCorr(lme4::lmer(Reaction ~ Days + (1 | Subject), d))$Subject)")
+    assert_close(field(found, "sd"), [sd, None], rel=1e-5)
 
 
 def test_a_variance_of_0_is_said_plainly(con):
