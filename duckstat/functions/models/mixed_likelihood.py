@@ -148,12 +148,18 @@ class _Laplace:
         self._last_random_part = np.zeros(len(family.y))
 
     def mode(self, fixed_part: np.ndarray, factors: list[np.ndarray]) -> _Mode:
-        """By Newton's method, from where the last search ended. With the effects b go their sums a, for b = ΛΛ'a."""
+        """The search starts where the last one ended. If that was too wild a place, it starts again from 0."""
+        try:
+            return self._search(fixed_part, factors, self._last_random_part)
+        except NotPositive:
+            return self._search(fixed_part, factors, np.zeros(len(fixed_part)))
+
+    def _search(self, fixed_part: np.ndarray, factors: list[np.ndarray], random_part: np.ndarray) -> _Mode:
+        """By Newton's method. With the effects b go their sums a, for b = ΛΛ'a."""
         z = self.design.z
         effects = np.zeros(z.shape[1])
         sums = np.zeros(z.shape[1])
         value = self.family.at(fixed_part)[0][0]
-        random_part = self._last_random_part
         _, scores, weights = self.family.at(fixed_part + random_part)
         move = np.inf
         for number in interruptible(range(_MOST_STEPS)):

@@ -116,6 +116,15 @@ def test_counts_in_the_millions(con):
     assert_close(table_of(model["coefficients"], "estimate std_error"), table, rel=5e-3)
 
 
+def test_levels_of_zeros_beside_levels_of_thousands(con):
+    random = np.random.default_rng(0)
+    trial, level, _ = np.indices((20, 8, 6)).reshape(3, -1)
+    x = random.normal(size=len(trial))
+    load(con, trial=trial, level=level, x=x, y=random.poisson(8000 * (level % 2)))
+    fits = "(SELECT mixed(y, t, 'x + (x | level)', 'poisson') AS m FROM t GROUP BY trial)"
+    assert one(con, "bool_and(m.converged)", fits)
+
+
 def test_sleepstudys_published_deviance(con):
     load_data(con, "sleep")
     assert (
