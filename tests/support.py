@@ -76,6 +76,14 @@ def assert_close(actual, expected, rel=1e-10, abs=0.0, where="result"):
         assert actual == expected, f"{where}: {actual!r} != {expected!r}"
 
 
+def without_hashes(value):
+    """A hash of computed numbers changes with their rounding. The numbers themselves are compared."""
+    if isinstance(value, dict):
+        hashes = {"baseline_digest", "effects_digest", "absorbed_digest"}
+        return {name: field for name, field in value.items() if name not in hashes}
+    return list(map(without_hashes, value)) if isinstance(value, list | tuple) else value
+
+
 def nist_sets(kind):
     """Parameters (file, certified answers) for NIST's reference data, which is not part of the project."""
     if not NIST.is_dir():

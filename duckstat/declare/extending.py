@@ -1,6 +1,7 @@
 """The parts of the engine that a chapter may use, to define a parameter or to handle types, labels and SQL itself."""
 
 from duckstat.engine.api import arrays
+from duckstat.engine.api.native import FLOAT64, WORD, Address, at
 from duckstat.engine.api.sqltypes import (
     TICKS_PER_DAY,
     Id,
@@ -19,8 +20,11 @@ from duckstat.engine.catalog import function_named, import_all, listings
 from duckstat.engine.memory.budgets import reserve
 
 __all__ = [
+    "FLOAT64",
     "REQUIRED",
     "TICKS_PER_DAY",
+    "WORD",
+    "Address",
     "Argument",
     "Call",
     "Derived",
@@ -28,6 +32,7 @@ __all__ = [
     "Parameter",
     "SqlType",
     "arrays",
+    "at",
     "function_named",
     "import_all",
     "list_of",

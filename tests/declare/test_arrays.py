@@ -27,6 +27,7 @@ ITEMS = '"emb[1]" := emb[1], "emb[2]" := emb[2], "emb[3]" := emb[3]'
 def test_every_function_gives_what_it_does_for_plain_columns(con, call):
     load_sample(con)
     sql = f"SELECT {call} {'OVER ()' if call.name in {each.name for each in TRANSFORMS} else ''} FROM sample"
+    sql = sql.replace(f"'{TWO_NUMBERS.search(sql)[1]}'", "'emb[1]'")  # a column that the call names
     expected = con.execute(TWO_NUMBERS.sub(r'struct_pack("emb[1]" := \1, "emb[2]" := \2', sql)).fetchall()
     assert any(leaf is not None for leaf in leaves(expected))
     assert_close(con.execute(TWO_NUMBERS.sub(r"struct_pack(emb := [\1, \2]::DOUBLE[2]", sql)).fetchall(), expected)

@@ -3,7 +3,7 @@
 import math
 
 from duckstat import distributed
-from tests.support import assert_close
+from tests.support import assert_close, without_hashes
 
 
 def _without_nan(rows):
@@ -16,4 +16,4 @@ def assert_same(con, client, query, parameters=(), may_be_empty=False, rel=1e-9,
     assert [each[:2] for each in found.description] == [each[:2] for each in expected.description]
     rows = expected.fetchall()
     assert rows or may_be_empty
-    assert_close(_without_nan(found.fetchall()), _without_nan(rows), rel, abs)
+    assert_close(_without_nan(found.fetchall()), without_hashes(_without_nan(rows)), rel, abs)

@@ -6,6 +6,7 @@ import pytest
 from duckstat import distributed
 from tests.calls import AGGREGATES, NO_REPEATS, SampleCall, load_sample
 from tests.distributed.comparing import assert_same
+from tests.support import one
 
 OF_DUCKDB = """
     approx_count_distinct(i), arg_max_null(s, i), arg_min_nulls_last(s, i), any_value(i ORDER BY x), bit_and(i),
@@ -36,4 +37,7 @@ def test_an_unknown_option_is_named(con, client):
 def test_those_of_duckstat(con, client, tmp_path, function):
     load_sample(con)
     con.execute(f"COPY (SELECT *, i % 4 AS part FROM sample) TO '{tmp_path}/t' (FORMAT parquet, PARTITION_BY part)")
-    assert_same(con, client, f"SELECT {SampleCall(function)} FROM read_parquet('{tmp_path}/t')", rel=1e-6, abs=1e-7)
+    call = SampleCall(function)
+    models = {"model": one(con, call.arguments["model"], "")} if "model" in call.arguments else {}
+    query = f"SELECT {call.sql(**dict.fromkeys(models, '$model'))} FROM read_parquet('{tmp_path}/t')"
+    assert_same(con, client, query, models, rel=1e-6, abs=1e-7)

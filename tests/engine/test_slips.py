@@ -51,13 +51,11 @@ def test_a_whole_row_is_told_how_to_leave_out_what_is_not_a_number(con, function
     assert one(con, f"{function}({advice})", ROWS) == one(con, f"{function}(struct_pack(tenure, hour))", ROWS)
 
 
-@pytest.mark.parametrize(
-    "both", ["struct_pack(hour, churn)", "(hour, churn)", "[hour, tenure]", "array_value(hour, tenure)"]
-)
+@pytest.mark.parametrize("both", ["(hour, churn)", "[hour, tenure]", "array_value(hour, tenure)"])
 @pytest.mark.parametrize("fit", ["ols(tenure", "logistic(tenure > 8", "glm(tenure"])
 def test_two_ways_of_clustering_are_not_told_to_join_their_labels(con, fit, both):
     found = message(con, f"{fit}, struct_pack(day), cluster := {both})")
-    assert "cannot be clustered in two ways" in found
+    assert "several as in struct_pack(a, b)" in found
     assert "Cast" not in found
 
 

@@ -31,7 +31,7 @@ from tests.calls import (
     over,
     over_cases,
 )
-from tests.support import assert_close, connect, floats, leaves, one, run_python
+from tests.support import assert_close, connect, floats, leaves, one, run_python, without_hashes
 
 every_function = pytest.mark.parametrize("function", PUBLIC, ids=lambda function: function.name)
 
@@ -45,13 +45,6 @@ def con():
 
 def rows(con, sql):
     return con.execute(sql).fetchall()
-
-
-def without_hashes(value):
-    """A hash of computed numbers changes with their rounding. The numbers themselves are compared."""
-    if isinstance(value, dict):
-        return {name: field for name, field in value.items() if name != "baseline_digest"}
-    return list(map(without_hashes, value)) if isinstance(value, list | tuple) else value
 
 
 def assert_alike(actual, expected):
@@ -144,8 +137,9 @@ def other_values(parameter, call):
             return ["'popular'", "'item'"]
         case options.Choice(name="se", among=among):
             return [] if "cluster" in call.options else [repr(each) for each in among if each != "hac"]
-        case options.Choice(name="family"):  # the others need shares, or a log link for exposure, or have no likelihood
-            return ["'poisson'", "'negative_binomial'", "'gamma'"]
+        case options.Choice(name="family", among=among):
+            # The others need shares, or a log link for exposure, or have no likelihood.
+            return [repr(each) for each in ("poisson", "negative_binomial", "gamma") if each in among]
         case options.Choice(among=among):
             return list(map(repr, among))
         case options.LabelOf(name="baseline"):
@@ -165,6 +159,8 @@ def test_ordinary_data_gives_no_null_under_any_option(con, call):
         undefined = {"df"} if call.name == "corr_test" and "kendall" in sql else set()
         if call.name == "multinomial":  # which is penalized
             undefined = {"std_error", "statistic", "p_value", "ci_low", "ci_high"}
+        if call.name == "mixed" and ("poisson" in sql or "binomial" in sql):
+            undefined = {"residual_sd"}
         assert null_fields([value for (value,) in rows(con, f"SELECT {sql} {window} FROM sample")]) == undefined, sql
 
 
@@ -268,7 +264,7 @@ def test_awkward_data_gives_no_nan_and_no_error(con, call):
         for each in call.parameters
         if each.name == name
         and getattr(each, "domain", ANY_NUMBER) == ANY_NUMBER
-        and (call.name, name) != ("glm", "y")  # whose domain is its family's
+        and (call.name, name) not in {("glm", "y"), ("mixed", "y")}  # whose domain is its family's
     ]
     measured = [name for name in NUMBERS if name != call.options.get("weight")]
     infinite = [name for name in NUMBERS if any(name in argument for argument in open_ended)]

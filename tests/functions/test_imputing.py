@@ -8,7 +8,7 @@ import pytest
 from duckstat.modelling import MISSING
 from tests.calls import AGGREGATES, SampleCall, load_sample
 from tests.r import load_data, r
-from tests.support import assert_close, each, field, one, table_of
+from tests.support import assert_close, each, field, one, table_of, without_hashes
 
 MODELS = [function for function in AGGREGATES if MISSING in function.parameters]
 IMPUTE = "missing := 'impute'"
@@ -39,11 +39,16 @@ def test_every_model_that_would_drop_the_row_takes_it():
 @pytest.mark.parametrize("formula", [False, True])
 def test_each_model_predicts_as_on_filled_columns(con, data, function, formula):
     y = {"cox": "abs(y), y > 2", "glm": "abs(y)", "logistic": "y > 3"}.get(function.name, "y")
-    y = "y > 3" if function.name in ("lda", "naive_bayes", "multinomial") else y
+    y = "y > 3" if function.name in ("lda", "naive_bayes", "multinomial", "ordinal") else y
     verb = "predict_proba({}, {})[true]" if y == "y > 3" else "predict({}, {})"
     own = ["struct_pack(a, b, k)", 'struct_pack(a, b, k, "missing(a)", "missing(k)")']
     if formula:
         own = ["t, formula := 'ln(a) * b + k'", """filled, formula := 'ln(a) * b + k + "missing(a)" + "missing(k)"'"""]
+    if function.name == "mixed":  # which needs a random term
+        con.execute("ALTER TABLE t ADD shop INTEGER; UPDATE t SET shop = floor(y) % 3 + w")
+        con.execute("ALTER TABLE filled ADD shop INTEGER; UPDATE filled SET shop = floor(y) % 3 + w")
+        terms = ("ln(a) * b" if formula else "a + b") + " + k + (1 | shop)"
+        own = [f"t, '{terms}'", f"""filled, '{terms} + "missing(a)" + "missing(k)"'"""]
     found = each(con, verb.format(f"(SELECT {function.name}({y}, {own[0]}, {IMPUTE}) FROM t)", "t"))
     expected = each(con, verb.format(f"(SELECT {function.name}({y}, {own[1]}) FROM filled)", "filled"), "filled")
     assert None not in found
@@ -63,7 +68,7 @@ def test_groups_and_states_give_what_each_does_alone(con, function):
             one(con, sql, f"{gaps} WHERE g = {g}"),
             one(con, "finish(merge_states(s))", f"{states} WHERE g = {g}"),
         ):
-            assert_close(other, found, rel=1e-6, abs=1e-7)
+            assert_close(other, without_hashes(found), rel=1e-6, abs=1e-7)
 
 
 def test_as_r_on_real_gaps(con):

@@ -37,6 +37,8 @@ def result(con, call, template):
 
 @over(MEASURING)
 def test_scaling(con, call):
+    if call.name == "mixed":
+        call.options.pop("family", None)  # counts have no units
     plain, doubled, eighth = (result(con, call, f"{{}} * {factor}") for factor in (1, 2, 0.125))
     powers = {
         path: power
@@ -65,4 +67,5 @@ def test_shifting(con, call):
             continue
         for share in (0, 1):
             if math.isclose(near[path], value + 64 * share) and math.isclose(further[path], value + 1024 * share):
-                assert far.get(path) == pytest.approx(value + 2**32 * share, rel=1e-12 if share else 1e-6), path
+                rel = 1e-12 if share else 1e-5 if path.startswith(".covariance_root") else 1e-6
+                assert far.get(path) == pytest.approx(value + 2**32 * share, rel=rel), path

@@ -42,6 +42,10 @@ def call_of(kind):
         call.arguments["y"] = "p1"
         call.columns.append("p1")
         call.options["family"] = "'binomial'"
+    if kind == "mixed":
+        call.arguments["y"] = "yes"
+        call.columns.append("yes")
+        call.options["family"] = "'binomial'"
     if kind in LEARNERS:
         call.arguments["y"] = call.arguments["predictors"].replace("struct_pack", "greatest") + " > 70"
     return call

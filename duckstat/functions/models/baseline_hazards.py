@@ -23,8 +23,8 @@ from duckstat.declare import (
     WrongCall,
     interruptible,
 )
+from duckstat.declare.extending import arrays
 from duckstat.declare.lookups import last_not_above
-from duckstat.engine.api import arrays
 from duckstat.functions.models.partial_likelihood import HazardPoint
 from duckstat.functions.models.survival import DURATION
 from duckstat.modelling import (

@@ -14,6 +14,7 @@ from duckstat.declare import (
     CONFIDENCE,
     DOUBLE,
     VARCHAR,
+    Blocks,
     Column,
     Constants,
     Fields,
@@ -28,7 +29,6 @@ from duckstat.declare import (
 from duckstat.declare.extending import Id
 from duckstat.declare.matching import columns_named
 from duckstat.declare.options import AnyText
-from duckstat.engine.calls.results import Blocks
 from duckstat.functions.models.scenarios import Scenario, summing_scorer
 from duckstat.modelling import NEW_PREDICTORS, TESTED, HasCovariance, Scorer
 from duckstat.modelling.inputs import codes_in

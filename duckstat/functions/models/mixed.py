@@ -21,6 +21,7 @@ from duckstat.declare import (
     PRECISION,
     UNLIMITED,
     VARCHAR,
+    Blocks,
     Choice,
     Column,
     CoMoments,
@@ -41,8 +42,7 @@ from duckstat.declare import (
     scalar,
     spell,
 )
-from duckstat.engine.calls.function import REQUIRED
-from duckstat.engine.calls.results import Blocks
+from duckstat.declare.extending import REQUIRED
 from duckstat.functions.models.mixed_fitting import mixed_fields
 from duckstat.functions.models.mixed_rows import CELL_WEIGHT, MixedRows, mixed_rows, stand_in_rows
 from duckstat.functions.models.ols import log_weight

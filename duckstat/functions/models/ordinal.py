@@ -26,9 +26,8 @@ from duckstat.declare import (
     Values,
     WrongCall,
 )
-from duckstat.declare.extending import Argument, Call
+from duckstat.declare.extending import Argument, Call, arrays
 from duckstat.declare.vocabulary import NAMED_WEIGHT
-from duckstat.engine.api import arrays
 from duckstat.functions.models.proportional_odds import Ratings, fit_ratings
 from duckstat.modelling import (
     FRAME,

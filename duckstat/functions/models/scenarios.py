@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckstat.declare import Column, inlined
-from duckstat.engine.api.native import FLOAT64, WORD, Address, at
+from duckstat.declare.extending import FLOAT64, WORD, Address, at
 from duckstat.modelling import Batch, HasCovariance, Nested, Scorer, outputs_of, scorer
 from duckstat.modelling.programs import NO_COLUMN
 from duckstat.modelling.term_rows import (

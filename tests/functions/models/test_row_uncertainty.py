@@ -155,7 +155,7 @@ def test_slips(con):
         "diagnose((SELECT ols(Temp, struct_pack(Wind)) FROM t), t, Temp, exposure := Day)": "has no log link",
         "diagnose((SELECT logistic(Day > 9, struct_pack(Wind)) FROM t), t, Month)": "y is 5, but must be 0 or 1",
         "diagnose((SELECT glm(Day, struct_pack(Wind)) FROM t), t, -Month)": "y is -5, but must be 0 or more",
-        "predict_interval((SELECT ridge(Temp, struct_pack(Wind)) FROM t), t)": "must be from cox, glm, logistic, ols or",
+        "predict_interval((SELECT ridge(Temp, struct_pack(Wind)) FROM t), t)": "must be from cox, glm, logistic, ols",
         f"predict_interval({old}, {{a: 1, region: 'east', b: 1, c: 1}})": "by an earlier release. Fit it again",
     }.items():
         with pytest.raises(duckdb.InvalidInputException, match=message):
