@@ -317,6 +317,7 @@ def test_an_event_study_shows_each_periods_effect(con, ax):
     """)
     plot.event_study(rows, "y", "i", "t", "began", ax=ax)
     assert_close(ax.lines[-1].get_xydata(), [[-2.0, 0.0], [0.0, 3.0], [1.0, 6.0], [-1.0, 0.0]], abs=1e-12)
+    assert [-1.0, 0.0] in ax.collections[-1].get_offsets().tolist(), "the base has no interval, and so is hollow"
 
 
 def test_effects_are_the_adjusted_means(con, ax):
@@ -333,3 +334,9 @@ def test_random_effects_are_in_order(con, ax):
     plot.random_effects(con.sql(f"SELECT mixed(y, t, '1 + (1 | k)') AS model FROM {rows}"), ax=ax)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "c", "a"]
     assert_close(ax.lines[-1].get_xdata(), [-9.0, 0.0, 9.0], abs=0.3)
+
+
+def test_the_ranks_of_many_levels_do_not_pass_for_their_names(con, ax):
+    rows = "(SELECT i % 50 AS k, cos(k) + sin(i) AS y FROM range(300) r(i)) t"
+    plot.random_effects(con.sql(f"SELECT mixed(y, t, '1 + (1 | k)') AS model FROM {rows}"), ax=ax)
+    assert ax.get_ylabel() == "rank of k"

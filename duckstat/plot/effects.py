@@ -41,6 +41,8 @@ def _dots_with_bars(ax: Axes, x: np.ndarray, table: list[dict]) -> Artist:
     estimates, lows, highs = _estimates_and_ends(table)
     [dots] = ax.plot(x, estimates, "o", markersize=4)
     ax.vlines(x, lows, highs, color=dots.get_color())
+    unsure = np.isnan(lows)  # drawn hollow, since a dot without a bar would seem exact
+    ax.scatter(x[unsure], estimates[unsure], s=6, color=ax.get_facecolor(), linewidths=0, zorder=3)
     return dots
 
 
@@ -106,7 +108,10 @@ def event_study(
     by: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The effect in each period since treatment. All are measured from the period before it, which is drawn at 0."""
+    """The effect in each period since treatment. All are measured from the period before it, which is drawn at 0.
+
+    A hollow dot has no interval.
+    """
     columns = {"unit": quote_name(unit), "time": quote_name(time), "began": quote_name(first_treated)}
     rows = pick(relation, by, MOST_SERIES, y=number(relation, y), **columns)
     studies = per_group(rows, f"event_study(y, unit, time, began, confidence := {float(confidence)})")
@@ -163,5 +168,7 @@ def random_effects(
         ax.set(xlabel=without_math(f"{terms[0]}, beside the population's"), ylabel=without_math(groupings[0]))
         if len(tables) == 1 and count <= _MOST_NAMED:
             ax.set_yticks(ranks, list(map(without_math, levels)))
+        else:
+            ax.set_ylabel(without_math(f"rank of {groupings[0]}"))
         series.append((dots, name, ""))
     return legend(ax, by, series)
