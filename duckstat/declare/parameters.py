@@ -31,7 +31,10 @@ from duckstat.engine.calls.scalars import run_without_python
 from duckstat.numerics.typed_numbers import OTHER_TEXT
 
 _AS_NUMBER = dict.fromkeys((*TICKS_PER_DAY, Id.TIME, Id.INTERVAL), "Convert it to seconds with epoch()")
-_AS_NUMBER[Id.VARCHAR] = "If the text holds numbers, such as '$1,200' or 'NA', convert it with to_number()"
+_AS_NUMBER[Id.VARCHAR] = (
+    "If the text holds numbers, such as '$1,200' or 'NA', convert it with to_number(). If it says yes or no, compare "
+    "it, as in answer = 'yes'"
+)
 _AS_NUMBER[Id.ENUM] = (
     "If its levels are numbers, convert them with to_number(). If they are grades in order, take their positions with "
     "enum_code()"

@@ -107,6 +107,8 @@ class _Parser:
         columns = [self.tokens.name()]
         while self.tokens.takes(":"):
             columns.append(self.tokens.name())
+        if self.tokens.next.text == "(":
+            raise self.tokens.mistake("write a column's name alone here. Each value is a level.", columns[-1].offset)
         if len(columns) > MOST_EFFECTS:
             raise self.tokens.mistake(f"the limit is {MOST_EFFECTS} columns in a combination.", columns[0].offset)
         return tuple(columns)

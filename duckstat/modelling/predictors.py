@@ -166,7 +166,9 @@ def _check_size(layout: Layout, variables: list[Column]) -> None:
 
 # By the field of a `Formula`, what a function that does not take it says.
 _PARTS = {
-    "absorbed": "effects after |, which only ols, glm and logistic absorb. Add them with +.",
+    "absorbed": (
+        "effects after |, which only ols, glm and logistic absorb. Add them with +, or in mixed as + (1 | group)."
+    ),
     "first_stage": "instruments, which only ols takes.",
     "offsets": "offset(), which only ols, glm, logistic and mixed take.",
     "strata": "strata(), which only cox takes. For a survey, pass strata :=.",

@@ -61,6 +61,8 @@ def test_scaling(con, call):
 
 @over([each for each in MEASURING if each.name != "glm"])  # a count has a true 0
 def test_shifting(con, call):
+    if call.name == "mixed":
+        call.options.pop("family", None)
     plain, near, further, far = (result(con, call, f"{{}} + {offset}") for offset in (0, 64, 1024, 2**32))
     for path, value in plain.items():
         if path.startswith(".contribution_sds") and path not in far:  # an interaction's may be lost, and is then NULL

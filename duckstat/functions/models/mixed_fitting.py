@@ -18,7 +18,7 @@ from duckstat.modelling.coefficients import separation_fields
 from duckstat.modelling.kept_rows import NO_RESIDUALS, NO_ROWS, NOT_FINITE
 from duckstat.modelling.row_fits import NOT_CONVERGED
 from duckstat.modelling.standard_errors import packed_roots
-from duckstat.numerics.families import Family, Gaussian
+from duckstat.numerics.families import Family, Gaussian, Logit
 from duckstat.numerics.inference import estimate_test
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.likelihood import Estimates, maximum_likelihood
@@ -98,6 +98,17 @@ def _check_sizes(blocks: list[Block], names: list[str], n: int, is_linear: bool)
             raise CannotFit(f"{name} has only one level, so it has no variance. Leave its term out.")
         if is_linear and len(block.levels) >= n:
             raise CannotFit(f"Each level of {name} has one row, so its variance is the residual's. Leave its term out.")
+
+
+def _check_outcomes_vary(blocks: list[Block], names: list[str], shares: np.ndarray) -> None:
+    """If each level is all yes or all no, the likelihood grows with the variance, without end."""
+    for block, name in zip(blocks, names, strict=True):
+        yeses = block.levels.sums(shares)
+        if ((yeses == 0) | (yeses == block.levels.sizes)).all():
+            raise CannotFit(
+                f"In each level of {name}, y is always yes or always no, so nothing tells its variance. Leave its "
+                "term out, and keep one row for each level."
+            )
 
 
 def _plain_fit(rows: MixedRows, family: Family) -> tuple[Standardized, Estimates]:
@@ -206,7 +217,10 @@ def mixed_fields(rows: MixedRows, kind: type[Family], reml: bool, confidence: fl
     terms = list(map(_Term.of, rows.random))
     groupings = _groupings(terms)
     blocks = list(map(_block, groupings))
-    _check_sizes(blocks, [own[0].given.labels.term for own in groupings], rows.n, is_linear)
+    names = [own[0].given.labels.term for own in groupings]
+    _check_sizes(blocks, names, rows.n, is_linear)
+    if kind is Logit:
+        _check_outcomes_vary(blocks, names, fixed.y)
 
     assert plain.inverse_root is not None
     is_free = plain.inverse_root[0].diagonal() != 0

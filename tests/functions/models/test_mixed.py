@@ -218,6 +218,13 @@ def test_models_that_cannot_be_compared(con, larger, message):
         one(con, f"compare_models({smaller}, mixed(reaction, t, {larger}))")
 
 
+def test_outcomes_that_never_vary_within_a_level_tell_no_variance(con):
+    load_data(con, "sleep")
+    model = one(con, "mixed(subject % 2 = 0, t, 'days + (1 | subject)', 'binomial')")
+    assert "In each level of subject, y is always yes or always no" in model["note"]
+    assert field(model["coefficients"], "estimate") == [None] * 2
+
+
 @pytest.mark.parametrize("formula", ["Machine + (1 | Machine)", "Machine + (1 | Worker) + (1 | Machine)"])
 def test_a_label_cannot_be_both_fixed_and_random(con, formula):
     load_data(con, "machines")
@@ -313,6 +320,8 @@ def test_intervals_cover_with_few_levels(con):
         ("'x'", "has no random term"),
         ("'x + (1 | a) + (1 | b)'", "limit is 5,000"),
         ("'(factor(k) | a)'", "limit is 20"),
+        ("'x + (1 | factor(a))'", "name alone"),
+        ("'x + 1 | a'", "or in mixed as"),
         ("'x + (0 | a)'", "nothing varies"),
         ("'x * (1 | a)'", "only be added"),
         ("'x + (1 | a)', 'binomial'", "a share from 0 to 1"),
