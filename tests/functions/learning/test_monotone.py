@@ -54,8 +54,8 @@ def test_predictions_keep_to_their_directions(con, rows, library, arguments, pre
         ("monotone := [1, -1]", "must be a STRUCT of 1, -1 or 0"),
         ("monotone := (1, -1)", "must be a STRUCT of 1, -1 or 0"),
         ("monotone := {a: 1}, quantile := 0.9", "cannot be used with a quantile"),
-        ("monotone := {a: 1}, formula := 'a * b'", "in a product or in poly"),
-        ("monotone := {a: 1}, formula := 'poly(a, 2)'", "in a product or in poly"),
+        ("monotone := {a: 1}, formula := 'a * b'", "in a product, in arithmetic or in poly"),
+        ("monotone := {a: 1}, formula := 'poly(a, 2)'", "in a product, in arithmetic or in poly"),
     ],
 )
 def test_a_direction_that_cannot_be_kept_is_refused(con, rows, options, message):
