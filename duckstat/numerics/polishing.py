@@ -1,6 +1,7 @@
 """The minimum of a smooth function of a few numbers, with its curvature there, from the function's gradient."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -74,12 +75,19 @@ def _downhill(objective: Objective, x: np.ndarray, value: float, step: np.ndarra
     return None
 
 
+def _remembering_the_last(objective: Objective) -> Objective:
+    """Each stage of a search starts where the one before it ended."""
+    at = lru_cache(maxsize=1)(lambda numbers: objective(np.array(numbers)))
+    return lambda x: at(tuple(x))
+
+
 def minimum(objective: Objective, start: np.ndarray) -> Minimum | None:
     """By L-BFGS and then by Newton's method, which also leaves a saddle. None if it does not converge.
 
     The function should change by about 1 when a number does. Where it is undefined, it is infinite.
     """
     options = {"maxiter": 500, "maxcor": 30, "ftol": 1e-14, "gtol": 1e-4}
+    objective = _remembering_the_last(objective)
     highest = objective(start)[0]
 
     def with_a_ceiling(x: np.ndarray) -> tuple[float, np.ndarray]:
