@@ -33,6 +33,7 @@ def message(con, call):
         ("recommender(tenure, hour, 'item')", "method := 'item'", "to_number"),
         ("ab_test_arms(tenure, churn, hour)", "pass it by name", "swapped"),
         ("ttest('tenure', churn)", "leave out the single quotes", "swapped"),
+        ("ols(tenure, struct_pack(hour), missing := 'mean')", "'impute'", "by name"),
         ("corr_test(tenure, hour, 'spearmn')", "'spearman'", "by name"),
         ('mean_ci("total charges")', "to_number()", "swapped"),
     ],

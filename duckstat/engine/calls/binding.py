@@ -67,7 +67,8 @@ def _with_likely_slip(function: BoundInPython, call: Call, place: int, error: Wr
     constant = argument.constant() if argument.type.id == Id.VARCHAR else None
     text = None if constant is None else constant[0].as_py()
     if parameter.default is not REQUIRED:
-        if text and not parameter.nearly_takes(text) and (options := _options_for(function, call, argument)):
+        may_be_misplaced = text and not parameter.by_name and not parameter.nearly_takes(text)
+        if may_be_misplaced and (options := _options_for(function, call, argument)):
             by_name = " or ".join(f"{each.name} := {spell(text)}" for each in options)
             return WrongCall(f"{problem} If it is meant for another argument, pass it by name: {by_name}.")
     elif text and isinstance(error, WrongType):
