@@ -35,6 +35,7 @@ from duckstat.functions.metrics.scored_rows import ScoredRows
 from duckstat.modelling import Fit, Frame, Scorer, Stored, additive_scorer, applies_fit
 from duckstat.modelling.fitting import notes_where
 from duckstat.modelling.scores import mean_from
+from duckstat.numerics.inference import ratio
 from duckstat.numerics.links import Link
 from duckstat.numerics.newton import Curvature, climb
 from duckstat.numerics.segments import Segments
@@ -52,9 +53,31 @@ _DOES_NOT_RISE = (
 _LEAST_GAIN = 1e-22  # in the mean log-likelihood
 
 
+def _with_doubt_at_ends(rows: ScoredRows, doubt: np.ndarray) -> ScoredRows:
+    """The rows are in order of their distinct scores, and `doubt` is a weight for each group.
+
+    If the lowest score has only negatives, it gains that weight of positives, and the reverse for the highest score.
+    Otherwise the map would be exactly 0 or 1 there, and one miss would make the log loss infinite.
+    """
+    has_rows = rows.groups.sizes > 0
+    lowest = rows.groups.starts[:-1][has_rows]
+    highest = rows.groups.starts[1:][has_rows] - 1
+    added_positives = np.where(rows.outcomes[lowest] == 0, doubt[has_rows], 0)
+    added_negatives = np.where(rows.outcomes[highest] == 1, doubt[has_rows], 0)
+
+    positives = rows.outcomes * rows.weights
+    positives[lowest] += added_positives
+    weights = rows.weights.copy()
+    weights[lowest] += added_positives
+    weights[highest] += added_negatives
+    return ScoredRows(rows.groups, rows.scores, positives / weights, weights)
+
+
 def _isotonic(rows: ScoredRows) -> Fields:
     """It keeps only the two ends of each level stretch."""
-    groups, scores, outcomes, weights = rows.by_score()
+    mean_weight = ratio(rows.groups.sums(rows.weights), rows.groups.sizes)
+    half_a_row = np.minimum(mean_weight, 1) / 2
+    groups, scores, outcomes, weights = _with_doubt_at_ends(rows.by_score(), half_a_row)
     fitted = np.empty(len(scores))
     for group in interruptible(np.flatnonzero(groups.sizes).tolist()):
         own = slice(groups.starts[group], groups.starts[group + 1])
@@ -128,8 +151,9 @@ def calibrate_fit(samples: Samples, method: str) -> Fields:
     """A map from a score to the probability of the positive class, for `calibrate_apply`.
 
     `'isotonic'` joins the points `scores` and `probabilities` with lines, and is level beyond them. With under about a
-    thousand rows it is rough, and at its ends it may give exactly 0 or 1. `'platt'` takes the log-odds to be
-    `intercept + slope * score`. `note` says why there is no fit, or only a constant.
+    thousand rows it is rough. Where scikit-learn's map would end at exactly 0 or 1, half a row of the other class is
+    added at that end, so that no score is certain. `'platt'` takes the log-odds to be `intercept + slope * score`.
+    `note` says why there is no fit, or only a constant.
 
     Example:
         SELECT calibrate_fit(y, score) FROM (VALUES (1, 0.9), (0, 0.7), (1, 0.6), (0, 0.2)) t(y, score)

@@ -14,8 +14,16 @@ def made_up(rows, digits, seed=0):
     return np.r_[True, False, random.random(rows - 2) < p[2:] ** 2], p, random.integers(0, 4, rows) / 3
 
 
-def by_isotonic(y, score, weights, new):
+def by_scikit_learn(y, score, weights, new):
     return isotonic.IsotonicRegression(out_of_bounds="clip").fit(score, y.astype(float), weights).predict(new)
+
+
+def by_isotonic(y, score, weights, new):
+    """With half a row of the other class at an end where the map is 0 or 1."""
+    ends = np.array([score[weights > 0].min(), score[weights > 0].max()])
+    is_certain = np.isclose(by_scikit_learn(y, score, weights, ends), [0, 1], rtol=0, atol=1e-12)
+    half_a_row = min(weights[weights > 0].mean(), 1) / 2
+    return by_scikit_learn(np.r_[y, 1, 0], np.r_[score, ends], np.r_[weights, is_certain * half_a_row], new)
 
 
 def by_platt(y, score, weights, new):
@@ -72,7 +80,21 @@ def test_infinite_scores_are_values_to_an_isotonic_map(con):
     load(con, y=[0, 1, 0, 1], score=[-np.inf, 1, 2, np.inf])
     con.execute("CREATE TABLE fit AS SELECT calibrate_fit(y, score) AS fit FROM t")
     load(con, score=[-np.inf, -5, 1.5, 9, np.inf, np.nan, None])
-    assert each(con, "calibrate_apply(score, (FROM fit))") == [0, 0.5, 0.5, 0.5, 1, None, None]
+    assert_close(each(con, "calibrate_apply(score, (FROM fit))"), [1 / 3, 0.5, 0.5, 0.5, 2 / 3, None, None])
+
+
+def test_no_score_is_certain(con):
+    load(con, y=np.arange(30) >= 10, score=np.arange(30))
+    found = one(con, "list_transform([-9, 9, 10, 99], lambda s: calibrate_apply(s, calibrate_fit(y, score)))")
+    assert_close(found, [0.5 / 10.5, 0.5 / 10.5, 20 / 20.5, 20 / 20.5])
+
+
+def test_a_map_without_a_certain_end_is_scikit_learns(con):
+    y, p, _ = made_up(300, 1)
+    y[1] = False
+    load(con, y=y, p=p)
+    found = each(con, "calibrate_apply(p, (SELECT calibrate_fit(y, p) FROM t))")
+    assert_close(found, by_scikit_learn(y, p, np.ones(300), p), rel=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +121,7 @@ def test_stored_maps_and_states_still_work(con, method):
     con.read_parquet(str(Path(__file__).with_name("stored_calibrations.parquet"))).create("saved")
     con.execute("CREATE TABLE t AS SELECT unnest(rows, recursive := true) FROM saved")
     y, p = con.table("t").fetchnumpy().values()
-    for fit in (method, f"finish({method}_state)"):
+    as_stored = by_scikit_learn if method == "isotonic" else by_platt
+    for fit, oracle in ((method, as_stored), (f"finish({method}_state)", ORACLES[method])):
         found = each(con, f"calibrate_apply(p, (SELECT {fit} FROM saved))")
-        assert_close(found, ORACLES[method](y, p, np.ones(len(y)), p), rel=1e-8, abs=1e-12)
+        assert_close(found, oracle(y, p, np.ones(len(y)), p), rel=1e-8, abs=1e-12)
