@@ -30,11 +30,24 @@ def test_the_reference_is_current():
 
 
 @pytest.mark.parametrize("path", generate.guides(), ids=lambda path: path.name)
-def test_a_guide_is_current_and_its_links_work(path):
-    text = path.read_text("utf-8")
-    assert_current(path, generate.with_outputs(text))
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (path.parent / target).exists(), target
+def test_a_guide_is_current(path):
+    assert_current(path, generate.with_outputs(path.read_text("utf-8")))
+
+
+def anchors(path):
+    """Of a page's headings, as GitHub makes them."""
+    headings = re.findall(r"^#+ (.+)", path.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "path", [*generate.guides(), *sorted(generate.REFERENCE.iterdir())], ids=lambda path: path.name
+)
+def test_links_lead_to_a_file_and_a_heading(path):
+    for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", path.read_text("utf-8")):
+        target = path.parent / name if name else path
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize(
