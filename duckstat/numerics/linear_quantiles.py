@@ -23,6 +23,7 @@ _NEARLY_ALL = 0.99995  # of the way to a bound that a step goes
 _DAMPING = 1e-6  # added to each weight, so that rounding does not choose among fits that are equally good
 _WORTH_A_SAMPLE = 20_000  # rows
 _RARE = 20  # times the mean leverage
+_BOUNDS = (1e6, 1e12, np.inf)  # of y on the standard scale
 _MOST_ROUNDS = 4  # of mending the rows that were wrongly set aside
 
 
@@ -174,11 +175,31 @@ def row_spreads(x: TermMatrix) -> np.ndarray | None:
     return np.sqrt(squares)
 
 
-def linear_quantile(x: TermMatrix, y: np.ndarray, quantiles: np.ndarray, spreads: np.ndarray | None) -> np.ndarray:
-    """Each group's coefficients, or NaN. y must be on a standard scale."""
+def _solve(x: TermMatrix, y: np.ndarray, quantiles: np.ndarray, spreads: np.ndarray | None) -> np.ndarray:
     size = int(np.sqrt(x.width) * len(y) ** (2 / 3))
     while spreads is not None and size < len(y) / 3:
         if (coefficients := _by_setting_aside(x, y, quantiles[0], spreads, size)) is not None:
             return coefficients
         size *= 2
     return _of_all_rows(x, y, quantiles)
+
+
+def linear_quantile(x: TermMatrix, y: np.ndarray, quantiles: np.ndarray, spreads: np.ndarray | None) -> np.ndarray:
+    """Each group's coefficients, or NaN. y must be on a standard scale.
+
+    A wild y would cost the other rows their digits. Only its side of the plane counts, so it is pulled in to a bound.
+    If the plane then comes near that row, the group is solved again with a wider bound.
+    """
+    coefficients = np.full((len(x.groups), x.width), np.nan)
+    is_open = np.ones(len(x.groups), bool)
+    for bound in _BOUNDS:
+        is_wild = np.abs(y) > bound
+        found = _solve(x, np.clip(y, -bound, bound), quantiles, spreads)
+        coefficients[is_open] = found[is_open]
+        if not is_wild.any():
+            break
+        is_far_from_plane = np.sign(y) * x.times(found) < bound / 2
+        is_open &= x.groups.any(is_wild & ~is_far_from_plane)
+        if not is_open.any():
+            break
+    return coefficients

@@ -59,10 +59,26 @@ def test_small_groups_with_ties_reach_the_least_loss(con):
     assert_close(found, expected, abs=1e-8)
 
 
-def test_one_wild_outcome_moves_nothing(con):
+@pytest.mark.parametrize("wild", [1e9, 1e15, -1e20, 9.97e36, 1e300])
+def test_one_wild_outcome_moves_nothing(con, wild):
     load_data(con, "engel")
     call = "quantile_regression(if(rowid = 3, {}, foodexp), struct_pack(income)).coefficients"
-    assert_close(one(con, call.format(1e15)), one(con, call.format(1e4)), rel=1e-6, abs=1e-9)
+    assert_close(one(con, call.format(wild)), one(con, call.format(np.sign(wild) * 1e4)), rel=1e-7, abs=1e-9)
+
+
+@pytest.mark.parametrize("rows", [101, 30_001])
+def test_a_level_of_huge_outcomes_has_its_own_median(con, rows):
+    """Only in the second group. Each group also has one wild row."""
+    y = np.random.default_rng(3).normal(size=(2, rows + 5))
+    y[1, rows:] *= 1e9
+    y[:, 0] = 1e30
+    load(con, y=y.ravel(), rare=np.tile(np.arange(rows + 5) >= rows, 2), g=np.repeat([0, 1], rows + 5))
+    call = "quantile_regression(y, {rare: rare}).coefficients"
+    together = con.sql(f"SELECT {call} FROM t GROUP BY g ORDER BY g").fetchall()
+    for g, (in_batch,) in enumerate(together):
+        usual = np.median(y[g, :rows])
+        for found in (in_batch, one(con, call, f"t WHERE g = {g}")):
+            assert_close(field(found, "estimate"), [usual, np.median(y[g, rows:]) - usual], rel=1e-6, abs=1e-6)
 
 
 def test_ties_leave_no_errors_and_say_so(con):
