@@ -20,6 +20,13 @@ def _leaf_count(points: int) -> int:
     return 1 << ((points - 1) // BLOCK).bit_length()
 
 
+def _partition_order(values: np.ndarray, place: int) -> np.ndarray:
+    """Like `np.argpartition`, but the same on every processor. The order decides among equally near points."""
+    pivot = np.partition(values, place)[place]
+    sides = (values > pivot).astype(np.int8) - (values < pivot)
+    return np.argsort(sides, kind="stable")
+
+
 def tree_order(points: np.ndarray) -> np.ndarray:
     """Each node's points are divided along the column in which they vary most."""
     order = np.arange(len(points))
@@ -32,7 +39,7 @@ def tree_order(points: np.ndarray) -> np.ndarray:
         if len(own) > BLOCK:
             if len(own) > half:
                 column = points[own[:: len(own) // 64]].var(axis=0).argmax()
-                own[:] = own[np.argpartition(points[own, column], half)]
+                own[:] = own[_partition_order(points[own, column], half)]
             waiting += [(start, half), (start + half, half)]
     return order
 
