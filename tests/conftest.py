@@ -1,3 +1,4 @@
+import importlib.util
 import re
 import signal
 
@@ -10,6 +11,11 @@ pytest.register_assert_rewrite("tests.support")
 
 # A shell's background job ignores Ctrl-C, and so would every script that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item):
+    if "catboost" in item.name and not importlib.util.find_spec("catboost"):
+        pytest.skip("CatBoost has no wheel for this Python")
 
 
 @pytest.fixture

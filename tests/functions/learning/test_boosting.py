@@ -1,6 +1,5 @@
 import sys
 
-import catboost
 import duckdb
 import lightgbm
 import numpy as np
@@ -57,6 +56,8 @@ def test_it_is_xgboosts(con, outcome):
 
 
 def test_it_scores_as_the_catboost_that_it_fitted(con, monkeypatch):
+    import catboost
+
     _, new = tables(con)
     fitted, fit = [], catboost.CatBoost.fit
     monkeypatch.setattr(

@@ -4,7 +4,6 @@ import signal
 import threading
 from dataclasses import replace
 
-import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -23,6 +22,8 @@ from duckstat.functions.learning import (
 )
 from duckstat.functions.learning.kinds import Output
 from tests.learning import NAMES, frame
+
+catboost = pytest.importorskip("catboost")
 
 WITH_TOWN = [*NAMES, "town"]
 MODELS = {

@@ -2,7 +2,6 @@ import pickle
 import sys
 import warnings
 
-import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -15,6 +14,8 @@ from sklearn import ensemble, linear_model, pipeline, preprocessing, svm, tree
 import duckstat
 from tests.learning import NAMES, TOWNS, assert_scores_as, chances, frame, put, scored
 from tests.support import assert_close, one
+
+catboost = pytest.importorskip("catboost")
 
 SMALL = {"n_estimators": 8, "random_state": 0}
 LIGHT, CAT = SMALL | {"verbose": -1, "n_jobs": 1}, SMALL | {"verbose": 0, "allow_writing_files": False, "depth": 3}

@@ -110,7 +110,7 @@ def boosted(library, options):
 def test_large_options_stay_within_the_memory_limit(fit, columns, must_fit):
     x = ", ".join(f"x{k} := hash(i, {k}) % 100000" for k in range(columns))
     result = run_connected(f"""
-import catboost, lightgbm, xgboost
+import {"catboost" if "catboost" in fit else "lightgbm, xgboost"}
 from benchmarks.resident import Peak
 con.execute("SET enable_progress_bar = false; SET threads = 2")
 con.execute("CREATE TABLE t AS SELECT hash(i) % 1000 / 1000 AS y, struct_pack({x}) AS x FROM range(25000) r(i)")
