@@ -57,14 +57,43 @@ def mask_where(_: Any, address: Any, left: Any, comparison: Any, bound: Any) -> 
     return types.intp(types.intp, types.intp, comparison, types.float64), emit
 
 
+def _compress(builder: Any, values: Any, mask: Any, target: Any) -> None:
+    """One instruction with AVX-512. Elsewhere, LLVM goes lane by lane."""
+    arguments = [values, _as_flags(builder, mask), ir.Constant(_doubles(), ir.Undefined)]
+    chosen = _call(builder, f"llvm.experimental.vector.compress.v{LANES}f64", _doubles(), arguments)
+    builder.store(chosen, builder.inttoptr(target, _doubles().as_pointer()), align=8)
+
+
+def _permutation(mask: int) -> list[int]:
+    """That which brings the marked ones of four doubles to the front. It moves halves of doubles."""
+    lanes = sorted(range(4), key=lambda lane: not mask >> lane & 1)
+    return [2 * lane + half for lane in lanes for half in (0, 1)]
+
+
+def _compress_with_avx2(builder: Any, values: Any, mask: Any, target: Any) -> None:
+    """Four doubles at a time, by a table of permutations."""
+    halves = ir.VectorType(cgutils.int32_t, 8)
+    permutations = ir.ArrayType(halves, 16)([halves(_permutation(each)) for each in range(16)])
+    table = cgutils.global_constant(builder.module, builder.module.get_unique_name("permutations"), permutations)
+    for first in (0, 4):
+        lanes = ir.VectorType(cgutils.int32_t, 4)(list(range(first, first + 4)))
+        four = builder.bitcast(builder.shuffle_vector(values, values, lanes), halves)
+        marks = builder.and_(builder.lshr(mask, mask.type(first)), mask.type(15))
+        permutation = builder.load(builder.gep(table, [mask.type(0), marks]))
+        chosen = _call(builder, "llvm.x86.avx2.permd", halves, [four, permutation])
+        builder.store(chosen, builder.inttoptr(target, halves.as_pointer()), align=8)
+        target = builder.add(target, builder.mul(builder.ctpop(marks), mask.type(8)))
+
+
 @intrinsic
 def copy_lanes(_: Any, address: Any, left: Any, mask: Any, target: Any) -> Any:
-    """Put those in the mask at the target, one after the other. It writes all eight lanes there."""
+    """Put those in the mask at the target, one after the other. It may write all eight lanes there."""
 
-    def emit(_: Any, builder: Any, __: Any, given: Any) -> None:
-        arguments = [_load(builder, *given[:2]), _as_flags(builder, given[2]), ir.Constant(_doubles(), ir.Undefined)]
-        chosen = _call(builder, f"llvm.experimental.vector.compress.v{LANES}f64", _doubles(), arguments)
-        builder.store(chosen, builder.inttoptr(given[3], _doubles().as_pointer()), align=8)
+    def emit(context: Any, builder: Any, __: Any, given: Any) -> None:
+        _, processor, features = context.codegen().magic_tuple()
+        has_only_avx2 = "+avx512f" not in features and ("+avx2" in features or processor == "x86-64-v3")
+        compress = _compress_with_avx2 if has_only_avx2 else _compress
+        compress(builder, _load(builder, *given[:2]), given[2], given[3])
 
     return types.void(types.intp, types.intp, types.intp, types.intp), emit
 
