@@ -110,7 +110,7 @@ class Statistic:
                 listed.append(item)
         return [*listed, *(self.counting or ())]
 
-    def _replayed(self, revision: Revision) -> Fields:
+    def _replayed(self, revision: Revision) -> Any:
         replay = revision.replay
         states = States(replay, self._accumulators(self._items(replay.values)))
         columns = replay.all_rows()
@@ -120,7 +120,8 @@ class Statistic:
                 some = slice(start, start + _ROWS_AT_ONCE)
                 states.update(owners[some], [values[some] for values in columns])
             del columns, owners
-            return self._finisher(states, replay.values)(addresses) | revision.fields
+            result = self._finisher(states, replay.values)(addresses)
+        return result | revision.fields if revision.fields else result
 
     def _revising_finisher(
         self, call: Call, reviser: Reviser, kept: Values, states: States, values: Mapping[str, Any]

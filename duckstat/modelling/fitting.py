@@ -68,12 +68,13 @@ def _with_revisions(shape: Returns) -> Returns:
     return of_call
 
 
-def _reviser_for(parameter: Predictors, kind: type[Kind]) -> Callable[..., Reviser | None]:
-    def reviser(missing: str, predictors: Terms) -> Reviser | None:
+def _reviser_for(parameter: Predictors) -> Callable[..., Reviser | None]:
+    def reviser(predictors: Terms, **values: Any) -> Reviser | None:
         formula = predictors.formula
+        fills_gaps = values.get(MISSING.name) == "impute"
         revisers = [
-            without_outcome if formula.dotted_text and kind.is_regression else None,
-            gap_filler(missing, predictors, parameter.labels == "text and BOOLEAN"),
+            without_outcome if formula.dotted_text else None,
+            gap_filler(predictors, parameter.labels == "text and BOOLEAN") if fills_gaps else None,
             with_splines if formula.splines else None,
         ]
         return in_turn([each for each in revisers if each])
@@ -95,8 +96,8 @@ def model(
     The function gets a batch of groups, and returns their fields, most often from `each_group` or `each_batch`. The
     STRUCT gains the header: `n`, `n_missing`, `kind`, `version`, `note` and, if the kind predicts, `predicts`.
     A function that skips rows of its own accord returns `n`, and with `counting=None`, also `n_missing`.
-    With the parameter `MISSING`, a call may have its gaps filled. The function then sees only more predictors. A
-    regression's formula may then also have splines.
+    If the kind predicts from `Predictors`, the rows may be revised first, and the function sees only other predictors.
+    A `.` leaves out the outcome, the parameter `MISSING` fills gaps, and a regression's formula may have splines.
     """
     shape: Returns
     if callable(returns):
@@ -104,10 +105,10 @@ def model(
     else:
         shape = _with_header(returns, kind)
     reviser = None
-    if MISSING in parameters:
-        [predictors] = (each for each in parameters if isinstance(each, Predictors))
+    predictors = next((each for each in parameters if isinstance(each, Predictors)), None)
+    if predictors and issubclass(kind, Predicts):
         shape = _with_revisions(shape)
-        reviser = _reviser_for(predictors, kind)
+        reviser = _reviser_for(predictors)
         if kind.is_regression:
             with_ns = predictors.but(takes=(*predictors.takes, "splines"))
             parameters = tuple(with_ns if each is predictors else each for each in parameters)

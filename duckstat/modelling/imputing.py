@@ -147,9 +147,7 @@ def _filled(whole: Replay, sizes: np.ndarray, indicators_are_labels: bool) -> It
         yield Revision(places, own.sizes, replay, {"fills": _stored(list(fills.values()), places)})
 
 
-def gap_filler(missing: str, predictors: Terms, indicators_are_labels: bool) -> Reviser | None:
-    if missing == "drop":
-        return None
+def gap_filler(predictors: Terms, indicators_are_labels: bool) -> Reviser:
     if predictors.first_stage:
         raise WrongCall("missing is 'impute', but a filled gap would bias a fit with instruments. Leave it out.")
     labels = {column.name for column in predictors.labels}

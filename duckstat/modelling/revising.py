@@ -21,7 +21,7 @@ from duckstat.numerics.splines import knots_of, spline_tables, write_curves
 from duckstat.runtime.threads import interruptible
 
 KNOTS = Struct(knots=List(List(DOUBLE)))
-_OUTCOMES = ("y", "time", "event", "start")
+_OUTCOMES = ("y", "label", "time", "event", "start")
 _USUAL_SCALES = (np.positive, np.log, np.log1p, np.log10, np.log2, np.sqrt)  # on which an outcome may be a column
 
 
@@ -42,9 +42,9 @@ def _is_outcome(column: Column, outcome: Column, values: list[np.ndarray], group
     y = y[is_known]
     groups = groups.where(is_known)
     is_same = np.zeros(len(groups), bool)
-    if column.is_label and outcome.is_label and len(y):
+    if outcome.is_label and len(y):
         is_same = _match_one_to_one(x, y, groups)
-    for scale in () if column.is_label else _USUAL_SCALES:
+    for scale in () if column.is_label or outcome.is_label else _USUAL_SCALES:
         is_same |= ~groups.any(~np.isclose(scale(x), y, rtol=1e-12, atol=0))
     if np.isin(y, (0, 1)).all():
         of_no = groups.maxima(np.where(y == 0, x, -np.inf))
@@ -54,12 +54,17 @@ def _is_outcome(column: Column, outcome: Column, values: list[np.ndarray], group
     return is_same & (groups.sizes > 0)
 
 
-def without_outcome(whole: Replay, sizes: np.ndarray) -> Iterator[Revision]:
-    """As in R, a `.` leaves out the outcome. DuckDB does not say which column that is, so its values must."""
-    terms: Terms = whole.values["predictors"]
+def without_outcome(
+    whole: Replay, sizes: np.ndarray, terms_name: str = "predictors", outcome_names: tuple[str, ...] = _OUTCOMES
+) -> Iterator[Revision]:
+    """As in R, a `.` leaves out the outcome. DuckDB does not say which column that is, so its values must.
+
+    The names are those of the function's parameters.
+    """
+    terms: Terms = whole.values[terms_name]
     groups = Segments(sizes)
     values = whole.all_rows()
-    outcomes = [column for name in _OUTCOMES for column in whole.values.get(name) or ()]
+    outcomes = [column for name in outcome_names for column in whole.values.get(name) or ()]
     columns = {column.name: column for column in terms.sources if column.name in terms.formula.dot_columns}
     is_outcome = np.zeros((len(groups), len(columns)), np.int64)
     for place, column in interruptible(enumerate(columns.values())):
@@ -77,7 +82,7 @@ def without_outcome(whole: Replay, sizes: np.ndarray) -> Iterator[Revision]:
             formula = with_dots_as(terms.formula, kept).with_items_among(list(by_name))
             revised = terms.revised(replay, formula, [by_name[each.name] for each in formula.variables])
             sources = [column for column in terms.sources if column.name not in left_out or column in revised.variables]
-            replay.values["predictors"] = replace(revised, sources=sources)
+            replay.values[terms_name] = replace(revised, sources=sources)
         yield Revision(places, own.sizes, replay, {})
 
 

@@ -5,9 +5,12 @@ import random
 import duckdb
 import numpy as np
 import pytest
+from statsmodels.formula.api import ols
+from statsmodels.stats.anova import anova_lm
 
 from duckstat.engine.calls.messages import WrongCall
 from duckstat.modelling.formula_parser import parse_formula
+from tests.calls import LEARNERS
 from tests.r import data, load_data, r
 from tests.support import assert_close, each, field, load, one, table_of
 
@@ -101,6 +104,10 @@ def test_each_group_has_its_own_knots_and_fills_come_first(con):
         ("logistic(late, t, positive := 'yes'", "(a + b + flag)"),
         ("cox(a, flag, t", "(b + late)"),
         ("ridge(b, t", "(a + late + flag)"),
+        ("gradient_boosting(b, t", "(a + late + flag)"),
+        ("decision_tree(flag, t", "(a + b + late)"),
+        ("lda((3 * b)::INT * 2, {a: a, cylinders: (3 * b)::INT * 2}", "(a)"),
+        ("multinomial((3 * b)::INT * 2, {a: a, cylinders: (3 * b)::INT * 2}", "(a)"),
         ("ordinal(grade::ENUM('low', 'fair', 'high'), {a: a, grade: grade, late: late}", "(a + late)"),
         ("ordinal(grade::ENUM('low', 'fair', 'high'), {a: a, grade: grade::ENUM('low', 'fair', 'high')}", "(a)"),
     ],
@@ -111,6 +118,33 @@ def test_a_dot_leaves_out_the_outcome(con, call, terms):
     if "grade" in call:
         con.execute("CREATE OR REPLACE TABLE t AS SELECT *, ['low', 'fair', 'high'][rowid % 3 + 1] AS grade FROM t")
     assert one(con, f"{call}, formula := '.').formula") == terms
+
+
+def test_anova_with_a_dot_leaves_out_the_outcome_in_each_group(con):
+    load_data(con, "airquality")
+    con.execute("CREATE TABLE days AS SELECT Temp, Wind, 'm' || Month AS month, Day > 15 AS late FROM t")
+    call = "anova_nway(Temp, days, formula := '. - late')"
+    for late, table in con.execute(f"SELECT late, {call} FROM days GROUP BY late").fetchall():
+        rows = data("airquality").query(f"(Day > 15) == {late}")
+        expected = anova_lm(ols("Temp ~ Wind + month", rows.assign(month=rows.Month.astype(str))).fit(), typ=2)
+        assert field(table, "term") == ["Wind", "month", "residual"]
+        assert_close(field(table, "ss"), expected.sum_sq[["Wind", "month", "Residual"]])
+
+
+@pytest.mark.parametrize("name", ["lda", "naive_bayes", *sorted(LEARNERS)])
+def test_a_classifier_with_a_dot_is_the_one_of_the_other_columns(con, name):
+    load_data(con, "airquality")
+    con.execute(
+        "CREATE TABLE days AS SELECT Wind, Solar_R, Month > 7 AS late, if(Temp > 80, 'hot', 'mild') AS day FROM t"
+    )
+
+    def chances(formula):
+        fits = f"(SELECT late, {name}(day, days, formula := '{formula}') AS m FROM days GROUP BY late)"
+        return one(con, "list(predict_proba(m, days)['hot'] ORDER BY days.rowid)", f"days JOIN {fits} USING (late)")
+
+    expected = chances("Wind + Solar_R + late")
+    assert len(set(expected)) > 2
+    assert_close(chances("."), expected, rel=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ may have 2,000 levels in all, counting each combination in an interaction.
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -33,12 +34,14 @@ from duckstat.declare import (
     interruptible,
     whole_numbers,
 )
+from duckstat.declare.aggregates import Reviser
 from duckstat.declare.extending import Call
 from duckstat.functions.hypothesis.design import MOST_INDICATORS, Effect, Part, designs, levels_of
 from duckstat.modelling import FORMULA, Terms
 from duckstat.modelling.formula import Formula
 from duckstat.modelling.layout import Layout
 from duckstat.modelling.predictors import Predictors
+from duckstat.modelling.revising import without_outcome
 from duckstat.numerics.inference import f_result, f_test_of_squares, ratio
 from duckstat.numerics.matrices import inverse_roots
 
@@ -141,11 +144,18 @@ def _check_terms(factors: Terms, covariates: list[Column], interactions: bool, f
         )
 
 
+def _reviser(factors: Terms) -> Reviser | None:
+    if not factors.formula.dotted_text:
+        return None
+    return partial(without_outcome, terms_name=FACTORS.name, outcome_names=(X.name,))
+
+
 @aggregate(
     X, FACTORS, COVARIATES, SS_TYPE, INTERACTIONS, FORMULA,
     state=lambda factors: PerLabel(Given(factors.labels), keep=CoMoments(Given(factors.values), COVARIATES, X)),
     returns=ANOVA_TABLE,
     check=_check_terms,
+    reviser=_reviser,
 )  # fmt: skip
 def anova_nway(
     cells: Cells[Products],
