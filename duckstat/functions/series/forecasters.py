@@ -12,7 +12,7 @@ from duckstat.declare.extending import Parameter, SqlType, arrays
 from duckstat.functions.series.clocks import CLOCK, CLOCK_SECONDS
 from duckstat.functions.series.dependence import ljung_box_test
 from duckstat.functions.series.predictors import REGRESSORS
-from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, reader_of, steps_of
+from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, reader_of, usual_steps_of
 from duckstat.modelling import (
     FRAME,
     KIND,
@@ -110,7 +110,7 @@ def models(
     series: TimeSeries,
     fit: Callable[[Steps], Storable],
     period: int | None,
-    read: Callable[..., Steps] = steps_of,
+    read: Callable[..., Steps] = usual_steps_of,
     predictors: Terms | None = None,
 ) -> Fields:
     """Each series' stored model."""

@@ -35,7 +35,7 @@ from duckstat.functions.series.forecasters import (
     tested,
 )
 from duckstat.functions.series.grids import Grids
-from duckstat.functions.series.steps import TIME, VALUE, Steps, is_constant, unit_of
+from duckstat.functions.series.steps import TIME, VALUE, Steps, is_constant, unit_of, usual_steps_of
 from duckstat.modelling import TESTED, CannotFit, Stored
 from duckstat.numerics.libraries import scipy
 from duckstat.numerics.minimizing import covariance_at, dot, quasi_newton, standard_errors
@@ -257,7 +257,7 @@ def _closed_up(grids: Grids, times: np.ndarray, y: np.ndarray) -> Steps:
     is_known = ~np.isnan(y)
     if len(times) > 1:
         try:
-            clock = grids.of(times).clock
+            clock = usual_steps_of(grids, times, np.zeros(len(times))).clock
         except WrongCall:
             clock = Clock(grids.type, step=max(int(np.median(np.diff(times))), 1))
     return Steps(y[is_known], np.empty((0, 0)), clock, np.arange(is_known.sum()), times[is_known])

@@ -4,6 +4,9 @@ import numpy as np
 
 _CHANCE = 0.05  # the share of the closed times that may have been missing by chance alone
 _MONDAY_TO_FRIDAY = 0b1110011
+_RARE = 0.1  # of the weeks
+_USUAL = 0.75
+_RECENT_DAYS = 14
 
 
 def weekdays_in(mask: int) -> np.ndarray:
@@ -25,6 +28,21 @@ def open_weekdays(days: np.ndarray) -> int | None:
     if np.ptp(count_weekdays(days, mask)) < 1.25 * len(days):  # nearly all of them occur
         return mask if chance < 0.02 or (mask == _MONDAY_TO_FRIDAY and len(days) > 5) else None
     return mask if chance < (0.001 if mask.bit_count() >= 5 else 1e-6) else None
+
+
+def is_special_opening(days: np.ndarray, today: int) -> np.ndarray:
+    """Whether each of some days is on a weekday that is nearly always closed, while the others are mostly open.
+
+    A weekday that was open lately, or will be after `today`, may have opened for good.
+    """
+    distinct = np.unique(days)
+    passed = np.bincount(np.arange(distinct[0], distinct[-1] + 1) % 7, minlength=7)
+    shares = np.bincount(distinct % 7, minlength=7) / np.maximum(passed, 1)
+    is_rare = shares <= _RARE
+    if np.count_nonzero(~is_rare) < 2 or shares[~is_rare].min() < _USUAL:
+        return np.zeros(len(days), bool)
+    is_rare[distinct[distinct > today - _RECENT_DAYS] % 7] = False
+    return is_rare[days % 7]
 
 
 def _without_closed(is_open: np.ndarray, seen: np.ndarray, passed: np.ndarray) -> np.ndarray:

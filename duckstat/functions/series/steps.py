@@ -9,8 +9,9 @@ import numpy as np
 from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import Grids
+from duckstat.functions.series.opening_hours import is_special_opening
 from duckstat.functions.series.predictors import NAMED_REGRESSORS, terms_of_series, with_terms
-from duckstat.functions.series.zones import is_before_the_rest
+from duckstat.functions.series.zones import is_before_the_rest, on_wall_clock
 from duckstat.modelling import Frame, Terms
 
 R = TypeVar("R")
@@ -96,6 +97,19 @@ def steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps:
     )
 
 
+def usual_steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps:
+    """Without special openings. A forecast would take one open Sunday to mean that all coming ones are open."""
+    steps = steps_of(grids, times, values)
+    clock = steps.clock
+    has_gaps = steps.n < len(steps.y)
+    if not has_gaps or clock.steps_per_week < 2:
+        return steps
+    days = on_wall_clock(times, clock.zone) // clock.ticks_per_day
+    last_value = np.searchsorted(times, steps.known_times[-1])
+    is_usual = ~is_special_opening(days, today=days[last_value])
+    return steps if is_usual.all() else steps_of(grids, times[is_usual], values[..., is_usual])
+
+
 def reader_of(
     series: TimeSeries, predictors: Terms | None, needs_y: bool, read: Callable[..., Steps] = steps_of
 ) -> Callable[[int], Steps]:
@@ -118,16 +132,17 @@ def each_usable(
     function: Callable[[Steps], Fields | None],
     predictors: Terms | None = None,
     threads_from: int = 0,
+    read: Callable[..., Steps] = steps_of,
 ) -> list[Fields | None]:
     """None for a series with an infinite value, or fewer than two.
 
     If the series have fewer rows than `threads_from`, most of the time goes to Python, which more threads slow.
     """
-    read = reader_of(series, predictors, needs_y=False)
+    steps_at = reader_of(series, predictors, needs_y=False, read=read)
     lengths = series.values.n
 
     def result(number: int) -> Fields | None:
-        steps = read(number)
+        steps = steps_at(number)
         is_finite = steps.is_usable and not np.count_nonzero(np.abs(steps.predictors) > 1e300)
         return function(steps) if is_finite else None
 
