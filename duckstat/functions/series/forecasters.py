@@ -12,7 +12,7 @@ from duckstat.declare.extending import Parameter, SqlType, arrays
 from duckstat.functions.series.clocks import CLOCK, CLOCK_SECONDS
 from duckstat.functions.series.dependence import ljung_box_test
 from duckstat.functions.series.predictors import REGRESSORS
-from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, reader_of, usual_steps_of
+from duckstat.functions.series.steps import SERIES, TIME, Steps, count_of, read_for_forecast, reader_of
 from duckstat.modelling import (
     FRAME,
     KIND,
@@ -110,11 +110,11 @@ def models(
     series: TimeSeries,
     fit: Callable[[Steps], Storable],
     period: int | None,
-    read: Callable[..., Steps] = usual_steps_of,
+    read: Callable[..., Steps] | None = None,
     predictors: Terms | None = None,
 ) -> Fields:
     """Each series' stored model."""
-    steps_at = reader_of(series, predictors, needs_y=True, read=read)
+    steps_at = reader_of(series, predictors, needs_y=True, read=read or read_for_forecast(period, predictors))
     count = len(series.values.n)
     n = np.zeros(count, np.int64)
     last_times = np.zeros(count, np.int64)

@@ -39,7 +39,7 @@ from duckstat.functions.series.forecasters import Forecaster
 from duckstat.functions.series.holiday_dates import HOLIDAYS, Holidays
 from duckstat.functions.series.predictors import NAMED_REGRESSORS
 from duckstat.functions.series.simple import fit_croston, fit_naive, fit_theta
-from duckstat.functions.series.steps import TIME, VALUE, WITH_PREDICTORS, Steps, each_usable, tables, usual_steps_of
+from duckstat.functions.series.steps import TIME, VALUE, WITH_PREDICTORS, Steps, each_usable, read_for_forecast, tables
 from duckstat.functions.series.timelines import PERIODS, Periods, Timeline, timeline_of
 from duckstat.modelling import CannotFit, DistinctFits, Forecasts, Stored, Terms, WholeFitArgument, WholeModel
 
@@ -157,7 +157,8 @@ def auto_forecast(
         timeline = timeline_of(steps, horizon, period, holidays, series.time_zone)
         return {"time": times} | _automatic(steps.y, timeline, steps.clock, period, confidence)
 
-    return tables(each_usable(series, table, predictors, read=usual_steps_of), series.in_time_type)
+    read = read_for_forecast(period, predictors)
+    return tables(each_usable(series, table, predictors, read=read), series.in_time_type)
 
 
 FOLDS = Constant("folds", 3, domain=whole_numbers(1, 1000), doc="How many cutoffs, each one horizon before the next.")
@@ -226,4 +227,5 @@ def backtest(
                 parts.append(fixed | {"time": times[ahead], "actual": steps.y[ahead]} | band)
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]} if parts else None
 
-    return tables(each_usable(series, table, predictors, read=usual_steps_of), series.in_time_type)
+    read = read_for_forecast(period, predictors)
+    return tables(each_usable(series, table, predictors, read=read), series.in_time_type)

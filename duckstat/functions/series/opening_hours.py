@@ -4,9 +4,9 @@ import numpy as np
 
 _CHANCE = 0.05  # the share of the closed times that may have been missing by chance alone
 _MONDAY_TO_FRIDAY = 0b1110011
-_RARE = 0.1  # of the weeks
-_USUAL = 0.75
-_RECENT_DAYS = 14
+_RARE_SHARE_OF_WEEKS = 0.1
+_USUAL_SHARE_OF_WEEKS = 0.75
+_RECENT_DAYS = 28
 
 
 def weekdays_in(mask: int) -> np.ndarray:
@@ -30,18 +30,18 @@ def open_weekdays(days: np.ndarray) -> int | None:
     return mask if chance < (0.001 if mask.bit_count() >= 5 else 1e-6) else None
 
 
-def is_special_opening(days: np.ndarray, today: int) -> np.ndarray:
+def is_on_rare_weekday(days: np.ndarray, day_of_last_value: int) -> np.ndarray:
     """Whether each of some days is on a weekday that is nearly always closed, while the others are mostly open.
 
-    A weekday that was open lately, or will be after `today`, may have opened for good.
+    A weekday that was open lately, or has a coming row, may have opened for good.
     """
     distinct = np.unique(days)
     passed = np.bincount(np.arange(distinct[0], distinct[-1] + 1) % 7, minlength=7)
     shares = np.bincount(distinct % 7, minlength=7) / np.maximum(passed, 1)
-    is_rare = shares <= _RARE
-    if np.count_nonzero(~is_rare) < 2 or shares[~is_rare].min() < _USUAL:
+    is_rare = shares <= _RARE_SHARE_OF_WEEKS
+    if np.count_nonzero(~is_rare) < 2 or shares[~is_rare].min() < _USUAL_SHARE_OF_WEEKS:
         return np.zeros(len(days), bool)
-    is_rare[distinct[distinct > today - _RECENT_DAYS] % 7] = False
+    is_rare[distinct[distinct > day_of_last_value - _RECENT_DAYS] % 7] = False
     return is_rare[days % 7]
 
 

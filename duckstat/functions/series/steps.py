@@ -9,7 +9,7 @@ import numpy as np
 from duckstat.declare import Constant, Fields, Lists, Series, Time, TimeSeries, Y, map_on_threads, whole_numbers
 from duckstat.functions.series.clocks import Clock
 from duckstat.functions.series.grids import Grids
-from duckstat.functions.series.opening_hours import is_special_opening
+from duckstat.functions.series.opening_hours import is_on_rare_weekday
 from duckstat.functions.series.predictors import NAMED_REGRESSORS, terms_of_series, with_terms
 from duckstat.functions.series.zones import is_before_the_rest, on_wall_clock
 from duckstat.modelling import Frame, Terms
@@ -98,7 +98,7 @@ def steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps:
 
 
 def usual_steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps:
-    """Without special openings. A forecast would take one open Sunday to mean that all coming ones are open."""
+    """As `steps_of`, but without the rows of rare weekdays. One open Sunday would otherwise open all coming ones."""
     steps = steps_of(grids, times, values)
     clock = steps.clock
     has_gaps = steps.n < len(steps.y)
@@ -106,8 +106,13 @@ def usual_steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps
         return steps
     days = on_wall_clock(times, clock.zone) // clock.ticks_per_day
     last_value = np.searchsorted(times, steps.known_times[-1])
-    is_usual = ~is_special_opening(days, today=days[last_value])
+    is_usual = ~is_on_rare_weekday(days, days[last_value])
     return steps if is_usual.all() else steps_of(grids, times[is_usual], values[..., is_usual])
+
+
+def read_for_forecast(period: object, predictors: Terms | None) -> Callable[..., Steps]:
+    """A given period counts the steps with every row, and a predictor may be there to mark the rare days."""
+    return usual_steps_of if period is None and not predictors else steps_of
 
 
 def reader_of(

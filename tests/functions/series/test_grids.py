@@ -135,6 +135,14 @@ def test_a_sunday_stays_open_if_it_is_recent_or_common(con, model, sundays, is_o
     assert one(con, f"dayname(forecast({model}(y, time), 1)[1].time)") == ("Sunday" if is_open else "Monday")
 
 
+@pytest.mark.parametrize("option", ["period := 7", "predictors := {eve: day = '2023-12-24'}"])
+def test_a_period_or_a_predictor_keeps_the_rows_of_a_rare_weekday(con, option):
+    shop(con, "day BETWEEN '2023-12-01' AND '2023-12-24'")
+    model = one(con, f"arima(y, time, {option})")
+    assert model["period"] == 7
+    assert model["n"] == one(con, "count(*)")
+
+
 def test_a_coming_row_opens_a_sunday_and_an_analysis_keeps_the_past_one(con):
     shop(con, "day = '2023-12-17'")
     assert one(con, "list_bool_or([row.time = '2023-12-17' FOR row IN decompose(y, time)])")
