@@ -121,7 +121,9 @@ class Statistic:
                 states.update(owners[some], [values[some] for values in columns])
             del columns, owners
             result = self._finisher(states, replay.values)(addresses)
-        return result | revision.fields if revision.fields else result
+        if revision.fields:  # then the result is a STRUCT's fields too, and not a table
+            return result | revision.fields
+        return result
 
     def _revising_finisher(
         self, call: Call, reviser: Reviser, kept: Values, states: States, values: Mapping[str, Any]

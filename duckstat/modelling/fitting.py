@@ -96,7 +96,7 @@ def model(
     The function gets a batch of groups, and returns their fields, most often from `each_group` or `each_batch`. The
     STRUCT gains the header: `n`, `n_missing`, `kind`, `version`, `note` and, if the kind predicts, `predicts`.
     A function that skips rows of its own accord returns `n`, and with `counting=None`, also `n_missing`.
-    If the kind predicts from `Predictors`, the rows may be revised first, and the function sees only other predictors.
+    If the kind predicts from `Predictors`, the function may get revised rows and predictors.
     A `.` leaves out the outcome, the parameter `MISSING` fills gaps, and a regression's formula may have splines.
     """
     shape: Returns

@@ -147,7 +147,7 @@ def _check_terms(factors: Terms, covariates: list[Column], interactions: bool, f
 def _reviser(factors: Terms) -> Reviser | None:
     if not factors.formula.dotted_text:
         return None
-    return partial(without_outcome, terms_name=FACTORS.name, outcome_names=(X.name,))
+    return partial(without_outcome, terms_name=FACTORS.name, outcome_names=(X.name,), takes_renamed=False)
 
 
 @aggregate(

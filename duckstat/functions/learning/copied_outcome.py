@@ -52,7 +52,7 @@ def refusal_of(name: str, group: Group) -> str:
     mend = "Leave it out of the formula."
     if group.terms is None:
         mend = (
-            "Leave it out: name the others, as in formula := 'a + b', or pass "
+            "Leave it out: add formula := '.' for all the other columns, or pass "
             "struct_pack(*COLUMNS(* EXCLUDE (...))) with its name in the brackets."
         )
     return f"The predictor {name} equals y in every row, so the model would only copy it. {mend}"
