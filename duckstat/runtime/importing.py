@@ -12,10 +12,17 @@ _one_at_a_time = threading.Lock()
 _IMPORTER = "duckstat importer"
 
 
+def _is_locked_by_duckstats_import(name: str) -> bool:
+    """From Python 3.15, no other thread can import a part of a package until the package's own import has ended."""
+    return name.startswith("duckstat.") and getattr(sys.modules["duckstat"].__spec__, "_initializing", False)
+
+
 def import_uninterrupted(name: str) -> ModuleType:
     """Import on another thread. Ctrl-C then cannot leave the module half made, and no query is charged its arrays."""
     if name in sys.modules or threading.current_thread().name == _IMPORTER:
         return importlib.import_module(name)  # which waits if another thread is still importing it
+    if _is_locked_by_duckstats_import(name):
+        return importlib.import_module(name)
     failures: list[BaseException] = []
 
     def work() -> None:
