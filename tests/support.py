@@ -1,5 +1,6 @@
 """Helpers for testing through SQL."""
 
+import importlib.util
 import json
 import math
 import os
@@ -96,6 +97,11 @@ def nist_sets(kind):
 def correct_digits(value, certified):
     error = abs(value - float(certified)) / (abs(float(certified)) or 1)
     return min(-math.log10(error), 15) if error else 15
+
+
+def is_installed(library):
+    """Of the boosting libraries, only CatBoost may be absent: it has no wheel for Python 3.15."""
+    return library != "catboost" or importlib.util.find_spec("catboost") is not None
 
 
 def run_python(code, **options):

@@ -14,7 +14,7 @@ from duckstat.loader.building import compiled_loader, signed
 
 _NO_LIBPYTHON = (
     "This Python has no libpython, so only Python programs can load duckstat. To use other clients, install libpython, "
-    "or use a Python that has it, such as uv's or conda's. Then run `duckstat install` again."
+    "or use a Python that has it, such as uv's. Then run `duckstat install` again."
 )
 
 

@@ -109,7 +109,7 @@ static void start_python(char *message) {
 
     if (!LIBPYTHON[0]) {
         snprintf(message, MESSAGE_SIZE, "%s has no libpython, which DuckDB needs to run it. Install that library, "
-                 "or use a Python that has one, such as uv's or conda's. " AGAIN, PYTHON);
+                 "or use a Python that has one, such as uv's. " AGAIN, PYTHON);
     } else if (access(PYTHON, X_OK) || access(STANDARD_LIBRARY, R_OK)) {
         snprintf(message, MESSAGE_SIZE, "the Python environment of %s is gone. " AGAIN, PYTHON);
     } else if (!dlopen(LIBPYTHON, RTLD_NOW | RTLD_GLOBAL)) {

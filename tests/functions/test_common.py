@@ -31,7 +31,7 @@ from tests.calls import (
     over,
     over_cases,
 )
-from tests.support import assert_close, connect, floats, leaves, one, run_python, without_hashes
+from tests.support import assert_close, connect, floats, is_installed, leaves, one, run_python, without_hashes
 
 every_function = pytest.mark.parametrize("function", PUBLIC, ids=lambda function: function.name)
 
@@ -140,6 +140,8 @@ def other_values(parameter, call):
         case options.Choice(name="family", among=among):
             # The others need shares, or a log link for exposure, or have no likelihood.
             return [repr(each) for each in ("poisson", "negative_binomial", "gamma") if each in among]
+        case options.Choice(name="library", among=among):
+            return [repr(each) for each in among if is_installed(each)]
         case options.Choice(among=among):
             return list(map(repr, among))
         case options.LabelOf(name="baseline"):

@@ -108,6 +108,8 @@ def boosted(library, options):
     ],
 )
 def test_large_options_stay_within_the_memory_limit(fit, columns, must_fit):
+    if "catboost" in fit:
+        pytest.importorskip("catboost")
     x = ", ".join(f"x{k} := hash(i, {k}) % 100000" for k in range(columns))
     result = run_connected(f"""
 import {"catboost" if "catboost" in fit else "lightgbm, xgboost"}
