@@ -16,10 +16,12 @@ _AS_NUMBERS = {"false": "0", "true": "1"}
 
 def _match_one_to_one(x: np.ndarray, y: np.ndarray, groups: Segments) -> np.ndarray:
     """For each group: whether each value of either always comes with the same value of the other."""
-    x_keys = numbered(x + 0.0)[1]
-    y_keys = numbered(y + 0.0)[1]
-    pairs = Levels.of(x_keys * len(y) + y_keys, groups).counts
-    return (Levels.of(x_keys, groups).counts == pairs) & (Levels.of(y_keys, groups).counts == pairs)
+    classes = Levels.of(numbered(y + 0.0)[1], groups)
+    x_of_class = np.empty(len(classes))
+    x_of_class[classes.of_row] = x  # that of any one of its rows
+    each_class_has_one_x = ~groups.any(x_of_class[classes.of_row] != x)
+    distinct_xs = Levels.of(numbered(x_of_class + 0.0)[1], classes.groups).counts
+    return each_class_has_one_x & (distinct_xs == classes.counts)
 
 
 def _texts(column: Column, values: np.ndarray) -> np.ndarray:
@@ -39,7 +41,7 @@ def _compare(
     """For each group: whether the outcome is the column on a usual scale, and whether it renames its values."""
     x = values[column.index]
     y = values[outcome.index]
-    has_own_gaps = groups.any(np.isnan(x) & ~np.isnan(y))
+    lacks_x = groups.any(np.isnan(x) & ~np.isnan(y))
     is_known = ~np.isnan(x) & ~np.isnan(y)
     x = x[is_known]
     y = y[is_known]
@@ -61,9 +63,10 @@ def _compare(
             tolerance = 1e-6 if Id.FLOAT in (column.type.id, outcome.type.id) else 1e-12
             for scale in _USUAL_SCALES:
                 is_copy |= ~groups.any(~np.isclose(scale(x), y, rtol=tolerance, atol=0))
-    is_whole = (groups.sizes > 0) & ~has_own_gaps
-    y_varies = groups.minima(y) < groups.maxima(y)  # else a column of 1 or NULL would be a copy of one class
-    return is_copy & (is_whole | y_varies), is_renamed & is_whole
+    # A column with gaps may match on its other rows by chance, as one that is 1 in one class and NULL in the rest.
+    has_every_x = (groups.sizes > 0) & ~lacks_x
+    y_varies = groups.minima(y) < groups.maxima(y)
+    return is_copy & (has_every_x | y_varies), is_renamed & has_every_x
 
 
 def sources_of(
