@@ -1,6 +1,6 @@
 """The decorator that declares a model, and the loop in which its groups are fitted."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import wraps
 from typing import Any, Protocol, TypeVar
 
@@ -59,9 +59,13 @@ def _with_header(own: Struct, kind: type[Kind]) -> Struct:
     return Struct(own, "n n_missing", KIND, VERSION, NOTE, identity_shape(kind, own.fields))
 
 
+def _fills_gaps(values: Mapping[str, Any]) -> bool:
+    return values.get(MISSING.name) == "impute"
+
+
 def _with_revisions(shape: Returns) -> Returns:
     def of_call(**values: Any) -> Struct:
-        fills = FILLS if values.get(MISSING.name) == "impute" else Struct()
+        fills = FILLS if _fills_gaps(values) else Struct()
         formula = values.get("formula")
         return Struct(evaluate(shape, values), fills, KNOTS if formula and formula.splines else Struct())
 
@@ -71,10 +75,9 @@ def _with_revisions(shape: Returns) -> Returns:
 def _reviser_for(parameter: Predictors) -> Callable[..., Reviser | None]:
     def reviser(predictors: Terms, **values: Any) -> Reviser | None:
         formula = predictors.formula
-        fills_gaps = values.get(MISSING.name) == "impute"
         revisers = [
             without_outcome if formula.dotted_text else None,
-            gap_filler(predictors, parameter.labels == "text and BOOLEAN") if fills_gaps else None,
+            gap_filler(predictors, parameter.labels == "text and BOOLEAN") if _fills_gaps(values) else None,
             with_splines if formula.splines else None,
         ]
         return in_turn([each for each in revisers if each])

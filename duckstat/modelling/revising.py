@@ -24,7 +24,7 @@ _OUTCOMES = ("y", "label", "time", "event", "start")
 
 
 def _terms_without(terms: Terms, left_out: set[str], replay: Replay) -> Terms:
-    """As they were, if no term would be left."""
+    """If no term would be left, nothing is left out."""
     kept = [name for name in terms.formula.dot_columns if name not in left_out]
     if not kept:
         return terms
@@ -44,7 +44,10 @@ def without_outcome(
     outcome_names: tuple[str, ...] = _OUTCOMES,
     takes_renamed: bool = True,
 ) -> Iterator[Revision]:
-    """As in R, a `.` leaves out the outcome. The names are those of parameters. See `sources_of` for the rest."""
+    """As in R, a `.` leaves out the outcome.
+
+    `terms_name` and `outcome_names` say which parameters hold those. `takes_renamed` is as in `sources_of`.
+    """
     terms: Terms = whole.values[terms_name]
     groups = Segments(sizes)
     values = whole.all_rows()

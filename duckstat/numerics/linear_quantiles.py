@@ -191,15 +191,15 @@ def linear_quantile(x: TermMatrix, y: np.ndarray, quantiles: np.ndarray, spreads
     If the plane then comes near that row, the group is solved again with a wider bound.
     """
     coefficients = np.full((len(x.groups), x.width), np.nan)
-    is_open = np.ones(len(x.groups), bool)
+    is_unsolved = np.ones(len(x.groups), bool)
     for bound in _BOUNDS:
         is_wild = np.abs(y) > bound
         found = _solve(x, np.clip(y, -bound, bound), quantiles, spreads)
-        coefficients[is_open] = found[is_open]
+        coefficients[is_unsolved] = found[is_unsolved]
         if not is_wild.any():
             break
         is_far_from_plane = np.sign(y) * x.times(found) < bound / 2
-        is_open &= x.groups.any(is_wild & ~is_far_from_plane)
-        if not is_open.any():
+        is_unsolved &= x.groups.any(is_wild & ~is_far_from_plane)
+        if not is_unsolved.any():
             break
     return coefficients

@@ -23,7 +23,9 @@ def _leaf_count(points: int) -> int:
 def _partition_order(values: np.ndarray, place: int) -> np.ndarray:
     """Like `np.argpartition`, but the same on every processor. The order decides among equally near points."""
     pivot = np.partition(values, place)[place]
-    sides = (values > pivot).astype(np.int8) - (values < pivot)
+    sides = np.zeros(len(values), np.int8)
+    sides[values < pivot] = -1
+    sides[values > pivot] = 1
     return np.argsort(sides, kind="stable")
 
 

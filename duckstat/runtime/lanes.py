@@ -65,9 +65,10 @@ def _compress(builder: Any, values: Any, mask: Any, target: Any) -> None:
 
 
 def _permutation(mask: int) -> list[int]:
-    """That which brings the marked ones of four doubles to the front. It moves halves of doubles."""
-    lanes = sorted(range(4), key=lambda lane: not mask >> lane & 1)
-    return [2 * lane + half for lane in lanes for half in (0, 1)]
+    """The order that puts the marked ones of four doubles first. AVX2 moves 32 bits, so each double has two places."""
+    marked = [lane for lane in range(4) if mask >> lane & 1]
+    others = [lane for lane in range(4) if lane not in marked]
+    return [2 * lane + half for lane in marked + others for half in (0, 1)]
 
 
 def _compress_with_avx2(builder: Any, values: Any, mask: Any, target: Any) -> None:

@@ -53,8 +53,8 @@ _DOES_NOT_RISE = (
 _LEAST_GAIN = 1e-22  # in the mean log-likelihood
 
 
-def _with_doubt_at_ends(rows: ScoredRows, doubt: np.ndarray) -> ScoredRows:
-    """The rows are in order of their distinct scores, and `doubt` is a weight for each group.
+def _with_mixed_ends(rows: ScoredRows, added_weight: np.ndarray) -> ScoredRows:
+    """The rows are in order of their distinct scores, and `added_weight` has an item for each group.
 
     If the lowest score has only negatives, it gains that weight of positives, and the reverse for the highest score.
     Otherwise the map would be exactly 0 or 1 there, and one miss would make the log loss infinite.
@@ -62,8 +62,8 @@ def _with_doubt_at_ends(rows: ScoredRows, doubt: np.ndarray) -> ScoredRows:
     has_rows = rows.groups.sizes > 0
     lowest = rows.groups.starts[:-1][has_rows]
     highest = rows.groups.starts[1:][has_rows] - 1
-    added_positives = np.where(rows.outcomes[lowest] == 0, doubt[has_rows], 0)
-    added_negatives = np.where(rows.outcomes[highest] == 1, doubt[has_rows], 0)
+    added_positives = np.where(rows.outcomes[lowest] == 0, added_weight[has_rows], 0)
+    added_negatives = np.where(rows.outcomes[highest] == 1, added_weight[has_rows], 0)
 
     positives = rows.outcomes * rows.weights
     positives[lowest] += added_positives
@@ -77,7 +77,7 @@ def _isotonic(rows: ScoredRows) -> Fields:
     """It keeps only the two ends of each level stretch."""
     mean_weight = ratio(rows.groups.sums(rows.weights), rows.groups.sizes)
     half_a_row = np.minimum(mean_weight, 1) / 2
-    groups, scores, outcomes, weights = _with_doubt_at_ends(rows.by_score(), half_a_row)
+    groups, scores, outcomes, weights = _with_mixed_ends(rows.by_score(), half_a_row)
     fitted = np.empty(len(scores))
     for group in interruptible(np.flatnonzero(groups.sizes).tolist()):
         own = slice(groups.starts[group], groups.starts[group + 1])

@@ -257,7 +257,8 @@ def _closed_up(grids: Grids, times: np.ndarray, y: np.ndarray) -> Steps:
     is_known = ~np.isnan(y)
     if len(times) > 1:
         try:
-            clock = usual_steps_of(grids, times, np.zeros(len(times))).clock
+            no_gaps = np.zeros(len(times))  # so that the times alone decide
+            clock = usual_steps_of(grids, times, no_gaps).clock
         except WrongCall:
             clock = Clock(grids.type, step=max(int(np.median(np.diff(times))), 1))
     return Steps(y[is_known], np.empty((0, 0)), clock, np.arange(is_known.sum()), times[is_known])

@@ -111,7 +111,10 @@ def usual_steps_of(grids: Grids, times: np.ndarray, values: np.ndarray) -> Steps
 
 
 def read_for_forecast(period: object, predictors: Terms | None) -> Callable[..., Steps]:
-    """A given period counts the steps with every row, and a predictor may be there to mark the rare days."""
+    """Rare weekdays are left out, unless the call gives a period or predictors.
+
+    The period may count on those days, and a predictor may be there to mark them.
+    """
     return usual_steps_of if period is None and not predictors else steps_of
 
 
