@@ -40,8 +40,9 @@ def test_the_advice_gives_the_model_of_the_other_columns(con):
     source = "(SELECT a, b, yes FROM t)"
     advised = one(con, "decision_tree(yes, struct_pack(*COLUMNS(* EXCLUDE (yes))))", source)
     assert advised == one(con, "decision_tree(yes, struct_pack(a, b))")
-    by_formula = predicted(con, "decision_tree(yes, struct_pack(a, yes, b), formula := '.')")
-    assert by_formula == predicted(con, "decision_tree(yes, struct_pack(a, b))")
+    expected = predicted(con, "decision_tree(yes, struct_pack(a, b))")
+    assert predicted(con, "decision_tree(yes, t, formula := 'a + b')") == expected
+    assert predicted(con, "decision_tree(yes, struct_pack(a, yes, b), formula := '.')") == expected
     with pytest.raises(duckdb.InvalidInputException, match=f"{REFUSAL.format('yes')}.* out of the formula"):
         one(con, "decision_tree(yes, t, formula := 'a + yes')")
 
